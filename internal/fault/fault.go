@@ -1,0 +1,61 @@
+// Package fault classifies why a file cannot be read, so that every command
+// and the mount give one failure the same name.
+package fault
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+)
+
+// Status is a file's state, spelt as in the JSON output.
+type Status string
+
+// The statuses. Only Corrupt and Truncated say that the stored bytes are damaged.
+const (
+	OK         Status = "ok"
+	NoKey      Status = "no-key"
+	Missing    Status = "missing"
+	Unmapped   Status = "unmapped"
+	Unreadable Status = "unreadable"
+	Corrupt    Status = "corrupt"
+	Truncated  Status = "truncated"
+)
+
+type statusError struct {
+	status Status
+	error
+}
+
+func (e *statusError) Unwrap() error { return e.error }
+
+// New formats an error, as fmt.Errorf does, that has the given status.
+func New(status Status, format string, args ...any) error {
+	return &statusError{status, fmt.Errorf(format, args...)}
+}
+
+// Mark gives err a status and keeps its text.
+func Mark(status Status, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &statusError{status, err}
+}
+
+// Of returns the outermost status in err. An error that has none is
+// Unreadable, so that a failing disk or store is never called damage.
+func Of(err error) Status {
+	if err == nil {
+		return OK
+	}
+	if marked, ok := errors.AsType[*statusError](err); ok {
+		return marked.status
+	}
+	if errors.Is(err, fs.ErrNotExist) {
+		return Missing
+	}
+	return Unreadable
+}
+
+// Transient reports whether trying again could succeed. Such an error must not be cached.
+func Transient(err error) bool { return Of(err) == Unreadable }

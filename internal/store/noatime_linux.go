@@ -1,0 +1,5 @@
+package store
+
+import "syscall"
+
+const noAtime = syscall.O_NOATIME

@@ -1,0 +1,5 @@
+//go:build !linux
+
+package store
+
+const noAtime = 0

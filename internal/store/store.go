@@ -1,0 +1,77 @@
+// Package store reads and writes stored objects, and maps the locations that
+// a table records to where its files are now.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+)
+
+// A Store is a folder that nothing leads out of. Names are relative to it,
+// separated by slashes, and literal; "" is the folder itself. A name that does
+// not exist gives fs.ErrNotExist, and one that is refused fs.ErrPermission.
+type Store interface {
+	// Stat describes a file or folder.
+	Stat(ctx context.Context, name string) (Info, error)
+	// List returns a folder's entries, sorted by name.
+	List(ctx context.Context, dir string) ([]Info, error)
+	// Open returns the present version of a file. ctx bounds only the opening.
+	Open(ctx context.Context, name string) (Object, error)
+	// URI spells a name for people and for metadata: an absolute path or an s3:// location.
+	URI(name string) string
+	// Remote reports whether each request crosses a network.
+	Remote() bool
+	Close() error
+}
+
+// Info describes a stored file or folder.
+type Info struct {
+	Name    string // the last element only
+	Size    int64
+	ModTime time.Time
+	IsDir   bool
+	// IsLink marks a symlink. The other fields describe its target, if that is inside the store.
+	IsLink bool
+	// Version changes whenever the content does.
+	Version string
+}
+
+// An Object is one version of a stored file, safe for concurrent reads.
+// Close ends the reads that are under way.
+type Object interface {
+	io.ReaderAt
+	io.Closer
+	Info() Info
+}
+
+// ErrTooLarge is returned by ReadFile for a file over its limit.
+var ErrTooLarge = errors.New("the file is too large")
+
+// ReadFile returns a whole file of at most limit bytes.
+func ReadFile(ctx context.Context, s Store, name string, limit int64) ([]byte, Info, error) {
+	object, err := s.Open(ctx, name)
+	if err != nil {
+		return nil, Info{}, err
+	}
+	defer func() { _ = object.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
+	info := object.Info()
+	if info.Size > limit {
+		return nil, info, fmt.Errorf("%s: %w: %d bytes, and the limit is %d", s.URI(name), ErrTooLarge, info.Size, limit)
+	}
+	data := make([]byte, info.Size)
+	if _, err := io.ReadFull(io.NewSectionReader(object, 0, info.Size), data); err != nil {
+		return nil, info, fmt.Errorf("read %s: %w", s.URI(name), err)
+	}
+	return data, info, nil
+}
+
+func ignoreEOF(err error) error {
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
+}
