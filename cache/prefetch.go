@@ -1,0 +1,164 @@
+package cache
+
+import (
+	"slices"
+
+	"icefs/internal/task"
+)
+
+const (
+	// maxStreams is how many sequential runs one reader tells apart: engines
+	// scan several row groups of a file at once.
+	maxStreams = 8
+	// A local reader needs only enough lead to decrypt on another core. A
+	// remote one needs enough bytes under way to hide the latency.
+	localWindow  = 4 << 20
+	remoteWindow = 48 << 20
+	// prefetchAfter is the run that makes a reader sequential.
+	prefetchAfter = 512 << 10
+	// maxMerged bounds the neighbouring blocks that are fetched as one request.
+	maxMerged = 4 << 20
+	// recycleAfter is the run after which a local stream gives its blocks back
+	// as it passes them, so that one scan does not flush everything else.
+	recycleAfter = 8 << 20
+)
+
+// A stream is a run of sequential reads. Its reader's lock guards it.
+type stream struct {
+	next     int64 // where the next read is expected
+	run      int64 // bytes read so far
+	ahead    int64 // prefetch has been started up to here
+	counted  bool  // in Cache.streams
+	planning bool
+	retired  bool
+	fetched  []fetched
+}
+
+type fetched struct {
+	entry *entry
+	end   int64
+}
+
+func (r *Reader) noteRead(off, size int64) {
+	if r.src.Size() <= prefetchAfter {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.open.Err() != nil {
+		return
+	}
+	s := r.streamAt(off, size)
+	s.next = max(s.next, off+size)
+	if s.run += size; s.run < prefetchAfter || s.run == size {
+		return
+	}
+	c := r.cache
+	c.mu.Lock()
+	if !s.counted {
+		s.counted = true
+		c.streams++
+	}
+	for len(s.fetched) > 0 && s.fetched[0].end+2*size <= off {
+		if s.run > recycleAfter && !r.src.Remote() {
+			c.drop(s.fetched[0].entry)
+		}
+		s.fetched = s.fetched[1:]
+	}
+	c.mu.Unlock()
+	if !s.planning && r.wantsMore(s) > 0 {
+		s.planning = true
+		go r.prefetch(s)
+	}
+}
+
+// streamAt finds the stream that a read continues, or begins a new one. The
+// kernel's read-ahead requests can arrive a little out of order.
+func (r *Reader) streamAt(off, size int64) *stream {
+	s := &stream{}
+	if i := slices.IndexFunc(r.streams, func(s *stream) bool { return off >= s.next-4*size && off <= s.next+2*size }); i >= 0 {
+		s = r.streams[i]
+		r.streams = slices.Delete(r.streams, i, i+1)
+	} else if len(r.streams) == maxStreams {
+		r.retire(r.streams[0])
+		r.streams = slices.Delete(r.streams, 0, 1)
+	}
+	r.streams = append(r.streams, s)
+	return s
+}
+
+func (r *Reader) retire(s *stream) {
+	s.retired = true
+	if s.counted {
+		r.cache.mu.Lock()
+		r.cache.streams--
+		r.cache.mu.Unlock()
+	}
+}
+
+// wantsMore returns the stream's window if prefetch lags behind it, or else 0.
+// The window is never longer than the run, which bounds the bytes fetched in vain.
+func (r *Reader) wantsMore(s *stream) int64 {
+	window := int64(localWindow)
+	if r.src.Remote() {
+		window = remoteWindow
+	}
+	r.cache.mu.Lock()
+	window = min(window, s.run, r.cache.maxBytes/2/max(r.cache.streams, 1))
+	r.cache.mu.Unlock()
+	s.ahead = max(s.ahead, s.next)
+	if s.retired || window < prefetchAfter || s.ahead >= min(s.next+window, r.src.Size()) {
+		return 0
+	}
+	return window
+}
+
+// prefetch starts loads until the stream's window is full. Failures are left
+// for the reader to meet when it gets there.
+func (r *Reader) prefetch(s *stream) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	defer func() { s.planning = false }()
+	for window := r.wantsMore(s); window > 0; window = r.wantsMore(s) {
+		from := s.ahead
+		r.mu.Unlock()
+		var got fetched
+		err := task.Guard(func() (err error) {
+			got, err = r.fetchFrom(from, min(window/8, maxMerged))
+			return err
+		})
+		r.mu.Lock()
+		if err != nil {
+			s.run = 0
+			return
+		}
+		s.ahead = got.end
+		if got.entry != nil {
+			s.fetched = append(s.fetched, got)
+		}
+	}
+}
+
+// fetchFrom starts one load, of the absent blocks from off on that make up about size bytes.
+func (r *Reader) fetchFrom(off, size int64) (fetched, error) {
+	var starts []int64
+	end := off
+	for end < r.src.Size() && (len(starts) == 0 || end-starts[0] < size) {
+		block, err := r.block(end)
+		if err != nil {
+			return fetched{}, err
+		}
+		if r.cache.has(blockKey{r.id, block.start}) {
+			if len(starts) == 0 {
+				return fetched{end: block.end}, nil
+			}
+			break
+		}
+		starts, end = append(starts, block.start), block.end
+	}
+	e, err := r.startLoad(r.open, starts, end, r.src.Remote())
+	if e != nil {
+		r.cache.release(e)
+	}
+	return fetched{e, end}, err
+}

@@ -1,0 +1,190 @@
+package cache
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+
+	"icefs/internal/fault"
+	"icefs/internal/task"
+)
+
+// A Source is an immutable file of plaintext, divided into blocks.
+type Source interface {
+	io.ReaderAt
+	Size() int64
+	// Block returns the extent of the block that contains off.
+	Block(off int64) (start, end int64, err error)
+	// Remote reports whether reads cross a network, and so need deep prefetch.
+	Remote() bool
+}
+
+// A Reader reads one Source through the cache. It is safe for concurrent use.
+type Reader struct {
+	cache *Cache
+	id    string
+	src   Source
+
+	open  context.Context // ends at Close
+	close context.CancelFunc
+
+	mu      sync.Mutex
+	streams []*stream // most recently used last
+}
+
+// NewReader returns a reader of src. Readers with the same id share blocks, so
+// the id must change whenever the content does.
+func (c *Cache) NewReader(id string, src Source) *Reader {
+	open, cancel := context.WithCancel(context.Background())
+	return &Reader{cache: c, id: id, src: src, open: open, close: cancel}
+}
+
+// Close stops prefetching. It does not close the Source.
+func (r *Reader) Close() {
+	r.close()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.streams {
+		r.retire(s)
+	}
+	r.streams = nil
+}
+
+// ReadAt is io.ReaderAt's method with a context, which ends the wait for a
+// remote block but not its load: other readers may want it too.
+func (r *Reader) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
+	if off < 0 {
+		return 0, errors.New("cache: negative offset")
+	}
+	want := int(min(int64(len(p)), max(r.src.Size()-off, 0)))
+	if want > 0 {
+		r.noteRead(off, int64(want))
+	}
+	for n := 0; n < want; {
+		copied, err := r.readFromBlock(ctx, p[n:want], off+int64(n))
+		if err != nil {
+			return n, err
+		}
+		n += copied
+	}
+	if want < len(p) {
+		return want, io.EOF
+	}
+	return want, nil
+}
+
+type extent struct{ start, end int64 }
+
+func (r *Reader) block(off int64) (extent, error) {
+	start, end, err := r.src.Block(off)
+	if err == nil && (start < 0 || start > off || end <= off || end > r.src.Size()) {
+		err = fmt.Errorf("cache: block [%d, %d) does not contain offset %d", start, end, off)
+	}
+	return extent{start, end}, err
+}
+
+func (r *Reader) readFromBlock(ctx context.Context, p []byte, off int64) (int, error) {
+	block, err := interruptible(ctx, r.src, func() (extent, error) { return r.block(off) })
+	if err != nil {
+		return 0, err
+	}
+	p = p[:min(int64(len(p)), block.end-off)]
+	for {
+		e, own, err := r.entryFor(ctx, block)
+		if err != nil {
+			return 0, err
+		}
+		select {
+		case <-e.done:
+			if err = e.err; err == nil {
+				copy(p, e.data[off-e.starts[0]:])
+			}
+			r.cache.release(e)
+		case <-ctx.Done():
+			r.cache.release(e)
+			return 0, ctx.Err()
+		}
+		switch {
+		case err == nil:
+			return len(p), nil
+		case !own: // another's load may have failed for a neighbouring block, or because its file was closed
+		case fault.Transient(err):
+			return 0, err
+		default:
+			return r.readAround(ctx, p, off)
+		}
+	}
+}
+
+// entryFor finds or starts the load of a block, and says whether it started it.
+func (r *Reader) entryFor(ctx context.Context, block extent) (e *entry, own bool, err error) {
+	for {
+		if e := r.cache.use(blockKey{r.id, block.start}); e != nil {
+			return e, false, nil
+		}
+		e, err := r.startLoad(ctx, []int64{block.start}, block.end, r.src.Remote())
+		if e != nil || err != nil {
+			return e, true, err
+		}
+	}
+}
+
+// startLoad loads neighbouring blocks as one entry, which the caller must
+// release. It returns nil if someone else got there first.
+func (r *Reader) startLoad(ctx context.Context, starts []int64, end int64, background bool) (*entry, error) {
+	size := end - starts[0]
+	weight := min(max(size, loadBudget/128), loadBudget) // the floor bounds the number of requests
+	if err := r.cache.loading.Acquire(ctx, weight); err != nil {
+		return nil, err
+	}
+	e := r.cache.claim(r.id, starts, size)
+	if e == nil {
+		r.cache.loading.Release(weight)
+		return nil, nil
+	}
+	load := func() {
+		defer r.cache.loading.Release(weight)
+		data := getBuffer(int(size))
+		r.cache.finish(e, data, task.Guard(func() error { return r.fill(data, starts[0]) }))
+	}
+	if background {
+		go load()
+	} else {
+		load()
+	}
+	return e, nil
+}
+
+// readAround reads just the range that was asked for, since a damaged block
+// may hold several pages of which only one is bad.
+func (r *Reader) readAround(ctx context.Context, p []byte, off int64) (int, error) {
+	data, err := interruptible(ctx, r.src, func() ([]byte, error) {
+		data := make([]byte, len(p)) // not p, which the caller owns again after an interrupt
+		return data, r.fill(data, off)
+	})
+	if err != nil {
+		return 0, err
+	}
+	return copy(p, data), nil
+}
+
+func (r *Reader) fill(p []byte, off int64) error {
+	n, err := r.src.ReadAt(p, off)
+	switch {
+	case n == len(p) && (err == nil || err == io.EOF):
+		return nil
+	case err == nil || err == io.EOF: // passing EOF on would make the file look short
+		return fmt.Errorf("read at offset %d: %w", off+int64(n), io.ErrUnexpectedEOF)
+	}
+	return err
+}
+
+// interruptible spares local reads the cost of a goroutine.
+func interruptible[T any](ctx context.Context, src Source, do func() (T, error)) (T, error) {
+	if !src.Remote() {
+		return do()
+	}
+	return task.Await(ctx, do)
+}

@@ -1,0 +1,230 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"icefs/internal/fault"
+)
+
+// ExternalDir is where a mount shows the files that lie outside the table's folder.
+const ExternalDir = ".icefs/external"
+
+// A Mapping says that what a table records under one prefix is now under another.
+type Mapping struct{ Recorded, Actual string }
+
+// Both sides can hold "=", as in zone=east, so prefer the one that a path or a URI follows.
+var mappingSeparator = regexp.MustCompile(`=(/|\.\.?(/|$)|[a-zA-Z0-9]+:/)`)
+
+// ParseMapping parses RECORDED=ACTUAL.
+func ParseMapping(text string) (Mapping, error) {
+	at := strings.IndexByte(text, '=')
+	if match := mappingSeparator.FindStringIndex(text); match != nil {
+		at = match[0]
+	}
+	if at < 1 || at == len(text)-1 {
+		return Mapping{}, fmt.Errorf("--map %q must be RECORDED=ACTUAL, such as s3://bucket/warehouse=/copy/warehouse", text)
+	}
+	return Mapping{Canonical(text[:at]), Absolute(text[at+1:])}, nil
+}
+
+// Absolute returns the canonical form of a location that a user typed.
+func Absolute(location string) string {
+	if location = Canonical(location); Scheme(location) == "file" {
+		return ResolvePath(location)
+	}
+	return strings.TrimRight(location, "/")
+}
+
+// Apply relocates a canonical location by the longest prefix that covers it.
+func Apply(mappings []Mapping, location string) (root, name string, found bool) {
+	longest := -1
+	for _, mapping := range mappings {
+		if rest, ok := Within(mapping.Recorded, location); ok && len(location)-len(rest) > longest {
+			root, name, longest = mapping.Actual, rest, len(location)-len(rest)
+		}
+	}
+	return root, name, longest >= 0
+}
+
+// A Dialer opens stores by location, each once.
+type Dialer struct {
+	// Mountpoint, if set, is never entered.
+	Mountpoint string
+	// Remote opens a location that is not local.
+	Remote func(ctx context.Context, location string) (Store, error)
+
+	mu     sync.Mutex
+	stores map[string]Store
+}
+
+// Open returns the store whose folder is a canonical, absolute location.
+func (d *Dialer) Open(ctx context.Context, location string) (s Store, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if s := d.stores[location]; s != nil {
+		return s, nil
+	}
+	switch scheme := Scheme(location); {
+	case scheme == "file":
+		s, err = openLocal(location, d.Mountpoint)
+	case scheme == "s3" && d.Remote != nil:
+		s, err = d.Remote(ctx, location)
+	default:
+		err = fmt.Errorf("%s: icefs cannot reach %s: locations; copy the files to a disk or to S3", location, scheme)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if d.stores == nil {
+		d.stores = map[string]Store{}
+	}
+	d.stores[location] = s
+	return s, nil
+}
+
+// Close closes every store that was opened.
+func (d *Dialer) Close() (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, s := range d.stores {
+		err = errors.Join(err, s.Close())
+	}
+	d.stores = nil
+	return err
+}
+
+// A Locator finds the files that one table's metadata names. That metadata is
+// not authenticated, so a location leads only where the user has allowed.
+type Locator struct {
+	dialer   *Dialer
+	folder   string
+	recorded string
+	mappings []Mapping
+}
+
+// NewLocator returns the locator of a table that records one location and is now in folder.
+func NewLocator(ctx context.Context, dialer *Dialer, recorded, folder string, mappings []Mapping) (*Locator, error) {
+	recorded = cmp.Or(Canonical(recorded), folder)
+	for _, mapping := range mappings {
+		// Local roots are opened now, before a mount could cover them. One that
+		// is absent, or is a single file, is dealt with when it is needed.
+		if Scheme(mapping.Actual) == "file" {
+			if _, err := dialer.Open(ctx, mapping.Actual); err != nil && !errors.As(err, new(*fs.PathError)) {
+				return nil, err
+			}
+		}
+	}
+	return &Locator{dialer, folder, recorded, slices.Concat([]Mapping{{recorded, folder}}, mappings)}, nil
+}
+
+// place returns where a location is now. mapped is false if nothing covers it.
+func (l *Locator) place(location string) (root, name string, mapped bool) {
+	root, name, mapped = Apply(l.mappings, location)
+	if mapped && root == l.folder {
+		return root, name, true
+	}
+	if mapped {
+		location = Join(root, name)
+	}
+	if rest, inside := Within(l.folder, location); inside {
+		return l.folder, rest, true
+	}
+	if mapped && name == "" {
+		root, name = Split(root)
+	}
+	return root, name, mapped
+}
+
+// absolute resolves format version 4's locations, which can be relative to the table's.
+func (l *Locator) absolute(location string) string {
+	location = Canonical(location)
+	if !strings.HasPrefix(location, "/") && Scheme(location) == "file" {
+		return Join(l.recorded, location)
+	}
+	return location
+}
+
+// Path returns where a mount shows a location, from the mount's root.
+func (l *Locator) Path(location string) string {
+	location = l.absolute(location)
+	if root, name, mapped := l.place(location); mapped && root == l.folder {
+		if isPlain(name) {
+			return name
+		}
+		if Scheme(root) == "file" && !climbs(name) && isPlain(path.Clean("./"+name)) {
+			return path.Clean("./" + name) // on a disk, a//b is a/b
+		}
+	}
+	scheme := Scheme(location)
+	rest := strings.TrimLeft(strings.TrimPrefix(location, scheme+":"), "/")
+	elements := strings.Split(scheme+"/"+rest, "/")
+	for i, element := range elements {
+		if !isPlain(element) { // an object key can hold what a file name cannot
+			elements[i] = fmt.Sprintf("%%%X", element)
+		}
+	}
+	return ExternalDir + "/" + strings.Join(elements, "/")
+}
+
+// Resolve returns the store that holds a location, and its name there.
+// keyed says that the file has a key, so that reading the wrong one cannot leak it.
+func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Store, string, error) {
+	location = l.absolute(location)
+	root, name, mapped := l.place(location)
+	if !mapped {
+		if !keyed || Scheme(location) != Scheme(l.folder) {
+			dir, _ := Split(location)
+			return nil, "", fault.New(fault.Unmapped, "it lies outside the table's folder: add --map %s=FOLDER, naming where that is now", l.parting(dir))
+		}
+		root, name = splitRoot(location)
+	}
+	if climbs(name) {
+		return nil, "", fault.New(fault.Unmapped, `its location climbs out of a folder with "..": add --map %s=FILE if that is meant`, location)
+	}
+	s, err := l.dialer.Open(ctx, root)
+	return s, name, err
+}
+
+// parting shortens dir to the first folder that it does not share with the
+// table's location, so that one --map covers the files' whole tree.
+func (l *Locator) parting(dir string) string {
+	for top, _ := splitRoot(dir); ; {
+		parent, _ := Split(dir)
+		if _, shared := Within(parent, l.recorded); shared || len(dir) <= len(top) {
+			return dir
+		}
+		dir = parent
+	}
+}
+
+// splitRoot splits a location after its bucket, or after the first slash of a path.
+func splitRoot(location string) (root, name string) {
+	scheme, rest, found := strings.Cut(location, "://")
+	if !found || Scheme(location) == "file" {
+		return "/", strings.TrimLeft(location, "/")
+	}
+	bucket, name, _ := strings.Cut(rest, "/")
+	return scheme + "://" + bucket, name
+}
+
+// isPlain reports whether a name can be a path in a mount as it is.
+func isPlain(name string) bool {
+	for element := range strings.SplitSeq(name, "/") {
+		if element == "" || element == "." || element == ".." {
+			return false
+		}
+	}
+	_, reserved := Within(".icefs", name)
+	return !reserved && strings.IndexByte(name, 0) < 0
+}
+
+func climbs(name string) bool { return strings.Contains("/"+name+"/", "/../") }
