@@ -1,0 +1,124 @@
+package tablemeta
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"icefs/internal/store"
+)
+
+const maxHintSize = 4096
+
+// badHint says why version-hint.text leads nowhere, so that listing has to do.
+type badHint string
+
+func (b badHint) Error() string { return string(b) }
+
+const (
+	noHint      badHint = "there is no " + hintFile
+	emptyHint   badHint = hintFile + " is empty"
+	garbledHint badHint = hintFile + " is garbled"
+	refusedHint badHint = hintFile + " cannot be read"
+)
+
+// followHint never lists, because some buckets refuse to.
+func followHint(ctx context.Context, s store.Store) (Choice, error) {
+	hint, err := readHint(ctx, s)
+	if err != nil {
+		return Choice{}, err
+	}
+	candidates := []string{hint}
+	if n, ok := number(hint); ok {
+		candidates = spellings("v" + strconv.Itoa(n))
+	} else if _, ok := stemOf(hint); !ok {
+		candidates = spellings(hint)
+	}
+	found, err := existing(ctx, s, candidates)
+	if err != nil {
+		return Choice{}, err
+	}
+	if len(found) == 0 {
+		return Choice{}, badHint(fmt.Sprintf("%s says %.80q, and there is no such metadata file", hintFile, hint))
+	}
+	how := "named by " + hintFile
+	version, catalogStyle, ok := VersionOf(path.Base(found[0]))
+	// A writer updates the hint after its commit, or dies before it can.
+	for hinted := version; ok && !catalogStyle; version++ {
+		next, err := existing(ctx, s, spellings("v"+strconv.Itoa(version+1)))
+		if err != nil {
+			return Choice{}, err
+		}
+		if len(next) == 0 {
+			break
+		}
+		found, how = next, fmt.Sprintf("the last version after %d, which a stale %s names", hinted, hintFile)
+	}
+	if len(found) > 1 {
+		return Choice{}, tie(s, found)
+	}
+	return Choice{Name: found[0], Version: version, Hinted: true, How: how}, nil
+}
+
+// readHint keeps only the last element of a path, so that no hint leads out of metadata/.
+func readHint(ctx context.Context, s store.Store) (string, error) {
+	name := path.Join(metadataDir, hintFile)
+	var data []byte
+	info, err := s.Stat(ctx, name)
+	if err == nil && info.Size > 0 { // a folder, a pipe and a broken link have no size
+		data, _, err = store.ReadFile(ctx, s, name, maxHintSize)
+	}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return "", noHint
+	case errors.Is(err, fs.ErrPermission):
+		return "", refusedHint
+	case errors.Is(err, store.ErrTooLarge):
+		return "", garbledHint
+	case err != nil:
+		return "", err
+	}
+	hint := strings.TrimSpace(strings.TrimPrefix(string(data), byteOrderMark))
+	if hint == "" {
+		return "", emptyHint
+	}
+	hint = hint[strings.LastIndexAny(hint, `/\`)+1:]
+	if hint == "" || len(hint) > 255 || !utf8.ValidString(hint) || strings.ContainsFunc(hint, unicode.IsControl) {
+		return "", garbledHint
+	}
+	return hint, nil
+}
+
+func spellings(stem string) []string {
+	names := make([]string, len(suffixes))
+	for i, suffix := range suffixes {
+		names[i] = stem + suffix
+	}
+	return names
+}
+
+// existing returns the names in s of those bases that are files in metadata/.
+func existing(ctx context.Context, s store.Store, bases []string) (names []string, err error) {
+	for _, base := range bases {
+		name := path.Join(metadataDir, base)
+		info, err := s.Stat(ctx, name)
+		if err != nil && !absent(err) {
+			return nil, err
+		}
+		if err == nil && !info.IsDir {
+			names = append(names, name)
+		}
+	}
+	return names, ctx.Err()
+}
+
+// absent includes a refusal, which is what a bucket that cannot be listed answers for a missing object.
+func absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
+}

@@ -1,0 +1,28 @@
+package keymeta
+
+import (
+	"errors"
+	"fmt"
+)
+
+var (
+	// ErrKeyNotFound reports that a link of a key's chain is not in the ring.
+	ErrKeyNotFound = errors.New("key not found")
+	// ErrCorrupt reports key metadata or an entry that is malformed, or that fails authentication under its KEK.
+	ErrCorrupt = errors.New("corrupt key metadata")
+	// ErrNoKeySource, inside a MasterKeyError, reports that a ring has no KMS client.
+	ErrNoKeySource = errors.New("no key source was given")
+)
+
+// A MasterKeyError reports that the KMS refused, could not be reached, or
+// holds a master key that does not fit.
+type MasterKeyError struct {
+	MasterKeyID string
+	Err         error
+}
+
+func (e *MasterKeyError) Error() string {
+	return fmt.Sprintf("master key %q: %v", e.MasterKeyID, e.Err)
+}
+
+func (e *MasterKeyError) Unwrap() error { return e.Err }

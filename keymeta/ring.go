@@ -1,0 +1,235 @@
+package keymeta
+
+import (
+	"context"
+	"crypto/cipher"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/apache/iceberg-go/encryption"
+)
+
+const (
+	// timestampProperty holds a KEK's creation time in milliseconds. It is the AAD of what the KEK seals.
+	timestampProperty = "KEY_TIMESTAMP"
+	kekLifespan       = 730 * 24 * time.Hour
+	keyIDLength       = 16
+)
+
+// An Entry is an element of a table's encryption-keys: a KEK, or key metadata sealed under one.
+type Entry struct {
+	KeyID string `json:"key-id"`
+	// EncryptedKeyMetadata is base64, which is decoded only when the entry is used.
+	EncryptedKeyMetadata string `json:"encrypted-key-metadata"`
+	// EncryptedByID names the master key of a KEK, and the KEK of any other entry.
+	EncryptedByID string            `json:"encrypted-by-id,omitempty"`
+	Properties    map[string]string `json:"properties,omitempty"`
+}
+
+// A Ref is how a snapshot or a statistics file gives its key. If several
+// fields are set, Inline comes first, then KeyID.
+type Ref struct {
+	// KeyID names an entry of the ring.
+	KeyID string
+	// Inline is an entry that is kept outside the ring, under a KEK of the ring.
+	Inline *Entry
+	// Raw is key metadata in base64, not encrypted.
+	Raw string
+}
+
+// IsZero reports whether r gives no key.
+func (r Ref) IsZero() bool { return r == Ref{} }
+
+// Format describes r, for every verb, without showing a raw key.
+func (r Ref) Format(f fmt.State, _ rune) {
+	text := "no key"
+	switch {
+	case r.Inline != nil:
+		text = fmt.Sprintf("inline key %q", r.Inline.KeyID)
+	case r.KeyID != "":
+		text = fmt.Sprintf("key %q", r.KeyID)
+	case r.Raw != "":
+		text = "raw key metadata"
+	}
+	_, _ = io.WriteString(f, text)
+}
+
+// A Ring resolves keys from a table's entries. It asks the KMS for a KEK when
+// that is first needed, and keeps it in memory. It is safe for concurrent use.
+type Ring struct {
+	entries map[string]*Entry
+	keks    *kekCache
+}
+
+// NewRing returns a ring of entries, which must not change afterwards. Of
+// entries with the same id, the first counts. A nil client means that there is
+// no key source.
+func NewRing(entries []Entry, client encryption.KeyManagementClient) *Ring {
+	empty := Ring{keks: &kekCache{client: client, calls: map[wrappedKEK]*unwrapCall{}}}
+	return empty.WithEntries(entries)
+}
+
+// WithEntries returns a ring of other entries that shares r's client and the KEKs that it has unwrapped.
+func (r *Ring) WithEntries(entries []Entry) *Ring {
+	byID := make(map[string]*Entry, len(entries))
+	for i := len(entries) - 1; i >= 0; i-- {
+		byID[entries[i].KeyID] = &entries[i]
+	}
+	return &Ring{byID, r.keks}
+}
+
+// Unwrap returns the key metadata that ref stands for. Its error wraps
+// ErrKeyNotFound or ErrCorrupt, is a *MasterKeyError, or is ctx's.
+//
+// Callers that need the same KEK share one KMS call, which goes on if they
+// give up. A refusal is final; after any other failure the KMS is asked again,
+// at most every two seconds.
+func (r *Ring) Unwrap(ctx context.Context, ref Ref) (Metadata, error) {
+	if ref.Inline == nil && ref.KeyID == "" {
+		return parseRaw(ref.Raw)
+	}
+	entry, kek := r.resolve(ref)
+	switch {
+	case entry == nil:
+		return Metadata{}, fmt.Errorf("%w: encryption-keys has no entry %q", ErrKeyNotFound, ref.KeyID)
+	case kek == nil:
+		return Metadata{}, fmt.Errorf("%w: %v is sealed under the key encryption key %q, which encryption-keys does not have",
+			ErrKeyNotFound, ref, entry.EncryptedByID)
+	}
+	sealed, err := decodeBase64(entry.EncryptedKeyMetadata)
+	if err != nil {
+		return Metadata{}, fmt.Errorf("%w: %v is not base64", ErrCorrupt, ref)
+	}
+	aead, err := r.cipherOf(ctx, kek)
+	if err != nil {
+		return Metadata{}, err
+	}
+	plain, err := aead.Open(nil, nil, sealed, []byte(kek.Properties[timestampProperty]))
+	if err != nil {
+		return Metadata{}, fmt.Errorf("%w: %v fails authentication under the key encryption key %q: it, or that key's %s, was changed",
+			ErrCorrupt, ref, kek.KeyID, timestampProperty)
+	}
+	defer clear(plain)
+	m, err := Parse(plain)
+	if err != nil {
+		return Metadata{}, fmt.Errorf("%v: %w", ref, err)
+	}
+	return m, nil
+}
+
+func parseRaw(text string) (Metadata, error) {
+	if text == "" {
+		return Metadata{}, fmt.Errorf("%w: no key is recorded", ErrKeyNotFound)
+	}
+	data, err := decodeBase64(text)
+	if err != nil {
+		return Metadata{}, fmt.Errorf("%w: key-metadata is not base64", ErrCorrupt)
+	}
+	return Parse(data)
+}
+
+// resolve finds ref's entry and its KEK; either is nil if it is missing. As in
+// Java, a chain has exactly these two links, so ref's own entry never goes to the KMS.
+func (r *Ring) resolve(ref Ref) (entry, kek *Entry) {
+	if entry = ref.Inline; entry == nil && ref.KeyID != "" {
+		entry = r.entries[ref.KeyID]
+	}
+	if entry != nil && entry.EncryptedByID != "" && entry.EncryptedByID != entry.KeyID {
+		kek = r.entries[entry.EncryptedByID]
+	}
+	return entry, kek
+}
+
+// Chain returns ref's KEK and then its own entry; only the latter if the KEK
+// is lost; and nothing if the entry is lost or ref is raw. It asks no KMS.
+func (r *Ring) Chain(ref Ref) []Entry {
+	switch entry, kek := r.resolve(ref); {
+	case entry == nil:
+		return nil
+	case kek == nil:
+		return []Entry{*entry}
+	default:
+		return []Entry{*kek, *entry}
+	}
+}
+
+// KEK returns the newest KEK under masterKeyID that is less than 730 days old.
+// If there is none, it creates one of keyLength bytes. The ring does not
+// change: the caller adds a created entry to the table's encryption-keys.
+func (r *Ring) KEK(ctx context.Context, masterKeyID string, keyLength int, now time.Time) (kek Entry, created bool, err error) {
+	if err := checkKeyLength(keyLength); err != nil {
+		return Entry{}, false, err
+	}
+	if masterKeyID == "" {
+		return Entry{}, false, &MasterKeyError{Err: encryption.ErrUnknownKeyID}
+	}
+	if newest := r.newestKEK(masterKeyID, now.Add(-kekLifespan).UnixMilli()); newest != nil {
+		return *newest, false, nil
+	}
+	wrapped, err := r.keks.create(ctx, masterKeyID, keyLength)
+	if err != nil {
+		return Entry{}, false, err
+	}
+	kek = newEntry(wrapped, masterKeyID)
+	kek.Properties = map[string]string{timestampProperty: strconv.FormatInt(now.UnixMilli(), 10)}
+	return kek, true, nil
+}
+
+func (r *Ring) newestKEK(masterKeyID string, afterMS int64) (newest *Entry) {
+	for _, entry := range r.entries {
+		if entry.EncryptedByID != masterKeyID {
+			continue
+		}
+		ms, err := strconv.ParseInt(entry.Properties[timestampProperty], 10, 64)
+		if err == nil && (ms > afterMS || ms == afterMS && newest != nil && entry.KeyID < newest.KeyID) {
+			newest, afterMS = entry, ms
+		}
+	}
+	return newest
+}
+
+// Seal encrypts m under kek, which need not be in the ring, as a new entry with a random id.
+func (r *Ring) Seal(ctx context.Context, kek Entry, m Metadata) (Entry, error) {
+	plain := m.Marshal()
+	defer clear(plain)
+	if _, err := Parse(plain); err != nil { // a key that cannot be read back loses its file
+		return Entry{}, err
+	}
+	timestamp := kek.Properties[timestampProperty]
+	if timestamp == "" {
+		return Entry{}, fmt.Errorf("%w: the key encryption key %q has no %s", ErrCorrupt, kek.KeyID, timestampProperty)
+	}
+	aead, err := r.cipherOf(ctx, &kek)
+	if err != nil {
+		return Entry{}, err
+	}
+	return newEntry(aead.Seal(nil, nil, plain, []byte(timestamp)), kek.KeyID), nil
+}
+
+func (r *Ring) cipherOf(ctx context.Context, kek *Entry) (cipher.AEAD, error) {
+	if kek.EncryptedByID == "" {
+		return nil, fmt.Errorf("%w: the key encryption key %q names no master key in encrypted-by-id", ErrCorrupt, kek.KeyID)
+	}
+	wrapped, err := decodeBase64(kek.EncryptedKeyMetadata)
+	if err != nil || len(wrapped) == 0 {
+		return nil, fmt.Errorf("%w: the key encryption key %q is empty or not base64", ErrCorrupt, kek.KeyID)
+	}
+	return r.keks.unwrap(ctx, wrappedKEK{kek.EncryptedByID, string(wrapped)})
+}
+
+func newEntry(encrypted []byte, encryptedByID string) Entry {
+	return Entry{
+		KeyID:                base64.StdEncoding.EncodeToString(randomBytes(keyIDLength)),
+		EncryptedKeyMetadata: base64.StdEncoding.EncodeToString(encrypted),
+		EncryptedByID:        encryptedByID,
+	}
+}
+
+// decodeBase64 does not insist on padding, as Java does not.
+func decodeBase64(text string) ([]byte, error) {
+	return base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "="))
+}

@@ -1,0 +1,114 @@
+// Package kms provides sources of master keys, each behind iceberg-go's
+// encryption.KeyManagementClient.
+//
+// The simplest is a key file: a JSON object that maps each master key id to an
+// AES key in base64. [AddKey] writes one and [OpenKeyFile] reads it.
+package kms
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go/encryption"
+)
+
+// maxListedIDs keeps the error for an unknown id readable.
+const maxListedIDs = 20
+
+// keyFile keeps its keys only inside ciphers, so printing it shows none.
+type keyFile struct {
+	path    string
+	ciphers map[string]cipher.AEAD
+}
+
+// OpenKeyFile reads a key file, once, so path may be a pipe. The client wraps a
+// key as a 12-byte nonce, AES-GCM ciphertext and a 16-byte tag, with no AAD.
+func OpenKeyFile(path string) (encryption.KeyManagementClient, error) {
+	text, err := readKeyFile(path)
+	if err != nil {
+		return nil, err
+	}
+	keys, err := parseKeyFile(path, text)
+	if err != nil {
+		return nil, err
+	}
+	file := &keyFile{path, make(map[string]cipher.AEAD, len(keys))}
+	for _, key := range keys {
+		block, err := aes.NewCipher(key.bytes)
+		if err != nil {
+			return nil, err
+		}
+		if file.ciphers[key.id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
+			return nil, err
+		}
+	}
+	return file, nil
+}
+
+func (f *keyFile) WrapKey(_ context.Context, keyID string, key []byte) ([]byte, error) {
+	aead, err := f.cipherOf(keyID)
+	if err != nil {
+		return nil, err
+	}
+	return aead.Seal(nil, nil, key, nil), nil
+}
+
+func (f *keyFile) UnwrapKey(_ context.Context, keyID string, wrapped []byte) ([]byte, error) {
+	aead, err := f.cipherOf(keyID)
+	if err != nil {
+		return nil, err
+	}
+	if len(wrapped) < aead.Overhead() {
+		return nil, fmt.Errorf("%w: the wrapped key has only %d bytes, so it is damaged or was not wrapped by a key file such as %s",
+			encryption.ErrCiphertextTooShort, len(wrapped), f.path)
+	}
+	key, err := aead.Open(nil, nil, wrapped, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%w: the key %q in %s does not fit: use the key file that the table was written with",
+			encryption.ErrAuthenticationFailed, keyID, f.path)
+	}
+	return key, nil
+}
+
+func (f *keyFile) SupportsKeyGeneration() bool { return true }
+
+func (f *keyFile) GenerateKey(ctx context.Context, keyID string, length int) (key, wrapped []byte, err error) {
+	if !isAESKeyLength(length) {
+		return nil, nil, fmt.Errorf("%w: %d bytes, not 16, 24 or 32", encryption.ErrInvalidKeyLength, length)
+	}
+	key = make([]byte, length)
+	_, _ = rand.Read(key) // it never fails
+	if wrapped, err = f.WrapKey(ctx, keyID, key); err != nil {
+		return nil, nil, err
+	}
+	return key, wrapped, nil
+}
+
+func (f *keyFile) cipherOf(keyID string) (cipher.AEAD, error) {
+	if aead, ok := f.ciphers[keyID]; ok {
+		return aead, nil
+	}
+	return nil, fmt.Errorf("%w: %s has no key %q (it has %s): add that key, or use the key file that has it",
+		encryption.ErrUnknownKeyID, f.path, keyID, f.listIDs())
+}
+
+func (f *keyFile) listIDs() string {
+	if len(f.ciphers) == 0 {
+		return "no keys"
+	}
+	var shown []string
+	for i, id := range slices.Sorted(maps.Keys(f.ciphers)) {
+		if i == maxListedIDs {
+			shown = append(shown, fmt.Sprintf("and %d more", len(f.ciphers)-i))
+			break
+		}
+		shown = append(shown, showKeyID(id))
+	}
+	return strings.Join(shown, ", ")
+}
