@@ -1,0 +1,99 @@
+// Package parquetrows reads the rows of a plain Parquet file that nobody
+// vouches for, as Arrow batches or as an Avro container.
+//
+// arrow-go decodes the values, but it allocates whatever a file claims and can
+// take a failure for the end of the data. So it never sees the file itself:
+// it gets a footer rebuilt from the checked schema, and pages that have been
+// checked and decompressed here.
+//
+// The source's own errors are returned unchanged. Anything malformed or over a
+// limit has the status fault.Corrupt.
+package parquetrows
+
+import (
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/parquet/metadata"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"icefs/internal/avrofile"
+)
+
+// A File is an open Parquet file. It holds nothing that needs closing, and is
+// safe for concurrent use if its source is.
+type File struct {
+	src    io.ReaderAt
+	footer *footer
+	meta   *metadata.FileMetaData
+	fields []pqarrow.SchemaField
+	schema *arrow.Schema
+}
+
+// Open reads and checks a file's footer.
+func Open(src io.ReaderAt, size int64) (*File, error) {
+	footer, err := readFooter(src, size)
+	if err != nil {
+		return nil, err
+	}
+	f := &File{src: src, footer: footer}
+	if err := guard(f.loadSchema); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+func (f *File) loadSchema() (err error) {
+	if f.meta, err = metadata.NewFileMetaData(f.footer.standIn(), nil); err != nil {
+		return err
+	}
+	manifest, err := pqarrow.NewSchemaManifest(f.meta.Schema, nil, nil)
+	if err != nil {
+		return err
+	}
+	f.fields = manifest.Fields
+	fields := make([]arrow.Field, len(f.fields))
+	for i, field := range f.fields {
+		fields[i] = *field.Field
+	}
+	f.schema = arrow.NewSchema(fields, nil)
+	return nil
+}
+
+// Schema returns the columns, with their ids under the metadata key
+// PARQUET:field_id (-1 for none). It follows from the Parquet types alone: an
+// ARROW:schema in the footer is ignored.
+func (f *File) Schema() *arrow.Schema { return f.schema }
+
+// NumRows returns the number of rows that the footer claims.
+func (f *File) NumRows() int64 { return f.footer.rows }
+
+// Metadata returns the footer's key-value pairs, in the file's order.
+func (f *File) Metadata() []avrofile.Property { return slices.Clone(f.footer.properties) }
+
+// Each calls visit with every row, in order and in small batches. columns are
+// distinct positions in Schema, and give the batches' columns in that order;
+// none means all. A batch is valid until visit returns.
+//
+// Each returns nil only after exactly NumRows rows. It stops at visit's first
+// error, and returns it unchanged.
+func (f *File) Each(columns []int, visit func(arrow.RecordBatch) error) error {
+	seen := make([]bool, len(f.fields))
+	for _, column := range columns {
+		if column < 0 || column >= len(seen) || seen[column] {
+			return fmt.Errorf("column %d is repeated, or is not one of the Parquet file's %d", column, len(seen))
+		}
+		seen[column] = true
+	}
+	for batches := f.newCursor(columns); ; {
+		batch, done, err := batches.next()
+		if done || err != nil {
+			return err
+		}
+		if err := visit(batch); err != nil {
+			return err
+		}
+	}
+}
