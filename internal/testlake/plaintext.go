@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 )
 
@@ -75,19 +76,12 @@ func readParquet(data []byte) (rows int64, ids []int64, err error) {
 	for g := range reader.NumRowGroups() {
 		group := reader.RowGroup(g)
 		for c := range group.NumColumns() {
-			column, err := group.Column(c)
+			path := reader.MetaData().Schema.Column(c).Path()
+			longs, err := readChunk(group, c)
 			if err != nil {
-				return 0, nil, err
+				return 0, nil, fmt.Errorf("row group %d, column %s: %w", g, path, err)
 			}
-			chunk, err := group.MetaData().ColumnChunk(c)
-			if err != nil {
-				return 0, nil, err
-			}
-			longs, err := readColumn(column, chunk.NumValues())
-			if err != nil {
-				return 0, nil, fmt.Errorf("row group %d, column %s: %w", g, column.Descriptor().Path(), err)
-			}
-			if column.Descriptor().Path() == "id" {
+			if path == "id" {
 				ids = append(ids, longs...)
 			}
 		}
@@ -96,8 +90,21 @@ func readParquet(data []byte) (rows int64, ids []int64, err error) {
 	return rows, ids, nil
 }
 
-// readColumn decodes a chunk of count values, and returns them if they are 64-bit integers.
-func readColumn(column file.ColumnChunkReader, count int64) (longs []int64, err error) {
+// readChunk decodes a column chunk, and returns its values if they are 64-bit integers.
+func readChunk(group *file.RowGroupReader, index int) (longs []int64, err error) {
+	chunk, err := group.MetaData().ColumnChunk(index)
+	if err != nil {
+		return nil, err
+	}
+	count := chunk.NumValues()
+	// Java's v2 pages use this pair for UUIDs and wide decimals, and arrow-go panics on it.
+	if chunk.Type() == parquet.Types.FixedLenByteArray && slices.Contains(chunk.Encodings(), parquet.Encodings.DeltaByteArray) {
+		return nil, decompressPages(group, index, count)
+	}
+	column, err := group.Column(index)
+	if err != nil {
+		return nil, err
+	}
 	switch typed := column.(type) {
 	case *file.Int64ColumnChunkReader:
 		longs, err = readValues(typed.ReadBatch, count)
@@ -128,4 +135,21 @@ func readValues[T any](readBatch func(int64, []T, []int16, []int16) (int64, int,
 		err = fmt.Errorf("read %d of %d values", read, count)
 	}
 	return values[:nonNull], err
+}
+
+func decompressPages(group *file.RowGroupReader, index int, count int64) error {
+	pages, err := group.GetColumnPageReader(index)
+	if err != nil {
+		return err
+	}
+	var found int64
+	for pages.Next() {
+		if page, ok := pages.Page().(file.DataPage); ok {
+			found += int64(page.NumValues())
+		}
+	}
+	if pages.Err() == nil && found != count {
+		return fmt.Errorf("the pages hold %d of %d values", found, count)
+	}
+	return pages.Err()
 }
