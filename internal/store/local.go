@@ -180,4 +180,5 @@ type localObject struct {
 	info Info
 }
 
-func (o *localObject) Info() Info { return o.info }
+func (o *localObject) Info() Info   { return o.info }
+func (o *localObject) Remote() bool { return false }

@@ -10,7 +10,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"icefs/internal/fault"
 )
@@ -53,53 +52,6 @@ func Apply(mappings []Mapping, location string) (root, name string, found bool) 
 		}
 	}
 	return root, name, longest >= 0
-}
-
-// A Dialer opens stores by location, each once.
-type Dialer struct {
-	// Mountpoint, if set, is never entered.
-	Mountpoint string
-	// Remote opens a location that is not local.
-	Remote func(ctx context.Context, location string) (Store, error)
-
-	mu     sync.Mutex
-	stores map[string]Store
-}
-
-// Open returns the store whose folder is a canonical, absolute location.
-func (d *Dialer) Open(ctx context.Context, location string) (s Store, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if s := d.stores[location]; s != nil {
-		return s, nil
-	}
-	switch scheme := Scheme(location); {
-	case scheme == "file":
-		s, err = openLocal(location, d.Mountpoint)
-	case scheme == "s3" && d.Remote != nil:
-		s, err = d.Remote(ctx, location)
-	default:
-		err = fmt.Errorf("%s: icefs cannot reach %s: locations; copy the files to a disk or to S3", location, scheme)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if d.stores == nil {
-		d.stores = map[string]Store{}
-	}
-	d.stores[location] = s
-	return s, nil
-}
-
-// Close closes every store that was opened.
-func (d *Dialer) Close() (err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	for _, s := range d.stores {
-		err = errors.Join(err, s.Close())
-	}
-	d.stores = nil
-	return err
 }
 
 // A Locator finds the files that one table's metadata names. That metadata is
@@ -160,7 +112,7 @@ func (l *Locator) Path(location string) string {
 		if isPlain(name) {
 			return name
 		}
-		if Scheme(root) == "file" && !climbs(name) && isPlain(path.Clean("./"+name)) {
+		if Scheme(root) == "file" && !Climbs(name) && isPlain(path.Clean("./"+name)) {
 			return path.Clean("./" + name) // on a disk, a//b is a/b
 		}
 	}
@@ -187,7 +139,7 @@ func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Sto
 		}
 		root, name = splitRoot(location)
 	}
-	if climbs(name) {
+	if Climbs(name) {
 		return nil, "", fault.New(fault.Unmapped, `its location climbs out of a folder with "..": add --map %s=FILE if that is meant`, location)
 	}
 	s, err := l.dialer.Open(ctx, root)
@@ -227,4 +179,5 @@ func isPlain(name string) bool {
 	return !reserved && strings.IndexByte(name, 0) < 0
 }
 
-func climbs(name string) bool { return strings.Contains("/"+name+"/", "/../") }
+// Climbs reports whether a name has a ".." element.
+func Climbs(name string) bool { return strings.Contains("/"+name+"/", "/../") }

@@ -45,6 +45,8 @@ type Object interface {
 	io.ReaderAt
 	io.Closer
 	Info() Info
+	// Remote reports whether each read crosses a network.
+	Remote() bool
 }
 
 // ErrTooLarge is returned by ReadFile for a file over its limit.

@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"math"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"icefs/cache"
+	"icefs/internal/heap"
+	"icefs/internal/logging"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/tree"
+	"icefs/kms"
+)
+
+// tableFlags are the flags of every command that opens a table.
+type tableFlags struct {
+	keyFile  string
+	mappings []string
+	history  bool
+	verbose  bool
+	// snapshot and cacheSize are flags of only some commands.
+	snapshot  string
+	cacheSize byteSize
+
+	log    *logging.Log
+	dialer store.Dialer
+}
+
+const tableHelp = `TABLE is a table's folder, or one of its metadata files.`
+
+func addTableFlags(command *cobra.Command) *tableFlags {
+	f := &tableFlags{cacheSize: 64 << 20}
+	flags := command.Flags()
+	flags.StringVar(&f.keyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
+	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
+	flags.BoolVar(&f.history, "history", false, "also read older metadata files, for expired snapshots and lost keys")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log details")
+	return f
+}
+
+// options checks the flags, and connects to what they name.
+func (f *tableFlags) options(_ context.Context, name string) (options table.Options, err error) {
+	options = table.Options{Name: name, History: f.history, Snapshot: f.snapshot, Dialer: &f.dialer, Log: f.logger()}
+	for _, text := range f.mappings {
+		mapping, err := store.ParseMapping(text)
+		if err != nil {
+			return options, usageError{err}
+		}
+		options.Mappings = append(options.Mappings, mapping)
+	}
+	if f.keyFile != "" {
+		if options.KMS, err = kms.OpenKeyFile(f.keyFile); err != nil {
+			return options, keySourceError{fmt.Errorf("--key-file: %w", err)}
+		}
+	}
+	return options, nil
+}
+
+func (f *tableFlags) logger() *slog.Logger {
+	if f.log == nil {
+		level := slog.LevelInfo
+		if f.verbose {
+			level = slog.LevelDebug
+		}
+		f.log = logging.New(level, func(entry logging.Entry) {
+			if entry.Level >= slog.LevelWarn {
+				entry.Message = "warning: " + entry.Message
+			}
+			tell("%s", entry.Message)
+		})
+	}
+	return f.log.Logger()
+}
+
+func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error) {
+	options, err := f.options(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	heap.Tighten()
+	t, err := table.Open(ctx, options)
+	if err == nil && t.Source.Discovered {
+		options.Log.Info(fmt.Sprintf("using %s (%s)", t.Source.Name, t.Source.How))
+	}
+	return t, err
+}
+
+func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, error) {
+	t, err := f.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	blocks := cache.New(int64(f.cacheSize))
+	heap.Exempt(func() int64 { return blocks.Stats().Bytes })
+	return tree.New(t, tree.Options{Cache: blocks}), nil
+}
+
+// byteSize is a flag such as 256MiB.
+type byteSize int64
+
+func (s *byteSize) Type() string   { return "size" }
+func (s *byteSize) String() string { return humanize.IBytes(uint64(*s)) }
+
+func (s *byteSize) Set(text string) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt64/2 {
+		return fmt.Errorf("write a size such as 256MiB or 2GiB")
+	}
+	*s = byteSize(size)
+	return nil
+}

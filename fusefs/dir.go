@@ -1,0 +1,94 @@
+package fusefs
+
+import (
+	"context"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"icefs/internal/store"
+	"icefs/internal/tree"
+)
+
+// A dirHandle is an open folder. go-fuse calls it one call at a time.
+type dirHandle struct {
+	dir     *node
+	path    string
+	entries []tree.Node // nil until the first read: opening a folder must not list it
+	listed  time.Time
+	next    int
+}
+
+var _ interface {
+	fs.FileReaddirenter
+	fs.FileLookuper
+	fs.FileSeekdirer
+} = (*dirHandle)(nil)
+
+func (n *node) OpendirHandle(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {
+	return &dirHandle{dir: n}, 0, 0
+}
+
+func (h *dirHandle) load(ctx context.Context) (err error) {
+	if h.path, err = h.dir.path(); err != nil {
+		return err
+	}
+	call := interruptible(ctx)
+	defer call.end()
+	nodes, err := h.dir.fs.tree.List(call, h.path)
+	if err == nil {
+		h.entries = append([]tree.Node{{Name: ".", Type: tree.Dir}, {Name: "..", Type: tree.Dir}}, nodes...)
+		h.listed = time.Now()
+	}
+	return err
+}
+
+func (h *dirHandle) pathOf(name string) string {
+	switch {
+	case name == ".":
+		return h.path
+	case name == "..":
+		parent, _ := store.Split(h.path)
+		return parent
+	case h.path == "":
+		return name
+	}
+	return h.path + "/" + name
+}
+
+func (h *dirHandle) Readdirent(ctx context.Context) (*fuse.DirEntry, syscall.Errno) {
+	if h.entries == nil {
+		if err := h.load(ctx); err != nil {
+			return nil, h.dir.fs.errno("list", h.path, err)
+		}
+	}
+	if h.next >= len(h.entries) {
+		return nil, 0
+	}
+	entry := h.entries[h.next]
+	h.next++
+	return &fuse.DirEntry{Name: entry.Name, Mode: fileType(entry.Type), Ino: inodeNumber(h.pathOf(entry.Name)), Off: uint64(h.next)}, 0
+}
+
+// Lookup answers READDIRPLUS from the listing. Where it declines, the kernel
+// gets the name alone, and asks for the rest if a program wants it.
+func (h *dirHandle) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
+	const freshFor = 10 * time.Second
+	if h.next == 0 || h.next > len(h.entries) || time.Since(h.listed) > freshFor {
+		return nil, syscall.EAGAIN
+	}
+	entry := h.entries[h.next-1]
+	if entry.Name != name || entry.Partial {
+		return nil, syscall.EAGAIN
+	}
+	return h.dir.child(ctx, h.pathOf(name), entry, out), 0
+}
+
+func (h *dirHandle) Seekdir(_ context.Context, off uint64) syscall.Errno {
+	if h.next = int(min(off, 1<<31-1)); off == 0 {
+		h.entries = nil // rewinddir shows the folder as it is now
+	}
+	return 0
+}

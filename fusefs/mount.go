@@ -1,0 +1,92 @@
+// Package fusefs serves a table's tree through FUSE. It turns calls into
+// paths, and errors into errnos.
+//
+// Its arguments are built by the icefs command, which is how to mount a table.
+package fusefs
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"os"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"icefs/internal/mounts"
+	"icefs/internal/tree"
+)
+
+const (
+	maxRequest = 1 << 20
+	// The kernel trusts names and attributes for this long. With no time-out each read costs a GETATTR.
+	attrTimeout = time.Second
+	// localReadAhead replaces the kernel's 128 KiB, which leaves a core idle at every request.
+	localReadAhead = 2 << 20
+)
+
+// Options configure a mount.
+type Options struct {
+	// Log receives the cause of each failure, which an errno cannot carry.
+	Log *slog.Logger
+}
+
+// A Server serves one mount.
+type Server struct {
+	fuse       *fuse.Server
+	mountpoint string
+}
+
+// filesystem is what all nodes of a mount share.
+type filesystem struct {
+	Options
+	tree  *tree.Tree
+	owner fuse.Owner
+}
+
+// Mount serves a tree at mountpoint, an absolute path, and returns once it answers.
+func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
+	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	shared := &filesystem{Options: options, tree: t, owner: fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())}}
+	root := &node{fs: shared, attr: tree.Node{Type: tree.Dir}}
+	server, err := fs.Mount(mountpoint, root, &fs.Options{
+		AttrTimeout:    new(attrTimeout),
+		EntryTimeout:   new(attrTimeout),
+		RootStableAttr: &fs.StableAttr{Ino: 1},
+		MountOptions: fuse.MountOptions{
+			Name:                 "icefs",
+			FsName:               mounts.SourceName(t.Table().Folder.URI("")),
+			Options:              []string{"ro"},
+			DirectMount:          true,
+			DirectMountFlags:     mountFlags | mountReadOnly,
+			MaxWrite:             maxRequest,
+			DisableSplice:        true, // replies come from memory, and 1 MiB does not fit a pipe
+			MaxBackground:        32,
+			IgnoreSecurityLabels: true,
+			Logger:               slog.NewLogLogger(options.Log.Handler(), slog.LevelDebug),
+			PanicHandler: func(cause any) fuse.Status {
+				options.Log.Error("internal error (please report it)", "error", fmt.Sprint(cause))
+				return fuse.EIO
+			},
+		},
+	})
+	if err != nil {
+		return nil, mounts.Explain(mountpoint, err)
+	}
+	if !t.Table().Folder.Remote() { // over a network, reading far ahead would fetch columns that nobody wants
+		mounts.SetReadAhead(mountpoint, localReadAhead)
+	}
+	return &Server{server, mountpoint}, nil
+}
+
+// Wait returns once the filesystem has been unmounted.
+func (s *Server) Wait() { s.fuse.Wait() }
+
+// Unmount detaches the mount, also while it is in use.
+func (s *Server) Unmount() error {
+	if s.fuse.Unmount() == nil {
+		return nil
+	}
+	return mounts.Unmount(s.mountpoint, true)
+}

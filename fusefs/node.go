@@ -1,0 +1,161 @@
+package fusefs
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"icefs/internal/tree"
+)
+
+// A node is one version of what is at a path. A file that changes becomes
+// another node, so that the kernel never mixes two versions' pages.
+type node struct {
+	fs.Inode
+	fs *filesystem
+
+	mu   sync.Mutex
+	attr tree.Node
+}
+
+var _ interface {
+	fs.NodeLookuper
+	fs.NodeGetattrer
+	fs.NodeReadlinker
+	fs.NodeStatfser
+	fs.NodeOpener
+	fs.NodeOpendirHandler
+} = (*node)(nil)
+
+// path returns where the node is, or ESTALE if it has been replaced. The
+// kernel answers that errno by looking the name up again.
+func (n *node) path() (string, error) {
+	var names []string
+	for at := n.EmbeddedInode(); !at.IsRoot(); {
+		name, parent := at.Parent()
+		if parent == nil {
+			return "", syscall.ESTALE
+		}
+		names, at = append(names, name), parent
+	}
+	slices.Reverse(names)
+	return strings.Join(names, "/"), nil
+}
+
+func (n *node) childPath(name string) (string, error) {
+	dir, err := n.path()
+	if dir == "" {
+		return name, err
+	}
+	return dir + "/" + name, err
+}
+
+func (n *node) attributes() tree.Node {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.attr
+}
+
+func (n *node) setAttributes(attr tree.Node) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.attr = attr
+}
+
+func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
+	path, err := n.childPath(name)
+	var attr tree.Node
+	if err == nil {
+		call := interruptible(ctx)
+		defer call.end()
+		attr, err = n.fs.tree.Stat(call, path)
+	}
+	if err != nil {
+		return nil, n.fs.errno("stat", path, err)
+	}
+	return n.child(ctx, path, attr, out), 0
+}
+
+func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse.EntryOut) *fs.Inode {
+	n.fs.fill(&out.Attr, attr)
+	id := identity(path, attr)
+	if known := n.GetChild(attr.Name); known != nil && known.StableAttr() == id {
+		known.Operations().(*node).setAttributes(attr)
+		return known
+	}
+	return n.NewInode(ctx, &node{fs: n.fs, attr: attr}, id)
+}
+
+// identity derives the inode number from the path, so that it is the same in every mount.
+func identity(path string, attr tree.Node) fs.StableAttr {
+	version := sha256.Sum256([]byte(path + "\x00" + attr.Version + "\x00" + attr.Target))
+	return fs.StableAttr{Mode: fileType(attr.Type), Ino: inodeNumber(path), Gen: binary.LittleEndian.Uint64(version[:])}
+}
+
+func inodeNumber(path string) uint64 {
+	if path == "" {
+		return 1
+	}
+	sum := sha256.Sum256([]byte(path))
+	return binary.LittleEndian.Uint64(sum[:])>>2 + 2 // positive also for programs that hold it signed
+}
+
+func fileType(t tree.Type) uint32 {
+	switch t {
+	case tree.Dir:
+		return fuse.S_IFDIR
+	case tree.Link:
+		return fuse.S_IFLNK
+	}
+	return fuse.S_IFREG
+}
+
+func (f *filesystem) fill(out *fuse.Attr, attr tree.Node) {
+	permissions := uint32(0o400)
+	switch attr.Type {
+	case tree.Dir:
+		permissions = 0o500
+	case tree.Link:
+		permissions, attr.Size = 0o777, int64(len(attr.Target))
+	}
+	out.Mode, out.Owner = fileType(attr.Type)|permissions, f.owner
+	out.Nlink = 1 // for a folder, this tells find that the count of subfolders is unknown
+	out.Size, out.Blocks, out.Blksize = uint64(attr.Size), (uint64(attr.Size)+511)/512, 128<<10
+	if !attr.ModTime.IsZero() {
+		out.SetTimes(&attr.ModTime, &attr.ModTime, &attr.ModTime)
+	}
+}
+
+func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
+	// A node that is gone or replaced keeps its last attributes, for those who have it open.
+	if path, err := n.path(); err == nil && n.IsDir() {
+		call := interruptible(ctx)
+		defer call.end()
+		if attr, err := n.fs.tree.Stat(call, path); err == nil && attr.Type == tree.Dir {
+			n.setAttributes(attr)
+		}
+	}
+	n.fs.fill(&out.Attr, n.attributes())
+	return 0
+}
+
+func (n *node) Readlink(context.Context) ([]byte, syscall.Errno) {
+	return []byte(n.attributes().Target), 0
+}
+
+func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
+	const blockSize = 4096
+	progress := n.fs.tree.Table().Index.Progress()
+	*out = fuse.StatfsOut{
+		Bsize: blockSize, Frsize: blockSize, NameLen: 255,
+		Blocks: uint64(progress.Bytes)/blockSize + 1, Files: uint64(progress.Files),
+	}
+	return 0
+}

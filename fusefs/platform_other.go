@@ -1,0 +1,13 @@
+//go:build !linux
+
+package fusefs
+
+import "syscall"
+
+// Only Linux mounts. These let the commands that need no mount compile elsewhere.
+const (
+	errNoKey = syscall.EACCES
+
+	mountFlags    = 0
+	mountReadOnly = 0
+)

@@ -1,0 +1,62 @@
+package envelope
+
+import "io"
+
+// Stream returns a reader of the whole plaintext that decrypts each block once.
+func (f *File) Stream() io.Reader { return &stream{file: f} }
+
+type stream struct {
+	file   *File
+	next   int64
+	buffer []byte
+	unread []byte
+	err    error
+}
+
+func (s *stream) Read(p []byte) (int, error) {
+	for len(s.unread) == 0 {
+		if s.err != nil {
+			return 0, s.err
+		}
+		s.fill()
+	}
+	n := copy(p, s.unread)
+	s.unread = s.unread[n:]
+	return n, nil
+}
+
+// WriteTo spares io.Copy a copy of every byte.
+func (s *stream) WriteTo(w io.Writer) (total int64, err error) {
+	for {
+		if len(s.unread) > 0 {
+			n, err := w.Write(s.unread)
+			total, s.unread = total+int64(n), s.unread[n:]
+			if err != nil {
+				return total, err
+			}
+		}
+		if s.err == io.EOF {
+			return total, nil
+		} else if s.err != nil {
+			return total, s.err
+		}
+		s.fill()
+	}
+}
+
+func (s *stream) fill() {
+	if s.next >= s.file.size {
+		s.err = io.EOF
+		return
+	}
+	_, end, err := s.file.Block(s.next)
+	if s.err = err; err != nil {
+		return
+	}
+	size := int(end - s.next)
+	if cap(s.buffer) < size {
+		s.buffer = make([]byte, size)
+	}
+	n, err := s.file.ReadAt(s.buffer[:size], s.next)
+	s.unread, s.next, s.err = s.buffer[:n], end, err
+}

@@ -1,0 +1,41 @@
+// Package heap keeps the process's memory close to what it really holds.
+package heap
+
+import (
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"sync/atomic"
+)
+
+const minHeadroom = 24 << 20
+
+var exempt atomic.Pointer[func() int64]
+
+// Exempt names the bytes that a cache holds, for which Tighten leaves no headroom.
+func Exempt(cached func() int64) { exempt.Store(&cached) }
+
+// Tighten makes the collector run before garbage outgrows a third of the live
+// heap, not counting the cached bytes. Go's default would let a full cache
+// double the process, and a fixed limit would choke the index of a large
+// table. Cached blocks hold no pointers, so collecting around them is cheap.
+func Tighten() {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	var afterCollection func(struct{})
+	afterCollection = func(struct{}) {
+		metrics.Read(sample)
+		live := max(int64(sample[0].Value.Uint64()), 4<<20)
+		other := live
+		if cached := exempt.Load(); cached != nil {
+			other -= (*cached)()
+		}
+		headroom := max(minHeadroom, other/3)
+		debug.SetGCPercent(int(max(100*headroom/live, 1)))
+		runtime.AddCleanup(new(*byte), afterCollection, struct{}{})
+	}
+	afterCollection(struct{}{})
+}

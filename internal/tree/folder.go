@@ -1,0 +1,176 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"icefs/internal/fault"
+	"icefs/internal/store"
+	"icefs/metaindex"
+)
+
+// folder is the table's own folder, with every file decrypted.
+type folder struct{ *view }
+
+func (f folder) stat(ctx context.Context, path string) (Node, error) {
+	info, err := f.table.Folder.Stat(ctx, path)
+	if f.cannotList(err) {
+		return f.statIndexed(ctx, path)
+	}
+	if err != nil {
+		return Node{}, err
+	}
+	return f.storedNode(ctx, path, info)
+}
+
+// cannotList recognises a bucket that refuses to list. The index then stands in for its folders.
+func (f folder) cannotList(err error) bool {
+	return f.table.Folder.Remote() && errors.Is(err, fs.ErrPermission)
+}
+
+// noWait is a context that has ended: a listing does not wait for the index or the KMS.
+var noWait = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()
+
+func (f folder) list(ctx context.Context, path string) ([]Node, error) {
+	infos, err := f.table.Folder.List(ctx, path)
+	if f.cannotList(err) {
+		return f.listIndexed(ctx, path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	nodes := make([]Node, 0, len(infos))
+	for _, info := range infos {
+		if path == "" && info.Name == SpecialDir {
+			continue
+		}
+		node, err := f.storedNode(noWait, join(path, info.Name), info)
+		node.Partial = err != nil
+		nodes = append(nodes, node)
+	}
+	return nodes, nil
+}
+
+func (f folder) open(ctx context.Context, path string) (Handle, error) {
+	return f.openStored(ctx, path)
+}
+
+// storedNode describes a stored file by its plaintext.
+func (v *view) storedNode(ctx context.Context, path string, info store.Info) (Node, error) {
+	node := Node{Name: info.Name, ModTime: info.ModTime, Size: info.Size, Version: info.Version}
+	if info.IsDir {
+		node.Type = Dir
+		return node, nil
+	}
+	if size, found := v.opened.correctedSize(path, info.Version); found {
+		node.Size = size
+		return node, nil
+	}
+	file, err := v.table.Lookup(ctx, path)
+	if err != nil {
+		return node, err
+	}
+	// A file whose key is lost keeps its stored size, and open says what is wrong.
+	spec, err := v.table.Spec(ctx, file)
+	if err != nil {
+		return node, ctx.Err()
+	}
+	if spec.Key != nil {
+		_, node.Size = spec.Infer(info.Size)
+	}
+	return node, nil
+}
+
+// statIndexed finds a path in the index, where no listing can.
+func (v *view) statIndexed(ctx context.Context, path string) (Node, error) {
+	if path == "" {
+		return v.made("", Dir), nil
+	}
+	file, err := v.table.Lookup(ctx, path) // for a folder, this waits for the whole index
+	if err != nil {
+		return Node{}, err
+	}
+	if file.Location != "" {
+		return v.statFile(ctx, file)
+	}
+	for range v.table.Index.Files(path + "/") {
+		return v.made("", Dir), nil
+	}
+	return Node{}, fs.ErrNotExist
+}
+
+func (v *view) statFile(ctx context.Context, file metaindex.File) (Node, error) {
+	s, name, err := v.table.Locate(ctx, file)
+	if fault.Of(err) == fault.Unmapped { // shown, so that its attributes can say which --map it needs
+		node := v.made("", File)
+		node.Size = file.Size
+		return node, nil
+	}
+	if err != nil {
+		return Node{}, err
+	}
+	info, err := s.Stat(ctx, name)
+	if err != nil {
+		return Node{}, err
+	}
+	info.IsDir = false // a location that names a folder must not expose what is in it
+	return v.storedNode(ctx, file.Path, info)
+}
+
+func (v *view) listIndexed(ctx context.Context, path string) (nodes []Node, err error) {
+	if err := v.table.Index.Wait(ctx); err != nil {
+		return nil, err
+	}
+	prefix := join(path, "")
+	seen := map[string]bool{SpecialDir: path == ""}
+	for file := range v.table.Index.Files(prefix) {
+		name, _, isDir := strings.Cut(file.Path[len(prefix):], "/")
+		switch {
+		case seen[name]:
+		case isDir:
+			seen[name] = true
+			nodes = append(nodes, v.made(name, Dir))
+		case file.Needed || v.exists(ctx, file):
+			nodes = append(nodes, Node{Name: name, Partial: true})
+		}
+	}
+	return nodes, ctx.Err()
+}
+
+func (v *view) exists(ctx context.Context, file metaindex.File) bool {
+	_, err := v.statFile(ctx, file)
+	return err == nil
+}
+
+// external is .icefs/external: the table's files that lie outside its folder.
+type external struct{ *view }
+
+func externalPath(path string) string { return store.Join(store.ExternalDir, path) }
+
+func (e external) stat(ctx context.Context, path string) (Node, error) {
+	if path == "" {
+		return e.made("", Dir), nil
+	}
+	return e.statIndexed(ctx, externalPath(path))
+}
+
+func (e external) list(ctx context.Context, path string) ([]Node, error) {
+	return e.listIndexed(ctx, externalPath(path))
+}
+
+func (e external) open(ctx context.Context, path string) (Handle, error) {
+	return e.openStored(ctx, externalPath(path))
+}
+
+func join(dir, name string) string {
+	if dir == "" {
+		return name
+	}
+	return dir + "/" + name
+}

@@ -1,0 +1,33 @@
+package tree
+
+import (
+	"context"
+	"io/fs"
+	"maps"
+	"slices"
+)
+
+// specialDir is .icefs itself.
+type specialDir struct{ *view }
+
+func (d specialDir) stat(_ context.Context, path string) (Node, error) {
+	if path != "" {
+		return Node{}, fs.ErrNotExist
+	}
+	return d.made("", Dir), nil
+}
+
+func (d specialDir) list(ctx context.Context, path string) (nodes []Node, err error) {
+	if path != "" {
+		return nil, fs.ErrNotExist
+	}
+	for _, name := range slices.Sorted(maps.Keys(d.special)) {
+		if node, err := d.special[name].stat(ctx, ""); err == nil {
+			node.Name = name
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes, nil
+}
+
+func (specialDir) open(context.Context, string) (Handle, error) { return nil, fs.ErrNotExist }

@@ -1,0 +1,84 @@
+package tree
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"sync"
+
+	"icefs/cache"
+	"icefs/internal/envelope"
+)
+
+// openFiles remembers what opening files has shown.
+type openFiles struct {
+	// corrected holds the sizes that could not be inferred, by fileVersion.
+	corrected sync.Map
+}
+
+type fileVersion struct{ path, version string }
+
+func (o *openFiles) correctedSize(path, version string) (int64, bool) {
+	size, found := o.corrected.Load(fileVersion{path, version})
+	if !found {
+		return 0, false
+	}
+	return size.(int64), true
+}
+
+type storedHandle struct {
+	*cache.Reader
+	file *envelope.File
+	node Node
+}
+
+type cacheSource struct {
+	*envelope.File
+	remote bool
+}
+
+func (s cacheSource) Remote() bool { return s.remote }
+
+func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
+	file, err := v.table.OpenPath(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	info := file.Stored.Info()
+	node, err := v.storedNode(ctx, path, info)
+	if err != nil {
+		_ = file.Close()
+		return nil, err
+	}
+	if node.Size != file.Size() {
+		node.Size = file.Size()
+		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
+	}
+	id := fmt.Sprint(file.Kind, " ", node.Size, " ", info.Version, " ", path)
+	reader := v.options.Cache.NewReader(id, cacheSource{file, file.Stored.Remote()})
+	return &storedHandle{reader, file, node}, nil
+}
+
+func (h *storedHandle) Node() Node { return h.node }
+
+func (h *storedHandle) Close() {
+	h.Reader.Close()
+	_ = h.file.Close()
+}
+
+// Copy writes all of an open file to dst.
+func Copy(ctx context.Context, dst io.Writer, handle Handle) error {
+	buffer := make([]byte, 256<<10)
+	for off := int64(0); ctx.Err() == nil; {
+		n, readErr := handle.ReadAt(ctx, buffer, off)
+		if _, err := dst.Write(buffer[:n]); err != nil {
+			return err
+		}
+		if off += int64(n); readErr == io.EOF {
+			return nil
+		} else if readErr != nil {
+			return readErr
+		}
+	}
+	return ctx.Err()
+}

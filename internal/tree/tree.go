@@ -1,0 +1,143 @@
+// Package tree says what is at each path of a mount. The mount, `ls` and `cat`
+// share it, and it needs no FUSE.
+//
+// Paths are relative to the mount's root, which is "".
+package tree
+
+import (
+	"context"
+	"io/fs"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"icefs/cache"
+	"icefs/internal/table"
+)
+
+// Type is what a node is.
+type Type uint8
+
+// The types.
+const (
+	File Type = iota
+	Dir
+	Link
+	// A Stream is a file that is made as it is read, so its size is not known.
+	Stream
+)
+
+// A Node describes what is at a path.
+type Node struct {
+	Name    string
+	Type    Type
+	Size    int64
+	ModTime time.Time
+	// Target is where a Link leads.
+	Target string
+	// Version changes whenever a file's content does.
+	Version string
+	// Partial marks a listed node of which only Name and Type are known. Stat has the rest, at a cost.
+	Partial bool
+}
+
+// A Handle is an open file, pinned to one version. It is safe for concurrent use.
+type Handle interface {
+	// ReadAt is io.ReaderAt's method, but stops waiting when ctx ends.
+	ReadAt(ctx context.Context, p []byte, off int64) (int, error)
+	// Node describes the version that was opened.
+	Node() Node
+	Close()
+}
+
+// A branch serves the paths beneath one folder, which it gets relative to that folder.
+type branch interface {
+	stat(ctx context.Context, path string) (Node, error)
+	list(ctx context.Context, path string) ([]Node, error)
+	open(ctx context.Context, path string) (Handle, error)
+}
+
+// Options configure a Tree.
+type Options struct {
+	Cache *cache.Cache
+}
+
+// A Tree is safe for concurrent use.
+type Tree struct {
+	options Options
+	view    atomic.Pointer[view]
+	opened  openFiles
+}
+
+// A view is the tree of one version of the table.
+type view struct {
+	*Tree
+	table *table.Table
+	// special holds the branches in .icefs, by name.
+	special map[string]branch
+}
+
+// SpecialDir holds what icefs adds to the table's folder. It is reachable by
+// name but not listed, so that cp -r and du see each file once.
+const SpecialDir = ".icefs"
+
+// New returns the tree of a table.
+func New(t *table.Table, options Options) *Tree {
+	tree := &Tree{options: options}
+	tree.view.Store(tree.newView(t))
+	return tree
+}
+
+func (t *Tree) newView(table *table.Table) *view {
+	v := &view{Tree: t, table: table}
+	v.special = map[string]branch{
+		"external": external{v},
+	}
+	return v
+}
+
+// Table returns the version of the table that is shown.
+func (t *Tree) Table() *table.Table { return t.view.Load().table }
+
+func (t *Tree) route(path string) (branch, string) {
+	v := t.view.Load()
+	top, rest, _ := strings.Cut(path, "/")
+	if top != SpecialDir {
+		return folder{v}, path
+	}
+	name, inner, _ := strings.Cut(rest, "/")
+	if b := v.special[name]; b != nil {
+		return b, inner
+	}
+	return specialDir{v}, rest
+}
+
+// Stat describes a path, without following a link. It reads no file.
+func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
+	b, rest := t.route(path)
+	node, err := b.stat(ctx, rest)
+	node.Name = path[strings.LastIndexByte(path, '/')+1:]
+	return node, err
+}
+
+// List returns a folder's entries.
+func (t *Tree) List(ctx context.Context, path string) ([]Node, error) {
+	b, rest := t.route(path)
+	return b.list(ctx, rest)
+}
+
+// Open opens a file.
+func (t *Tree) Open(ctx context.Context, path string) (Handle, error) {
+	b, rest := t.route(path)
+	return b.open(ctx, rest)
+}
+
+// made returns the node of something that icefs makes from the table's metadata.
+func (v *view) made(name string, nodeType Type) Node {
+	return Node{Name: name, Type: nodeType, ModTime: time.UnixMilli(v.table.Meta.LastUpdatedMS)}
+}
+
+// noFiles is embedded by branches that hold only folders and links.
+type noFiles struct{}
+
+func (noFiles) open(context.Context, string) (Handle, error) { return nil, fs.ErrNotExist }

@@ -1,0 +1,155 @@
+package metaindex
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"icefs/internal/fault"
+	"icefs/internal/task"
+)
+
+// Retry reads again the manifests and lists that the store or the KMS failed to
+// deliver, and waits for the outcome. Tries are spaced, so that a caller may
+// ask at every miss.
+func (x *Index) Retry(ctx context.Context) error {
+	x.mu.Lock()
+	if !x.building && x.alive.Err() == nil && time.Now().After(x.retryAt) {
+		var again []*node
+		for _, n := range x.failed {
+			if fault.Transient(n.branch.err) || fault.Of(n.branch.err) == fault.Missing {
+				again = append(again, n)
+			}
+		}
+		if len(again) > 0 {
+			x.building = true
+			x.passes.Go(func() {
+				started := time.Now()
+				x.drain(again)
+				x.finish(time.Since(started))
+			})
+		}
+	}
+	x.mu.Unlock()
+	return x.Wait(ctx)
+}
+
+func (x *Index) build() {
+	first := min(len(x.roots), 1)
+	x.drain(x.roots[:first])
+	x.drain(x.roots[first:])
+	x.finish(0)
+}
+
+func (x *Index) finish(pause time.Duration) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.building, x.retryAt = false, time.Now().Add(min(pause, 5*time.Second))
+	x.announce()
+}
+
+func (x *Index) announce() {
+	close(x.changed)
+	x.changed = make(chan struct{})
+}
+
+// drain reads the given lists and manifests, and then those that they name.
+func (x *Index) drain(candidates []*node) {
+	var queue []*node
+	x.mu.Lock()
+	for _, n := range candidates {
+		if n.listsFiles() && (!n.branch.read || n.branch.err != nil) {
+			queue = x.enqueue(queue, n)
+		}
+	}
+	x.mu.Unlock()
+	for len(queue) > 0 {
+		var next []*node
+		_ = task.Ordered(slices.Values(queue), max(x.config.Workers, 1), x.read, func(n *node, entries []entry, err error) error {
+			next = x.merge(n, entries, err, next)
+			return nil
+		})
+		queue = next
+	}
+}
+
+func (x *Index) enqueue(queue []*node, n *node) []*node {
+	if n.branch.queued {
+		return queue
+	}
+	if n.branch.queued = true; !n.branch.read {
+		x.progress.Found++
+	}
+	return append(queue, n)
+}
+
+func (x *Index) read(n *node) ([]entry, error) {
+	if err := x.alive.Err(); err != nil {
+		return nil, err
+	}
+	x.mu.RLock()
+	file := n.file()
+	x.mu.RUnlock()
+	container, err := x.config.Source.OpenAvro(x.alive, file)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = container.Close() }()
+	return readEntries(container, file.Kind, x.config.Source.Path)
+}
+
+// merge records what was read of one list or manifest, and queues the manifests that are new.
+func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) []*node {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	defer x.announce()
+	b := parent.branch
+	if !b.read {
+		x.progress.Read++
+	}
+	if b.err == nil && err != nil {
+		x.failed = append(x.failed, parent)
+	} else if b.err != nil && err == nil {
+		x.failed = slices.DeleteFunc(x.failed, func(n *node) bool { return n == parent })
+	}
+	b.read, b.queued, b.err = true, false, err
+	b.live, b.deleted = make([]*node, 0, len(entries)), nil
+	for _, e := range entries {
+		b.holdsKeys = b.holdsKeys || e.hasKey()
+		n := x.add(e.node, parent)
+		if e.deleted {
+			b.deleted = append(b.deleted, n)
+			continue
+		}
+		b.live = append(b.live, n)
+		if parent.needed {
+			n.markNeeded()
+		}
+		gainedKey := n.parent == parent && n.hasKey()
+		if parent.kind == ManifestList && n.listsFiles() && (!n.branch.read || n.branch.err != nil && gainedKey) {
+			queue = x.enqueue(queue, n)
+		}
+	}
+	return queue
+}
+
+// add returns the index's node for a path. An entry with a key outranks one
+// without: a forged or careless manifest must not hide a key that another holds.
+func (x *Index) add(found, parent *node) *node {
+	n := x.nodes[found.path]
+	if n == nil {
+		if found.parent = parent; found.listsFiles() && found.branch == nil {
+			found.branch = &branch{}
+		}
+		x.nodes[found.path], x.sorted = found, nil
+		x.progress.Bytes += found.size
+		return found
+	}
+	if !n.hasKey() && found.hasKey() {
+		n.keyMetadata, n.size, n.parent = found.keyMetadata, found.size, parent
+		if found.branch != nil && n.branch != nil {
+			n.branch.keyRef = found.branch.keyRef
+		}
+	}
+	return n
+}

@@ -1,0 +1,152 @@
+package metaindex
+
+import (
+	"io"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"icefs/internal/avrofile"
+	"icefs/internal/fault"
+)
+
+// Limits on one manifest or list, far above Iceberg's target of 8 MB. Entries
+// can compress a thousandfold, so the file's size does not bound them.
+const (
+	maxLocation     = 16 << 10
+	maxKeyMetadata  = 16 << 10
+	maxEntriesBytes = 512 << 20
+	entryCost       = 128
+)
+
+type entry struct {
+	*node
+	deleted bool
+}
+
+// A fieldReader reads one field of a record into an entry.
+type fieldReader func(*avrofile.Decoder, *avrofile.Type, *entry)
+
+var listFields = map[string]fieldReader{
+	"manifest_path": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+		readLocation(d, t, e)
+		e.kind, e.isParquet = Manifest, strings.HasSuffix(e.location, ".parquet")
+	},
+	"manifest_length": readSize,
+	"key_metadata":    readKey,
+}
+
+var dataFileFields = map[string]fieldReader{
+	"file_path":          readLocation,
+	"file_size_in_bytes": readSize,
+	"key_metadata":       readKey,
+	"content": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+		switch content, _ := d.OptionalLong(t); content {
+		case int64(iceberg.EntryContentData):
+		case int64(iceberg.EntryContentPosDeletes):
+			e.kind = max(e.kind, PositionDeletes)
+		case int64(iceberg.EntryContentEqDeletes):
+			e.kind = EqualityDeletes
+		default:
+			d.Fail("an entry has the unknown content %d", content)
+		}
+	},
+	"file_format": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+		format := string(d.OptionalBytes(t))
+		e.isParquet = strings.EqualFold(format, string(iceberg.ParquetFile))
+		if strings.EqualFold(format, string(iceberg.PuffinFile)) {
+			e.kind = DeletionVector
+		}
+	},
+}
+
+func readLocation(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+	e.location = readText(d, t, "location", maxLocation)
+}
+
+func readKey(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+	e.keyMetadata = readText(d, t, "key_metadata", maxKeyMetadata)
+}
+
+func readText(d *avrofile.Decoder, t *avrofile.Type, name string, limit int) string {
+	text := d.OptionalBytes(t)
+	if len(text) > limit {
+		d.Fail("an entry's %s has %d bytes, and the limit is %d", name, len(text), limit)
+		return ""
+	}
+	return string(text)
+}
+
+func readSize(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+	size, _ := d.OptionalLong(t)
+	e.size = max(size, 0)
+}
+
+func readStatus(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+	status, _ := d.OptionalLong(t)
+	e.deleted = status == int64(iceberg.EntryStatusDELETED)
+}
+
+// project returns a reader of a record that skips the fields it has no reader for.
+func project(record *avrofile.Type, wanted map[string]fieldReader) fieldReader {
+	readers := make([]fieldReader, len(record.Fields))
+	for i, field := range record.Fields {
+		readers[i] = wanted[field.Name]
+	}
+	return func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+		if d.Branch(t) != record {
+			d.Fail("an entry is null")
+			return
+		}
+		for i, read := range readers {
+			if fieldType := record.Fields[i].Type; read != nil {
+				read(d, fieldType, e)
+			} else {
+				d.Skip(fieldType)
+			}
+		}
+	}
+}
+
+func entryReader(schema *avrofile.Type, kind Kind) (fieldReader, error) {
+	for _, field := range schema.Fields {
+		switch {
+		case kind == ManifestList && field.Name == "manifest_path":
+			return project(schema, listFields), nil
+		case kind == Manifest && field.Name == "data_file":
+			dataFile := project(field.Type.NonNull(), dataFileFields)
+			return project(schema, map[string]fieldReader{"status": readStatus, "data_file": dataFile}), nil
+		}
+	}
+	return nil, fault.New(fault.Corrupt, "its records are not those of a %s of format version 1 to 4: it was replaced, or needs a newer icefs", kind)
+}
+
+// readEntries returns the entries of a list or manifest: on failure, those before the damage.
+func readEntries(container io.Reader, kind Kind, pathOf func(string) string) (entries []entry, err error) {
+	reader, err := avrofile.NewReader(container)
+	if err != nil {
+		return nil, err
+	}
+	read, err := entryReader(reader.Schema, kind)
+	if err != nil {
+		return nil, err
+	}
+	var e entry
+	held := 0
+	err = reader.Each(func(d *avrofile.Decoder) error {
+		e = entry{node: &node{kind: Data}}
+		if read(d, reader.Schema, &e); d.Err() != nil {
+			return d.Err()
+		}
+		if e.location == "" {
+			return fault.New(fault.Corrupt, "entry %d has no location", len(entries))
+		}
+		if held += entryCost + len(e.location) + len(e.keyMetadata); held > maxEntriesBytes {
+			return fault.New(fault.Corrupt, "its entries need over %d MiB of memory, which is the limit for one %s", maxEntriesBytes>>20, kind)
+		}
+		e.path = pathOf(e.location)
+		entries = append(entries, e)
+		return nil
+	})
+	return entries, err
+}

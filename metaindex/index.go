@@ -1,0 +1,205 @@
+// Package metaindex walks a table's snapshots, and maps each file that they
+// name to its kind, length and key.
+//
+// Manifests are read in parallel and each only once, but their entries are
+// merged in a fixed order, so the index never depends on timing. A manifest
+// that cannot be read costs only the files beneath it.
+package metaindex
+
+import (
+	"context"
+	"io"
+	"iter"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"icefs/internal/fault"
+)
+
+// A Source gives an index access to a table's files. It must be safe for concurrent use.
+type Source interface {
+	// Path returns one name for all spellings of a location.
+	Path(location string) string
+	// OpenAvro returns a manifest or list as a plain Avro container.
+	OpenAvro(ctx context.Context, file File) (io.ReadCloser, error)
+}
+
+// Config says what to index.
+type Config struct {
+	Source Source
+	// Roots are the files that metadata.json names, the current snapshot's first.
+	// Where two entries give a file different keys, the earlier wins.
+	Roots []File
+	// Encrypted says that a file seen without a key may yet get one from another entry.
+	Encrypted bool
+	// Workers is how many manifests to read at once.
+	Workers int
+}
+
+// An Index is safe for concurrent use, also while it is being built.
+type Index struct {
+	config Config
+	roots  []*node
+	alive  context.Context
+	stop   context.CancelFunc
+	passes sync.WaitGroup
+
+	mu       sync.RWMutex
+	nodes    map[string]*node
+	sorted   []*node       // by path; nil until someone needs it
+	changed  chan struct{} // closed and replaced at each step
+	building bool
+	retryAt  time.Time
+	failed   []*node
+	progress Progress
+}
+
+// Progress says how far an index has come.
+type Progress struct {
+	Complete bool `json:"complete"`
+	Files    int  `json:"files"`
+	// Bytes adds up the files' recorded sizes.
+	Bytes int64 `json:"bytes"`
+	// Found and Read count manifests and lists. Read includes the Failed.
+	Found  int `json:"manifests_found"`
+	Read   int `json:"manifests_read"`
+	Failed int `json:"manifests_failed"`
+}
+
+// New starts to build an index in the background.
+func New(config Config) *Index {
+	x := &Index{config: config, nodes: map[string]*node{}, changed: make(chan struct{}), building: true}
+	x.alive, x.stop = context.WithCancel(context.Background())
+	for _, root := range config.Roots {
+		n := x.add(&node{
+			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind,
+			size: root.Size, isParquet: root.IsParquet, branch: &branch{keyRef: root.KeyRef},
+		}, nil)
+		if root.Needed {
+			n.markNeeded()
+		}
+		x.roots = append(x.roots, n)
+	}
+	x.passes.Go(x.build)
+	return x
+}
+
+// Close stops the building.
+func (x *Index) Close() {
+	x.mu.Lock()
+	x.stop()
+	x.mu.Unlock()
+	x.passes.Wait()
+}
+
+// Progress returns the present counts.
+func (x *Index) Progress() Progress {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	progress := x.progress
+	progress.Complete, progress.Files, progress.Failed = !x.building, len(x.nodes), len(x.failed)
+	return progress
+}
+
+// await returns once settled, which runs under the lock, is true or the building has ended.
+func (x *Index) await(ctx context.Context, settled func() bool) error {
+	for {
+		x.mu.RLock()
+		done, changed := settled() || !x.building, x.changed
+		x.mu.RUnlock()
+		if done {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Wait returns once every manifest has been read, or has failed.
+func (x *Index) Wait(ctx context.Context) error {
+	return x.await(ctx, func() bool { return false })
+}
+
+// Lookup waits until the file's key is known, or is known not to be recorded.
+// With a context that has already ended it answers only if it need not wait.
+func (x *Index) Lookup(ctx context.Context, path string) (file File, found bool, err error) {
+	err = x.await(ctx, func() bool {
+		n := x.nodes[path]
+		if found = n != nil; found {
+			file = n.file()
+		}
+		return found && (n.hasKey() || !x.config.Encrypted)
+	})
+	return file, found, err
+}
+
+// Entries waits until a manifest or list has been read, and returns the files
+// that it names. If it is damaged, they are those before the damage.
+func (x *Index) Entries(ctx context.Context, path string) (parent File, live, deleted []File, err error) {
+	err = x.await(ctx, func() bool {
+		n := x.nodes[path]
+		if n == nil || !n.listsFiles() || !n.branch.read || n.branch.queued {
+			return false
+		}
+		parent, live, deleted = n.file(), files(n.branch.live), files(n.branch.deleted)
+		return true
+	})
+	if err == nil && parent.Path == "" {
+		err = fault.New(fault.Corrupt, "%s is named as a manifest or list, and also as another kind of file", path)
+	}
+	return parent, live, deleted, err
+}
+
+func files(nodes []*node) []File {
+	result := make([]File, len(nodes))
+	for i, n := range nodes {
+		result[i] = n.file()
+	}
+	return result
+}
+
+// Files returns the files found so far whose paths have a prefix, sorted by path. Call Wait first.
+func (x *Index) Files(prefix string) iter.Seq[File] {
+	x.mu.Lock()
+	if x.sorted == nil {
+		x.sorted = slices.AppendSeq(make([]*node, 0, len(x.nodes)), maps.Values(x.nodes))
+		slices.SortFunc(x.sorted, func(a, b *node) int { return strings.Compare(a.path, b.path) })
+	}
+	sorted := x.sorted
+	x.mu.Unlock()
+	first, _ := slices.BinarySearchFunc(sorted, prefix, func(n *node, prefix string) int { return strings.Compare(n.path, prefix) })
+	return func(yield func(File) bool) {
+		for _, n := range sorted[first:] {
+			x.mu.RLock()
+			file := n.file()
+			x.mu.RUnlock()
+			if !strings.HasPrefix(file.Path, prefix) || !yield(file) {
+				return
+			}
+		}
+	}
+}
+
+// Failures returns the manifests and lists that could not be read so far.
+func (x *Index) Failures() iter.Seq[File] {
+	return func(yield func(File) bool) {
+		for i := 0; ; i++ {
+			x.mu.RLock()
+			if i >= len(x.failed) {
+				x.mu.RUnlock()
+				return
+			}
+			file := x.failed[i].file()
+			x.mu.RUnlock()
+			if !yield(file) {
+				return
+			}
+		}
+	}
+}
