@@ -4,33 +4,38 @@ import (
 	"encoding/binary"
 	"math/bits"
 
+	"github.com/apache/arrow-go/v18/parquet"
+
 	"icefs/internal/thrift"
 )
 
 // Encodings, numbered as in parquet.thrift.
-const encodingBitPacked, deltaNumbers, deltaLengths, deltaPrefixes = 4, 5, 6, 7
+const encodingPlain, encodingBitPacked, deltaNumbers, deltaLengths, deltaPrefixes = 0, 4, 5, 6, 7
 
 // maxDeltaBlock bounds the values in a block. Writers use 128 to 2048.
 const maxDeltaBlock = 1 << 16
 
-var errDelta = corrupt("a delta-encoded page is cut short, or claims more than the limit")
+var errDelta = corrupt("a delta-encoded page is inconsistent, or claims more than the limit")
 
 // checkDeltas bounds the claims inside a delta-encoded page, from which
-// arrow-go sizes buffers without asking its allocator.
-func (c *columnPages) checkDeltas(kind int64, details thrift.Struct, data []byte) error {
-	encoding, values := number(details, v1Encoding), number(details, pageValues)
-	if kind == dataPageV2 {
-		encoding = number(details, v2Encoding)
+// arrow-go sizes buffers without asking its allocator. data follows a v2 page's levels.
+func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byte) error {
+	encodingField, values := int16(v2Encoding), number(*details, pageValues)
+	if kind == dataPageV1 {
+		encodingField = v1Encoding
+		data = skipLevels(data, c.column.MaxRepetitionLevel(), number(*details, v1RepEncoding), values)
+		data = skipLevels(data, c.column.MaxDefinitionLevel(), number(*details, v1DefEncoding), values)
 	}
+	encoding := number(*details, encodingField)
 	if encoding < deltaNumbers || encoding > deltaPrefixes {
 		return nil
 	}
-	if kind == dataPageV1 {
-		data = skipLevels(data, c.column.MaxRepetitionLevel(), number(details, v1RepEncoding), values)
-		data = skipLevels(data, c.column.MaxDefinitionLevel(), number(details, v1DefEncoding), values)
+	isFixed := encoding == deltaPrefixes && c.column.PhysicalType() == parquet.Types.FixedLenByteArray
+	if isFixed {
+		details.Set(encodingField, i32(encodingPlain))
 	}
 	if len(data) == 0 {
-		return nil // all null, or else arrow-go finds no header either
+		return nil // all null, or else arrow-go finds no values either
 	}
 	run := deltaRun{data: data}
 	if !run.readHeader(values) {
@@ -38,15 +43,45 @@ func (c *columnPages) checkDeltas(kind int64, details thrift.Struct, data []byte
 	}
 	held := 8 * int(run.blockSize)
 	if encoding != deltaNumbers {
-		held += 8 * int(min(run.count, maxMemory/8)) // the lengths are unpacked all at once
+		held += 16 * int(min(run.count, maxMemory/16)) // the lengths are unpacked all at once
 	}
 	if held > c.lengthsCharged {
 		c.memory.charge(held - c.lengthsCharged)
 		c.lengthsCharged = held
 	}
-	if encoding == deltaPrefixes && (!run.readPrefixes() || !run.readHeader(int64(run.count))) {
+	if encoding != deltaPrefixes {
+		return nil
+	}
+	prefixes := run.readLengths()
+	if !run.readHeader(int64(len(prefixes))) {
 		return errDelta
 	}
+	if isFixed {
+		return c.unpackFixed(c.plain[:len(c.plain)-len(data)], prefixes, &run)
+	}
+	return nil
+}
+
+// unpackFixed rewrites a page in the plain encoding. arrow-go cannot read
+// fixed-size values with prefixes, which is how Java's v2 pages hold decimals and UUIDs.
+func (c *columnPages) unpackFixed(levels []byte, prefixes []int32, run *deltaRun) error {
+	suffixes, width := run.readLengths(), c.column.TypeLength()
+	size := int64(len(levels)) + int64(len(prefixes))*int64(width)
+	if len(suffixes) != len(prefixes) || size > maxPage {
+		return errDelta
+	}
+	page := append(c.resize(nil, size)[:0], levels...)
+	var previous []byte
+	for i, prefix := range prefixes {
+		suffix := run.take(uint64(suffixes[i]))
+		if run.failed || int(prefix) > len(previous) || int(prefix)+len(suffix) != width {
+			return errDelta
+		}
+		page = append(append(page, previous[:prefix]...), suffix...)
+		previous = page[len(page)-width:]
+	}
+	c.memory.Free(c.plain[:cap(c.plain)])
+	c.plain = page
 	return nil
 }
 
@@ -95,31 +130,37 @@ func (r *deltaRun) readHeader(maxCount int64) bool {
 	return !r.failed && r.blockSize <= maxDeltaBlock && r.miniBlocks > 0 && r.miniBlocks <= r.blockSize && r.count <= uint64(maxCount)
 }
 
-// readPrefixes passes over prefix lengths, and bounds their sum: each repeats
-// bytes of the value before it, so a small page can unpack to any size.
-func (r *deltaRun) readPrefixes() bool {
-	perMiniBlock, sum := r.blockSize/r.miniBlocks, int64(0)
-	for left := max(r.count, 1) - 1; left > 0 && !r.failed; {
+// readLengths reads the numbers after a header, and bounds their sum: a prefix
+// repeats bytes of the value before it, so a small page can unpack to any size.
+func (r *deltaRun) readLengths() []int32 {
+	if r.count == 0 {
+		return nil
+	}
+	lengths := append(make([]int32, 0, r.count), r.value)
+	perMiniBlock := r.blockSize / r.miniBlocks
+	for len(lengths) < cap(lengths) && !r.failed {
 		minDelta := r.varint()
 		for _, width := range r.take(r.miniBlocks) {
-			if left == 0 {
+			if len(lengths) == cap(lengths) {
 				break
 			}
 			packed := r.take(perMiniBlock * uint64(width) / 8)
-			if r.failed || width > 32 || perMiniBlock%8 != 0 {
-				return false
+			if r.failed = r.failed || width > 32 || perMiniBlock%8 != 0; r.failed {
+				return nil
 			}
-			for i := range min(left, perMiniBlock) {
+			for i := range min(uint64(cap(lengths)-len(lengths)), perMiniBlock) {
 				var word [8]byte
 				bit := i * uint64(width)
 				copy(word[:], packed[bit/8:])
 				r.value += minDelta + int32(binary.LittleEndian.Uint64(word[:])>>(bit%8)&(1<<width-1))
-				if sum += int64(r.value); r.value < 0 || sum > maxPage {
-					return false
-				}
-				left--
+				lengths = append(lengths, r.value)
 			}
 		}
 	}
-	return !r.failed
+	var sum int64
+	for _, length := range lengths {
+		sum += int64(length)
+		r.failed = r.failed || length < 0 || sum > maxPage
+	}
+	return lengths
 }

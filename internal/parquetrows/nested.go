@@ -136,9 +136,9 @@ func (t *translator) optional(field pqarrow.SchemaField) (any, encoder) {
 }
 
 func (t *translator) required(field pqarrow.SchemaField) (any, encoder) {
-	switch arrowType := field.Field.Type.(type) {
+	switch field.Field.Type.(type) {
 	case *extensions.VariantType:
-		return t.variant(field, arrowType)
+		return t.variant(field)
 	case *arrow.StructType:
 		record, encoders := t.record(idName("r", field), field.Children)
 		return record, encodeStruct(encoders...)

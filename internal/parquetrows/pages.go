@@ -177,9 +177,10 @@ func (c *columnPages) nextPage() error {
 		}
 	} else if c.values -= values; c.values < 0 {
 		return corrupt("a column's pages claim more values than the footer does")
-	} else if err := c.checkDeltas(kind, details, c.plain[levels:]); err != nil {
+	} else if err := c.checkDeltas(kind, &details, c.plain[levels:]); err != nil {
 		return err
 	}
+	size = int64(len(c.plain))
 	c.body, c.header = c.plain, thrift.Struct{
 		{ID: pageType, Value: i32(kind)},
 		{ID: pagePlainSize, Value: i32(size)},
