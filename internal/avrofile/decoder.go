@@ -35,7 +35,7 @@ func (d *Decoder) Long() int64 {
 	for i, shift := d.pos, uint(0); i < len(d.data) && shift < 70; i, shift = i+1, shift+7 {
 		b := d.data[i]
 		value |= uint64(b&0x7f) << shift
-		if b < 0x80 {
+		if b < 0x80 && (shift < 63 || b < 2) {
 			d.pos = i + 1
 			return int64(value>>1) ^ -int64(value&1)
 		}

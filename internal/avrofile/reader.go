@@ -183,7 +183,7 @@ func (r *Reader) bytes(buffer []byte, size, limit int64) ([]byte, error) {
 			buffer = slices.Grow(buffer, min(int(size)-len(buffer), max(len(buffer), 128<<10)))
 		}
 		n, err := r.src.Read(buffer[len(buffer):min(cap(buffer), int(size))])
-		if buffer = buffer[:len(buffer)+n]; err != nil && int64(len(buffer)) < size {
+		if buffer = buffer[:len(buffer)+n]; err != nil && (err != io.EOF || int64(len(buffer)) < size) {
 			return nil, cutShort(err)
 		}
 	}
