@@ -55,16 +55,17 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		EntryTimeout:   new(attrTimeout),
 		RootStableAttr: &fs.StableAttr{Ino: 1},
 		MountOptions: fuse.MountOptions{
-			Name:                 "icefs",
-			FsName:               mounts.SourceName(t.Table().Folder.URI("")),
-			Options:              []string{"ro"},
-			DirectMount:          true,
-			DirectMountFlags:     mountFlags | mountReadOnly,
-			MaxWrite:             maxRequest,
-			DisableSplice:        true, // replies come from memory, and 1 MiB does not fit a pipe
-			MaxBackground:        32,
-			IgnoreSecurityLabels: true,
-			Logger:               slog.NewLogLogger(options.Log.Handler(), slog.LevelDebug),
+			Name:                     "icefs",
+			FsName:                   mounts.SourceName(t.Table().Folder.URI("")),
+			Options:                  []string{"ro"},
+			DirectMount:              true,
+			DirectMountFlags:         mountFlags | mountReadOnly,
+			MaxWrite:                 maxRequest,
+			DisableSplice:            true, // replies come from memory, and 1 MiB does not fit a pipe
+			MaxBackground:            32,
+			ExplicitDataCacheControl: true, // a node never changes, so reads need not check its mtime
+			IgnoreSecurityLabels:     true,
+			Logger:                   slog.NewLogLogger(options.Log.Handler(), slog.LevelDebug),
 			PanicHandler: func(cause any) fuse.Status {
 				options.Log.Error("internal error (please report it)", "error", fmt.Sprint(cause))
 				return fuse.EIO

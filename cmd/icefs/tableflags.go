@@ -40,8 +40,15 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 	flags.StringVar(&f.keyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
 	flags.BoolVar(&f.history, "history", false, "also read older metadata files, for expired snapshots and lost keys")
+	for _, name := range []string{"key-file", "map", "history"} {
+		_ = flags.SetAnnotation(name, carriedFlag, nil) // fails only for an unknown flag
+	}
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log details")
 	return f
+}
+
+func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
+	command.Flags().StringVar(&f.snapshot, "snapshot", "", "only this snapshot: an `ID|REF`")
 }
 
 // options checks the flags, and connects to what they name.
@@ -89,6 +96,15 @@ func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error
 		options.Log.Info(fmt.Sprintf("using %s (%s)", t.Source.Name, t.Source.How))
 	}
 	return t, err
+}
+
+// openIndexed is open for a command that needs every manifest.
+func (f *tableFlags) openIndexed(ctx context.Context, name string) (*table.Table, error) {
+	t, err := f.open(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return t, awaitIndex(ctx, t)
 }
 
 func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, error) {

@@ -104,14 +104,19 @@ func (t *Table) OpenPath(ctx context.Context, name string) (*envelope.File, erro
 	return t.OpenFile(ctx, file)
 }
 
-// OpenFile opens a file's plaintext. It never serves ciphertext. Its errors
-// have a fault.Status, and leave it to the caller to name the file.
-func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.File, error) {
+// OpenStored opens a file's stored bytes.
+func (t *Table) OpenStored(ctx context.Context, file metaindex.File) (store.Object, error) {
 	s, name, err := t.Locate(ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	object, err := s.Open(ctx, name)
+	return s.Open(ctx, name)
+}
+
+// OpenFile opens a file's plaintext. It never serves ciphertext. Its errors
+// have a fault.Status, and leave it to the caller to name the file.
+func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.File, error) {
+	object, err := t.OpenStored(ctx, file)
 	if err != nil {
 		return nil, err
 	}

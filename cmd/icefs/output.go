@@ -1,0 +1,77 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/rivo/uniseg"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"icefs/internal/text"
+)
+
+// printColumns prints rows aligned and escaped. align has an l or an r for each column.
+func printColumns(align string, rows [][]string) error {
+	widths := make([]int, len(align))
+	for _, row := range rows {
+		for i := range row {
+			row[i] = text.Escape(row[i])
+			widths[i] = max(widths[i], uniseg.StringWidth(row[i]))
+		}
+	}
+	out := bufio.NewWriter(os.Stdout)
+	for _, row := range rows {
+		var line strings.Builder
+		for i, cell := range row {
+			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
+			if align[i] == 'r' {
+				cell, padding = padding+cell, ""
+			}
+			line.WriteString(cell + padding + "  ")
+		}
+		_, _ = fmt.Fprintln(out, strings.TrimRight(line.String(), " ")) // Flush reports a failure
+	}
+	return out.Flush()
+}
+
+// suggest ends output for people with the next command to run, on the same
+// table and with the same connection. It is a hint, so it goes to stderr.
+func suggest(current *cobra.Command, tableName, subcommand string, args ...string) {
+	words := append([]string{"icefs", subcommand, asArgument(tableName)}, args...)
+	current.Flags().Visit(func(flag *pflag.Flag) {
+		if _, carried := flag.Annotations[carriedFlag]; !carried {
+			return
+		}
+		values := []string{flag.Value.String()}
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if flag.Value.Type() != "bool" {
+				words = append(words, "--"+flag.Name, value)
+			} else if value == "true" {
+				words = append(words, "--"+flag.Name)
+			}
+		}
+	})
+	fmt.Fprintln(os.Stderr, "Next:", text.Shell(words...))
+}
+
+// asArgument keeps a path that begins with a dash from being taken for a flag.
+func asArgument(path string) string {
+	if strings.HasPrefix(path, "-") {
+		return "./" + path
+	}
+	return path
+}
+
+// carriedFlag marks the flags that a suggested command needs too.
+const carriedFlag = "icefs_carried"
+
+// summarize prints a closing line for people on stderr, so that stdout holds only results.
+func summarize(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, text.Escape(fmt.Sprintf(format, args...)))
+}

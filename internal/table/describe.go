@@ -1,0 +1,140 @@
+package table
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"icefs/internal/envelope"
+	"icefs/internal/fault"
+	"icefs/internal/store"
+	"icefs/metaindex"
+)
+
+// A Record says what is known of a file without reading its data. Its JSON is a line of `ls --json`.
+type Record struct {
+	Path string `json:"path"`
+	// Location is nil if nothing refers to the file.
+	Location *string        `json:"location"`
+	Kind     metaindex.Kind `json:"kind"`
+	Envelope envelope.Kind  `json:"envelope"`
+	Size     int64          `json:"size"`
+	// StoredSize and ModTime are nil if the file could not be found.
+	StoredSize *int64       `json:"stored_size"`
+	ModTime    *time.Time   `json:"mtime"`
+	Status     fault.Status `json:"status"`
+	// Reason is nil if Status is ok.
+	Reason *string `json:"reason"`
+
+	File metaindex.File `json:"-"`
+}
+
+// Fail records why the file cannot be read, unless a reason is already recorded.
+func (r *Record) Fail(err error) {
+	if err != nil && r.Reason == nil {
+		r.Status, r.Reason = fault.Of(err), new(err.Error())
+	}
+}
+
+// Err returns the failure that the record holds, or nil.
+func (r *Record) Err() error {
+	if r.Reason == nil {
+		return nil
+	}
+	return fault.New(r.Status, "%s", *r.Reason)
+}
+
+// Describe returns the record of a path. It fails only if ctx ends.
+func (t *Table) Describe(ctx context.Context, path string) (Record, error) {
+	file, err := t.Lookup(ctx, path)
+	if err == nil && (file.Kind == metaindex.ManifestList || file.Kind == metaindex.Manifest) {
+		file, _, _, err = t.Index.Entries(ctx, path) // waits until it is known to be sound or not
+	}
+	if err != nil {
+		return Record{}, err
+	}
+	return t.describe(ctx, candidate{file: file}), ctx.Err()
+}
+
+// A candidate is a file from the index, from a listing, or from both.
+type candidate struct {
+	file metaindex.File
+	// info is set if a listing had the file, and absent if a listing lacked it.
+	info   *store.Info
+	absent bool
+}
+
+var errMissing = fault.New(fault.Missing, "it is not in the table's folder: restore it, or add --map if it was moved")
+
+func (t *Table) describe(ctx context.Context, c candidate) Record {
+	file := c.file
+	r := Record{Path: file.Path, Kind: file.Kind, Envelope: envelope.None, Size: file.Size, Status: fault.OK, File: file}
+	if file.Location != "" {
+		r.Location = &file.Location
+	}
+	spec, keyErr := t.Spec(ctx, file)
+	info, err := t.statCandidate(ctx, c)
+	if spec.Key != nil && keyErr == nil {
+		r.Envelope, r.Size = spec.Infer(info.Size)
+	}
+	if err != nil {
+		r.Fail(err)
+		return r
+	}
+	r.StoredSize, r.ModTime = &info.Size, new(info.ModTime.UTC())
+	switch {
+	case keyErr != nil || spec.Key == nil:
+		r.Fail(keyErr)
+		r.Size = info.Size
+		if file.Kind != metaindex.Metadata && (t.Meta.Encrypted() || file.Location == "" || info.IsLink) {
+			r.Envelope, err = t.sniff(ctx, file)
+			r.Fail(err)
+		}
+	case info.IsLink && info.Version == "":
+		r.Fail(fmt.Errorf("it is a symlink that dangles or leads out of the table's folder: add --map with its target"))
+	case info.Size < spec.Length(r.Envelope, info.Size):
+		// Opening it tells a short file from a wrong recorded size.
+		if opened, err := t.OpenFile(ctx, file); err != nil || info.Size < opened.Length {
+			r.Fail(envelope.Truncation(info.Size, spec.Length(r.Envelope, info.Size)))
+			if err == nil {
+				_ = opened.Close()
+			}
+		} else {
+			r.Envelope, r.Size = opened.Kind, opened.Size()
+			_ = opened.Close()
+		}
+	}
+	r.Fail(file.Err)
+	return r
+}
+
+func (t *Table) statCandidate(ctx context.Context, c candidate) (info store.Info, err error) {
+	switch {
+	case c.info != nil:
+		return *c.info, nil
+	case c.absent:
+		return info, errMissing
+	}
+	s, name, err := t.Locate(ctx, c.file)
+	if err == nil {
+		info, err = s.Stat(ctx, name)
+	}
+	switch {
+	case fault.Of(err) == fault.Missing && !IsExternal(c.file.Path):
+		err = errMissing
+	case fault.Of(err) == fault.Missing:
+		err = fmt.Errorf("%w: restore it, or add --map if it was moved", err)
+	case err == nil && info.IsDir:
+		err = fault.New(fault.Missing, "a folder is in its place")
+	}
+	return info, err
+}
+
+func (t *Table) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, error) {
+	object, err := t.OpenStored(ctx, file)
+	if err != nil {
+		return envelope.None, err
+	}
+	defer func() { _ = object.Close() }()
+	return t.checkKeyless(file, object)
+}

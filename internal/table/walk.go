@@ -1,0 +1,131 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"slices"
+	"strings"
+
+	"icefs/internal/fault"
+	"icefs/internal/store"
+	"icefs/internal/task"
+	"icefs/metaindex"
+)
+
+// Records calls use for every file, in the order of their paths: those in the
+// table's folder, and those that a retained snapshot needs. With
+// Options.Snapshot, only that snapshot's. Memory does not grow with the folder's tree.
+func (t *Table) Records(ctx context.Context, use func(Record) error) error {
+	return t.walk(ctx, func(r Record) error {
+		if r.Location != nil && !r.File.Needed && r.StoredSize == nil {
+			return nil // it was deleted, as it should be
+		}
+		return use(r)
+	})
+}
+
+// walk is Records with the absent files that nothing needs.
+func (t *Table) walk(ctx context.Context, use func(Record) error) error {
+	if err := t.Index.Wait(ctx); err != nil {
+		return err
+	}
+	batchSize := 256
+	if t.Folder.Remote() {
+		batchSize = 8
+	}
+	describeAll := func(batch []candidate) ([]Record, error) {
+		records := make([]Record, len(batch))
+		for i, c := range batch {
+			records[i] = t.describe(ctx, c)
+		}
+		return records, ctx.Err()
+	}
+	err := task.Ordered(task.Batches(t.candidates(ctx), batchSize), t.Workers(), describeAll, func(_ []candidate, records []Record, err error) error {
+		for i := 0; i < len(records) && err == nil; i++ {
+			err = use(records[i])
+		}
+		return err
+	})
+	return cmp.Or(err, ctx.Err())
+}
+
+// candidates merges the index with the folder's listing. Both are sorted by path.
+func (t *Table) candidates(ctx context.Context) iter.Seq[candidate] {
+	return func(yield func(candidate) bool) {
+		if t.Snapshot != "" {
+			for file := range t.Index.Files("") {
+				if file.Needed && file.Kind != metaindex.Statistics && !yield(candidate{file: file}) {
+					return
+				}
+			}
+			return
+		}
+		next, stop := iter.Pull(t.Index.Files(""))
+		defer stop()
+		file, more := next()
+		// unlisted are the folders that the listing could not enter: there, each file must be asked for.
+		var unlisted []string
+		indexedUpTo := func(path string, all bool) bool {
+			for ; more && (all || file.Path < path); file, more = next() {
+				hidden := IsExternal(file.Path) || slices.ContainsFunc(unlisted, func(dir string) bool { return strings.HasPrefix(file.Path, dir) })
+				if !yield(candidate{file: file, absent: !hidden}) {
+					return false
+				}
+			}
+			return true
+		}
+		visit := func(path string, info store.Info) bool {
+			if !indexedUpTo(path, false) {
+				return false
+			}
+			c := candidate{file: metaindex.File{Path: path}, info: &info}
+			if more && file.Path == path {
+				c.file = file
+				file, more = next()
+			} else if t.isMetadata(path) {
+				c.file.Kind = metaindex.Metadata
+			}
+			return yield(c)
+		}
+		if t.listTree(ctx, "", visit, &unlisted) {
+			indexedUpTo("", true)
+		}
+	}
+}
+
+// listTree visits the files beneath prefix, which is "" or ends in a slash.
+func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool, unlisted *[]string) bool {
+	infos, err := t.Folder.List(ctx, strings.TrimSuffix(prefix, "/"))
+	if ctx.Err() != nil {
+		return false
+	}
+	if err != nil && fault.Of(err) != fault.Missing {
+		t.Log.Warn("a folder cannot be listed, so only the files that snapshots name are seen in it", "error", err)
+		*unlisted = append(*unlisted, prefix)
+		return true
+	}
+	infos = slices.Clone(infos) // a store may share its listing
+	for i := range infos {
+		if infos[i].IsDir {
+			infos[i].Name += "/" // so that the order is that of whole paths
+		}
+	}
+	slices.SortFunc(infos, func(a, b store.Info) int { return strings.Compare(a.Name, b.Name) })
+	for _, info := range infos {
+		switch path := prefix + info.Name; {
+		case IsHidden(path):
+		case info.IsDir && info.IsLink: // it could lead in a circle
+			*unlisted = append(*unlisted, path)
+		case info.IsDir && !t.listTree(ctx, path, visit, unlisted), !info.IsDir && !visit(path, info):
+			return false
+		}
+	}
+	return true
+}
+
+// IsHidden reports whether a name in the table's folder is one that icefs keeps for itself.
+func IsHidden(path string) bool {
+	top, _, _ := strings.Cut(path, "/")
+	return top == ".icefs" || top == "_icefs"
+}
