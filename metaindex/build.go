@@ -14,7 +14,7 @@ import (
 // ask at every miss.
 func (x *Index) Retry(ctx context.Context) error {
 	x.mu.Lock()
-	if !x.building && x.alive.Err() == nil && time.Now().After(x.retryAt) {
+	if !x.building && x.alive.Err() == nil && !time.Now().Before(x.retryAt) {
 		var again []*node
 		for _, n := range x.failed {
 			if fault.Transient(n.branch.err) || fault.Of(n.branch.err) == fault.Missing {
@@ -116,7 +116,7 @@ func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) [
 	b.live, b.deleted = make([]*node, 0, len(entries)), nil
 	for _, e := range entries {
 		b.holdsKeys = b.holdsKeys || e.hasKey()
-		n := x.add(e.node, parent)
+		n, gainedKey := x.add(e.node, parent)
 		if e.deleted {
 			b.deleted = append(b.deleted, n)
 			continue
@@ -125,7 +125,6 @@ func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) [
 		if parent.needed {
 			n.markNeeded()
 		}
-		gainedKey := n.parent == parent && n.hasKey()
 		if parent.kind == ManifestList && n.listsFiles() && (!n.branch.read || n.branch.err != nil && gainedKey) {
 			queue = x.enqueue(queue, n)
 		}
@@ -135,21 +134,22 @@ func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) [
 
 // add returns the index's node for a path. An entry with a key outranks one
 // without: a forged or careless manifest must not hide a key that another holds.
-func (x *Index) add(found, parent *node) *node {
-	n := x.nodes[found.path]
+func (x *Index) add(found, parent *node) (n *node, gainedKey bool) {
+	n = x.nodes[found.path]
 	if n == nil {
 		if found.parent = parent; found.listsFiles() && found.branch == nil {
 			found.branch = &branch{}
 		}
 		x.nodes[found.path], x.sorted = found, nil
 		x.progress.Bytes += found.size
-		return found
+		return found, false
 	}
-	if !n.hasKey() && found.hasKey() {
-		n.keyMetadata, n.size, n.parent = found.keyMetadata, found.size, parent
+	if gainedKey = !n.hasKey() && found.hasKey(); gainedKey {
+		x.progress.Bytes += found.size - n.size
+		n.keyMetadata, n.size, n.isParquet, n.parent = found.keyMetadata, found.size, found.isParquet, parent
 		if found.branch != nil && n.branch != nil {
 			n.branch.keyRef = found.branch.keyRef
 		}
 	}
-	return n
+	return n, gainedKey
 }

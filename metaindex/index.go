@@ -74,7 +74,7 @@ func New(config Config) *Index {
 	x := &Index{config: config, nodes: map[string]*node{}, changed: make(chan struct{}), building: true}
 	x.alive, x.stop = context.WithCancel(context.Background())
 	for _, root := range config.Roots {
-		n := x.add(&node{
+		n, _ := x.add(&node{
 			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind,
 			size: root.Size, isParquet: root.IsParquet, branch: &branch{keyRef: root.KeyRef},
 		}, nil)
