@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"icefs/internal/fault"
+	"icefs/internal/text"
 )
 
 // ExternalDir is where a mount shows the files that lie outside the table's folder.
@@ -135,12 +136,12 @@ func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Sto
 	if !mapped {
 		if !keyed || Scheme(location) != Scheme(l.folder) {
 			dir, _ := Split(location)
-			return nil, "", fault.New(fault.Unmapped, "it lies outside the table's folder: add --map %s=FOLDER, naming where that is now", l.parting(dir))
+			return nil, "", fault.New(fault.Unmapped, "it lies outside the table's folder: add --map %s, naming where that is now", text.Shell(l.parting(dir)+"=FOLDER"))
 		}
 		root, name = splitRoot(location)
 	}
 	if Climbs(name) {
-		return nil, "", fault.New(fault.Unmapped, `its location climbs out of a folder with "..": add --map %s=FILE if that is meant`, location)
+		return nil, "", fault.New(fault.Unmapped, `its location climbs out of a folder with "..": add --map %s if that is meant`, text.Shell(location+"=FILE"))
 	}
 	s, err := l.dialer.Open(ctx, root)
 	return s, name, err
