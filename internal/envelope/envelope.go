@@ -3,6 +3,7 @@ package envelope
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 
@@ -93,6 +94,10 @@ func (f *File) decrypt(spec Spec) error {
 	switch {
 	case magic == "AGS1":
 		f.Kind, f.Length = AGS1, spec.Length(AGS1, storedSize)
+		if f.Length == headerSize && cmp.Or(spec.Key.FileLength, spec.RecordedSize) != headerSize {
+			// No tag covers a lone header, so only a recorded length can vouch for it.
+			return fault.New(fault.Truncated, "the file ends after its AGS1 header: copy it again, or restore it")
+		}
 		reader, err := ags1.NewReader(src, f.Length, spec.Key.Key, spec.Key.AADPrefix)
 		if err != nil {
 			return err
@@ -100,6 +105,8 @@ func (f *File) decrypt(spec Spec) error {
 		f.plain, f.size, f.blockSize = reader, reader.Size(), reader.BlockLength()
 		f.blockSize *= max(ags1.BlockSize/f.blockSize, 1)
 		return nil
+	case magic == "PAR1" && storedSize < spec.Length(Parquet, storedSize) && isPlainParquet(src, storedSize):
+		// It was replaced, not cut short.
 	case magic == "PARE" || magic == "PAR1":
 		return f.decryptParquet(src, spec, storedSize)
 	case len(magic) < magicSize && spec.Length(None, storedSize) > storedSize:
@@ -124,6 +131,16 @@ func (f *File) decryptParquet(src io.ReaderAt, spec Spec, storedSize int64) (err
 	}
 	f.plain, f.size = f.parquet, f.Length
 	return err
+}
+
+// isPlainParquet reports whether src ends as a whole, unencrypted Parquet file does.
+func isPlainParquet(src io.ReaderAt, size int64) bool {
+	tail := make([]byte, magicSize)
+	if n, _ := src.ReadAt(tail, size-magicSize); string(tail[:n]) != "PAR1" {
+		return false
+	}
+	encrypted, err := parquetcrypt.IsEncrypted(src, size)
+	return err == nil && !encrypted
 }
 
 // Truncation is the error for a file that is shorter than its trusted length.
@@ -179,14 +196,15 @@ func classify(err error) error {
 }
 
 const (
-	magicSize = 4
+	magicSize  = 4
+	headerSize = 8 // of an AGS1 stream
 	// A file up to this size is fetched with one request, not one each for its head, footer and body.
 	smallFile = 64 << 10
 )
 
 // readHead returns the object's magic bytes, and a reader that does not fetch them again.
 func readHead(object store.Object) (src io.ReaderAt, magic string, err error) {
-	head := make([]byte, 2*magicSize)
+	head := make([]byte, headerSize)
 	if size := object.Info().Size; size <= smallFile {
 		head = make([]byte, size)
 	}
