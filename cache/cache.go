@@ -5,6 +5,7 @@
 package cache
 
 import (
+	"context"
 	"math"
 	"sync"
 
@@ -52,6 +53,7 @@ type entry struct {
 	data   []byte
 	err    error
 	done   chan struct{}
+	loader context.Context // ends when the reader that loads it is closed
 
 	// users counts the loader and the readers. The buffer is reused only when none is left.
 	users   int

@@ -49,8 +49,9 @@ func (r *Reader) noteRead(off, size int64) {
 		return
 	}
 	s := r.streamAt(off, size)
-	s.next = max(s.next, off+size)
-	if s.run += size; s.run < prefetchAfter || s.run == size {
+	advance := max(off+size-s.next, 0)
+	s.next, s.run = s.next+advance, s.run+advance
+	if s.run < prefetchAfter || s.run == size {
 		return
 	}
 	c := r.cache
@@ -75,7 +76,7 @@ func (r *Reader) noteRead(off, size int64) {
 // streamAt finds the stream that a read continues, or begins a new one. The
 // kernel's read-ahead requests can arrive a little out of order.
 func (r *Reader) streamAt(off, size int64) *stream {
-	s := &stream{}
+	s := &stream{next: off}
 	if i := slices.IndexFunc(r.streams, func(s *stream) bool { return off >= s.next-4*size && off <= s.next+2*size }); i >= 0 {
 		s = r.streams[i]
 		r.streams = slices.Delete(r.streams, i, i+1)

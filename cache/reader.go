@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"icefs/internal/fault"
 	"icefs/internal/task"
@@ -29,6 +30,9 @@ type Reader struct {
 
 	open  context.Context // ends at Close
 	close context.CancelFunc
+
+	// damaged is the end of the last block that was found damaged. Reads in it fetch only their own range.
+	damaged atomic.Int64
 
 	mu      sync.Mutex
 	streams []*stream // most recently used last
@@ -91,8 +95,11 @@ func (r *Reader) readFromBlock(ctx context.Context, p []byte, off int64) (int, e
 		return 0, err
 	}
 	p = p[:min(int64(len(p)), block.end-off)]
+	if r.damaged.Load() == block.end {
+		return r.readAround(ctx, p, off)
+	}
 	for {
-		e, own, err := r.entryFor(ctx, block)
+		e, err := r.entryFor(ctx, block)
 		if err != nil {
 			return 0, err
 		}
@@ -109,24 +116,26 @@ func (r *Reader) readFromBlock(ctx context.Context, p []byte, off int64) (int, e
 		switch {
 		case err == nil:
 			return len(p), nil
-		case !own: // another's load may have failed for a neighbouring block, or because its file was closed
+		case len(e.starts) > 1, e.loader != r.open && e.loader.Err() != nil:
+			// It may have failed for a neighbouring block, or because its reader was closed.
 		case fault.Transient(err):
 			return 0, err
 		default:
+			r.damaged.Store(block.end)
 			return r.readAround(ctx, p, off)
 		}
 	}
 }
 
-// entryFor finds or starts the load of a block, and says whether it started it.
-func (r *Reader) entryFor(ctx context.Context, block extent) (e *entry, own bool, err error) {
+// entryFor finds or starts the load of a block.
+func (r *Reader) entryFor(ctx context.Context, block extent) (*entry, error) {
 	for {
 		if e := r.cache.use(blockKey{r.id, block.start}); e != nil {
-			return e, false, nil
+			return e, nil
 		}
 		e, err := r.startLoad(ctx, []int64{block.start}, block.end, r.src.Remote())
 		if e != nil || err != nil {
-			return e, true, err
+			return e, err
 		}
 	}
 }
@@ -144,6 +153,7 @@ func (r *Reader) startLoad(ctx context.Context, starts []int64, end int64, backg
 		r.cache.loading.Release(weight)
 		return nil, nil
 	}
+	e.loader = r.open
 	load := func() {
 		defer r.cache.loading.Release(weight)
 		data := getBuffer(int(size))

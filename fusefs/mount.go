@@ -64,7 +64,6 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 			DisableSplice:            true, // replies come from memory, and 1 MiB does not fit a pipe
 			MaxBackground:            32,
 			ExplicitDataCacheControl: true, // a node never changes, so reads need not check its mtime
-			IgnoreSecurityLabels:     true,
 			Logger:                   slog.NewLogLogger(options.Log.Handler(), slog.LevelDebug),
 			PanicHandler: func(cause any) fuse.Status {
 				options.Log.Error("internal error (please report it)", "error", fmt.Sprint(cause))

@@ -32,6 +32,7 @@ With --key-metadata-file it decrypts one AGS1 or Parquet file that is in no tabl
   icefs cat --key-metadata-file key.b64 00000-0.parquet > rows.parquet`,
 	}
 	f := addTableFlags(command)
+	f.addShowKeysFlag(command)
 	keyMetadataFile := command.Flags().String("key-metadata-file", "", "`FILE` with a lone file's key metadata, raw or base64")
 	command.Args = func(command *cobra.Command, args []string) error {
 		if *keyMetadataFile != "" {

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
@@ -38,7 +39,7 @@ you press Ctrl-C. Then it removes what it made.`,
 		}
 		f := &mountFlags{tableFlags: &tableFlags{keyFile: keyFile, cacheSize: defaultCacheSize}}
 		return f.serve(command.Context(), table, mountpoint, func() error {
-			_, err := fmt.Printf(demoTour, text.Escape(mountpoint), text.Shell("cd", dir))
+			_, err := fmt.Printf(demoTour, text.Escape(mountpoint), text.Shell("cd", dir), text.Shell(ownName()))
 			return err
 		})
 	}
@@ -52,10 +53,31 @@ In another terminal, try:
   %s
   head -qc4 orders/data/*/*.parquet; echo   # as stored: PARE, encrypted Parquet
   head -qc4 mnt/data/*/*.parquet; echo      # through icefs: PAR1, plain Parquet
-  ls -lR mnt
+
+Look into it with Unix tools:
+
+  ls mnt/.icefs mnt/.icefs/current/data
+  grep -rc customer-0042 mnt/.icefs/json/data
+  diff -rq mnt/.icefs/refs/before-erasure mnt/.icefs/current
+
+Ask what is in it, and whether it is intact:
+
+  %[3]s log orders --key-file keys.json
+  %[3]s ls orders --key-file keys.json
+  %[3]s verify orders --key-file keys.json
+  %[3]s explain orders .icefs/current/manifest-list.avro --key-file keys.json
 
 Press Ctrl-C to unmount and clean up.
 `
+
+// ownName returns how to run this program from another folder. After `go run` it is not on the PATH.
+func ownName() string {
+	self, err := os.Executable()
+	if onPath, lookErr := exec.LookPath("icefs"); err != nil || lookErr == nil && store.ResolvePath(onPath) == self {
+		return "icefs"
+	}
+	return self
+}
 
 // makeDemoDir returns a folder that holds none of the demo's names, and a
 // function that removes only what the demo made.

@@ -74,7 +74,8 @@ asked to, and opens what it can of a damaged table.
 	}
 	root.SetVersionTemplate("icefs {{.Version}}\n")
 	root.AddCommand(
-		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newCatCommand(), newKeygenCommand(),
+		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
+		newExplainCommand(), newVerifyCommand(), newKeygenCommand(),
 	)
 	return root
 }

@@ -35,6 +35,7 @@ once the mount answers, and leaves a daemon. The mount is read-only and yours al
 	}
 	f := &mountFlags{tableFlags: addTableFlags(command)}
 	f.cacheSize = defaultCacheSize
+	f.addShowKeysFlag(command)
 	flags := command.Flags()
 	flags.BoolVarP(&f.foreground, "foreground", "f", false, "stay in the foreground, and log to stderr")
 	flags.Var(&f.cacheSize, "cache-size", "memory for decrypted blocks")

@@ -24,7 +24,8 @@ type tableFlags struct {
 	mappings []string
 	history  bool
 	verbose  bool
-	// snapshot and cacheSize are flags of only some commands.
+	// Only some commands have these.
+	showKeys  bool
 	snapshot  string
 	cacheSize byteSize
 
@@ -49,6 +50,10 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 
 func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
 	command.Flags().StringVar(&f.snapshot, "snapshot", "", "only this snapshot: an `ID|REF`")
+}
+
+func (f *tableFlags) addShowKeysFlag(command *cobra.Command) {
+	command.Flags().BoolVar(&f.showKeys, "show-keys", false, "show file keys in .icefs/json, in base64")
 }
 
 // options checks the flags, and connects to what they name.
@@ -114,7 +119,7 @@ func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, err
 	}
 	blocks := cache.New(int64(f.cacheSize))
 	heap.Exempt(func() int64 { return blocks.Stats().Bytes })
-	return tree.New(t, tree.Options{Cache: blocks}), nil
+	return tree.New(t, tree.Options{Cache: blocks, ShowKeys: f.showKeys, RecentErrors: f.log.Recent}), nil
 }
 
 // byteSize is a flag such as 256MiB.

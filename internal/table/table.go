@@ -14,6 +14,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go/encryption"
 
@@ -72,6 +73,12 @@ func (s Source) URI() string { return s.Store.URI(s.Name) }
 type Snapshot struct {
 	tablemeta.Snapshot
 	Expired bool
+}
+
+// Time returns when the snapshot was committed, within the years that JSON can spell.
+func (s Snapshot) Time() time.Time {
+	const endOfYear9999 = 253402300799999
+	return time.UnixMilli(min(max(s.TimestampMS, 0), endOfYear9999)).UTC()
 }
 
 // An OpenError says that there is no table to be read: no metadata, bad

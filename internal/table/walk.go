@@ -129,3 +129,23 @@ func IsHidden(path string) bool {
 	top, _, _ := strings.Cut(path, "/")
 	return top == ".icefs" || top == "_icefs"
 }
+
+// Examine runs work on each of a table's Records in parallel, and hands the results to use in order.
+func Examine[T any](ctx context.Context, t *Table, work func(Record) T, use func(Record, T) error) error {
+	var walkErr error
+	records := func(yield func(Record) bool) {
+		walkErr = t.Records(ctx, func(r Record) error {
+			if !yield(r) {
+				return context.Canceled
+			}
+			return nil
+		})
+	}
+	err := task.Ordered(records, t.Workers(), func(r Record) (T, error) { return work(r), ctx.Err() }, func(r Record, result T, err error) error {
+		if err != nil {
+			return err
+		}
+		return use(r, result)
+	})
+	return cmp.Or(err, walkErr)
+}

@@ -8,6 +8,7 @@ import (
 
 	"icefs/internal/fault"
 	"icefs/internal/store"
+	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
@@ -15,6 +16,9 @@ import (
 type folder struct{ *view }
 
 func (f folder) stat(ctx context.Context, path string) (Node, error) {
+	if table.IsHidden(path) {
+		return Node{}, fs.ErrNotExist
+	}
 	info, err := f.table.Folder.Stat(ctx, path)
 	if f.cannotList(err) {
 		return f.statIndexed(ctx, path)
@@ -47,7 +51,7 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	}
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
-		if path == "" && info.Name == SpecialDir {
+		if path == "" && table.IsHidden(info.Name) {
 			continue
 		}
 		node, err := f.storedNode(noWait, join(path, info.Name), info)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"icefs/cache"
+	"icefs/internal/logging"
 	"icefs/internal/table"
 )
 
@@ -60,6 +61,10 @@ type branch interface {
 // Options configure a Tree.
 type Options struct {
 	Cache *cache.Cache
+	// ShowKeys puts the keys that manifests hold into .icefs/json.
+	ShowKeys bool
+	// RecentErrors, if set, is shown in status.json.
+	RecentErrors func() []logging.Entry
 }
 
 // A Tree is safe for concurrent use.
@@ -67,6 +72,7 @@ type Tree struct {
 	options Options
 	view    atomic.Pointer[view]
 	opened  openFiles
+	counts  counters
 }
 
 // A view is the tree of one version of the table.
@@ -91,7 +97,13 @@ func New(t *table.Table, options Options) *Tree {
 func (t *Tree) newView(table *table.Table) *view {
 	v := &view{Tree: t, table: table}
 	v.special = map[string]branch{
-		"external": external{v},
+		"status.json": streamFile{v, v.writeStatus},
+		"files.jsonl": streamFile{v, v.writeFiles},
+		"external":    external{v},
+		"json":        jsonDir{v},
+		"snapshots":   newSnapshotsDir(v),
+		"refs":        refsDir{view: v},
+		"current":     currentLink{view: v},
 	}
 	return v
 }
@@ -114,6 +126,7 @@ func (t *Tree) route(path string) (branch, string) {
 
 // Stat describes a path, without following a link. It reads no file.
 func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
+	t.counts.stats.Add(1)
 	b, rest := t.route(path)
 	node, err := b.stat(ctx, rest)
 	node.Name = path[strings.LastIndexByte(path, '/')+1:]
@@ -122,14 +135,28 @@ func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
 
 // List returns a folder's entries.
 func (t *Tree) List(ctx context.Context, path string) ([]Node, error) {
+	t.counts.lists.Add(1)
 	b, rest := t.route(path)
 	return b.list(ctx, rest)
 }
 
 // Open opens a file.
 func (t *Tree) Open(ctx context.Context, path string) (Handle, error) {
+	t.counts.opens.Add(1)
 	b, rest := t.route(path)
 	return b.open(ctx, rest)
+}
+
+// IsStored reports whether a path stands for something in a store, and not for something that icefs makes.
+func IsStored(path string) bool { return !table.IsHidden(path) || table.IsExternal(path) }
+
+// Describe returns the record of a stored file, or nil for any other path.
+func (t *Tree) Describe(ctx context.Context, path string) (*table.Record, error) {
+	if !IsStored(path) {
+		return nil, nil
+	}
+	record, err := t.Table().Describe(ctx, path)
+	return &record, err
 }
 
 // made returns the node of something that icefs makes from the table's metadata.

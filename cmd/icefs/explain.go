@@ -1,0 +1,82 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"icefs/internal/explain"
+	"icefs/internal/fault"
+	"icefs/internal/text"
+)
+
+func newExplainCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "explain TABLE PATH",
+		Short: "Show a file's chain of keys, and the link that fails",
+		Long: `Explain follows a file's chain from the master key, reads the file, and says which
+snapshots add and remove it. It exits with 1 if a link fails. It shows no key.
+
+PATH is a path in the mount, or a location as the table records it.
+` + tableHelp,
+		Example: "  icefs explain warehouse/orders data/00000-0.parquet --key-file keys.json",
+		Args:    needs("TABLE", "PATH"),
+	}
+	f := addTableFlags(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx := command.Context()
+		files, err := f.openTree(ctx, args[0])
+		if err == nil {
+			err = awaitIndex(ctx, files.Table())
+		}
+		if err != nil {
+			return err
+		}
+		path, err := files.Locate(ctx, args[1])
+		if err != nil {
+			return fmt.Errorf("%s: %w", args[1], err)
+		}
+		bar := newProgress("authenticating", true)
+		report, err := explain.File(ctx, files.Table(), path, bar)
+		if bar.Close(); err != nil {
+			return fmt.Errorf("%s: %w", args[1], err)
+		}
+		if err := printExplanation(report); err != nil {
+			return err
+		}
+		switch {
+		case report.Failure == nil:
+			suggest(command, args[0], "verify")
+			return nil
+		case fault.Of(report.Failure.Err) == fault.NoKey && !f.history:
+			suggest(command, args[0], "explain", asArgument(path), "--history")
+		default:
+			suggest(command, args[0], "log", "--deep")
+		}
+		return exitStatus(exitFailed)
+	}
+	return command
+}
+
+func printExplanation(report *explain.Report) error {
+	var rows [][]string
+	for _, link := range report.Chain {
+		name := link.Name
+		if link.Detail != "" {
+			name += " (" + link.Detail + ")"
+		}
+		rows = append(rows, []string{link.Status, link.Role, name})
+	}
+	if err := printColumns("lll", rows); err != nil {
+		return err
+	}
+	notes := report.Notes
+	if failure := report.Failure; failure != nil {
+		notes = append([]string{fmt.Sprintf("The chain fails at the %s %s: %v", failure.Role, failure.Name, failure.Err)}, notes...)
+	}
+	fmt.Println()
+	for _, note := range notes {
+		fmt.Println(text.Escape(note))
+	}
+	return nil
+}

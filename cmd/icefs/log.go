@@ -1,0 +1,192 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"icefs/internal/fault"
+	"icefs/internal/table"
+	"icefs/internal/text"
+)
+
+func newLogCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "log TABLE",
+		Short: "List snapshots, and whether each can be read",
+		Long: `Log lists a table's snapshots, newest first. A snapshot is ok if its manifests
+authenticate and each file that it needs is there, whole, with its key. --deep
+also authenticates the data.
+
+` + tableHelp,
+		Example: `  icefs log warehouse/orders --key-file keys.json
+  icefs log warehouse/orders --key-file keys.json --history --json`,
+		Args: needs("TABLE"),
+	}
+	f := addTableFlags(command)
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for each snapshot")
+	deep := command.Flags().Bool("deep", false, "read the data too, to find damage inside files")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx := command.Context()
+		t, err := f.openIndexed(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		problems, err := t.Problems(ctx)
+		if err == nil && *deep {
+			err = addDamagedData(ctx, t, problems)
+		}
+		if err != nil {
+			return err
+		}
+		broken, err := t.Tally(ctx, func(path string) bool { return problems[path] != nil })
+		if err != nil {
+			return err
+		}
+		entries := logEntries(t, problems, broken)
+		if *asJSON {
+			return printJSONLines(entries)
+		}
+		if err := printLog(entries); err != nil {
+			return err
+		}
+		if path := summarizeLog(t, entries, broken); path != "" {
+			suggest(command, args[0], "explain", asArgument(path))
+		} else {
+			suggest(command, args[0], "verify")
+		}
+		return nil
+	}
+	return command
+}
+
+func addDamagedData(ctx context.Context, t *table.Table, problems map[string]error) error {
+	bar := newProgress("authenticating", true)
+	defer bar.Close()
+	bar.Expect(t.Index.Progress().Bytes)
+	read := func(r table.Record) (err error) {
+		if r.Location != nil && r.Status == fault.OK {
+			_, err = t.Authenticate(ctx, r, bar.Advance)
+		}
+		return err
+	}
+	return table.Examine(ctx, t, read, func(r table.Record, damage error) error {
+		if damage != nil {
+			problems[r.Path] = damage
+		}
+		return nil
+	})
+}
+
+// A logEntry is a line of `log --json`.
+type logEntry struct {
+	ID             int64             `json:"snapshot_id,string"`
+	ParentID       *int64            `json:"parent_id,string"`
+	SequenceNumber int64             `json:"sequence_number"`
+	Time           time.Time         `json:"time"`
+	Operation      string            `json:"operation"`
+	Refs           []string          `json:"refs"`
+	Current        bool              `json:"current"`
+	Expired        bool              `json:"expired"`
+	Encrypted      bool              `json:"encrypted"`
+	Readable       bool              `json:"readable"`
+	Status         fault.Status      `json:"status"`
+	Path           *string           `json:"path"` // the first file that cannot be read
+	Reason         *string           `json:"reason"`
+	Summary        map[string]string `json:"summary"`
+}
+
+func logEntries(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []logEntry) {
+	refs := map[int64][]string{}
+	for name, ref := range t.Meta.Refs {
+		refs[ref.SnapshotID] = append(refs[ref.SnapshotID], name)
+	}
+	for _, s := range t.Snapshots {
+		entry := logEntry{
+			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
+			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta.CurrentSnapshotID, Expired: s.Expired,
+			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary,
+		}
+		slices.Sort(entry.Refs)
+		if tally := broken[s.ID]; tally.Count > 0 {
+			problem := problems[tally.First]
+			entry.Status, entry.Path, entry.Reason = fault.Of(problem), &tally.First, new(problem.Error())
+		} else if !tally.Whole {
+			entry.Status, entry.Reason = fault.Corrupt, new("it names as a manifest or list a file that is not one")
+		}
+		entry.Readable = entry.Status == fault.OK
+		entries = append(entries, entry)
+	}
+	slices.SortStableFunc(entries, func(a, b logEntry) int {
+		return cmp.Or(cmp.Compare(b.SequenceNumber, a.SequenceNumber), b.Time.Compare(a.Time))
+	})
+	return entries
+}
+
+func printJSONLines[T any](items []T) error {
+	encoder := text.NewJSONEncoder(os.Stdout)
+	for _, item := range items {
+		if err := encoder.Encode(item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func printLog(entries []logEntry) error {
+	rows := [][]string{{"SNAPSHOT", "TIME (UTC)", "OPERATION", "REFS", "STATUS"}}
+	for _, e := range entries {
+		refs, status := strings.Join(e.Refs, ","), string(e.Status)
+		if e.Expired {
+			refs = "(expired)"
+		}
+		if e.Path != nil {
+			status += ": " + *e.Path
+		}
+		rows = append(rows, []string{fmt.Sprint(e.ID), e.Time.Format(time.DateTime), cmp.Or(e.Operation, "-"), cmp.Or(refs, "-"), status})
+	}
+	return printColumns("lllll", rows)
+}
+
+// summarizeLog says where the damage began, and returns a file to explain.
+func summarizeLog(t *table.Table, entries []logEntry, broken map[int64]table.Tally) (path string) {
+	byID := map[int64]logEntry{}
+	var bad []logEntry
+	for _, e := range entries {
+		if byID[e.ID] = e; !e.Readable {
+			bad = append(bad, e)
+		}
+	}
+	summarize("%s; %d cannot be read.", text.Count(len(entries), "snapshot"), len(bad))
+	if len(bad) == 0 {
+		return ""
+	}
+	first := bad[0]
+	if current := slices.IndexFunc(bad, func(e logEntry) bool { return e.Current }); current >= 0 {
+		first = bad[current]
+	}
+	for range bad { // bounded, since parents could form a circle
+		if first.ParentID == nil {
+			break
+		}
+		if parent, found := byID[*first.ParentID]; found && !parent.Readable {
+			first = parent
+		}
+	}
+	summarize("Broken since snapshot %d (%s, %s UTC).", first.ID, cmp.Or(first.Operation, "no operation"), first.Time.Format(time.DateTime))
+	if good, found := t.NewestWhole(broken); found {
+		summarize("The last good snapshot is %d.", good.ID)
+	} else {
+		summarize("No snapshot is whole.")
+	}
+	if first.Path == nil {
+		return ""
+	}
+	return *first.Path
+}

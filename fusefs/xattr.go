@@ -1,0 +1,78 @@
+package fusefs
+
+import (
+	"context"
+	"strings"
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+
+	"icefs/internal/table"
+	"icefs/internal/tree"
+)
+
+var _ interface {
+	fs.NodeGetxattrer
+	fs.NodeListxattrer
+} = (*node)(nil)
+
+const xattrPrefix = "user.icefs."
+
+var xattrNames = []string{"kind", "envelope", "status", "location", "reason"}
+
+func xattrValue(record *table.Record, name string) (value string, found bool) {
+	switch name {
+	case "kind":
+		return record.Kind.String(), true
+	case "envelope":
+		return string(record.Envelope), true
+	case "status":
+		return string(record.Status), true
+	case "location":
+		return record.File.Location, true
+	case "reason":
+		if record.Reason != nil {
+			value = *record.Reason
+		}
+		return value, true
+	}
+	return "", false
+}
+
+func (n *node) Getxattr(ctx context.Context, attr string, dest []byte) (uint32, syscall.Errno) {
+	name, ours := strings.CutPrefix(attr, xattrPrefix)
+	if !ours || n.attributes().Type != tree.File {
+		return 0, fs.ENOATTR
+	}
+	path, err := n.path()
+	var record *table.Record
+	if err == nil {
+		call := interruptible(ctx)
+		defer call.end()
+		record, err = n.fs.tree.Describe(call, path)
+	}
+	if err != nil {
+		return 0, n.fs.errno("getxattr", path, err)
+	}
+	if record != nil {
+		if value, found := xattrValue(record, name); found {
+			return reply(dest, value)
+		}
+	}
+	return 0, fs.ENOATTR
+}
+
+func (n *node) Listxattr(_ context.Context, dest []byte) (uint32, syscall.Errno) {
+	if path, err := n.path(); err != nil || n.attributes().Type != tree.File || !tree.IsStored(path) {
+		return 0, 0
+	}
+	return reply(dest, xattrPrefix+strings.Join(xattrNames, "\x00"+xattrPrefix)+"\x00")
+}
+
+// reply gives the size that is needed even when dest is too small, which is how callers ask for it.
+func reply(dest []byte, value string) (uint32, syscall.Errno) {
+	if copy(dest, value) < len(value) {
+		return uint32(len(value)), syscall.ERANGE
+	}
+	return uint32(len(value)), 0
+}

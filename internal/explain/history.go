@@ -1,0 +1,79 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"icefs/internal/table"
+	"icefs/metaindex"
+)
+
+// addHistory notes the snapshots that add and remove a file, by comparing each with its parent.
+func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.File) error {
+	switch {
+	case file.Kind == metaindex.Metadata:
+		r.note("Metadata files are neither encrypted nor authenticated.")
+		return nil
+	case file.Location == "":
+		r.note("No snapshot that can be read names it.")
+		return nil
+	case file.Kind == metaindex.Statistics:
+		for _, statistics := range t.Meta.Statistics {
+			if t.Path(statistics.Path) == file.Path {
+				r.note("It holds statistics of snapshot %d.", statistics.SnapshotID)
+			}
+		}
+		return nil
+	}
+	holds, err := t.Tally(ctx, func(path string) bool { return path == file.Path })
+	if err != nil {
+		return err
+	}
+	snapshots := slices.Clone(t.Snapshots)
+	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int {
+		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMS, b.TimestampMS))
+	})
+	holders := 0
+	for _, s := range snapshots {
+		here, parent := holds[s.ID], table.Tally{Whole: true}
+		if s.ParentID != nil {
+			parent = holds[*s.ParentID] // not Whole if it has expired
+		}
+		switch {
+		case here.Count > 0 && parent.Count == 0 && (parent.Whole || file.Kind == metaindex.ManifestList):
+			r.note("Added by %s.", describe(s))
+		case here.Count > 0 && parent.Count == 0:
+			r.note("First seen in %s, whose parent has expired or cannot be read.", describe(s))
+		case file.Kind == metaindex.ManifestList:
+		case here.Count == 0 && (here.Whole && parent.Count > 0 || !parent.Whole && marksDeleted(ctx, t, s, file.Path)):
+			r.note("Removed by %s.", describe(s))
+		}
+		holders += min(here.Count, 1)
+	}
+	current := "not the current one"
+	if holds[t.Meta.CurrentSnapshotID].Count > 0 {
+		current = "the current one among them"
+	}
+	if holders == 0 {
+		r.note("No snapshot that can be read still needs it.")
+	} else {
+		r.note("%d of %d snapshots have it, %s.", holders, len(snapshots), current)
+	}
+	return nil
+}
+
+// marksDeleted looks for a DELETED entry, which is all that shows a removal once the parent has expired.
+func marksDeleted(ctx context.Context, t *table.Table, s table.Snapshot, path string) bool {
+	_, manifests, _ := t.Manifests(ctx, s)
+	return slices.ContainsFunc(manifests, func(manifest metaindex.File) bool {
+		_, _, deleted, _ := t.Index.Entries(ctx, manifest.Path)
+		return slices.ContainsFunc(deleted, func(f metaindex.File) bool { return f.Path == path })
+	})
+}
+
+func describe(s table.Snapshot) string {
+	return fmt.Sprintf("snapshot %d (%s, %s UTC)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(time.DateTime))
+}

@@ -1,0 +1,75 @@
+package table
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"io"
+
+	"icefs/internal/envelope"
+	"icefs/internal/store"
+)
+
+// A Hashed is a record of a file that has been read. Its JSON is a line of `ls --json --hash`.
+type Hashed struct {
+	Record
+	// Each is nil if those bytes could not be read.
+	SHA256       *string `json:"sha256"`
+	StoredSHA256 *string `json:"stored_sha256"`
+}
+
+// Hash reads one version of a file, as stored and decrypted, and corrects the
+// record by what that shows. advance is told of the bytes read.
+func (t *Table) Hash(ctx context.Context, r Record, advance func(int64)) Hashed {
+	h := Hashed{Record: r}
+	if r.StoredSize == nil {
+		return h
+	}
+	var object store.Object
+	plain, err := t.OpenFile(ctx, r.File)
+	if h.Fail(err); err == nil {
+		object, h.Envelope, h.Size = plain.Stored, plain.Kind, plain.Size()
+	} else if object, err = t.OpenStored(ctx, r.File); err != nil {
+		return h
+	}
+	defer func() { _ = object.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
+	h.StoredSize, h.ModTime = new(object.Info().Size), new(object.Info().ModTime.UTC())
+	asStored, _ := envelope.Open(object, envelope.Spec{}) // cannot fail without a key
+	h.StoredSHA256, err = digest(asStored, advance)
+	h.Fail(err)
+	if plain != nil && plain.Kind == envelope.None {
+		h.SHA256 = h.StoredSHA256
+	} else if plain != nil {
+		h.SHA256, err = digest(plain, advance)
+		h.Fail(err)
+	}
+	return h
+}
+
+func digest(file *envelope.File, advance func(int64)) (*string, error) {
+	hash := sha256.New()
+	if _, err := io.Copy(io.MultiWriter(hash, counter(advance)), file.Stream()); err != nil {
+		return nil, err
+	}
+	return new(hex.EncodeToString(hash.Sum(nil))), nil
+}
+
+type counter func(int64)
+
+func (c counter) Write(p []byte) (int, error) {
+	c(int64(len(p)))
+	return len(p), nil
+}
+
+// Authenticate reads a whole file. It returns the closed file, to say what it turned out to be.
+func (t *Table) Authenticate(ctx context.Context, r Record, advance func(int64)) (*envelope.File, error) {
+	plain, err := t.OpenFile(ctx, r.File)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = plain.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
+	_, err = io.Copy(counter(advance), plain.Stream())
+	return plain, err
+}

@@ -1,0 +1,129 @@
+package tree
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"io/fs"
+
+	"icefs/internal/task"
+)
+
+// A generator writes a Stream's content.
+type generator func(ctx context.Context, dst io.Writer) error
+
+// streamFile is a branch that is a single Stream.
+type streamFile struct {
+	*view
+	generate generator
+}
+
+func (f streamFile) stat(_ context.Context, path string) (Node, error) {
+	if path != "" {
+		return Node{}, fs.ErrNotExist
+	}
+	return f.made("", Stream), nil
+}
+
+func (streamFile) list(context.Context, string) ([]Node, error) { return nil, fs.ErrNotExist }
+
+func (f streamFile) open(ctx context.Context, path string) (Handle, error) {
+	node, err := f.stat(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return newStreamHandle(node, f.generate), nil
+}
+
+// A streamHandle runs its generator just ahead of the reader, so that memory
+// does not grow with the content. Seeking back starts it again.
+type streamHandle struct {
+	node     Node
+	generate generator
+	open     context.Context
+	close    context.CancelFunc
+
+	turn   chan struct{} // a lock that a waiter can give up on
+	run    *run
+	offset int64 // of unread
+	unread []byte
+}
+
+// A run is one pass of a generator. err is valid once chunks is closed.
+type run struct {
+	context.Context
+	stop   context.CancelFunc
+	chunks chan []byte
+	err    error
+}
+
+func newStreamHandle(node Node, generate generator) *streamHandle {
+	h := &streamHandle{node: node, generate: generate, turn: make(chan struct{}, 1)}
+	h.open, h.close = context.WithCancel(context.Background())
+	return h
+}
+
+func (h *streamHandle) Node() Node { return h.node }
+func (h *streamHandle) Close()     { h.close() }
+
+func (h *streamHandle) restart() {
+	if h.run != nil {
+		h.run.stop()
+	}
+	r := &run{chunks: make(chan []byte, 2)}
+	r.Context, r.stop = context.WithCancel(h.open)
+	h.run, h.offset, h.unread = r, 0, nil
+	go func() {
+		defer close(r.chunks)
+		if r.err = task.Guard(func() error { return h.generate(r, r) }); r.err == nil {
+			r.err = io.EOF
+		}
+	}()
+}
+
+func (r *run) Write(p []byte) (int, error) {
+	select {
+	case r.chunks <- bytes.Clone(p):
+		return len(p), nil
+	case <-r.Done():
+		return 0, r.Err()
+	}
+}
+
+// ReadAt returns a failure only once the bytes before it have been read.
+func (h *streamHandle) ReadAt(ctx context.Context, p []byte, off int64) (n int, err error) {
+	select {
+	case h.turn <- struct{}{}:
+		defer func() { <-h.turn }()
+	case <-ctx.Done():
+		return 0, ctx.Err()
+	}
+	if h.run == nil || off < h.offset {
+		h.restart()
+	}
+	for n < len(p) && err == nil {
+		skip := min(off+int64(n)-h.offset, int64(len(h.unread)))
+		copied := copy(p[n:], h.unread[skip:])
+		n, h.offset, h.unread = n+copied, h.offset+skip+int64(copied), h.unread[skip+int64(copied):]
+		if n < len(p) {
+			err = h.await(ctx)
+		}
+	}
+	if n > 0 {
+		return n, nil
+	}
+	return 0, err
+}
+
+func (h *streamHandle) await(ctx context.Context) error {
+	select {
+	case chunk, more := <-h.run.chunks:
+		if !more {
+			return h.run.err
+		}
+		h.unread = chunk
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
