@@ -15,12 +15,12 @@ type renderer func(o *output, d *avrofile.Decoder)
 type compiler struct {
 	// special may give a field a renderer of its own, or returns nil. It may be nil.
 	special func(avrofile.Field) renderer
-	// done spares a named type being compiled at each use.
-	done map[*avrofile.Type]renderer
+	// These spare a named type being compiled at each use.
+	done, doneMembers map[*avrofile.Type]renderer
 }
 
 func newCompiler(special func(avrofile.Field) renderer) *compiler {
-	return &compiler{special, map[*avrofile.Type]renderer{}}
+	return &compiler{special, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
 }
 
 func (c *compiler) compile(t *avrofile.Type) renderer {
@@ -57,6 +57,13 @@ func (c *compiler) build(t *avrofile.Type) renderer {
 
 // members renders a record's fields without the braces, each followed by a comma.
 func (c *compiler) members(t *avrofile.Type) renderer {
+	if c.doneMembers[t] == nil {
+		c.doneMembers[t] = c.buildMembers(t)
+	}
+	return c.doneMembers[t]
+}
+
+func (c *compiler) buildMembers(t *avrofile.Type) renderer {
 	type member struct {
 		key    string
 		render renderer
