@@ -75,7 +75,7 @@ asked to, and opens what it can of a damaged table.
 	root.SetVersionTemplate("icefs {{.Version}}\n")
 	root.AddCommand(
 		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
-		newExplainCommand(), newVerifyCommand(), newKeygenCommand(),
+		newExplainCommand(), newVerifyCommand(), newExportCommand(), newKeygenCommand(),
 	)
 	return root
 }

@@ -119,7 +119,7 @@ func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, err
 	}
 	blocks := cache.New(int64(f.cacheSize))
 	heap.Exempt(func() int64 { return blocks.Stats().Bytes })
-	return tree.New(t, tree.Options{Cache: blocks, ShowKeys: f.showKeys, RecentErrors: f.log.Recent}), nil
+	return tree.New(t, tree.Options{Cache: blocks, Mountpoint: f.dialer.Mountpoint, ShowKeys: f.showKeys, RecentErrors: f.log.Recent}), nil
 }
 
 // byteSize is a flag such as 256MiB.

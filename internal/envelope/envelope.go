@@ -148,6 +148,15 @@ func Truncation(storedSize, length int64) error {
 	return fault.New(fault.Truncated, "the file has %d bytes of the %d that were written: copy it again, or restore it", storedSize, length)
 }
 
+// CheckRecorded refuses a file that is not encrypted and is shorter than its
+// parent records. Avro has no end mark: cut at a block, it loses records silently.
+func (f *File) CheckRecorded(recordedSize int64) error {
+	if f.Kind == None && f.size < recordedSize {
+		return Truncation(f.size, recordedSize)
+	}
+	return nil
+}
+
 // Size returns the plaintext's size.
 func (f *File) Size() int64 { return f.size }
 
@@ -247,4 +256,12 @@ func Sniff(object store.Object) (Kind, error) {
 		return None, err
 	}
 	return None, err
+}
+
+// BeginsAs reports whether a file's first bytes are those that Infer assumes of an envelope.
+func BeginsAs(object store.Object, kind Kind) bool {
+	want := map[Kind]string{AGS1: "AGS1\x00\x00\x10\x00", Parquet: "PARE"}[kind]
+	head := make([]byte, len(want))
+	n, _ := object.ReadAt(head, 0)
+	return string(head[:n]) == want
 }

@@ -20,6 +20,10 @@ type Store interface {
 	List(ctx context.Context, dir string) ([]Info, error)
 	// Open returns the present version of a file. ctx bounds only the opening.
 	Open(ctx context.Context, name string) (Object, error)
+	// Create begins a file, and the folders that lead to it. Nothing shows until the Writer commits.
+	Create(ctx context.Context, name string, options CreateOptions) (Writer, error)
+	// Remove deletes a file or an empty folder.
+	Remove(ctx context.Context, name string) error
 	// URI spells a name for people and for metadata: an absolute path or an s3:// location.
 	URI(name string) string
 	// Remote reports whether each request crosses a network.

@@ -132,6 +132,28 @@ func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.Fi
 	return envelope.Open(object, spec)
 }
 
+// PlainSize returns the size that opening a file would show. For a data file
+// that begins as its parent says, it reads only that beginning.
+func (t *Table) PlainSize(ctx context.Context, file metaindex.File) (int64, error) {
+	spec, err := t.Spec(ctx, file)
+	if err == nil && spec.Key != nil && spec.Key.FileLength > 0 && file.Kind == metaindex.Data {
+		object, err := t.OpenStored(ctx, file)
+		if err != nil {
+			return 0, err
+		}
+		defer func() { _ = object.Close() }()
+		if kind, size := spec.Infer(0); envelope.BeginsAs(object, kind) {
+			return size, nil
+		}
+	}
+	plain, err := t.OpenFile(ctx, file)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = plain.Close() }()
+	return plain.Size(), plain.CheckRecorded(file.Size)
+}
+
 // checkKeyless returns the envelope of a file that has no key, and an error if it cannot be served as it is.
 func (t *Table) checkKeyless(file metaindex.File, object store.Object) (envelope.Kind, error) {
 	kind, err := envelope.Sniff(object)
@@ -190,11 +212,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	}
 	stop := context.AfterFunc(ctx, func() { _ = plain.Close() })
 	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
-	switch {
-	case plain.Kind == envelope.None && plain.Size() < file.Size:
-		// Avro has no end mark: cut at a block, it would lose records silently.
-		err = envelope.Truncation(plain.Size(), file.Size)
-	case file.IsParquet:
+	if err = plain.CheckRecorded(file.Size); err == nil && file.IsParquet {
 		var rows io.ReadCloser
 		if rows, err = parquetrows.AsAvro(plain, plain.Size()); err == nil {
 			closeFile := container.close

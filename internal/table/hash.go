@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -8,6 +9,7 @@ import (
 
 	"icefs/internal/envelope"
 	"icefs/internal/store"
+	"icefs/metaindex"
 )
 
 // A Hashed is a record of a file that has been read. Its JSON is a line of `ls --json --hash`.
@@ -49,27 +51,38 @@ func (t *Table) Hash(ctx context.Context, r Record, advance func(int64)) Hashed 
 
 func digest(file *envelope.File, advance func(int64)) (*string, error) {
 	hash := sha256.New()
-	if _, err := io.Copy(io.MultiWriter(hash, counter(advance)), file.Stream()); err != nil {
+	if _, err := io.Copy(io.MultiWriter(hash, Counter(advance)), file.Stream()); err != nil {
 		return nil, err
 	}
 	return new(hex.EncodeToString(hash.Sum(nil))), nil
 }
 
-type counter func(int64)
+// A Counter is a writer that only counts.
+type Counter func(int64)
 
-func (c counter) Write(p []byte) (int, error) {
+func (c Counter) Write(p []byte) (int, error) {
 	c(int64(len(p)))
 	return len(p), nil
 }
 
 // Authenticate reads a whole file. It returns the closed file, to say what it turned out to be.
-func (t *Table) Authenticate(ctx context.Context, r Record, advance func(int64)) (*envelope.File, error) {
-	plain, err := t.OpenFile(ctx, r.File)
+func (t *Table) Authenticate(ctx context.Context, r Record, advance func(int64)) (read *envelope.File, err error) {
+	err = t.Read(ctx, r.File, func(plain *envelope.File) error {
+		read = plain
+		_, err := io.Copy(Counter(advance), plain.Stream())
+		return err
+	})
+	return read, err
+}
+
+// Read opens a file for use. Its reads fail once ctx ends.
+func (t *Table) Read(ctx context.Context, file metaindex.File, use func(*envelope.File) error) error {
+	plain, err := t.OpenFile(ctx, file)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer func() { _ = plain.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
-	_, err = io.Copy(counter(advance), plain.Stream())
-	return plain, err
+	err = use(plain)
+	return cmp.Or(ctx.Err(), err)
 }

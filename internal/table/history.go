@@ -36,7 +36,7 @@ func (t *Table) readHistory(ctx context.Context) ([]keymeta.Entry, []tablemeta.S
 		default:
 			dropSeen(older)
 			keys, statistics = append(keys, older.Keys...), append(statistics, older.Statistics...)
-			t.addSnapshots(older, true)
+			t.addSnapshots(older, name)
 		}
 		return ctx.Err()
 	})

@@ -73,6 +73,8 @@ func (s Source) URI() string { return s.Store.URI(s.Name) }
 type Snapshot struct {
 	tablemeta.Snapshot
 	Expired bool
+	// MetadataName is the newest metadata file that has it, in the Source's store.
+	MetadataName string
 }
 
 // Time returns when the snapshot was committed, within the years that JSON can spell.
@@ -136,7 +138,7 @@ func load(ctx context.Context, options Options, source Source, ring *keymeta.Rin
 		return nil, OpenError{err}
 	}
 	keys, statistics := t.Meta.Keys, t.Meta.Statistics
-	t.addSnapshots(t.Meta, false)
+	t.addSnapshots(t.Meta, source.Name)
 	if options.History {
 		keys, statistics = t.readHistory(ctx)
 	}
@@ -230,9 +232,9 @@ func (t *Table) openFolder(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *Table) addSnapshots(meta *tablemeta.Metadata, expired bool) {
+func (t *Table) addSnapshots(meta *tablemeta.Metadata, name string) {
 	for _, snapshot := range meta.Snapshots {
-		t.Snapshots = append(t.Snapshots, Snapshot{snapshot, expired})
+		t.Snapshots = append(t.Snapshots, Snapshot{snapshot, meta != t.Meta, name})
 	}
 }
 

@@ -78,3 +78,10 @@ func Ordered[In, Out any](items iter.Seq[In], workers int, work func(In) (Out, e
 	}
 	return failure
 }
+
+// NoWait is a context that has ended, for a call that must answer at once or not at all.
+var NoWait = func() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ctx
+}()

@@ -9,6 +9,7 @@ import (
 	"icefs/internal/fault"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/task"
 	"icefs/metaindex"
 )
 
@@ -34,13 +35,6 @@ func (f folder) cannotList(err error) bool {
 	return f.table.Folder.Remote() && errors.Is(err, fs.ErrPermission)
 }
 
-// noWait is a context that has ended: a listing does not wait for the index or the KMS.
-var noWait = func() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	cancel()
-	return ctx
-}()
-
 func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	infos, err := f.table.Folder.List(ctx, path)
 	if f.cannotList(err) {
@@ -54,7 +48,8 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 		if path == "" && table.IsHidden(info.Name) {
 			continue
 		}
-		node, err := f.storedNode(noWait, join(path, info.Name), info)
+		// A listing does not wait for the index or the KMS.
+		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
 		node.Partial = err != nil
 		nodes = append(nodes, node)
 	}

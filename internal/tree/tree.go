@@ -13,6 +13,7 @@ import (
 
 	"icefs/cache"
 	"icefs/internal/logging"
+	"icefs/internal/plaintable"
 	"icefs/internal/table"
 )
 
@@ -61,6 +62,8 @@ type branch interface {
 // Options configure a Tree.
 type Options struct {
 	Cache *cache.Cache
+	// Mountpoint begins the locations in .icefs/table.
+	Mountpoint string
 	// ShowKeys puts the keys that manifests hold into .icefs/json.
 	ShowKeys bool
 	// RecentErrors, if set, is shown in status.json.
@@ -100,6 +103,7 @@ func (t *Tree) newView(table *table.Table) *view {
 		"status.json": streamFile{v, v.writeStatus},
 		"files.jsonl": streamFile{v, v.writeFiles},
 		"external":    external{v},
+		"table":       plainDir{v, plaintable.New(table, t.options.Mountpoint, t.options.Cache)},
 		"json":        jsonDir{v},
 		"snapshots":   newSnapshotsDir(v),
 		"refs":        refsDir{view: v},

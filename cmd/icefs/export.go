@@ -1,0 +1,75 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"icefs/internal/copytable"
+	"icefs/internal/store"
+	"icefs/internal/text"
+)
+
+func newExportCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "export TABLE DEST",
+		Short: "Write a plain table that any engine reads",
+		Long: `Export writes a decrypted, standalone copy of a table into DEST, a new or empty
+folder, and prints the location of its metadata file. The copy is plaintext, and
+readable by you alone. If a file that it needs cannot be read, it leaves nothing.
+
+` + tableHelp,
+		Example: `  icefs export warehouse/orders plain/orders --key-file keys.json
+  icefs export warehouse/orders plain/orders --key-file keys.json --snapshot main`,
+		Args: needs("TABLE", "DEST"),
+	}
+	f := addTableFlags(command)
+	f.addSnapshotFlag(command)
+	location := addLocationFlag(command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		options, err := copyOptions(args[1], *location)
+		if err != nil {
+			return err
+		}
+		t, err := f.openIndexed(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		bar := newProgress("exporting", true)
+		options.Progress = bar
+		result, err := copytable.Export(command.Context(), t, options)
+		if bar.Close(); err != nil {
+			return err
+		}
+		summarize("Exported %s, %s.", text.Count(result.Files, "file"), humanize.IBytes(uint64(result.Bytes)))
+		return printLocation(result.Metadata)
+	}
+	return command
+}
+
+func addLocationFlag(command *cobra.Command) *string {
+	return command.Flags().String("location", "", "the `URI` that the copy records as its location, if not DEST")
+}
+
+func copyOptions(dest, location string) (copytable.Options, error) {
+	options := copytable.Options{Dest: store.Absolute(dest), Location: strings.TrimRight(location, "/")}
+	if store.Scheme(store.Canonical(location)) == "file" && location != "" {
+		// Engines take a bare path literally, but would decode a file: URI.
+		if options.Location = store.Canonical(options.Location); !strings.HasPrefix(options.Location, "/") {
+			return options, usagef("--location %q must be a URI or an absolute path", location)
+		}
+	}
+	return options, nil
+}
+
+// printLocation prints a result that scripts read, so it is escaped only for a terminal.
+func printLocation(location string) error {
+	if isTerminal(os.Stdout) {
+		location = text.Escape(location)
+	}
+	_, err := fmt.Println(location)
+	return err
+}

@@ -1,0 +1,240 @@
+// Package copytable writes a table anew in another folder.
+package copytable
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"icefs/internal/envelope"
+	"icefs/internal/fault"
+	"icefs/internal/rewrite"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/task"
+	"icefs/metaindex"
+)
+
+// Progress is told how many bytes there are to copy, and have been copied.
+type Progress interface {
+	Expect(int64)
+	Advance(int64)
+}
+
+// Options say where a copy goes.
+type Options struct {
+	// Dest is a new or empty folder, as a canonical, absolute location.
+	Dest string
+	// Location is what the copy records as its own, if not Dest.
+	Location string
+	Progress Progress
+}
+
+// A Result describes a copy that is complete.
+type Result struct {
+	// Metadata is where the copy's metadata file is stored.
+	Metadata string
+	Files    int
+	Bytes    int64
+}
+
+const (
+	metadataName = "metadata/v1.metadata.json"
+	hintName     = "metadata/version-hint.text"
+)
+
+// Export writes a plain copy of a table. metadata.json comes last, and after
+// a failure what was written is removed, so nothing is taken for a table.
+func Export(ctx context.Context, t *table.Table, options Options) (Result, error) {
+	c := &copier{Options: options, source: t, copied: map[string]rewrite.Stored{}}
+	return c.run(ctx)
+}
+
+type copier struct {
+	Options
+	source *table.Table
+	dest   *destination
+
+	mu     sync.Mutex
+	copied map[string]rewrite.Stored
+	// damaged holds, by path, why files cannot be read.
+	damaged map[string]error
+}
+
+func (c *copier) run(ctx context.Context) (result Result, err error) {
+	c.Location = cmp.Or(c.Location, c.Dest)
+	if c.dest, err = openDestination(ctx, c.source, c.Dest); err != nil {
+		return result, err
+	}
+	defer func() {
+		if err != nil {
+			c.dest.discard(context.WithoutCancel(ctx))
+		}
+	}()
+	if c.damaged, err = c.source.Problems(ctx); err != nil {
+		return result, err
+	}
+	if err := c.copyFiles(ctx); err != nil {
+		return result, err
+	}
+	metadata, err := rewrite.Metadata(ctx, c.source, rewrite.Copy{Location: c.Location, Target: target{c}, Statistics: c.copied})
+	if err != nil {
+		return result, err
+	}
+	if err := c.dest.finish(ctx, metadata); err != nil {
+		return result, err
+	}
+	result = Result{Metadata: c.dest.URI(metadataName), Files: len(c.copied)}
+	for _, stored := range c.copied {
+		result.Bytes += stored.Size
+	}
+	return result, nil
+}
+
+// stage orders the work: a parent records its children's sizes.
+func stage(file metaindex.File) int {
+	return max(slices.Index([]metaindex.Kind{metaindex.Other, metaindex.Manifest, metaindex.ManifestList}, file.Kind), 0)
+}
+
+// copyFiles goes on reading after it meets damage, though it stops writing, so
+// that the error can name a snapshot that is known to be complete.
+func (c *copier) copyFiles(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	failed := false
+	for file := range c.source.Index.Files("") {
+		if file.Needed {
+			c.Progress.Expect(file.Size)
+			failed = failed || c.damaged[file.Path] != nil && file.Kind != metaindex.Statistics
+		}
+	}
+	var stopped atomic.Bool
+	stopped.Store(failed)
+	for current := range 3 {
+		files := func(yield func(metaindex.File) bool) {
+			for file := range c.source.Index.Files("") {
+				if file.Needed && stage(file) == current && (current == 0 || !stopped.Load()) && !yield(file) {
+					return
+				}
+			}
+		}
+		work := func(file metaindex.File) (rewrite.Stored, error) { return c.copyFile(ctx, file, stopped.Load()) }
+		err := task.Ordered(files, c.source.Workers()+2, work, func(file metaindex.File, stored rewrite.Stored, err error) error {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			_, cannotWrite := errors.AsType[*store.WriteError](err)
+			switch {
+			case err == nil:
+				c.copied[file.Path] = stored
+			case cannotWrite || ctx.Err() != nil:
+				defer cancel()
+				return cmp.Or(ctx.Err(), err)
+			case file.Kind == metaindex.Statistics && fault.Transient(err):
+				return rewrite.Blame(file, err)
+			case file.Kind == metaindex.Statistics:
+				c.source.Log.Warn("leaving out statistics that cannot be read", "error", rewrite.Blame(file, err))
+			default:
+				c.damaged[file.Path] = err
+				stopped.Store(true)
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if stopped.Load() {
+		return c.describeDamage(ctx)
+	}
+	return nil
+}
+
+func (c *copier) copyFile(ctx context.Context, file metaindex.File, readOnly bool) (stored rewrite.Stored, err error) {
+	c.mu.Lock()
+	err = c.damaged[file.Path]
+	c.mu.Unlock()
+	if err != nil {
+		return stored, err
+	}
+	fill := func(dst io.Writer) (err error) {
+		if !rewrite.Changes(file) {
+			return c.copyPlaintext(ctx, dst, file)
+		}
+		stored, err = rewrite.File(ctx, dst, c.source, file, target{c})
+		c.Progress.Advance(file.Size)
+		return err
+	}
+	if readOnly {
+		return stored, fill(io.Discard)
+	}
+	size, err := c.dest.write(ctx, rewrite.Name(file), fill)
+	stored.Size = size
+	return stored, err
+}
+
+func (c *copier) copyPlaintext(ctx context.Context, dst io.Writer, file metaindex.File) error {
+	return c.source.Read(ctx, file, func(plain *envelope.File) error {
+		if err := plain.CheckRecorded(file.Size); err != nil {
+			return err
+		}
+		_, err := io.Copy(io.MultiWriter(dst, table.Counter(c.Progress.Advance)), plain.Stream())
+		return err
+	})
+}
+
+// describeDamage names a file that cannot be read, and the newest snapshot that needs no such file.
+func (c *copier) describeDamage(ctx context.Context) error {
+	broken, err := c.source.Tally(ctx, func(path string) bool { return c.damaged[path] != nil })
+	if err != nil {
+		return err
+	}
+	cause := errors.New("a manifest cannot be read: run `icefs verify`")
+	for _, snapshot := range c.source.Snapshots {
+		if path := broken[snapshot.ID].First; path != "" {
+			cause = fmt.Errorf("snapshot %d needs %w", snapshot.ID, rewrite.Blame(metaindex.File{Path: path}, c.damaged[path]))
+			break
+		}
+	}
+	if whole, found := c.source.NewestWhole(broken); found && !whole.Expired {
+		return fmt.Errorf("%w. No table was written. The newest complete snapshot is %d: add --snapshot %[2]d", cause, whole.ID)
+	} else if c.source.Snapshot != "" {
+		return fmt.Errorf("%w. No table was written. `icefs log --deep` shows which snapshots are complete", cause)
+	}
+	return fmt.Errorf("%w. No table was written, and no snapshot is complete", cause)
+}
+
+// target places every file in the copy's folder.
+type target struct{ *copier }
+
+func (t target) Location(file metaindex.File) string {
+	return store.Join(t.copier.Location, rewrite.Name(file))
+}
+
+func (t target) Live(_ context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	live := make(map[string]rewrite.Stored, len(files))
+	for _, file := range files {
+		stored, found := t.copied[file.Path]
+		if !found {
+			return nil, fmt.Errorf("it names %s, which is also named as another kind of file", file.Path)
+		}
+		live[file.Path] = stored
+	}
+	return live, nil
+}
+
+func (t target) Removed(file metaindex.File) rewrite.Stored {
+	t.mu.Lock()
+	stored, found := t.copied[file.Path] // an older snapshot may still have it
+	t.mu.Unlock()
+	if !found {
+		stored, _ = rewrite.Unread(context.Background(), t.source, file) // a bad key leaves the recorded size
+	}
+	return stored
+}

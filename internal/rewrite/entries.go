@@ -1,0 +1,163 @@
+package rewrite
+
+import (
+	"cmp"
+	"context"
+	"io"
+
+	"github.com/apache/iceberg-go"
+
+	"icefs/internal/avrofile"
+	"icefs/internal/fault"
+	"icefs/metaindex"
+)
+
+// filePathID is the field id of a position delete file's file_path column.
+const filePathID = 2147483546
+
+// A splicer rewrites the entries of one manifest or list.
+type splicer struct {
+	rewriter
+	files map[string]metaindex.File
+	live  map[string]Stored
+}
+
+func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.File) error {
+	file, live, deleted, err := r.table.Index.Entries(ctx, file.Path)
+	if err == nil && file.Err != nil {
+		if err = r.table.Index.Retry(ctx); err == nil {
+			file, live, deleted, err = r.table.Index.Entries(ctx, file.Path)
+		}
+	}
+	if err = cmp.Or(err, file.Err); err != nil {
+		return err
+	}
+	s := splicer{rewriter: r, files: map[string]metaindex.File{}}
+	for _, files := range [][]metaindex.File{live, deleted} {
+		for _, child := range files {
+			s.files[child.Path] = child
+		}
+	}
+	if s.live, err = r.target.Live(ctx, live); err != nil {
+		return err
+	}
+	edit := s.manifestEntry
+	if file.Kind == metaindex.ManifestList {
+		edit = s.listEntry
+	}
+	return r.spliceAvro(ctx, dst, file, func(each func(func(*avrofile.Fields) (bool, error)) error) error {
+		return each(func(record *avrofile.Fields) (bool, error) { return true, edit(record) })
+	})
+}
+
+// spliceAvro copies a container's header, and then lets passes go over its
+// records as often as it needs to. Each pass writes the records that it keeps.
+func (r rewriter) spliceAvro(ctx context.Context, dst io.Writer, file metaindex.File, passes func(each func(keep func(*avrofile.Fields) (bool, error)) error) error) error {
+	var writer *avrofile.Writer
+	var encoded []byte
+	err := passes(func(keep func(*avrofile.Fields) (bool, error)) error {
+		container, err := r.table.OpenAvro(ctx, file)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = container.Close() }()
+		reader, err := avrofile.NewReader(container)
+		if err == nil && writer == nil {
+			writer, err = avrofile.NewWriter(dst, reader.Header, avrofile.Deflate)
+		}
+		if err != nil {
+			return err
+		}
+		return reader.Each(func(d *avrofile.Decoder) error {
+			record := d.Fields(reader.Schema)
+			if kept, err := keep(record); err != nil || !kept || d.Err() != nil {
+				return err
+			}
+			encoded = record.Append(encoded[:0])
+			return writer.Append(encoded)
+		})
+	})
+	if err != nil {
+		return err
+	}
+	return writer.Flush()
+}
+
+// find returns what an entry names. It must be what the entry says it is: a
+// delete file that the index took for data would keep its old locations.
+func (s splicer) find(location []byte, deleted bool, is func(metaindex.File) bool) (metaindex.File, Stored, error) {
+	file, found := s.files[s.table.Path(string(location))]
+	stored, live := s.live[file.Path]
+	switch {
+	case !found || !deleted && !live:
+		return file, stored, fault.New(fault.Unreadable, "it changed while it was being read: open the table again")
+	case deleted:
+		return file, s.target.Removed(file), nil
+	case !is(file):
+		return file, stored, fault.New(fault.Corrupt, "it names %s, which another manifest names as a different kind of file (%s)", file.Path, file.Kind)
+	}
+	return file, stored, nil
+}
+
+func (s splicer) listEntry(entry *avrofile.Fields) error {
+	manifest, stored, err := s.find(entry.Bytes("manifest_path"), false, func(f metaindex.File) bool { return f.Kind == metaindex.Manifest })
+	entry.SetBytes("manifest_path", []byte(s.target.Location(manifest)))
+	entry.SetLong("manifest_length", stored.Size)
+	setKey(entry, stored)
+	return err
+}
+
+func setKey(entry *avrofile.Fields, stored Stored) {
+	if stored.KeyMetadata == nil {
+		entry.SetNull("key_metadata")
+	} else {
+		entry.SetBytes("key_metadata", stored.KeyMetadata)
+	}
+}
+
+func (s splicer) manifestEntry(entry *avrofile.Fields) (err error) {
+	deleted := entry.Long("status") == int64(iceberg.EntryStatusDELETED)
+	entry.Edit("data_file", func(fields *avrofile.Fields) { err = s.dataFile(fields, deleted) })
+	return err
+}
+
+func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
+	byPosition := entry.Long("content") == int64(iceberg.EntryContentPosDeletes)
+	file, stored, err := s.find(entry.Bytes("file_path"), deleted, func(f metaindex.File) bool {
+		if byPosition {
+			return f.Kind == metaindex.PositionDeletes || f.Kind == metaindex.DeletionVector
+		}
+		return !Changes(f)
+	})
+	if err != nil {
+		return err
+	}
+	entry.SetBytes("file_path", []byte(s.target.Location(file)))
+	entry.SetLong("file_size_in_bytes", stored.Size)
+	setKey(entry, stored)
+	if referenced := entry.Bytes("referenced_data_file"); referenced != nil {
+		entry.SetBytes("referenced_data_file", []byte(s.dataLocation(string(referenced))))
+	}
+	if len(stored.SplitOffsets) > 0 && entry.Has("split_offsets") {
+		entry.SetLongs("split_offsets", stored.SplitOffsets)
+	} else if stored.Moved {
+		entry.SetNull("split_offsets")
+	}
+	if byPosition {
+		setPathBound(entry, "lower_bounds", stored.FirstPath)
+		setPathBound(entry, "upper_bounds", stored.LastPath)
+	}
+	return nil
+}
+
+// setPathBound replaces a bound on file_path, by which engines skip a delete
+// file. It drops one whose new value is not known.
+func setPathBound(entry *avrofile.Fields, bounds, path string) {
+	entry.Filter(bounds, func(bound *avrofile.Fields) bool {
+		if bound.Long("key") != filePathID {
+			return true
+		}
+		bound.SetBytes("value", []byte(path))
+		return path != ""
+	})
+}

@@ -1,0 +1,120 @@
+// Package rewrite makes the files of a table's copy: those that hold
+// locations, lengths or keys get new ones, and keep every other byte.
+//
+// The same table and Target always give the same bytes.
+package rewrite
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"icefs/internal/table"
+	"icefs/metaindex"
+)
+
+// Stored describes the copy of one file, for its parent's entry.
+type Stored struct {
+	Size int64
+	// KeyMetadata is nil in a plain copy.
+	KeyMetadata []byte
+	// Moved says that the file's split offsets no longer hold. SplitOffsets then has the new ones, if they are known.
+	Moved        bool
+	SplitOffsets []int64
+	// FirstPath and LastPath bound the data files that a position delete file names.
+	FirstPath, LastPath string
+}
+
+// A Target is where a copy's files are.
+type Target interface {
+	// Location returns where a file's copy is. Only the file's Path, Kind and IsParquet are sure to be set.
+	Location(file metaindex.File) string
+	// Live describes, by path, the copies of the live files of one manifest or list.
+	Live(ctx context.Context, files []metaindex.File) (map[string]Stored, error)
+	// Removed describes a file that a DELETED entry names, which may be long gone.
+	Removed(file metaindex.File) Stored
+}
+
+// Changes reports whether a file's plaintext differs in a copy.
+func Changes(file metaindex.File) bool {
+	switch file.Kind {
+	case metaindex.ManifestList, metaindex.Manifest, metaindex.DeletionVector, metaindex.PositionDeletes:
+		return true
+	}
+	return false
+}
+
+const (
+	externalDir = "external/"
+	// Readers tell a manifest's format by its name, and a rewritten one is always Avro.
+	avroSuffix = ".avro"
+)
+
+// Name returns a file's name in the copy's folder.
+func Name(file metaindex.File) string {
+	name := file.Path
+	if table.IsExternal(name) {
+		name = name[strings.Index(name, externalDir):]
+	}
+	if file.Kind == metaindex.Manifest && file.IsParquet {
+		name += avroSuffix
+	}
+	return name
+}
+
+// Paths returns the paths whose Name could be name.
+func Paths(name string) []string {
+	paths := []string{name}
+	if original, found := strings.CutSuffix(name, ".parquet"+avroSuffix); found {
+		paths = []string{original + ".parquet", name}
+	}
+	if strings.HasPrefix(name, externalDir) {
+		paths = append([]string{".icefs/" + paths[0]}, paths...)
+	}
+	return paths
+}
+
+// A FileError names the file that keeps a copy from being made.
+type FileError struct {
+	Path string
+	Err  error
+}
+
+func (e *FileError) Error() string { return fmt.Sprintf("%s: %v", e.Path, e.Err) }
+func (e *FileError) Unwrap() error { return e.Err }
+
+// Blame names a file in an error, unless a file beneath it is named already.
+func Blame(file metaindex.File, err error) error {
+	if _, named := errors.AsType[*FileError](err); err == nil || named {
+		return err
+	}
+	return &FileError{file.Path, err}
+}
+
+// File writes the plaintext of the copy of a file for which Changes is true.
+// The result lacks the size and key, which depend on how that is stored.
+func File(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, target Target) (stored Stored, err error) {
+	r := rewriter{t, target}
+	switch file.Kind {
+	case metaindex.ManifestList, metaindex.Manifest:
+		err = r.entries(ctx, dst, file)
+	case metaindex.DeletionVector:
+		err = r.deletionVectors(ctx, dst, file)
+	default:
+		stored, err = r.positionDeletes(ctx, dst, file)
+	}
+	return stored, Blame(file, err)
+}
+
+type rewriter struct {
+	table  *table.Table
+	target Target
+}
+
+// dataLocation relocates a data file's location. Deletes find their rows by
+// comparing locations, so every mention of one must come through here.
+func (r rewriter) dataLocation(location string) string {
+	return r.target.Location(metaindex.File{Path: r.table.Path(location), Kind: metaindex.Data})
+}

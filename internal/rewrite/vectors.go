@@ -1,0 +1,51 @@
+package rewrite
+
+import (
+	"context"
+	"io"
+
+	"icefs/internal/fault"
+	"icefs/internal/puffin"
+	"icefs/internal/tablemeta"
+	"icefs/metaindex"
+)
+
+// deletionVectors copies a Puffin file's blobs, whose offsets manifests hold, and gives it a new footer.
+func (r rewriter) deletionVectors(ctx context.Context, dst io.Writer, file metaindex.File) error {
+	plain, err := r.table.OpenFile(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = plain.Close() }()
+	footer, err := puffin.ReadFooter(plain, plain.Size())
+	if err != nil {
+		return err
+	}
+	payload, err := r.relocateBlobs(footer)
+	if err != nil {
+		return fault.New(fault.Corrupt, "its Puffin footer is malformed: %v", err)
+	}
+	if _, err := io.CopyN(dst, plain.Stream(), footer.Offset); err != nil {
+		return err
+	}
+	_, err = dst.Write(puffin.AppendFooter(nil, payload))
+	return err
+}
+
+func (r rewriter) relocateBlobs(footer *puffin.Footer) ([]byte, error) {
+	payload, err := tablemeta.ParseObject(footer.Payload)
+	if err != nil {
+		return nil, err
+	}
+	d := newDocument(payload)
+	d.filter("blobs", func(blob document) bool {
+		blob.edit("properties", func(properties document) {
+			var location string
+			if properties.get(puffin.ReferencedDataFile, &location) {
+				properties.set(puffin.ReferencedDataFile, r.dataLocation(location))
+			}
+		})
+		return true
+	})
+	return d.marshal()
+}

@@ -1,0 +1,118 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path"
+	"syscall"
+)
+
+// TempPrefix begins the name of a local file that has not been committed.
+const TempPrefix = ".icefs-tmp-"
+
+func (l *local) writeError(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
+		err = linkErr.Err
+	}
+	return &WriteError{l.describe(name, err)}
+}
+
+func (l *local) Create(_ context.Context, name string, options CreateOptions) (Writer, error) {
+	mode := fs.FileMode(0o777)
+	if options.Private {
+		mode = 0o700
+	}
+	name = path.Clean("./" + name)
+	w := &localWriter{store: l, name: name, temp: path.Join(path.Dir(name), TempPrefix+rand.Text()), replace: options.Replace}
+	err := l.makeDirs(path.Dir(name), mode)
+	if err == nil {
+		w.file, err = l.root.OpenFile(w.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode&0o666)
+	}
+	if err != nil {
+		return nil, l.writeError(name, err)
+	}
+	return w, nil
+}
+
+// makeDirs is MkdirAll that makes each new folder durable.
+func (l *local) makeDirs(dir string, mode fs.FileMode) error {
+	if _, err := l.root.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == "." {
+		return err
+	}
+	if err := l.makeDirs(path.Dir(dir), mode); err != nil {
+		return err
+	}
+	if err := l.root.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	return l.syncDir(path.Dir(dir))
+}
+
+func (l *local) syncDir(dir string) error {
+	folder, err := l.root.Open(dir)
+	if err != nil {
+		return err
+	}
+	if err = folder.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+		err = nil // some filesystems have nothing to sync
+	}
+	return errors.Join(err, folder.Close())
+}
+
+func (l *local) Remove(_ context.Context, name string) error {
+	return l.writeError(name, l.root.Remove(path.Clean("./"+name)))
+}
+
+type localWriter struct {
+	store      *local
+	file       *os.File
+	name, temp string
+	replace    bool
+}
+
+func (w *localWriter) Write(p []byte) (int, error) {
+	n, err := w.file.Write(p)
+	return n, w.store.writeError(w.name, err)
+}
+
+func (w *localWriter) Commit() error {
+	defer w.Abort()
+	err := w.file.Sync()
+	if err == nil {
+		err = w.file.Close()
+	}
+	if err == nil && w.replace {
+		err = w.store.root.Rename(w.temp, w.name)
+	} else if err == nil {
+		err = w.store.renameExclusive(w.temp, w.name)
+	}
+	if err == nil {
+		err = w.store.syncDir(path.Dir(w.name))
+	}
+	return w.store.writeError(w.name, err)
+}
+
+func (w *localWriter) Abort() {
+	_ = w.file.Close()
+	_ = w.store.root.Remove(w.temp)
+}
+
+// renameExclusive moves a file within its folder, unless the new name is taken.
+func (l *local) renameExclusive(from, to string) error {
+	folder, err := l.root.Open(path.Dir(to))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = folder.Close() }()
+	err = renameNoReplace(folder, path.Base(from), path.Base(to))
+	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) { // NFS has only links
+		return l.root.Link(from, to)
+	}
+	return err
+}

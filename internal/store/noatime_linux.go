@@ -1,5 +1,0 @@
-package store
-
-import "syscall"
-
-const noAtime = syscall.O_NOATIME

@@ -1,5 +1,0 @@
-//go:build !linux
-
-package store
-
-const noAtime = 0
