@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/explain"
-	"icefs/internal/fault"
 	"icefs/internal/text"
 )
 
@@ -32,7 +31,7 @@ PATH is a path in the mount, or a location as the table records it.
 		if err != nil {
 			return err
 		}
-		path, err := files.Locate(ctx, args[1])
+		path, err := files.LocateStored(ctx, args[1])
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)
 		}
@@ -48,7 +47,7 @@ PATH is a path in the mount, or a location as the table records it.
 		case report.Failure == nil:
 			suggest(command, args[0], "verify")
 			return nil
-		case fault.Of(report.Failure.Err) == fault.NoKey && !f.history:
+		case report.HistoryMayHelp() && !f.history:
 			suggest(command, args[0], "explain", asArgument(path), "--history")
 		default:
 			suggest(command, args[0], "log", "--deep")

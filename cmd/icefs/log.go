@@ -53,10 +53,14 @@ also authenticates the data.
 		if *asJSON {
 			return printJSONLines(entries)
 		}
-		if err := printLog(entries); err != nil {
+		if err := printLog(entries, t.Meta.Encrypted()); err != nil {
 			return err
 		}
-		if path := summarizeLog(t, entries, broken); path != "" {
+		path := summarizeLog(t, entries, broken)
+		if !*deep && len(entries) > 0 {
+			summarize("The data was not read: --deep finds damage inside it.")
+		}
+		if path != "" {
 			suggest(command, args[0], "explain", asArgument(path))
 		} else {
 			suggest(command, args[0], "verify")
@@ -139,7 +143,7 @@ func printJSONLines[T any](items []T) error {
 	return nil
 }
 
-func printLog(entries []logEntry) error {
+func printLog(entries []logEntry, encrypted bool) error {
 	rows := [][]string{{"SNAPSHOT", "TIME (UTC)", "OPERATION", "REFS", "STATUS"}}
 	for _, e := range entries {
 		refs, status := strings.Join(e.Refs, ","), string(e.Status)
@@ -148,6 +152,8 @@ func printLog(entries []logEntry) error {
 		}
 		if e.Path != nil {
 			status += ": " + *e.Path
+		} else if encrypted && !e.Encrypted {
+			status += " (not encrypted)"
 		}
 		rows = append(rows, []string{fmt.Sprint(e.ID), e.Time.Format(time.DateTime), cmp.Or(e.Operation, "-"), cmp.Or(refs, "-"), status})
 	}
@@ -179,11 +185,15 @@ func summarizeLog(t *table.Table, entries []logEntry, broken map[int64]table.Tal
 			first = parent
 		}
 	}
-	summarize("Broken since snapshot %d (%s, %s UTC).", first.ID, cmp.Or(first.Operation, "no operation"), first.Time.Format(time.DateTime))
-	if good, found := t.NewestWhole(broken); found {
+	since := fmt.Sprintf("snapshot %d (%s, %s UTC)", first.ID, cmp.Or(first.Operation, "no operation"), first.Time.Format(time.DateTime))
+	switch good, found := t.NewestWhole(broken); {
+	case !found:
+		summarize("Broken since %s. No snapshot is whole.", since)
+	case good.ID == t.Meta.CurrentSnapshotID:
+		summarize("The current snapshot can be read. The latest damage begins at %s.", since)
+	default:
+		summarize("Broken since %s.", since)
 		summarize("The last good snapshot is %d.", good.ID)
-	} else {
-		summarize("No snapshot is whole.")
 	}
 	if first.Path == nil {
 		return ""

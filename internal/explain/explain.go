@@ -8,12 +8,12 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
 	"icefs/internal/table"
-	"icefs/internal/text"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )
@@ -33,6 +33,11 @@ type Report struct {
 	// Failure is the link that keeps the file from being read, or nil.
 	Failure *Link
 	Notes   []string
+}
+
+// HistoryMayHelp reports whether the chain lacks a key that an older metadata file could have.
+func (r *Report) HistoryMayHelp() bool {
+	return r.Failure != nil && fault.Of(r.Failure.Err) == fault.NoKey && !errors.As(r.Failure.Err, new(*keymeta.MasterKeyError))
 }
 
 // Progress is told how many bytes there are to read, and have been read.
@@ -57,7 +62,11 @@ func File(ctx context.Context, t *table.Table, path string, progress Progress) (
 		// Its key may be behind a link that has failed. Show the way to that.
 		if failures := slices.Collect(t.Index.Failures()); len(failures) > 0 {
 			start = failures[0]
-			r.note("Its key may be in any manifest or list that cannot be read: %s, of which the chain shows the first.", text.Count(len(failures), "file"))
+			if len(failures) == 1 {
+				r.note("Its key may be in that part of the table: the rest has been read, and lacks it.")
+			} else {
+				r.note("Its key may be in any of the %d manifests and lists that cannot be read. The chain shows the first.", len(failures))
+			}
 		}
 	}
 	if err := r.addAncestors(ctx, t, start, start.Path != path); err != nil {
@@ -99,8 +108,13 @@ func readLink(ctx context.Context, t *table.Table, record table.Record, progress
 
 func fileLink(record table.Record) Link {
 	link := Link{Role: record.Kind.String(), Name: record.Path, Status: string(record.Status), Err: record.Err()}
-	if record.Kind == metaindex.Other || record.Kind == metaindex.Data {
-		link.Role = map[metaindex.Kind]string{metaindex.Other: "file", metaindex.Data: "data file"}[record.Kind]
+	switch record.Kind {
+	case metaindex.Other:
+		link.Role = "file"
+	case metaindex.Data, metaindex.Metadata, metaindex.Statistics:
+		link.Role += " file"
+	default:
+		link.Role = strings.ReplaceAll(link.Role, "-", " ")
 	}
 	if record.Envelope == envelope.None && link.Err == nil {
 		link.Detail = "not encrypted"

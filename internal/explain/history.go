@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"icefs/internal/table"
+	"icefs/internal/text"
 	"icefs/metaindex"
 )
 
@@ -53,14 +54,16 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		}
 		holders += min(here.Count, 1)
 	}
-	current := "not the current one"
-	if holds[t.Meta.CurrentSnapshotID].Count > 0 {
-		current = "the current one among them"
+	current := "but not in the current one"
+	if tally, found := holds[t.Meta.CurrentSnapshotID]; tally.Count > 0 {
+		current = "including the current one"
+	} else if found && !tally.Whole && file.Kind != metaindex.ManifestList {
+		current = "and may be in the current one, which cannot be read whole"
 	}
 	if holders == 0 {
 		r.note("No snapshot that can be read still needs it.")
 	} else {
-		r.note("%d of %d snapshots have it, %s.", holders, len(snapshots), current)
+		r.note("It is in %d of %s, %s.", holders, text.Count(len(snapshots), "snapshot"), current)
 	}
 	return nil
 }

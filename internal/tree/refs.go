@@ -15,7 +15,8 @@ type refsDir struct {
 	noFiles
 }
 
-var refEscaper = strings.NewReplacer("%2F", "%252F", "/", "%2F", "\x00", "%00")
+// refEscaper escapes % too, so that no two refs share a name.
+var refEscaper = strings.NewReplacer("%", "%25", "/", "%2F", "\x00", "%00")
 
 func (d refsDir) stat(ctx context.Context, path string) (Node, error) {
 	if path == "" {

@@ -11,6 +11,8 @@ import (
 	"icefs/internal/store"
 )
 
+var errFolder = errors.New("it is a folder: name a file in it")
+
 // Locate turns what a user typed into a path: a path in the mount, with links
 // followed; a recorded location; or where a file is stored. It need not exist.
 func (t *Tree) Locate(ctx context.Context, name string) (string, error) {
@@ -57,7 +59,29 @@ func (t *Tree) Resolve(ctx context.Context, name string) (string, error) {
 	case err != nil:
 		return "", err
 	case node.Type == Dir:
-		return "", errors.New("it is a folder: name a file in it")
+		return "", errFolder
+	}
+	return path, nil
+}
+
+// LocateStored is Locate for a file of the table. A file in .icefs/json stands for the one that it shows.
+func (t *Tree) LocateStored(ctx context.Context, name string) (string, error) {
+	path, err := t.Locate(ctx, name)
+	if err != nil {
+		return "", err
+	}
+	if shown, found := strings.CutPrefix(path, SpecialDir+"/json/"); found {
+		path = strings.TrimSuffix(shown, jsonSuffix)
+	}
+	node, err := t.Stat(ctx, path)
+	if err != nil {
+		return path, ctx.Err() // a snapshot may name it all the same
+	}
+	if !IsStored(path) && node.Type != Dir {
+		return "", errors.New("icefs makes this file, so it has no key: `icefs ls` lists the table's paths")
+	}
+	if file, err := t.Table().Lookup(ctx, path); node.Type == Dir && (err != nil || file.Location == "") {
+		return "", errFolder
 	}
 	return path, nil
 }

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"hash/crc32"
@@ -168,7 +169,8 @@ func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (_ *snapshot
 	noteFailure := func(parent metaindex.File) {
 		if parent.Err != nil {
 			transient = transient || fault.Transient(parent.Err)
-			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", parent.Path, parent.Err)))
+			record, _ := d.table.Describe(ctx, parent.Path) // its reason has the remedy
+			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", parent.Path, cmp.Or(record.Err(), parent.Err))))
 		}
 	}
 	list, manifests, err := d.table.Manifests(ctx, s)

@@ -3,9 +3,11 @@ package tree
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"io/fs"
 
+	"icefs/internal/fault"
 	"icefs/internal/task"
 )
 
@@ -75,8 +77,13 @@ func (h *streamHandle) restart() {
 	h.run, h.offset, h.unread = r, 0, nil
 	go func() {
 		defer close(r.chunks)
-		if r.err = task.Guard(func() error { return h.generate(r, r) }); r.err == nil {
+		switch err := task.Guard(func() error { return h.generate(r, r) }); {
+		case err == nil:
 			r.err = io.EOF
+		case errors.Is(err, io.EOF): // its source ended early, which must not pass for the stream's end
+			r.err = fault.New(fault.Of(err), "%v", err)
+		default:
+			r.err = err
 		}
 	}()
 }

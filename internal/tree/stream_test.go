@@ -1,0 +1,65 @@
+package tree
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestStreamSeeks(t *testing.T) {
+	const content = "0123456789abcdefghijklmnopqrstuvwxyz"
+	h := newStreamHandle(Node{}, func(_ context.Context, dst io.Writer) error {
+		_, err := io.CopyBuffer(dst, io.LimitReader(bytes.NewBufferString(content), 99), make([]byte, 5))
+		return err
+	})
+	defer h.Close()
+	p := make([]byte, 7)
+	for _, off := range []int{3, 20, 0, 7, 33, 6, 6} {
+		n, err := h.ReadAt(t.Context(), p, int64(off))
+		require.NoError(t, err)
+		assert.Equal(t, content[off:min(off+len(p), len(content))], string(p[:n]))
+	}
+	_, err := h.ReadAt(t.Context(), p, 1000)
+	assert.Equal(t, io.EOF, err)
+}
+
+func TestStreamFailureIsNeverAShortFile(t *testing.T) {
+	for _, failure := range []error{errors.New("bad disk"), io.EOF, fmt.Errorf("a header: %w", io.EOF)} {
+		h := newStreamHandle(Node{}, func(_ context.Context, dst io.Writer) error {
+			_, _ = io.WriteString(dst, "sound")
+			return failure
+		})
+		var out bytes.Buffer
+		err := Copy(t.Context(), &out, h)
+		assert.EqualError(t, err, failure.Error())
+		assert.NotErrorIs(t, err, io.EOF)
+		assert.Equal(t, "sound", out.String())
+		h.Close()
+	}
+}
+
+// A generator that leaks makes this test hang.
+func TestStreamEndsItsGenerators(t *testing.T) {
+	ended := make(chan struct{}, 2)
+	h := newStreamHandle(Node{}, func(_ context.Context, dst io.Writer) (err error) {
+		for err == nil {
+			_, err = io.WriteString(dst, "endless")
+		}
+		ended <- struct{}{}
+		return err
+	})
+	for _, off := range []int64{100, 0} {
+		_, err := h.ReadAt(t.Context(), make([]byte, 4), off)
+		require.NoError(t, err)
+	}
+	<-ended // by seeking back
+	h.Close()
+	<-ended
+	assert.ErrorIs(t, Copy(t.Context(), io.Discard, h), context.Canceled)
+}
