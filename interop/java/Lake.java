@@ -81,6 +81,11 @@ final class Lake {
    * location, without their keys. So, like Spark's reader, look each one up by location here.
    */
   CloseableIterable<Record> rows(BaseTable table, long snapshotId) throws IOException {
+    return scan(table, snapshotId).build();
+  }
+
+  /** The scan behind rows, for callers that choose the columns. */
+  IcebergGenerics.ScanBuilder scan(BaseTable table, long snapshotId) throws IOException {
     Map<String, InputFile> opened = new HashMap<>();
     try (var tasks = table.newScan().useSnapshot(snapshotId).planFiles()) {
       for (FileScanTask task : tasks) {
@@ -98,7 +103,7 @@ final class Lake {
             return scanIO;
           }
         };
-    return IcebergGenerics.read(view).useSnapshot(snapshotId).build();
+    return IcebergGenerics.read(view).useSnapshot(snapshotId);
   }
 
   /** Java takes every Parquet file with a key for PARE. Hiding the key makes it read one inside AGS1. */

@@ -1,0 +1,55 @@
+"""What each engine cannot read. docs/engines.md has the same list.
+
+A listed scan must fail with the engine's own words for the missing feature, and Java must read the
+same view correctly. So a limit cannot hide a fault of icefs, and one that an engine outgrows fails.
+"""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from lake import Scan
+from values import Answer
+
+
+@dataclass(frozen=True)
+class Limit:
+    engine: str
+    feature: str
+    scans: str  # patterns of TABLE/LABEL, separated by spaces
+    says: str  # part of the engine's error
+
+
+AVRO_DELETES = "position_deletes/[!1]* upgraded/[!123]*"
+
+LIMITS = [
+    Limit("DuckDB", "Avro data files", "avro_data/*", "File format 'AVRO' not supported, only"),
+    Limit("DuckDB", "Avro delete files", AVRO_DELETES, "File format 'AVRO' not supported for deletes"),
+    Limit("DuckDB", "the type timestamptz_ns", "types_v3/*", "Unrecognized primitive type: timestamptz_ns"),
+    Limit("DuckDB", "the type unknown", "types_v3_narrowed/*", "Unrecognized primitive type: unknown"),
+    Limit("PyIceberg", "Avro data files", "avro_data/*", "Unsupported file format: FileFormat.AVRO"),
+    Limit("PyIceberg", "Avro delete files", AVRO_DELETES, "Delete file format not supported: FileFormat.AVRO"),
+    Limit("PyIceberg", "equality deletes", "deletes/[!123]*", "does not yet support equality deletes"),
+    Limit("PyIceberg", "Java's geometry type", "types_v3/*", "Could not parse geometry(OGC:CRS84)"),
+    Limit("PyIceberg", "the type variant", "types_v3_narrowed/*", "input_value='variant'"),
+    Limit("PyIceberg", "format version 4", "v4/* v4_plain/*", "does not match any of the expected tags: 1, 2, 3"),
+    Limit("Spark", "the type time", "parquet_rich/*", "Spark does not support time fields"),
+    Limit("Spark", "the type timestamp_ns", "types_v3/*", "Cannot convert unsupported type to Spark: timestamp_ns"),
+]
+
+
+def limit_of(engine: str, scan: Scan) -> Limit | None:
+    name = f"{scan.table.name}/{scan.label}"
+    for limit in LIMITS:
+        if limit.engine == engine and any(fnmatchcase(name, pattern) for pattern in limit.scans.split()):
+            return limit
+    return None
+
+
+def without_null_struct_lists(rich: Answer) -> Answer:
+    """PyIceberg reads a null list of structs as an empty one. Java and DuckDB find the nulls in the same files."""
+    rich = deepcopy(rich)
+    for row in rich.rows:
+        if row["place"] and row["place"]["stops"] is None:
+            row["place"]["stops"] = []
+    return rich

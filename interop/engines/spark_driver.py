@@ -1,0 +1,58 @@
+"""Makes every scan in one Spark session.
+
+Usage: spark_driver.py MASTER_URL MOUNTS EXPORTS ANSWERS_PICKLE
+"""
+
+import os
+import pickle
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+
+from lake import LOST_DELETES, SCANS, Scan
+from values import LINEAGE, Answer
+
+
+def read(spark: SparkSession, scan: Scan, location: Path) -> Answer:
+    # A task for each file, so that both workers have something to read.
+    reader = spark.read.format("iceberg").option("file-open-cost", 1 << 30)
+    if scan.version:
+        reader = reader.option("versionAsOf", scan.version)
+    try:
+        frame = reader.load(str(location))
+        rows = frame.select("*", *(LINEAGE if scan.table.format_version >= 3 else ())).collect()
+    except Exception as error:  # from py4j or pyspark
+        return Answer(error=str(error))
+    return Answer([row.asDict(recursive=True) for row in rows])
+
+
+def main(master: str, mounts: Path, exports: Path, answers: Path) -> None:
+    jar = os.environ["ICEBERG_SPARK_JAR"]
+    settings: dict[str, str | int | float | bool | None] = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.extraClassPath": jar,
+        "spark.executor.extraClassPath": jar,
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+        # Wait for both workers before the first task.
+        "spark.cores.max": 2,
+        "spark.scheduler.minRegisteredResourcesRatio": 1.0,
+        "spark.scheduler.maxRegisteredResourcesWaitingTime": "180s",
+        "spark.task.maxFailures": 1,  # a retry on the other worker would hide a bad mount
+        "spark.sql.session.timeZone": "UTC",
+        # Tables named by path go through this catalog, which would otherwise start a Hive client.
+        "spark.sql.catalog.default_iceberg": "org.apache.iceberg.spark.SparkCatalog",
+        "spark.sql.catalog.default_iceberg.type": "hadoop",
+        "spark.sql.catalog.default_iceberg.warehouse": str(answers.parent / "warehouse"),
+    }
+    scans = [*SCANS, LOST_DELETES]
+    with SparkSession.builder.master(master).config(map=settings).getOrCreate() as spark, ThreadPoolExecutor(3) as pool:
+        read_all = pool.map(lambda scan: read(spark, scan, scan.location(mounts, exports)), scans)
+        answers.write_bytes(pickle.dumps(dict(zip(scans, read_all, strict=True))))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(Path, sys.argv[2:]))
