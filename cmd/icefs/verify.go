@@ -1,0 +1,155 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"icefs/internal/table"
+	"icefs/internal/text"
+	"icefs/internal/verify"
+)
+
+func newVerifyCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "verify [flags] TABLE",
+		Short: "Authenticate every byte of a table, and report what is wrong",
+		Long: `Authenticate every byte of a table, and report all that is damaged, unprotected
+or left over. It changes nothing, and exits 1 if a finding is an error.
+
+` + tableHelp + `
+
+Errors:
+  corrupt             fails authentication or cannot be parsed
+  truncated           shorter than it was written
+  trailing-bytes      longer than it was written
+  missing             a snapshot needs it, and it is not there
+  unmapped            it lies outside the table's folder, and needs a --map
+  unreadable          the disk, the store or the KMS failed; the file may be sound
+  no-key              it is encrypted, and its key is not recorded
+  plaintext-snapshot  a snapshot has no key, so anyone could have forged it
+  exposed-keys        an unencrypted manifest or list holds keys
+Warnings:
+  plaintext           not encrypted, in an encrypted table
+  no-length           no trusted length, so truncation cannot be ruled out
+  size-mismatch       its parent records another size
+  orphan              no retained snapshot refers to it, and it predates the metadata
+Notes:
+  unauthenticated     holds bytes that no tag covers
+
+` + exitCodeHelp,
+		Example: `  icefs verify /data/warehouse/orders --key-file keys.json
+  icefs verify /data/warehouse/orders --key-file keys.json --quick --json | jq -r .code`,
+		Args: needs("TABLE"),
+	}
+	flags := addTableFlags(command)
+	flags.addSnapshotFlag(command)
+	var options verify.Options
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for each finding")
+	command.Flags().BoolVar(&options.Quick, "quick", false, "read lists and manifests and check sizes, but read no data")
+	command.Flags().BoolVar(&options.Strict, "strict", false, "report warnings as errors")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		t, err := flags.openIndexed(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		defer t.Close()
+		summary, err := printFindings(command, t, options, *asJSON)
+		if err != nil {
+			return err
+		}
+		if !*asJSON {
+			summarizeChecks(summary, options)
+		}
+		summarizeUnjudged(summary)
+		if !*asJSON {
+			adviseAfterVerify(command, args[0], t, summary, options)
+		}
+		if summary.Errors > 0 {
+			return exitStatus(exitFailed)
+		}
+		return nil
+	}
+	return command
+}
+
+func printFindings(command *cobra.Command, t *table.Table, options verify.Options, asJSON bool) (verify.Summary, error) {
+	bar := newProgress("verifying", true)
+	defer bar.Close()
+	bar.Expect(t.Index.Progress().Bytes)
+	options.Advance = bar.Advance
+	out := bufio.NewWriter(os.Stdout)
+	encoder := text.NewJSONEncoder(out)
+	return verify.Run(command.Context(), t, options, func(finding verify.Finding) error {
+		if !asJSON {
+			printFinding(out, finding)
+		} else if err := encoder.Encode(finding); err != nil {
+			return err
+		}
+		bar.Clear()
+		return out.Flush() // the next finding may be hours away
+	})
+}
+
+// printFinding has fixed columns, since findings are printed as they come.
+func printFinding(out io.Writer, finding verify.Finding) {
+	about := finding.Message
+	if finding.Path != nil {
+		about = *finding.Path + ": " + about
+	}
+	_, _ = fmt.Fprintf(out, "%-*s  %-*s  %s\n", // Flush reports a failure
+		len(verify.Warning), finding.Severity, len(verify.PlaintextSnapshot), finding.Code, text.Escape(about))
+}
+
+func summarizeChecks(s verify.Summary, options verify.Options) {
+	how := ""
+	if options.Quick {
+		how = " without reading the data"
+	}
+	summarize("Checked %s (%s)%s: %s, %s, %s.", text.Count(s.Files, "file"), humanize.IBytes(uint64(s.Bytes)), how,
+		text.Count(s.Errors, "error"), text.Count(s.Warnings, "warning"), text.Count(s.Notes, "note"))
+}
+
+// summarizeUnjudged tells of the files that have no finding and yet were not found sound.
+func summarizeUnjudged(s verify.Summary) {
+	if s.Unattributed > 0 {
+		summarize("%s could not be attributed: an unreadable list or manifest may name such files, so do not delete them.", text.Count(s.Unattributed, "file"))
+	}
+	if s.Newer > 0 {
+		summarize("Left out %s written after the metadata file: a later commit may name such files.", text.Count(s.Newer, "file"))
+	}
+	if s.Skipped > 0 {
+		summarize("Left out %s that could not be read, and that no retained snapshot needs.", text.Count(s.Skipped, "file"))
+	}
+}
+
+func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s verify.Summary, options verify.Options) {
+	switch {
+	case s.FirstBroken == "" || t.Snapshot != "":
+	case s.NewestWhole == nil:
+		summarize("No snapshot is whole.")
+	default:
+		whole, which := s.NewestWhole, ""
+		if whole.ID == t.Meta.CurrentSnapshotID {
+			which = ", the current one"
+		} else if whole.Expired {
+			which = ", expired"
+		}
+		summarize("The newest whole snapshot is %d (%s%s).", whole.ID, whole.Time().Format(time.RFC3339), which)
+	}
+	switch {
+	case s.FirstBroken != "":
+		suggest(command, name, "explain", asArgument(s.FirstBroken))
+	case options.Quick && t.Snapshot != "":
+		suggest(command, name, "verify", "--snapshot", t.Snapshot)
+	case options.Quick:
+		suggest(command, name, "verify")
+	default:
+		suggest(command, name, "log")
+	}
+}

@@ -1,0 +1,176 @@
+// Package verify checks every file of a table, and reports what is damaged,
+// unprotected or left over.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"icefs/internal/table"
+	"icefs/internal/task"
+)
+
+// Options say how to verify.
+type Options struct {
+	// Quick reads lists and manifests, and of other files only checks the size.
+	Quick bool
+	// Strict reports warnings as errors.
+	Strict bool
+	// Advance, if set, is told of the stored bytes that are done. It is called concurrently.
+	Advance func(bytes int64)
+}
+
+// A Summary adds up a run.
+type Summary struct {
+	// Files and Bytes count what was checked. Metadata files have nothing to check them by.
+	Files, Bytes            int64
+	Errors, Warnings, Notes int
+	// Unattributed counts files that an unreadable list or manifest may name.
+	Unattributed int
+	// Newer counts files that nothing refers to, but that a later commit may.
+	Newer int
+	// Skipped counts files that no retained snapshot needs and that cannot be reached or decrypted.
+	Skipped int
+	// FirstBroken is the first path with an error that is not just a warning under Strict.
+	FirstBroken string
+	// NewestWhole is, if there is such a path, the newest snapshot that has none; or nil.
+	NewestWhole *table.Snapshot
+}
+
+type verifier struct {
+	Options
+	table *table.Table
+	// committed is when the chosen metadata file was written.
+	committed time.Time
+	// blind says that a list or manifest of a retained snapshot cannot be read.
+	blind bool
+	// mentioned holds the paths that the table still names, though no retained snapshot needs them.
+	mentioned map[string]bool
+	// readers bounds the ranges that all large files together hold in memory.
+	readers chan struct{}
+	buffers sync.Pool
+
+	report  func(Finding) error
+	summary Summary
+	broken  map[string]bool
+}
+
+// Run calls report with each finding: those about snapshots, then those about
+// files by path. It fails only if ctx ends, report fails, or the metadata file has gone.
+func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
+	if options.Advance == nil {
+		options.Advance = func(int64) {}
+	}
+	r := &verifier{
+		Options: options, table: t, report: report, broken: map[string]bool{},
+		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
+	}
+	for _, step := range []func(context.Context) error{t.Index.Wait, r.learnReferences, r.checkSnapshots, r.checkFiles, r.findWhole} {
+		if err := step(ctx); err != nil {
+			return r.summary, cmp.Or(ctx.Err(), err)
+		}
+	}
+	return r.summary, nil
+}
+
+func (r *verifier) checkFiles(ctx context.Context) error {
+	var walkErr error
+	batches := func(yield func([]verdict) bool) { walkErr = r.batches(ctx, yield) }
+	check := func(batch []verdict) (none struct{}, err error) {
+		for i := 0; i < len(batch) && err == nil; i++ {
+			if err = task.Guard(func() error { r.checkFile(ctx, &batch[i]); return ctx.Err() }); err != nil {
+				err = fmt.Errorf("%s: %w", batch[i].Path, err)
+			}
+		}
+		return none, err // once ctx has ended, failures say nothing about the files
+	}
+	// Twice the workers, so that cores stay busy while the oldest batch is awaited.
+	err := task.Ordered(batches, 2*r.table.Workers(), check, func(batch []verdict, _ struct{}, err error) error {
+		for i := 0; i < len(batch) && err == nil; i++ {
+			err = r.record(&batch[i])
+		}
+		return err
+	})
+	return cmp.Or(err, walkErr)
+}
+
+// batches groups small local files, which are too cheap to be worth a goroutine each.
+func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) error {
+	const maxFiles, maxBytes = 64, 4 << 20
+	var batch []verdict
+	var bytes int64
+	err := r.table.Records(ctx, func(record table.Record) error {
+		batch, bytes = append(batch, verdict{Record: record}), bytes+record.Size
+		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Folder.Remote() {
+			return nil
+		}
+		full := batch
+		if batch, bytes = nil, 0; !yield(full) {
+			return errors.New("stopped")
+		}
+		return nil
+	})
+	if err == nil && len(batch) > 0 {
+		yield(batch)
+	}
+	return err
+}
+
+// record counts a verdict and reports its findings.
+func (r *verifier) record(v *verdict) error {
+	s := &r.summary
+	switch {
+	case v.checked:
+		s.Files, s.Bytes = s.Files+1, s.Bytes+*v.StoredSize
+	case v.skipped:
+		s.Skipped++
+	}
+	switch {
+	case v.unattributed:
+		s.Unattributed++
+	case v.newer:
+		s.Newer++
+	}
+	for _, finding := range v.findings {
+		switch {
+		case finding.Severity == Note:
+			s.Notes++
+		case finding.Severity == Error:
+			s.Errors++
+			s.FirstBroken, r.broken[v.Path] = cmp.Or(s.FirstBroken, v.Path), true
+		case r.Strict:
+			s.Errors++
+			finding.Severity = Error
+		default:
+			s.Warnings++
+		}
+		if err := r.report(finding); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *verifier) findWhole(ctx context.Context) error {
+	if r.summary.FirstBroken == "" {
+		return nil
+	}
+	tallies, err := r.table.Tally(ctx, func(path string) bool { return r.broken[path] })
+	if err != nil {
+		return err
+	}
+	for _, s := range r.table.Snapshots {
+		if r.isForgeable(s) { // it may have no list to blame
+			tallies[s.ID] = table.Tally{}
+		}
+	}
+	if whole, found := r.table.NewestWhole(tallies); found {
+		r.summary.NewestWhole = &whole
+	}
+	return nil
+}
