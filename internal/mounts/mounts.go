@@ -66,7 +66,7 @@ func Check(mountpoint string) error {
 	unmount := text.Shell("icefs", "unmount", mountpoint)
 	info, err := os.Stat(mountpoint)
 	switch {
-	case errors.Is(err, syscall.ENOTCONN), errors.Is(err, syscall.ECONNABORTED):
+	case isStale(mountpoint):
 		return fmt.Errorf("%s is a stale mount whose daemon has ended: run `%s` first", mountpoint, unmount)
 	case find(mountpoint).fsType == fsType:
 		return fmt.Errorf("a table is already mounted at %s: run `%s` first", mountpoint, unmount)
@@ -78,6 +78,13 @@ func Check(mountpoint string) error {
 		return fmt.Errorf("the mountpoint %s is not a folder: name an empty one", mountpoint)
 	}
 	return nil
+}
+
+// isStale reports whether a mount has lost its daemon. stat cannot tell, while
+// the kernel still answers it from its cache.
+func isStale(mountpoint string) bool {
+	err := syscall.Statfs(mountpoint, new(syscall.Statfs_t))
+	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
 }
 
 // Explain adds the remedy to a failure to mount.
@@ -108,7 +115,7 @@ func Unmount(mountpoint string, lazy bool) error {
 	}
 	const detach = 2 // MNT_DETACH
 	flags, option := 0, "-u"
-	if _, err := os.Stat(mountpoint); lazy || errors.Is(err, syscall.ENOTCONN) {
+	if lazy || isStale(mountpoint) {
 		flags, option = detach, "-uz"
 	}
 	err := syscall.Unmount(mountpoint, flags)
