@@ -1,0 +1,157 @@
+package s3store
+
+import (
+	"cmp"
+	"crypto/md5"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+)
+
+// The properties have the names that Java's S3FileIO gives them.
+const (
+	propEndpoint       = "s3.endpoint"
+	propPathStyle      = "s3.path-style-access"
+	propAccessKey      = "s3.access-key-id"
+	propSecretKey      = "s3.secret-access-key"
+	propSessionToken   = "s3.session-token"
+	propRegion         = "client.region"
+	propSSEType        = "s3.sse.type"
+	propSSEKey         = "s3.sse.key"
+	propSSEMD5         = "s3.sse.md5"
+	propRetries        = "s3.retry.num-retries"
+	propMinWait        = "s3.retry.min-wait-ms"
+	propMaxWait        = "s3.retry.max-wait-ms"
+	propConnectTimeout = "http-client.apache.connection-timeout-ms"
+	propSocketTimeout  = "http-client.apache.socket-timeout-ms"
+)
+
+// PropertyNames are the properties that a Client reads.
+var PropertyNames = []string{
+	propEndpoint, propPathStyle, propAccessKey, propSecretKey, propSessionToken, propRegion,
+	propSSEType, propSSEKey, propSSEMD5,
+	propRetries, propMinWait, propMaxWait, propConnectTimeout, propSocketTimeout,
+}
+
+// bucketName is looser than AWS's rule, as old buckets and other servers are.
+var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,254}$`)
+
+type settings struct {
+	endpoint    string
+	pathStyle   bool
+	credentials aws.Credentials // empty for the SDK's usual chain
+	sse         serverEncryption
+
+	retries                       int
+	minWait, maxWait              time.Duration
+	connectTimeout, socketTimeout time.Duration
+}
+
+// serverEncryption is S3's own encryption, as the fields of a request.
+type serverEncryption struct {
+	kind   types.ServerSideEncryption
+	kmsKey *string
+	// A customer's key goes with reads too.
+	algorithm, key, keyMD5 *string
+}
+
+// overlay puts the user's properties over a catalog's. Credentials are taken from one or the other, never mixed.
+func overlay(vended, own map[string]string) map[string]string {
+	merged := map[string]string{}
+	maps.Copy(merged, vended)
+	merged[propRegion] = cmp.Or(vended[propRegion], vended["s3.region"])
+	if own[propAccessKey] != "" {
+		delete(merged, propSessionToken)
+	}
+	maps.Copy(merged, own)
+	return merged
+}
+
+func parseSettings(props map[string]string) (s settings, err error) {
+	number := func(name string, fallback, least int) int {
+		if props[name] == "" {
+			return fallback
+		}
+		n, problem := strconv.ParseInt(props[name], 10, 32)
+		if problem != nil || int(n) < least {
+			err = cmp.Or(err, fmt.Errorf("%s is %q: give a whole number, at least %d", name, props[name], least))
+		}
+		return int(n)
+	}
+	millis := func(name string, fallback int) time.Duration {
+		return time.Duration(number(name, fallback, 1)) * time.Millisecond
+	}
+	s = settings{
+		endpoint:       props[propEndpoint],
+		pathStyle:      strings.EqualFold(props[propPathStyle], "true"),
+		credentials:    aws.Credentials{AccessKeyID: props[propAccessKey], SecretAccessKey: props[propSecretKey], SessionToken: props[propSessionToken]},
+		retries:        number(propRetries, 9, 0),
+		minWait:        millis(propMinWait, 100),
+		maxWait:        millis(propMaxWait, 10_000),
+		connectTimeout: millis(propConnectTimeout, 5_000),
+		socketTimeout:  millis(propSocketTimeout, 15_000),
+	}
+	switch {
+	case err != nil:
+	case s.endpoint != "" && !isWebURL(s.endpoint):
+		err = fmt.Errorf("%s is not a plain URL: write https://HOST or http://HOST:PORT", propEndpoint)
+	case !slices.Contains([]string{"", "true", "false"}, strings.ToLower(props[propPathStyle])):
+		err = fmt.Errorf("%s is %q: give true or false", propPathStyle, props[propPathStyle])
+	case (s.credentials.AccessKeyID == "") != (s.credentials.SecretAccessKey == ""):
+		err = fmt.Errorf("%s and %s go together: set both or neither", propAccessKey, propSecretKey)
+	case s.credentials.SessionToken != "" && s.credentials.AccessKeyID == "":
+		err = fmt.Errorf("%s is set alone: set %s and %s too", propSessionToken, propAccessKey, propSecretKey)
+	default:
+		s.sse, err = parseServerEncryption(props)
+	}
+	return s, err
+}
+
+func isWebURL(text string) bool {
+	u, err := url.Parse(text)
+	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && u.RawQuery == ""
+}
+
+func parseServerEncryption(props map[string]string) (serverEncryption, error) {
+	key := optional(props[propSSEKey])
+	switch strings.ToLower(props[propSSEType]) {
+	case "", "none":
+		return serverEncryption{}, nil
+	case "s3":
+		return serverEncryption{kind: types.ServerSideEncryptionAes256}, nil
+	case "kms":
+		return serverEncryption{kind: types.ServerSideEncryptionAwsKms, kmsKey: key}, nil
+	case "dsse-kms":
+		return serverEncryption{kind: types.ServerSideEncryptionAwsKmsDsse, kmsKey: key}, nil
+	case "custom":
+		raw, err := base64.StdEncoding.DecodeString(props[propSSEKey])
+		if err != nil || len(raw) != 32 {
+			return serverEncryption{}, errors.New(propSSEType + " is custom: set " + propSSEKey + " to 32 bytes in base64")
+		}
+		return serverEncryption{algorithm: new("AES256"), key: key, keyMD5: cmp.Or(optional(props[propSSEMD5]), checksum(raw))}, nil
+	}
+	return serverEncryption{}, fmt.Errorf("%s is %q: give none, s3, kms, dsse-kms or custom", propSSEType, props[propSSEType])
+}
+
+// checksum is a Content-MD5, the one check of an upload that every server knows.
+func checksum(data []byte) *string {
+	sum := md5.Sum(data)
+	return new(base64.StdEncoding.EncodeToString(sum[:]))
+}
+
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
