@@ -2,14 +2,14 @@
 // encryption.KeyManagementClient.
 //
 // The simplest is a key file: a JSON object that maps each master key id to an
-// AES key in base64. [AddKey] writes one and [OpenKeyFile] reads it.
+// AES key in base64. [AddKey] writes one and [OpenKeyFile] reads it. [Open] connects
+// to AWS KMS, Google Cloud KMS, Azure Key Vault, Vault or a program of your own.
 package kms
 
 import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
@@ -79,15 +79,7 @@ func (f *keyFile) UnwrapKey(_ context.Context, keyID string, wrapped []byte) ([]
 func (f *keyFile) SupportsKeyGeneration() bool { return true }
 
 func (f *keyFile) GenerateKey(ctx context.Context, keyID string, length int) (key, wrapped []byte, err error) {
-	if !isAESKeyLength(length) {
-		return nil, nil, fmt.Errorf("%w: %d bytes, not 16, 24 or 32", encryption.ErrInvalidKeyLength, length)
-	}
-	key = make([]byte, length)
-	_, _ = rand.Read(key) // it never fails
-	if wrapped, err = f.WrapKey(ctx, keyID, key); err != nil {
-		return nil, nil, err
-	}
-	return key, wrapped, nil
+	return generateKey(ctx, f, keyID, length)
 }
 
 func (f *keyFile) cipherOf(keyID string) (cipher.AEAD, error) {

@@ -1,0 +1,133 @@
+package kms
+
+import (
+	"context"
+	"errors"
+	"regexp"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awskms "github.com/aws/aws-sdk-go-v2/service/kms"
+	"github.com/aws/aws-sdk-go-v2/service/kms/types"
+	"github.com/aws/smithy-go"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"icefs/internal/awsconf"
+)
+
+const (
+	awsEndpointProperty  = "kms.endpoint"
+	awsAlgorithmProperty = "kms.encryption-algorithm-spec"
+	awsRegionProperty    = "client.region"
+
+	checkAWSAccess = "check the AWS credentials (AWS_PROFILE or AWS_ACCESS_KEY_ID), and that they have kms:Decrypt on the key, or kms:Encrypt to write"
+)
+
+type awsProvider struct {
+	client    *awskms.Client
+	region    string
+	algorithm types.EncryptionAlgorithmSpec
+}
+
+func openAWS(ctx context.Context, properties map[string]string) (provider, error) {
+	usual := types.EncryptionAlgorithmSpecSymmetricDefault
+	algorithm, err := chooseAlgorithm(properties, awsAlgorithmProperty, usual, usual.Values())
+	if err != nil {
+		return nil, err
+	}
+	endpoint := properties[awsEndpointProperty]
+	if endpoint != "" {
+		if _, err := parseEndpoint(awsEndpointProperty, endpoint); err != nil {
+			return nil, err
+		}
+	}
+	cfg, err := awsconf.Load(ctx, properties)
+	if err != nil {
+		return nil, err
+	}
+	client := awskms.NewFromConfig(cfg, func(o *awskms.Options) {
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+		if endpoint != "" {
+			o.BaseEndpoint = &endpoint
+		}
+	})
+	return &awsProvider{client, cfg.Region, algorithm}, nil
+}
+
+// commercialRegion matches the regions whose KMS is under amazonaws.com and takes the same credentials.
+var commercialRegion = regexp.MustCompile(`^(us|eu|ap|sa|ca|me|af|il|mx)-[a-z]{4,9}-[0-9]{1,2}$`)
+
+// inRegionOf sends a call to the region in a key's ARN, since no other region
+// knows the key. An ARN never leads out of the configured partition.
+func (p *awsProvider) inRegionOf(keyID string) (func(*awskms.Options), error) {
+	region := p.region
+	if key, err := arn.Parse(keyID); err == nil && commercialRegion.MatchString(key.Region) && (region == "" || commercialRegion.MatchString(region)) {
+		region = key.Region
+	}
+	switch {
+	case keyID == "": // Decrypt would take any key
+		return nil, noSuchKey("the id is empty", "name a key by its id, ARN or alias")
+	case region == "":
+		return nil, mendable("no region is set", "set "+awsRegionProperty+" or AWS_REGION")
+	}
+	return func(o *awskms.Options) { o.Region = region }, nil
+}
+
+func (p *awsProvider) wrap(ctx context.Context, keyID string, key []byte) ([]byte, error) {
+	region, err := p.inRegionOf(keyID)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := p.client.Encrypt(ctx, &awskms.EncryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, Plaintext: key}, region)
+	if err != nil {
+		return nil, err
+	}
+	return answer.CiphertextBlob, nil
+}
+
+func (p *awsProvider) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
+	region, err := p.inRegionOf(keyID)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := p.client.Decrypt(ctx, &awskms.DecryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, CiphertextBlob: wrapped}, region)
+	if err != nil {
+		return nil, err
+	}
+	return answer.Plaintext, nil
+}
+
+func (p *awsProvider) diagnose(err error) *failure {
+	if call, ok := errors.AsType[*smithy.OperationError](err); ok {
+		err = call.Err
+	}
+	if _, ok := errors.AsType[*smithy.OperationError](err); ok { // of STS, SSO or the instance's metadata
+		failed := unanswered(err, checkAWSAccess)
+		failed.remedy = checkAWSAccess
+		return failed
+	}
+	if unread, ok := errors.AsType[*smithy.DeserializationError](err); ok {
+		return outage("the answer cannot be read: " + unread.Err.Error())
+	}
+	answer, ok := errors.AsType[smithy.APIError](err)
+	if !ok {
+		return unanswered(err, checkAWSAccess)
+	}
+	cause := answer.ErrorCode() + ": " + answer.ErrorMessage()
+	_, throttled := retry.DefaultThrottleErrorCodes[answer.ErrorCode()]
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); throttled || ok && isPassingStatus(response.HTTPStatusCode()) {
+		return outage(cause)
+	}
+	switch answer.ErrorCode() {
+	case "InvalidCiphertextException", "IncorrectKeyException":
+		return doesNotFit(cause, checkWriter)
+	case "NotFoundException":
+		return noSuchKey(cause, "check the account and "+awsRegionProperty)
+	case "DisabledException", "KMSInvalidStateException":
+		return mendable(cause, "check that the key is enabled, and not pending deletion")
+	case "InvalidKeyUsageException":
+		return mendable(cause, "check that "+awsAlgorithmProperty+" suits the key")
+	}
+	return mendable(cause, checkAWSAccess)
+}

@@ -1,0 +1,118 @@
+package kms
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	mathrand "math/rand/v2"
+	"time"
+
+	"github.com/apache/iceberg-go/encryption"
+)
+
+// A provider makes one attempt at a call, with its SDK's own retries turned off.
+// It must not trust keyID, which comes from a table's unauthenticated metadata.
+type provider interface {
+	wrap(ctx context.Context, keyID string, key []byte) ([]byte, error)
+	unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error)
+	// diagnose explains an error of wrap or unwrap that is not a *failure yet.
+	diagnose(err error) *failure
+}
+
+type limits struct {
+	attempts int
+	// pause comes before the second attempt, and doubles.
+	pause, attempt, total time.Duration
+}
+
+var usualLimits = limits{attempts: 4, pause: 250 * time.Millisecond, attempt: 15 * time.Second, total: 40 * time.Second}
+
+// remote gives every provider the same retries and the same form of errors.
+type remote struct {
+	name string
+	provider
+	limits limits
+}
+
+// String keeps tokens out of a printed client.
+func (r *remote) String() string { return r.name }
+
+func (r *remote) WrapKey(ctx context.Context, keyID string, key []byte) ([]byte, error) {
+	return r.call(ctx, "wrap", r.wrap, keyID, key)
+}
+
+func (r *remote) UnwrapKey(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
+	return r.call(ctx, "unwrap", r.unwrap, keyID, wrapped)
+}
+
+// SupportsKeyGeneration is false because GenerateKey draws the key here, not in the KMS.
+func (r *remote) SupportsKeyGeneration() bool { return false }
+
+func (r *remote) GenerateKey(ctx context.Context, keyID string, length int) (key, wrapped []byte, err error) {
+	return generateKey(ctx, r, keyID, length)
+}
+
+func generateKey(ctx context.Context, client encryption.KeyManagementClient, keyID string, length int) (key, wrapped []byte, err error) {
+	if !isAESKeyLength(length) {
+		return nil, nil, fmt.Errorf("%w: %d bytes, not 16, 24 or 32", encryption.ErrInvalidKeyLength, length)
+	}
+	key = make([]byte, length)
+	_, _ = rand.Read(key) // it never fails
+	if wrapped, err = client.WrapKey(ctx, keyID, key); err != nil {
+		return nil, nil, err
+	}
+	return key, wrapped, nil
+}
+
+type operation func(ctx context.Context, keyID string, input []byte) ([]byte, error)
+
+func (r *remote) call(caller context.Context, verb string, do operation, keyID string, input []byte) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(caller, r.limits.total)
+	defer cancel()
+	for attempt, pause := 1, r.limits.pause; ; attempt, pause = attempt+1, 2*pause {
+		output, failed := r.attempt(ctx, do, keyID, input)
+		if failed == nil {
+			return output, nil
+		}
+		if failed.passing && attempt < r.limits.attempts && sleep(ctx, pause/2+mathrand.N(pause)) {
+			continue
+		}
+		what := fmt.Sprintf("%s could not %s with the key %.300q", r.name, verb, keyID)
+		if caller.Err() != nil {
+			return nil, fmt.Errorf("%s: %w", what, caller.Err())
+		}
+		if attempt > 1 {
+			what += fmt.Sprintf(" in %d attempts", attempt)
+		}
+		return nil, fmt.Errorf("%s: %w", what, failed)
+	}
+}
+
+func (r *remote) attempt(ctx context.Context, do operation, keyID string, input []byte) ([]byte, *failure) {
+	ctx, cancel := context.WithTimeout(ctx, r.limits.attempt)
+	defer cancel()
+	output, err := do(ctx, keyID, input)
+	if err == nil && len(output) == 0 {
+		return nil, mendable("the answer holds no key", checkService)
+	} else if err == nil {
+		return output, nil
+	}
+	if failed, ok := errors.AsType[*failure](err); ok {
+		return nil, failed
+	}
+	failed := r.diagnose(err)
+	if ctx.Err() != nil {
+		failed = outage("no answer in time: " + failed.cause)
+	}
+	return nil, failed
+}
+
+// sleep reports whether ctx outlived it.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+	case <-time.After(d):
+	}
+	return ctx.Err() == nil
+}
