@@ -68,6 +68,9 @@ func (f *Fields) Filter(name string, keep func(*Fields) bool) {
 	f.read(name, func(d *Decoder, t *Type) {
 		array := d.Branch(t)
 		if array.Kind != Array {
+			if array.Kind != Null { // or the caller would take its items for edited
+				d.Fail("not an array")
+			}
 			return
 		}
 		var items []byte

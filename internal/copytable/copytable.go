@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
@@ -72,14 +72,20 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 		return result, err
 	}
 	defer func() {
-		if err != nil {
-			c.dest.discard(context.WithoutCancel(ctx))
+		if err == nil {
+			return
+		}
+		if left := c.dest.discard(context.WithoutCancel(ctx)); left != nil {
+			c.source.Log.Warn(fmt.Sprintf("part of the copy is left in %s: remove it by hand", c.Dest), "error", left)
+		}
+		if errors.Is(err, errDamaged) {
+			err = c.describeDamage(ctx)
 		}
 	}()
 	if c.damaged, err = c.source.Problems(ctx); err != nil {
 		return result, err
 	}
-	if err := c.copyFiles(ctx); err != nil {
+	if err := c.copyTable(ctx); err != nil {
 		return result, err
 	}
 	metadata, err := rewrite.Metadata(ctx, c.source, rewrite.Copy{Location: c.Location, Target: target{c}, Statistics: c.copied})
@@ -96,60 +102,76 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 	return result, nil
 }
 
+// errDamaged says that a needed file cannot be read. The copier's damaged has the cause.
+var errDamaged = errors.New("a file cannot be read")
+
+func (c *copier) copyTable(ctx context.Context) error {
+	needed := func(yield func(metaindex.File) bool) {
+		for file := range c.source.Index.Files("") {
+			if file.Needed && !yield(file) {
+				return
+			}
+		}
+	}
+	for file := range needed {
+		if c.damaged[file.Path] != nil && file.Kind != metaindex.Statistics {
+			return errDamaged
+		}
+		c.Progress.Expect(file.Size)
+	}
+	return c.copyFiles(ctx, needed, false)
+}
+
 // stage orders the work: a parent records its children's sizes.
 func stage(file metaindex.File) int {
 	return max(slices.Index([]metaindex.Kind{metaindex.Other, metaindex.Manifest, metaindex.ManifestList}, file.Kind), 0)
 }
 
-// copyFiles goes on reading after it meets damage, though it stops writing, so
-// that the error can name a snapshot that is known to be complete.
-func (c *copier) copyFiles(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	failed := false
-	for file := range c.source.Index.Files("") {
-		if file.Needed {
-			c.Progress.Expect(file.Size)
-			failed = failed || c.damaged[file.Path] != nil && file.Kind != metaindex.Statistics
+// copyFiles copies files, or only reads them. The first failure stops the work under way.
+func (c *copier) copyFiles(ctx context.Context, files iter.Seq[metaindex.File], readOnly bool) error {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	work := func(file metaindex.File) (struct{}, error) {
+		stored, err := c.copyFile(ctx, file, readOnly)
+		if ctx.Err() == nil { // or an error says nothing about the file
+			if err := c.record(file, stored, err); err != nil {
+				stop(err)
+			}
 		}
+		return struct{}{}, context.Cause(ctx)
 	}
-	var stopped atomic.Bool
-	stopped.Store(failed)
 	for current := range 3 {
-		files := func(yield func(metaindex.File) bool) {
-			for file := range c.source.Index.Files("") {
-				if file.Needed && stage(file) == current && (current == 0 || !stopped.Load()) && !yield(file) {
+		staged := func(yield func(metaindex.File) bool) {
+			for file := range files {
+				if stage(file) == current && !yield(file) {
 					return
 				}
 			}
 		}
-		work := func(file metaindex.File) (rewrite.Stored, error) { return c.copyFile(ctx, file, stopped.Load()) }
-		err := task.Ordered(files, c.source.Workers()+2, work, func(file metaindex.File, stored rewrite.Stored, err error) error {
-			c.mu.Lock()
-			defer c.mu.Unlock()
-			_, cannotWrite := errors.AsType[*store.WriteError](err)
-			switch {
-			case err == nil:
-				c.copied[file.Path] = stored
-			case cannotWrite || ctx.Err() != nil:
-				defer cancel()
-				return cmp.Or(ctx.Err(), err)
-			case file.Kind == metaindex.Statistics && fault.Transient(err):
-				return rewrite.Blame(file, err)
-			case file.Kind == metaindex.Statistics:
-				c.source.Log.Warn("leaving out statistics that cannot be read", "error", rewrite.Blame(file, err))
-			default:
-				c.damaged[file.Path] = err
-				stopped.Store(true)
-			}
-			return nil
-		})
-		if err != nil {
+		if err := task.Ordered(staged, c.source.Workers()+2, work, func(_ metaindex.File, _ struct{}, err error) error { return err }); err != nil {
 			return err
 		}
 	}
-	if stopped.Load() {
-		return c.describeDamage(ctx)
+	return nil
+}
+
+// record notes how a file fared, and returns an error if the copy cannot go on.
+func (c *copier) record(file metaindex.File, stored rewrite.Stored, err error) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	_, cannotWrite := errors.AsType[*store.WriteError](err)
+	switch {
+	case err == nil:
+		c.copied[file.Path] = stored
+	case cannotWrite:
+		return err
+	case file.Kind == metaindex.Statistics && fault.Transient(err):
+		return rewrite.Blame(file, err)
+	case file.Kind == metaindex.Statistics:
+		c.source.Log.Warn("leaving out statistics that cannot be read", "error", rewrite.Blame(file, err))
+	default:
+		c.damaged[file.Path] = err
+		return errDamaged
 	}
 	return nil
 }
@@ -185,27 +207,6 @@ func (c *copier) copyPlaintext(ctx context.Context, dst io.Writer, file metainde
 		_, err := io.Copy(io.MultiWriter(dst, table.Counter(c.Progress.Advance)), plain.Stream())
 		return err
 	})
-}
-
-// describeDamage names a file that cannot be read, and the newest snapshot that needs no such file.
-func (c *copier) describeDamage(ctx context.Context) error {
-	broken, err := c.source.Tally(ctx, func(path string) bool { return c.damaged[path] != nil })
-	if err != nil {
-		return err
-	}
-	cause := errors.New("a manifest cannot be read: run `icefs verify`")
-	for _, snapshot := range c.source.Snapshots {
-		if path := broken[snapshot.ID].First; path != "" {
-			cause = fmt.Errorf("snapshot %d needs %w", snapshot.ID, rewrite.Blame(metaindex.File{Path: path}, c.damaged[path]))
-			break
-		}
-	}
-	if whole, found := c.source.NewestWhole(broken); found && !whole.Expired {
-		return fmt.Errorf("%w. No table was written. The newest complete snapshot is %d: add --snapshot %[2]d", cause, whole.ID)
-	} else if c.source.Snapshot != "" {
-		return fmt.Errorf("%w. No table was written. `icefs log --deep` shows which snapshots are complete", cause)
-	}
-	return fmt.Errorf("%w. No table was written, and no snapshot is complete", cause)
 }
 
 // target places every file in the copy's folder.

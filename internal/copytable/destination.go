@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"sync"
+	"syscall"
 
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -18,8 +19,8 @@ import (
 // A destination is the folder of a copy. It remembers what was written, to take it back.
 type destination struct {
 	store.Store
-	// created is a local folder that did not exist before.
-	created string
+	// created are the local folders that did not exist before, innermost first.
+	created []string
 
 	mu      sync.Mutex
 	written []string
@@ -32,11 +33,10 @@ func openDestination(ctx context.Context, source *table.Table, location string) 
 		}
 	}
 	d = &destination{}
-	if _, err := os.Stat(location); store.Scheme(location) == "file" && errors.Is(err, fs.ErrNotExist) {
-		if err := os.MkdirAll(location, 0o700); err != nil {
+	if store.Scheme(location) == "file" {
+		if d.created, err = makeFolder(location); err != nil {
 			return nil, err
 		}
-		d.created = location
 	}
 	if d.Store, err = source.Dialer.Open(ctx, location); err != nil {
 		return nil, err
@@ -49,6 +49,20 @@ func openDestination(ctx context.Context, source *table.Table, location string) 
 		return nil, err
 	}
 	return d, nil
+}
+
+// makeFolder makes a local folder if need be, and returns those that it made.
+func makeFolder(folder string) (created []string, err error) {
+	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("%s is a file: name a new or empty folder", folder)
+	}
+	for dir := folder; dir != path.Dir(dir); dir = path.Dir(dir) {
+		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		created = append(created, dir)
+	}
+	return created, os.MkdirAll(folder, 0o700)
 }
 
 func (d *destination) write(ctx context.Context, name string, fill func(io.Writer) error) (int64, error) {
@@ -76,17 +90,31 @@ func (d *destination) finish(ctx context.Context, metadata []byte) error {
 	return write(metadataName, metadata)
 }
 
-// discard removes what was written, newest first, so that no plaintext is left lying about.
-func (d *destination) discard(ctx context.Context) {
+// discard removes what was written, newest first, so that no plaintext is left
+// lying about. It returns why something is left.
+func (d *destination) discard(ctx context.Context) (left error) {
 	for _, name := range slices.Backward(d.written) {
-		if err := d.Remove(ctx, name); err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return // an older file must not go while metadata.json may name it
+		if err := d.remove(ctx, name); err != nil {
+			// No file may go while metadata.json names it, and a store that is down is slow to say so.
+			if left = err; name == metadataName || d.Remote() {
+				return left
+			}
 		}
-		for dir := path.Dir(name); dir != "." && !d.Remote() && d.Remove(ctx, dir) == nil; {
-			dir = path.Dir(dir)
+		for dir := path.Dir(name); dir != "." && !d.Remote(); dir = path.Dir(dir) {
+			_ = d.Remove(ctx, dir) // it goes with its last file
 		}
 	}
-	if d.created != "" {
-		_ = os.Remove(d.created)
+	for _, dir := range d.created {
+		_ = os.Remove(dir)
 	}
+	return left
+}
+
+// remove takes a name that could never be created for one that is gone.
+func (d *destination) remove(ctx context.Context, name string) error {
+	err := d.Remove(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENAMETOOLONG) || errors.Is(err, syscall.ENOTDIR) {
+		return nil
+	}
+	return err
 }

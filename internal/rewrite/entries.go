@@ -34,8 +34,13 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 	}
 	s := splicer{rewriter: r, files: map[string]metaindex.File{}}
 	for _, files := range [][]metaindex.File{live, deleted} {
-		for _, child := range files {
-			s.files[child.Path] = child
+		for i, child := range files {
+			if !child.HasKey() { // another manifest may yet give one, and the result must not depend on timing
+				if files[i], err = r.table.Lookup(ctx, child.Path); err != nil {
+					return err
+				}
+			}
+			s.files[child.Path] = files[i]
 		}
 	}
 	if s.live, err = r.target.Live(ctx, live); err != nil {
@@ -63,7 +68,7 @@ func (r rewriter) spliceAvro(ctx context.Context, dst io.Writer, file metaindex.
 		defer func() { _ = container.Close() }()
 		reader, err := avrofile.NewReader(container)
 		if err == nil && writer == nil {
-			writer, err = avrofile.NewWriter(dst, reader.Header, avrofile.Deflate)
+			writer, err = avrofile.NewWriter(dst, header(file, reader), avrofile.Deflate)
 		}
 		if err != nil {
 			return err
@@ -135,7 +140,7 @@ func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
 	entry.SetBytes("file_path", []byte(s.target.Location(file)))
 	entry.SetLong("file_size_in_bytes", stored.Size)
 	setKey(entry, stored)
-	if referenced := entry.Bytes("referenced_data_file"); referenced != nil {
+	if referenced := entry.Bytes("referenced_data_file"); len(referenced) > 0 {
 		entry.SetBytes("referenced_data_file", []byte(s.dataLocation(string(referenced))))
 	}
 	if len(stored.SplitOffsets) > 0 && entry.Has("split_offsets") {

@@ -48,7 +48,7 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	}
 	// With the original's UUID or log, purging the copy or writing to it could reach the original.
 	d.set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+c.Location)).String())
-	d.set("location", c.Location)
+	d.set("location", spell(t, c.Location))
 	d.Delete("encryption-keys", "metadata-log")
 	d.edit("properties", func(properties document) {
 		for _, name := range properties.Keys() {
@@ -58,7 +58,7 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 		}
 	})
 	relocate := func(location string, kind metaindex.Kind) string {
-		return c.Target.Location(metaindex.File{Path: t.Path(location), Kind: kind})
+		return spell(t, c.Target.Location(metaindex.File{Path: t.Path(location), Kind: kind}))
 	}
 	d.filter("snapshots", func(snapshot document) bool {
 		snapshot.Delete(keyFields...)
@@ -95,7 +95,7 @@ var keyFields = []string{"key-id", "key-metadata", "encryption-key"}
 
 // keepOnly makes one snapshot the table's whole history.
 func keepOnly(d document, s table.Snapshot) {
-	wasCurrent := d.long("current-snapshot-id") == s.ID
+	wasCurrent := !s.Expired && d.long("current-snapshot-id") == s.ID
 	d.set("current-snapshot-id", s.ID)
 	d.filter("snapshots", func(snapshot document) bool { return snapshot.long("snapshot-id") == s.ID })
 	d.set("snapshot-log", []map[string]int64{{"snapshot-id": s.ID, "timestamp-ms": s.TimestampMS}})

@@ -19,7 +19,7 @@ import (
 )
 
 func (r rewriter) parquetPositions(ctx context.Context, dst io.Writer, file metaindex.File, plan *rowPlan) error {
-	plain, err := r.table.OpenFile(ctx, file)
+	plain, err := r.openDeletes(ctx, file)
 	if err != nil {
 		return err
 	}
@@ -46,6 +46,14 @@ func (r rewriter) parquetPositions(ctx context.Context, dst io.Writer, file meta
 	writer, err := pqarrow.NewFileWriter(schema, struct{ io.Writer }{dst}, properties, pqarrow.DefaultWriterProps())
 	if err != nil {
 		return err
+	}
+	for _, property := range rows.Metadata() {
+		if property.Key == "ARROW:schema" { // it may give file_path another type
+			continue
+		}
+		if err := writer.AppendKeyValueMetadata(property.Key, string(property.Value)); err != nil {
+			return err
+		}
 	}
 	for pass := range plan.passes() {
 		err := rows.Each(nil, func(batch arrow.RecordBatch) error {

@@ -11,6 +11,7 @@ import (
 	"io"
 	"strings"
 
+	"icefs/internal/envelope"
 	"icefs/internal/table"
 	"icefs/metaindex"
 )
@@ -70,10 +71,14 @@ func Paths(name string) []string {
 	if original, found := strings.CutSuffix(name, ".parquet"+avroSuffix); found {
 		paths = []string{original + ".parquet", name}
 	}
-	if strings.HasPrefix(name, externalDir) {
-		paths = append([]string{".icefs/" + paths[0]}, paths...)
+	if !strings.HasPrefix(name, externalDir) {
+		return paths
 	}
-	return paths
+	var external []string
+	for _, path := range paths {
+		external = append(external, ".icefs/"+path)
+	}
+	return append(external, paths...)
 }
 
 // A FileError names the file that keeps a copy from being made.
@@ -96,7 +101,7 @@ func Blame(file metaindex.File, err error) error {
 // File writes the plaintext of the copy of a file for which Changes is true.
 // The result lacks the size and key, which depend on how that is stored.
 func File(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, target Target) (stored Stored, err error) {
-	r := rewriter{t, target}
+	r := rewriter{t, spelled{target, t}}
 	switch file.Kind {
 	case metaindex.ManifestList, metaindex.Manifest:
 		err = r.entries(ctx, dst, file)
@@ -108,9 +113,39 @@ func File(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.Fil
 	return stored, Blame(file, err)
 }
 
+// spelled is a Target whose locations suit a table's format version.
+type spelled struct {
+	Target
+	table *table.Table
+}
+
+func (s spelled) Location(file metaindex.File) string { return spell(s.table, s.Target.Location(file)) }
+
+// spell gives a local path a scheme from format version 4 on, where one without is relative.
+func spell(t *table.Table, location string) string {
+	if t.Meta.FormatVersion >= 4 && strings.HasPrefix(location, "/") {
+		return "file://" + location
+	}
+	return location
+}
+
 type rewriter struct {
 	table  *table.Table
 	target Target
+}
+
+// openDeletes refuses a file of another length than its manifest records,
+// which is all that shows that an unencrypted one was replaced.
+func (r rewriter) openDeletes(ctx context.Context, file metaindex.File) (*envelope.File, error) {
+	plain, err := r.table.OpenFile(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	if err := plain.CheckRecorded(file.Size); err != nil {
+		_ = plain.Close()
+		return nil, err
+	}
+	return plain, nil
 }
 
 // dataLocation relocates a data file's location. Deletes find their rows by

@@ -12,7 +12,7 @@ import (
 
 // deletionVectors copies a Puffin file's blobs, whose offsets manifests hold, and gives it a new footer.
 func (r rewriter) deletionVectors(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	plain, err := r.table.OpenFile(ctx, file)
+	plain, err := r.openDeletes(ctx, file)
 	if err != nil {
 		return err
 	}

@@ -1,0 +1,57 @@
+package rewrite
+
+import (
+	"encoding/json"
+	"slices"
+
+	"icefs/internal/avrofile"
+	"icefs/internal/tablemeta"
+	"icefs/metaindex"
+)
+
+const emptyPartition = `{"name":"partition","type":{"type":"record","name":"r102","fields":[]},"field-id":102}`
+
+// header returns the Avro header of a file's copy. Parquet cannot hold the
+// empty partition of an unpartitioned manifest, but Avro's readers require it.
+// It takes no bytes, so the entries stay as they are.
+func header(file metaindex.File, reader *avrofile.Reader) []avrofile.Property {
+	if file.Kind != metaindex.Manifest || !file.IsParquet {
+		return reader.Header
+	}
+	properties := slices.Clone(reader.Header)
+	for i, property := range properties {
+		if property.Key != "avro.schema" {
+			continue
+		}
+		if schema, err := withPartition(property.Value); err == nil { // an unusual schema stays as it is
+			properties[i].Value = schema
+		}
+	}
+	return properties
+}
+
+func withPartition(text []byte) ([]byte, error) {
+	object, err := tablemeta.ParseObject(text)
+	if err != nil {
+		return nil, err
+	}
+	schema := newDocument(object)
+	schema.filter("fields", func(field document) bool {
+		if field.text("name") == "data_file" {
+			field.edit("type", addPartition)
+		}
+		return true
+	})
+	return schema.marshal()
+}
+
+func addPartition(dataFile document) {
+	var fields []json.RawMessage
+	var named []struct{ Name string }
+	dataFile.get("fields", &fields)
+	dataFile.get("fields", &named)
+	index := func(name string) int { return slices.Index(named, struct{ Name string }{name}) }
+	if index("partition") < 0 {
+		dataFile.set("fields", slices.Insert(fields, index("file_format")+1, json.RawMessage(emptyPartition)))
+	}
+}
