@@ -2,10 +2,13 @@ package kms_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
 	"path/filepath"
+
+	"github.com/apache/iceberg-go/encryption"
 
 	"icefs/kms"
 )
@@ -35,4 +38,21 @@ func ExampleOpenKeyFile() {
 	}
 	fmt.Printf("%s, wrapped in %d bytes\n", key, len(wrapped))
 	// Output: an example's key, wrapped in 44 bytes
+}
+
+func ExampleOpen() {
+	// With "aws", "gcp", "azure" or "vault", the same calls go to that service.
+	client, err := kms.Open(context.Background(), map[string]string{
+		"encryption.kms-type": "exec",
+		"kms.exec.command":    "false", // a program that refuses everything
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	_, err = client.UnwrapKey(context.Background(), "orders", []byte("a wrapped key"))
+	fmt.Println("failed:", err != nil)
+	fmt.Println("for good:", errors.Is(err, encryption.ErrAuthenticationFailed) || errors.Is(err, encryption.ErrUnknownKeyID))
+	// Output:
+	// failed: true
+	// for good: false
 }

@@ -98,11 +98,11 @@ func (r *remote) attempt(ctx context.Context, do operation, keyID string, input 
 	} else if err == nil {
 		return output, nil
 	}
-	if failed, ok := errors.AsType[*failure](err); ok {
-		return nil, failed
+	failed, explained := errors.AsType[*failure](err)
+	if !explained {
+		failed = r.diagnose(err)
 	}
-	failed := r.diagnose(err)
-	if ctx.Err() != nil {
+	if ctx.Err() != nil && (failed.passing || !explained) {
 		failed = outage("no answer in time: " + failed.cause)
 	}
 	return nil, failed

@@ -97,7 +97,7 @@ func readAll(files, pairs []string) ([]setting, error) {
 			if s.catalog, s.name, ok = strings.Cut(rest, "."); !ok {
 				continue // it names the catalog's Java class
 			}
-		} else if strings.HasPrefix(s.name, "spark.") && (!s.typed || !nearCatalogPrefix(s.name)) {
+		} else if strings.HasPrefix(s.name, "spark.") && !nearCatalogPrefix(s.name) {
 			continue
 		}
 		kept = append(kept, s)
