@@ -30,6 +30,12 @@ const (
 type Options struct {
 	// Log receives the cause of each failure, which an errno cannot carry.
 	Log *slog.Logger
+	// AllowOther lets other users in, and has the kernel check their permissions.
+	AllowOther bool
+	// UID and GID own every file, and Umask holds the permissions to withhold.
+	UID, GID, Umask uint32
+	// Refreshes says that the tree follows new commits.
+	Refreshes bool
 }
 
 // A Server serves one mount.
@@ -41,15 +47,18 @@ type Server struct {
 // filesystem is what all nodes of a mount share.
 type filesystem struct {
 	Options
-	tree  *tree.Tree
-	owner fuse.Owner
+	tree *tree.Tree
 }
 
 // Mount serves a tree at mountpoint, an absolute path, and returns once it answers.
 func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	shared := &filesystem{Options: options, tree: t, owner: fuse.Owner{Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())}}
+	shared := &filesystem{Options: options, tree: t}
 	root := &node{fs: shared, attr: tree.Node{Type: tree.Dir}}
+	mountOptions := []string{"ro"}
+	if options.AllowOther {
+		mountOptions = append(mountOptions, "default_permissions")
+	}
 	server, err := fs.Mount(mountpoint, root, &fs.Options{
 		AttrTimeout:    new(attrTimeout),
 		EntryTimeout:   new(attrTimeout),
@@ -57,7 +66,8 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		MountOptions: fuse.MountOptions{
 			Name:                     "icefs",
 			FsName:                   mounts.SourceName(t.Table().Folder.URI("")),
-			Options:                  []string{"ro"},
+			Options:                  mountOptions,
+			AllowOther:               options.AllowOther,
 			DirectMount:              true,
 			DirectMountFlags:         mountFlags | mountReadOnly,
 			MaxWrite:                 maxRequest,
@@ -72,6 +82,9 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		},
 	})
 	if err != nil {
+		if options.AllowOther && os.Geteuid() != 0 {
+			err = fmt.Errorf("%w; --allow-other needs the line user_allow_other in /etc/fuse.conf", err)
+		}
 		return nil, mounts.Explain(mountpoint, err)
 	}
 	if !t.Table().Folder.Remote() { // over a network, reading far ahead would fetch columns that nobody wants

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -85,6 +86,10 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 
 func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse.EntryOut) *fs.Inode {
 	n.fs.fill(&out.Attr, attr)
+	if n.fs.Refreshes && (attr.Volatile || attr.Type == tree.Link) {
+		// The kernel must not remember what a commit can change. To go-fuse, 0 would mean the default.
+		out.SetEntryTimeout(time.Nanosecond)
+	}
 	id := identity(path, attr)
 	if known := n.GetChild(attr.Name); known != nil && known.StableAttr() == id {
 		known.Operations().(*node).setAttributes(attr)
@@ -118,14 +123,14 @@ func fileType(t tree.Type) uint32 {
 }
 
 func (f *filesystem) fill(out *fuse.Attr, attr tree.Node) {
-	permissions := uint32(0o400)
+	permissions := 0o444 &^ f.Umask
 	switch attr.Type {
 	case tree.Dir:
-		permissions = 0o500
+		permissions = 0o555 &^ f.Umask
 	case tree.Link:
 		permissions, attr.Size = 0o777, int64(len(attr.Target))
 	}
-	out.Mode, out.Owner = fileType(attr.Type)|permissions, f.owner
+	out.Mode, out.Owner = fileType(attr.Type)|permissions, fuse.Owner{Uid: f.UID, Gid: f.GID}
 	out.Nlink = 1 // for a folder, this tells find that the count of subfolders is unknown
 	out.Size, out.Blocks, out.Blksize = uint64(attr.Size), (uint64(attr.Size)+511)/512, 128<<10
 	if !attr.ModTime.IsZero() {

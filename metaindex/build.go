@@ -38,6 +38,7 @@ func (x *Index) build() {
 	first := min(len(x.roots), 1)
 	x.drain(x.roots[:first])
 	x.drain(x.roots[first:])
+	x.config.Previous = nil // or a mount would keep every index that it ever had
 	x.finish(0)
 }
 
@@ -90,12 +91,39 @@ func (x *Index) read(n *node) ([]entry, error) {
 	x.mu.RLock()
 	file := n.file()
 	x.mu.RUnlock()
+	if entries, found := x.config.Previous.entriesOf(file); found {
+		return entries, nil
+	}
 	container, err := x.config.Source.OpenAvro(x.alive, file)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = container.Close() }()
 	return readEntries(container, file.Kind, x.config.Source.Path)
+}
+
+// entriesOf returns copies of what a manifest or list holds, if it was read whole under the same key.
+func (x *Index) entriesOf(file File) (entries []entry, found bool) {
+	if x == nil || !file.HasKey() && x.config.Encrypted {
+		return nil, false
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	n := x.nodes[file.Path]
+	if n == nil || n.kind != file.Kind || !n.branch.read || n.branch.err != nil ||
+		n.keyMetadata != file.KeyMetadata || n.branch.keyRef != file.KeyRef {
+		return nil, false
+	}
+	for i, child := range slices.Concat(n.branch.live, n.branch.deleted) {
+		entries = append(entries, entry{
+			node: &node{
+				path: child.path, location: child.location, keyMetadata: child.keyMetadata,
+				size: child.size, kind: child.kind, isParquet: child.isParquet,
+			},
+			deleted: i >= len(n.branch.live),
+		})
+	}
+	return entries, true
 }
 
 // merge records what was read of one list or manifest, and queues the manifests that are new.

@@ -37,6 +37,8 @@ type Config struct {
 	Encrypted bool
 	// Workers is how many manifests to read at once.
 	Workers int
+	// Previous, if set, is the index of an earlier commit. What it has read is not read again.
+	Previous *Index
 }
 
 // An Index is safe for concurrent use, also while it is being built.

@@ -37,7 +37,7 @@ you press Ctrl-C. Then it removes what it made.`,
 		if err := os.Mkdir(mountpoint, 0o700); err != nil {
 			return err
 		}
-		f := &mountFlags{tableFlags: &tableFlags{keyFile: keyFile, cacheSize: defaultCacheSize}}
+		f := newMountFlags(&tableFlags{keyFile: keyFile})
 		return f.serve(command.Context(), table, mountpoint, func() error {
 			_, err := fmt.Printf(demoTour, text.Escape(mountpoint), text.Shell("cd", dir), text.Shell(ownName()))
 			return err

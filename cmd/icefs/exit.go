@@ -68,7 +68,7 @@ func report(err error, command *cobra.Command) int {
 		tell("interrupted")
 		return exitFailed
 	case errors.Is(err, keymeta.ErrNoKeySource):
-		tell("%v: add --key-file FILE", err)
+		tell("%v: add --key-file FILE, or --conf encryption.kms-type=aws|gcp|azure|vault|exec", err)
 		return exitKey
 	}
 	tell("%v", err)

@@ -22,12 +22,16 @@ var version string
 
 func main() {
 	forbidCoreDumps()
-	args := os.Args[1:]
+	args, err := os.Args[1:], error(nil)
 	if daemon.IsChild() {
-		var err error
-		if args, err = daemon.Args(); err != nil {
-			os.Exit(report(err, nil))
+		args, err = daemon.Args()
+	} else if isMountHelper(os.Args[0]) {
+		if args, err = helperArgs(args); args == nil && err == nil {
+			return
 		}
+	}
+	if err != nil {
+		os.Exit(report(err, nil))
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once

@@ -1,24 +1,31 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
+	"strconv"
+	"time"
 
 	"github.com/spf13/cobra"
 
-	"icefs/fusefs"
 	"icefs/internal/daemon"
 	"icefs/internal/mounts"
-	"icefs/internal/store"
-	"icefs/internal/table"
 )
+
+const defaultCacheSize = 256 << 20
 
 type mountFlags struct {
 	*tableFlags
 	foreground bool
+	refresh    time.Duration
+	allowOther bool
+	uid, gid   uint32
+	umask      octal
+}
+
+func newMountFlags(table *tableFlags) *mountFlags {
+	table.cacheSize = defaultCacheSize
+	return &mountFlags{tableFlags: table, uid: uint32(os.Getuid()), gid: uint32(os.Getgid()), umask: 0o077}
 }
 
 func newMountCommand(commandLine []string) *cobra.Command {
@@ -28,18 +35,34 @@ func newMountCommand(commandLine []string) *cobra.Command {
 		Long: `Mount shows a table's folder at MOUNTPOINT with every file decrypted. It returns
 once the mount answers, and leaves a daemon. The mount is read-only and yours alone.
 
+MOUNTPOINT/.icefs is not listed, but holds the table as JSON lines, its snapshots
+as folders, and in .icefs/table a plain Iceberg table that any engine reads.
+
 ` + tableHelp,
 		Example: `  icefs mount warehouse/orders mnt --key-file keys.json
-  icefs mount copy/orders mnt --key-file keys.json --map s3://lake/=copy/`,
+  icefs mount copy/orders mnt --key-file keys.json --map s3://lake/=copy/
+  icefs mount s3://lake/warehouse/orders mnt --conf encryption.kms-type=aws
+  icefs mount sales.orders mnt --catalog hive --conf-file catalog.conf --refresh 1m`,
 		Args: needs("TABLE", "MOUNTPOINT"),
 	}
-	f := &mountFlags{tableFlags: addTableFlags(command)}
-	f.cacheSize = defaultCacheSize
+	f := newMountFlags(addTableFlags(command))
 	f.addShowKeysFlag(command)
 	flags := command.Flags()
 	flags.BoolVarP(&f.foreground, "foreground", "f", false, "stay in the foreground, and log to stderr")
 	flags.Var(&f.cacheSize, "cache-size", "memory for decrypted blocks")
+	flags.DurationVar(&f.refresh, "refresh", 0, "look for new commits this often, such as 30s")
+	flags.StringVar(&f.logFile, "log-file", "", "log to this `FILE` (default for a daemon: ~/.local/state/icefs/icefs.log)")
+	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; they can read the file keys in manifests too")
+	flags.Uint32Var(&f.uid, "uid", f.uid, "the user `ID` that owns the files")
+	flags.Uint32Var(&f.gid, "gid", f.gid, "the group `ID` of the files")
+	flags.Var(&f.umask, "umask", "permissions to withhold; with --allow-other the default is 022")
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if f.refresh < 0 {
+			return usagef("--refresh must not be negative")
+		}
+		if f.allowOther && !flags.Changed("umask") {
+			f.umask = 0o022
+		}
 		ctx := command.Context()
 		if f.foreground {
 			return f.serve(ctx, args[0], args[1], func() error { return nil })
@@ -56,76 +79,17 @@ once the mount answers, and leaves a daemon. The mount is read-only and yours al
 	return command
 }
 
-const defaultCacheSize = 256 << 20
+// octal is a flag of permission bits.
+type octal uint32
 
-// serve mounts a table, calls ready, and returns once it is unmounted or ctx ends.
-func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready func() error) error {
-	mountpoint = mounts.Resolve(mountpoint)
-	if err := mounts.Check(mountpoint); err != nil {
-		return err
-	}
-	if err := f.checkOverlap(mountpoint, name); err != nil {
-		return err
-	}
-	f.dialer.Mountpoint = mountpoint
-	tree, err := f.openTree(ctx, name)
-	if err != nil {
-		return err
-	}
-	t := tree.Table()
-	if _, inside := store.Within(t.Folder.URI(""), mountpoint); inside {
-		return usagef("the mountpoint %s overlaps the table's folder %s: mount somewhere else", mountpoint, t.Folder.URI(""))
-	}
-	warnOfPlaintextSnapshots(t)
-	if err := os.Chdir("/"); err != nil { // or the daemon would keep a filesystem busy
-		return err
-	}
-	// A closed terminal must not leave a stale mount.
-	if !signal.Ignored(syscall.SIGHUP) {
-		var stop func()
-		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
-		defer stop()
-	}
-	signal.Ignore(syscall.SIGPIPE)
-	server, err := fusefs.Mount(mountpoint, tree, fusefs.Options{Log: t.Log})
-	if err != nil {
-		return err
-	}
-	if err := ready(); err != nil {
-		_ = server.Unmount()
-		return err
-	}
-	unmounted := make(chan struct{})
-	go func() {
-		server.Wait()
-		close(unmounted)
-	}()
-	select {
-	case <-unmounted:
-		return nil
-	case <-ctx.Done():
-		return server.Unmount()
-	}
-}
+func (o *octal) Type() string   { return "mode" }
+func (o *octal) String() string { return fmt.Sprintf("%03o", uint32(*o)) }
 
-// checkOverlap refuses a mountpoint that would cover something the daemon reads: it would wait for itself.
-func (f *mountFlags) checkOverlap(mountpoint, name string) error {
-	for what, path := range map[string]string{"the table": name, "the key file": f.keyFile} {
-		if _, covered := store.Within(mountpoint, store.Absolute(path)); covered && path != "" {
-			return usagef("the mountpoint %s overlaps %s %s: mount somewhere else", mountpoint, what, path)
-		}
+func (o *octal) Set(text string) error {
+	bits, err := strconv.ParseUint(text, 8, 9)
+	if err != nil {
+		return fmt.Errorf("write octal permissions, such as 027")
 	}
+	*o = octal(bits)
 	return nil
-}
-
-func warnOfPlaintextSnapshots(t *table.Table) {
-	var ids []int64
-	for _, snapshot := range t.Snapshots {
-		if t.Meta.Encrypted() && snapshot.Key.IsZero() {
-			ids = append(ids, snapshot.ID)
-		}
-	}
-	if len(ids) > 0 {
-		t.Log.Warn(fmt.Sprintf("plaintext-snapshot: snapshot %d of this encrypted table has no key, so anyone could have forged it (%d such in all): run `icefs verify`", ids[0], len(ids)))
-	}
 }

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 
 	"github.com/rivo/uniseg"
@@ -50,6 +51,9 @@ func suggest(current *cobra.Command, tableName, subcommand string, args ...strin
 			values = list.GetSlice()
 		}
 		for _, value := range values {
+			if name, _, _ := strings.Cut(value, "="); flag.Name == "conf" && secretProperty.MatchString(name+" "+value) {
+				value = name + "=..."
+			}
 			if flag.Value.Type() != "bool" {
 				words = append(words, "--"+flag.Name, value)
 			} else if value == "true" {
@@ -67,6 +71,9 @@ func asArgument(path string) string {
 	}
 	return path
 }
+
+// secretProperty matches a property whose value a suggestion must not repeat, and a URL with a password.
+var secretProperty = regexp.MustCompile(`(?i)^\S*(secret|token|credential|password|header\.|access-key|sse\.key)|://[^/]*@`)
 
 // carriedFlag marks the flags that a suggested command needs too.
 const carriedFlag = "icefs_carried"

@@ -10,38 +10,51 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/cache"
+	"icefs/internal/catalog"
 	"icefs/internal/heap"
 	"icefs/internal/logging"
+	"icefs/internal/s3store"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/tree"
-	"icefs/kms"
 )
 
 // tableFlags are the flags of every command that opens a table.
 type tableFlags struct {
-	keyFile  string
-	mappings []string
-	history  bool
-	verbose  bool
+	keyFile   string
+	mappings  []string
+	confPairs []string
+	confFiles []string
+	catalog   string
+	history   bool
+	verbose   bool
 	// Only some commands have these.
+	logFile   string
 	showKeys  bool
 	snapshot  string
 	cacheSize byteSize
 
-	log    *logging.Log
-	dialer store.Dialer
+	log          *logging.Log
+	dialer       store.Dialer
+	properties   map[string]string
+	s3           *s3store.Client
+	catalogTable *catalog.Table
 }
 
-const tableHelp = `TABLE is a table's folder, or one of its metadata files.`
+const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://;
+or namespace.table with --catalog.`
 
 func addTableFlags(command *cobra.Command) *tableFlags {
 	f := &tableFlags{cacheSize: 64 << 20}
 	flags := command.Flags()
 	flags.StringVar(&f.keyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
+	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, S3 or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
+	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable)")
+	flags.StringVar(&f.catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
+	_ = command.RegisterFlagCompletionFunc("catalog", cobra.FixedCompletions([]string{"rest", "glue", "hive"}, cobra.ShellCompDirectiveNoFileComp))
 	flags.BoolVar(&f.history, "history", false, "also read older metadata files, for expired snapshots and lost keys")
-	for _, name := range []string{"key-file", "map", "history"} {
+	for _, name := range []string{"key-file", "map", "conf", "conf-file", "catalog", "history"} {
 		_ = flags.SetAnnotation(name, carriedFlag, nil) // fails only for an unknown flag
 	}
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log details")
@@ -54,24 +67,6 @@ func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
 
 func (f *tableFlags) addShowKeysFlag(command *cobra.Command) {
 	command.Flags().BoolVar(&f.showKeys, "show-keys", false, "show file keys in .icefs/json, in base64")
-}
-
-// options checks the flags, and connects to what they name.
-func (f *tableFlags) options(_ context.Context, name string) (options table.Options, err error) {
-	options = table.Options{Name: name, History: f.history, Snapshot: f.snapshot, Dialer: &f.dialer, Log: f.logger()}
-	for _, text := range f.mappings {
-		mapping, err := store.ParseMapping(text)
-		if err != nil {
-			return options, usageError{err}
-		}
-		options.Mappings = append(options.Mappings, mapping)
-	}
-	if f.keyFile != "" {
-		if options.KMS, err = kms.OpenKeyFile(f.keyFile); err != nil {
-			return options, keySourceError{fmt.Errorf("--key-file: %w", err)}
-		}
-	}
-	return options, nil
 }
 
 func (f *tableFlags) logger() *slog.Logger {
@@ -117,9 +112,16 @@ func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, err
 	if err != nil {
 		return nil, err
 	}
+	return f.newTree(t), nil
+}
+
+func (f *tableFlags) newTree(t *table.Table) *tree.Tree {
 	blocks := cache.New(int64(f.cacheSize))
 	heap.Exempt(func() int64 { return blocks.Stats().Bytes })
-	return tree.New(t, tree.Options{Cache: blocks, Mountpoint: f.dialer.Mountpoint, ShowKeys: f.showKeys, RecentErrors: f.log.Recent}), nil
+	return tree.New(t, tree.Options{
+		Cache: blocks, Mountpoint: f.dialer.Mountpoint, ShowKeys: f.showKeys,
+		RecentErrors: f.log.Recent, LogFile: f.logFile, StoreCounts: f.s3.Counts,
+	})
 }
 
 // byteSize is a flag such as 256MiB.

@@ -105,7 +105,7 @@ func Open(ctx context.Context, options Options) (*Table, error) {
 	if err != nil {
 		return nil, OpenError{err}
 	}
-	return load(ctx, options, source, keymeta.NewRing(nil, options.KMS))
+	return load(ctx, options, source, &Table{Ring: keymeta.NewRing(nil, options.KMS)})
 }
 
 // Newer returns the table at its latest commit, or nil if that is still this one.
@@ -118,7 +118,7 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 	if source.URI() == t.Source.URI() {
 		return nil, nil
 	}
-	newer, err := load(ctx, t.Options, source, t.Ring)
+	newer, err := load(ctx, t.Options, source, t)
 	if err == nil && newer.Meta.UUID != t.Meta.UUID {
 		newer.Close()
 		return nil, OpenError{fmt.Errorf("%s belongs to another table (UUID %s, not %s): open it anew if that is meant", source.URI(), newer.Meta.UUID, t.Meta.UUID)}
@@ -129,7 +129,8 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 // Close stops the indexing. The stores belong to the Dialer.
 func (t *Table) Close() { t.Index.Close() }
 
-func load(ctx context.Context, options Options, source Source, ring *keymeta.Ring) (t *Table, err error) {
+// load reuses the KEKs and manifests that previous has read.
+func load(ctx context.Context, options Options, source Source, previous *Table) (t *Table, err error) {
 	t = &Table{Options: options, Source: source}
 	if t.Meta, err = tablemeta.Load(ctx, source.Store, source.Name); err != nil {
 		return nil, OpenError{err}
@@ -145,13 +146,15 @@ func load(ctx context.Context, options Options, source Source, ring *keymeta.Rin
 	if err := t.orderSnapshots(); err != nil {
 		return nil, err
 	}
-	t.Ring = ring.WithEntries(keys)
+	t.Ring = previous.Ring.WithEntries(keys)
 	if err := t.checkMasterKey(ctx); err != nil {
 		return nil, err
 	}
-	t.Index = metaindex.New(metaindex.Config{
-		Source: t, Roots: t.roots(statistics), Encrypted: t.Meta.Encrypted(), Workers: t.Workers(),
-	})
+	config := metaindex.Config{Source: t, Roots: t.roots(statistics), Encrypted: t.Meta.Encrypted(), Workers: t.Workers()}
+	if previous.Meta != nil && previous.Meta.Location == t.Meta.Location && previous.Folder == t.Folder { // or paths would differ
+		config.Previous = previous.Index
+	}
+	t.Index = metaindex.New(config)
 	return t, nil
 }
 

@@ -83,6 +83,7 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 	if spec.Key != nil {
 		_, node.Size = spec.Infer(info.Size)
 	}
+	node.Volatile = file.Location == "" // a commit may bring its key
 	return node, nil
 }
 

@@ -15,20 +15,20 @@ import (
 )
 
 // plainDir is .icefs/table.
-type plainDir struct {
-	*view
-	plain *plaintable.Table
-}
+type plainDir struct{ *view }
 
 func (d plainDir) fileNode(file *plaintable.File) Node {
 	node := d.made("", File)
-	node.Size, node.Version = file.Size, file.Digest
+	node.Size, node.Version, node.Volatile = file.Size, file.Digest, true
 	return node
 }
 
 func (d plainDir) stat(ctx context.Context, path string) (Node, error) {
 	if path == "" || path == "metadata" {
 		return d.made("", Dir), nil
+	}
+	if file, found := d.findFormer(path); found {
+		return file.node, nil
 	}
 	// Engines probe for other versions, and must not wait for the index to hear no.
 	if dir, base := store.Split(path); dir == "metadata" && tablemeta.IsMetadataName(base) && path != plaintable.HintName && path != d.plain.MetadataName() {
@@ -84,6 +84,10 @@ func (d plainDir) list(ctx context.Context, path string) (nodes []Node, err erro
 }
 
 func (d plainDir) open(ctx context.Context, path string) (Handle, error) {
+	if file, found := d.findFormer(path); found {
+		return file, nil
+	}
+	d.plainOpened.Store(true)
 	file, err := d.plain.File(ctx, path)
 	if err != nil {
 		return nil, err

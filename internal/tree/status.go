@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"maps"
 	"os"
 	"sync/atomic"
 
@@ -32,6 +33,7 @@ type status struct {
 	Index             metaindex.Progress `json:"index"`
 	Cache             cache.Stats        `json:"cache"`
 	Requests          map[string]int64   `json:"requests"`
+	LogFile           string             `json:"log_file,omitempty"`
 	RecentErrors      []logging.Entry    `json:"recent_errors"`
 }
 
@@ -45,6 +47,9 @@ func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
 	}
 	if current := t.Meta.Current(); current != nil {
 		s.CurrentSnapshotID = &current.ID
+	}
+	if s.LogFile = v.options.LogFile; v.options.StoreCounts != nil {
+		maps.Copy(s.Requests, v.options.StoreCounts())
 	}
 	if v.options.RecentErrors != nil {
 		s.RecentErrors = v.options.RecentErrors()

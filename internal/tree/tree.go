@@ -39,6 +39,8 @@ type Node struct {
 	Target string
 	// Version changes whenever a file's content does.
 	Version string
+	// Volatile marks a node that the table's next commit may change.
+	Volatile bool
 	// Partial marks a listed node of which only Name and Type are known. Stat has the rest, at a cost.
 	Partial bool
 }
@@ -68,6 +70,9 @@ type Options struct {
 	ShowKeys bool
 	// RecentErrors, if set, is shown in status.json.
 	RecentErrors func() []logging.Entry
+	// LogFile and StoreCounts, if set, are shown in status.json.
+	LogFile     string
+	StoreCounts func() map[string]int64
 }
 
 // A Tree is safe for concurrent use.
@@ -82,6 +87,10 @@ type Tree struct {
 type view struct {
 	*Tree
 	table *table.Table
+	plain *plaintable.Table
+	// former holds the plain table's earlier metadata files, and plainOpened says that an engine has used this one.
+	former      []memoryFile
+	plainOpened atomic.Bool
 	// special holds the branches in .icefs, by name.
 	special map[string]branch
 }
@@ -98,12 +107,12 @@ func New(t *table.Table, options Options) *Tree {
 }
 
 func (t *Tree) newView(table *table.Table) *view {
-	v := &view{Tree: t, table: table}
+	v := &view{Tree: t, table: table, plain: plaintable.New(table, t.options.Mountpoint, t.options.Cache)}
 	v.special = map[string]branch{
 		"status.json": streamFile{v, v.writeStatus},
 		"files.jsonl": streamFile{v, v.writeFiles},
 		"external":    external{v},
-		"table":       plainDir{v, plaintable.New(table, t.options.Mountpoint, t.options.Cache)},
+		"table":       plainDir{v},
 		"json":        jsonDir{v},
 		"snapshots":   newSnapshotsDir(v),
 		"refs":        refsDir{view: v},

@@ -1,0 +1,76 @@
+package main
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// isMountHelper reports whether mount(8) ran this program, through a link, for a line in fstab.
+func isMountHelper(program string) bool {
+	name := filepath.Base(program)
+	return name == "mount.icefs" || name == "mount.fuse.icefs"
+}
+
+// genericOptions mean something to mount(8) or systemd, and nothing to icefs.
+// rw is among them: mount(8) adds it to every line that does not say ro.
+var genericOptions = []string{
+	"", "rw", "ro", "defaults", "auto", "noauto", "nofail", "_netdev", "user", "users", "nouser", "owner", "group",
+	"dev", "nodev", "suid", "nosuid", "exec", "noexec", "atime", "noatime", "relatime", "nodiratime", "async",
+	"default-permissions", "comment",
+}
+
+// helperArgs turns `mount.icefs TABLE MOUNTPOINT [-sfnv] [-o OPTIONS] [-t TYPE]`
+// into the arguments of `icefs mount`. It returns none for a dry run.
+func helperArgs(args []string) ([]string, error) {
+	command, positional := []string{"mount"}, []string{"--"}
+	var options []string
+	dryRun := false
+	for i := 0; i < len(args); i++ {
+		switch arg := args[i]; {
+		case arg == "-o" || arg == "-t":
+			if i++; i == len(args) {
+				return nil, usagef("%s needs a value", arg)
+			} else if arg == "-o" {
+				options = append(options, splitOptions(args[i])...)
+			}
+		case !strings.HasPrefix(arg, "-"):
+			positional = append(positional, arg)
+		case strings.Trim(arg, "-sfnv") == "":
+			dryRun = dryRun || strings.Contains(arg, "f")
+		default:
+			return nil, usagef("usage: mount.icefs TABLE MOUNTPOINT [-o OPTION,...]; the options are the flags of `icefs mount`")
+		}
+	}
+	for _, option := range options {
+		name, value, hasValue := strings.Cut(option, "=")
+		name = strings.ReplaceAll(name, "_", "-")
+		switch {
+		case slices.Contains(genericOptions, name), slices.Contains(genericOptions, option), strings.HasPrefix(strings.ToLower(name), "x-"):
+		case name == "writable" && slices.Contains(options, "ro"):
+		case name == "writable":
+			command = append(command, "--rw")
+		case hasValue:
+			command = append(command, "--"+name+"="+value)
+		default:
+			command = append(command, "--"+name)
+		}
+	}
+	if dryRun {
+		return nil, nil
+	}
+	return append(command, positional...), nil
+}
+
+// splitOptions splits at the commas outside double quotes, as mount(8) does.
+func splitOptions(list string) []string {
+	quoted := false
+	options := strings.FieldsFunc(list, func(r rune) bool {
+		quoted = quoted != (r == '"')
+		return r == ',' && !quoted
+	})
+	for i, option := range options {
+		options[i] = strings.ReplaceAll(option, `"`, "")
+	}
+	return options
+}

@@ -1,0 +1,88 @@
+package tree
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+
+	"icefs/internal/fault"
+)
+
+// keptMetadata is how many of .icefs/table's earlier metadata files stay
+// readable. An engine that has loaded one goes back to it during a query.
+const keptMetadata = 4
+
+// Refresh shows the table's latest commit, and reports whether that is a new
+// one. The view changes at once and whole, or on failure not at all. Open files
+// keep reading. Only one goroutine may call it.
+func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
+	old := t.view.Load()
+	// Calls that are under way on the old view need its index to be complete.
+	if err := old.table.Index.Wait(ctx); err != nil {
+		return false, err
+	}
+	newer, err := old.table.Newer(ctx)
+	if newer == nil {
+		return false, err
+	}
+	defer func() {
+		if err != nil {
+			newer.Close()
+		}
+	}()
+	if err := newer.Index.Wait(ctx); err != nil {
+		return false, err
+	}
+	failedBefore := map[string]bool{}
+	for file := range old.table.Index.Failures() {
+		failedBefore[file.Path] = true
+	}
+	for file := range newer.Index.Failures() {
+		// A commit that is still being copied in, or that an outage hides, is tried again. Damage is shown.
+		if file.Needed && !failedBefore[file.Path] && (fault.Transient(file.Err) || fault.Of(file.Err) == fault.Missing) {
+			return false, fmt.Errorf("%s needs %s: %w", newer.Source.Name, file.Path, file.Err)
+		}
+	}
+	v := t.newView(newer)
+	v.former = old.formerAndOwn(ctx, v.plain.MetadataName())
+	t.view.Store(v)
+	old.table.Close()
+	return true, nil
+}
+
+// formerAndOwn returns the metadata files of .icefs/table that the next view keeps.
+func (v *view) formerAndOwn(ctx context.Context, nextName string) []memoryFile {
+	files := slices.Clone(v.former)
+	if name := v.plain.MetadataName(); v.plainOpened.Load() {
+		if handle, err := (plainDir{v}).open(ctx, name); err == nil {
+			defer handle.Close()
+			if data := new(bytes.Buffer); Copy(ctx, data, handle) == nil {
+				files = append(files, memoryFile{name, handle.Node(), data.Bytes()})
+			}
+		}
+	}
+	files = slices.DeleteFunc(files, func(f memoryFile) bool { return f.path == nextName })
+	return files[max(len(files)-keptMetadata, 0):]
+}
+
+func (v *view) findFormer(path string) (memoryFile, bool) {
+	if i := slices.IndexFunc(v.former, func(f memoryFile) bool { return f.path == path }); i >= 0 {
+		return v.former[i], true
+	}
+	return memoryFile{}, false
+}
+
+// A memoryFile is its own Handle.
+type memoryFile struct {
+	path string
+	node Node
+	data []byte
+}
+
+func (f memoryFile) Node() Node { return f.node }
+func (f memoryFile) Close()     {}
+
+func (f memoryFile) ReadAt(_ context.Context, p []byte, off int64) (int, error) {
+	return bytes.NewReader(f.data).ReadAt(p, off)
+}
