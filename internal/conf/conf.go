@@ -43,6 +43,9 @@ func Load(files, pairs []string, known []string) (properties map[string]string, 
 		case s.catalog != "" && s.catalog != catalog, s.name == catalogName:
 		case isIn(known, s.name):
 			properties[s.name] = s.value
+			if isQuoted(s.value) && len(warnings) < maxWarnings {
+				warnings = append(warnings, fmt.Sprintf("%s: the quotes around the value of %.100q count as part of it, as in Java: remove them", s.where, s.name))
+			}
 		case isIn(javaOnly, s.name):
 		default:
 			suggestion := suggest(s.name, known)
@@ -61,6 +64,10 @@ func Load(files, pairs []string, known []string) (properties map[string]string, 
 }
 
 const maxWarnings = 20
+
+func isQuoted(value string) bool {
+	return len(value) >= 2 && (value[0] == '"' || value[0] == '\'') && value[len(value)-1] == value[0]
+}
 
 func warnOf(s setting, suggestion string) string {
 	warning := fmt.Sprintf("%s: ignoring the unknown property %s", s.where, showName(s))

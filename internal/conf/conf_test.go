@@ -165,3 +165,12 @@ func TestBadInput(t *testing.T) {
 	_, _, err = Load(nil, []string{"uri=u", "token"}, known)
 	assert.ErrorContains(t, err, "--conf number 2 is not KEY=VALUE")
 }
+
+func TestQuotesStayWithAWarning(t *testing.T) {
+	properties, warnings, err := Load([]string{fileWith(t, `token="hunter"`)}, nil, known)
+	require.NoError(t, err)
+	assert.Equal(t, `"hunter"`, properties["token"])
+	require.Len(t, warnings, 1)
+	assert.Contains(t, warnings[0], `line 1: the quotes around the value of "token"`)
+	assert.NotContains(t, warnings[0], "hunter")
+}
