@@ -69,7 +69,7 @@ func (h *dirHandle) Readdirent(ctx context.Context) (*fuse.DirEntry, syscall.Err
 	}
 	entry := h.entries[h.next]
 	h.next++
-	return &fuse.DirEntry{Name: entry.Name, Mode: fileType(entry.Type), Ino: inodeNumber(h.pathOf(entry.Name)), Off: uint64(h.next)}, 0
+	return &fuse.DirEntry{Name: entry.Name, Mode: fileType(entry.Type), Ino: inodeNumber(h.pathOf(entry.Name), entry), Off: uint64(h.next)}, 0
 }
 
 // Lookup answers READDIRPLUS from the listing. Where it declines, the kernel

@@ -3,9 +3,11 @@ package fusefs
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"syscall"
 
 	"icefs/internal/fault"
+	"icefs/internal/store"
 )
 
 // errno translates a failure, and logs what the errno cannot say.
@@ -22,16 +24,24 @@ func (f *filesystem) errno(operation, path string, err error) syscall.Errno {
 		return syscall.ENOENT
 	}
 	f.Log.Warn(operation+" failed", "path", path, "status", status, "error", err)
+	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS} {
+		if errors.Is(err, errno) { // what keeps the store from taking a write is the writer's business too
+			return errno
+		}
+	}
+	if _, writing := errors.AsType[*store.WriteError](err); writing && errors.Is(err, fs.ErrPermission) {
+		return syscall.EACCES
+	}
 	if status == fault.NoKey {
 		return errNoKey
 	}
 	return syscall.EIO
 }
 
-// readErrno is errno for a file that is open, and so cannot be absent.
-func (f *filesystem) readErrno(path string, err error) syscall.Errno {
+// openErrno is errno for a file that is open, and so cannot be absent.
+func (f *filesystem) openErrno(operation, path string, err error) syscall.Errno {
 	if fault.Of(err) == fault.Missing {
 		err = fault.Mark(fault.Unreadable, err)
 	}
-	return f.errno("read", path, err)
+	return f.errno(operation, path, err)
 }

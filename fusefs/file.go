@@ -23,8 +23,14 @@ var _ interface {
 	fs.FileReleaser
 } = (*fileHandle)(nil)
 
-func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, syscall.Errno) {
+func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
 	path, err := n.path()
+	if err == nil && n.attributes().ID != "" {
+		return n.openWritten(ctx, path, flags)
+	}
+	if err == nil && opensForWriting(flags) {
+		return nil, 0, syscall.EPERM
+	}
 	var handle tree.Handle
 	if err == nil {
 		call := interruptible(ctx)
@@ -51,14 +57,22 @@ func (n *node) Open(ctx context.Context, _ uint32) (fs.FileHandle, uint32, sysca
 }
 
 func (h *fileHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	result, err := read(ctx, h.handle.ReadAt, dest, off)
+	if err != nil {
+		return nil, h.fs.openErrno("read", h.path, err)
+	}
+	return result, 0
+}
+
+// read succeeds whole or not at all, since the kernel takes a short reply for the end of the file.
+func read(ctx context.Context, readAt func(context.Context, []byte, int64) (int, error), dest []byte, off int64) (fuse.ReadResult, error) {
 	call := interruptible(ctx)
 	defer call.end()
-	n, err := h.handle.ReadAt(call, dest, off)
-	// The kernel takes a short reply for the end of the file, so a read succeeds whole or not at all.
+	n, err := readAt(call, dest, off)
 	if err != nil && err != io.EOF {
-		return nil, h.fs.readErrno(h.path, err)
+		return nil, err
 	}
-	return fuse.ReadResultData(dest[:n]), 0
+	return fuse.ReadResultData(dest[:n]), nil
 }
 
 func (h *fileHandle) Release(context.Context) syscall.Errno {

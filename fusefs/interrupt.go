@@ -5,8 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hanwen/go-fuse/v2/fuse"
-
 	"icefs/internal/caller"
 )
 
@@ -28,10 +26,7 @@ type call struct {
 func interruptible(request context.Context) *call {
 	c := &call{}
 	c.Context, c.cancel = context.WithCancel(context.Background())
-	var pid uint32
-	if from, ok := fuse.FromContext(request); ok {
-		pid = from.Pid
-	}
+	pid := callerOf(request)
 	kernelInterrupt := request.Done()
 	c.mu.Lock()
 	defer c.mu.Unlock()

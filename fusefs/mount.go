@@ -15,6 +15,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"icefs/internal/mounts"
+	"icefs/internal/staging"
 	"icefs/internal/tree"
 )
 
@@ -22,6 +23,8 @@ const (
 	maxRequest = 1 << 20
 	// The kernel trusts names and attributes for this long. With no time-out each read costs a GETATTR.
 	attrTimeout = time.Second
+	// noCaching stands for no time at all: to go-fuse, 0 means the default.
+	noCaching = time.Nanosecond
 	// localReadAhead replaces the kernel's 128 KiB, which leaves a core idle at every request.
 	localReadAhead = 2 << 20
 )
@@ -47,15 +50,19 @@ type Server struct {
 // filesystem is what all nodes of a mount share.
 type filesystem struct {
 	Options
-	tree *tree.Tree
+	tree   *tree.Tree
+	writer *staging.Folder // nil if the mount is read-only
 }
 
 // Mount serves a tree at mountpoint, an absolute path, and returns once it answers.
 func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	shared := &filesystem{Options: options, tree: t}
+	shared := &filesystem{Options: options, tree: t, writer: t.Writer()}
 	root := &node{fs: shared, attr: tree.Node{Type: tree.Dir}}
-	mountOptions := []string{"ro"}
+	mountOptions, flags := []string{"noatime"}, uintptr(mountFlags)
+	if shared.writer == nil {
+		mountOptions, flags = append(mountOptions, "ro"), flags|mountReadOnly
+	}
 	if options.AllowOther {
 		mountOptions = append(mountOptions, "default_permissions")
 	}
@@ -64,12 +71,14 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		EntryTimeout:   new(attrTimeout),
 		RootStableAttr: &fs.StableAttr{Ino: 1},
 		MountOptions: fuse.MountOptions{
-			Name:                     "icefs",
-			FsName:                   mounts.SourceName(t.Table().Folder.URI("")),
-			Options:                  mountOptions,
-			AllowOther:               options.AllowOther,
-			DirectMount:              true,
-			DirectMountFlags:         mountFlags | mountReadOnly,
+			Name:             "icefs",
+			FsName:           mounts.SourceName(t.Table().Folder.URI("")),
+			Options:          mountOptions,
+			AllowOther:       options.AllowOther,
+			DirectMount:      true,
+			DirectMountFlags: flags,
+			// Otherwise O_TRUNC comes after the open, and looks like a truncation that is to be published at once.
+			ExtraCapabilities:        atomicTruncate,
 			MaxWrite:                 maxRequest,
 			DisableSplice:            true, // replies come from memory, and 1 MiB does not fit a pipe
 			MaxBackground:            32,

@@ -1,6 +1,7 @@
 package fusefs
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -8,11 +9,11 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"icefs/internal/store"
 	"icefs/internal/tree"
 )
 
@@ -24,6 +25,10 @@ type node struct {
 
 	mu   sync.Mutex
 	attr tree.Node
+	// A file that a mount made is one node through all its versions. These are
+	// its open handles, and the version that the kernel's pages are of.
+	handles       []*writtenHandle
+	cachedVersion string
 }
 
 var _ interface {
@@ -86,27 +91,33 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 
 func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse.EntryOut) *fs.Inode {
 	n.fs.fill(&out.Attr, attr)
-	if n.fs.Refreshes && (attr.Volatile || attr.Type == tree.Link) {
-		// The kernel must not remember what a commit can change. To go-fuse, 0 would mean the default.
-		out.SetEntryTimeout(time.Nanosecond)
+	// The kernel must not remember what a commit, or a failed write, can change behind it.
+	if n.fs.Refreshes && (attr.Volatile || attr.Type == tree.Link) || attr.ID != "" && attr.Type == tree.File {
+		out.SetEntryTimeout(noCaching)
+		out.SetAttrTimeout(noCaching)
 	}
 	id := identity(path, attr)
-	if known := n.GetChild(attr.Name); known != nil && known.StableAttr() == id {
-		known.Operations().(*node).setAttributes(attr)
-		return known
+	if known := n.GetChild(attr.Name); known != nil {
+		if same := known.Operations().(*node); known.StableAttr() == id || attr.ID != "" && attr.ID == same.attributes().ID && known.Mode() == id.Mode {
+			same.setAttributes(attr)
+			return known
+		}
 	}
 	return n.NewInode(ctx, &node{fs: n.fs, attr: attr}, id)
 }
 
 // identity derives the inode number from the path, so that it is the same in every mount.
 func identity(path string, attr tree.Node) fs.StableAttr {
-	version := sha256.Sum256([]byte(path + "\x00" + attr.Version + "\x00" + attr.Target))
-	return fs.StableAttr{Mode: fileType(attr.Type), Ino: inodeNumber(path), Gen: binary.LittleEndian.Uint64(version[:])}
+	version := sha256.Sum256([]byte(path + "\x00" + cmp.Or(attr.ID, attr.Version) + "\x00" + attr.Target))
+	return fs.StableAttr{Mode: fileType(attr.Type), Ino: inodeNumber(path, attr), Gen: binary.LittleEndian.Uint64(version[:])}
 }
 
-func inodeNumber(path string) uint64 {
+func inodeNumber(path string, attr tree.Node) uint64 {
 	if path == "" {
 		return 1
+	}
+	if attr.ID != "" { // it keeps its number when it is renamed
+		path = "\x00" + attr.ID
 	}
 	sum := sha256.Sum256([]byte(path))
 	return binary.LittleEndian.Uint64(sum[:])>>2 + 2 // positive also for programs that hold it signed
@@ -124,10 +135,14 @@ func fileType(t tree.Type) uint32 {
 
 func (f *filesystem) fill(out *fuse.Attr, attr tree.Node) {
 	permissions := 0o444 &^ f.Umask
-	switch attr.Type {
-	case tree.Dir:
+	switch {
+	case attr.Mode != nil:
+		permissions = *attr.Mode
+	case attr.Type == tree.Dir && f.writer != nil:
+		permissions = 0o777 &^ f.Umask
+	case attr.Type == tree.Dir:
 		permissions = 0o555 &^ f.Umask
-	case tree.Link:
+	case attr.Type == tree.Link:
 		permissions, attr.Size = 0o777, int64(len(attr.Target))
 	}
 	out.Mode, out.Owner = fileType(attr.Type)|permissions, fuse.Owner{Uid: f.UID, Gid: f.GID}
@@ -140,15 +155,26 @@ func (f *filesystem) fill(out *fuse.Attr, attr tree.Node) {
 
 func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	// A node that is gone or replaced keeps its last attributes, for those who have it open.
-	if path, err := n.path(); err == nil && n.IsDir() {
+	known := n.attributes()
+	if handle := n.anyHandle(); handle != nil {
+		n.setAttributes(tree.WrittenNode(handle.Attr()))
+	} else if path, err := n.path(); err == nil && (n.IsDir() || known.ID != "") {
 		call := interruptible(ctx)
 		defer call.end()
-		if attr, err := n.fs.tree.Stat(call, path); err == nil && attr.Type == tree.Dir {
+		if attr, err := n.fs.tree.Stat(call, path); err == nil && attr.Type == known.Type && attr.ID == known.ID {
 			n.setAttributes(attr)
 		}
 	}
-	n.fs.fill(&out.Attr, n.attributes())
+	n.fillOut(out)
 	return 0
+}
+
+func (n *node) fillOut(out *fuse.AttrOut) {
+	attr := n.attributes()
+	if n.fs.fill(&out.Attr, attr); attr.ID != "" {
+		out.SetTimeout(noCaching)
+		out.Blksize = maxRequest // cp and stdio write this much at a time
+	}
 }
 
 func (n *node) Readlink(context.Context) ([]byte, syscall.Errno) {
@@ -161,6 +187,11 @@ func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 	*out = fuse.StatfsOut{
 		Bsize: blockSize, Frsize: blockSize, NameLen: 255,
 		Blocks: uint64(progress.Bytes)/blockSize + 1, Files: uint64(progress.Files),
+	}
+	if n.fs.writer != nil {
+		free := uint64(store.FreeSpace(n.fs.tree.Table().Folder)) / blockSize
+		out.Blocks, out.Bfree, out.Bavail = out.Blocks+free, free, free
+		out.Files, out.Ffree = out.Files+free, free
 	}
 	return 0
 }

@@ -1,10 +1,15 @@
 package fusefs
 
-import "syscall"
+import (
+	"syscall"
+
+	"github.com/hanwen/go-fuse/v2/fuse"
+)
 
 const (
 	errNoKey = syscall.ENOKEY
 
-	mountFlags    = syscall.MS_NOSUID | syscall.MS_NODEV | syscall.MS_NOATIME
-	mountReadOnly = syscall.MS_RDONLY
+	atomicTruncate = fuse.CAP_ATOMIC_O_TRUNC
+	mountFlags     = syscall.MS_NOSUID | syscall.MS_NODEV | syscall.MS_NOATIME
+	mountReadOnly  = syscall.MS_RDONLY
 )

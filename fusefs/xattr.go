@@ -14,6 +14,8 @@ import (
 var _ interface {
 	fs.NodeGetxattrer
 	fs.NodeListxattrer
+	fs.NodeSetxattrer
+	fs.NodeRemovexattrer
 } = (*node)(nil)
 
 const xattrPrefix = "user.icefs."
@@ -67,6 +69,18 @@ func (n *node) Listxattr(_ context.Context, dest []byte) (uint32, syscall.Errno)
 		return 0, 0
 	}
 	return reply(dest, xattrPrefix+strings.Join(xattrNames, "\x00"+xattrPrefix)+"\x00")
+}
+
+// Setxattr says "not supported" of what a mount made, which cp -p passes over.
+func (n *node) Setxattr(context.Context, string, []byte, uint32) syscall.Errno {
+	if n.attributes().ID != "" || n.IsRoot() {
+		return syscall.ENOTSUP
+	}
+	return syscall.EPERM
+}
+
+func (n *node) Removexattr(ctx context.Context, attr string) syscall.Errno {
+	return n.Setxattr(ctx, attr, nil, 0)
 }
 
 // reply gives the size that is needed even when dest is too small, which is how callers ask for it.

@@ -187,7 +187,7 @@ func TestKMSSecretsFromConfAreInNoOutput(t *testing.T) {
 	secrets := secretsOf(t, tb)
 	secrets[transitToken] = "token"
 	vault := newFakeTransit(t, tb)
-	flags := append(vault.flags, "-v", "--conf", "s3.secret-access-key="+transitToken, "--conf", "ours.password="+transitToken)
+	flags := append(vault.flags, "-v", "--conf", "s3.secret-access-key="+transitToken, "--conf", "ours.pin="+transitToken)
 	run := func(code int, command string, more ...string) {
 		t.Helper()
 		result := icefs(t, code, slices.Concat([]string{command, tb.Folder}, more, flags)...)

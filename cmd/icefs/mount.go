@@ -17,6 +17,7 @@ const defaultCacheSize = 256 << 20
 type mountFlags struct {
 	*tableFlags
 	foreground bool
+	writable   bool
 	refresh    time.Duration
 	allowOther bool
 	uid, gid   uint32
@@ -33,7 +34,8 @@ func newMountCommand(commandLine []string) *cobra.Command {
 		Use:   "mount TABLE MOUNTPOINT",
 		Short: "Show a table's files, decrypted, in a folder",
 		Long: `Mount shows a table's folder at MOUNTPOINT with every file decrypted. It returns
-once the mount answers, and leaves a daemon. The mount is read-only and yours alone.
+once the mount answers, and leaves a daemon. The mount is read-only and yours
+alone, unless you give --rw or --allow-other.
 
 MOUNTPOINT/.icefs is not listed, but holds the table as JSON lines, its snapshots
 as folders, and in .icefs/table a plain Iceberg table that any engine reads.
@@ -52,6 +54,8 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 	flags.Var(&f.cacheSize, "cache-size", "memory for decrypted blocks")
 	flags.DurationVar(&f.refresh, "refresh", 0, "look for new commits this often, such as 30s")
 	flags.StringVar(&f.logFile, "log-file", "", "log to this `FILE` (default for a daemon: ~/.local/state/icefs/icefs.log)")
+	flags.BoolVar(&f.writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
+	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed with a KMS, unless a catalog names the table")
 	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; they can read the file keys in manifests too")
 	flags.Uint32Var(&f.uid, "uid", f.uid, "the user `ID` that owns the files")
 	flags.Uint32Var(&f.gid, "gid", f.gid, "the group `ID` of the files")

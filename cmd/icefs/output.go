@@ -51,7 +51,7 @@ func suggest(current *cobra.Command, tableName, subcommand string, args ...strin
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			if name, _, _ := strings.Cut(value, "="); flag.Name == "conf" && secretProperty.MatchString(name+" "+value) {
+			if name, _, _ := strings.Cut(value, "="); flag.Name == "conf" && !harmlessProperty.MatchString(value) {
 				value = name + "=..."
 			}
 			if flag.Value.Type() != "bool" {
@@ -72,8 +72,8 @@ func asArgument(path string) string {
 	return path
 }
 
-// secretProperty matches a property whose value a suggestion must not repeat, and a URL with a password.
-var secretProperty = regexp.MustCompile(`(?i)^\S*(secret|token|credential|password|header\.|access-key|sse\.key)|://[^/]*@`)
+// harmlessProperty matches the --conf pairs that a suggestion may repeat. Any other value could be a secret.
+var harmlessProperty = regexp.MustCompile(`^[\w.-]*\b(kms-type|endpoint|region|path-style-access|uri|url|address|warehouse|command|catalog-name)=[^@?]*$`)
 
 // carriedFlag marks the flags that a suggested command needs too.
 const carriedFlag = "icefs_carried"

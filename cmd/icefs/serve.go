@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -55,6 +56,9 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	signal.Ignore(syscall.SIGPIPE)
 
 	files := f.newTree(t)
+	if err := f.enableWriting(ctx, files); err != nil {
+		return err
+	}
 	server, err := fusefs.Mount(mountpoint, files, fusefs.Options{
 		Log: t.Log, AllowOther: f.allowOther, UID: f.uid, GID: f.gid, Umask: uint32(f.umask), Refreshes: f.refresh > 0,
 	})
@@ -81,10 +85,32 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	}()
 	select {
 	case <-unmounted:
-		return nil
+		return finishWriting(files, true)
 	case <-ctx.Done():
-		return server.Unmount()
+		return errors.Join(server.Unmount(), finishWriting(files, false))
 	}
+}
+
+func (f *mountFlags) enableWriting(ctx context.Context, files *tree.Tree) error {
+	if !f.writable {
+		return nil
+	}
+	masterKeyID, err := f.masterKeyFor(files.Table())
+	if err != nil {
+		return err
+	}
+	return files.EnableWriting(ctx, masterKeyID)
+}
+
+func finishWriting(files *tree.Tree, unmounted bool) error {
+	if files.Writer() == nil {
+		return nil
+	}
+	err := files.Writer().Close(context.Background(), unmounted)
+	if err != nil {
+		files.Table().Log.Error("cannot publish a file as the mount ends", "error", err)
+	}
+	return err
 }
 
 // follow shows new commits until ctx ends.

@@ -29,6 +29,7 @@ type tableFlags struct {
 	history   bool
 	verbose   bool
 	// Only some commands have these.
+	keyID     string
 	logFile   string
 	showKeys  bool
 	snapshot  string

@@ -1,9 +1,18 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"time"
+
 	"github.com/spf13/cobra"
 
+	"icefs/internal/caller"
 	"icefs/internal/mounts"
+	"icefs/internal/task"
+	"icefs/internal/tree"
 )
 
 func newUnmountCommand() *cobra.Command {
@@ -11,12 +20,36 @@ func newUnmountCommand() *cobra.Command {
 		Use:     "unmount MOUNTPOINT",
 		Aliases: []string{"umount"},
 		Short:   "Unmount a table, also after a crash",
+		Long:    "Unmount removes a mount, also one whose daemon has died. It returns once the files\nthat were written through it are published.",
 		Example: "  icefs unmount mnt",
 		Args:    needs("MOUNTPOINT"),
 	}
 	lazy := command.Flags().BoolP("lazy", "z", false, "detach the mount even if it is in use; open files keep reading")
-	command.RunE = func(_ *cobra.Command, args []string) error {
-		return mounts.Unmount(mounts.Resolve(args[0]), *lazy)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		mountpoint := mounts.Resolve(args[0])
+		writer := writingDaemon(command.Context(), mountpoint)
+		if err := mounts.Unmount(mountpoint, *lazy); err != nil || *lazy {
+			return err
+		}
+		for writer != 0 && caller.Runs(writer, "icefs") { // it ends once its last files are published
+			if time.Sleep(5 * time.Millisecond); command.Context().Err() != nil {
+				return command.Context().Err()
+			}
+		}
+		return nil
 	}
 	return command
+}
+
+// writingDaemon returns the process behind a writable mount, or 0.
+func writingDaemon(ctx context.Context, mountpoint string) uint32 {
+	if !mounts.IsWritable(mountpoint) {
+		return 0
+	}
+	var status struct{ PID uint32 }
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	data, _ := task.Await(ctx, func() ([]byte, error) { return os.ReadFile(filepath.Join(mountpoint, tree.SpecialDir, "status.json")) })
+	_ = json.Unmarshal(data, &status) // a daemon that does not answer has nothing to publish
+	return status.PID
 }

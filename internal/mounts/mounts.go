@@ -22,7 +22,7 @@ import (
 const fsType = "fuse.icefs"
 
 // An entry is a line of the mount table.
-type entry struct{ device, fsType string }
+type entry struct{ device, fsType, options string }
 
 var octalEscape = regexp.MustCompile(`\\[0-7]{3}`)
 
@@ -32,8 +32,8 @@ func find(mountpoint string) (found entry) {
 	for line := range strings.Lines(string(table)) {
 		before, after, _ := strings.Cut(line, " - ")
 		fields := strings.Split(before, " ")
-		if len(fields) > 4 && unescape(fields[4]) == mountpoint {
-			found.device = fields[2]
+		if len(fields) > 5 && unescape(fields[4]) == mountpoint {
+			found.device, found.options = fields[2], fields[5]
 			found.fsType, _, _ = strings.Cut(after, " ")
 		}
 	}
@@ -56,6 +56,12 @@ func Resolve(mountpoint string) string {
 		return mountpoint
 	}
 	return store.ResolvePath(mountpoint)
+}
+
+// IsWritable reports whether an icefs mount with --rw is at a resolved path.
+func IsWritable(mountpoint string) bool {
+	mount := find(mountpoint)
+	return mount.fsType == fsType && strings.HasPrefix(mount.options, "rw")
 }
 
 // Check says why icefs cannot mount at a resolved path, if it cannot.

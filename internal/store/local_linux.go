@@ -8,6 +8,10 @@ import (
 
 const noAtime = unix.O_NOATIME
 
-func renameNoReplace(folder *os.File, from, to string) error {
-	return unix.Renameat2(int(folder.Fd()), from, int(folder.Fd()), to, unix.RENAME_NOREPLACE)
+func renameNoReplace(fromDir *os.File, from string, toDir *os.File, to string) error {
+	return unix.Renameat2(int(fromDir.Fd()), from, int(toDir.Fd()), to, unix.RENAME_NOREPLACE)
+}
+
+func startWriteback(file *os.File, off, size int64) {
+	_ = unix.SyncFileRange(int(file.Fd()), off, size, unix.SYNC_FILE_RANGE_WRITE) // fsync reports any failure
 }

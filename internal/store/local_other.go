@@ -9,4 +9,6 @@ import (
 
 const noAtime = 0
 
-func renameNoReplace(*os.File, string, string) error { return errors.ErrUnsupported }
+func renameNoReplace(*os.File, string, *os.File, string) error { return errors.ErrUnsupported }
+
+func startWriteback(*os.File, int64, int64) {}

@@ -103,14 +103,16 @@ func (w *localWriter) Abort() {
 	_ = w.store.root.Remove(w.temp)
 }
 
-// renameExclusive moves a file within its folder, unless the new name is taken.
-func (l *local) renameExclusive(from, to string) error {
-	folder, err := l.root.Open(path.Dir(to))
-	if err != nil {
-		return err
+// renameExclusive moves a file, unless the new name is taken. It may leave the old name too.
+func (l *local) renameExclusive(from, to string) (err error) {
+	var folders [2]*os.File
+	for i, name := range []string{from, to} {
+		if folders[i], err = l.root.Open(path.Dir(name)); err != nil {
+			return err
+		}
+		defer func() { _ = folders[i].Close() }()
 	}
-	defer func() { _ = folder.Close() }()
-	err = renameNoReplace(folder, path.Base(from), path.Base(to))
+	err = renameNoReplace(folders[0], path.Base(from), folders[1], path.Base(to))
 	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) { // NFS has only links
 		return l.root.Link(from, to)
 	}

@@ -68,6 +68,9 @@ var errMissing = fault.New(fault.Missing, "it is not in the table's folder: rest
 
 func (t *Table) describe(ctx context.Context, c candidate) Record {
 	file := c.file
+	if c.info != nil && file.Kind == metaindex.Other {
+		file, _ = t.withRecord(ctx, file, t.KeyRecords.Find) // callers check ctx
+	}
 	r := Record{Path: file.Path, Kind: file.Kind, Envelope: envelope.None, Size: file.Size, Status: fault.OK, File: file}
 	if file.Location != "" {
 		r.Location = &file.Location

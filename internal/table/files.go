@@ -13,6 +13,7 @@ import (
 
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
+	"icefs/internal/keyrecord"
 	"icefs/internal/parquetrows"
 	"icefs/internal/store"
 	"icefs/internal/tablemeta"
@@ -32,9 +33,33 @@ func (t *Table) Lookup(ctx context.Context, name string) (metaindex.File, error)
 	if t.isMetadata(name) {
 		return metaindex.File{Path: name, Kind: metaindex.Metadata}, nil
 	}
-	file, _, err := t.Index.Lookup(ctx, name)
-	file.Path = name
-	return file, err
+	file, found, err := t.Index.Lookup(ctx, name)
+	if file.Path = name; found || err != nil {
+		return file, err
+	}
+	return t.withRecord(ctx, file, t.KeyRecords.Find)
+}
+
+// withRecord gives a file that the table does not name its key, if a mount wrote
+// it. If the key's record cannot be read, the file's Err says why.
+func (t *Table) withRecord(ctx context.Context, file metaindex.File, find func(context.Context, string) (*keyrecord.Record, error)) (metaindex.File, error) {
+	if IsHidden(file.Path) {
+		return file, nil
+	}
+	record, err := find(ctx, file.Path)
+	if err != nil && ctx.Err() != nil {
+		return file, ctx.Err()
+	}
+	if record != nil && !record.IsDir() {
+		file = WrittenFile(record)
+	}
+	file.Err = t.classifyKeyError(err)
+	return file, nil
+}
+
+// WrittenFile returns the file that a key record is of.
+func WrittenFile(record *keyrecord.Record) metaindex.File {
+	return metaindex.File{Path: record.Path, KeyMetadata: string(record.Key.Marshal())}
 }
 
 func (t *Table) isMetadata(name string) bool {
@@ -57,6 +82,9 @@ func (t *Table) Locate(ctx context.Context, file metaindex.File) (store.Store, s
 // Spec unwraps a file's key, if it has one.
 func (t *Table) Spec(ctx context.Context, file metaindex.File) (envelope.Spec, error) {
 	spec := envelope.Spec{RecordedSize: file.Size, IsParquet: file.IsParquet}
+	if file.Kind == metaindex.Other && file.Err != nil {
+		return spec, file.Err
+	}
 	if !file.HasKey() {
 		return spec, nil
 	}
@@ -83,10 +111,8 @@ func (t *Table) classifyKeyError(err error) error {
 	case errors.Is(err, keymeta.ErrNoKeySource), errors.Is(err, encryption.ErrUnknownKeyID),
 		errors.Is(err, encryption.ErrAuthenticationFailed), errors.Is(err, encryption.ErrCiphertextTooShort):
 		return fault.Mark(fault.NoKey, err)
-	case err != nil:
-		return fault.Mark(fault.Unreadable, err)
 	}
-	return nil
+	return err
 }
 
 // OpenPath opens the plaintext at a path. If it finds no key, it first has the
@@ -101,7 +127,14 @@ func (t *Table) OpenPath(ctx context.Context, name string) (*envelope.File, erro
 	if err != nil {
 		return nil, err
 	}
-	return t.OpenFile(ctx, file)
+	plain, err := t.OpenFile(ctx, file)
+	if status := fault.Of(err); file.Location == "" && (status == fault.NoKey || status == fault.Corrupt || status == fault.Truncated) {
+		// Another host may have just written it.
+		if again, _ := t.withRecord(ctx, metaindex.File{Path: name}, t.KeyRecords.Recheck); again.HasKey() && again.KeyMetadata != file.KeyMetadata {
+			return t.OpenFile(ctx, again)
+		}
+	}
+	return plain, err
 }
 
 // OpenStored opens a file's stored bytes.

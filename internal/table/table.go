@@ -13,11 +13,13 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/keyrecord"
 	"icefs/internal/store"
 	"icefs/internal/tablemeta"
 	"icefs/keymeta"
@@ -49,6 +51,8 @@ type Table struct {
 	Folder store.Store
 	Ring   *keymeta.Ring
 	Index  *metaindex.Index
+	// KeyRecords has the keys of the files that mounts have written into the folder.
+	KeyRecords *keyrecord.Set
 	// Snapshots are the current one, then the other retained ones, then with
 	// History the expired ones; each group newest first.
 	Snapshots []Snapshot
@@ -149,6 +153,9 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	t.Ring = previous.Ring.WithEntries(keys)
 	if err := t.checkMasterKey(ctx); err != nil {
 		return nil, err
+	}
+	if t.KeyRecords = previous.KeyRecords; previous.Folder != t.Folder {
+		t.KeyRecords = keyrecord.NewSet(t.Folder, t.Ring)
 	}
 	config := metaindex.Config{Source: t, Roots: t.roots(statistics), Encrypted: t.Meta.Encrypted(), Workers: t.Workers()}
 	if previous.Meta != nil && previous.Meta.Location == t.Meta.Location && previous.Folder == t.Folder { // or paths would differ
@@ -326,4 +333,15 @@ func (t *Table) checkMasterKey(ctx context.Context) error {
 		return refusal
 	}
 	return nil
+}
+
+// KeyLength returns the length of the keys that the table's writers make.
+func (t *Table) KeyLength() (int, error) {
+	const property = "encryption.data-key-length"
+	switch text := cmp.Or(t.Meta.Properties[property], "16"); text {
+	case "16", "24", "32":
+		return strconv.Atoi(text)
+	default:
+		return 0, fmt.Errorf("the table's %s is %q: set it to 16, 24 or 32", property, text)
+	}
 }

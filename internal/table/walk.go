@@ -127,7 +127,8 @@ func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, 
 // IsHidden reports whether a name in the table's folder is one that icefs keeps for itself.
 func IsHidden(path string) bool {
 	top, _, _ := strings.Cut(path, "/")
-	return top == ".icefs" || top == "_icefs"
+	_, name := store.Split(path)
+	return top == ".icefs" || top == "_icefs" || strings.HasPrefix(name, store.TempPrefix)
 }
 
 // Examine runs work on each of a table's Records in parallel, and hands the results to use in order.

@@ -20,6 +20,11 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 	if table.IsHidden(path) {
 		return Node{}, fs.ErrNotExist
 	}
+	if f.writer != nil {
+		if attr, open := f.writer.Stat(path); open {
+			return WrittenNode(attr), nil
+		}
+	}
 	info, err := f.table.Folder.Stat(ctx, path)
 	if f.cannotList(err) {
 		return f.statIndexed(ctx, path)
@@ -45,7 +50,7 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	}
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
-		if path == "" && table.IsHidden(info.Name) {
+		if table.IsHidden(join(path, info.Name)) {
 			continue
 		}
 		// A listing does not wait for the index or the KMS.
@@ -53,7 +58,7 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 		node.Partial = err != nil
 		nodes = append(nodes, node)
 	}
-	return nodes, nil
+	return f.withOpenFiles(path, nodes), nil
 }
 
 func (f folder) open(ctx context.Context, path string) (Handle, error) {
@@ -65,6 +70,14 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 	node := Node{Name: info.Name, ModTime: info.ModTime, Size: info.Size, Version: info.Version}
 	if info.IsDir {
 		node.Type = Dir
+	}
+	// A record that cannot be read leaves the stored attributes, and open says what is wrong.
+	if record, err := v.table.KeyRecords.Find(ctx, path); err != nil && ctx.Err() != nil {
+		return node, ctx.Err()
+	} else if record != nil && record.IsDir() == info.IsDir && !v.isNamed(path) {
+		return v.recordNode(record, node), nil
+	}
+	if info.IsDir {
 		return node, nil
 	}
 	if size, found := v.opened.correctedSize(path, info.Version); found {

@@ -54,9 +54,12 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 		node.Size = file.Size()
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
-	id := fmt.Sprint(file.Kind, " ", node.Size, " ", info.Version, " ", path)
-	reader := v.options.Cache.NewReader(id, cacheSource{file, file.Stored.Remote()})
-	return &storedHandle{reader, file, node}, nil
+	return v.cached(path, file, node), nil
+}
+
+func (t *Tree) cached(path string, file *envelope.File, node Node) Handle {
+	id := fmt.Sprint(file.Kind, " ", file.Size(), " ", file.Stored.Info().Version, " ", node.Version, " ", path)
+	return &storedHandle{t.options.Cache.NewReader(id, cacheSource{file, file.Stored.Remote()}), file, node}
 }
 
 func (h *storedHandle) Node() Node { return h.node }

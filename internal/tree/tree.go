@@ -12,8 +12,11 @@ import (
 	"time"
 
 	"icefs/cache"
+	"icefs/internal/envelope"
+	"icefs/internal/fault"
 	"icefs/internal/logging"
 	"icefs/internal/plaintable"
+	"icefs/internal/staging"
 	"icefs/internal/table"
 )
 
@@ -39,6 +42,10 @@ type Node struct {
 	Target string
 	// Version changes whenever a file's content does.
 	Version string
+	// ID is set for what a mount made, in a tree that is writable. It stays the same through writes and renames.
+	ID string
+	// Mode holds the permissions of what a mount made, and is nil for anything else.
+	Mode *uint32
 	// Volatile marks a node that the table's next commit may change.
 	Volatile bool
 	// Partial marks a listed node of which only Name and Type are known. Stat has the rest, at a cost.
@@ -81,6 +88,7 @@ type Tree struct {
 	view    atomic.Pointer[view]
 	opened  openFiles
 	counts  counters
+	writer  *staging.Folder
 }
 
 // A view is the tree of one version of the table.
@@ -169,6 +177,11 @@ func (t *Tree) Describe(ctx context.Context, path string) (*table.Record, error)
 		return nil, nil
 	}
 	record, err := t.Table().Describe(ctx, path)
+	if t.writer != nil && record.Status == fault.Missing {
+		if _, unpublished := t.writer.Stat(path); unpublished {
+			record = table.Record{Path: path, Envelope: envelope.AGS1, Status: fault.OK}
+		}
+	}
 	return &record, err
 }
 

@@ -1,0 +1,206 @@
+package fusefs
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/hanwen/go-fuse/v2/fs"
+	"github.com/hanwen/go-fuse/v2/fuse"
+
+	"icefs/internal/caller"
+	"icefs/internal/staging"
+	"icefs/internal/task"
+	"icefs/internal/tree"
+)
+
+// A writtenHandle is an open file that a mount made.
+type writtenHandle struct {
+	*staging.Handle
+	node *node
+	// opener is the process that opened it for writing, or 0.
+	opener uint32
+
+	mu      sync.Mutex
+	lastTID uint32
+	writers map[uint32]bool // the processes that have written through it
+}
+
+var _ interface {
+	fs.FileReader
+	fs.FileWriter
+	fs.FileFlusher
+	fs.FileFsyncer
+	fs.FileReleaser
+} = (*writtenHandle)(nil)
+
+func callerOf(ctx context.Context) uint32 {
+	if from, ok := fuse.FromContext(ctx); ok {
+		return from.Pid
+	}
+	return 0
+}
+
+func opensForWriting(flags uint32) bool {
+	return flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0
+}
+
+func (n *node) openWritten(ctx context.Context, path string, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
+	call := interruptible(ctx)
+	defer call.end()
+	handle, err := n.fs.writer.OpenFile(call, path, flags&syscall.O_TRUNC != 0)
+	if err == syscall.ENOENT {
+		err = syscall.ESTALE // the kernel looks again, and creates the file if it is to
+	}
+	if err != nil {
+		return nil, 0, n.fs.errno("open", path, err)
+	}
+	attr := handle.Attr()
+	if attr.ID != n.attributes().ID {
+		_ = handle.Flush(ctx, staging.Closing{Killed: true, Last: true}) // takes back a truncation
+		_ = handle.Close(ctx)
+		return nil, 0, syscall.ESTALE
+	}
+	n.mu.Lock()
+	unchanged := n.cachedVersion == attr.Version
+	n.cachedVersion = attr.Version
+	n.mu.Unlock()
+	if unchanged {
+		return n.attach(ctx, handle, flags), fuse.FOPEN_KEEP_CACHE, 0
+	}
+	return n.attach(ctx, handle, flags), 0, 0
+}
+
+func (n *node) attach(ctx context.Context, handle *staging.Handle, flags uint32) *writtenHandle {
+	h := &writtenHandle{Handle: handle, node: n, writers: map[uint32]bool{}}
+	if opensForWriting(flags) || flags&syscall.O_CREAT != 0 {
+		h.opener = caller.Process(callerOf(ctx))
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.handles = append(n.handles, h)
+	return h
+}
+
+// anyHandle returns one of the node's open handles, or nil. Only they reach a file that has been unlinked.
+func (n *node) anyHandle() *writtenHandle {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.handles) == 0 {
+		return nil
+	}
+	return n.handles[0]
+}
+
+func (h *writtenHandle) errno(operation string, err error) syscall.Errno {
+	if err == nil {
+		return 0
+	}
+	path, _ := h.node.path()
+	return h.node.fs.openErrno(operation, path, err)
+}
+
+func (h *writtenHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
+	result, err := read(ctx, h.ReadAt, dest, off)
+	return result, h.errno("read", err)
+}
+
+func (h *writtenHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
+	tid := callerOf(ctx)
+	h.mu.Lock()
+	if tid != 0 && tid != h.lastTID {
+		h.lastTID, h.writers[caller.Process(tid)] = tid, true
+	}
+	h.mu.Unlock()
+	// The kernel writes a mapping's pages in nobody's name.
+	if err := h.WriteAt(ctx, data, off, tid == 0); err != nil {
+		return 0, h.errno("write", err)
+	}
+	return uint32(len(data)), 0
+}
+
+func (h *writtenHandle) Fsync(ctx context.Context, _ uint32) syscall.Errno {
+	return h.errno("fsync", h.Sync(ctx))
+}
+
+// Flush comes with every close of every duplicate of a descriptor: a shell's >
+// sends one before any write. Publishing then would replace the file with a
+// part of its new content, so it waits while the caller or the opener still
+// has a descriptor. If that guess is wrong, Release publishes.
+func (h *writtenHandle) Flush(ctx context.Context) syscall.Errno {
+	if !h.Pending() {
+		return 0
+	}
+	tid := callerOf(ctx)
+	// A process that closes files in execve holds a lock that parts of /proc wait for.
+	limited, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+	defer cancel()
+	closing, _ := task.Await(limited, func() (staging.Closing, error) { return h.inspect(tid), nil })
+	return h.errno("close", h.Handle.Flush(ctx, closing))
+}
+
+func (h *writtenHandle) inspect(tid uint32) staging.Closing {
+	pid := caller.Process(tid)
+	h.mu.Lock()
+	// A child that merely inherited the descriptor spoils nothing by dying, unless it was to be the writer.
+	isWriter := pid == h.opener || h.writers[pid] || len(h.writers) == 0
+	h.mu.Unlock()
+	exiting := caller.IsExiting(tid)
+	name, _ := h.node.Parent()
+	holds := func(pid uint32) bool { return caller.HoldsForWriting(pid, h.node.StableAttr().Ino, name) }
+	return staging.Closing{
+		Killed: isWriter && exiting && caller.Killed(tid),
+		Last:   (pid == h.opener || !holds(h.opener)) && (exiting || !holds(tid)),
+	}
+}
+
+func (h *writtenHandle) Release(ctx context.Context) syscall.Errno {
+	errno := h.errno("release", h.Close(ctx)) // it reaches only the log
+	n := h.node
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.handles = slices.DeleteFunc(n.handles, func(other *writtenHandle) bool { return other == h })
+	return errno
+}
+
+func (n *node) Setattr(ctx context.Context, file fs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
+	if n.IsRoot() { // rsync -a and cp -a set the attributes of the folder that they copy into
+		return n.Getattr(ctx, file, out)
+	}
+	if n.attributes().ID == "" {
+		return syscall.EPERM
+	}
+	// Owners and access times are not kept, but cp -p must not fail for them.
+	var change staging.Change
+	if mode, ok := in.GetMode(); ok {
+		change.Mode = &mode
+	}
+	if modTime, ok := in.GetMTime(); ok {
+		change.ModTime = &modTime
+	}
+	if size, ok := in.GetSize(); ok {
+		change.Size = new(int64(size))
+	}
+	var attr staging.Attr
+	path, err := n.path()
+	handle, _ := file.(*writtenHandle)
+	if handle == nil && err != nil {
+		handle = n.anyHandle()
+	}
+	if handle != nil {
+		err = handle.SetAttr(ctx, change)
+		attr = handle.Attr()
+	} else if err == nil {
+		call := interruptible(ctx)
+		defer call.end()
+		attr, err = n.fs.writer.SetAttr(call, path, change)
+	}
+	if err != nil {
+		return n.fs.errno("setattr", path, err)
+	}
+	n.setAttributes(tree.WrittenNode(attr))
+	n.fillOut(out)
+	return 0
+}

@@ -1,0 +1,111 @@
+package store
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"path"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// A Scratch is a file that is built at any offsets, and then published whole.
+// For a disk it lies in the store, so that publishing is a rename. For an
+// object store it lies nameless in the temporary folder, and is uploaded.
+type Scratch struct {
+	*os.File
+	store Store
+	name  string // in the store, until it is published
+}
+
+// NewScratch begins a file, in dir if the store is a disk.
+func NewScratch(s Store, dir string) (*Scratch, error) {
+	l, ok := s.(*local)
+	if !ok {
+		file, err := os.CreateTemp("", TempPrefix)
+		if err != nil {
+			return nil, &WriteError{err}
+		}
+		_ = os.Remove(file.Name()) // at worst ciphertext is left behind
+		return &Scratch{File: file, store: s}, nil
+	}
+	name := dir + "/" + TempPrefix + rand.Text()
+	if err := l.makeDirs(dir, 0o777); err != nil {
+		return nil, l.writeError(dir, err)
+	}
+	file, err := l.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	if err != nil {
+		return nil, l.writeError(name, err)
+	}
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_EX) // tells SweepScratch that it is in use
+	return &Scratch{file, s, name}, nil
+}
+
+// Written says that a range is complete, so that a disk can begin to write it and publishing waits for less.
+func (s *Scratch) Written(off, size int64) {
+	if s.name != "" {
+		startWriteback(s.File, off, size)
+	}
+}
+
+// Publish makes the first size bytes durable and visible as name. The Scratch
+// can still be read. Errors are as those of Writer.Commit.
+func (s *Scratch) Publish(ctx context.Context, name string, size int64, replace bool) error {
+	l, ok := s.store.(*local)
+	if !ok {
+		return upload(ctx, s.store, name, replace, s, size)
+	}
+	err := s.Truncate(size)
+	if err == nil {
+		err = s.Sync()
+	}
+	if err == nil && replace {
+		err = l.root.Rename(s.name, name)
+	} else if err == nil {
+		err = l.renameExclusive(s.name, name)
+	}
+	if errors.Is(err, syscall.EXDEV) { // a part of the table is another filesystem
+		return upload(ctx, l, name, replace, s, size)
+	}
+	if err == nil {
+		s.unlink()
+		err = l.syncDir(path.Dir(name))
+	}
+	return l.writeError(name, err)
+}
+
+func (s *Scratch) unlink() {
+	if l, ok := s.store.(*local); ok && s.name != "" {
+		_ = l.root.Remove(s.name)
+		s.name = ""
+	}
+}
+
+// Close discards the file, unless it was published.
+func (s *Scratch) Close() error {
+	s.unlink()
+	return s.File.Close()
+}
+
+// SweepScratch removes the files that killed processes left in dir. Their keys are gone.
+func SweepScratch(ctx context.Context, s Store, dir string) {
+	l, ok := s.(*local)
+	if !ok {
+		return
+	}
+	entries, _ := l.List(ctx, dir)
+	for _, entry := range entries {
+		const lockedWithin = time.Minute // a new file is unlocked for a moment
+		if !strings.HasPrefix(entry.Name, TempPrefix) || entry.Size == 0 && time.Since(entry.ModTime) < lockedWithin {
+			continue
+		}
+		if file, err := l.root.OpenFile(dir+"/"+entry.Name, os.O_RDWR|syscall.O_NONBLOCK, 0); err == nil {
+			if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
+				_ = l.root.Remove(dir + "/" + entry.Name)
+			}
+			_ = file.Close()
+		}
+	}
+}
