@@ -94,7 +94,8 @@ func (g *glueCatalog) locate(ctx context.Context) (string, error) {
 	if !requestFailed {
 		return "", fmt.Errorf("%w: check the name", err)
 	}
-	if ctx.Err() != nil || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool() {
+	_, garbled := errors.AsType[*smithy.DeserializationError](err)
+	if garbled || ctx.Err() != nil || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool() {
 		return "", transient{fmt.Errorf("%w: check the network, glue.endpoint and client.region", failure.Err)}
 	}
 	g.client = nil // the next call reads ~/.aws again, where credentials may have been replaced

@@ -41,6 +41,9 @@ func newREST(identifier []string, properties map[string]string, secrets *secrets
 	if err != nil {
 		return nil, "", err
 	}
+	if name := &identifier[len(identifier)-1]; strings.Contains(*name, "%") {
+		*name = url.PathEscape(*name) // iceberg-go takes it for escaped, and would load another table
+	}
 	r := &restCatalog{identifier: identifier, properties: properties, wire: newWire(secrets)}
 	switch kind := strings.ToLower(properties["rest.auth.type"]); kind {
 	case "", "oauth2", "sigv4":

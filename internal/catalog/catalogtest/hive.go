@@ -1,0 +1,81 @@
+package catalogtest
+
+import (
+	"context"
+	"maps"
+	"net"
+	"sync"
+	"testing"
+
+	"github.com/apache/thrift/lib/go/thrift"
+	metastore "github.com/beltran/gohive/hive_metastore"
+	"github.com/stretchr/testify/require"
+)
+
+// Hive starts a metastore that, like Hive 4.0.1, has get_table_req and no get_table.
+func Hive(t testing.TB, location string) *Catalog { return startHive(t, location, "get_table") }
+
+// OldHive starts a metastore that has only get_table.
+func OldHive(t testing.TB, location string) *Catalog { return startHive(t, location, "get_table_req") }
+
+func startHive(t testing.TB, location, lackedMethod string) *Catalog {
+	c := newCatalog("hive", location)
+	processor := metastore.NewThriftHiveMetastoreProcessor(hiveHandler{catalog: c})
+	delete(processor.ProcessorMap(), lackedMethod)
+	c.Properties = map[string]string{"uri": "thrift://" + Listen(t, func(conn net.Conn) {
+		protocol := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(conn), nil)
+		for {
+			_, err := processor.Process(context.Background(), protocol, protocol)
+			if err != nil && err.TExceptionType() != thrift.TExceptionTypeApplication {
+				return
+			}
+		}
+	})}
+	return c
+}
+
+// Listen serves each connection to the address it returns, and closes it when serve returns.
+// The test cannot end while a client keeps a connection that serve reads from.
+func Listen(t testing.TB, serve func(net.Conn)) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	var running sync.WaitGroup
+	running.Go(func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			running.Go(func() {
+				serve(conn)
+				_ = conn.Close()
+			})
+		}
+	})
+	t.Cleanup(func() {
+		_ = listener.Close()
+		running.Wait()
+	})
+	return listener.Addr().String()
+}
+
+type hiveHandler struct {
+	metastore.ThriftHiveMetastore
+	catalog *Catalog
+}
+
+func (h hiveHandler) GetTable(_ context.Context, database, name string) (table *metastore.Table, _ error) {
+	if database+"."+name != Name {
+		return nil, &metastore.NoSuchObjectException{Message: "table not found"}
+	}
+	h.catalog.With(func(s *State) {
+		s.Loads++
+		table = &metastore.Table{DbName: database, TableName: name, Sd: &metastore.StorageDescriptor{SerdeInfo: &metastore.SerDeInfo{}}, Parameters: maps.Clone(s.Parameters)}
+	})
+	return table, nil
+}
+
+func (h hiveHandler) GetTableReq(ctx context.Context, request *metastore.GetTableRequest) (*metastore.GetTableResult_, error) {
+	table, err := h.GetTable(ctx, request.DbName, request.TblName)
+	return &metastore.GetTableResult_{Table: table}, err
+}
