@@ -162,6 +162,9 @@ func (c *Cache) drop(e *entry) {
 }
 
 func (c *Cache) release(e *entry) {
+	if e == nil {
+		return
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	e.users--

@@ -58,25 +58,54 @@ func (r *Reader) Close() {
 
 // ReadAt is io.ReaderAt's method with a context, which ends the wait for a
 // remote block but not its load: other readers may want it too.
-func (r *Reader) ReadAt(ctx context.Context, p []byte, off int64) (int, error) {
-	if off < 0 {
-		return 0, errors.New("cache: negative offset")
+func (r *Reader) ReadAt(ctx context.Context, p []byte, off int64) (n int, err error) {
+	err = r.each(ctx, off, len(p), func(data []byte, e *entry) {
+		n += copy(p[n:], data)
+		r.cache.release(e)
+	})
+	if err == nil && n < len(p) {
+		err = io.EOF
 	}
-	want := int(min(int64(len(p)), max(r.src.Size()-off, 0)))
-	if want > 0 {
-		r.noteRead(off, int64(want))
-	}
-	for n := 0; n < want; {
-		copied, err := r.readFromBlock(ctx, p[n:want], off+int64(n))
-		if err != nil {
-			return n, err
+	return n, err
+}
+
+// Borrow is ReadAt without the copy. It returns the cache's own bytes, which
+// must not be changed, nor used after release. They fall short of size only at
+// the end of the file; after an error there are none.
+func (r *Reader) Borrow(ctx context.Context, off int64, size int) (parts [][]byte, release func(), err error) {
+	var entries []*entry
+	release = func() {
+		for _, e := range entries {
+			r.cache.release(e)
 		}
-		n += copied
+		entries = nil
 	}
-	if want < len(p) {
-		return want, io.EOF
+	err = r.each(ctx, off, size, func(data []byte, e *entry) { parts, entries = append(parts, data), append(entries, e) })
+	if err != nil {
+		release()
+		return nil, nil, err
 	}
-	return want, nil
+	return parts, release, nil
+}
+
+// each hands use the parts of a range in order, each with the entry to release for it, if it has one.
+func (r *Reader) each(ctx context.Context, off int64, size int, use func([]byte, *entry)) error {
+	if off < 0 || size < 0 {
+		return errors.New("cache: negative offset or size")
+	}
+	end := off + min(int64(size), max(r.src.Size()-off, 0))
+	if off < end {
+		r.noteRead(off, end-off)
+	}
+	for off < end {
+		data, e, err := r.part(ctx, off, end)
+		if err != nil {
+			return err
+		}
+		use(data, e)
+		off += int64(len(data))
+	}
+	return nil
 }
 
 type extent struct{ start, end int64 }
@@ -89,42 +118,40 @@ func (r *Reader) block(off int64) (extent, error) {
 	return extent{start, end}, err
 }
 
-func (r *Reader) readFromBlock(ctx context.Context, p []byte, off int64) (int, error) {
+// part returns the bytes from off up to end, or to the end of their block.
+func (r *Reader) part(ctx context.Context, off, end int64) ([]byte, *entry, error) {
 	block, err := interruptible(ctx, r.src, func() (extent, error) { return r.block(off) })
 	if err != nil {
-		return 0, err
+		return nil, nil, err
 	}
-	p = p[:min(int64(len(p)), block.end-off)]
-	if r.damaged.Load() == block.end {
-		return r.readAround(ctx, p, off)
-	}
-	for {
+	end = min(end, block.end)
+	for r.damaged.Load() != block.end {
 		e, err := r.entryFor(ctx, block)
 		if err != nil {
-			return 0, err
+			return nil, nil, err
 		}
 		select {
 		case <-e.done:
-			if err = e.err; err == nil {
-				copy(p, e.data[off-e.starts[0]:])
-			}
-			r.cache.release(e)
 		case <-ctx.Done():
 			r.cache.release(e)
-			return 0, ctx.Err()
+			return nil, nil, ctx.Err()
 		}
-		switch {
-		case err == nil:
-			return len(p), nil
+		if e.err == nil {
+			return e.data[off-e.starts[0] : end-e.starts[0]], e, nil
+		}
+		switch r.cache.release(e); {
 		case len(e.starts) > 1, e.loader != r.open && e.loader.Err() != nil:
 			// It may have failed for a neighbouring block, or because its reader was closed.
-		case fault.Transient(err):
-			return 0, err
+		case fault.Transient(e.err):
+			return nil, nil, e.err
 		default:
 			r.damaged.Store(block.end)
-			return r.readAround(ctx, p, off)
+			data, err := r.readAround(ctx, off, end)
+			return data, nil, err
 		}
 	}
+	data, err := r.readAround(ctx, off, end)
+	return data, nil, err
 }
 
 // entryFor finds or starts the load of a block.
@@ -134,8 +161,23 @@ func (r *Reader) entryFor(ctx context.Context, block extent) (*entry, error) {
 			return e, nil
 		}
 		e, err := r.startLoad(ctx, []int64{block.start}, block.end, r.src.Remote())
+		if e != nil {
+			r.noteLoad(e, block)
+		}
 		if e != nil || err != nil {
 			return e, err
+		}
+	}
+}
+
+// noteLoad gives a stream a block that its prefetch did not get to first, so that it is recycled like the others.
+func (r *Reader) noteLoad(e *entry, block extent) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, s := range r.streams {
+		if s.counted && s.next > block.start && s.next <= block.end+prefetchAfter*2 {
+			s.fetched = append(s.fetched, fetched{e, block.end})
+			return
 		}
 	}
 }
@@ -169,15 +211,11 @@ func (r *Reader) startLoad(ctx context.Context, starts []int64, end int64, backg
 
 // readAround reads just the range that was asked for, since a damaged block
 // may hold several pages of which only one is bad.
-func (r *Reader) readAround(ctx context.Context, p []byte, off int64) (int, error) {
-	data, err := interruptible(ctx, r.src, func() ([]byte, error) {
-		data := make([]byte, len(p)) // not p, which the caller owns again after an interrupt
+func (r *Reader) readAround(ctx context.Context, off, end int64) ([]byte, error) {
+	return interruptible(ctx, r.src, func() ([]byte, error) {
+		data := make([]byte, end-off)
 		return data, r.fill(data, off)
 	})
-	if err != nil {
-		return 0, err
-	}
-	return copy(p, data), nil
 }
 
 func (r *Reader) fill(p []byte, off int64) error {

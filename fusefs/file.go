@@ -3,6 +3,7 @@ package fusefs
 import (
 	"context"
 	"io"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -16,6 +17,8 @@ type fileHandle struct {
 	fs     *filesystem
 	path   string
 	handle tree.Handle
+	// directBytes counts what is read past the page cache. It is nil for a handle that uses that.
+	directBytes *atomic.Int64
 }
 
 var _ interface {
@@ -40,7 +43,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	if err != nil {
 		return nil, 0, n.fs.errno("open", path, err)
 	}
-	file := &fileHandle{n.fs, path, handle}
+	file := &fileHandle{fs: n.fs, path: path, handle: handle}
 	opened, known := handle.Node(), n.attributes()
 	switch {
 	case opened.Type == tree.Stream:
@@ -53,15 +56,45 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		n.setAttributes(known)
 		_ = n.NotifyContent(-1, 0) // drops only the attributes, and fails only if the kernel has none
 	}
+	if n.scansDirectly(ctx, path, opened.Size) {
+		file.directBytes = &n.directBytes
+		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
+	}
 	return file, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 }
 
 func (h *fileHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	result, err := read(ctx, h.handle.ReadAt, dest, off)
+	var result fuse.ReadResult
+	var err error
+	if lender, ok := h.handle.(tree.Lender); ok {
+		result, err = borrow(ctx, lender, off, len(dest))
+	} else {
+		result, err = read(ctx, h.handle.ReadAt, dest, off)
+	}
 	if err != nil {
 		return nil, h.fs.openErrno("read", h.path, err)
 	}
+	if h.directBytes != nil {
+		h.directBytes.Add(int64(result.Size()))
+	}
 	return result, 0
+}
+
+// borrowed is a reply that the kernel copies straight out of the cache.
+type borrowed struct {
+	fuse.ReadResult
+	parts   [][]byte
+	release func()
+}
+
+func (b borrowed) Slices() ([][]byte, fuse.Status) { return b.parts, fuse.OK }
+func (b borrowed) Done()                           { b.release() }
+
+func borrow(ctx context.Context, lender tree.Lender, off int64, size int) (fuse.ReadResult, error) {
+	call := interruptible(ctx)
+	defer call.end()
+	parts, release, err := lender.Borrow(call, off, size)
+	return borrowed{fuse.ReadResultVector(parts), parts, release}, err
 }
 
 // read succeeds whole or not at all, since the kernel takes a short reply for the end of the file.

@@ -50,8 +50,9 @@ type Server struct {
 // filesystem is what all nodes of a mount share.
 type filesystem struct {
 	Options
-	tree   *tree.Tree
-	writer *staging.Folder // nil if the mount is read-only
+	tree    *tree.Tree
+	writer  *staging.Folder // nil if the mount is read-only
+	engines engines
 }
 
 // Mount serves a tree at mountpoint, an absolute path, and returns once it answers.
@@ -78,7 +79,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 			DirectMount:      true,
 			DirectMountFlags: flags,
 			// Otherwise O_TRUNC comes after the open, and looks like a truncation that is to be published at once.
-			ExtraCapabilities:        atomicTruncate,
+			ExtraCapabilities:        atomicTruncate | mapDirect,
 			MaxWrite:                 maxRequest,
 			DisableSplice:            true, // replies come from memory, and 1 MiB does not fit a pipe
 			MaxBackground:            32,
@@ -96,8 +97,10 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		}
 		return nil, mounts.Explain(mountpoint, err)
 	}
-	if !t.Table().Folder.Remote() { // over a network, reading far ahead would fetch columns that nobody wants
+	// Over a network, reading far ahead would fetch columns that nobody wants, and the page cache saves requests.
+	if !t.Table().Folder.Remote() {
 		mounts.SetReadAhead(mountpoint, localReadAhead)
+		shared.engines.enabled.Store(server.KernelSettings().Flags64()&mapDirect != 0)
 	}
 	return &Server{server, mountpoint}, nil
 }

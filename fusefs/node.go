@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -21,7 +22,8 @@ import (
 // another node, so that the kernel never mixes two versions' pages.
 type node struct {
 	fs.Inode
-	fs *filesystem
+	fs          *filesystem
+	directBytes atomic.Int64
 
 	mu   sync.Mutex
 	attr tree.Node

@@ -8,6 +8,7 @@ import "syscall"
 const (
 	errNoKey = syscall.EACCES
 
+	mapDirect      = 0
 	atomicTruncate = 0
 	mountFlags     = 0
 	mountReadOnly  = 0

@@ -61,6 +61,11 @@ type Handle interface {
 	Close()
 }
 
+// A Lender is a Handle that can spare a copy, as cache.Reader's Borrow does.
+type Lender interface {
+	Borrow(ctx context.Context, off int64, size int) (parts [][]byte, release func(), err error)
+}
+
 // A branch serves the paths beneath one folder, which it gets relative to that folder.
 type branch interface {
 	stat(ctx context.Context, path string) (Node, error)
