@@ -33,10 +33,14 @@ const (
 	fileAlgorithm  = 8
 	fileSigningKey = 9
 
-	groupColumns = 1 // RowGroup
-	groupOrdinal = 7
+	groupColumns    = 1 // RowGroup
+	groupPlainSize  = 2
+	groupOffset     = 5
+	groupStoredSize = 6
+	groupOrdinal    = 7
 
 	chunkFilePath          = 1 // ColumnChunk
+	chunkFileOffset        = 2
 	chunkMetadata          = 3
 	chunkOffsetIndexOffset = 4
 	chunkOffsetIndexLength = 5
@@ -49,16 +53,29 @@ const (
 	withColumnKey = 2
 	columnKeyPath = 1 // EncryptionWithColumnKey
 
-	columnPath             = 3 // ColumnMetaData
+	columnEncodings        = 2 // ColumnMetaData
+	columnPath             = 3
+	columnValues           = 5
+	columnPlainSize        = 6
 	columnStoredSize       = 7
 	columnDataOffset       = 9
+	columnIndexPageOffset  = 10
 	columnDictionaryOffset = 11
+	columnEncodingStats    = 13
 	columnBloomOffset      = 14
 	columnBloomLength      = 15
 
-	pageStoredSize = 3 // PageHeader
+	statsPageType = 1 // PageEncodingStats
+	statsEncoding = 2
+
+	pageType       = 1 // PageHeader
+	pagePlainSize  = 2
+	pageStoredSize = 3
 	pageCRC        = 4
+	pageV1         = 5
 	pageV2         = 8
+
+	dataValues = 1 // DataPageHeader and DataPageHeaderV2
 
 	v2DefinitionLength = 5 // DataPageHeaderV2
 	v2RepetitionLength = 6
@@ -68,4 +85,14 @@ const (
 	locationSize   = 2
 
 	bloomBitsetSize = 1 // BloomFilterHeader
+)
+
+// Enum values from parquet.thrift.
+const (
+	typeDataV1     = 0 // PageType
+	typeDictionary = 2
+	typeDataV2     = 3
+
+	encodingPlainDictionary = 2 // Encoding
+	encodingRLEDictionary   = 8
 )

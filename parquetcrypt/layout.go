@@ -109,11 +109,7 @@ func (b *layoutBuilder) addChunk(g region) error {
 	if len(b.chunk.Get(chunkFilePath).Bytes()) > 0 {
 		return unsupportedf("%s is stored in another file", b.describe(&g))
 	}
-	// Writers leave 0 in the offset of a kind of page that the chunk lacks.
-	start := number(b.column, columnDataOffset)
-	if dictionary := number(b.column, columnDictionaryOffset); dictionary > 0 && (start == 0 || dictionary < start) {
-		start = dictionary
-	}
+	start := chunkStart(b.column)
 	index := number(b.chunk, chunkOffsetIndexOffset)
 	for _, part := range [...]struct {
 		kind                regionKind
@@ -188,6 +184,16 @@ func (r *Reader) sortRegions() error {
 		}
 	}
 	return nil
+}
+
+// chunkStart returns the offset of a chunk's first page, from its ColumnMetaData.
+func chunkStart(column thrift.Struct) int64 {
+	// Writers leave 0 in the offset of a kind of page that the chunk lacks.
+	start := number(column, columnDataOffset)
+	if dictionary := number(column, columnDictionaryOffset); dictionary > 0 && (start == 0 || dictionary < start) {
+		start = dictionary
+	}
+	return start
 }
 
 // number returns an integer field, or 0 if it is absent.

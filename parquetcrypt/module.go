@@ -3,9 +3,11 @@ package parquetcrypt
 import (
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/rand"
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // A module is stored as length || nonce || ciphertext || tag, where the length
@@ -111,6 +113,15 @@ func (c *fileCipher) open(dst, module, aad []byte) ([]byte, error) {
 		return nil, errTag
 	}
 	return plain, nil
+}
+
+// seal appends plain to dst as a GCM module with a fresh nonce.
+func (c *fileCipher) seal(dst, plain, aad []byte) []byte {
+	var nonce [nonceSize]byte
+	_, _ = rand.Read(nonce[:]) // never fails
+	dst = slices.Grow(dst, len(plain)+gcmOverhead)
+	dst = binary.LittleEndian.AppendUint32(dst, uint32(nonceSize+len(plain)+tagSize))
+	return c.gcm.Seal(append(dst, nonce[:]...), nonce[:], plain, aad)
 }
 
 // pageOverhead is how much longer a page body is when stored.

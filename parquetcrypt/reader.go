@@ -1,5 +1,5 @@
-// Package parquetcrypt reads files that use Parquet modular encryption with one
-// key for the footer and all columns, as Apache Iceberg writes them.
+// Package parquetcrypt reads and writes files that use Parquet modular encryption
+// with one key for the footer and all columns, as Apache Iceberg does.
 //
 // A [Reader] shows such a file as a plain Parquet file of the same size, with
 // every page at the same offset. Headers and indexes are padded with a field
@@ -11,6 +11,8 @@
 // the levels of parquet-java's v2 data pages, which only a CRC protects; and the
 // pages of an AES_GCM_CTR_V1 file, which is refused unless allowed.
 //
+// [Encrypt] turns a plain file into such a file, without re-encoding it.
+//
 // A footer may have up to 256 MiB, a page header 64 MiB, and a page, an index or
 // a bloom filter 1 GiB.
 package parquetcrypt
@@ -21,7 +23,7 @@ import (
 	"sync"
 )
 
-// Options holds what is needed to decrypt a file.
+// Options holds what is needed to decrypt or encrypt a file.
 type Options struct {
 	// Key is the footer key, of 16, 24 or 32 bytes.
 	Key []byte

@@ -1,0 +1,264 @@
+package parquetcrypt
+
+import (
+	"bufio"
+	"crypto/rand"
+	"encoding/binary"
+	"io"
+	"slices"
+
+	"icefs/internal/thrift"
+)
+
+const (
+	fileUniqueSize  = 8
+	writeBufferSize = 256 << 10
+)
+
+// Encrypt writes the plain Parquet file in src to dst as Iceberg would have
+// encrypted it: with AES_GCM_V1, an encrypted footer, opts.Key for everything,
+// and opts.AADPrefix not stored. The file grows, so Encrypt returns the offsets
+// at which its row groups now start.
+//
+// Pages are not decompressed or re-encoded, and their CRCs are checked. Memory
+// holds the footer, the page offsets and one module at a time. The source may
+// be the view of a [Reader], whose padding is dropped.
+//
+// The levels of v2 data pages stay in the clear, under a CRC, since that is the
+// only layout that parquet-java reads. They show which values are null and how
+// long lists are. Arrow's readers do not accept that layout.
+//
+// The error wraps [ErrUnsupported] for a file that is already encrypted, or has
+// more than 32,768 row groups, columns, or data pages in one column chunk. After
+// any error, what was written to dst must be discarded.
+func Encrypt(dst io.Writer, src io.ReaderAt, size int64, opts Options) (splitOffsets []int64, err error) {
+	c, err := newFileCipher(opts.Key)
+	if err != nil {
+		return nil, err
+	}
+	unique := make([]byte, fileUniqueSize)
+	_, _ = rand.Read(unique) // never fails
+	c.fileAAD = slices.Concat(opts.AADPrefix, unique)
+	e := encrypter{cipher: c, window: window{src: src}, dst: bufio.NewWriterSize(dst, writeBufferSize)}
+	meta, groups, err := e.readPlainFooter(size)
+	if err != nil {
+		return nil, err
+	}
+	if err := e.write([]byte(magicEncrypted)); err != nil {
+		return nil, err
+	}
+	for _, pass := range []func(*plainChunk) error{e.copyPages, e.copyColumnIndex, e.copyOffsetIndex, e.copyBloom} {
+		for _, group := range groups {
+			for _, chunk := range group.chunks {
+				if err := pass(chunk); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	encoded := make([]thrift.Value, len(groups))
+	for i, group := range groups {
+		encoded[i] = group.encode(i)
+		if number(group.fields, groupStoredSize) > 0 { // offsets must differ
+			splitOffsets = append(splitOffsets, number(group.fields, groupOffset))
+		}
+	}
+	meta.Set(fileRowGroups, thrift.List(thrift.TypeStruct, encoded))
+	if err := e.writeFooter(meta, unique, len(opts.AADPrefix) > 0); err != nil {
+		return nil, err
+	}
+	return splitOffsets, e.dst.Flush()
+}
+
+// encrypter is the state of one call of Encrypt.
+type encrypter struct {
+	cipher  *fileCipher
+	window  window
+	dataEnd int64 // where the source's footer starts
+	unspent int64 // bytes of the source that no part has claimed yet
+	dst     *bufio.Writer
+	pos     int64 // in dst
+
+	fields                  thrift.Struct // scratch, as are the rest
+	head, text, aad, module []byte
+	body                    []byte
+}
+
+// plainGroup is a RowGroup on its way into the encrypted footer.
+type plainGroup struct {
+	fields thrift.Struct
+	chunks []*plainChunk
+}
+
+// plainChunk is a ColumnChunk on its way into the encrypted footer.
+type plainChunk struct {
+	place          region // only the ordinals are set
+	fields, column thrift.Struct
+	pages          []movedPage // kept only for an offset index
+}
+
+// readPlainFooter returns the source's FileMetaData, and its row groups unpacked.
+func (e *encrypter) readPlainFooter(size int64) (thrift.Struct, []*plainGroup, error) {
+	magic, footer, err := readFooter(&e.window, size)
+	if magic == magicEncrypted {
+		return nil, nil, unsupportedf("it is already encrypted")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	e.dataEnd = size - trailerSize - int64(len(footer))
+	e.unspent = e.dataEnd - magicSize
+	meta, _, err := thrift.Parse(slices.Clone(footer))
+	switch {
+	case err != nil:
+		return nil, nil, corruptf("footer: %v", err)
+	case meta.Get(fileAlgorithm).Present():
+		return nil, nil, unsupportedf("it is already encrypted")
+	case !meta.Get(fileRowGroups).Present():
+		return nil, nil, corruptf("the footer has no list of row groups")
+	}
+	var groups []*plainGroup
+	for i, item := range meta.Get(fileRowGroups).Items() {
+		if i > maxOrdinal {
+			return nil, nil, unsupportedf("an encrypted file holds at most %d row groups: rewrite it with larger ones", maxOrdinal+1)
+		}
+		group, err := unpackGroup(uint16(i), item)
+		if err != nil {
+			return nil, nil, err
+		}
+		groups = append(groups, group)
+	}
+	return meta, groups, nil
+}
+
+func unpackGroup(ordinal uint16, encoded thrift.Value) (*plainGroup, error) {
+	group := &plainGroup{fields: encoded.Struct()}
+	for i, item := range group.fields.Get(groupColumns).Items() {
+		if i > maxOrdinal {
+			return nil, unsupportedf("an encrypted file holds at most %d columns", maxOrdinal+1)
+		}
+		c := &plainChunk{place: region{ordinal: ordinal, column: uint16(i)}, fields: item.Struct()}
+		c.column = c.fields.Get(chunkMetadata).Struct()
+		switch {
+		case c.fields.Get(chunkCrypto).Present(), c.fields.Get(chunkEncryptedMetadata).Present():
+			return nil, c.fail(unsupportedf, "it is already encrypted")
+		case len(c.fields.Get(chunkFilePath).Bytes()) > 0:
+			return nil, c.fail(unsupportedf, "it is stored in another file")
+		case !c.column.Get(columnStoredSize).Present():
+			return nil, c.fail(corruptf, "it has no usable metadata")
+		}
+		group.chunks = append(group.chunks, c)
+	}
+	if !group.fields.Get(groupColumns).Present() {
+		return nil, corruptf("row group %d has no columns", ordinal)
+	}
+	return group, nil
+}
+
+// fail returns an error of the given kind that names the chunk.
+func (c *plainChunk) fail(kind func(string, ...any) error, format string, args ...any) error {
+	return kind("row group %d, column %q: "+format,
+		append([]any{c.place.ordinal, dottedPath(c.column.Get(columnPath))}, args...)...)
+}
+
+// encode returns the RowGroup, once its chunks have been written.
+func (g *plainGroup) encode(ordinal int) thrift.Value {
+	underFooterKey := thrift.Struct{{ID: withFooterKey, Value: thrift.Struct{}.Value()}}.Value()
+	var plainSize, storedSize int64
+	chunks := make([]thrift.Value, len(g.chunks))
+	for i, c := range g.chunks {
+		if i == 0 {
+			g.fields.Set(groupOffset, int64Value(chunkStart(c.column)))
+		}
+		plainSize += number(c.column, columnPlainSize)
+		storedSize += number(c.column, columnStoredSize)
+		c.fields.Set(chunkFileOffset, int64Value(0)) // no copy of the metadata lies outside the footer
+		c.fields.Set(chunkMetadata, c.column.Value())
+		c.fields.Set(chunkCrypto, underFooterKey)
+		chunks[i] = c.fields.Value()
+	}
+	g.fields.Set(groupColumns, thrift.List(thrift.TypeStruct, chunks))
+	g.fields.Set(groupPlainSize, int64Value(plainSize))
+	g.fields.Set(groupStoredSize, int64Value(storedSize))
+	g.fields.Set(groupOrdinal, thrift.Int(thrift.TypeI16, int64(ordinal)))
+	return g.fields.Value()
+}
+
+func (e *encrypter) writeFooter(meta thrift.Struct, unique []byte, hasPrefix bool) error {
+	params := thrift.Struct{{ID: aadFileUnique, Value: thrift.Binary(unique)}}
+	if hasPrefix {
+		params.Set(aadSupplyPrefix, thrift.Bool(true))
+	}
+	algorithm := thrift.Struct{{ID: algorithmGCM, Value: params.Value()}}
+	footer := thrift.Struct{{ID: cryptoAlgorithm, Value: algorithm.Value()}}.Append(nil)
+	footer = e.seal(footer, moduleID{typ: moduleFooter}, meta.Append(nil))
+	if len(footer) > maxFooterSize {
+		return unsupportedf("its footer would have %d bytes, and the limit is %d", len(footer), maxFooterSize)
+	}
+	return e.write(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magicEncrypted...))
+}
+
+func (e *encrypter) seal(dst []byte, id moduleID, plain []byte) []byte {
+	e.aad = e.cipher.appendAAD(e.aad[:0], id)
+	return e.cipher.seal(dst, plain, e.aad)
+}
+
+func (e *encrypter) write(b []byte) error {
+	n, err := e.dst.Write(b)
+	e.pos += int64(n)
+	return err
+}
+
+// writeStruct writes e.fields as a module.
+func (e *encrypter) writeStruct(id moduleID) error {
+	e.text = e.fields.Append(e.text[:0])
+	e.module = e.seal(e.module[:0], id, e.text)
+	return e.write(e.module)
+}
+
+// claim checks that a part lies in the source's data. Parts that add up to more
+// than that overlap, and would let a small file grow without bound.
+func (e *encrypter) claim(c *plainChunk, kind regionKind, start, length int64) error {
+	if start < magicSize || length < 0 || start > e.dataEnd || length > e.dataEnd-start {
+		return c.fail(corruptf, "the %s of %d bytes at offset %d lies outside the file's data", regionNames[kind], length, start)
+	}
+	if e.unspent -= length; e.unspent < 0 {
+		return c.fail(corruptf, "parts of the file overlap")
+	}
+	return nil
+}
+
+// readStruct parses the struct at start, whose length is unknown, into e.fields,
+// and returns where it ends. e.fields outlives later reads of the window.
+func (e *encrypter) readStruct(c *plainChunk, what string, start, limit int64) (int64, error) {
+	for guess := int64(512); ; guess *= 8 {
+		end := min(limit, start+guess)
+		stored, err := e.window.bytes(start, end)
+		if err != nil {
+			return 0, err
+		}
+		e.head = append(e.head[:0], stored...)
+		fields, n, err := thrift.ParseInto(e.fields, e.head)
+		if err == nil {
+			e.fields = withoutPadding(fields)
+			return start + int64(n), nil
+		}
+		if end == limit {
+			return 0, c.fail(corruptf, "%s at offset %d: %v", what, start, err)
+		}
+	}
+}
+
+// withoutPadding drops the field that [thrift.Struct.AppendPadded] adds.
+func withoutPadding(s thrift.Struct) thrift.Struct {
+	const paddingDelta = 15
+	if n := len(s); n >= 2 && s[n-1].ID == s[n-2].ID+paddingDelta {
+		if b := s[n-1].Value.Bytes(); b != nil && !slices.ContainsFunc(b, func(c byte) bool { return c != 0 }) {
+			return s[:n-1]
+		}
+	}
+	return s
+}
+
+func int32Value(n int64) thrift.Value { return thrift.Int(thrift.TypeI32, n) }
+func int64Value(n int64) thrift.Value { return thrift.Int(thrift.TypeI64, n) }
