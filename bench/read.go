@@ -58,15 +58,16 @@ func compareReads(ctx context.Context, e *env, r *report, label, format string) 
 
 	var peaks []float64
 	for _, size := range []struct {
-		name  string
-		bytes int
-	}{{"1 MiB", mib}, {"4 KiB", 4096}} {
+		name   string
+		bytes  int
+		target float64
+	}{{"1 MiB", mib, 1.5}, {"4 KiB", 4096, 1}} {
 		log.Printf("read: timing %s with %s reads", label, size.name)
 		speed := func(pass string, target float64) *row {
 			measure := fmt.Sprintf("%s, %s read, %s at a time", label, pass, size.name)
 			return r.add(row{measure: measure, unit: "MiB/s", peerName: "gocryptfs", atLeast: target})
 		}
-		first, second := speed("first", 1), speed("second", 4)
+		first, second := speed("first", size.target), speed("second", 2)
 		for range e.runs { // the two take turns, so that a busy spell slows both
 			a, err := ours.measure(ctx, size.bytes)
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"os"
+	"runtime"
 	"sync/atomic"
 
 	"icefs/cache"
@@ -31,6 +32,7 @@ type status struct {
 	Encrypted         bool               `json:"encrypted"`
 	Writable          bool               `json:"writable"`
 	PID               int                `json:"pid"`
+	Goroutines        int                `json:"goroutines"`
 	Index             metaindex.Progress `json:"index"`
 	Cache             cache.Stats        `json:"cache"`
 	Requests          map[string]int64   `json:"requests"`
@@ -43,7 +45,7 @@ func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
 	s := status{
 		Folder: t.Folder.URI(""), Location: t.Meta.Location, TableUUID: t.Meta.UUID, FormatVersion: t.Meta.FormatVersion,
 		Metadata: t.Source.URI(), MetadataChosen: t.Source.How, Snapshots: len(t.Snapshots), Encrypted: t.Meta.Encrypted(),
-		Writable: v.writer != nil, PID: os.Getpid(), Index: t.Index.Progress(), Cache: v.options.Cache.Stats(), RecentErrors: []logging.Entry{},
+		Writable: v.writer != nil, PID: os.Getpid(), Goroutines: runtime.NumGoroutine(), Index: t.Index.Progress(), Cache: v.options.Cache.Stats(), RecentErrors: []logging.Entry{},
 		Requests: map[string]int64{"stat": v.counts.stats.Load(), "list": v.counts.lists.Load(), "open": v.counts.opens.Load()},
 	}
 	if current := t.Meta.Current(); current != nil {
