@@ -149,17 +149,17 @@ func (o *object) fetch(p []byte, off int64) error {
 		}
 		return o.readBody(body, p)
 	}
-	input := s3.GetObjectInput{Key: &o.key, Range: byteRange(off, int64(len(p)))}
+	byTag := s3.GetObjectInput{Key: &o.key, Range: byteRange(off, int64(len(p)))}
 	if !strings.HasPrefix(aws.ToString(o.etag), "W/") { // a weak tag matches nothing
-		input.IfMatch = o.etag
+		byTag.IfMatch = o.etag
 	}
+	input := byTag
 	if id := aws.ToString(o.versionID); id != "" && id != "null" && !o.refusesVersions.Load() {
-		input.VersionId = o.versionID
+		input.VersionId, input.IfMatch = o.versionID, nil // seaweedfs would match the tag against the newest version
 	}
 	err := o.get(o.open, input, receive)
 	if input.VersionId != nil && (errors.Is(err, fs.ErrPermission) || statusOf(err) == http.StatusNotImplemented) {
-		input.VersionId = nil
-		if err = o.get(o.open, input, receive); err == nil {
+		if err = o.get(o.open, byTag, receive); err == nil {
 			o.refusesVersions.Store(true)
 		}
 	}

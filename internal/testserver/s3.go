@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
@@ -68,7 +69,11 @@ func S3At(url string) *S3 {
 }
 
 // MemoryS3 returns the handler of an empty S3 in memory. It checks no signature, and ignores If-Match on GET.
-func MemoryS3() http.Handler { return gofakes3.New(s3mem.New()).Server() }
+func MemoryS3() http.Handler {
+	// gofakes3 reads the clock once for an object's header and once for its listing, so this one stands still.
+	clock := gofakes3.FixedTimeSource(time.Now())
+	return gofakes3.New(s3mem.New(s3mem.WithTimeSource(clock)), gofakes3.WithTimeSource(clock), gofakes3.WithTimeSkewLimit(0)).Server()
+}
 
 // FakeS3 serves a MemoryS3 that has these buckets until the test ends.
 func FakeS3(t testing.TB, buckets ...string) *S3 {
