@@ -5,12 +5,14 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"iter"
 	"strings"
 
 	"icefs/internal/fault"
 	"icefs/internal/jsonview"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/metaindex"
 )
 
 const jsonSuffix = ".jsonl"
@@ -41,12 +43,43 @@ func (d jsonDir) stat(ctx context.Context, path string) (Node, error) {
 		} else if ctx.Err() != nil || err != nil && fault.Of(err) != fault.Missing {
 			return Node{}, cmp.Or(ctx.Err(), err)
 		}
+		if indexed, err := d.table.Lookup(ctx, file); err == nil && mustShow(indexed) {
+			return d.made("", Stream), nil
+		}
 	}
 	node, err := d.statStored(ctx, path)
 	if err == nil && node.Type != Dir {
 		err = fs.ErrNotExist
 	}
+	if fault.Of(err) == fault.Missing {
+		if err := d.table.Index.Wait(ctx); err != nil {
+			return Node{}, err
+		}
+		for range d.needed(path) {
+			return d.made("", Dir), nil
+		}
+	}
 	return node, err
+}
+
+// mustShow picks the files that are shown even if they are missing, so that a search fails and does not pass them over.
+func mustShow(file metaindex.File) bool { return file.Needed && jsonview.Supports(file) }
+
+// needed returns a folder's entry for each file beneath it that must be shown. The index must be complete.
+func (d jsonDir) needed(path string) iter.Seq[Node] {
+	return func(yield func(Node) bool) {
+		prefix := join(path, "")
+		for file := range d.table.Index.Files(prefix) {
+			name, _, isDir := strings.Cut(file.Path[len(prefix):], "/")
+			node := d.made(name, Dir)
+			if !isDir {
+				node = d.made(name+jsonSuffix, Stream)
+			}
+			if mustShow(file) && !yield(node) {
+				return
+			}
+		}
+	}
 }
 
 // shows leaves out orphans whose keys are lost, which would fail every grep -r. A
@@ -67,10 +100,14 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 	if path == SpecialDir {
 		return []Node{d.made("external", Dir)}, nil
 	}
-	b, rest := d.stored(path)
-	stored, err := b.list(ctx, rest)
-	if err != nil {
+	// A manifest that has come back reads well, so nothing would show that its files are left out.
+	if err := d.table.Index.Retry(ctx); err != nil {
 		return nil, err
+	}
+	b, rest := d.stored(path)
+	stored, listErr := b.list(ctx, rest)
+	if listErr != nil && fault.Of(listErr) != fault.Missing {
+		return nil, listErr
 	}
 	for _, node := range stored {
 		if node.Type == Dir {
@@ -79,10 +116,23 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 			nodes = append(nodes, Node{Name: node.Name + jsonSuffix, Type: Stream, ModTime: node.ModTime, Partial: node.Partial})
 		}
 	}
-	if path == "" && d.table.Index.Wait(ctx) == nil {
+	listed := map[string]bool{SpecialDir: path == ""}
+	for _, node := range nodes {
+		listed[node.Name] = true
+	}
+	for node := range d.needed(path) {
+		if !listed[node.Name] {
+			listed[node.Name] = true
+			nodes = append(nodes, node)
+		}
+	}
+	if listErr != nil && len(nodes) == 0 {
+		return nil, listErr
+	}
+	if path == "" {
 		for file := range d.table.Index.Files(store.ExternalDir) {
 			if table.IsExternal(file.Path) {
-				return append(nodes, d.made(SpecialDir, Dir)), nil
+				return append(nodes, d.made(SpecialDir, Dir)), ctx.Err()
 			}
 		}
 	}
@@ -91,14 +141,18 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 
 func (d jsonDir) open(ctx context.Context, path string) (Handle, error) {
 	path = strings.TrimSuffix(path, jsonSuffix)
-	plain, err := d.table.OpenPath(ctx, path) // so that a lost key fails the open, as it does for the file itself
-	if err != nil {
-		return nil, err
+	plain, openErr := d.table.OpenPath(ctx, path) // so that a lost key fails the open, as it does for the file itself
+	node := Node{Type: Stream}
+	if openErr == nil {
+		node.ModTime = plain.Stored.Info().ModTime
+		_ = plain.Close()
 	}
-	node := Node{Type: Stream, ModTime: plain.Stored.Info().ModTime}
-	_ = plain.Close()
 	file, err := d.table.Lookup(ctx, path)
-	if err != nil {
+	if fault.Of(openErr) == fault.Missing && mustShow(file) {
+		// Programs that walk a folder take ENOENT for a file that has just been removed, and go on.
+		return nil, fault.New(fault.Unreadable, "a snapshot needs %s, but it is missing: restore it, or run `icefs verify`", path)
+	}
+	if err := cmp.Or(openErr, err); err != nil {
 		return nil, err
 	}
 	return newStreamHandle(node, func(ctx context.Context, dst io.Writer) error {
