@@ -39,8 +39,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 		failedBefore[file.Path] = true
 	}
 	for file := range newer.Index.Failures() {
-		// A commit that is still being copied in, or that an outage hides, is tried again. Damage is shown.
-		if file.Needed && !failedBefore[file.Path] && (fault.Transient(file.Err) || fault.Of(file.Err) == fault.Missing) {
+		if file.Needed && !failedBefore[file.Path] && mayYetArrive(file.Err) {
 			return false, fmt.Errorf("%s needs %s: %w", newer.Source.Name, file.Path, file.Err)
 		}
 	}
@@ -49,6 +48,12 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	t.view.Store(v)
 	old.table.Close()
 	return true, nil
+}
+
+// mayYetArrive recognises a file that is still being copied in, or that an
+// outage hides. Its commit is tried again, while other damage is shown.
+func mayYetArrive(err error) bool {
+	return fault.Transient(err) || fault.Of(err) == fault.Missing || fault.Of(err) == fault.Truncated
 }
 
 // formerAndOwn returns the metadata files of .icefs/table that the next view keeps.
