@@ -131,6 +131,7 @@ type icefsProcess struct {
 	t              *testing.T
 	stdout, stderr syncBuffer
 	reports        string
+	state          string        // XDG_STATE_HOME, so that no daemon logs into the real home
 	ended          chan struct{} // nil until it starts
 	waitErr        error
 }
@@ -161,8 +162,8 @@ func newIcefs(t *testing.T, args ...string) *icefsProcess {
 	t.Helper()
 	program, err := os.Executable()
 	require.NoError(t, err)
-	p := &icefsProcess{Cmd: exec.Command(program, args...), t: t, reports: t.TempDir()}
-	p.Env = append(os.Environ(), reportsVariable+"="+p.reports,
+	p := &icefsProcess{Cmd: exec.Command(program, args...), t: t, reports: t.TempDir(), state: t.TempDir()}
+	p.Env = append(os.Environ(), reportsVariable+"="+p.reports, "XDG_STATE_HOME="+p.state,
 		fmt.Sprintf(`GORACE=atexit_sleep_ms=0 log_path="%s"`, filepath.Join(p.reports, "race")))
 	p.Stdout, p.Stderr = &p.stdout, &p.stderr
 	p.WaitDelay = patience / 2 // a daemon that keeps our pipes open shows as an error from Wait

@@ -2,6 +2,7 @@ package main
 
 import (
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -17,6 +18,7 @@ func isMountHelper(program string) bool {
 var genericOptions = []string{
 	"", "rw", "ro", "defaults", "auto", "noauto", "nofail", "_netdev", "user", "users", "nouser", "owner", "group",
 	"dev", "nodev", "suid", "nosuid", "exec", "noexec", "atime", "noatime", "relatime", "nodiratime", "async",
+	"diratime", "norelatime", "strictatime", "nostrictatime", "lazytime", "nolazytime", "silent", "loud",
 	"default-permissions", "comment",
 }
 
@@ -47,6 +49,8 @@ func helperArgs(args []string) ([]string, error) {
 		name = strings.ReplaceAll(name, "_", "-")
 		switch {
 		case slices.Contains(genericOptions, name), slices.Contains(genericOptions, option), strings.HasPrefix(strings.ToLower(name), "x-"):
+		case name == "writable" && hasValue: // or writable=false would allow writing
+			return nil, usagef("the option writable takes no value: leave it out for a read-only mount")
 		case name == "writable" && slices.Contains(options, "ro"):
 		case name == "writable":
 			command = append(command, "--rw")
@@ -62,13 +66,11 @@ func helperArgs(args []string) ([]string, error) {
 	return append(command, positional...), nil
 }
 
+var optionPattern = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
+
 // splitOptions splits at the commas outside double quotes, as mount(8) does.
 func splitOptions(list string) []string {
-	quoted := false
-	options := strings.FieldsFunc(list, func(r rune) bool {
-		quoted = quoted != (r == '"')
-		return r == ',' && !quoted
-	})
+	options := optionPattern.FindAllString(list, -1)
 	for i, option := range options {
 		options[i] = strings.ReplaceAll(option, `"`, "")
 	}
