@@ -7,6 +7,7 @@ package cache
 import (
 	"context"
 	"math"
+	"runtime"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -14,24 +15,35 @@ import (
 )
 
 const (
-	// loadBudget bounds the bytes being loaded at once. Each load also holds a
-	// buffer of ciphertext, which the cache's own size does not count.
-	loadBudget = 32 << 20
+	// remoteBudget bounds the bytes that are being fetched over a network at once.
+	remoteBudget = 32 << 20
 	// entryOverhead is charged for each block, so that tiny files cannot outgrow the bound.
 	entryOverhead = 512
 )
 
 // A Cache is safe for concurrent use.
 type Cache struct {
-	maxBytes int64
-	loading  *semaphore.Weighted
+	maxBytes      int64
+	local, remote budget
 
-	mu      sync.Mutex
-	blocks  map[blockKey]*entry
-	loaded  *simplelru.LRU[*entry, struct{}]
-	streams int64 // sequential readers, which share the room for prefetch
-	stats   Stats
+	mu       sync.Mutex
+	blocks   map[blockKey]*entry
+	loaded   *simplelru.LRU[*entry, struct{}]
+	streams  int64 // sequential readers, which share the room for prefetch
+	stats    Stats
+	reserved int64 // for the loads that are under way
 }
+
+// A budget bounds the bytes of the loads that are under way.
+type budget struct {
+	*semaphore.Weighted
+	size int64
+}
+
+func newBudget(size int64) budget { return budget{semaphore.NewWeighted(size), size} }
+
+// weigh returns what a load takes of the budget. The floor bounds the number of loads.
+func (b budget) weigh(size int64) int64 { return min(max(size, 256<<10), b.size) }
 
 // Stats counts what a cache holds and has done.
 type Stats struct {
@@ -56,8 +68,9 @@ type entry struct {
 	loader context.Context // ends when the reader that loads it is closed
 
 	// users counts the loader and the readers. The buffer is reused only when none is left.
-	users   int
-	dropped bool
+	users    int
+	reserved int64
+	dropped  bool
 }
 
 func (e *entry) cost() int64 { return int64(cap(e.data) + len(e.starts)*entryOverhead) }
@@ -68,7 +81,8 @@ func New(maxBytes int64) *Cache {
 	loaded, _ := simplelru.NewLRU[*entry, struct{}](math.MaxInt, nil) // fails only for a size below 1
 	return &Cache{
 		maxBytes: maxBytes,
-		loading:  semaphore.NewWeighted(loadBudget),
+		local:    newBudget(int64(2*runtime.GOMAXPROCS(0)) << 20), // more would only wait for a core
+		remote:   newBudget(remoteBudget),
 		blocks:   map[blockKey]*entry{},
 		loaded:   loaded,
 	}
@@ -102,10 +116,10 @@ func (c *Cache) has(key blockKey) bool {
 	return c.blocks[key] != nil
 }
 
-// claim registers a load of the blocks at starts, which the caller must
-// finish and release. It returns nil if one of them is already there.
+// claim registers a load of the blocks at starts that needs size bytes, which
+// the caller must finish and release. It returns nil if one of them is already there.
 func (c *Cache) claim(file string, starts []int64, size int64) *entry {
-	e := &entry{file: file, starts: starts, done: make(chan struct{}), users: 2}
+	e := &entry{file: file, starts: starts, done: make(chan struct{}), users: 2, reserved: size}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, start := range starts {
@@ -117,7 +131,8 @@ func (c *Cache) claim(file string, starts []int64, size int64) *entry {
 		c.blocks[blockKey{file, start}] = e
 	}
 	c.stats.Loads++
-	c.makeRoom(size) // first, so that the load can reuse an evicted buffer
+	c.reserved += size
+	c.makeRoom(0) // first, so that the load can reuse an evicted buffer
 	return e
 }
 
@@ -125,6 +140,7 @@ func (c *Cache) claim(file string, starts []int64, size int64) *entry {
 func (c *Cache) finish(e *entry, data []byte, err error) {
 	c.mu.Lock()
 	e.data, e.err = data, err
+	c.reserved -= e.reserved
 	if err == nil {
 		c.makeRoom(e.cost())
 	}
@@ -139,7 +155,7 @@ func (c *Cache) finish(e *entry, data []byte, err error) {
 }
 
 func (c *Cache) makeRoom(size int64) {
-	for c.stats.Bytes+size > c.maxBytes {
+	for c.stats.Bytes+c.reserved+size > c.maxBytes {
 		oldest, _, found := c.loaded.GetOldest()
 		if !found {
 			return

@@ -186,18 +186,21 @@ func (r *Reader) noteLoad(e *entry, block extent) {
 // release. It returns nil if someone else got there first.
 func (r *Reader) startLoad(ctx context.Context, starts []int64, end int64, background bool) (*entry, error) {
 	size := end - starts[0]
-	weight := min(max(size, loadBudget/128), loadBudget) // the floor bounds the number of requests
-	if err := r.cache.loading.Acquire(ctx, weight); err != nil {
+	budget, needed := r.cache.local, size
+	if r.src.Remote() { // so much is under way that the ciphertext counts too
+		budget, needed = r.cache.remote, 2*size
+	}
+	if err := budget.Acquire(ctx, budget.weigh(size)); err != nil {
 		return nil, err
 	}
-	e := r.cache.claim(r.id, starts, size)
+	e := r.cache.claim(r.id, starts, needed)
 	if e == nil {
-		r.cache.loading.Release(weight)
+		budget.Release(budget.weigh(size))
 		return nil, nil
 	}
 	e.loader = r.open
 	load := func() {
-		defer r.cache.loading.Release(weight)
+		defer budget.Release(budget.weigh(size))
 		data := getBuffer(int(size))
 		r.cache.finish(e, data, task.Guard(func() error { return r.fill(data, starts[0]) }))
 	}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -67,13 +68,18 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	if options.AllowOther {
 		mountOptions = append(mountOptions, "default_permissions")
 	}
+	// Each request under way holds a buffer of its size: 1 MiB from a disk, and 128 KiB from a network.
+	background := max(4*runtime.GOMAXPROCS(0), 8)
+	if t.Table().Folder.Remote() {
+		background = 64
+	}
 	server, err := fs.Mount(mountpoint, root, &fs.Options{
 		AttrTimeout:    new(attrTimeout),
 		EntryTimeout:   new(attrTimeout),
 		RootStableAttr: &fs.StableAttr{Ino: 1},
 		MountOptions: fuse.MountOptions{
 			Name:             "icefs",
-			FsName:           mounts.SourceName(t.Table().Folder.URI("")),
+			FsName:           mounts.SourceName(t.Table().Name), // mount -a knows a line of fstab by it
 			Options:          mountOptions,
 			AllowOther:       options.AllowOther,
 			DirectMount:      true,
@@ -82,7 +88,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 			ExtraCapabilities:        atomicTruncate | mapDirect,
 			MaxWrite:                 maxRequest,
 			DisableSplice:            true, // replies come from memory, and 1 MiB does not fit a pipe
-			MaxBackground:            32,
+			MaxBackground:            background,
 			ExplicitDataCacheControl: true, // a node never changes, so reads need not check its mtime
 			Logger:                   slog.NewLogLogger(options.Log.Handler(), slog.LevelDebug),
 			PanicHandler: func(cause any) fuse.Status {

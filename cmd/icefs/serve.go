@@ -15,6 +15,7 @@ import (
 
 	"icefs/fusefs"
 	"icefs/internal/daemon"
+	"icefs/internal/heap"
 	"icefs/internal/logging"
 	"icefs/internal/mounts"
 	"icefs/internal/store"
@@ -75,6 +76,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
 		t.Log.Warn("cannot tell systemd that the mount is ready", "error", err)
 	}
+	go heap.Shed()
 	if f.refresh > 0 {
 		go f.follow(ctx, files)
 	}

@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 )
 
-const minHeadroom = 24 << 20
+const minHeadroom = 16 << 20
 
 var exempt atomic.Pointer[func() int64]
 
@@ -24,17 +24,25 @@ func Tighten() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	sample := []metrics.Sample{
+		{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/objects:bytes"},
+		{Name: "/memory/classes/heap/free:bytes"}, {Name: "/memory/classes/heap/released:bytes"},
+	}
+	value := func(i int) int64 { return int64(sample[i].Value.Uint64()) }
 	var afterCollection func(struct{})
 	afterCollection = func(struct{}) {
 		metrics.Read(sample)
-		live := max(int64(sample[0].Value.Uint64()), 4<<20)
+		live := max(value(0), 4<<20)
 		other := live
 		if cached := exempt.Load(); cached != nil {
 			other -= (*cached)()
 		}
 		headroom := max(minHeadroom, other/3)
 		debug.SetGCPercent(int(max(100*headroom/live, 1)))
+		// Without a limit, the runtime also keeps a tenth of the heap's size as free pages.
+		// It aims 3% below one.
+		overhead := value(1) - value(2) - value(3) - value(4)
+		debug.SetMemoryLimit((live + headroom + overhead) / 100 * 104)
 		runtime.AddCleanup(new(*byte), afterCollection, struct{}{})
 	}
 	afterCollection(struct{}{})
