@@ -1,0 +1,119 @@
+package commit
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"icefs/internal/catalog"
+	"icefs/internal/store"
+	"icefs/internal/tablemeta"
+)
+
+const (
+	metadataDir = "metadata"
+	detachedDir = "detached"
+
+	useDetached = "add --detached to write a metadata file that you then register"
+)
+
+// checkDestination refuses a commit that the table's readers would not see, or that would drop other commits.
+func (a *appender) checkDestination(ctx context.Context) error {
+	t := a.table
+	if t.Catalog != nil {
+		if a.Catalog == nil && !a.Detached {
+			return errors.New("icefs commits through a REST catalog, but not through Hive or Glue: " + useDetached)
+		}
+		return nil
+	}
+	dir, base := store.Split(t.Source.Name)
+	version, catalogStyle, versioned := tablemeta.VersionOf(base)
+	if !a.Detached && (catalogStyle || !versioned || dir != metadataDir) {
+		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog rest, or %s", t.Source.URI(), useDetached)
+	}
+	if t.Source.Discovered || !versioned {
+		return nil
+	}
+	newest, err := tablemeta.Discover(ctx, t.Source.Store)
+	switch {
+	case err != nil && !a.Detached: // otherwise the user has settled a tie, or the folder cannot be listed
+		return err
+	case err == nil && (newest.Version > version || newest.Version == version && dir == detachedDir):
+		return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: name the table's folder, or its catalog", t.Source.URI(), newest.Name)
+	case !a.Detached:
+		t.Name = t.Source.Store.URI("") // so that a retry finds the commit that won
+	}
+	return nil
+}
+
+// recorded returns what the table calls a file in one of its stores.
+func (a *appender) recorded(s store.Store, name string) string {
+	if s == a.table.Folder {
+		return store.Join(a.table.Meta.Location, name)
+	}
+	return s.URI(name)
+}
+
+func (a *appender) recordedSource() string {
+	return a.recorded(a.table.Source.Store, a.table.Source.Name)
+}
+
+// publishToFolder creates the next metadata file, which only one writer can.
+func (a *appender) publishToFolder(ctx context.Context, c *change) (Result, error) {
+	t := a.table
+	data, err := c.apply(t.Meta, a.recordedSource())
+	if err != nil {
+		return Result{}, fmt.Errorf("%s: %w", t.Source.URI(), err)
+	}
+	suffix := ".metadata.json"
+	// Writers exclude each other only if they spell the name alike.
+	if strings.EqualFold(t.Meta.Properties["write.metadata.compression-codec"], "gzip") {
+		var packed bytes.Buffer
+		zip := gzip.NewWriter(&packed)
+		if _, err := zip.Write(data); cmp.Or(err, zip.Close()) != nil {
+			return Result{}, errors.New("cannot compress the metadata file")
+		}
+		data, suffix = packed.Bytes(), ".gz"+suffix
+	}
+	_, base := store.Split(t.Source.Name)
+	version, _, _ := tablemeta.VersionOf(base)
+	s, name := t.Source.Store, fmt.Sprintf("%s/v%d%s", metadataDir, version+1, suffix)
+	if a.Detached {
+		s, name = t.Folder, fmt.Sprintf("%s/%05d-%s%s", detachedDir, version+1, a.id, suffix)
+	}
+	if err := createExclusively(ctx, s, name, data); err != nil {
+		return Result{}, err
+	}
+	if !a.Detached {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+		if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, version+1)); err != nil {
+			t.Log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
+		}
+	}
+	return Result{Metadata: s.URI(name), Recorded: a.recorded(s, name)}, nil
+}
+
+// createExclusively fails in the ways that a catalog's commit does.
+func createExclusively(ctx context.Context, s store.Store, name string, data []byte) error {
+	w, err := s.Create(ctx, name, store.CreateOptions{})
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	if _, err := w.Write(data); err != nil || ctx.Err() != nil {
+		return cmp.Or(err, ctx.Err())
+	}
+	switch err := w.Commit(); {
+	case errors.Is(err, fs.ErrExist):
+		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, s.URI(name))
+	case err != nil:
+		return fmt.Errorf("%w (%w): look at `icefs log` before trying again", catalog.ErrUnknownOutcome, err)
+	}
+	return nil
+}

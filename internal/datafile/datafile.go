@@ -1,0 +1,106 @@
+package datafile
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"io"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/iceberg-go"
+)
+
+// A File is a plain file that fits a Layout.
+type File struct {
+	Rows int64
+	// Partition has a value for each of the Layout's fields, or nil for null.
+	Partition []iceberg.Literal
+	Metrics   Metrics
+
+	layout *Layout
+	// footerSum stands in for the footer, since those of many files would fill the memory.
+	footerSum [sha256.Size]byte
+}
+
+// Metrics are the statistics of a file's columns, by field id.
+type Metrics struct {
+	Sizes, Values, Nulls, NaNs map[int]int64
+	Lower, Upper               map[int][]byte
+}
+
+// Check reads all of a file's rows. Its errors name the column, and leave it to the caller to name the file.
+func (l *Layout) Check(src io.ReaderAt, size int64) (*File, error) {
+	rows, footer, err := open(src, size)
+	if err != nil {
+		return nil, err
+	}
+	root, err := l.fit(footer)
+	if err != nil {
+		return nil, err
+	}
+	partitioners, err := l.partitioners(root)
+	if err != nil {
+		return nil, err
+	}
+	err = rows.Each(nil, func(batch arrow.RecordBatch) error {
+		for i, c := range root.children {
+			if err := c.scan(batch.Column(i), 0, int(batch.NumRows())); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	f := &File{Rows: rows.NumRows(), Metrics: l.metrics(root, rows.NumRows()), layout: l, footerSum: sha256.Sum256(footer.stamped(root))}
+	for _, p := range partitioners {
+		f.Partition = append(f.Partition, p.result)
+	}
+	return f, nil
+}
+
+func (l *Layout) metrics(root *column, rows int64) Metrics {
+	m := Metrics{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
+	root.walk(func(c *column) {
+		mode := l.modes[c.ID]
+		if len(c.children) > 0 || mode == modeNone {
+			return
+		}
+		if len(c.node.children) == 0 { // a variant has several chunks, and Java gives it no size
+			m.Sizes[c.ID] = c.node.size
+		}
+		if c.inCollection {
+			return
+		}
+		m.Values[c.ID], m.Nulls[c.ID] = rows, c.tally.nulls
+		switch c.Type.(type) {
+		case iceberg.Float32Type, iceberg.Float64Type:
+			m.NaNs[c.ID] = c.tally.nans
+		}
+		lower, upper := c.tally.bounds(c.Type, mode)
+		if lower != nil {
+			m.Lower[c.ID] = lower
+		}
+		if upper != nil {
+			m.Upper[c.ID] = upper
+		}
+	})
+	return m
+}
+
+// Stamp returns the file that was checked, opened anew as src, with the table's field ids.
+func (f *File) Stamp(src io.ReaderAt, size int64) (*io.SectionReader, error) {
+	_, footer, err := open(src, size)
+	if err != nil {
+		return nil, err
+	}
+	root, err := f.layout.fit(footer)
+	if err != nil {
+		return nil, err
+	}
+	end := footer.stamped(root)
+	if sha256.Sum256(end) != f.footerSum {
+		return nil, ErrChanged
+	}
+	return io.NewSectionReader(spliced{io.NewSectionReader(src, 0, footer.start), bytes.NewReader(end)}, 0, footer.start+int64(len(end))), nil
+}

@@ -1,0 +1,133 @@
+package datafile
+
+import (
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+)
+
+// A column is a part of a file's schema with the table's field that it stands for.
+type column struct {
+	iceberg.NestedField
+	path string
+	node *node
+	// children are in the file's order.
+	children []*column
+	// inCollection says that it lies in a list or a map, where Java keeps no counts or bounds.
+	inCollection bool
+
+	tally      tally
+	partitions []*partitioner
+}
+
+// walk visits the columns beneath c.
+func (c *column) walk(visit func(*column)) {
+	for _, child := range c.children {
+		visit(child)
+		child.walk(visit)
+	}
+}
+
+func (c *column) pathOf(child string) string { return strings.TrimPrefix(c.path+"."+child, ".") }
+
+func misfit(path, format string, args ...any) error {
+	return fmt.Errorf("the column %.200q %s", path, fmt.Sprintf(format, args...))
+}
+
+// fit matches a file's schema with the table's, by name.
+func (l *Layout) fit(f *footer) (*column, error) {
+	if f.uses(codecBrotli) && !l.usesBrotli {
+		return nil, errors.New("it is compressed with Brotli, which Java cannot read without an add-on: write it with zstd, snappy or gzip")
+	}
+	root := &column{node: f.nodes[0]}
+	return root, root.fitStruct(l.schema.Fields())
+}
+
+func (c *column) fitStruct(fields []iceberg.NestedField) error {
+	byName := make(map[string]int, len(fields))
+	for i, field := range fields {
+		byName[field.Name] = i
+	}
+	found := make([]bool, len(fields))
+	for _, n := range c.node.children {
+		at, known := byName[n.name()]
+		if !known {
+			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return AvroName(field.Name) == n.name() })
+		}
+		if at < 0 {
+			return c.unknown(n.name(), fields)
+		} else if found[at] {
+			return misfit(c.pathOf(n.name()), "occurs twice: drop one")
+		}
+		found[at] = true
+		if err := c.add(fields[at], n); err != nil {
+			return err
+		}
+	}
+	for i, field := range fields {
+		switch {
+		case found[i]:
+		case field.Required && field.InitialDefault == nil:
+			return misfit(c.pathOf(field.Name), "is missing, and the table requires it: add it, as %s", kindName(field.Type))
+		case !reflect.DeepEqual(field.InitialDefault, field.WriteDefault): // readers would fill in the wrong one
+			return misfit(c.pathOf(field.Name), "is missing, and would not be read as its write default: add it, as %s", kindName(field.Type))
+		}
+	}
+	return nil
+}
+
+func (c *column) unknown(name string, fields []iceberg.NestedField) error {
+	for _, field := range fields {
+		if strings.EqualFold(field.Name, name) {
+			return misfit(c.pathOf(name), "is not in the table, and case matters: rename it to %q", field.Name)
+		}
+	}
+	return misfit(c.pathOf(name), "is not in the table: drop or rename it, or add it to the table first")
+}
+
+func (c *column) add(field iceberg.NestedField, n *node) error {
+	_, inStruct := c.Type.(*iceberg.StructType)
+	child := &column{NestedField: field, path: c.pathOf(field.Name), node: n, inCollection: c.inCollection || c.Type != nil && !inStruct}
+	c.children = append(c.children, child)
+	return child.fit()
+}
+
+func (c *column) fit() error {
+	n := c.node
+	if id := intOr(n.Struct, nodeFieldID, -1); id >= 0 && id != int64(c.ID) {
+		return misfit(c.path, "has the field id %d, but %d in the table: check that the file is meant for this table, and write it without ids", id, c.ID)
+	}
+	const oldForm = "is repeated in a form that icefs does not take: write the file with a current pyarrow or DuckDB"
+	if intOr(n.Struct, nodeRepetition, 0) == repeated {
+		return misfit(c.path, oldForm)
+	}
+	if stored := n.typeName(); !readsAs(stored, c.Type) {
+		if _, isUnknown := c.Type.(iceberg.UnknownType); isUnknown {
+			return misfit(c.path, "has the type unknown in the table, which is never stored: drop it")
+		}
+		return misfit(c.path, "is %.200s, but %s in the table: cast it", stored, kindName(c.Type))
+	}
+	switch t := c.Type.(type) {
+	case *iceberg.StructType:
+		return c.fitStruct(t.Fields())
+	case iceberg.NestedType:
+		fields := t.Fields()
+		if len(n.children) != 1 {
+			return misfit(c.path, oldForm)
+		}
+		middle := n.children[0]
+		if name := middle.name(); intOr(middle.Struct, nodeRepetition, 0) != repeated || len(middle.children) != len(fields) || name == "array" || name == n.name()+"_tuple" {
+			return misfit(c.path, oldForm)
+		}
+		for i, field := range fields {
+			if err := c.add(field, middle.children[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,152 @@
+package datafile
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+)
+
+// A PartitionField is one field of the table's partition spec.
+type PartitionField struct {
+	ID   int
+	Name string
+	// Type is that of the field's values.
+	Type iceberg.Type
+
+	source     iceberg.NestedField
+	sourcePath string
+	transform  iceberg.Transform
+}
+
+func (l *Layout) readSpec() error {
+	var fields []transformed
+	if err := json.Unmarshal(l.SpecJSON, &fields); err != nil {
+		return err
+	}
+	for i, field := range fields {
+		if len(field.SourceIDs) == 1 {
+			field.SourceID = field.SourceIDs[0]
+		}
+		if field.FieldID == 0 { // version 1 left them implicit
+			field.FieldID = iceberg.PartitionDataIDStart + i
+		}
+		transform, err := iceberg.ParseTransform(field.Transform)
+		if err != nil {
+			return err
+		}
+		source, found := l.schema.FindFieldByID(field.SourceID)
+		if _, isVoid := transform.(iceberg.VoidTransform); isVoid && !found { // its column was dropped
+			source, found = iceberg.NestedField{ID: -1, Type: iceberg.PrimitiveTypes.Int32}, true
+		}
+		if _, unknown := transform.(iceberg.UnknownTransform); unknown || !found || !transform.CanTransform(source.Type) {
+			return fmt.Errorf("icefs cannot compute the field %q, which is %s of column %d: append with an engine", field.Name, field.Transform, field.SourceID)
+		}
+		path, _ := l.schema.FindColumnName(source.ID)
+		l.Partition = append(l.Partition, PartitionField{field.FieldID, field.Name, transform.ResultType(source.Type), source, path, transform})
+	}
+	return nil
+}
+
+func (f *PartitionField) human(v iceberg.Literal) string {
+	if v == nil {
+		return "null"
+	}
+	return f.transform.ToHumanStrType(f.Type, v.Any())
+}
+
+// javaEscapes makes url.QueryEscape agree with Java's URLEncoder.
+var javaEscapes = strings.NewReplacer("~", "%7E", "%2A", "*")
+
+// PartitionPath returns the folders of a partition, such as zone=east/day=2026-03-04.
+func (l *Layout) PartitionPath(partition []iceberg.Literal) string {
+	var folders []string
+	for i, field := range l.Partition {
+		folders = append(folders, javaEscapes.Replace(url.QueryEscape(field.Name)+"="+url.QueryEscape(field.human(partition[i]))))
+	}
+	return strings.Join(folders, "/")
+}
+
+// A partitioner finds the one value that a partition field has in a file.
+type partitioner struct {
+	*PartitionField
+	known  bool
+	result iceberg.Literal
+	// last spares the transform of a value that repeats.
+	last    value
+	hasLast bool
+}
+
+func (p *partitioner) addValue(v value) error {
+	if p.hasLast && v.compare(p.last) == 0 {
+		return nil
+	}
+	p.last.keep(v)
+	p.hasLast = true
+	literal := v.literal(p.source.Type)
+	result := p.transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: literal != nil})
+	if !result.Valid {
+		return p.add(nil)
+	}
+	return p.add(result.Val)
+}
+
+func (p *partitioner) add(result iceberg.Literal) error {
+	if !p.known {
+		p.known, p.result = true, result
+	} else if (result == nil) != (p.result == nil) || valueOf(result).compare(valueOf(p.result)) != 0 {
+		return misfit(p.sourcePath, "puts its rows in more than one partition (%s is %.80s and %.80s): write a file for each",
+			p.Name, p.human(p.result), p.human(result))
+	}
+	return nil
+}
+
+// partitioners attaches one for each partition field to its column. A column that the file lacks gives null.
+func (l *Layout) partitioners(root *column) ([]*partitioner, error) {
+	var all []*partitioner
+	for i := range l.Partition {
+		p, attached := &partitioner{PartitionField: &l.Partition[i]}, false
+		root.walk(func(c *column) {
+			if c.ID == p.source.ID {
+				c.partitions, attached = append(c.partitions, p), true
+			}
+		})
+		if !attached && p.source.InitialDefault != nil {
+			return nil, misfit(p.sourcePath, "is missing, and the table is partitioned by it: add it, as %s", kindName(p.source.Type))
+		}
+		all = append(all, p)
+	}
+	return all, nil
+}
+
+// A Summary tells readers which values of a partition field a manifest has.
+type Summary struct {
+	ContainsNull bool
+	// ContainsNaN is nil if that is not known.
+	ContainsNaN  *bool
+	Lower, Upper []byte
+}
+
+// Summarize returns a Summary for each partition field. It returns nil if one
+// has no certain bounds, since readers take absent bounds to mean only nulls.
+func (l *Layout) Summarize(partitions [][]iceberg.Literal) []Summary {
+	summaries := make([]Summary, len(l.Partition))
+	for i, field := range l.Partition {
+		var t tally
+		for _, partition := range partitions {
+			if partition[i] == nil {
+				t.nulls++
+			} else {
+				t.add(valueOf(partition[i]))
+			}
+		}
+		if t.ambiguous(field.Type) {
+			return nil
+		}
+		lower, upper := t.bounds(field.Type, modeFull)
+		summaries[i] = Summary{t.nulls > 0, new(t.nans > 0), lower, upper}
+	}
+	return summaries
+}
