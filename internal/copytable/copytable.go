@@ -39,6 +39,8 @@ type Options struct {
 type Result struct {
 	// Metadata is where the copy's metadata file is stored.
 	Metadata string
+	// Recorded is where that file is according to the copy's own location.
+	Recorded string
 	Files    int
 	Bytes    int64
 }
@@ -59,6 +61,8 @@ type copier struct {
 	Options
 	source *table.Table
 	dest   *destination
+	// encrypter is nil for a plain copy.
+	encrypter *encrypter
 
 	mu     sync.Mutex
 	copied map[string]rewrite.Stored
@@ -68,7 +72,7 @@ type copier struct {
 
 func (c *copier) run(ctx context.Context) (result Result, err error) {
 	c.Location = cmp.Or(c.Location, c.Dest)
-	if c.dest, err = openDestination(ctx, c.source, c.Dest); err != nil {
+	if c.dest, err = openDestination(ctx, c.source, c.Dest, c.encrypter == nil); err != nil {
 		return result, err
 	}
 	defer func() {
@@ -88,18 +92,25 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 	if err := c.copyTable(ctx); err != nil {
 		return result, err
 	}
-	metadata, err := rewrite.Metadata(ctx, c.source, rewrite.Copy{Location: c.Location, Target: target{c}, Statistics: c.copied})
+	metadata, err := c.metadata(ctx)
 	if err != nil {
 		return result, err
 	}
 	if err := c.dest.finish(ctx, metadata); err != nil {
 		return result, err
 	}
-	result = Result{Metadata: c.dest.URI(metadataName), Files: len(c.copied)}
+	result = Result{Metadata: c.dest.URI(metadataName), Recorded: store.Join(c.Location, metadataName), Files: len(c.copied)}
 	for _, stored := range c.copied {
 		result.Bytes += stored.Size
 	}
 	return result, nil
+}
+
+func (c *copier) metadata(ctx context.Context) ([]byte, error) {
+	if c.encrypter != nil {
+		return c.encrypter.sealedMetadata(ctx)
+	}
+	return rewrite.Metadata(ctx, c.source, rewrite.Copy{Location: c.Location, Target: target{c}, Statistics: c.copied})
 }
 
 // errDamaged says that a needed file cannot be read. The copier's damaged has the cause.
@@ -108,7 +119,8 @@ var errDamaged = errors.New("a file cannot be read")
 func (c *copier) copyTable(ctx context.Context) error {
 	needed := func(yield func(metaindex.File) bool) {
 		for file := range c.source.Index.Files("") {
-			if file.Needed && !yield(file) {
+			leftOut := c.encrypter != nil && file.Kind == metaindex.Statistics
+			if file.Needed && !leftOut && !yield(file) {
 				return
 			}
 		}
@@ -184,6 +196,10 @@ func (c *copier) copyFile(ctx context.Context, file metaindex.File, readOnly boo
 		return stored, err
 	}
 	fill := func(dst io.Writer) (err error) {
+		if c.encrypter != nil {
+			stored, err = c.encrypter.encryptFile(ctx, dst, file)
+			return err
+		}
 		if !rewrite.Changes(file) {
 			return c.copyPlaintext(ctx, dst, file)
 		}

@@ -29,7 +29,11 @@ func (c *copier) describeDamage(ctx context.Context) error {
 			return fmt.Errorf("%w. No table was written, and no retained snapshot is complete", cause)
 		}
 		if first {
-			c.source.Log.Warn("the export has failed; looking for the newest complete snapshot, which Ctrl-C skips", "error", cause)
+			job := "export"
+			if c.encrypter != nil {
+				job = "encryption"
+			}
+			c.source.Log.Warn("the "+job+" has failed; looking for the newest complete snapshot, which Ctrl-C skips", "error", cause)
 		}
 		if err := c.readSnapshot(ctx, candidate); err == nil {
 			return fmt.Errorf("%w. No table was written. The newest complete snapshot is %d: add --snapshot %[2]d", cause, candidate.ID)

@@ -19,6 +19,8 @@ import (
 // A destination is the folder of a copy. It remembers what was written, to take it back.
 type destination struct {
 	store.Store
+	// private keeps plaintext to its owner. An encrypted copy is for engines, which run as other users.
+	private bool
 	// created are the local folders that did not exist before, innermost first.
 	created []string
 
@@ -26,15 +28,15 @@ type destination struct {
 	written []string
 }
 
-func openDestination(ctx context.Context, source *table.Table, location string) (d *destination, err error) {
+func openDestination(ctx context.Context, source *table.Table, location string, private bool) (d *destination, err error) {
 	for _, folder := range []store.Store{source.Folder, source.Source.Store} {
 		if _, inside := store.Within(folder.URI(""), location); inside && (folder == source.Folder || source.Source.Discovered) {
 			return nil, fmt.Errorf("%s is inside the table's folder, which must stay untouched: name a folder outside it", location)
 		}
 	}
-	d = &destination{}
+	d = &destination{private: private}
 	if store.Scheme(location) == "file" {
-		if d.created, err = makeFolder(location); err != nil {
+		if d.created, err = makeFolder(location, private); err != nil {
 			return nil, err
 		}
 	}
@@ -52,7 +54,7 @@ func openDestination(ctx context.Context, source *table.Table, location string) 
 }
 
 // makeFolder makes a local folder if need be, and returns those that it made.
-func makeFolder(folder string) (created []string, err error) {
+func makeFolder(folder string, private bool) (created []string, err error) {
 	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name a new or empty folder", folder)
 	}
@@ -62,11 +64,15 @@ func makeFolder(folder string) (created []string, err error) {
 		}
 		created = append(created, dir)
 	}
-	return created, os.MkdirAll(folder, 0o700)
+	mode := fs.ModePerm
+	if private {
+		mode = 0o700
+	}
+	return created, os.MkdirAll(folder, mode)
 }
 
 func (d *destination) write(ctx context.Context, name string, fill func(io.Writer) error) (int64, error) {
-	size, err := store.Write(ctx, d, name, store.CreateOptions{Private: true}, fill)
+	size, err := store.Write(ctx, d, name, store.CreateOptions{Private: d.private}, fill)
 	if !errors.Is(err, fs.ErrExist) { // after any other failure, it may be there and is ours
 		d.mu.Lock()
 		defer d.mu.Unlock()

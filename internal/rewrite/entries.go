@@ -67,13 +67,20 @@ func (r rewriter) spliceAvro(ctx context.Context, dst io.Writer, file metaindex.
 		}
 		defer func() { _ = container.Close() }()
 		reader, err := avrofile.NewReader(container)
+		if err != nil {
+			return err
+		}
+		records := reader.Each
+		if r.upgrade != nil {
+			records, err = r.upgrade.widen(ctx, file, reader)
+		}
 		if err == nil && writer == nil {
 			writer, err = avrofile.NewWriter(dst, header(file, reader), avrofile.Deflate)
 		}
 		if err != nil {
 			return err
 		}
-		return reader.Each(func(d *avrofile.Decoder) error {
+		return records(func(d *avrofile.Decoder) error {
 			record := d.Fields(reader.Schema)
 			if kept, err := keep(record); err != nil || !kept || d.Err() != nil {
 				return err

@@ -100,8 +100,11 @@ func Blame(file metaindex.File, err error) error {
 
 // File writes the plaintext of the copy of a file for which Changes is true.
 // The result lacks the size and key, which depend on how that is stored.
-func File(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, target Target) (stored Stored, err error) {
-	r := rewriter{t, spelled{target, t}}
+func File(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, target Target) (Stored, error) {
+	return rewriter{table: t, target: spelled{target, t}}.file(ctx, dst, file)
+}
+
+func (r rewriter) file(ctx context.Context, dst io.Writer, file metaindex.File) (stored Stored, err error) {
 	switch file.Kind {
 	case metaindex.ManifestList, metaindex.Manifest:
 		err = r.entries(ctx, dst, file)
@@ -132,6 +135,8 @@ func spell(t *table.Table, location string) string {
 type rewriter struct {
 	table  *table.Table
 	target Target
+	// upgrade is nil for a plain copy.
+	upgrade *Upgrade
 }
 
 // openDeletes refuses a file of another length than its manifest records,
