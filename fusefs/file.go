@@ -32,7 +32,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		return n.openWritten(ctx, path, flags)
 	}
 	if err == nil && opensForWriting(flags) {
-		return nil, 0, syscall.EPERM
+		return nil, 0, n.refuseChange(ctx)
 	}
 	var handle tree.Handle
 	if err == nil {

@@ -84,6 +84,24 @@ func (n *node) attach(ctx context.Context, handle *staging.Handle, flags uint32)
 	return h
 }
 
+// distrustCache makes the next open drop the kernel's pages. They take a change
+// at once, and would keep it even if the previous version came back.
+func (n *node) distrustCache() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.cachedVersion = ""
+}
+
+// refuseChange answers a change to a node that is not known as a mount's.
+func (n *node) refuseChange(ctx context.Context) syscall.Errno {
+	call := interruptible(ctx)
+	defer call.end()
+	if path, err := n.path(); err == nil && n.fs.writer != nil && n.fs.writer.Owns(call, path) {
+		return syscall.ESTALE // another host has just made it, as the kernel finds when it looks again
+	}
+	return syscall.EPERM
+}
+
 // anyHandle returns one of the node's open handles, or nil. Only they reach a file that has been unlinked.
 func (n *node) anyHandle() *writtenHandle {
 	n.mu.Lock()
@@ -110,10 +128,11 @@ func (h *writtenHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.
 func (h *writtenHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
 	tid := callerOf(ctx)
 	h.mu.Lock()
-	if tid != 0 && tid != h.lastTID {
+	if tid != h.lastTID || len(h.writers) == 0 {
 		h.lastTID, h.writers[caller.Process(tid)] = tid, true
 	}
 	h.mu.Unlock()
+	h.node.distrustCache()
 	// The kernel writes a mapping's pages in nobody's name.
 	if err := h.WriteAt(ctx, data, off, tid == 0); err != nil {
 		return 0, h.errno("write", err)
@@ -127,8 +146,8 @@ func (h *writtenHandle) Fsync(ctx context.Context, _ uint32) syscall.Errno {
 
 // Flush comes with every close of every duplicate of a descriptor: a shell's >
 // sends one before any write. Publishing then would replace the file with a
-// part of its new content, so it waits while the caller or the opener still
-// has a descriptor. If that guess is wrong, Release publishes.
+// part of its new content, so it waits while the caller, the opener or a
+// relative still has a descriptor. If that guess is wrong, Release publishes.
 func (h *writtenHandle) Flush(ctx context.Context) syscall.Errno {
 	if !h.Pending() {
 		return 0
@@ -144,20 +163,29 @@ func (h *writtenHandle) Flush(ctx context.Context) syscall.Errno {
 func (h *writtenHandle) inspect(tid uint32) staging.Closing {
 	pid := caller.Process(tid)
 	h.mu.Lock()
-	// A child that merely inherited the descriptor spoils nothing by dying, unless it was to be the writer.
-	isWriter := pid == h.opener || h.writers[pid] || len(h.writers) == 0
+	wrote, unwritten := h.writers[pid], len(h.writers) == 0
 	h.mu.Unlock()
-	exiting := caller.IsExiting(tid)
-	name, _ := h.node.Parent()
-	holds := func(pid uint32) bool { return caller.HoldsForWriting(pid, h.node.StableAttr().Ino, name) }
-	return staging.Closing{
-		Killed: isWriter && exiting && caller.Killed(tid),
-		Last:   (pid == h.opener || !holds(h.opener)) && (exiting || !holds(tid)),
+	if pid == 0 { // in another PID namespace: only the close that a shell's > begins with can be told
+		return staging.Closing{Last: !unwritten}
 	}
+	opened, exiting := pid == h.opener, caller.IsExiting(tid)
+	if !opened && !wrote && !exiting { // most often a child in execve, which must not be kept waiting
+		return staging.Closing{}
+	}
+	name, _ := h.node.Parent()
+	file := caller.File{Inode: h.node.StableAttr().Ino, Name: name}
+	remains := !opened && (file.HeldBy(h.opener) || file.IsOutputOf(caller.Parent(tid))) ||
+		!exiting && file.HeldBy(tid) ||
+		!wrote && slices.ContainsFunc(caller.Children(pid), file.IsOutputOf) // it opened the file for a child to write
+	// A child that merely inherited the descriptor spoils nothing by dying, unless the file was left to it.
+	return staging.Closing{Killed: (opened || wrote || unwritten || !remains) && exiting && caller.Killed(tid), Last: !remains}
 }
 
 func (h *writtenHandle) Release(ctx context.Context) syscall.Errno {
 	errno := h.errno("release", h.Close(ctx)) // it reaches only the log
+	if h.Failed() {                           // those who still have it open must not read what was taken back
+		_ = h.node.NotifyContent(0, 0) // fails only if the kernel has forgotten the file
+	}
 	n := h.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -170,7 +198,7 @@ func (n *node) Setattr(ctx context.Context, file fs.FileHandle, in *fuse.SetAttr
 		return n.Getattr(ctx, file, out)
 	}
 	if n.attributes().ID == "" {
-		return syscall.EPERM
+		return n.refuseChange(ctx)
 	}
 	// Owners and access times are not kept, but cp -p must not fail for them.
 	var change staging.Change
@@ -182,6 +210,7 @@ func (n *node) Setattr(ctx context.Context, file fs.FileHandle, in *fuse.SetAttr
 	}
 	if size, ok := in.GetSize(); ok {
 		change.Size = new(int64(size))
+		n.distrustCache()
 	}
 	var attr staging.Attr
 	path, err := n.path()

@@ -3,6 +3,8 @@ package caller
 import (
 	"fmt"
 	"os"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -16,9 +18,14 @@ func field(lines []byte, name string) string {
 }
 
 // Process returns the process that a thread belongs to, or 0 if it cannot be seen.
-func Process(tid uint32) uint32 {
+func Process(tid uint32) uint32 { return relative(tid, "Tgid") }
+
+// Parent returns the parent of a thread's process, or 0 if it cannot be seen.
+func Parent(tid uint32) uint32 { return relative(tid, "PPid") }
+
+func relative(tid uint32, name string) uint32 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
-	pid, _ := strconv.ParseUint(field(status, "Tgid"), 10, 32)
+	pid, _ := strconv.ParseUint(field(status, name), 10, 32)
 	return uint32(pid)
 }
 
@@ -41,24 +48,43 @@ func Killed(tid uint32) bool {
 	return code&signalMask != 0
 }
 
-// HoldsForWriting reports whether a process has a descriptor open for writing
-// on the file with an inode number and a name.
-func HoldsForWriting(pid uint32, inode uint64, name string) bool {
-	dir := fmt.Sprintf("/proc/%d/", pid)
-	descriptors, _ := os.ReadDir(dir + "fd")
-	for _, fd := range descriptors {
-		// Following the link, as stat does, would send a request to the mount that is asking.
-		if target, _ := os.Readlink(dir + "fd/" + fd.Name()); !strings.HasSuffix(target, "/"+name) {
-			continue
-		}
-		info, _ := os.ReadFile(dir + "fdinfo/" + fd.Name())
-		flags, _ := strconv.ParseUint(field(info, "flags"), 8, 64)
-		number := field(info, "ino") // absent before Linux 5.14
-		if flags&syscall.O_ACCMODE != syscall.O_RDONLY && (number == "" || number == fmt.Sprint(inode)) {
-			return true
+// A File is a file in a mount, as /proc shows it.
+type File struct {
+	Inode uint64
+	Name  string
+}
+
+// HeldBy reports whether a process has a descriptor open for writing on the file.
+func (f File) HeldBy(pid uint32) bool {
+	descriptors, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", pid))
+	return slices.ContainsFunc(descriptors, func(fd os.DirEntry) bool { return f.isAt(pid, fd.Name()) })
+}
+
+// IsOutputOf reports whether the stdout or stderr of a process is redirected to the file.
+func (f File) IsOutputOf(pid uint32) bool { return f.isAt(pid, "1") || f.isAt(pid, "2") }
+
+func (f File) isAt(pid uint32, fd string) bool {
+	// Following the link, as stat does, would send a request to the mount that is asking.
+	if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", pid, fd)); !strings.HasSuffix(target, "/"+f.Name) {
+		return false
+	}
+	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%s", pid, fd))
+	flags, _ := strconv.ParseUint(field(info, "flags"), 8, 64)
+	number := field(info, "ino") // absent before Linux 5.14
+	return flags&syscall.O_ACCMODE != syscall.O_RDONLY && (number == "" || number == fmt.Sprint(f.Inode))
+}
+
+// Children returns the processes that a process has started.
+func Children(pid uint32) (children []uint32) {
+	lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", pid))
+	for _, list := range lists {
+		text, _ := os.ReadFile(list)
+		for number := range strings.FieldsSeq(string(text)) {
+			child, _ := strconv.ParseUint(number, 10, 32)
+			children = append(children, uint32(child))
 		}
 	}
-	return false
+	return children
 }
 
 // Runs reports whether a process is alive and has a name. From another PID namespace, the number would be a stranger's.

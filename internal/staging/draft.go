@@ -64,13 +64,18 @@ type block struct {
 
 var sealedBuffers = sync.Pool{New: func() any { return new([blockSize + blockOverhead]byte) }}
 
-func (d *draft) setKey(key keymeta.Metadata) error {
-	aesKey, err := aes.NewCipher(key.Key)
-	if err == nil {
-		d.key, d.staged = key, map[int64]int{}
-		d.aead, err = cipher.NewGCMWithRandomNonce(aesKey)
+// newDraft begins an empty draft under a fresh key.
+func (d *Folder) newDraft() (*draft, error) {
+	key, err := keymeta.Generate(d.KeyLength)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	aesKey, err := aes.NewCipher(key.Key)
+	if err != nil {
+		return nil, err
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(aesKey)
+	return &draft{heldBytes: &d.heldBytes, staged: map[int64]int{}, key: key, aead: aead, newScratch: d.newScratch}, err
 }
 
 func storedOffset(index int64) int64 { return int64(len(header)) + index*(blockSize+blockOverhead) }
@@ -248,7 +253,8 @@ func (d *draft) truncate(ctx context.Context, size int64) error {
 }
 
 // complete stages every block that is not yet as it must be stored, and sets the key's FileLength.
-func (d *draft) complete(ctx context.Context) error {
+// The content that it returns shares the draft's scratch file.
+func (d *draft) complete(ctx context.Context) (Content, error) {
 	blocks := max((d.size+blockSize-1)/blockSize, 1) // an empty file has one empty block
 	for index := range blocks {
 		length := int(min(d.size-index*blockSize, blockSize))
@@ -260,14 +266,15 @@ func (d *draft) complete(ctx context.Context) error {
 			err = d.stage(index, append(b.data, make([]byte, length-len(b.data))...))
 		}
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
 	d.key.FileLength = int64(len(header)) + d.size + blocks*blockOverhead
 	if _, err := d.scratch.WriteAt([]byte(header), 0); err != nil {
-		return &store.WriteError{Err: err}
+		return nil, &store.WriteError{Err: err}
 	}
-	return nil
+	reader, err := ags1.NewReader(d.scratch, d.key.FileLength, d.key.Key, d.key.AADPrefix)
+	return scratchContent{reader, d.scratch}, err
 }
 
 // discard frees what the draft holds.

@@ -15,11 +15,14 @@ import (
 	"icefs/ags1"
 	"icefs/internal/keyrecord"
 	"icefs/internal/store"
-	"icefs/keymeta"
 )
 
-// maxFileSize is S3's limit for one object.
-const maxFileSize = 5 << 40
+const (
+	// maxFileSize is S3's limit for one object.
+	maxFileSize = 5 << 40
+	// maxKeptSize bounds the download that an unlink waits for, when the file is open.
+	maxKeptSize = 64 << 20
+)
 
 // Attr describes a file or folder that a mount made.
 type Attr struct {
@@ -86,14 +89,44 @@ func (f *file) closeContent() {
 	}
 }
 
+// readsObject reports whether the file depends on an object, which unlike a file on a disk is gone once it is deleted.
+func (f *file) readsObject() bool {
+	_, staged := f.content.(scratchContent)
+	return f.content != nil && !staged && f.folder.store().Remote()
+}
+
+// replaceContent reads the same published version from elsewhere.
+func (f *file) replaceContent(content Content) {
+	f.content.Close()
+	if f.content = content; f.draft != nil {
+		f.draft.base = content
+	}
+}
+
+// keep copies an object that is about to go, for the handles that are open. If it cannot, their reads fail.
+func (f *file) keep(ctx context.Context) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if !f.readsObject() || AttrOf(f.record).Size > maxKeptSize {
+		return
+	}
+	d, err := f.folder.newDraft()
+	if err != nil {
+		return
+	}
+	d.base, d.baseSize = f.content, AttrOf(f.record).Size
+	d.size = d.baseSize
+	if content, err := d.complete(ctx); err == nil {
+		f.replaceContent(content)
+	} else {
+		d.discard()
+	}
+}
+
 // edit changes the draft, beginning one if need be. With fromScratch the published version is not needed.
 func (f *file) edit(ctx context.Context, fromScratch bool, change func(*draft) error) error {
 	if f.draft == nil {
-		d := &draft{heldBytes: &f.folder.heldBytes, newScratch: f.folder.newScratch}
-		key, err := keymeta.Generate(f.folder.KeyLength)
-		if err == nil {
-			err = d.setKey(key)
-		}
+		d, err := f.folder.newDraft()
 		if err == nil && !fromScratch && f.record != nil {
 			d.size = AttrOf(f.record).Size
 			d.baseSize = d.size
@@ -144,14 +177,11 @@ func (f *file) publish(ctx context.Context) error {
 
 func (f *file) store(ctx context.Context) error {
 	d, attr, records := f.draft, f.attr.Load(), f.folder.records()
-	if err := d.complete(ctx); err != nil {
-		return err
-	}
-	tag, err := keyrecord.TagOf(d.scratch)
+	content, err := d.complete(ctx)
 	if err != nil {
 		return err
 	}
-	reader, err := ags1.NewReader(d.scratch, d.key.FileLength, d.key.Key, d.key.AADPrefix)
+	tag, err := keyrecord.TagOf(d.scratch)
 	if err != nil {
 		return err
 	}
@@ -167,7 +197,7 @@ func (f *file) store(ctx context.Context) error {
 	}
 	f.folder.removeRecord(ctx, f.record)
 	f.closeContent()
-	f.record, f.content, f.draft = record, scratchContent{reader, d.scratch}, nil
+	f.record, f.content, f.draft = record, content, nil
 	f.attr.Store(new(AttrOf(record)))
 	return nil
 }

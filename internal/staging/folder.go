@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+	"unicode/utf8"
 
 	"icefs/internal/keyrecord"
 	"icefs/internal/store"
@@ -108,6 +109,9 @@ func (d *Folder) checkName(ctx context.Context, path string) error {
 	if _, name := store.Split(path); len(name) > 255 {
 		return syscall.ENAMETOOLONG
 	}
+	if d.store().Remote() && !utf8.ValidString(path) {
+		return syscall.EILSEQ
+	}
 	_, named, err := d.Table().Index.Lookup(ctx, path)
 	if err == nil && named {
 		return syscall.EPERM
@@ -130,6 +134,12 @@ func (d *Folder) owned(ctx context.Context, path string) (*keyrecord.Record, err
 		return nil, syscall.EPERM
 	}
 	return record, err
+}
+
+// Owns asks the store whether a mount made what is at a path.
+func (d *Folder) Owns(ctx context.Context, path string) bool {
+	_, err := d.owned(ctx, path)
+	return err == nil
 }
 
 // checkNew returns nil if something may be made at a path.

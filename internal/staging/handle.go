@@ -99,6 +99,13 @@ func (h *Handle) Pending() bool {
 	return h.changed || h.failure != nil
 }
 
+// Failed reports whether the handle's changes are lost.
+func (h *Handle) Failed() bool {
+	h.file.mu.Lock()
+	defer h.file.mu.Unlock()
+	return h.failure != nil
+}
+
 // A Closing describes the close of one of a handle's descriptors.
 type Closing struct {
 	// Killed says that a writer is dying by a signal.

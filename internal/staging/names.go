@@ -1,6 +1,7 @@
 package staging
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -83,6 +84,9 @@ func (d *Folder) Remove(ctx context.Context, path string, isDir bool) error {
 	}
 	ctx = context.WithoutCancel(ctx)
 	if err == nil && e.record != nil {
+		if e.open != nil {
+			e.open.keep(ctx)
+		}
 		err = store.Delete(ctx, d.store(), path, isDir)
 	}
 	if err == nil {
@@ -138,9 +142,12 @@ func (d *Folder) Rename(ctx context.Context, from, to string, replace bool) erro
 		f.mu.Lock()
 		err = f.publish(ctx)
 		source.record = f.record
-		if f.mu.Unlock(); err != nil {
-			return err
+		if f.mu.Unlock(); source.record == nil {
+			return cmp.Or(err, error(syscall.ENOENT)) // a failed write has just taken it back
 		}
+	}
+	if target.open != nil {
+		target.open.keep(ctx)
 	}
 	records := make([]*keyrecord.Record, len(moved))
 	for i, e := range moved {
@@ -187,12 +194,9 @@ func (d *Folder) follow(ctx context.Context, f *file, path string, record *keyre
 	f.record = new(*f.record)
 	f.record.Path = path
 	// An object store has not moved the object that is open, but copied and deleted it.
-	if _, staged := f.content.(scratchContent); d.store().Remote() && f.content != nil && !staged {
+	if f.readsObject() {
 		if content, err := d.Open(ctx, path, f.record); err == nil {
-			f.content.Close()
-			if f.content = content; f.draft != nil {
-				f.draft.base = content
-			}
+			f.replaceContent(content)
 		}
 	}
 }

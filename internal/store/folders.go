@@ -41,6 +41,7 @@ func Move(ctx context.Context, s Store, from, to string, isDir bool) error {
 		if isDir {
 			_ = l.root.Remove(to) // Go's Rename replaces no folder; it reports what is still in the way
 		}
+		CrashPoint()
 		err := l.root.Rename(from, to)
 		if err == nil {
 			err = errors.Join(l.syncDir(path.Dir(to)), l.syncDir(path.Dir(from)))

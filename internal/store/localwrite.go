@@ -55,6 +55,7 @@ func (l *local) makeDirs(dir string, mode fs.FileMode) error {
 }
 
 func (l *local) syncDir(dir string) error {
+	CrashPoint()
 	folder, err := l.root.Open(dir)
 	if err != nil {
 		return err
@@ -66,6 +67,7 @@ func (l *local) syncDir(dir string) error {
 }
 
 func (l *local) Remove(_ context.Context, name string) error {
+	CrashPoint()
 	return l.writeError(name, l.root.Remove(path.Clean("./"+name)))
 }
 
@@ -83,6 +85,7 @@ func (w *localWriter) Write(p []byte) (int, error) {
 
 func (w *localWriter) Commit() error {
 	defer w.Abort()
+	CrashPoint()
 	err := w.file.Sync()
 	if err == nil {
 		err = w.file.Close()

@@ -57,6 +57,7 @@ func (s *Scratch) Publish(ctx context.Context, name string, size int64, replace 
 	if !ok {
 		return upload(ctx, s.store, name, replace, s, size)
 	}
+	CrashPoint()
 	err := s.Truncate(size)
 	if err == nil {
 		err = s.Sync()
