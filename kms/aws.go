@@ -3,7 +3,9 @@ package kms
 import (
 	"context"
 	"errors"
+	"maps"
 	"regexp"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -25,9 +27,11 @@ const (
 )
 
 type awsProvider struct {
-	client    *awskms.Client
-	region    string
-	algorithm types.EncryptionAlgorithmSpec
+	properties map[string]string
+	region     string
+	algorithm  types.EncryptionAlgorithmSpec
+	// client is nil once its credentials have failed.
+	client atomic.Pointer[awskms.Client]
 }
 
 func openAWS(ctx context.Context, properties map[string]string) (provider, error) {
@@ -36,23 +40,38 @@ func openAWS(ctx context.Context, properties map[string]string) (provider, error
 	if err != nil {
 		return nil, err
 	}
-	endpoint := properties[awsEndpointProperty]
-	if endpoint != "" {
+	if endpoint := properties[awsEndpointProperty]; endpoint != "" {
 		if _, err := parseEndpoint(awsEndpointProperty, endpoint); err != nil {
 			return nil, err
 		}
 	}
-	cfg, err := awsconf.Load(ctx, properties)
+	p := &awsProvider{properties: maps.Clone(properties), algorithm: algorithm}
+	client, err := p.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	p.region = client.Options().Region
+	return p, nil
+}
+
+// connect makes a new client when the old one's credentials have failed. The
+// SDK reads ~/.aws/credentials only once, and a mount outlives what is in there.
+func (p *awsProvider) connect(ctx context.Context) (*awskms.Client, error) {
+	if client := p.client.Load(); client != nil {
+		return client, nil
+	}
+	cfg, err := awsconf.Load(ctx, p.properties)
 	if err != nil {
 		return nil, err
 	}
 	client := awskms.NewFromConfig(cfg, func(o *awskms.Options) {
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
-		if endpoint != "" {
+		if endpoint := p.properties[awsEndpointProperty]; endpoint != "" {
 			o.BaseEndpoint = &endpoint
 		}
 	})
-	return &awsProvider{client, cfg.Region, algorithm}, nil
+	p.client.Store(client)
+	return client, nil
 }
 
 // commercialRegion matches the regions whose KMS is under amazonaws.com and takes the same credentials.
@@ -79,7 +98,11 @@ func (p *awsProvider) wrap(ctx context.Context, keyID string, key []byte) ([]byt
 	if err != nil {
 		return nil, err
 	}
-	answer, err := p.client.Encrypt(ctx, &awskms.EncryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, Plaintext: key}, region)
+	client, err := p.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := client.Encrypt(ctx, &awskms.EncryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, Plaintext: key}, region)
 	if err != nil {
 		return nil, err
 	}
@@ -91,19 +114,28 @@ func (p *awsProvider) unwrap(ctx context.Context, keyID string, wrapped []byte) 
 	if err != nil {
 		return nil, err
 	}
-	answer, err := p.client.Decrypt(ctx, &awskms.DecryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, CiphertextBlob: wrapped}, region)
+	client, err := p.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := client.Decrypt(ctx, &awskms.DecryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, CiphertextBlob: wrapped}, region)
 	if err != nil {
 		return nil, err
 	}
 	return answer.Plaintext, nil
 }
 
-func (p *awsProvider) diagnose(err error) *failure {
+func (p *awsProvider) diagnose(err error) (failed *failure) {
+	defer func() {
+		if failed.remedy == checkAWSAccess {
+			p.client.Store(nil)
+		}
+	}()
 	if call, ok := errors.AsType[*smithy.OperationError](err); ok {
 		err = call.Err
 	}
 	if _, ok := errors.AsType[*smithy.OperationError](err); ok { // of STS, SSO or the instance's metadata
-		failed := unanswered(err, checkAWSAccess)
+		failed = unanswered(err, checkAWSAccess)
 		failed.remedy = checkAWSAccess
 		return failed
 	}
@@ -129,5 +161,7 @@ func (p *awsProvider) diagnose(err error) *failure {
 	case "InvalidKeyUsageException":
 		return mendable(cause, "check that "+awsAlgorithmProperty+" suits the key")
 	}
-	return mendable(cause, checkAWSAccess)
+	failed = mendable(cause, checkAWSAccess)
+	failed.passing = answer.ErrorCode() == "ExpiredTokenException" // the file may hold new ones already
+	return failed
 }

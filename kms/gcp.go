@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"cloud.google.com/go/auth"
 	"golang.org/x/oauth2"
 	"google.golang.org/api/cloudkms/v1"
 	"google.golang.org/api/googleapi"
@@ -124,7 +125,15 @@ func decodeChecked(encoded string, checksum int64) ([]byte, error) {
 }
 
 func (p *gcpProvider) diagnose(err error) (failed *failure) {
-	defer func() { failed.hiding(p.token) }()
+	defer func() {
+		if failed.hiding(p.token).remedy == checkGCPAccess {
+			p.service.Store(nil) // the SDK reads its credentials file only once, and a new login replaces it
+		}
+	}()
+	// net/http hands on the token service's refusal as if the network had failed.
+	if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil && !isPassingStatus(refusal.Response.StatusCode) {
+		return mendable(refusal.Error(), checkGCPAccess)
+	}
 	answer, ok := errors.AsType[*googleapi.Error](err)
 	if !ok {
 		return unanswered(err, checkGCPAccess)

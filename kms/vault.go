@@ -131,6 +131,8 @@ func (p *vaultProvider) diagnose(err error) (failed *failure) {
 		return outage(cause)
 	case answer.StatusCode == http.StatusNotFound:
 		return mendable(cause, checkVaultMount)
+	case invalid && strings.Contains(said, "version is too new"): // a replica may not have the key's rotation yet
+		return &failure{cause: cause, remedy: checkWriter, passing: true}
 	case invalid && strings.Contains(said, "key not found"):
 		return noSuchKey(cause, checkVaultMount)
 	case invalid && (strings.Contains(said, "message authentication failed") || strings.Contains(said, "invalid ciphertext")):
