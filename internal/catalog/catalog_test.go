@@ -243,3 +243,22 @@ func TestPollingKeepsFewConnections(t *testing.T) {
 		assert.Less(t, openFiles()-before, 20, name)
 	}
 }
+
+func TestGlueFailuresThatPassDespiteStatus400(t *testing.T) {
+	fake := catalogtest.Glue(t, first)
+	codes := make(chan string, 3)
+	codes <- "OperationTimeoutException"
+	codes <- "FederationSourceRetryableException"
+	codes <- "ResourceNotReadyException"
+	close(codes)
+	intercept(fake, func(w http.ResponseWriter, _ *http.Request) bool {
+		code, fails := <-codes
+		if fails {
+			w.WriteHeader(http.StatusBadRequest)
+			_, _ = io.WriteString(w, `{"__type":"`+code+`"}`)
+		}
+		return fails
+	})
+	assertLocation(t, first, openFake(t, fake))
+	assert.Empty(t, codes)
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/apache/iceberg-go/catalog/glue"
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -14,6 +15,9 @@ import (
 
 	"icefs/internal/awsconf"
 )
+
+// passingGlueCodes come with status 400, so the SDK takes them for the caller's fault.
+var passingGlueCodes = []string{"OperationTimeoutException", "FederationSourceRetryableException", "ResourceNotReadyException"}
 
 type glueCatalog struct {
 	identifier []string
@@ -93,6 +97,9 @@ func (g *glueCatalog) locate(ctx context.Context) (string, error) {
 	failure, requestFailed := errors.AsType[*smithy.OperationError](err)
 	if !requestFailed {
 		return "", fmt.Errorf("%w: check the name", err)
+	}
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(passingGlueCodes, refusal.ErrorCode()) {
+		return "", transient{fmt.Errorf("%w: check Glue's health, or try later", failure.Err)}
 	}
 	_, garbled := errors.AsType[*smithy.DeserializationError](err)
 	if garbled || ctx.Err() != nil || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool() {

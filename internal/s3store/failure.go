@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
@@ -72,6 +73,7 @@ func (s *session) classify(err error, permission string) *failure {
 		f.text += fmt.Sprintf(" (%.400q)", message)
 	}
 	var remedy string
+	_, throttled := retry.DefaultThrottleErrorCodes[strings.TrimPrefix(f.code, "KMS.")] // under SSE-KMS also with status 400
 	switch code := f.code; {
 	case code == "ExpiredToken", code == "TokenRefreshRequired", code == "AccessDenied" && strings.Contains(refusal.ErrorMessage(), "expired"):
 		f.kind, remedy = badCredentials, "the credentials have expired: renew them"
@@ -88,12 +90,14 @@ func (s *session) classify(err error, permission string) *failure {
 		remedy = "set this machine's clock"
 	case code == "InvalidObjectState":
 		remedy = "the object is archived: restore it first"
-	case code == "SlowDown", f.status == http.StatusTooManyRequests:
+	case throttled, f.status == http.StatusTooManyRequests:
 		f.kind, remedy = passing, "the server is throttling requests: read with fewer threads, or try later"
 	case f.status >= 500 && f.status != http.StatusNotImplemented, f.status == http.StatusRequestTimeout,
 		code == "InternalError", code == "RequestTimeout", code == "BadDigest", code == "IncompleteBody",
 		code == "ConditionalRequestConflict", code == "OperationAborted":
 		f.kind, remedy = passing, "check the health of "+s.server()
+	case strings.HasPrefix(code, "KMS."):
+		remedy = "check that the key of S3's own encryption (the bucket's, or " + propSSEKey + ") exists and is enabled"
 	default:
 		remedy = fmt.Sprintf("check %s, %s and %s", propEndpoint, propPathStyle, propRegion)
 	}

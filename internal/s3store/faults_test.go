@@ -28,6 +28,7 @@ func TestFaultsAreRetriedWithinBounds(t *testing.T) {
 		"5xx":          {testserver.InternalError, 5, "check the health"},
 		"a gateway":    {testserver.Answer(502, "text/html", "<html><p>Bad<br>gateway"), 5, "check the"},
 		"throttling":   {testserver.SlowDown, 5, "throttling"},
+		"a busy KMS":   {testserver.S3Error(400, "ThrottlingException"), 5, "throttling"},
 		"a cut body":   {testserver.CutBody, 5, "broke off"},
 		"no answer":    {testserver.Stall, 5, "timed out"},
 		"a stall":      {testserver.StallBody, 5, "timed out"},
@@ -178,4 +179,11 @@ func TestParallelReadsKeepTheirConnections(t *testing.T) {
 		connections++
 	}
 	assert.Less(t, connections, readers*3/2)
+}
+
+func TestADisabledKeyOfS3IsNamed(t *testing.T) {
+	r := newRig(t)
+	r.proxy.Inject(everything, testserver.Always, testserver.S3Error(400, "KMS.DisabledException"))
+	_, err := r.read("f.bin")
+	assert.ErrorContains(t, err, "is enabled")
 }

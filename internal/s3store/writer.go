@@ -14,6 +14,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go"
 
 	"icefs/internal/store"
 )
@@ -155,6 +156,10 @@ func (w *writer) completeUpload(a attempt) error {
 		MultipartUpload:      &types.CompletedMultipartUpload{Parts: parts},
 		SSECustomerAlgorithm: a.sse.algorithm, SSECustomerKey: a.sse.key, SSECustomerKeyMD5: a.sse.keyMD5,
 	}, a.inRegion)
+	// Unlike a single PUT, an upload in parts cannot be tried again after this.
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && refusal.ErrorCode() == "ConditionalRequestConflict" && !a.repeated {
+		return &failure{text: "another client changed the object during the upload, which S3 has therefore refused: write it again"}
+	}
 	return err
 }
 

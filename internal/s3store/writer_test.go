@@ -69,6 +69,15 @@ func TestAConflictIsRetried(t *testing.T) {
 	assert.Equal(t, "ours", string(r.server.Get(t, r.URI("f"))))
 }
 
+func TestAConflictEndsAnUploadInParts(t *testing.T) {
+	r := newRig(t)
+	completing := func(q testserver.Request) bool { return q.Op == "POST" && q.Query.Has("uploadId") }
+	r.proxy.Inject(completing, testserver.Always, testserver.S3Error(http.StatusConflict, "ConditionalRequestConflict"))
+	assert.ErrorContains(t, r.write("large", make([]byte, firstPartSize+1)), "write it again")
+	assert.Len(t, r.proxy.Requests(completing), 1)
+	r.assertNothingLeft()
+}
+
 func TestALostAnswerIsNotTakenForSuccess(t *testing.T) {
 	r := newRig(t)
 	require.NoError(t, r.write("by-icefs", []byte("some")))
