@@ -2,6 +2,7 @@ package fusefs
 
 import (
 	"context"
+	"strings"
 	"syscall"
 	"time"
 
@@ -11,6 +12,9 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/tree"
 )
+
+// maxName is the longest name that every version of Linux takes from FUSE.
+const maxName = 1024
 
 // A dirHandle is an open folder. go-fuse calls it one call at a time.
 type dirHandle struct {
@@ -25,6 +29,7 @@ var _ interface {
 	fs.FileReaddirenter
 	fs.FileLookuper
 	fs.FileSeekdirer
+	fs.FileFsyncdirer
 } = (*dirHandle)(nil)
 
 func (n *node) OpendirHandle(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {
@@ -39,10 +44,24 @@ func (h *dirHandle) load(ctx context.Context) (err error) {
 	defer call.end()
 	nodes, err := h.dir.fs.tree.List(call, h.path)
 	if err == nil {
-		h.entries = append([]tree.Node{{Name: ".", Type: tree.Dir}, {Name: "..", Type: tree.Dir}}, nodes...)
-		h.listed = time.Now()
+		h.entries, h.listed = h.dir.fs.listing(h.path, nodes), time.Now()
 	}
 	return err
+}
+
+// listing leaves out the names that a manifest can hold and a folder cannot.
+// For one of those the kernel would fail the whole listing.
+func (f *filesystem) listing(path string, nodes []tree.Node) []tree.Node {
+	entries := append(make([]tree.Node, 0, 2+len(nodes)), tree.Node{Name: ".", Type: tree.Dir}, tree.Node{Name: "..", Type: tree.Dir})
+	for _, entry := range nodes {
+		if name := entry.Name; name != "" && name != "." && name != ".." && len(name) <= maxName && !strings.ContainsAny(name, "/\x00") {
+			entries = append(entries, entry)
+		}
+	}
+	if left := 2 + len(nodes) - len(entries); left > 0 {
+		f.Log.Warn("a listing leaves out names that Linux refuses: icefs ls shows them", "path", path, "names", left)
+	}
+	return entries
 }
 
 func (h *dirHandle) pathOf(name string) string {
@@ -85,6 +104,10 @@ func (h *dirHandle) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 	}
 	return h.dir.child(ctx, h.pathOf(name), entry, out), 0
 }
+
+// Fsyncdir has nothing to do, since a change of names goes to the store before
+// its call returns. Without it, programs that sync a folder would get ENOTSUP.
+func (*dirHandle) Fsyncdir(context.Context, uint32) syscall.Errno { return 0 }
 
 func (h *dirHandle) Seekdir(_ context.Context, off uint64) syscall.Errno {
 	if h.next = int(min(off, 1<<31-1)); off == 0 {

@@ -15,8 +15,6 @@ import (
 	"icefs/internal/fault"
 )
 
-// The tests on real mounts are in cmd/icefs, where the daemon is a process of its own.
-
 func TestErrno(t *testing.T) {
 	for _, c := range []struct {
 		err        error
