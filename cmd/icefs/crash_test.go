@@ -1,0 +1,219 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"icefs/internal/store"
+	"icefs/internal/testlake"
+	"icefs/internal/testserver"
+)
+
+// crashVariable holds the number of the crash point at which icefs kills itself, and a file that gets a byte for each one passed.
+const crashVariable = "ICEFS_TEST_CRASH"
+
+func init() {
+	number, tally, set := strings.Cut(os.Getenv(crashVariable), " ")
+	if !set {
+		return
+	}
+	at, _ := strconv.Atoi(number)
+	var mu sync.Mutex
+	passed := 0
+	store.CrashPoint = func() {
+		mu.Lock()
+		defer mu.Unlock()
+		passed++
+		if _ = os.Truncate(tally, int64(passed)); passed == at {
+			_ = syscall.Kill(os.Getpid(), syscall.SIGKILL)
+			select {}
+		}
+	}
+}
+
+// A crash kills a process at one of the points before and after its writes to a site.
+type crash struct {
+	*writeSite
+	at     int // counted from 1; 0 lets the process live
+	passed func() int
+}
+
+// start starts the process that is to die.
+func (c *crash) start(p *icefsProcess) *icefsProcess {
+	if c.proxy == nil {
+		tally := writeTestFile(c.t, filepath.Join(c.t.TempDir(), "tally"), "")
+		p.Env = append(p.Env, fmt.Sprintf("%s=%d %s", crashVariable, c.at, tally))
+		c.passed = func() int { return len(testlake.ReadFile(c.t, tally)) }
+		return p.start()
+	}
+	var mu sync.Mutex
+	passed := 0
+	c.passed = func() int {
+		mu.Lock()
+		defer mu.Unlock()
+		return passed
+	}
+	point := func() {
+		if c.at > 0 && passed >= c.at { // a request that was already on its way
+			panic(http.ErrAbortHandler)
+		}
+		if passed++; passed == c.at {
+			_ = p.Process.Kill()
+			panic(http.ErrAbortHandler)
+		}
+	}
+	isWrite := func(r testserver.Request) bool { return slices.Contains([]string{"PUT", "POST", "DELETE"}, r.Op) }
+	c.proxy.Inject(isWrite, testserver.Always, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		mu.Lock()
+		defer mu.Unlock()
+		point()
+		testserver.After(func(*httptest.ResponseRecorder) { point() })(w, r, next)
+	})
+	mu.Lock()
+	defer mu.Unlock()
+	return p.start()
+}
+
+// finish waits for the process to die, or to succeed if it was to live.
+func (c *crash) finish(p *icefsProcess) {
+	c.t.Helper()
+	if c.at == 0 {
+		p.finish(0)
+	} else {
+		p.finish(-1)
+	}
+	if c.proxy != nil {
+		c.proxy.Heal()
+	}
+}
+
+// crashAtEveryWrite runs a scenario once to count its points, and then on a fresh copy of a table for each.
+func crashAtEveryWrite(t *testing.T, table string, scenario func(*testing.T, *crash)) {
+	t.Parallel()
+	for _, kind := range siteKinds {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			whole := &crash{writeSite: newWriteSite(t, kind, table)}
+			scenario(t, whole)
+			require.Greater(t, whole.passed(), 4)
+			for i := range whole.passed() {
+				t.Run(fmt.Sprint(i+1), func(t *testing.T) {
+					t.Parallel()
+					scenario(t, &crash{writeSite: newWriteSite(t, kind, table), at: i + 1})
+				})
+			}
+		})
+	}
+}
+
+// writtenFiles returns the SHA-256 of the plaintext of each file that a table's folder has gained.
+func writtenFiles(t *testing.T, site *writeSite) map[string]string {
+	type line struct {
+		Path, Kind, Status, Reason, SHA256 string
+	}
+	sums := map[string]string{}
+	for _, file := range parseJSONLines[line](t, icefs(t, 0, site.args("ls", "--json", "--hash")...).stdout) {
+		require.Equal(t, "ok", file.Status, "%s: %s", file.Path, file.Reason)
+		if file.Kind == "other" && file.Path != "expected.json" {
+			sums[file.Path] = file.SHA256
+		}
+	}
+	return sums
+}
+
+func TestCrashOfTheDaemon(t *testing.T) {
+	first, second, third := []byte("first"), noise(1, mebibyte+1), []byte("third")
+	write := func(name string, data []byte) func(*testMount) error {
+		return func(m *testMount) error { return os.WriteFile(m.path(name), data, 0o600) }
+	}
+	rename := func(from, to string) func(*testMount) error {
+		return func(m *testMount) error { return syscall.Rename(m.path(from), m.path(to)) }
+	}
+	type files = map[string]string
+	sum := testlake.SHA256
+	steps := []struct {
+		do    func(*testMount) error
+		after files
+	}{
+		{write("a", first), files{"a": sum(first)}},
+		{write("a", second), files{"a": sum(second)}},
+		{func(m *testMount) error { return os.Mkdir(m.path("d"), 0o700) }, files{"a": sum(second)}},
+		{write("d/b", third), files{"a": sum(second), "d/b": sum(third)}},
+		{rename("a", "d/b"), files{"d/b": sum(second)}},
+		{rename("d", "e"), files{"e/b": sum(second)}},
+		{func(m *testMount) error { return syscall.Unlink(m.path("e/b")) }, files{}},
+	}
+	crashAtEveryWrite(t, "empty", func(t *testing.T, c *crash) {
+		m := newTestMount(t, c.location, append([]string{"-f", "--rw"}, c.flags...))
+		c.start(m.icefsProcess).await("the mount appears", func() bool { return isMounted(m.dir) })
+		acknowledged, attempted := files{}, files{}
+		for _, step := range steps {
+			if attempted = step.after; step.do(m) != nil {
+				break
+			}
+			acknowledged = step.after
+		}
+		if c.at == 0 {
+			require.Empty(t, attempted, "a step failed: %s", m.stderr.String())
+			m.unmount()
+		}
+		c.finish(m.icefsProcess)
+
+		allowed := []files{acknowledged, attempted}
+		if c.s3 != nil { // a rename there may leave the file under both names
+			both := maps.Clone(acknowledged)
+			maps.Copy(both, attempted)
+			allowed = append(allowed, both)
+		}
+		assert.Contains(t, allowed, writtenFiles(t, c.writeSite))
+	})
+}
+
+// encryptedCopy names a new table beside the site's, and returns the command that makes it.
+func (c *crash) encryptedCopy() (dest *writeSite, args []string) {
+	dest = new(*c.writeSite)
+	dest.location += "-encrypted"
+	return dest, c.args("encrypt", dest.location, "--key-id", testlake.MasterKeyID)
+}
+
+// verifiedSnapshots verifies a table, and counts its snapshots.
+func verifiedSnapshots(t *testing.T, site *writeSite) int {
+	icefs(t, 0, site.args("verify")...)
+	return strings.Count(icefs(t, 0, site.args("log", "--json")...).stdout, "\n")
+}
+
+func TestCrashOfEncrypt(t *testing.T) {
+	crashAtEveryWrite(t, "plain", func(t *testing.T, c *crash) {
+		dest, args := c.encryptedCopy()
+		c.finish(c.start(newIcefs(t, args...)))
+		if c.at == 0 || slices.ContainsFunc(dest.names(), func(name string) bool { return strings.HasSuffix(name, ".metadata.json") }) {
+			assert.Equal(t, len(c.table.Snapshots), verifiedSnapshots(t, dest))
+		}
+	})
+}
+
+func TestCrashOfAppend(t *testing.T) {
+	crashAtEveryWrite(t, "plain", func(t *testing.T, c *crash) {
+		dest, args := c.encryptedCopy()
+		icefs(t, 0, args...)
+		c.finish(c.start(newIcefs(t, dest.args("append", c.table.Stored(c.table.Live("data")[0].Location))...)))
+		allowed := []int{len(c.table.Snapshots) + 1}
+		if c.at > 0 {
+			allowed = append(allowed, len(c.table.Snapshots))
+		}
+		assert.Contains(t, allowed, verifiedSnapshots(t, dest))
+	})
+}
