@@ -100,8 +100,11 @@ BEFORE_THE_LOSS = Scan(DAMAGED, "1", read_metadata(DAMAGED.metadata)["snapshot-l
 SCANS.append(BEFORE_THE_LOSS)
 
 
-def icefs(*args: str | Path) -> None:
-    subprocess.run([os.environ["ICEFS"], *args], check=True, timeout=TIMEOUT)
+def icefs(*args: str | Path) -> str:
+    """Runs a command that must succeed, and returns what it printed."""
+    done = subprocess.run([os.environ["ICEFS"], *args], stdout=subprocess.PIPE, text=True, timeout=TIMEOUT)
+    assert done.returncode == 0, f"icefs {args[0]} failed: {done.stdout}"
+    return done.stdout.strip()
 
 
 def table_args(table: Table) -> list[str | Path]:

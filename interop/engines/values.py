@@ -1,8 +1,10 @@
 """Brings each engine's values to the exact form in which DumpScans.java writes Java's."""
 
+import json
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from math import isfinite
 from typing import Any
 from uuid import UUID
 
@@ -38,6 +40,8 @@ def exact(value: Any, kind: Any) -> Any:
             return str(UUID(bytes=value))
         case VariantVal(), _:
             return value.toPython()
+        case float(), _ if not isfinite(value):
+            return json.dumps(value)  # Java writes these as text
         case UUID(), _:
             return str(value)
         case bytes() | bytearray(), _:

@@ -39,7 +39,7 @@ public class DumpScans {
     Lake.JSON.writeValue(Path.of(args[1]).toFile(), answers);
   }
 
-  private static Object answer(JsonNode scan) throws Exception {
+  static Object answer(JsonNode scan) throws Exception {
     Lake lake = new Lake(Path.of(scan.get("lake").asText()), Path.of(scan.get("keys").asText()));
     BaseTable table = lake.load(scan.get("metadata").asText());
     String version = scan.get("version").asText(SnapshotRef.MAIN_BRANCH);
