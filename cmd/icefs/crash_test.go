@@ -90,7 +90,8 @@ func (c *crash) start(p *icefsProcess) *icefsProcess {
 // finish waits for the process to die, or to succeed if it was to live.
 func (c *crash) finish(p *icefsProcess) {
 	c.t.Helper()
-	if c.at == 0 {
+	p.finish(anyExit)
+	if c.at == 0 || c.passed() < c.at { // writers that race to make a folder do not pass the same number of points each time
 		p.finish(0)
 	} else {
 		p.finish(-1)
