@@ -1,10 +1,13 @@
 package metaindex
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
+	"icefs/internal/bound"
 	"icefs/internal/fault"
 	"icefs/internal/task"
 )
@@ -66,8 +69,12 @@ func (x *Index) drain(candidates []*node) {
 	x.mu.Unlock()
 	for len(queue) > 0 {
 		var next []*node
-		_ = task.Ordered(slices.Values(queue), max(x.config.Workers, 1), x.read, func(n *node, entries []entry, err error) error {
-			next = x.merge(n, entries, err, next)
+		readings := make([]*reading, len(queue))
+		for i, n := range queue {
+			readings[i] = x.budget.begin(n)
+		}
+		_ = task.Ordered(slices.Values(readings), max(x.config.Workers, 1), x.read, func(r *reading, entries []entry, err error) error {
+			next = x.merge(r, entries, err, next)
 			return nil
 		})
 		queue = next
@@ -84,22 +91,22 @@ func (x *Index) enqueue(queue []*node, n *node) []*node {
 	return append(queue, n)
 }
 
-func (x *Index) read(n *node) ([]entry, error) {
-	if err := x.alive.Err(); err != nil {
+func (x *Index) read(r *reading) ([]entry, error) {
+	if err := cmp.Or(x.alive.Err(), x.budget.fits(0)); err != nil {
 		return nil, err
 	}
 	x.mu.RLock()
-	file := n.file()
+	file := r.node.file()
 	x.mu.RUnlock()
 	if entries, found := x.config.Previous.entriesOf(file); found {
 		return entries, nil
 	}
-	container, err := x.config.Source.OpenAvro(x.alive, file)
+	container, err := x.config.Source.OpenAvro(bound.WithMeter(x.alive, r.take), file)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = container.Close() }()
-	return readEntries(container, file.Kind, x.config.Source.Path)
+	return r.readEntries(container, file.Kind, x.config.Source.Path)
 }
 
 // entriesOf returns copies of what a manifest or list holds, if it was read whole under the same key.
@@ -127,11 +134,20 @@ func (x *Index) entriesOf(file File) (entries []entry, found bool) {
 }
 
 // merge records what was read of one list or manifest, and queues the manifests that are new.
-func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) []*node {
+func (x *Index) merge(r *reading, entries []entry, err error, queue []*node) []*node {
+	var needed int64
+	for _, e := range entries {
+		needed += int64(e.cost())
+	}
+	refusal := x.budget.fits(needed)
+	if refusal != nil || errors.Is(err, errFull) {
+		entries, err = nil, cmp.Or(refusal, err)
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	defer x.announce()
-	b := parent.branch
+	parent, b := r.node, r.node.branch
+	kept := linkCost * (len(entries) - len(b.live) - len(b.deleted))
 	if !b.read {
 		x.progress.Read++
 	}
@@ -145,6 +161,9 @@ func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) [
 	for _, e := range entries {
 		b.holdsKeys = b.holdsKeys || e.hasKey()
 		n, gainedKey := x.add(e.node, parent)
+		if n == e.node {
+			kept += n.cost()
+		}
 		if e.deleted {
 			b.deleted = append(b.deleted, n)
 			continue
@@ -157,6 +176,7 @@ func (x *Index) merge(parent *node, entries []entry, err error, queue []*node) [
 			queue = x.enqueue(queue, n)
 		}
 	}
+	r.end(int64(kept), errors.Is(err, errFull))
 	return queue
 }
 

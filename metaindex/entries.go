@@ -16,13 +16,19 @@ const (
 	maxLocation     = 16 << 10
 	maxKeyMetadata  = 16 << 10
 	maxEntriesBytes = 512 << 20
-	entryCost       = 128
+	// entryCost is what an entry takes besides its text, and linkCost what it takes if its file is known.
+	entryCost = 160
+	linkCost  = 8
+	// chargeStep spares most entries the budget's lock.
+	chargeStep = 256 << 10
 )
 
 type entry struct {
 	*node
 	deleted bool
 }
+
+func (n *node) cost() int { return entryCost + len(n.location) + len(n.keyMetadata) }
 
 // A fieldReader reads one field of a record into an entry.
 type fieldReader func(*avrofile.Decoder, *avrofile.Type, *entry)
@@ -122,8 +128,8 @@ func entryReader(schema *avrofile.Type, kind Kind) (fieldReader, error) {
 }
 
 // readEntries returns the entries of a list or manifest: on failure, those before the damage.
-func readEntries(container io.Reader, kind Kind, pathOf func(string) string) (entries []entry, err error) {
-	reader, err := avrofile.NewReader(container)
+func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string) string) (entries []entry, err error) {
+	reader, err := avrofile.NewMeteredReader(container, r.take)
 	if err != nil {
 		return nil, err
 	}
@@ -132,7 +138,7 @@ func readEntries(container io.Reader, kind Kind, pathOf func(string) string) (en
 		return nil, err
 	}
 	var e entry
-	held := 0
+	held, charged := 0, 0
 	err = reader.Each(func(d *avrofile.Decoder) error {
 		e = entry{node: &node{kind: Data}}
 		if read(d, reader.Schema, &e); d.Err() != nil {
@@ -141,8 +147,15 @@ func readEntries(container io.Reader, kind Kind, pathOf func(string) string) (en
 		if e.location == "" {
 			return fault.New(fault.Corrupt, "entry %d has no location", len(entries))
 		}
-		if held += entryCost + len(e.location) + len(e.keyMetadata); held > maxEntriesBytes {
+		if held += e.cost(); held > maxEntriesBytes {
 			return fault.New(fault.Corrupt, "its entries need over %d MiB of memory, which is the limit for one %s", maxEntriesBytes>>20, kind)
+		}
+		if held-charged >= chargeStep {
+			r.take(held - charged)
+			if err := r.budget.fits(int64(held)); err != nil {
+				return err
+			}
+			charged = held
 		}
 		e.path = pathOf(e.location)
 		entries = append(entries, e)

@@ -59,7 +59,7 @@ func manifest(rows ...row) []byte {
 }
 
 func parse(data []byte, kind Kind) ([]entry, error) {
-	return readEntries(bytes.NewReader(data), kind, func(location string) string { return location })
+	return newBudget(1<<30).begin(nil).readEntries(bytes.NewReader(data), kind, func(location string) string { return location })
 }
 
 func TestEntryKinds(t *testing.T) {

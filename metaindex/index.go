@@ -16,6 +16,7 @@ import (
 	"sync"
 	"time"
 
+	"icefs/internal/bound"
 	"icefs/internal/fault"
 )
 
@@ -45,6 +46,7 @@ type Config struct {
 type Index struct {
 	config Config
 	roots  []*node
+	budget *budget
 	alive  context.Context
 	stop   context.CancelFunc
 	passes sync.WaitGroup
@@ -71,9 +73,12 @@ type Progress struct {
 	Failed int `json:"manifests_failed"`
 }
 
-// New starts to build an index in the background.
-func New(config Config) *Index {
-	x := &Index{config: config, nodes: map[string]*node{}, changed: make(chan struct{}), building: true}
+// New starts to build an index in the background. Once it would outgrow half of
+// the memory that the process may use, the remaining manifests fail.
+func New(config Config) *Index { return newIndex(config, bound.Memory()/2) }
+
+func newIndex(config Config, memory int64) *Index {
+	x := &Index{config: config, budget: newBudget(memory), nodes: map[string]*node{}, changed: make(chan struct{}), building: true}
 	x.alive, x.stop = context.WithCancel(context.Background())
 	for _, root := range config.Roots {
 		n, _ := x.add(&node{

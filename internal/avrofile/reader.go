@@ -11,6 +11,8 @@ import (
 	"encoding/binary"
 	"io"
 	"slices"
+
+	"icefs/internal/bound"
 )
 
 // Limits on a container. Java writes blocks of 64 KB; other writers put a whole manifest in one.
@@ -18,6 +20,10 @@ const (
 	maxHeader = 16 << 20
 	maxBlock  = 256 << 20
 	syncSize  = 16
+	// A hole in a sparse file reads as empty blocks, if the sync marker is zeros.
+	maxEmptyBlocks = 1 << 16
+	// schemaGrowth is how many bytes a byte of JSON can take once it is decoded.
+	schemaGrowth = 48
 )
 
 // Magic begins every container.
@@ -35,14 +41,18 @@ type Reader struct {
 	Schema *Type
 
 	src   *bufio.Reader
+	meter bound.Meter
 	codec string
 	sync  []byte
 }
 
 // NewReader reads a container's header. Malformed input has the status
 // fault.Corrupt; src's own errors are passed on as they are.
-func NewReader(src io.Reader) (*Reader, error) {
-	r := &Reader{src: bufio.NewReader(src)}
+func NewReader(src io.Reader) (*Reader, error) { return NewMeteredReader(src, nil) }
+
+// NewMeteredReader is NewReader for one of many files that are read at once.
+func NewMeteredReader(src io.Reader, meter bound.Meter) (*Reader, error) {
+	r := &Reader{src: bufio.NewReader(src), meter: meter}
 	magic, err := r.bytes(nil, int64(len(Magic)), maxHeader)
 	if err != nil {
 		return nil, err
@@ -57,7 +67,9 @@ func NewReader(src io.Reader) (*Reader, error) {
 		return nil, err
 	}
 	r.codec = string(r.Property("avro.codec"))
-	r.Schema, err = ParseSchema(r.Property("avro.schema"))
+	schema := r.Property("avro.schema")
+	meter.Take(schemaGrowth * len(schema))
+	r.Schema, err = ParseSchema(schema)
 	return r, err
 }
 
@@ -104,9 +116,9 @@ func (r *Reader) readHeader() error {
 // It stops at the first error, its own or the decoder's.
 func (r *Reader) Each(record func(*Decoder) error) error {
 	var stored []byte
-	inflater := getInflater()
+	inflater := getInflater(r.meter)
 	defer inflater.release()
-	for {
+	for emptyBlocks := 0; ; {
 		if _, err := r.src.Peek(1); err == io.EOF {
 			return nil
 		} else if err != nil {
@@ -115,6 +127,11 @@ func (r *Reader) Each(record func(*Decoder) error) error {
 		count, err := r.readBlock(&stored)
 		if err != nil {
 			return err
+		}
+		if count == 0 {
+			if emptyBlocks++; emptyBlocks > maxEmptyBlocks {
+				return corrupt("the Avro file has over %d empty blocks, which is the limit", maxEmptyBlocks)
+			}
 		}
 		data, err := inflater.inflate(r.codec, stored)
 		if err != nil {
@@ -180,7 +197,11 @@ func (r *Reader) bytes(buffer []byte, size, limit int64) ([]byte, error) {
 	}
 	for buffer = buffer[:0]; int64(len(buffer)) < size; {
 		if len(buffer) == cap(buffer) {
-			buffer = slices.Grow(buffer, min(int(size)-len(buffer), max(len(buffer), 128<<10)))
+			more := min(int(size)-len(buffer), max(len(buffer), 128<<10))
+			if more > 4<<10 {
+				r.meter.Take(len(buffer) + more)
+			}
+			buffer = slices.Grow(buffer, more)
 		}
 		n, err := r.src.Read(buffer[len(buffer):min(cap(buffer), int(size))])
 		if buffer = buffer[:len(buffer)+n]; err != nil && (err != io.EOF || int64(len(buffer)) < size) {

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+
+	"icefs/internal/bound"
 )
 
 // Limits on a schema. Named types can be reused, so a short text could
@@ -93,6 +95,9 @@ func ParseSchema(text []byte) (*Type, error) {
 	if t, found := schemas.Get(string(text)); found {
 		return t, nil
 	}
+	if err := bound.JSON(text, ""); err != nil {
+		return nil, corrupt("the Avro schema is not valid: %v", err)
+	}
 	var tree any
 	if err := json.Unmarshal(text, &tree); err != nil {
 		return nil, corrupt("the Avro schema is not JSON: %v", err)
@@ -109,7 +114,7 @@ func ParseSchema(text []byte) (*Type, error) {
 
 type namedTypes map[string]*Type
 
-var errTooComplex = fmt.Errorf("it nests over %d deep, or has over %d parts", maxDepth, maxNodes)
+var errTooComplex = fmt.Errorf("it nests over %d deep or has over %d parts, which are the limits", maxDepth, maxNodes)
 
 func (named namedTypes) parse(node any, depth int) (*Type, error) {
 	if depth > maxDepth {

@@ -49,7 +49,7 @@ func TestBadSchemas(t *testing.T) {
 		"recursive":      {`{"type":"record","name":"r","fields":[{"name":"next","type":["null","r"]}]}`, "recursive"},
 		"deep":           {strings.Repeat(`{"type":"array","items":`, 1000) + `"long"` + strings.Repeat("}", 1000), "nests over"},
 		"deep wrappers":  {strings.Repeat(`{"type":`, 1000) + `"long"` + strings.Repeat("}", 1000), "nests over"},
-		"deep JSON":      {strings.Repeat("[", 1<<20), "not JSON"},
+		"deep JSON":      {strings.Repeat("[", 1<<20), "nests over"},
 		"deep by naming": {chain(300, 1), "nests over"},
 		"exponential":    {chain(80, 2), "parts"},
 	} {

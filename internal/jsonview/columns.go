@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"icefs/internal/bound"
 	"icefs/internal/tablemeta"
 )
 
@@ -66,7 +67,7 @@ func (c *columns) byID(id int64) column {
 		}
 		last := len(c.unread) - 1
 		var schema any
-		if json.Unmarshal(c.unread[last], &schema) == nil {
+		if bound.JSON(c.unread[last], "") == nil && json.Unmarshal(c.unread[last], &schema) == nil {
 			c.addChildren("", schema)
 		}
 		c.unread = c.unread[:last]

@@ -127,7 +127,7 @@ func hasLength(data arrow.ArrayData, length int) bool {
 func (c *cursor) beginRowGroup() error {
 	group := c.groups[0]
 	c.groups, c.rowsLeft, c.readers = c.groups[1:], group.rows, nil
-	c.memory, c.pages = &budget{}, &pageSource{columns: make([]columnPages, len(group.chunks))}
+	c.memory, c.pages = &budget{meter: c.file.meter}, &pageSource{columns: make([]columnPages, len(group.chunks))}
 	readAhead := int64(min(max(16<<20/len(group.chunks), 4<<10), 256<<10))
 	leaves := make(map[int]bool, len(group.chunks))
 	for i, chunk := range group.chunks {

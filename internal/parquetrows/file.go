@@ -20,12 +20,14 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"icefs/internal/avrofile"
+	"icefs/internal/bound"
 )
 
 // A File is an open Parquet file. It holds nothing that needs closing, and is
 // safe for concurrent use if its source is.
 type File struct {
 	src    io.ReaderAt
+	meter  bound.Meter
 	footer *footer
 	meta   *metadata.FileMetaData
 	fields []pqarrow.SchemaField
@@ -33,12 +35,14 @@ type File struct {
 }
 
 // Open reads and checks a file's footer.
-func Open(src io.ReaderAt, size int64) (*File, error) {
-	footer, err := readFooter(src, size)
+func Open(src io.ReaderAt, size int64) (*File, error) { return openMetered(src, size, nil) }
+
+func openMetered(src io.ReaderAt, size int64, meter bound.Meter) (*File, error) {
+	footer, err := readFooter(src, size, meter)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{src: src, footer: footer}
+	f := &File{src: src, meter: meter, footer: footer}
 	if err := guard(f.loadSchema); err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"math"
 
 	"icefs/internal/avrofile"
+	"icefs/internal/bound"
 	"icefs/internal/fault"
 	"icefs/internal/thrift"
 )
@@ -55,7 +56,7 @@ func i64(n int64) thrift.Value { return thrift.Int(thrift.TypeI64, n) }
 
 var errEncrypted = fault.New(fault.NoKey, "the Parquet file is encrypted, and was opened without a key")
 
-func readFooter(src io.ReaderAt, size int64) (*footer, error) {
+func readFooter(src io.ReaderAt, size int64, meter bound.Meter) (*footer, error) {
 	const magic = "PAR1"
 	var tail [8]byte
 	end := size - int64(len(tail))
@@ -74,6 +75,7 @@ func readFooter(src io.ReaderAt, size int64) (*footer, error) {
 	if limit := min(end-int64(len(magic)), maxFooter); length > limit {
 		return nil, corrupt("the footer claims %d bytes, and the limit is %d", length, limit)
 	}
+	meter.Take(2 * int(length)) // the bytes, and what they decode to
 	encoded := make([]byte, length)
 	if err := readAt(src, encoded, end-length); err != nil {
 		return nil, err

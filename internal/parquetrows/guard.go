@@ -8,6 +8,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
+	"icefs/internal/bound"
 	"icefs/internal/fault"
 )
 
@@ -60,6 +61,9 @@ var errMemory = errors.New("its pages and rows need over 1 GiB of memory at once
 type budget struct {
 	held  atomic.Int64 // arrow-go frees some buffers from finalizers
 	taken int64        // ever
+	// meter has heard of peak bytes.
+	meter bound.Meter
+	peak  int64
 }
 
 func (b *budget) charge(size int) {
@@ -67,6 +71,10 @@ func (b *budget) charge(size int) {
 		panic(errMemory)
 	}
 	b.taken += int64(size)
+	if held := b.held.Load(); held > b.peak {
+		b.meter.Take(int(held - b.peak))
+		b.peak = held
+	}
 }
 
 func (b *budget) Allocate(size int) []byte {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pierrec/lz4/v4"
 
+	"icefs/internal/bound"
 	"icefs/internal/fault"
 )
 
@@ -104,6 +105,9 @@ func decompress(frame []byte) ([]byte, error) {
 
 // parse checks each blob as it comes, so that a list of empty objects cannot fill memory.
 func (f *Footer) parse() error {
+	if err := bound.JSON(f.Payload, ""); err != nil {
+		return err
+	}
 	var document struct {
 		Blobs json.RawMessage `json:"blobs"`
 	}

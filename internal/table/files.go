@@ -11,6 +11,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/bound"
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
 	"icefs/internal/keyrecord"
@@ -154,6 +155,8 @@ func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.Fi
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { _ = object.Close() })() // ends a read of the header that hangs
+	// An envelope's largest block or footer is held stored and decrypted.
+	bound.MeterOf(ctx).Take(2 * int(min(object.Info().Size, 256<<20)))
 	spec, err := t.Spec(ctx, file)
 	if err == nil && spec.Key == nil {
 		_, err = t.checkKeyless(file, object)
@@ -247,7 +250,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
 	if err = plain.CheckRecorded(file.Size); err == nil && file.IsParquet {
 		var rows io.ReadCloser
-		if rows, err = parquetrows.AsAvro(plain, plain.Size()); err == nil {
+		if rows, err = parquetrows.AsMeteredAvro(plain, plain.Size(), bound.MeterOf(ctx)); err == nil {
 			closeFile := container.close
 			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), closeFile()) }
 		}

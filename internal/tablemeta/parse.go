@@ -9,13 +9,14 @@ import (
 	"fmt"
 	"io"
 
+	"icefs/internal/bound"
 	"icefs/internal/fault"
 	"icefs/internal/store"
 	"icefs/keymeta"
 )
 
 const (
-	maxSize          = 1 << 30
+	maxSize          = 256 << 20
 	maxFormatVersion = 4
 	gzipMagic        = "\x1f\x8b"
 	byteOrderMark    = "\uFEFF"
@@ -49,6 +50,9 @@ func parse(data []byte, limit int64) (*Metadata, error) {
 		}
 	}
 	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
+	if err := bound.JSON(data, "schemas"); err != nil {
+		return nil, fmt.Errorf("the table metadata is refused: %w", err)
+	}
 	var doc document
 	err := json.Unmarshal(data, &doc)
 	// An unknown version comes first: it explains fields of unexpected types.
@@ -64,15 +68,24 @@ func parse(data []byte, limit int64) (*Metadata, error) {
 	return doc.metadata(data), nil
 }
 
+// gunzip measures before it allocates, so that a bomb costs no memory.
 func gunzip(data []byte, limit int64) ([]byte, error) {
 	r, err := gzip.NewReader(bytes.NewReader(data))
 	if err != nil {
 		return nil, err
 	}
-	plain, err := io.ReadAll(io.LimitReader(r, limit+1))
-	if int64(len(plain)) > limit {
-		return nil, fmt.Errorf("%w: it holds more than %d bytes", store.ErrTooLarge, limit)
+	size, err := io.Copy(io.Discard, io.LimitReader(r, limit+1))
+	if size > limit {
+		return nil, fmt.Errorf("%w: it holds over %d bytes, which is the limit", store.ErrTooLarge, limit)
 	}
+	if err == nil {
+		err = r.Reset(bytes.NewReader(data))
+	}
+	if err != nil {
+		return nil, err
+	}
+	plain := make([]byte, size)
+	_, err = io.ReadFull(r, plain)
 	return plain, err
 }
 

@@ -122,7 +122,7 @@ func TestBadMetadata(t *testing.T) {
 	for text, says := range map[string]string{
 		``:                                      "not valid JSON",
 		`{"format-version":3,`:                  "not valid JSON, at byte 20",
-		strings.Repeat("[", 100_000):            "not valid JSON",
+		strings.Repeat("[", 100_000):            "nests over 1000 deep",
 		`[]`:                                    "not a JSON object",
 		`null`:                                  "no format-version",
 		`{"format-version":0,"location":"/"}`:   "format-version is 0",
