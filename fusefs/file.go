@@ -23,6 +23,7 @@ type fileHandle struct {
 
 var _ interface {
 	fs.FileReader
+	fs.FileFsyncer
 	fs.FileReleaser
 } = (*fileHandle)(nil)
 
@@ -107,6 +108,8 @@ func read(ctx context.Context, readAt func(context.Context, []byte, int64) (int,
 	}
 	return fuse.ReadResultData(dest[:n]), nil
 }
+
+func (*fileHandle) Fsync(context.Context, uint32) syscall.Errno { return 0 }
 
 func (h *fileHandle) Release(context.Context) syscall.Errno {
 	h.handle.Close()

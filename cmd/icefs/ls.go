@@ -4,8 +4,8 @@ import (
 	"bufio"
 	"cmp"
 	"context"
-	"fmt"
 	"os"
+	"strconv"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -64,19 +64,18 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 	defer func() { err = cmp.Or(err, out.Flush()) }()
 	encoder := text.NewJSONEncoder(out)
 	if !l.json {
-		_, _ = out.WriteString(l.row("STATUS", "KIND", "ENVELOPE", "SIZE", "SHA-256", "STORED SHA-256", "PATH")) // Flush reports a failure
+		_ = l.writeRow(out, "STATUS", "KIND", "ENVELOPE", "SIZE", "SHA-256", "STORED SHA-256", "PATH") // Flush reports a failure
 	}
 	printFile := func(file table.Hashed) error {
 		switch {
 		case l.json && l.hash:
-			return encoder.Encode(&file)
+			return encoder.Encode(file)
 		case l.json:
-			return encoder.Encode(&file.Record)
+			return encoder.Encode(file.Record)
 		}
 		l.count(file.Record)
-		_, err := out.WriteString(l.row(string(file.Status), file.Kind.String(), string(file.Envelope),
-			fmt.Sprint(file.Size), orDash(file.SHA256), orDash(file.StoredSHA256), file.Path))
-		return err
+		return l.writeRow(out, string(file.Status), file.Kind.String(), string(file.Envelope),
+			strconv.FormatInt(file.Size, 10), orDash(file.SHA256), orDash(file.StoredSHA256), file.Path)
 	}
 	if !l.hash {
 		return t.Records(ctx, func(r table.Record) error { return printFile(table.Hashed{Record: r}) })
@@ -95,12 +94,25 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 	})
 }
 
-func (l *listing) row(status, kind, envelope, size, hash, storedHash, path string) string {
-	row := fmt.Sprintf("%-10s  %-16s  %-8s  %12s  ", status, kind, envelope, size)
-	if l.hash {
-		row += fmt.Sprintf("%-64s  %-64s  ", hash, storedHash)
+// writeRow pads by hand, since fmt would take longer than reading the manifests.
+func (l *listing) writeRow(out *bufio.Writer, status, kind, envelope, size, hash, storedHash, path string) error {
+	row := out.AvailableBuffer()
+	cell := func(text string, width int) {
+		row = append(row, text...)
+		for range max(width-len(text), 0) + 2 {
+			row = append(row, ' ')
+		}
 	}
-	return row + text.Escape(path) + "\n"
+	cell(status, 10)
+	cell(kind, 16)
+	cell(envelope, 8+max(12-len(size), 0)) // the size is aligned to the right
+	cell(size, 0)
+	if l.hash {
+		cell(hash, 64)
+		cell(storedHash, 64)
+	}
+	_, err := out.Write(append(append(row, text.Escape(path)...), '\n'))
+	return err
 }
 
 func (l *listing) count(r table.Record) {

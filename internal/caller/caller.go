@@ -37,5 +37,15 @@ func WantsToStop(tid uint32, interrupted bool) bool {
 			blocked = set
 		}
 	}
-	return pending&^blocked&stopSignals != 0
+	if pending&signalSet(syscall.SIGKILL) != 0 {
+		return true
+	}
+	return pending&^blocked&stopSignals != 0 && !inPageFault(tid)
+}
+
+// inPageFault reports whether a thread waits outside a system call. Failing its
+// read would send SIGBUS to a program that meant to handle the signal.
+func inPageFault(tid uint32) bool {
+	call, _ := os.ReadFile(fmt.Sprintf("/proc/%d/syscall", tid))
+	return strings.HasPrefix(string(call), "-1 ")
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/catalog/rest"
@@ -151,6 +152,10 @@ func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.R
 	for _, message := range updates {
 		rawUpdates = append(rawUpdates, rawUpdate{RawMessage: message})
 	}
+	if addsSnapshot(updates) && hidesKeys(r.wire.call.answer.Metadata) {
+		return "", errors.New("the catalog shows this encrypted table's snapshots without their keys, so any commit through it " +
+			"could erase them: upgrade the catalog, or add --detached")
+	}
 	call := r.wire.begin(ctx)
 	_, err := r.session.UpdateTable(aboutTable(ctx), r.identifier, rawRequirements, rawUpdates)
 	if call.answer.MetadataLocation != "" {
@@ -168,6 +173,27 @@ func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.R
 		return "", call.explain(err)
 	}
 	return "", fmt.Errorf("%w (%w): look at `icefs log` before trying again", ErrUnknownOutcome, call.cause(err))
+}
+
+func addsSnapshot(updates []json.RawMessage) bool {
+	return slices.ContainsFunc(updates, func(message json.RawMessage) bool {
+		var update struct{ Action string }
+		return json.Unmarshal(message, &update) == nil && update.Action == "add-snapshot"
+	})
+}
+
+// hidesKeys recognises a catalog that does not know a snapshot's key-id. It
+// writes each metadata file from what it knows, as it does this answer.
+func hidesKeys(answered json.RawMessage) bool {
+	type snapshot struct {
+		KeyID string `json:"key-id"`
+	}
+	var metadata struct {
+		Properties map[string]any
+		Snapshots  []snapshot
+	}
+	return json.Unmarshal(answered, &metadata) == nil && metadata.Properties["encryption.key-id"] != nil &&
+		len(metadata.Snapshots) > 0 && !slices.ContainsFunc(metadata.Snapshots, func(s snapshot) bool { return s.KeyID != "" })
 }
 
 // These marshal as their RawMessage. UpdateTable calls nothing else on them.

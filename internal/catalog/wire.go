@@ -39,6 +39,7 @@ type configAnswer struct {
 
 type tableAnswer struct {
 	MetadataLocation   string            `json:"metadata-location"`
+	Metadata           json.RawMessage   `json:"metadata"`
 	Config             map[string]string `json:"config"`
 	StorageCredentials []struct {
 		Prefix string            `json:"prefix"`

@@ -10,7 +10,12 @@ import (
 	"unicode/utf8"
 )
 
-func unsafe(r rune) bool { return r == utf8.RuneError || !unicode.IsGraphic(r) }
+func unsafe(r rune) bool {
+	if r < utf8.RuneSelf {
+		return r < ' ' || r > '~'
+	}
+	return r == utf8.RuneError || !unicode.IsGraphic(r)
+}
 
 // Escape spells control characters and invalid UTF-8 as Go does, so that a
 // name can neither move a terminal's cursor nor forge a line.
