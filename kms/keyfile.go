@@ -65,13 +65,19 @@ func (f *keyFile) UnwrapKey(_ context.Context, keyID string, wrapped []byte) ([]
 		return nil, err
 	}
 	if len(wrapped) < aead.Overhead() {
-		return nil, fmt.Errorf("%w: the wrapped key has only %d bytes, so it is damaged or was not wrapped by a key file such as %s",
-			encryption.ErrCiphertextTooShort, len(wrapped), f.path)
+		return nil, &failure{
+			cause:   fmt.Sprintf("the wrapped key has only %d bytes", len(wrapped)),
+			remedy:  "it is damaged, or was not wrapped by a key file such as " + f.path,
+			verdict: encryption.ErrCiphertextTooShort,
+		}
 	}
 	key, err := aead.Open(nil, nil, wrapped, nil)
 	if err != nil {
-		return nil, fmt.Errorf("%w: the key %q in %s does not fit: use the key file that the table was written with",
-			encryption.ErrAuthenticationFailed, keyID, f.path)
+		return nil, &failure{
+			cause:   fmt.Sprintf("the key %q in %s does not fit", keyID, f.path),
+			remedy:  "use the key file that the table was written with",
+			verdict: encryption.ErrAuthenticationFailed,
+		}
 	}
 	return key, nil
 }
@@ -86,8 +92,7 @@ func (f *keyFile) cipherOf(keyID string) (cipher.AEAD, error) {
 	if aead, ok := f.ciphers[keyID]; ok {
 		return aead, nil
 	}
-	return nil, fmt.Errorf("%w: %s has no key %q (it has %s): add that key, or use the key file that has it",
-		encryption.ErrUnknownKeyID, f.path, keyID, f.listIDs())
+	return nil, noSuchKey(fmt.Sprintf("%s has no key %q (it has %s)", f.path, keyID, f.listIDs()), "add that key, or use the key file that has it")
 }
 
 func (f *keyFile) listIDs() string {
