@@ -101,6 +101,7 @@ func (x *Index) read(r *reading) ([]entry, error) {
 	if entries, found := x.config.Previous.entriesOf(file); found {
 		return entries, nil
 	}
+	defer r.collect()
 	container, err := x.config.Source.OpenAvro(bound.WithMeter(x.alive, r.take), file)
 	if err != nil {
 		return nil, err
@@ -123,7 +124,7 @@ func (x *Index) entriesOf(file File) (entries []entry, found bool) {
 	}
 	for i, child := range slices.Concat(n.branch.live, n.branch.deleted) {
 		entries = append(entries, entry{
-			node: &node{
+			node: node{
 				path: child.path, location: child.location, keyMetadata: child.keyMetadata,
 				size: child.size, kind: child.kind, isParquet: child.isParquet,
 			},
@@ -160,8 +161,9 @@ func (x *Index) merge(r *reading, entries []entry, err error, queue []*node) []*
 	b.live, b.deleted = make([]*node, 0, len(entries)), nil
 	for _, e := range entries {
 		b.holdsKeys = b.holdsKeys || e.hasKey()
+		known := len(x.nodes)
 		n, gainedKey := x.add(e.node, parent)
-		if n == e.node {
+		if len(x.nodes) > known {
 			kept += n.cost()
 		}
 		if e.deleted {
@@ -182,19 +184,20 @@ func (x *Index) merge(r *reading, entries []entry, err error, queue []*node) []*
 
 // add returns the index's node for a path. An entry with a key outranks one
 // without: a forged or careless manifest must not hide a key that another holds.
-func (x *Index) add(found, parent *node) (n *node, gainedKey bool) {
+func (x *Index) add(found node, parent *node) (n *node, gainedKey bool) {
 	n = x.nodes[found.path]
 	if n == nil {
 		if found.parent = parent; found.listsFiles() && found.branch == nil {
 			found.branch = &branch{}
 		}
-		x.nodes[found.path], x.sorted = found, nil
+		n = x.keep(found)
+		x.nodes[n.path], x.sorted = n, nil
 		x.progress.Bytes += found.size
-		return found, false
+		return n, false
 	}
 	if gainedKey = !n.hasKey() && found.hasKey(); gainedKey {
 		x.progress.Bytes += found.size - n.size
-		n.keyMetadata, n.size, n.isParquet, n.parent = found.keyMetadata, found.size, found.isParquet, parent
+		n.keyMetadata, n.size, n.isParquet, n.parent = x.text.keep(found.keyMetadata), found.size, found.isParquet, parent
 		if found.branch != nil && n.branch != nil {
 			n.branch.keyRef = found.branch.keyRef
 		}

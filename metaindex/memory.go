@@ -2,6 +2,7 @@ package metaindex
 
 import (
 	"errors"
+	"runtime"
 	"sync"
 
 	"icefs/internal/fault"
@@ -35,6 +36,8 @@ func newBudget(limit int64) *budget {
 	return b
 }
 
+func (b *budget) allowance() int64 { return min(b.limit/6, maxAhead) }
+
 // A reading is one list or manifest on its way into the index.
 type reading struct {
 	node   *node
@@ -54,11 +57,21 @@ func (r *reading) take(bytes int) {
 	b := r.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for r.number > b.turn && b.ahead+int64(bytes) > min(b.limit/6, maxAhead) {
+	for r.number > b.turn && b.ahead+int64(bytes) > b.allowance() {
 		b.merged.Wait()
 	}
 	if r.number >= b.turn {
 		b.ahead, r.taken = b.ahead+int64(bytes), r.taken+int64(bytes)
+	}
+}
+
+// collect frees an outsize reading's buffers before the next takes its own: the collector would lag behind.
+func (r *reading) collect() {
+	r.budget.mu.Lock()
+	outsize := r.taken > r.budget.allowance()
+	r.budget.mu.Unlock()
+	if outsize {
+		runtime.GC()
 	}
 }
 
