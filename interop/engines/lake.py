@@ -87,7 +87,7 @@ def scans_of(table: Table, exported: bool = False) -> Iterator[Scan]:
 TABLES = [
     find_table(path.parent.name, path.parent) for path in sorted(ROOT.glob("testdata/lake/warehouse/*/expected.json"))
 ]
-# Spark refuses a whole table for one type that it lacks. These let it read all the other columns.
+# An engine refuses a whole table for one type that it lacks. These show whether dropping those columns helps.
 TABLES += [narrowed("parquet_rich", "place"), narrowed("types_v3", "at_ns", "at_ns_utc", "shape", "place")]
 # Between them: every kind of delete file, and data outside the table's folder.
 EXPORTED = [table for table in TABLES if table.name in ("deletes", "history", "upgraded")]

@@ -35,6 +35,8 @@ LIMITS = [
     Limit("PyIceberg", "format version 4", "v4/* v4_plain/*", "does not match any of the expected tags: 1, 2, 3"),
     Limit("Spark", "the type time", "parquet_rich/*", "Spark does not support time fields"),
     Limit("Spark", "the type timestamp_ns", "types_v3/*", "Cannot convert unsupported type to Spark: timestamp_ns"),
+    Limit("Spark", "skipping a dropped time", "parquet_rich_narrowed/*", "Unsupported logical type: TIME_MICROS"),
+    Limit("Spark", "skipping a dropped timestamp_ns", "types_v3_narrowed/*", "LogicalTypes$TimestampNanos"),
 ]
 
 
