@@ -1,8 +1,10 @@
 package main
 
 import (
+	"crypto/rand"
 	"fmt"
 	"maps"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -159,7 +162,16 @@ func TestCrashOfTheDaemon(t *testing.T) {
 	}
 	crashAtEveryWrite(t, "empty", func(t *testing.T, c *crash) {
 		m := newTestMount(t, c.location, append([]string{"-f", "--rw"}, c.flags...))
-		c.start(m.icefsProcess).await("the mount appears", func() bool { return isMounted(m.dir) })
+		// Until it is ready, go-fuse has a file open in its own mount, and a daemon killed then would wait for itself.
+		ready, err := net.ListenPacket("unixgram", "@icefs-test-"+rand.Text())
+		require.NoError(t, err)
+		defer func() { _ = ready.Close() }()
+		m.Env = append(m.Env, "NOTIFY_SOCKET="+ready.LocalAddr().String())
+		c.start(m.icefsProcess)
+		require.NoError(t, ready.SetDeadline(time.Now().Add(patience)))
+		_, _, err = ready.ReadFrom(make([]byte, 64))
+		require.NoError(t, err, m.stderr.String())
+
 		acknowledged, attempted := files{}, files{}
 		for _, step := range steps {
 			if attempted = step.after; step.do(m) != nil {
