@@ -56,9 +56,9 @@ func Parse(data []byte) (Metadata, error) {
 	}
 	// Field by field, because avro.Unmarshal takes a record that is cut short for a whole one.
 	r := avro.NewReader(nil, 0, avro.WithReaderConfig(avroConfig)).Reset(data[1:])
-	m := Metadata{Key: r.ReadBytes()}
+	m := Metadata{Key: readBytes(r)}
 	if readBranch(r) {
-		m.AADPrefix = r.ReadBytes()
+		m.AADPrefix = readBytes(r)
 	}
 	if r.Error == nil {
 		if r.Peek(); r.Error != nil {
@@ -77,6 +77,18 @@ func Parse(data []byte) (Metadata, error) {
 		return Metadata{}, fmt.Errorf("%w: %v", ErrCorrupt, err)
 	}
 	return m, nil
+}
+
+// readBytes stands in for the reader's own method, which allocates a kilobyte for each key.
+func readBytes(r *avro.Reader) []byte {
+	size := r.ReadLong()
+	if size < 0 || size > maxFieldLength {
+		r.Error = errors.New("a field is too long")
+		return nil
+	}
+	data := make([]byte, size)
+	r.Read(data)
+	return data
 }
 
 // readBranch reports whether an optional field has a value.

@@ -24,8 +24,10 @@ const (
 )
 
 type entry struct {
-	*node
+	node
 	deleted bool
+	// text holds the strings of all the entries of one manifest.
+	text *textSlab
 }
 
 func (n *node) cost() int { return entryCost + len(n.location) + len(n.keyMetadata) }
@@ -67,20 +69,20 @@ var dataFileFields = map[string]fieldReader{
 }
 
 func readLocation(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
-	e.location = readText(d, t, "location", maxLocation)
+	e.location = e.readText(d, t, "location", maxLocation)
 }
 
 func readKey(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
-	e.keyMetadata = readText(d, t, "key_metadata", maxKeyMetadata)
+	e.keyMetadata = e.readText(d, t, "key_metadata", maxKeyMetadata)
 }
 
-func readText(d *avrofile.Decoder, t *avrofile.Type, name string, limit int) string {
+func (e *entry) readText(d *avrofile.Decoder, t *avrofile.Type, name string, limit int) string {
 	text := d.OptionalBytes(t)
 	if len(text) > limit {
 		d.Fail("an entry's %s has %d bytes, and the limit is %d", name, len(text), limit)
 		return ""
 	}
-	return string(text)
+	return e.text.keepBytes(text)
 }
 
 func readSize(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
@@ -138,9 +140,10 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 		return nil, err
 	}
 	var e entry
+	text := &textSlab{}
 	held, charged := 0, 0
 	err = reader.Each(func(d *avrofile.Decoder) error {
-		e = entry{node: &node{kind: Data}}
+		e = entry{node: node{kind: Data}, text: text}
 		if read(d, reader.Schema, &e); d.Err() != nil {
 			return d.Err()
 		}

@@ -10,7 +10,6 @@ import (
 	"context"
 	"io"
 	"iter"
-	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -53,6 +52,8 @@ type Index struct {
 
 	mu       sync.RWMutex
 	nodes    map[string]*node
+	slab     nodeSlab
+	text     textSlab
 	sorted   []*node       // by path; nil until someone needs it
 	changed  chan struct{} // closed and replaced at each step
 	building bool
@@ -81,7 +82,7 @@ func newIndex(config Config, memory int64) *Index {
 	x := &Index{config: config, budget: newBudget(memory), nodes: map[string]*node{}, changed: make(chan struct{}), building: true}
 	x.alive, x.stop = context.WithCancel(context.Background())
 	for _, root := range config.Roots {
-		n, _ := x.add(&node{
+		n, _ := x.add(node{
 			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind,
 			size: root.Size, isParquet: root.IsParquet, branch: &branch{keyRef: root.KeyRef},
 		}, nil)
@@ -175,7 +176,13 @@ func files(nodes []*node) []File {
 func (x *Index) Files(prefix string) iter.Seq[File] {
 	x.mu.Lock()
 	if x.sorted == nil {
-		x.sorted = slices.AppendSeq(make([]*node, 0, len(x.nodes)), maps.Values(x.nodes))
+		// In the order of their arrival, unlike the map's, neighbours lie close together in memory.
+		x.sorted = make([]*node, 0, len(x.nodes))
+		for _, chunk := range x.slab {
+			for i := range chunk {
+				x.sorted = append(x.sorted, &chunk[i])
+			}
+		}
 		slices.SortFunc(x.sorted, func(a, b *node) int { return strings.Compare(a.path, b.path) })
 	}
 	sorted := x.sorted

@@ -16,7 +16,7 @@ var exempt atomic.Pointer[func() int64]
 // Exempt names the bytes that a cache holds, for which Tighten leaves no headroom.
 func Exempt(cached func() int64) { exempt.Store(&cached) }
 
-// Tighten makes the collector run before garbage outgrows a third of the live
+// Tighten makes the collector run before garbage outgrows a quarter of the live
 // heap, not counting the cached bytes. Go's default would let a full cache
 // double the process, and a fixed limit would choke the index of a large
 // table. Cached blocks hold no pointers, so collecting around them is cheap.
@@ -37,7 +37,7 @@ func Tighten() {
 		if cached := exempt.Load(); cached != nil {
 			other -= (*cached)()
 		}
-		headroom := max(minHeadroom, other/3)
+		headroom := max(minHeadroom, other/4)
 		debug.SetGCPercent(int(max(100*headroom/live, 1)))
 		// Without a limit, the runtime also keeps a tenth of the heap's size as free pages.
 		// It aims 3% below one.

@@ -37,7 +37,7 @@ func TestTighten(t *testing.T) {
 			return low <= gcPercent() && gcPercent() <= high
 		}, time.Minute, time.Millisecond)
 	}
-	settlesAt(32, 33)
+	settlesAt(24, 25)
 	Exempt(func() int64 { return size })
 	settlesAt(9, 10)
 	runtime.KeepAlive(held)

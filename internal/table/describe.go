@@ -73,7 +73,7 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 	}
 	r := Record{Path: file.Path, Kind: file.Kind, Envelope: envelope.None, Size: file.Size, Status: fault.OK, File: file}
 	if file.Location != "" {
-		r.Location = &file.Location
+		r.Location = new(file.Location)
 	}
 	spec, keyErr := t.Spec(ctx, file)
 	info, err := t.statCandidate(ctx, c)
@@ -84,7 +84,7 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 		r.Fail(err)
 		return r
 	}
-	r.StoredSize, r.ModTime = &info.Size, new(info.ModTime.UTC())
+	r.StoredSize, r.ModTime = new(info.Size), new(info.ModTime.UTC())
 	switch {
 	case keyErr != nil || spec.Key == nil:
 		r.Fail(keyErr)
