@@ -74,9 +74,9 @@ type Progress struct {
 	Failed int `json:"manifests_failed"`
 }
 
-// New starts to build an index in the background. Once it would outgrow half of
+// New starts to build an index in the background. Once it would outgrow two thirds of
 // the memory that the process may use, the remaining manifests fail.
-func New(config Config) *Index { return newIndex(config, bound.Memory()/2) }
+func New(config Config) *Index { return newIndex(config, bound.Memory()/3*2) }
 
 func newIndex(config Config, memory int64) *Index {
 	x := &Index{config: config, budget: newBudget(memory), nodes: map[string]*node{}, changed: make(chan struct{}), building: true}

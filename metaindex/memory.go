@@ -90,7 +90,7 @@ func (b *budget) fits(bytes int64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.full || b.held+bytes > b.limit {
-		return fault.New(fault.Unreadable, "%w: it needs over %d MiB, and the limit is half of the memory that icefs may use: "+
+		return fault.New(fault.Unreadable, "%w: it needs over %d MiB, and the limit is two thirds of the memory that icefs may use: "+
 			"give it more, or choose one --snapshot", errFull, b.limit>>20)
 	}
 	return nil

@@ -50,8 +50,8 @@ Any other table needs --detached.
 		added := text.Count(result.Rows, "row") + " in " + text.Count(result.Files, "file")
 		if *detached {
 			summarize("Wrote %s as snapshot %d, which is not yet part of the table.", added, result.SnapshotID)
-			tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register %s in its place: "+
-				"in Spark, with the procedure system.register_table", result.Recorded)
+			tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register this in its place. In Spark:")
+			tellHowToRegister(result.Recorded)
 		} else {
 			summarize("Appended %s as snapshot %d.", added, result.SnapshotID)
 		}

@@ -54,11 +54,15 @@ The plain table stays as it is. If a file cannot be read, it leaves nothing.
 			tell("the copy records %s as its location: move it there before an engine reads it", options.Location)
 		}
 		tell("Java decrypts only tables in a Hive catalog that has encryption.kms-type or encryption.kms-impl set. To register this one, run in Spark:")
-		tell("  CALL my_catalog.system.register_table(table => 'db.name', metadata_file => '%s')", sparkEscapes.Replace(result.Recorded))
+		tellHowToRegister(result.Recorded)
 		tell("from then on, open it with --catalog hive: the catalog's commits do not update version-hint.text")
 		return printLocation(result.Metadata)
 	}
 	return command
+}
+
+func tellHowToRegister(metadata string) {
+	tell("  CALL my_catalog.system.register_table(table => 'db.name', metadata_file => '%s')", sparkEscapes.Replace(metadata))
 }
 
 // sparkEscapes keeps text within a string literal of Spark SQL.

@@ -120,14 +120,10 @@ func TestRecordedFilesThatAreDamaged(t *testing.T) {
 			assertErrno(t, c.errno, m.readError(name), name)
 		}
 	}
-	listed := listedByPath(t, tb)
 	for name, c := range cases {
-		if c.code == "no-key" {
-			assert.EqualValues(t, c.code, listed[name].Status, name)
-		} else {
-			assert.Contains(t, codes[name], c.code, name)
-		}
+		assert.Equal(t, []string{c.code}, codes[name], name)
 	}
+	assert.Contains(t, icefs(t, 0, tableArgs("explain", tb, "intact")...).stdout, testlake.MasterKeyID)
 	assert.Contains(t, icefs(t, 1, tableArgs("cat", tb, "record-newer")...).stderr, "upgrade")
 	result := icefs(t, 1, tableArgs("explain", tb, "record-moved")...)
 	assert.Contains(t, result.stdout+result.stderr, "is another file's")

@@ -58,7 +58,9 @@ func File(ctx context.Context, t *table.Table, path string, progress Progress) (
 	r := &Report{}
 	subject := readLink(ctx, t, record, progress)
 	start := record.File
-	if record.Location == nil && subject.Err != nil {
+	if written := record.Location == nil && (start.HasKey() || start.Err != nil); written {
+		r.addKeyRecord(ctx, t, path)
+	} else if record.Location == nil && subject.Err != nil {
 		// Its key may be behind a link that has failed. Show the way to that.
 		if failures := slices.Collect(t.Index.Failures()); len(failures) > 0 {
 			start = failures[0]
@@ -82,6 +84,15 @@ func File(ctx context.Context, t *table.Table, path string, progress Progress) (
 		r.Failure = &r.Chain[first]
 	}
 	return r, cmp.Or(r.addHistory(ctx, t, record.File), ctx.Err())
+}
+
+// addKeyRecord adds the links of a file that a mount wrote. If they fail, the file's own link says how.
+func (r *Report) addKeyRecord(ctx context.Context, t *table.Table, path string) {
+	if record, err := t.KeyRecords.Find(ctx, path); record != nil && err == nil {
+		r.Chain = append(r.Chain,
+			Link{Role: "master key", Name: record.KEK.EncryptedByID, Status: string(fault.OK)},
+			Link{Role: "key record", Name: record.Name(), Status: string(fault.OK)})
+	}
 }
 
 func (r *Report) note(format string, args ...any) {

@@ -18,6 +18,9 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	case file.Kind == metaindex.Metadata:
 		r.note("Metadata files are neither encrypted nor authenticated.")
 		return nil
+	case file.Location == "" && (file.HasKey() || file.Err != nil):
+		r.note("It was written through a mount, and is part of no snapshot.")
+		return nil
 	case file.Location == "":
 		r.note("No snapshot that can be read names it.")
 		return nil

@@ -11,7 +11,12 @@ import (
 
 // isNeeded is true also for a file that has a key but no location: it was written through a mount.
 func isNeeded(file metaindex.File) bool {
-	return file.Needed || file.Location == "" && file.HasKey()
+	return file.Needed || isWritten(file)
+}
+
+// isWritten reports whether a mount wrote a file. Then it has a key, or a key record that cannot be read.
+func isWritten(file metaindex.File) bool {
+	return file.Location == "" && (file.HasKey() || file.Err != nil)
 }
 
 func listsFiles(file metaindex.File) bool {
@@ -23,7 +28,7 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	if file.Kind == metaindex.Metadata {
 		return
 	}
-	if file.HasKey() || file.Needed {
+	if file.HasKey() || isNeeded(file) {
 		r.checkContent(ctx, v)
 	}
 	if file.Location != "" { // the bar's total is the index's

@@ -42,7 +42,8 @@ func (r *verifier) checkSnapshots(ctx context.Context) error {
 	return nil
 }
 
-// checkRefs finds branches and tags whose snapshot is gone. Otherwise a table that has lost all its files would pass.
+// checkRefs finds branches and tags whose snapshot is gone, and snapshots that lead to nothing.
+// Otherwise a table that has lost all its files would pass.
 func (r *verifier) checkRefs() error {
 	t := r.table
 	if t.Snapshot != "" {
@@ -59,6 +60,11 @@ func (r *verifier) checkRefs() error {
 	for _, name := range slices.Sorted(maps.Keys(t.Meta.Refs)) {
 		if id := t.Meta.Refs[name].SnapshotID; !retained[id] {
 			v.add(Corrupt, "the ref %q points at snapshot %d, which the metadata file does not have: open an older metadata file", name, id)
+		}
+	}
+	for _, s := range t.Meta.Snapshots {
+		if s.ManifestList == "" && s.Manifests == nil {
+			v.add(Corrupt, "snapshot %d has neither a manifest-list nor manifests: open an older metadata file", s.ID)
 		}
 	}
 	return r.record(&v)

@@ -1,0 +1,41 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"icefs/internal/bound"
+	"icefs/internal/parquetrows"
+	"icefs/metaindex"
+)
+
+// OpenAvro opens a manifest list, a manifest or a file of rows as an Avro
+// container, also if it is stored as Parquet.
+func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadCloser, error) {
+	plain, err := t.OpenFile(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = plain.Close() })
+	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
+	if err = plain.CheckRecorded(file.Size); err == nil && file.IsParquet {
+		var rows io.ReadCloser
+		if rows, err = parquetrows.AsMeteredAvro(plain, plain.Size(), bound.MeterOf(ctx)); err == nil {
+			closeFile := container.close
+			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), closeFile()) }
+		}
+	}
+	if err != nil {
+		_ = container.Close()
+		return nil, err
+	}
+	return container, nil
+}
+
+type avroStream struct {
+	io.Reader
+	close func() error
+}
+
+func (s *avroStream) Close() error { return s.close() }

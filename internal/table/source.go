@@ -1,0 +1,96 @@
+package table
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+
+	"icefs/internal/store"
+	"icefs/internal/tablemeta"
+)
+
+// Source says which metadata file a table was read from.
+type Source struct {
+	Store store.Store
+	Name  string
+	// How says why it was chosen.
+	How string
+	// Discovered is set if icefs chose it, not the user or a catalog.
+	Discovered bool
+}
+
+// URI returns where the metadata file is.
+func (s Source) URI() string { return s.Store.URI(s.Name) }
+
+// find chooses the metadata file. Its store is the folder above the file's own.
+func (o Options) find(ctx context.Context) (source Source, err error) {
+	location := o.Name
+	source.How = "named on the command line"
+	if o.Catalog != nil {
+		if location, err = o.Catalog(ctx); err != nil {
+			return source, err
+		}
+		location, source.How = store.Canonical(location), "named by the catalog"
+		if root, name, mapped := store.Apply(o.Mappings, location); mapped {
+			location = store.Join(root, name)
+		}
+	} else if isFile, err := namesFile(location); err != nil {
+		return source, err
+	} else if !isFile {
+		return o.discover(ctx, location)
+	}
+	dir, file := store.Split(location)
+	folder, dirName := store.Split(dir)
+	if strings.HasSuffix(folder, ":/") { // the file lies at the top of a bucket
+		folder, dirName = dir, ""
+	}
+	source.Name = strings.TrimPrefix(dirName+"/"+file, "/")
+	source.Store, err = o.Dialer.Open(ctx, cmp.Or(folder, "/"))
+	return source, err
+}
+
+func namesFile(location string) (bool, error) {
+	if store.Scheme(location) != "file" {
+		return strings.HasSuffix(location, ".json") || strings.HasSuffix(location, ".json.gz"), nil
+	}
+	info, err := os.Stat(location)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, fmt.Errorf("%s does not exist: name a table's folder or metadata file, or add --catalog for a table in a catalog", location)
+	}
+	return err == nil && !info.IsDir(), err
+}
+
+func (o Options) discover(ctx context.Context, location string) (Source, error) {
+	folder, err := o.Dialer.Open(ctx, location)
+	if err != nil {
+		return Source{}, err
+	}
+	choice, err := tablemeta.Discover(ctx, folder)
+	if above, name := store.Split(location); err != nil && name == "metadata" {
+		err = fmt.Errorf("%w; if this is the table's metadata folder, name %s", err, above)
+	}
+	return Source{Store: folder, Name: choice.Name, How: choice.How, Discovered: true}, err
+}
+
+// openFolder finds the folder that stands for the table's recorded location.
+func (t *Table) openFolder(ctx context.Context) (err error) {
+	folder, recorded := t.Source.Store.URI(""), store.Canonical(t.Meta.Location)
+	if root, name, mapped := store.Apply(t.Mappings, recorded); mapped && recorded != "" {
+		if store.Climbs(name) {
+			return fmt.Errorf(`%s: its location %s climbs out of the --map with "..": map the whole location`, t.Source.URI(), recorded)
+		}
+		t.Folder, err = t.Dialer.OpenBeneath(ctx, root, strings.TrimRight(name, "/"))
+		if err != nil {
+			return fmt.Errorf("--map puts the table's folder at %s: %w", store.Join(root, name), err)
+		}
+		folder = t.Folder.URI("")
+	} else {
+		t.Folder = t.Source.Store
+	}
+	t.locator, err = store.NewLocator(ctx, t.Dialer, recorded, folder, t.Mappings)
+	return err
+}
