@@ -3,23 +3,18 @@ package kms
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/apache/iceberg-go/encryption"
+
+	"icefs/internal/text"
 )
 
-const (
-	maxKeyFileSize = 1 << 20
-	keyFileForm    = `write it as {"KEY_ID": "BASE64_KEY"}`
-)
+const keyFileForm = `write it as {"KEY_ID": "BASE64_KEY"}`
 
 type masterKey struct {
 	id    string
@@ -28,31 +23,11 @@ type masterKey struct {
 
 // readKeyFile returns a key file as UTF-8, without a byte order mark.
 func readKeyFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
+	data, err := text.ReadTyped(path)
 	if err != nil {
 		return nil, fmt.Errorf("key file: %w", err)
 	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxKeyFileSize+1))
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("key file: %w", err)
-	case len(data) > maxKeyFileSize:
-		return nil, fmt.Errorf("key file %s is larger than %d bytes: check that it is the right file", path, maxKeyFileSize)
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}): // what Windows PowerShell writes
-		return fromUTF16(data[2:], binary.LittleEndian), nil
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		return fromUTF16(data[2:], binary.BigEndian), nil
-	}
-	return bytes.TrimPrefix(data, []byte("\uFEFF")), nil
-}
-
-func fromUTF16(data []byte, order binary.ByteOrder) []byte {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = order.Uint16(data[2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
+	return data, nil
 }
 
 // parseKeyFile returns the keys in the file's order. It passes on no error of

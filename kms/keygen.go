@@ -12,6 +12,8 @@ import (
 	"slices"
 	"syscall"
 	"unicode/utf8"
+
+	"icefs/internal/text"
 )
 
 const (
@@ -50,11 +52,11 @@ func AddKey(path, keyID string) error {
 	}
 	key := masterKey{keyID, make([]byte, masterKeyLength)}
 	_, _ = rand.Read(key.bytes) // it never fails
-	text := formatKeyFile(append(keys, key))
-	if len(text) > maxKeyFileSize {
-		return fmt.Errorf("key file %s would grow past %d bytes: use another file", path, maxKeyFileSize)
+	content := formatKeyFile(append(keys, key))
+	if len(content) > text.MaxTypedSize {
+		return fmt.Errorf("key file %s would grow past %d bytes: use another file", path, text.MaxTypedSize)
 	}
-	if err = replaceKeyFile(target, text, old); err == nil {
+	if err = replaceKeyFile(target, content, old); err == nil {
 		err = folder.Sync()
 	}
 	if err != nil {
@@ -99,27 +101,27 @@ func existingKeys(path string) ([]masterKey, fs.FileInfo, error) {
 	case !info.Mode().IsRegular():
 		return nil, nil, fmt.Errorf("key file %s is not a regular file: name a file to keep the key in", path)
 	}
-	text, err := readKeyFile(path)
-	if err != nil || len(bytes.TrimSpace(text)) == 0 {
+	content, err := readKeyFile(path)
+	if err != nil || len(bytes.TrimSpace(content)) == 0 {
 		return nil, info, err
 	}
-	keys, err := parseKeyFile(path, text)
+	keys, err := parseKeyFile(path, content)
 	return keys, info, err
 }
 
 func formatKeyFile(keys []masterKey) []byte {
-	text, separator := []byte("{"), ""
+	content, separator := []byte("{"), ""
 	for _, key := range keys {
 		id, _ := json.Marshal(key.id) // strings and bytes always encode
 		value, _ := json.Marshal(key.bytes)
-		text = fmt.Appendf(text, "%s\n  %s: %s", separator, id, value)
+		content = fmt.Appendf(content, "%s\n  %s: %s", separator, id, value)
 		separator = ","
 	}
-	return append(text, "\n}\n"...)
+	return append(content, "\n}\n"...)
 }
 
 // replaceKeyFile renames a synced file over path. old, if not nil, describes the file that it replaces.
-func replaceKeyFile(path string, text []byte, old fs.FileInfo) (err error) {
+func replaceKeyFile(path string, content []byte, old fs.FileInfo) (err error) {
 	temp, err := os.CreateTemp(filepath.Dir(path), ".icefs-keygen-*")
 	if err != nil {
 		return err
@@ -141,7 +143,7 @@ func replaceKeyFile(path string, text []byte, old fs.FileInfo) (err error) {
 	if err := temp.Chmod(0o600); err != nil { // whatever the umask
 		return err
 	}
-	if _, err := temp.Write(text); err != nil {
+	if _, err := temp.Write(content); err != nil {
 		return err
 	}
 	if err := errors.Join(temp.Sync(), temp.Close()); err != nil {

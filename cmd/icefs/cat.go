@@ -7,13 +7,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"icefs/internal/envelope"
 	"icefs/internal/store"
+	"icefs/internal/text"
 	"icefs/internal/tree"
 	"icefs/keymeta"
 )
@@ -105,19 +105,13 @@ func catAlone(ctx context.Context, f *tableFlags, keyMetadataFile, name string) 
 }
 
 func readKeyMetadata(name string) (keymeta.Metadata, error) {
-	const limit = 64 << 10
-	file, err := os.Open(name)
-	if err != nil {
-		return keymeta.Metadata{}, err
-	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, limit))
+	data, err := text.ReadTyped(name)
 	if err != nil {
 		return keymeta.Metadata{}, err
 	}
 	if !bytes.HasPrefix(data, []byte{1}) { // the version byte, which text cannot begin with
-		text := strings.Trim(strings.Join(strings.Fields(string(data)), ""), "\ufeff\"=")
-		if data, err = base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(text)); err != nil {
+		encoded := strings.Trim(strings.Join(strings.Fields(string(data)), ""), `"=`)
+		if data, err = base64.RawStdEncoding.DecodeString(strings.NewReplacer("-", "+", "_", "/").Replace(encoded)); err != nil {
 			return keymeta.Metadata{}, errors.New("it holds neither key metadata nor base64: save a manifest entry's key_metadata in it")
 		}
 	}

@@ -1,11 +1,8 @@
 package conf
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"strconv"
 	"strings"
 	"unicode"
@@ -13,42 +10,30 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/charmap"
-	xunicode "golang.org/x/text/encoding/unicode"
-)
 
-const maxFileSize = 1 << 20
+	"icefs/internal/text"
+)
 
 // readFile reads Java properties, once, so path may be a pipe.
 func readFile(path string) ([]setting, error) {
-	file, err := os.Open(path)
+	data, err := text.ReadTyped(path)
 	if err != nil {
 		return nil, fmt.Errorf("--conf-file: %w", err)
 	}
-	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileSize+1))
-	if err != nil {
-		return nil, fmt.Errorf("--conf-file: %w", err)
-	}
-	if len(data) > maxFileSize {
-		return nil, fmt.Errorf("--conf-file %s is larger than %d bytes: check that it is the right file", path, maxFileSize)
-	}
-	text := decode(data)
-	if strings.ContainsRune(text, 0) {
+	content := decode(data)
+	if strings.ContainsRune(content, 0) {
 		return nil, fmt.Errorf("--conf-file %s is not text: save it as UTF-8, with a KEY=VALUE on each line", path)
 	}
-	if start := strings.TrimSpace(text); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "<") {
+	if start := strings.TrimSpace(content); strings.HasPrefix(start, "{") || strings.HasPrefix(start, "<") {
 		return nil, fmt.Errorf("--conf-file %s looks like JSON or XML: write a KEY=VALUE on each line, and give a key file with --key-file", path)
 	}
-	return parse(path, text)
+	return parse(path, content)
 }
 
-// decode takes UTF-16 and UTF-8, and otherwise Latin-1 as Java does.
+// decode takes UTF-8, and otherwise Latin-1 as Java does.
 func decode(data []byte) string {
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		data, _ = xunicode.UTF16(xunicode.BigEndian, xunicode.UseBOM).NewDecoder().Bytes(data) // it replaces what is invalid
-	case !utf8.Valid(data):
-		data, _ = charmap.ISO8859_1.NewDecoder().Bytes(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if !utf8.Valid(data) {
+		data, _ = charmap.ISO8859_1.NewDecoder().Bytes(data) // every byte is valid in it
 	}
 	return string(data)
 }
