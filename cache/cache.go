@@ -26,12 +26,13 @@ type Cache struct {
 	maxBytes      int64
 	local, remote budget
 
-	mu       sync.Mutex
-	blocks   map[blockKey]*entry
-	loaded   *simplelru.LRU[*entry, struct{}]
-	streams  int64 // sequential readers, which share the room for prefetch
-	stats    Stats
-	reserved int64 // for the loads that are under way
+	mu        sync.Mutex
+	blocks    map[blockKey]*entry
+	loaded    *simplelru.LRU[*entry, struct{}]
+	probation probation
+	streams   int64 // sequential readers, which share the room for prefetch
+	stats     Stats
+	reserved  int64 // for the loads that are under way
 }
 
 // A budget bounds the bytes of the loads that are under way.
@@ -71,6 +72,8 @@ type entry struct {
 	users    int
 	reserved int64
 	dropped  bool
+	// served counts the bytes that reads have taken, and reads those reads.
+	served, reads int
 }
 
 func (e *entry) cost() int64 { return int64(cap(e.data) + len(e.starts)*entryOverhead) }
@@ -80,11 +83,12 @@ func (e *entry) cost() int64 { return int64(cap(e.data) + len(e.starts)*entryOve
 func New(maxBytes int64) *Cache {
 	loaded, _ := simplelru.NewLRU[*entry, struct{}](math.MaxInt, nil) // fails only for a size below 1
 	return &Cache{
-		maxBytes: maxBytes,
-		local:    newBudget(int64(2*runtime.GOMAXPROCS(0)) << 20), // more would only wait for a core
-		remote:   newBudget(remoteBudget),
-		blocks:   map[blockKey]*entry{},
-		loaded:   loaded,
+		maxBytes:  maxBytes,
+		local:     newBudget(int64(2*runtime.GOMAXPROCS(0)) << 20), // more would only wait for a core
+		remote:    newBudget(remoteBudget),
+		blocks:    map[blockKey]*entry{},
+		loaded:    loaded,
+		probation: newProbation(),
 	}
 }
 

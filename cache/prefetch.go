@@ -18,9 +18,6 @@ const (
 	prefetchAfter = 512 << 10
 	// maxMerged bounds the neighbouring blocks that are fetched as one request.
 	maxMerged = 4 << 20
-	// recycleAfter is the run after which a local stream gives its blocks back
-	// as it passes them, so that one scan does not flush everything else.
-	recycleAfter = 8 << 20
 )
 
 // A stream is a run of sequential reads. Its reader's lock guards it.
@@ -31,46 +28,35 @@ type stream struct {
 	counted  bool  // in Cache.streams
 	planning bool
 	retired  bool
-	fetched  []fetched
 }
 
-type fetched struct {
-	entry *entry
-	end   int64
-}
-
-func (r *Reader) noteRead(off, size int64) {
+// noteRead starts prefetch where it is due, and reports whether the read is part of a sequential run.
+func (r *Reader) noteRead(off, size int64) bool {
 	if r.src.Size() <= prefetchAfter {
-		return
+		return false
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.open.Err() != nil {
-		return
+		return false
 	}
 	s := r.streamAt(off, size)
 	advance := max(off+size-s.next, 0)
 	s.next, s.run = s.next+advance, s.run+advance
 	if s.run < prefetchAfter || s.run == size {
-		return
+		return false
 	}
-	c := r.cache
-	c.mu.Lock()
 	if !s.counted {
 		s.counted = true
-		c.streams++
+		r.cache.mu.Lock()
+		r.cache.streams++
+		r.cache.mu.Unlock()
 	}
-	for len(s.fetched) > 0 && s.fetched[0].end+2*size <= off {
-		if s.run > recycleAfter && !r.src.Remote() {
-			c.drop(s.fetched[0].entry)
-		}
-		s.fetched = s.fetched[1:]
-	}
-	c.mu.Unlock()
 	if !s.planning && r.wantsMore(s) > 0 {
 		s.planning = true
 		go r.prefetch(s)
 	}
+	return true
 }
 
 // streamAt finds the stream that a read continues, or begins a new one. The
@@ -123,9 +109,9 @@ func (r *Reader) prefetch(s *stream) {
 	for window := r.wantsMore(s); window > 0; window = r.wantsMore(s) {
 		from := s.ahead
 		r.mu.Unlock()
-		var got fetched
+		var end int64
 		err := task.Guard(func() (err error) {
-			got, err = r.fetchFrom(from, min(window/8, maxMerged))
+			end, err = r.fetchFrom(from, min(window/8, maxMerged))
 			return err
 		})
 		r.mu.Lock()
@@ -133,33 +119,28 @@ func (r *Reader) prefetch(s *stream) {
 			s.run = 0
 			return
 		}
-		s.ahead = got.end
-		if got.entry != nil {
-			s.fetched = append(s.fetched, got)
-		}
+		s.ahead = end
 	}
 }
 
-// fetchFrom starts one load, of the absent blocks from off on that make up about size bytes.
-func (r *Reader) fetchFrom(off, size int64) (fetched, error) {
+// fetchFrom starts one load, of the absent blocks from off on that make up about size bytes. It returns their end.
+func (r *Reader) fetchFrom(off, size int64) (int64, error) {
 	var starts []int64
 	end := off
 	for end < r.src.Size() && (len(starts) == 0 || end-starts[0] < size) {
 		block, err := r.block(end)
 		if err != nil {
-			return fetched{}, err
+			return 0, err
 		}
 		if r.cache.has(blockKey{r.id, block.start}) {
 			if len(starts) == 0 {
-				return fetched{end: block.end}, nil
+				return block.end, nil
 			}
 			break
 		}
 		starts, end = append(starts, block.start), block.end
 	}
 	e, err := r.startLoad(r.open, starts, end, r.src.Remote())
-	if e != nil {
-		r.cache.release(e)
-	}
-	return fetched{e, end}, err
+	r.cache.release(e)
+	return end, err
 }

@@ -94,13 +94,14 @@ func (r *Reader) each(ctx context.Context, off int64, size int, use func([]byte,
 		return errors.New("cache: negative offset or size")
 	}
 	end := off + min(int64(size), max(r.src.Size()-off, 0))
-	if off < end {
-		r.noteRead(off, end-off)
-	}
+	sequential := off < end && r.noteRead(off, end-off)
 	for off < end {
 		data, e, err := r.part(ctx, off, end)
 		if err != nil {
 			return err
+		}
+		if e != nil && r.recycles() {
+			r.cache.noteServed(e, len(data), sequential)
 		}
 		use(data, e)
 		off += int64(len(data))
@@ -161,23 +162,8 @@ func (r *Reader) entryFor(ctx context.Context, block extent) (*entry, error) {
 			return e, nil
 		}
 		e, err := r.startLoad(ctx, []int64{block.start}, block.end, r.src.Remote())
-		if e != nil {
-			r.noteLoad(e, block)
-		}
 		if e != nil || err != nil {
 			return e, err
-		}
-	}
-}
-
-// noteLoad gives a stream a block that its prefetch did not get to first, so that it is recycled like the others.
-func (r *Reader) noteLoad(e *entry, block extent) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, s := range r.streams {
-		if s.counted && s.next > block.start && s.next <= block.end+prefetchAfter*2 {
-			s.fetched = append(s.fetched, fetched{e, block.end})
-			return
 		}
 	}
 }

@@ -75,6 +75,7 @@ func (x *Index) drain(candidates []*node) {
 		}
 		_ = task.Ordered(slices.Values(readings), max(x.config.Workers, 1), x.read, func(r *reading, entries []entry, err error) error {
 			next = x.merge(r, entries, err, next)
+			spareEntries.Put(entries)
 			return nil
 		})
 		queue = next

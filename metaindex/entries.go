@@ -8,6 +8,7 @@ import (
 
 	"icefs/internal/avrofile"
 	"icefs/internal/fault"
+	"icefs/internal/task"
 )
 
 // Limits on one manifest or list, far above Iceberg's target of 8 MB. Entries
@@ -31,6 +32,8 @@ type entry struct {
 }
 
 func (n *node) cost() int { return entryCost + len(n.location) + len(n.keyMetadata) }
+
+var spareEntries task.Spares[entry]
 
 // A fieldReader reads one field of a record into an entry.
 type fieldReader func(*avrofile.Decoder, *avrofile.Type, *entry)
@@ -139,6 +142,7 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 	if err != nil {
 		return nil, err
 	}
+	entries = spareEntries.Get()
 	var e entry
 	text := &textSlab{}
 	held, charged := 0, 0

@@ -1,6 +1,9 @@
 package envelope
 
-import "io"
+import (
+	"io"
+	"sync"
+)
 
 // Stream returns a reader of the whole plaintext that decrypts each block once.
 func (f *File) Stream() io.Reader { return &stream{file: f} }
@@ -8,7 +11,7 @@ func (f *File) Stream() io.Reader { return &stream{file: f} }
 type stream struct {
 	file   *File
 	next   int64
-	buffer []byte
+	buffer *[]byte
 	unread []byte
 	err    error
 }
@@ -16,6 +19,7 @@ type stream struct {
 func (s *stream) Read(p []byte) (int, error) {
 	for len(s.unread) == 0 {
 		if s.err != nil {
+			s.finish()
 			return 0, s.err
 		}
 		s.fill()
@@ -35,9 +39,10 @@ func (s *stream) WriteTo(w io.Writer) (total int64, err error) {
 				return total, err
 			}
 		}
-		if s.err == io.EOF {
-			return total, nil
-		} else if s.err != nil {
+		if s.err != nil {
+			if s.finish(); s.err == io.EOF {
+				return total, nil
+			}
 			return total, s.err
 		}
 		s.fill()
@@ -54,9 +59,22 @@ func (s *stream) fill() {
 		return
 	}
 	size := int(end - s.next)
-	if cap(s.buffer) < size {
-		s.buffer = make([]byte, size)
+	if s.buffer == nil {
+		s.buffer = streamBuffers.Get().(*[]byte)
 	}
-	n, err := s.file.ReadAt(s.buffer[:size], s.next)
-	s.unread, s.next, s.err = s.buffer[:n], end, err
+	if cap(*s.buffer) < size {
+		*s.buffer = make([]byte, size)
+	}
+	n, err := s.file.ReadAt((*s.buffer)[:size], s.next)
+	s.unread, s.next, s.err = (*s.buffer)[:n], end, err
+}
+
+var streamBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// finish gives back the buffer of a stream that has been read to its end.
+func (s *stream) finish() {
+	if s.buffer != nil && cap(*s.buffer) <= 4<<20 {
+		streamBuffers.Put(s.buffer)
+	}
+	s.buffer = nil
 }

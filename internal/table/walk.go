@@ -34,17 +34,22 @@ func (t *Table) walk(ctx context.Context, use func(Record) error) error {
 	if t.Folder.Remote() {
 		batchSize = 8
 	}
+	var spareRecords task.Spares[Record]
+	var spareBatches task.Spares[candidate]
 	describeAll := func(batch []candidate) ([]Record, error) {
-		records := make([]Record, len(batch))
-		for i, c := range batch {
-			records[i] = t.describe(ctx, c)
+		records := spareRecords.Get()
+		for _, c := range batch {
+			records = append(records, t.describe(ctx, c))
 		}
 		return records, ctx.Err()
 	}
-	err := task.Ordered(task.Batches(t.candidates(ctx), batchSize), t.Workers(), describeAll, func(_ []candidate, records []Record, err error) error {
+	batches := task.Batches(t.candidates(ctx), batchSize, &spareBatches)
+	err := task.Ordered(batches, t.Workers(), describeAll, func(batch []candidate, records []Record, err error) error {
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = use(records[i])
 		}
+		spareBatches.Put(batch)
+		spareRecords.Put(records)
 		return err
 	})
 	return cmp.Or(err, ctx.Err())

@@ -1,0 +1,46 @@
+package cache
+
+import "github.com/hashicorp/golang-lru/v2/simplelru"
+
+// Most blocks of a large local file are wanted once, and taking fresh memory
+// for each costs more than decrypting it. So they give their buffers back early,
+// which also keeps one scan from flushing the cache.
+const (
+	smallestRecycled = 16 << 20
+	// A block that a lone read has loaded must be wanted again within this many such loads.
+	probationLength = 8
+	// failedProbation is how many of those that were not are remembered. Loaded again, they stay.
+	failedProbation = 4096
+)
+
+func (r *Reader) recycles() bool { return !r.src.Remote() && r.src.Size() >= smallestRecycled }
+
+type probation struct {
+	waiting []*entry
+	failed  *simplelru.LRU[blockKey, struct{}]
+}
+
+func newProbation() probation {
+	failed, _ := simplelru.NewLRU[blockKey, struct{}](failedProbation, nil) // fails only for a size below 1
+	return probation{failed: failed}
+}
+
+// noteServed records that a read has taken bytes from an entry, which the caller still uses.
+func (c *Cache) noteServed(e *entry, bytes int, sequential bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e.served, e.reads = e.served+bytes, e.reads+1
+	p := &c.probation
+	switch {
+	case sequential && e.served >= len(e.data): // the kernel has it now
+		c.drop(e)
+	case !sequential && e.reads == 1 && !p.failed.Remove(blockKey{e.file, e.starts[0]}):
+		if p.waiting = append(p.waiting, e); len(p.waiting) > probationLength {
+			oldest := p.waiting[0]
+			if p.waiting = p.waiting[1:]; oldest.reads == 1 {
+				p.failed.Add(blockKey{oldest.file, oldest.starts[0]}, struct{}{})
+				c.drop(oldest)
+			}
+		}
+	}
+}
