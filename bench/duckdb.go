@@ -16,8 +16,12 @@ func init() {
 	register("duckdb", "aggregates a large table with DuckDB through a mount, beside its exported copy", benchDuckDB)
 }
 
-// Hashing every value keeps DuckDB from answering out of statistics, and compares the two tables too.
-const aggregate = "select count(*), sum(hash(id, name, quantity, price, ts, payload)) from iceberg_scan(?)"
+// A report reads a few columns, as most queries do. Hashing every value is the
+// worst case: each byte is decrypted, and the engine does little with it.
+var aggregates = []struct{ measure, query string }{
+	{"DuckDB, report by group", "select name, count(distinct id), sum(quantity), max(price), max(ts) from iceberg_scan(?) group by name order by name"},
+	{"DuckDB, hash of every column", "select count(*), sum(hash(id, name, quantity, price, ts, payload)) from iceberg_scan(?)"},
+}
 
 // timeQuery takes the folder of readers.py, a query and its parameter. It prints the seconds, then the result.
 const timeQuery = `
@@ -45,14 +49,24 @@ func benchDuckDB(ctx context.Context, e *env, r *report) error {
 	}
 	syscall.Sync() // writing the copy back must not overlap the timing
 
-	r.notes = append(r.notes, fmt.Sprintf("DuckDB runs `%s` on a %d MiB Parquet table, in a new process each time. "+
-		"The mount is fresh; the ciphertext and the exported copy are in the page cache.", aggregate, e.mebibytes))
-	times := r.add(row{measure: "DuckDB aggregate of every column", unit: "s", peerName: "exported copy", atMost: 1.5})
+	r.notes = append(r.notes, fmt.Sprintf("DuckDB queries a %d MiB Parquet table, in a new process each time. The report reads five of "+
+		"six columns, but not the random payload that makes up most of the file. "+
+		"The mount is fresh; the ciphertext and the exported copy are in the page cache.", e.mebibytes))
+	for _, aggregate := range aggregates {
+		times := r.add(row{measure: aggregate.measure, unit: "s", peerName: "exported copy", atMost: 1.5})
+		if err := e.compareAggregate(ctx, times, aggregate.query, table, exported); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *env) compareAggregate(ctx context.Context, times *row, query string, table *bigTable, exported string) error {
 	for range e.runs { // the two take turns, so that a busy spell slows both
 		if err := warm(exported); err != nil {
 			return err
 		}
-		seconds, want, err := e.timeAggregate(ctx, exported)
+		seconds, want, err := e.timeAggregate(ctx, query, exported)
 		if err != nil {
 			return err
 		}
@@ -62,7 +76,7 @@ func benchDuckDB(ctx context.Context, e *env, r *report) error {
 			return err
 		}
 		err = e.icefsMount(table.folder, "--key-file", table.keyFile).with(ctx, func(dir string, _ int) error {
-			seconds, got, err := e.timeAggregate(ctx, filepath.Join(dir, ".icefs", "table"))
+			seconds, got, err := e.timeAggregate(ctx, query, filepath.Join(dir, ".icefs", "table"))
 			if err == nil && got != want {
 				return fmt.Errorf("the mount gave %s, and the exported copy %s", got, want)
 			}
@@ -77,10 +91,10 @@ func benchDuckDB(ctx context.Context, e *env, r *report) error {
 }
 
 // timeAggregate runs the query with the DuckDB that interop/run pins.
-func (e *env) timeAggregate(ctx context.Context, table string) (seconds float64, result string, err error) {
+func (e *env) timeAggregate(ctx context.Context, query, table string) (seconds float64, result string, err error) {
 	interop := filepath.Join(e.root, "interop")
 	python := exec.CommandContext(ctx, filepath.Join(interop, "run"), "python", "-c", timeQuery,
-		filepath.Join(interop, "engines"), aggregate, table)
+		filepath.Join(interop, "engines"), query, table)
 	python.Stderr = os.Stderr
 	said, err := python.Output()
 	if err != nil {

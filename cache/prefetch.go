@@ -16,6 +16,9 @@ const (
 	remoteWindow = 48 << 20
 	// prefetchAfter is the run that makes a reader sequential.
 	prefetchAfter = 512 << 10
+	// A local stream with larger reads than this needs none: it is the kernel
+	// reading far ahead, or an engine that keeps every core busy by itself.
+	largestPrefetched = 256 << 10
 	// maxMerged bounds the neighbouring blocks that are fetched as one request.
 	maxMerged = 4 << 20
 )
@@ -24,6 +27,7 @@ const (
 type stream struct {
 	next     int64 // where the next read is expected
 	run      int64 // bytes read so far
+	largest  int64 // of the reads
 	ahead    int64 // prefetch has been started up to here
 	counted  bool  // in Cache.streams
 	planning bool
@@ -45,6 +49,9 @@ func (r *Reader) noteRead(off, size int64) bool {
 	s.next, s.run = s.next+advance, s.run+advance
 	if s.run < prefetchAfter || s.run == size {
 		return false
+	}
+	if s.largest = max(s.largest, size); s.largest > largestPrefetched && !r.src.Remote() {
+		return true
 	}
 	if !s.counted {
 		s.counted = true
