@@ -28,7 +28,10 @@ func writeParquet(dst io.Writer, size int64, key *keymeta.Metadata) error {
 	w := file.NewParquetWriter(struct{ io.Writer }{dst}, root, file.WithWriterProps(parquet.NewWriterProperties(properties...)))
 	values := make([]int64, min(size, groupSize)/valueSize)
 	for ; size >= valueSize; size -= groupSize {
-		group := w.AppendRowGroup()
+		group, err := w.AppendRowGroupChecked()
+		if err != nil {
+			return err
+		}
 		column, err := group.NextColumn()
 		if err != nil {
 			return err

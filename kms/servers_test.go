@@ -65,9 +65,10 @@ func TestRealVault(t *testing.T) {
 	assert.Regexp(t, "^vault:v2:", string(ours))
 	assertUnwraps(t, client, "orders", ours)
 	assertUnwraps(t, client, "orders", theirs)
-	for _, misfit := range [][]byte{theirs, ours, testKEK, []byte("vault:v1:AAAA"), []byte("vault:v1:!")} {
+	for _, misfit := range [][]byte{theirs, testKEK, []byte("vault:v1:AAAA"), []byte("vault:v1:!")} {
 		assertFails(t, client, "other", misfit, encryption.ErrAuthenticationFailed, "does not fit")
 	}
+	assertFails(t, client, "other", ours, nil, "version is too new") // a lagging replica says the same
 	_, err = client.WrapKey(t.Context(), "ordres", testKEK)
 	assert.ErrorIs(t, err, encryption.ErrUnknownKeyID)
 	assertFails(t, client, "ordres", ours, encryption.ErrUnknownKeyID, "key not found") // so the wrap did not create it

@@ -119,7 +119,7 @@ func vaultField(answer *vault.Secret, name string) (value string) {
 }
 
 func (p *vaultProvider) diagnose(err error) (failed *failure) {
-	defer func() { failed.hiding(p.client.Token()) }()
+	defer func() { _ = failed.hiding(p.client.Token()) }()
 	answer, ok := errors.AsType[*vault.ResponseError](err)
 	if !ok {
 		return unanswered(err, checkVaultAccess)

@@ -7,6 +7,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -113,7 +114,7 @@ func TestRefreshSparesReadersThatAreUnderWay(t *testing.T) {
 		return func() []byte {
 			rest, err := io.ReadAll(file)
 			require.NoError(t, err)
-			return append(first, rest...)
+			return slices.Concat(first, rest)
 		}
 	}
 	const earlier = ".icefs/table/metadata/v2.metadata.json"

@@ -81,7 +81,7 @@ func secretsOf(t *testing.T, tb *testlake.Table) map[string]string {
 
 // spellingsOf returns the ways in which a key could show, alone or inside other bytes.
 func spellingsOf(key string) []string {
-	spellings := []string{key, fmt.Sprintf("%x", key), fmt.Sprintf("%X", key), strings.Trim(fmt.Sprint([]byte(key)), "[]"), strings.Trim(fmt.Sprintf("%q", key), `"`)}
+	spellings := []string{key, fmt.Sprintf("%x", key), fmt.Sprintf("%X", key), strings.Trim(fmt.Sprintf("%d", []byte(key)), "[]"), strings.Trim(fmt.Sprintf("%q", key), `"`)}
 	for before := range 3 {
 		for _, encoding := range []*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
 			// Keep only the characters that no neighbouring byte has a part in.

@@ -272,7 +272,7 @@ func TestStateKeysFillTheMetadata(t *testing.T) {
 	for i := range stale {
 		stale[i] = keymeta.Entry{KeyID: fmt.Sprintf("%024d", i), EncryptedKeyMetadata: sealed, EncryptedByID: kek}
 	}
-	document["encryption-keys"] = append(stale, document["encryption-keys"].([]any)...)
+	document["encryption-keys"] = slices.Concat(stale, document["encryption-keys"].([]any))
 	tb.WriteMetadata(t, document)
 	info, err := os.Stat(tb.Metadata)
 	require.NoError(t, err)

@@ -124,7 +124,7 @@ func (r *restCatalog) locate(ctx context.Context) (_ string, err error) {
 		_ = r.session.Close()
 		r.session = nil
 	}
-	mayPass := false
+	var mayPass bool
 	switch call.status {
 	case http.StatusUnauthorized, statusTokenExpired:
 		mayPass = hadSession

@@ -67,7 +67,7 @@ func column(name, id string, arrowType arrow.DataType, nullable bool) arrow.Fiel
 }
 
 func batchOf(t testing.TB, rows string, fields ...arrow.Field) arrow.RecordBatch {
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(rows))
 	require.NoError(t, err)
 	return batch
 }
