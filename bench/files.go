@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -20,40 +21,23 @@ const (
 )
 
 func benchFiles(ctx context.Context, e *env, r *report) error {
-	r.notes = append(r.notes, fmt.Sprintf("%d folders hold %d files each, of about %d bytes. Each command runs on a fresh mount, "+
-		"so icefs's time includes reading the manifests. The ciphertext is in the page cache.", folders, filesPerFolder, smallSize))
-	if err := compareFiles(ctx, e, r, "AGS1", noise(smallSize), func(s *synthetic, name string, data []byte) error { return s.addBytes(name, data) }); err != nil {
-		return err
-	}
-	plain, err := smallParquet(smallSize)
-	if err != nil {
-		return err
-	}
-	return compareFiles(ctx, e, r, "Parquet", plain, (*synthetic).addParquet)
-}
-
-func compareFiles(ctx context.Context, e *env, r *report, label string, data []byte, add func(*synthetic, string, []byte) error) error {
-	log.Printf("files: writing the %s files", label)
-	eachName := func(write func(name string) error) (err error) {
-		for i := 0; i < folders*filesPerFolder && err == nil; i++ {
-			err = write(fmt.Sprintf("data/%02d/%05d-0-61b0ab1f-c6a0-41d8-acac-8f0d6790fb45", i/filesPerFolder, i))
-		}
-		return err
-	}
-	table, err := e.synthesize(ctx, func(s *synthetic) error { return eachName(func(name string) error { return add(s, name, data) }) })
-	if err != nil {
-		return err
-	}
-	defer table.remove()
+	r.notes = append(r.notes, fmt.Sprintf("%d folders hold %d files each. Those that are read have about %d bytes, and the others no rows. "+
+		"Each command runs on a fresh mount, so icefs's time includes reading the manifests. The ciphertext is in the page cache.",
+		folders, filesPerFolder, smallSize))
 	gocryptfs, cipherDir, err := e.newGocryptfs(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = os.RemoveAll(cipherDir) }()
+	log.Print("files: writing the files for gocryptfs")
 	err = gocryptfs.with(ctx, func(dir string, _ int) error {
-		return eachName(func(name string) error {
-			if err := os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700); err != nil {
-				return err
+		made := ""
+		return eachFile(noise(smallSize), nil, func(name string, data []byte) error {
+			if dir := filepath.Dir(filepath.Join(dir, name)); dir != made {
+				made = dir
+				if err := os.MkdirAll(dir, 0o700); err != nil {
+					return err
+				}
 			}
 			return os.WriteFile(filepath.Join(dir, name), data, 0o600)
 		})
@@ -61,6 +45,38 @@ func compareFiles(ctx context.Context, e *env, r *report, label string, data []b
 	if err != nil {
 		return err
 	}
+	err = compareFiles(ctx, e, r, "AGS1", gocryptfs, func(s *synthetic) error { return eachFile(noise(smallSize), nil, s.addBytes) })
+	if err != nil {
+		return err
+	}
+	return compareFiles(ctx, e, r, "Parquet", gocryptfs, func(s *synthetic) error {
+		small, smallErr := smallParquet(smallSize)
+		empty, emptyErr := smallParquet(0)
+		if err := errors.Join(smallErr, emptyErr); err != nil {
+			return err
+		}
+		return eachFile(small, empty, s.addParquet)
+	})
+}
+
+// eachFile writes small into the files that are read, and empty into those that are only listed.
+func eachFile(small, empty []byte, write func(name string, data []byte) error) (err error) {
+	for i := 0; i < folders*filesPerFolder && err == nil; i++ {
+		if i == catFiles {
+			small = empty
+		}
+		err = write(fmt.Sprintf("data/%02d/%05d-0-61b0ab1f-c6a0-41d8-acac-8f0d6790fb45", i/filesPerFolder, i), small)
+	}
+	return err
+}
+
+func compareFiles(ctx context.Context, e *env, r *report, label string, gocryptfs filesystem, fill func(*synthetic) error) error {
+	log.Printf("files: writing the %s files", label)
+	table, err := e.synthesize(ctx, fill)
+	if err != nil {
+		return err
+	}
+	defer table.remove()
 	settle()
 	icefs := e.icefsMount(table.folder, "--key-file", table.keyFile)
 	for _, job := range []struct {
@@ -68,7 +84,7 @@ func compareFiles(ctx context.Context, e *env, r *report, label string, data []b
 		complete        func(timing) bool
 	}{
 		{"`ls -lR` of 100,000 files", "ls -lR data", func(t timing) bool { return t.lines > folders*filesPerFolder }},
-		{"`cat` of 10,000 small files", catScript, func(t timing) bool { return t.bytes >= catFiles*len(data) }},
+		{"`cat` of 10,000 small files", catScript, func(t timing) bool { return t.bytes >= catFiles*smallSize }},
 	} {
 		times := r.add(row{measure: label + ", " + job.measure, unit: "s", peerName: "gocryptfs", atMost: 1})
 		err := times.takeTurns(ctx, e.runs, icefs, gocryptfs, func(dir string, _ bool) (float64, error) {

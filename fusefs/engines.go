@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 
 	"icefs/internal/caller"
 	"icefs/internal/plaintable"
@@ -22,8 +21,6 @@ const (
 // but ruins small reads. The choice is made at open, before any read shows its
 // size. A process that loads the table is a query engine, and reads large ranges.
 type engines struct {
-	enabled atomic.Bool // the kernel can still map a file that is opened so
-
 	mu   sync.Mutex
 	pids []uint32
 }
@@ -46,7 +43,7 @@ func (e *engines) has(pid uint32) bool {
 // file's first scans do: one that is read again and again is worth keeping.
 func (n *node) scansDirectly(ctx context.Context, path string, size int64) bool {
 	e := &n.fs.engines
-	if !e.enabled.Load() {
+	if !n.fs.mapsDirect.Load() || n.fs.tree.Table().Folder.Remote() { // there, the page cache saves requests
 		return false
 	}
 	if strings.HasPrefix(path, plaintable.Dir+"/") && strings.HasSuffix(path, ".metadata.json") {

@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -24,6 +25,8 @@ const (
 	maxRequest = 1 << 20
 	// The kernel trusts names and attributes for this long. With no time-out each read costs a GETATTR.
 	attrTimeout = time.Second
+	// The files that a table names are written once, and open checks their version anyway.
+	tableFileTimeout = 10 * time.Second
 	// noCaching stands for no time at all: to go-fuse, 0 means the default.
 	noCaching = time.Nanosecond
 	// localReadAhead replaces the kernel's 128 KiB, which leaves a core idle at every request.
@@ -54,6 +57,8 @@ type filesystem struct {
 	tree    *tree.Tree
 	writer  *staging.Folder // nil if the mount is read-only
 	engines engines
+	// mapsDirect says that the kernel can still map a file that is opened for direct I/O.
+	mapsDirect atomic.Bool
 }
 
 // Mount serves a tree at mountpoint, an absolute path, and returns once it answers.
@@ -103,10 +108,10 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		}
 		return nil, mounts.Explain(mountpoint, err)
 	}
-	// Over a network, reading far ahead would fetch columns that nobody wants, and the page cache saves requests.
+	shared.mapsDirect.Store(server.KernelSettings().Flags64()&mapDirect != 0)
+	// Over a network, reading far ahead would fetch columns that nobody wants.
 	if !t.Table().Folder.Remote() {
 		mounts.SetReadAhead(mountpoint, localReadAhead)
-		shared.engines.enabled.Store(server.KernelSettings().Flags64()&mapDirect != 0)
 	}
 	return &Server{server, mountpoint}, nil
 }

@@ -47,7 +47,7 @@ func (n *node) made(ctx context.Context, path, name string, attr staging.Attr, o
 	return n.child(ctx, path, described, out)
 }
 
-func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (child *fs.Inode, file fs.FileHandle, _ uint32, errno syscall.Errno) {
+func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (child *fs.Inode, file fs.FileHandle, openFlags uint32, errno syscall.Errno) {
 	errno = n.change(ctx, "create", name, func(call context.Context, path string) error {
 		handle, err := n.fs.writer.Create(call, path, mode)
 		if err == syscall.EEXIST && flags&syscall.O_EXCL == 0 {
@@ -56,10 +56,10 @@ func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out 
 			return err
 		}
 		child = n.made(ctx, path, name, handle.Attr(), out)
-		file = child.Operations().(*node).attach(ctx, handle, flags|syscall.O_CREAT)
+		file, openFlags = child.Operations().(*node).attach(ctx, handle, flags|syscall.O_CREAT)
 		return nil
 	})
-	return child, file, 0, errno
+	return child, file, openFlags, errno
 }
 
 func (n *node) Mkdir(ctx context.Context, name string, mode uint32, out *fuse.EntryOut) (child *fs.Inode, errno syscall.Errno) {

@@ -97,6 +97,9 @@ func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse
 	if n.fs.Refreshes && (attr.Volatile || attr.Type == tree.Link) || attr.ID != "" && attr.Type == tree.File {
 		out.SetEntryTimeout(noCaching)
 		out.SetAttrTimeout(noCaching)
+	} else if attr.Type == tree.File && !attr.Volatile && attr.Mode == nil {
+		out.SetEntryTimeout(tableFileTimeout)
+		out.SetAttrTimeout(tableFileTimeout)
 	}
 	id := identity(path, attr)
 	if known := n.GetChild(attr.Name); known != nil {

@@ -21,7 +21,8 @@ type writtenHandle struct {
 	*staging.Handle
 	node *node
 	// opener is the process that opened it for writing, or 0.
-	opener uint32
+	opener         uint32
+	writesDirectly bool
 
 	mu      sync.Mutex
 	lastTID uint32
@@ -57,31 +58,36 @@ func (n *node) openWritten(ctx context.Context, path string, flags uint32) (fs.F
 	if err != nil {
 		return nil, 0, n.fs.errno("open", path, err)
 	}
-	attr := handle.Attr()
-	if attr.ID != n.attributes().ID {
+	if handle.Attr().ID != n.attributes().ID {
 		_ = handle.Flush(ctx, staging.Closing{Killed: true, Last: true}) // takes back a truncation
 		_ = handle.Close(ctx)
 		return nil, 0, syscall.ESTALE
 	}
-	n.mu.Lock()
-	unchanged := n.cachedVersion == attr.Version
-	n.cachedVersion = attr.Version
-	n.mu.Unlock()
-	if unchanged {
-		return n.attach(ctx, handle, flags), fuse.FOPEN_KEEP_CACHE, 0
-	}
-	return n.attach(ctx, handle, flags), 0, 0
+	h, openFlags := n.attach(ctx, handle, flags)
+	return h, openFlags, 0
 }
 
-func (n *node) attach(ctx context.Context, handle *staging.Handle, flags uint32) *writtenHandle {
+// attach makes a handle the node's, and chooses how the kernel caches for it.
+//
+// A lone writer that cannot read passes the page cache by, which would only cost
+// it time. While it writes so, others do too, or they could keep a stale page.
+func (n *node) attach(ctx context.Context, handle *staging.Handle, flags uint32) (_ *writtenHandle, openFlags uint32) {
 	h := &writtenHandle{Handle: handle, node: n, writers: map[uint32]bool{}}
 	if opensForWriting(flags) || flags&syscall.O_CREAT != 0 {
 		h.opener = caller.Process(callerOf(ctx))
 	}
+	version := handle.Attr().Version
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.handles = append(n.handles, h)
-	return h
+	alone := len(n.handles) == 0 && flags&syscall.O_ACCMODE == syscall.O_WRONLY && n.fs.mapsDirect.Load()
+	switch {
+	case alone || slices.ContainsFunc(n.handles, func(other *writtenHandle) bool { return other.writesDirectly }):
+		openFlags, version, h.writesDirectly = fuse.FOPEN_DIRECT_IO, "", opensForWriting(flags)
+	case n.cachedVersion == version:
+		openFlags = fuse.FOPEN_KEEP_CACHE
+	}
+	n.cachedVersion, n.handles = version, append(n.handles, h)
+	return h, openFlags
 }
 
 // distrustCache makes the next open drop the kernel's pages. They take a change
