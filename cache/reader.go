@@ -100,7 +100,7 @@ func (r *Reader) each(ctx context.Context, off int64, size int, use func([]byte,
 		if err != nil {
 			return err
 		}
-		if e != nil && r.recycles() {
+		if e != nil && r.recycles(sequential) {
 			r.cache.noteServed(e, len(data), sequential)
 		}
 		use(data, e)

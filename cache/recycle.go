@@ -2,7 +2,7 @@ package cache
 
 import "github.com/hashicorp/golang-lru/v2/simplelru"
 
-// Most blocks of a large local file are wanted once, and taking fresh memory
+// Most blocks of a large file are wanted once, and taking fresh memory
 // for each costs more than decrypting it. So they give their buffers back early,
 // which also keeps one scan from flushing the cache.
 const (
@@ -13,7 +13,10 @@ const (
 	failedProbation = 4096
 )
 
-func (r *Reader) recycles() bool { return !r.src.Remote() && r.src.Size() >= smallestRecycled }
+// recycles spares a remote file's blocks, which are dear, unless it is being scanned and the cache could not hold it.
+func (r *Reader) recycles(sequential bool) bool {
+	return r.src.Size() >= smallestRecycled && (!r.src.Remote() || sequential && r.src.Size() > r.cache.maxBytes)
+}
 
 type probation struct {
 	waiting []*entry
