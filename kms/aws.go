@@ -77,32 +77,30 @@ func (p *awsProvider) connect(ctx context.Context) (*awskms.Client, error) {
 // commercialRegion matches the regions whose KMS is under amazonaws.com and takes the same credentials.
 var commercialRegion = regexp.MustCompile(`^(us|eu|ap|sa|ca|me|af|il|mx)-[a-z]{4,9}-[0-9]{1,2}$`)
 
-// inRegionOf sends a call to the region in a key's ARN, since no other region
-// knows the key. An ARN never leads out of the configured partition.
-func (p *awsProvider) inRegionOf(keyID string) (func(*awskms.Options), error) {
+// connectFor returns a client, and the option that sends a call to the region in
+// the key's ARN, since no other region knows the key. An ARN never leads out of
+// the configured partition.
+func (p *awsProvider) connectFor(ctx context.Context, keyID string) (*awskms.Client, func(*awskms.Options), error) {
 	region := p.region
 	if key, err := arn.Parse(keyID); err == nil && commercialRegion.MatchString(key.Region) && (region == "" || commercialRegion.MatchString(region)) {
 		region = key.Region
 	}
 	switch {
 	case keyID == "": // Decrypt would take any key
-		return nil, noSuchKey("the id is empty", "name a key by its id, ARN or alias")
+		return nil, nil, noSuchKey("the id is empty", "name a key by its id, ARN or alias")
 	case region == "":
-		return nil, mendable("no region is set", "set "+awsRegionProperty+" or AWS_REGION")
+		return nil, nil, mendable("no region is set", "set "+awsRegionProperty+" or AWS_REGION")
 	}
-	return func(o *awskms.Options) { o.Region = region }, nil
+	client, err := p.connect(ctx)
+	return client, func(o *awskms.Options) { o.Region = region }, err
 }
 
 func (p *awsProvider) wrap(ctx context.Context, keyID string, key []byte) ([]byte, error) {
-	region, err := p.inRegionOf(keyID)
+	client, inRegion, err := p.connectFor(ctx, keyID)
 	if err != nil {
 		return nil, err
 	}
-	client, err := p.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	answer, err := client.Encrypt(ctx, &awskms.EncryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, Plaintext: key}, region)
+	answer, err := client.Encrypt(ctx, &awskms.EncryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, Plaintext: key}, inRegion)
 	if err != nil {
 		return nil, err
 	}
@@ -110,32 +108,31 @@ func (p *awsProvider) wrap(ctx context.Context, keyID string, key []byte) ([]byt
 }
 
 func (p *awsProvider) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
-	region, err := p.inRegionOf(keyID)
+	client, inRegion, err := p.connectFor(ctx, keyID)
 	if err != nil {
 		return nil, err
 	}
-	client, err := p.connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	answer, err := client.Decrypt(ctx, &awskms.DecryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, CiphertextBlob: wrapped}, region)
+	answer, err := client.Decrypt(ctx, &awskms.DecryptInput{KeyId: &keyID, EncryptionAlgorithm: p.algorithm, CiphertextBlob: wrapped}, inRegion)
 	if err != nil {
 		return nil, err
 	}
 	return answer.Plaintext, nil
 }
 
-func (p *awsProvider) diagnose(err error) (failed *failure) {
-	defer func() {
-		if failed.remedy == checkAWSAccess {
-			p.client.Store(nil)
-		}
-	}()
+func (p *awsProvider) diagnose(err error) *failure {
+	failed := awsFailure(err)
+	if failed.remedy == checkAWSAccess {
+		p.client.Store(nil)
+	}
+	return failed
+}
+
+func awsFailure(err error) *failure {
 	if call, ok := errors.AsType[*smithy.OperationError](err); ok {
 		err = call.Err
 	}
 	if _, ok := errors.AsType[*smithy.OperationError](err); ok { // of STS, SSO or the instance's metadata
-		failed = unanswered(err, checkAWSAccess)
+		failed := unanswered(err, checkAWSAccess)
 		failed.remedy = checkAWSAccess
 		return failed
 	}
@@ -161,7 +158,7 @@ func (p *awsProvider) diagnose(err error) (failed *failure) {
 	case "InvalidKeyUsageException":
 		return mendable(cause, "check that "+awsAlgorithmProperty+" suits the key")
 	}
-	failed = mendable(cause, checkAWSAccess)
+	failed := mendable(cause, checkAWSAccess)
 	failed.passing = answer.ErrorCode() == "ExpiredTokenException" // the file may hold new ones already
 	return failed
 }

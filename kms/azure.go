@@ -110,8 +110,8 @@ func (p *azureProvider) unwrapWith(ctx context.Context, name, version string, wr
 }
 
 // unwrapWithAnyVersion finds the version that was the newest when the key was
-// wrapped, which Key Vault's ciphertext does not record. The misfit is final
-// only if every version could be asked.
+// wrapped, which Key Vault's ciphertext does not record. The key is said not to
+// fit only if every version could be asked.
 func (p *azureProvider) unwrapWithAnyVersion(ctx context.Context, name string, wrapped []byte, misfit *failure) ([]byte, error) {
 	const newestMisfits = "the key's newest version does not fit, and "
 	tried := 0

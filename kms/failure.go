@@ -18,7 +18,7 @@ const checkService = "check the KMS's address, the network and the service's hea
 // A failure is why a call failed, and what to do about it.
 type failure struct {
 	cause, remedy string
-	// verdict is set only if asking again can never help, since callers remember it.
+	// verdict is set only if the KMS has answered about the key itself, since callers then call the key lost.
 	verdict error
 	// passing means that another attempt may succeed right away.
 	passing bool

@@ -124,12 +124,15 @@ func decodeChecked(encoded string, checksum int64) ([]byte, error) {
 	return data, nil
 }
 
-func (p *gcpProvider) diagnose(err error) (failed *failure) {
-	defer func() {
-		if failed.hiding(p.token).remedy == checkGCPAccess {
-			p.service.Store(nil) // the SDK reads its credentials file only once, and a new login replaces it
-		}
-	}()
+func (p *gcpProvider) diagnose(err error) *failure {
+	failed := gcpFailure(err).hiding(p.token)
+	if failed.remedy == checkGCPAccess {
+		p.service.Store(nil) // the SDK reads its credentials file only once, and a new login replaces it
+	}
+	return failed
+}
+
+func gcpFailure(err error) *failure {
 	// net/http hands on the token service's refusal as if the network had failed.
 	if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil && !isPassingStatus(refusal.Response.StatusCode) {
 		return mendable(refusal.Error(), checkGCPAccess)

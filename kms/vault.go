@@ -118,8 +118,11 @@ func vaultField(answer *vault.Secret, name string) (value string) {
 	return value
 }
 
-func (p *vaultProvider) diagnose(err error) (failed *failure) {
-	defer func() { _ = failed.hiding(p.client.Token()) }()
+func (p *vaultProvider) diagnose(err error) *failure {
+	return vaultFailure(err).hiding(p.client.Token())
+}
+
+func vaultFailure(err error) *failure {
 	answer, ok := errors.AsType[*vault.ResponseError](err)
 	if !ok {
 		return unanswered(err, checkVaultAccess)
