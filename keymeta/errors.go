@@ -3,6 +3,8 @@ package keymeta
 import (
 	"errors"
 	"fmt"
+
+	"github.com/apache/iceberg-go/encryption"
 )
 
 var (
@@ -26,3 +28,9 @@ func (e *MasterKeyError) Error() string {
 }
 
 func (e *MasterKeyError) Unwrap() error { return e.Err }
+
+// emptyIDError is an unknown key id, without that error's words, which speak of a KMS that was never asked.
+type emptyIDError struct{}
+
+func (emptyIDError) Error() string { return "the id is empty: name the master key to encrypt with" }
+func (emptyIDError) Unwrap() error { return encryption.ErrUnknownKeyID }

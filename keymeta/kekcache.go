@@ -34,13 +34,13 @@ type unwrapCall struct {
 	once    sync.Once
 	aead    cipher.AEAD
 	err     error
-	retryAt time.Time // zero if the outcome is final
+	retryAt time.Time // zero after a success
 }
 
 func (c *unwrapCall) finish(aead cipher.AEAD, err error) {
 	c.once.Do(func() {
 		c.aead, c.err = aead, err
-		if err != nil && !refused(err) {
+		if err != nil { // even a refusal: a key can be restored, or its alias pointed back
 			c.retryAt = time.Now().Add(retryAfter)
 		}
 		close(c.done)
@@ -58,12 +58,6 @@ func (c *unwrapCall) finished() bool {
 
 func (c *unwrapCall) expired() bool {
 	return c.finished() && !c.retryAt.IsZero() && !time.Now().Before(c.retryAt)
-}
-
-func refused(err error) bool {
-	return errors.Is(err, encryption.ErrUnknownKeyID) ||
-		errors.Is(err, encryption.ErrAuthenticationFailed) ||
-		errors.Is(err, encryption.ErrCiphertextTooShort)
 }
 
 func (k *kekCache) unwrap(ctx context.Context, kek wrappedKEK) (cipher.AEAD, error) {

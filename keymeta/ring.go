@@ -86,8 +86,7 @@ func (r *Ring) WithEntries(entries []Entry) *Ring {
 // ErrKeyNotFound or ErrCorrupt, is a *MasterKeyError, or is ctx's.
 //
 // Callers that need the same KEK share one KMS call, which goes on if they
-// give up. A refusal is final; after any other failure the KMS is asked again,
-// at most every two seconds.
+// give up. After a failure the KMS is asked again, at most every two seconds.
 func (r *Ring) Unwrap(ctx context.Context, ref Ref) (Metadata, error) {
 	if ref.Inline == nil && ref.KeyID == "" {
 		return parseRaw(ref.Raw)
@@ -165,7 +164,7 @@ func (r *Ring) KEK(ctx context.Context, masterKeyID string, keyLength int, now t
 		return Entry{}, false, err
 	}
 	if masterKeyID == "" {
-		return Entry{}, false, &MasterKeyError{Err: encryption.ErrUnknownKeyID}
+		return Entry{}, false, &MasterKeyError{Err: emptyIDError{}}
 	}
 	if newest := r.newestKEK(masterKeyID, now.Add(-kekLifespan).UnixMilli()); newest != nil {
 		return *newest, false, nil

@@ -175,16 +175,16 @@ func TestSharedCallOutlivesItsFirstCaller(t *testing.T) {
 	})
 }
 
-func TestOnlyRefusalsAreFinal(t *testing.T) {
+func TestNoFailureIsFinal(t *testing.T) {
 	for name, test := range map[string]struct {
-		fail  func(context.Context) error
-		says  string
-		final bool
+		fail func(context.Context) error
+		says string
 	}{
-		"throttled": {func(context.Context) error { return errors.New("slow down") }, "slow down", false},
-		"hangs":     {func(context.Context) error { time.Sleep(time.Hour); return nil }, "did not answer", false},
-		"panics":    {func(context.Context) error { panic("a bug") }, "a bug", false},
-		"refuses":   {func(context.Context) error { return encryption.ErrUnknownKeyID }, "unknown key", true},
+		"throttled": {func(context.Context) error { return errors.New("slow down") }, "slow down"},
+		"hangs":     {func(context.Context) error { time.Sleep(time.Hour); return nil }, "did not answer"},
+		"panics":    {func(context.Context) error { panic("a bug") }, "a bug"},
+		"refuses":   {func(context.Context) error { return encryption.ErrUnknownKeyID }, "unknown key"},
+		"misfit":    {func(context.Context) error { return encryption.ErrAuthenticationFailed }, "authentication"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -202,7 +202,7 @@ func TestOnlyRefusalsAreFinal(t *testing.T) {
 				}
 				time.Sleep(2 * time.Second)
 				_, err := c.ring.Unwrap(t.Context(), c.ref)
-				assert.Equal(t, test.final, err != nil)
+				assert.NoError(t, err)
 				time.Sleep(time.Hour) // lets the hanging call end
 			})
 		})
@@ -221,6 +221,8 @@ func TestKEKRotation(t *testing.T) {
 	assert.Equal(t, c.kek, kek)
 	_, _, err = ring.KEK(t.Context(), "another master", 16, time.UnixMilli(ms))
 	assert.ErrorIs(t, err, encryption.ErrUnknownKeyID)
+	_, _, err = ring.KEK(t.Context(), "", 16, time.UnixMilli(ms))
+	assert.EqualError(t, err, `master key "": the id is empty: name the master key to encrypt with`)
 
 	kek, created, err = ring.KEK(t.Context(), master, 32, expiry)
 	require.NoError(t, err)
