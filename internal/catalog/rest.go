@@ -19,8 +19,12 @@ import (
 	"icefs/internal/awsconf"
 )
 
-// statusTokenExpired is the REST specification's AuthenticationTimeoutResponse.
-const statusTokenExpired = 419
+const (
+	// statusTokenExpired is the REST specification's AuthenticationTimeoutResponse.
+	statusTokenExpired = 419
+	// delegationHeader asks for storage credentials. iceberg-go sends it unless it is set otherwise.
+	delegationHeader = "X-Iceberg-Access-Delegation"
+)
 
 type restCatalog struct {
 	identifier []string
@@ -32,6 +36,8 @@ type restCatalog struct {
 	// session is nil until it is needed, and again after a failure.
 	session *rest.Catalog
 	vended  vended
+	// mayDropVending holds until the first load, unless the user has set delegationHeader.
+	mayDropVending, dropsVending bool
 }
 
 func newREST(identifier []string, properties map[string]string, secrets *secrets) (backend, string, error) {
@@ -45,7 +51,7 @@ func newREST(identifier []string, properties map[string]string, secrets *secrets
 	if name := &identifier[len(identifier)-1]; strings.Contains(*name, "%") {
 		*name = url.PathEscape(*name) // iceberg-go takes it for escaped, and would load another table
 	}
-	r := &restCatalog{identifier: identifier, properties: properties, wire: newWire(secrets)}
+	r := &restCatalog{identifier: identifier, properties: properties, wire: newWire(secrets), mayDropVending: true}
 	switch kind := strings.ToLower(properties["rest.auth.type"]); kind {
 	case "", "oauth2", "sigv4":
 		r.sigV4 = kind == "sigv4" || strings.EqualFold(properties["rest.sigv4-enabled"], "true")
@@ -57,8 +63,9 @@ func newREST(identifier []string, properties map[string]string, secrets *secrets
 	}
 	headers := map[string]string{}
 	for name, value := range properties {
-		if strings.HasPrefix(name, "header.") {
+		if header, found := strings.CutPrefix(name, "header."); found {
 			headers[name] = value
+			r.mayDropVending = r.mayDropVending && !strings.EqualFold(header, delegationHeader)
 		}
 	}
 	r.options = []rest.Option{
@@ -89,6 +96,9 @@ func parseHTTP(properties map[string]string, name string) (*url.URL, error) {
 func (r *restCatalog) connect(ctx context.Context) (err error) {
 	p := r.properties
 	options := append([]rest.Option{rest.WithOAuthToken(p["token"])}, r.options...)
+	if r.dropsVending {
+		options = append(options, rest.WithHeaders(map[string]string{delegationHeader: ""}))
+	}
 	if r.sigV4 {
 		config, err := awsconf.Load(ctx, p)
 		if err != nil {
@@ -107,7 +117,24 @@ func (r *restCatalog) connect(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *restCatalog) locate(ctx context.Context) (_ string, err error) {
+// locate does without vended credentials if the catalog refuses the table with
+// them, as Polaris does where it cannot vend, or the principal may read only metadata.
+func (r *restCatalog) locate(ctx context.Context) (string, error) {
+	location, err := r.load(ctx)
+	if call := r.wire.call; r.mayDropVending && call.step == askTable && slices.Contains(vendingRefusals, call.status) {
+		r.dropsVending = true
+		location, err = r.load(ctx)
+		r.dropsVending = err == nil
+	}
+	if err == nil {
+		r.mayDropVending = false // a later refusal must not cost a mount its credentials
+	}
+	return location, err
+}
+
+var vendingRefusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}
+
+func (r *restCatalog) load(ctx context.Context) (_ string, err error) {
 	call := r.wire.begin(ctx)
 	hadSession := r.session != nil
 	if !hadSession {

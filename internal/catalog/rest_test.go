@@ -171,6 +171,35 @@ func TestVended(t *testing.T) {
 	assert.Zero(t, expires)
 }
 
+func TestACatalogThatCannotVend(t *testing.T) {
+	refuseVending := func(fake *catalogtest.Catalog, status int) {
+		intercept(fake, func(w http.ResponseWriter, r *http.Request) bool {
+			refuses := strings.Contains(r.URL.Path, "/tables/") && r.Header.Get(delegationHeader) != ""
+			if refuses {
+				http.Error(w, `{"error":{"message":"cannot vend"}}`, status)
+			}
+			return refuses
+		})
+	}
+	for _, status := range []int{400, 403, 422} {
+		fake := catalogtest.REST(t, first)
+		refuseVending(fake, status)
+		table := openFake(t, fake)
+		assertLocation(t, first, table)
+		_, err := table.Commit(t.Context(), nil, nil)
+		assert.NoError(t, err)
+
+		fake.Properties["header.x-iceberg-access-delegation"] = "vended-credentials"
+		_ = assertFails(t, openFake(t, fake), "cannot vend")
+	}
+
+	fake := catalogtest.REST(t, first)
+	table := openFake(t, fake)
+	assertLocation(t, first, table)
+	refuseVending(fake, 403)
+	_ = assertFails(t, table, "cannot vend") // it has vended, so the caller may have no other credentials
+}
+
 func TestCommitIsSentVerbatim(t *testing.T) {
 	const requirement, update = `{"type":"from-the-future"}`, `{"z":9223372036854775807,"action":"add-encryption-key"}`
 	fake := catalogtest.REST(t, first)
