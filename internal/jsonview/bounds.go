@@ -6,7 +6,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/parquet/variant"
+	"icefs/internal/variant"
 )
 
 // A boundFormat appends a value in Iceberg's single-value binary form. What
@@ -86,10 +86,7 @@ func pointBound(o *output, data []byte) {
 // variantBound takes a variant's metadata and value, joined: an object of bounds by JSON path.
 func variantBound(o *output, data []byte) {
 	start := len(o.buf)
-	if metadata, err := variant.NewMetadata(data); err == nil {
-		if size := metadata.SizeBytes(); size < len(data) && o.variant(data[:size], data[size:]) == nil {
-			return
-		}
+	if keys, value, err := variant.ParseDictionary(data); err != nil || o.variant(keys, value) != nil {
+		o.buf = appendHex(o.buf[:start], data)
 	}
-	o.buf = appendHex(o.buf[:start], data)
 }

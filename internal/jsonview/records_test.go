@@ -80,6 +80,8 @@ var valueCases = []struct {
 	{pairsType(`"int"`, `"boolean"`), encode(1, 7, []byte{1}, 0), `{"7":true}`},
 	{pairsType(`{"type":"array","items":"string"}`, `"int"`), encode(1, 1, "k", 0, 7, 0), `{"[\"k\"]":7}`},
 	{variantType, encode(keyA, string(unhex("02 01 00 00 0a  03 03 00 01 02 04  00 04 0cff"))), `{"a":[null,true,-1]}`},
+	{variantType, encode("\x01\x02\x00\x01\x02za", string(unhex("02 02 00 01 00 01 02  04 00"))), `{"z":true,"a":null}`}, // not sorted, as DuckDB writes
+	{variantType, encode("\x01\x00", "\x08"), `false`},
 	{variantType, encode(noKeys, string(unhex("20 02 2efbffff"))), `"-12.34"`},
 	{variantType, encode(noKeys, string(unhex("2c 01000000"))), `"1970-01-02"`},
 	{variantType, encode(noKeys, string(unhex("30 0100000000000000"))), `"1970-01-01T00:00:00.000001+00:00"`},
@@ -102,12 +104,18 @@ func TestABadRowLeavesTheLinesBeforeIt(t *testing.T) {
 	for range 2000 {
 		deep = append(packed(uint8(0x0f), uint8(1), uint32(0), uint32(len(deep))), deep...)
 	}
+	doubling := []byte{0}
+	for range 20 {
+		doubling = append([]byte{0x03, 2, 0, 0, byte(len(doubling))}, doubling...)
+	}
 	for name, c := range map[string]struct {
 		avroType string
 		bad      []byte
 	}{
 		"cut short":      {`"string"`, encode(100)},
 		"bad variant":    {variantType, encode(noKeys, "\x02\x05")},
+		"shared values":  {variantType, encode(noKeys, string(doubling))},
+		"unknown key":    {variantType, encode(noKeys, string(unhex("02 01 00 00 01 00")))},
 		"deep variant":   {variantType, encode(noKeys, string(deep))},
 		"endless values": {`{"type":"array","items":"null"}`, append(bytes.Repeat(encode(60000), 100), 0)},
 	} {

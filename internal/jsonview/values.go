@@ -6,6 +6,7 @@ import (
 	"strconv"
 
 	"icefs/internal/avrofile"
+	"icefs/internal/variant"
 )
 
 // A renderer reads one Avro value and appends it as JSON. It reports a failure through the decoder.
@@ -150,7 +151,11 @@ func variantRecord(t *avrofile.Type) renderer {
 		if valueIsFirst {
 			metadata, value = value, metadata
 		}
-		if err := o.variant(metadata, value); err != nil {
+		keys, _, err := variant.ParseDictionary(metadata)
+		if err == nil {
+			err = o.variant(keys, value)
+		}
+		if err != nil {
 			d.Fail("%v", err)
 		}
 	}

@@ -4,89 +4,108 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 
-	"github.com/apache/arrow-go/v18/parquet/variant"
+	"icefs/internal/variant"
 )
 
-// variant appends a variant as the JSON that it stands for. arrow-go checks it
-// first, and refuses values that overlap or nest over 1,024 deep.
-func (o *output) variant(metadata, value []byte) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("invalid variant: %v", cause)
-		}
-	}()
-	v, err := variant.New(metadata, value)
+const maxVariantDepth = 1024
+
+// A variantWriter appends a variant as the JSON that it stands for.
+type variantWriter struct {
+	*output
+	keys variant.Dictionary
+	// unspent counts the bytes that no value has accounted for. Values that
+	// overlap run out of them, where they could otherwise double at each level.
+	unspent int
+}
+
+func (o *output) variant(keys variant.Dictionary, value []byte) error {
+	if len(value) == 0 {
+		return errors.New("a variant has no value")
+	}
+	return (&variantWriter{o, keys, len(value)}).value(value, 0)
+}
+
+func (w *variantWriter) value(value []byte, depth int) error {
+	switch w.unspent--; {
+	case w.unspent < 0:
+		return errors.New("a variant's values overlap")
+	case depth > maxVariantDepth:
+		return fmt.Errorf("a variant is nested over %d deep, which is the limit", maxVariantDepth)
+	case w.isOverfull(): // a long key can be used any number of times
+		return errors.New("a variant is too large to show as JSON")
+	}
+	if kind := variant.KindOf(value[0]); kind == variant.Object || kind == variant.Array {
+		return w.container(value, depth)
+	}
+	content, err := variant.Content(value)
+	if err == nil {
+		w.unspent -= len(content)
+		w.primitive(value[0], content)
+	}
+	return err
+}
+
+func (w *variantWriter) container(value []byte, depth int) error {
+	c, err := variant.ParseContainer(value)
 	if err != nil {
 		return err
 	}
-	return o.variantValue(v)
-}
-
-var errVariantTooLarge = errors.New("a variant is too large to show as JSON")
-
-func (o *output) variantValue(v variant.Value) error {
-	if o.isOverfull() { // a long key can be used any number of times
-		return errVariantTooLarge
+	isObject, brackets := variant.KindOf(value[0]) == variant.Object, "[]"
+	if isObject {
+		brackets = "{}"
 	}
-	switch v.BasicType() {
-	case variant.BasicObject:
-		o.literal("{")
-		for key, member := range v.Value().(variant.ObjectValue).Values() {
-			o.buf = append(appendString(o.buf, []byte(key)), ':')
-			if err := o.variantValue(member); err != nil {
+	w.literal(brackets[:1])
+	for i := range c.Len {
+		if isObject {
+			key, err := w.keys.Key(c.ID(i))
+			if err != nil {
 				return err
 			}
-			o.literal(",")
+			w.buf = append(appendString(w.buf, key), ':')
 		}
-		o.end('}')
-	case variant.BasicArray:
-		o.literal("[")
-		for item := range v.Value().(variant.ArrayValue).Values() {
-			if err := o.variantValue(item); err != nil {
-				return err
-			}
-			o.literal(",")
+		if err := w.value(c.Data[c.Offset(i):], depth+1); err != nil {
+			return err
 		}
-		o.end(']')
-	case variant.BasicShortString:
-		o.buf = appendString(o.buf, v.Bytes()[1:])
-	default:
-		o.variantPrimitive(v)
+		w.literal(",")
 	}
+	w.end(brackets[1])
 	return nil
 }
 
-var variantNumbers = map[variant.Type]numberFormat{
+var variantNumbers = map[byte]numberFormat{
 	variant.Int8: appendInteger, variant.Int16: appendInteger, variant.Int32: appendInteger, variant.Int64: appendInteger,
 	variant.Date: appendDate, variant.Time: micros.appendTime,
-	variant.TimestampMicros: micros.timestamp(true), variant.TimestampMicrosNTZ: micros.timestamp(false),
-	variant.TimestampNanos: nanos.timestamp(true), variant.TimestampNanosNTZ: nanos.timestamp(false),
+	variant.Timestamp: micros.timestamp(true), variant.LocalTimestamp: micros.timestamp(false),
+	variant.TimestampNanos: nanos.timestamp(true), variant.LocalTimestampNanos: nanos.timestamp(false),
 }
 
-// variantPrimitive spells a value as a column of its type would be spelt.
-func (o *output) variantPrimitive(v variant.Value) {
-	const lengthSize = 4
-	switch kind, data := v.Type(), v.Bytes()[1:]; kind {
+// primitive spells a value as a column of its type would be spelt.
+func (w *variantWriter) primitive(first byte, content []byte) {
+	if variant.KindOf(first) == variant.ShortString {
+		first = variant.String
+	}
+	switch first {
 	case variant.Null:
-		o.literal("null")
-	case variant.Bool:
-		o.buf = strconv.AppendBool(o.buf, v.Value().(bool))
+		w.literal("null")
+	case variant.True:
+		w.literal("true")
+	case variant.False:
+		w.literal("false")
 	case variant.Float, variant.Double:
-		o.buf = appendFloat(o.buf, data)
+		w.buf = appendFloat(w.buf, content)
 	case variant.Decimal4, variant.Decimal8, variant.Decimal16:
-		unscaled := slices.Clone(data[1:])
+		unscaled := slices.Clone(content[1:])
 		slices.Reverse(unscaled)
-		o.buf = appendDecimal(o.buf, unscaled, int(data[0]))
+		w.buf = appendDecimal(w.buf, unscaled, int(content[0]))
 	case variant.String:
-		o.buf = appendString(o.buf, data[lengthSize:])
+		w.buf = appendString(w.buf, content)
 	case variant.Binary:
-		o.buf = appendHex(o.buf, data[lengthSize:])
+		w.buf = appendHex(w.buf, content)
 	case variant.UUID:
-		o.buf = appendUUID(o.buf, data)
+		w.buf = appendUUID(w.buf, content)
 	default:
-		o.buf = variantNumbers[kind](o.buf, littleEndian(data))
+		w.buf = variantNumbers[first](w.buf, littleEndian(content))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"math"
 	"math/big"
 	"slices"
 	"strings"
@@ -157,7 +158,7 @@ func TestPrimitiveTypes(t *testing.T) {
 		{arrow.FixedWidthTypes.Time32ms, `"00:00:01.002"`, timeMicros, 1002 * time.Millisecond},
 		{arrow.FixedWidthTypes.Time64us, `"00:00:01.000002"`, timeMicros, 1000002 * time.Microsecond},
 		{arrow.FixedWidthTypes.Time64ns, `"00:00:01.000000002"`, `{"type":"long","logicalType":"time-nanos"}`, int64(1000000002)},
-		{arrow.FixedWidthTypes.Timestamp_ms, fmt.Sprint(instant.UnixMilli()), timestamp("micros", true), instant},
+		{arrow.FixedWidthTypes.Timestamp_ms, fmt.Sprint(instant.UnixMilli()), timestamp("millis", true), instant},
 		{&arrow.TimestampType{Unit: arrow.Microsecond}, fmt.Sprint(instant.UnixMicro()), timestamp("micros", false), instant},
 		{arrow.FixedWidthTypes.Timestamp_ns, fmt.Sprint(instant.UnixNano()), timestamp("nanos", true), instant.UnixNano()},
 	} {
@@ -173,6 +174,38 @@ func TestINT96BecomesMicroseconds(t *testing.T) {
 	batch := batchOf(t, `[{"v":-1}]`, column("v", "1", arrow.FixedWidthTypes.Timestamp_ns, false))
 	_, rows := decode(t, toAvro(t, writeWith(t, batch, pqarrow.NewArrowWriterProperties(pqarrow.WithDeprecatedInt96Timestamps(true)))))
 	require.Equal(t, time.UnixMicro(-1).UTC(), rows[0]["v"])
+}
+
+func TestFarTimestamps(t *testing.T) {
+	file := handmade{schema: []thrift.Struct{group("table", required, 1), leaf("n", required, typeInt96)}, rows: 2, values: 2}
+	var values []byte
+	for _, julianDay := range []uint32{1721426, 5373484} {
+		values = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(values, 1_000_002_000), julianDay)
+	}
+	file.pages = page(2, encodingPlain, values)
+	_, rows := decode(t, toAvro(t, file.bytes()))
+	require.JSONEq(t, `[{"n":"0001-01-01T00:00:01.000002Z"},{"n":"9999-12-31T00:00:01.000002Z"}]`, asJSON(t, rows))
+
+	_, rows = decode(t, toAvro(t, write(t, batchOf(t, `[{"v":10000000000000000}]`, column("v", "1", arrow.FixedWidthTypes.Timestamp_ms, false)))))
+	require.Equal(t, time.UnixMilli(1e16).UTC(), rows[0]["v"])
+}
+
+func TestMapWithOptionalKeys(t *testing.T) {
+	byKey := group("m", required, 1)
+	byKey.Set(nodeConverted, i32(convertedMap))
+	nodes := []thrift.Struct{group("table", required, 1), byKey, group("key_value", repeated, 2), leaf("key", optional, typeInt32), leaf("value", optional, typeInt32)}
+	header, _ := decode(t, toAvro(t, frame(nil, fields(fileVersion, 1, fileSchema, nodes, fileRows, int64(0)).Append(nil))))
+	require.Contains(t, string(header["avro.schema"]), `"name":"key","type":["null","int"]`)
+}
+
+func TestDuckDBsVariantsAndDeltas(t *testing.T) {
+	_, rows := decode(t, toAvro(t, testlake.ReadFile(t, "testdata/duckdb.parquet")))
+	require.Len(t, rows, 4)
+	for i, n := range []int{math.MinInt32, math.MaxInt32, -2, 7} {
+		require.Equal(t, n, rows[i]["n"])
+		record := rows[i]["v"].(map[string]any)["r"].(map[string]any)
+		require.JSONEq(t, fmt.Sprintf(`{"z":%d,"a":[{"b":"x"}]}`, n), asJSON(t, must(variant.New(record["metadata"].([]byte), record["value"].([]byte)))))
+	}
 }
 
 func nestedFile(t testing.TB, options ...parquet.WriterProperty) []byte {
@@ -213,7 +246,6 @@ func TestClashingNamesWithoutIDs(t *testing.T) {
 }
 
 func TestLegacyLists(t *testing.T) {
-	const convertedList = 3
 	list := group("n", required, 1)
 	list.Set(nodeConverted, i32(convertedList))
 	for name, nodes := range map[string][]thrift.Struct{
@@ -228,8 +260,9 @@ func TestLegacyLists(t *testing.T) {
 	}
 }
 
-func TestEnumsAndShapes(t *testing.T) {
-	for logical, want := range map[int]any{logicalEnum: "x", logicalGeometry: []byte("x"), logicalGeography: []byte("x")} {
+func TestEnumsShapesAndUnknownTypes(t *testing.T) {
+	const geometry, geography, future = 17, 18, 2555
+	for logical, want := range map[int]any{logicalEnum: "x", geometry: []byte("x"), geography: []byte("x"), future: []byte("x")} {
 		file := handmade{schema: twoInts().schema, rows: 1, values: 1, pages: page(1, encodingPlain, []byte{1, 0, 0, 0, 'x'})}
 		file.schema[1] = fields(nodeType, typeBytes, 3, required, nodeName, "n", nodeLogical, fields(logical, thrift.Struct{}))
 		_, rows := decode(t, toAvro(t, file.bytes()))

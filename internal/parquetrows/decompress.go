@@ -45,7 +45,7 @@ func decompress(codec int64, plain, stored []byte) (err error) {
 			err = decompressWithArrow(codecLZ4, plain, stored)
 		}
 	default:
-		return corrupt("codec %d is not supported: icefs reads snappy, gzip, brotli, lz4 and zstd", codec)
+		return unsupported("codec %d (it reads snappy, gzip, brotli, lz4 and zstd)", codec)
 	}
 	if err != nil {
 		return corrupt("a page does not decompress: %v", err)

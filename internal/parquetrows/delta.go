@@ -10,7 +10,7 @@ import (
 )
 
 // Encodings, numbered as in parquet.thrift.
-const encodingPlain, encodingBitPacked, deltaNumbers, deltaLengths, deltaPrefixes = 0, 4, 5, 6, 7
+const encodingPlain, encodingBitPacked, deltaNumbers, deltaLengths, deltaPrefixes, lastEncoding = 0, 4, 5, 6, 7, 9
 
 // maxDeltaBlock bounds the values in a block. Writers use 128 to 2048.
 const maxDeltaBlock = 1 << 16
@@ -27,11 +27,14 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 		data = skipLevels(data, c.column.MaxDefinitionLevel(), number(*details, v1DefEncoding), values)
 	}
 	encoding := number(*details, encodingField)
-	if encoding < deltaNumbers || encoding > deltaPrefixes {
+	if encoding > lastEncoding {
+		return unsupported("encoding %d", encoding)
+	} else if encoding < deltaNumbers || encoding > deltaPrefixes {
 		return nil
 	}
 	isFixed := encoding == deltaPrefixes && c.column.PhysicalType() == parquet.Types.FixedLenByteArray
-	if isFixed {
+	isInt32 := encoding == deltaNumbers && c.column.PhysicalType() == parquet.Types.Int32
+	if isFixed || isInt32 {
 		details.Set(encodingField, i32(encodingPlain))
 	}
 	if len(data) == 0 {
@@ -40,6 +43,10 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 	run := deltaRun{data: data}
 	if !run.readHeader(values) {
 		return errDelta
+	}
+	levels := c.plain[:len(c.plain)-len(data)]
+	if isInt32 {
+		return c.unpackInt32(levels, &run)
 	}
 	held := 8 * int(run.blockSize)
 	if encoding != deltaNumbers {
@@ -57,9 +64,29 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 		return errDelta
 	}
 	if isFixed {
-		return c.unpackFixed(c.plain[:len(c.plain)-len(data)], prefixes, &run)
+		return c.unpackFixed(levels, prefixes, &run)
 	}
 	return nil
+}
+
+// unpackInt32 rewrites a page in the plain encoding. DuckDB takes the
+// differences in 64 bits, and arrow-go refuses those that need 33.
+func (c *columnPages) unpackInt32(levels []byte, run *deltaRun) error {
+	size := int64(len(levels)) + 4*int64(run.count)
+	if size > maxPage {
+		return errDelta
+	}
+	page := append(c.resize(nil, size)[:0], levels...)
+	if run.each(func(n int32) { page = binary.LittleEndian.AppendUint32(page, uint32(n)) }); run.failed {
+		return errDelta
+	}
+	c.replacePlain(page)
+	return nil
+}
+
+func (c *columnPages) replacePlain(page []byte) {
+	c.memory.Free(c.plain[:cap(c.plain)])
+	c.plain = page
 }
 
 // unpackFixed rewrites a page in the plain encoding. arrow-go cannot read
@@ -80,8 +107,7 @@ func (c *columnPages) unpackFixed(levels []byte, prefixes []int32, run *deltaRun
 		page = append(append(page, previous[:prefix]...), suffix...)
 		previous = page[len(page)-width:]
 	}
-	c.memory.Free(c.plain[:cap(c.plain)])
-	c.plain = page
+	c.replacePlain(page)
 	return nil
 }
 
@@ -130,37 +156,44 @@ func (r *deltaRun) readHeader(maxCount int64) bool {
 	return !r.failed && r.blockSize <= maxDeltaBlock && r.miniBlocks > 0 && r.miniBlocks <= r.blockSize && r.count <= uint64(maxCount)
 }
 
-// readLengths reads the numbers after a header, and bounds their sum: a prefix
-// repeats bytes of the value before it, so a small page can unpack to any size.
-func (r *deltaRun) readLengths() []int32 {
+// each reads the numbers after a header. Their low 32 bits depend on no higher ones.
+func (r *deltaRun) each(use func(int32)) {
 	if r.count == 0 {
-		return nil
+		return
 	}
-	lengths := append(make([]int32, 0, r.count), r.value)
+	use(r.value)
 	perMiniBlock := r.blockSize / r.miniBlocks
-	for len(lengths) < cap(lengths) && !r.failed {
+	for left := r.count - 1; left > 0 && !r.failed; {
 		minDelta := r.varint()
 		for _, width := range r.take(r.miniBlocks) {
-			if len(lengths) == cap(lengths) {
-				break
+			if left == 0 {
+				return
 			}
 			packed := r.take(perMiniBlock * uint64(width) / 8)
-			if r.failed = r.failed || width > 32 || perMiniBlock%8 != 0; r.failed {
-				return nil
+			if r.failed = r.failed || width > 64 || perMiniBlock%8 != 0; r.failed {
+				return
 			}
-			for i := range min(uint64(cap(lengths)-len(lengths)), perMiniBlock) {
+			count := min(left, perMiniBlock)
+			for i := range count {
 				var word [8]byte
 				bit := i * uint64(width)
 				copy(word[:], packed[bit/8:])
 				r.value += minDelta + int32(binary.LittleEndian.Uint64(word[:])>>(bit%8)&(1<<width-1))
-				lengths = append(lengths, r.value)
+				use(r.value)
 			}
+			left -= count
 		}
 	}
+}
+
+// readLengths bounds the sum of the numbers: a prefix repeats bytes of the
+// value before it, so a small page can unpack to any size.
+func (r *deltaRun) readLengths() []int32 {
+	lengths := make([]int32, 0, r.count)
 	var sum int64
-	for _, length := range lengths {
-		sum += int64(length)
+	r.each(func(length int32) {
+		lengths, sum = append(lengths, length), sum+int64(length)
 		r.failed = r.failed || length < 0 || sum > maxPage
-	}
+	})
 	return lengths
 }

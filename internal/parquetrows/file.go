@@ -7,7 +7,7 @@
 // checked and decompressed here.
 //
 // The source's own errors are returned unchanged. Anything malformed or over a
-// limit has the status fault.Corrupt.
+// limit has the status fault.Corrupt, and an unknown codec or encoding fault.Unreadable.
 package parquetrows
 
 import (
@@ -68,7 +68,7 @@ func (f *File) loadSchema() (err error) {
 
 // Schema returns the columns, with their ids under the metadata key
 // PARQUET:field_id (-1 for none). It follows from the Parquet types alone: an
-// ARROW:schema in the footer is ignored.
+// ARROW:schema in the footer is ignored. A variant is a struct, and an INT96 its 12 bytes.
 func (f *File) Schema() *arrow.Schema { return f.schema }
 
 // NumRows returns the number of rows that the footer claims.

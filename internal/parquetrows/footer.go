@@ -15,22 +15,17 @@ import (
 const (
 	fileVersion, fileSchema, fileRows, fileRowGroups, fileProperties, fileEncryption = 1, 2, 3, 4, 5, 8
 
-	nodeType, nodeLength, nodeName, nodeChildren, nodeConverted, nodeLogical = 1, 2, 4, 5, 6, 10
-
 	groupColumns, groupBytes, groupRows = 1, 2, 3
 	chunkPath, chunkOffset, chunkMeta   = 1, 2, 3
 
 	metaType, metaEncodings, metaPath, metaCodec, metaValues      = 1, 2, 3, 4, 5
 	metaPlainSize, metaStoredSize, metaDataOffset, metaDictOffset = 6, 7, 9, 11
-
-	logicalString, logicalEnum, logicalJSON, logicalGeometry, logicalGeography = 1, 4, 12, 17, 18
-	convertedUTF8, convertedEnum, convertedJSON                                = 0, 4, 19
 )
 
 // A footer is the part of a file's metadata that reading rows needs.
 type footer struct {
 	schema     []thrift.Value
-	leafTypes  []thrift.Value
+	leaves     []leafColumn
 	rows       int64
 	groups     []rowGroup
 	properties []avrofile.Property
@@ -113,59 +108,6 @@ func parseFooter(encoded []byte, dataEnd int64) (*footer, error) {
 	return f, nil
 }
 
-// addSchema checks a tree that is stored as a list, parents first.
-func (f *footer) addSchema(nodes thrift.Value) error {
-	type group struct{ childrenLeft, pathBytes int64 }
-	open := []group{{childrenLeft: 1}}
-	var allPathBytes int64
-	for i, item := range nodes.Items() {
-		node := item.Struct()
-		if len(open) == 0 || node == nil {
-			return corrupt("the schema is not a tree")
-		}
-		parent := &open[len(open)-1]
-		parent.childrenLeft--
-		pathBytes := parent.pathBytes + int64(len(node.Get(nodeName).Bytes())) + 1
-		if allPathBytes += pathBytes; i == maxSchemaNodes || len(open) > maxSchemaDepth || allPathBytes > maxPathBytes {
-			return corrupt("the schema is over a limit: %d levels, %d parts or %d bytes of names", maxSchemaDepth, maxSchemaNodes, maxPathBytes)
-		}
-		length, _ := node.Get(nodeLength).Int()
-		switch children, _ := node.Get(nodeChildren).Int(); {
-		case children > 0:
-			node.Set(nodeChildren, i32(children))
-			open = append(open, group{children, pathBytes})
-		case children < 0 || i == 0 || number(node, nodeType) < 0:
-			return corrupt("the schema has a group without columns")
-		case length < math.MinInt32 || length > maxFixedSize:
-			return corrupt("a column claims values of %d bytes, and the limit is %d", length, maxFixedSize)
-		default:
-			simplifyType(&node)
-			f.leafTypes = append(f.leafTypes, node.Get(nodeType))
-		}
-		f.schema = append(f.schema, node.Value())
-		for len(open) > 0 && open[len(open)-1].childrenLeft == 0 {
-			open = open[:len(open)-1]
-		}
-	}
-	if len(open) > 0 {
-		return corrupt("the schema is cut short")
-	}
-	return nil
-}
-
-// simplifyType makes enums and JSON strings, which arrow-go would give as bytes,
-// and shapes bytes, whose type would depend on what else is linked into the program.
-func simplifyType(node *thrift.Struct) {
-	logical, converted := node.Get(nodeLogical).Struct(), number(*node, nodeConverted)
-	switch {
-	case logical.Get(logicalEnum).Present(), logical.Get(logicalJSON).Present(), converted == convertedEnum, converted == convertedJSON:
-		node.Set(nodeConverted, i32(convertedUTF8))
-		node.Set(nodeLogical, thrift.Struct{{ID: logicalString, Value: thrift.Struct{}.Value()}}.Value())
-	case logical.Get(logicalGeometry).Present(), logical.Get(logicalGeography).Present():
-		node.Delete(nodeLogical)
-	}
-}
-
 func (f *footer) addRowGroup(encoded thrift.Struct, dataEnd int64) error {
 	group := rowGroup{rows: number(encoded, groupRows)}
 	if group.rows < 0 || group.rows > math.MaxInt64-f.rows {
@@ -188,8 +130,8 @@ func (f *footer) addRowGroup(encoded thrift.Struct, dataEnd int64) error {
 		}
 		group.chunks = append(group.chunks, c)
 	}
-	if len(group.chunks) != len(f.leafTypes) {
-		return corrupt("a row group has %d columns, and the schema %d", len(group.chunks), len(f.leafTypes))
+	if len(group.chunks) != len(f.leaves) {
+		return corrupt("a row group has %d columns, and the schema %d", len(group.chunks), len(f.leaves))
 	}
 	f.groups, f.rows = append(f.groups, group), f.rows+group.rows
 	return nil
@@ -199,9 +141,9 @@ func (f *footer) addRowGroup(encoded thrift.Struct, dataEnd int64) error {
 // endless uncompressed row group that is laid out as pageSource serves it.
 func (f *footer) standIn() []byte {
 	var columns []thrift.Value
-	for i, leafType := range f.leafTypes {
+	for i, leaf := range f.leaves {
 		meta := thrift.Struct{
-			{ID: metaType, Value: leafType},
+			{ID: metaType, Value: leaf.shownType},
 			{ID: metaEncodings, Value: thrift.List(thrift.TypeI32, nil)},
 			{ID: metaPath, Value: thrift.List(thrift.TypeBinary, nil)},
 			{ID: metaCodec, Value: i32(0)},

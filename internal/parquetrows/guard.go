@@ -14,19 +14,25 @@ import (
 
 // Limits on what a file may claim. Java's pages hold about 1 MB.
 const (
-	maxFooter      = 256 << 20
-	maxProperties  = 1 << 16
-	maxSchemaNodes = 1 << 16
-	maxSchemaDepth = 64
-	maxPathBytes   = 32 << 20 // of all the columns' dotted names together
-	maxFixedSize   = 16 << 20
-	maxPageHeader  = 16 << 20
-	maxPage        = 256 << 20
-	maxMemory      = 1 << 30 // for the pages and the batch in hand
+	maxFooter        = 256 << 20
+	maxProperties    = 1 << 16
+	maxSchemaNodes   = 1 << 16
+	maxSchemaDepth   = 64
+	maxPathBytes     = 32 << 20 // of all the columns' dotted names together
+	maxFixedSize     = 16 << 20
+	maxPageHeader    = 16 << 20
+	maxPage          = 256 << 20
+	maxVariantFields = 1 << 20 // of an object that is only partly shredded
+	maxMemory        = 1 << 30 // for the pages and the batch in hand
 )
 
 func corrupt(format string, args ...any) error {
 	return fault.New(fault.Corrupt, "malformed Parquet: "+format, args...)
+}
+
+// unsupported is for what another reader may understand, so it does not call the file damaged.
+func unsupported(format string, args ...any) error {
+	return fault.New(fault.Unreadable, "icefs cannot decode Parquet's "+format+": open the decrypted file with another program", args...)
 }
 
 // guard runs code that calls arrow-go, and reports its errors and panics as

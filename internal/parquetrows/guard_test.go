@@ -80,12 +80,12 @@ func badFiles() []badFile {
 		{"stored size", "stored bytes", withPage(0, pageHeader(2, encodingPlain, 8, 100<<20), sevenAndEight)},
 		{"negative size", "stored bytes", withPage(0, pageHeader(2, encodingPlain, 8, -1), sevenAndEight)},
 		{"checksum", "checksum", withPage(0, wrongSum, sevenAndEight)},
-		{"unknown codec", "not supported", withPage(3, pageHeader(2, encodingPlain, 8, 8), sevenAndEight)},
 		{"snappy size", "does not decompress", withPage(codecSnappy, pageHeader(2, encodingPlain, 8, 5), uvarints(math.MaxInt32))},
 		{"zstd bomb", "does not decompress", withPage(codecZstd, pageHeader(2, encodingPlain, 8, len(bomb)), bomb)},
 		{"dictionary", "a dictionary of", withPage(0, fields(pageType, dictionaryPage, pagePlainSize, 8, pageStoredSize, 8, 7, fields(1, math.MaxInt32, 2, 0)), sevenAndEight)},
 		{"no dictionary", "malformed Parquet", edit(func(h *handmade) { h.pages = page(2, 8, []byte{1, 4, 0}) })},
 		{"delta block", "delta", edit(func(h *handmade) { h.pages = page(2, deltaNumbers, uvarints(1<<31, 1, 2, 0, 0, 0)) })},
+		{"delta ends early", "delta", edit(func(h *handmade) { h.pages = page(2, deltaNumbers, uvarints(128, 4, 2, 0)) })},
 		{"delta count", "delta", withStrings(2, deltaLengths, uvarints(128, 4, 1<<30, 0))},
 		{"delta lengths", "memory", withStrings(1<<30, deltaLengths, uvarints(128, 4, 1<<30, 0))},
 		{"delta prefixes", "delta", withStrings(100, deltaPrefixes, uvarints(128, 1, 100, 0, 2<<20, 0, 128, 1, 100, 0, 0, 0))},
@@ -125,6 +125,16 @@ func TestEncryptedFileIsNotCalledCorrupt(t *testing.T) {
 	require.Equal(t, fault.NoKey, fault.Of(err))
 }
 
+func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
+	lzo, future := twoInts(), twoInts()
+	lzo.codec, future.pages = 3, page(2, lastEncoding+1, sevenAndEight)
+	for cause, file := range map[string][]byte{"codec 3": lzo.bytes(), "encoding 10": future.bytes()} {
+		_, err := convert(bytes.NewReader(file), len(file))
+		require.ErrorContains(t, err, cause)
+		require.Equal(t, fault.Unreadable, fault.Of(err))
+	}
+}
+
 // checkOutcome wants a refusal, or else valid Avro with the footer's number of rows.
 func checkOutcome(t *testing.T, file []byte) {
 	const enough = 8 << 20 // a small file can rightly hold billions of rows
@@ -134,7 +144,7 @@ func checkOutcome(t *testing.T, file []byte) {
 		container, err = io.ReadAll(io.LimitReader(stream, enough))
 	}
 	if err != nil {
-		require.Contains(t, []fault.Status{fault.Corrupt, fault.NoKey}, fault.Of(err), err)
+		require.Contains(t, []fault.Status{fault.Corrupt, fault.NoKey, fault.Unreadable}, fault.Of(err), err)
 		return
 	} else if len(container) == enough {
 		return
@@ -164,6 +174,7 @@ func FuzzAsAvro(f *testing.F) {
 	f.Add(testlake.ReadFile(f, table.Stored(table.Live("manifest")[0].Location)))
 	f.Add(twoInts().bytes())
 	f.Add(testlake.ReadFile(f, "testdata/fixed-prefixes.parquet"))
+	f.Add(testlake.ReadFile(f, "testdata/duckdb.parquet"))
 	f.Add(nestedFile(f))
 	f.Add(nestedFile(f, parquet.WithDataPageVersion(parquet.DataPageV2), parquet.WithCompression(compress.Codecs.Snappy)))
 	f.Add(variantFile(f, shreddedType, `{"text":"a","flags":[true],"inner":{"small":1,"more":2},"extra":3}`))

@@ -8,7 +8,6 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
@@ -24,14 +23,15 @@ type object map[string]any
 
 // A translator gives each Parquet type its Avro schema and its encoder.
 type translator struct {
-	leaves *schema.Schema
-	types  names
-	fixeds map[string]string // the name under which each was defined
+	leaves    *schema.Schema
+	originals []leafColumn
+	types     names
+	fixeds    map[string]string // the name under which each was defined
 }
 
 // translate returns the schema of a file's rows, and an encoder for each column.
 func translate(f *File) (any, []encoder) {
-	t := &translator{leaves: f.meta.Schema, types: names{}, fixeds: map[string]string{}}
+	t := &translator{leaves: f.meta.Schema, originals: f.footer.leaves, types: names{}, fixeds: map[string]string{}}
 	for _, reserved := range strings.Fields("null boolean int long float double bytes string record enum array map union fixed error") {
 		t.types.claim(reserved)
 	}
@@ -122,13 +122,8 @@ func (t *translator) optional(field pqarrow.SchemaField) (any, encoder) {
 	if !field.Field.Nullable || field.Field.Type.ID() == arrow.NULL {
 		return avroType, encode
 	}
-	_, isVariant := field.Field.Type.(*extensions.VariantType)
 	return []any{"null", avroType}, func(dst []byte, column arrow.Array, row int) []byte {
-		presence := column
-		if isVariant { // whose IsNull is also true of a variant that holds null
-			presence = column.(array.ExtensionArray).Storage()
-		}
-		if presence.IsNull(row) {
+		if column.IsNull(row) {
 			return avrofile.AppendLong(dst, 0)
 		}
 		return encode(avrofile.AppendLong(dst, 1), column, row)
@@ -137,9 +132,10 @@ func (t *translator) optional(field pqarrow.SchemaField) (any, encoder) {
 
 func (t *translator) required(field pqarrow.SchemaField) (any, encoder) {
 	switch field.Field.Type.(type) {
-	case *extensions.VariantType:
-		return t.variant(field)
 	case *arrow.StructType:
+		if t.isVariant(field) {
+			return t.variant(field)
+		}
 		record, encoders := t.record(idName("r", field), field.Children)
 		return record, encodeStruct(encoders...)
 	case *arrow.MapType:
@@ -147,6 +143,9 @@ func (t *translator) required(field pqarrow.SchemaField) (any, encoder) {
 	case *arrow.ListType:
 		items, encode := t.optional(field.Children[0])
 		return object{"type": "array", "items": items}.withID("element-id", field.Children[0]), encodeList(encode)
+	}
+	if t.originals[field.ColIndex].isINT96 { // which Iceberg reads as timestamptz
+		return object{"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": true}, encodeINT96
 	}
 	return t.primitive(field.Field.Type, t.leaves.Column(field.ColIndex))
 }

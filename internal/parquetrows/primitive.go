@@ -9,7 +9,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal256"
-	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"icefs/internal/avrofile"
@@ -71,7 +70,9 @@ func (t *translator) primitive(arrowType arrow.DataType, leaf *schema.Column) (a
 	case arrow.DATE32:
 		return object{"type": "int", "logicalType": "date"}, encodeInteger[arrow.Date32, *array.Date32]
 	case arrow.TIME32:
-		return object{"type": "long", "logicalType": "time-micros"}, encodeMillis[arrow.Time32, *array.Time32]
+		return object{"type": "long", "logicalType": "time-micros"}, func(dst []byte, column arrow.Array, row int) []byte {
+			return avrofile.AppendLong(dst, 1000*int64(column.(*array.Time32).Value(row)))
+		}
 	case arrow.TIME64:
 		logical := "time-micros"
 		if arrowType.(*arrow.Time64Type).Unit == arrow.Nanosecond {
@@ -79,7 +80,7 @@ func (t *translator) primitive(arrowType arrow.DataType, leaf *schema.Column) (a
 		}
 		return object{"type": "long", "logicalType": logical}, encodeInteger[arrow.Time64, *array.Time64]
 	case arrow.TIMESTAMP:
-		return timestamp(leaf)
+		return timestamp(leaf.LogicalType().(schema.TimestampLogicalType)), encodeInteger[arrow.Timestamp, *array.Timestamp]
 	}
 	panic(fmt.Errorf("the type %s has no Avro form", arrowType))
 }
@@ -94,27 +95,19 @@ func (t *translator) fixed(name string, definition object) any {
 	return definition
 }
 
-func timestamp(leaf *schema.Column) (any, encoder) {
-	avroType := object{"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": true}
-	if leaf.PhysicalType() == parquet.Types.Int96 { // which Iceberg reads as timestamptz
-		return avroType, func(dst []byte, column arrow.Array, row int) []byte {
-			nanos := int64(column.(*array.Timestamp).Value(row))
-			micros := nanos / 1000
-			if nanos%1000 < 0 {
-				micros--
-			}
-			return avrofile.AppendLong(dst, micros)
-		}
-	}
-	logical := leaf.LogicalType().(schema.TimestampLogicalType)
-	avroType["adjust-to-utc"] = logical.IsAdjustedToUTC()
-	switch logical.TimeUnit() {
-	case schema.TimeUnitMillis:
-		return avroType, encodeMillis[arrow.Timestamp, *array.Timestamp]
-	case schema.TimeUnitNanos:
-		avroType["logicalType"] = "timestamp-nanos"
-	}
-	return avroType, encodeInteger[arrow.Timestamp, *array.Timestamp]
+// timestamp keeps the unit, since far milliseconds do not fit in microseconds.
+func timestamp(logical schema.TimestampLogicalType) object {
+	unit := map[schema.TimeUnitType]string{schema.TimeUnitMillis: "millis", schema.TimeUnitMicros: "micros", schema.TimeUnitNanos: "nanos"}[logical.TimeUnit()]
+	return object{"type": "long", "logicalType": "timestamp-" + unit, "adjust-to-utc": logical.IsAdjustedToUTC()}
+}
+
+// encodeINT96 takes the nanoseconds of a day and its Julian number. For the
+// farthest years Spark lets these overflow, and the sum here overflows back.
+func encodeINT96(dst []byte, column arrow.Array, row int) []byte {
+	const julianEpoch, microsPerDay = 2440588, 24 * 60 * 60 * 1000 * 1000
+	value := column.(*array.FixedSizeBinary).Value(row)
+	nanos, day := int64(binary.LittleEndian.Uint64(value)), int64(int32(binary.LittleEndian.Uint32(value[8:])))
+	return avrofile.AppendLong(dst, (day-julianEpoch)*microsPerDay+nanos/1000)
 }
 
 func (t *translator) decimal(precision, scale int32) (any, encoder) {
@@ -153,14 +146,6 @@ type integer interface {
 
 func encodeInteger[T integer, A interface{ Value(int) T }](dst []byte, column arrow.Array, row int) []byte {
 	return avrofile.AppendLong(dst, int64(column.(A).Value(row)))
-}
-
-func encodeMillis[T integer, A interface{ Value(int) T }](dst []byte, column arrow.Array, row int) []byte {
-	millis := int64(column.(A).Value(row))
-	if millis > math.MaxInt64/1000 || millis < math.MinInt64/1000 {
-		panic(fmt.Errorf("the timestamp %d ms is out of Iceberg's range", millis))
-	}
-	return avrofile.AppendLong(dst, millis*1000)
 }
 
 func encodeBoolean(dst []byte, column arrow.Array, row int) []byte {
