@@ -10,6 +10,7 @@ import (
 	"icefs/internal/bound"
 	"icefs/internal/fault"
 	"icefs/internal/task"
+	"icefs/keymeta"
 )
 
 // Retry reads again the manifests and lists that the store or the KMS failed to
@@ -18,10 +19,10 @@ import (
 func (x *Index) Retry(ctx context.Context) error {
 	x.mu.Lock()
 	if !x.building && x.alive.Err() == nil && !time.Now().Before(x.retryAt) {
-		var again []*node
-		for _, n := range x.failed {
-			if fault.Transient(n.branch.err) || fault.Of(n.branch.err) == fault.Missing {
-				again = append(again, n)
+		var again []*branch
+		for _, b := range x.failed {
+			if fault.Transient(b.err) || fault.Of(b.err) == fault.Missing {
+				again = append(again, b)
 			}
 		}
 		if len(again) > 0 {
@@ -58,20 +59,20 @@ func (x *Index) announce() {
 }
 
 // drain reads the given lists and manifests, and then those that they name.
-func (x *Index) drain(candidates []*node) {
-	var queue []*node
+func (x *Index) drain(candidates []*branch) {
+	var queue []*branch
 	x.mu.Lock()
-	for _, n := range candidates {
-		if n.listsFiles() && (!n.branch.read || n.branch.err != nil) {
-			queue = x.enqueue(queue, n)
+	for _, b := range candidates {
+		if x.nodes.listing(b.id) != nil && (!b.read || b.err != nil) {
+			queue = x.enqueue(queue, b)
 		}
 	}
 	x.mu.Unlock()
 	for len(queue) > 0 {
-		var next []*node
+		var next []*branch
 		readings := make([]*reading, len(queue))
-		for i, n := range queue {
-			readings[i] = x.budget.begin(n)
+		for i, b := range queue {
+			readings[i] = x.budget.begin(b)
 		}
 		_ = task.Ordered(slices.Values(readings), max(x.config.Workers, 1), x.read, func(r *reading, entries []entry, err error) error {
 			next = x.merge(r, entries, err, next)
@@ -82,14 +83,14 @@ func (x *Index) drain(candidates []*node) {
 	}
 }
 
-func (x *Index) enqueue(queue []*node, n *node) []*node {
-	if n.branch.queued {
+func (x *Index) enqueue(queue []*branch, b *branch) []*branch {
+	if b.queued {
 		return queue
 	}
-	if n.branch.queued = true; !n.branch.read {
+	if b.queued = true; !b.read {
 		x.progress.Found++
 	}
-	return append(queue, n)
+	return append(queue, b)
 }
 
 func (x *Index) read(r *reading) ([]entry, error) {
@@ -97,7 +98,7 @@ func (x *Index) read(r *reading) ([]entry, error) {
 		return nil, err
 	}
 	x.mu.RLock()
-	file := r.node.file()
+	file := x.nodes.file(r.branch.id)
 	x.mu.RUnlock()
 	if entries, found := x.config.Previous.entriesOf(file); found {
 		return entries, nil
@@ -118,25 +119,25 @@ func (x *Index) entriesOf(file File) (entries []entry, found bool) {
 	}
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	n := x.nodes[file.Path]
-	if n == nil || n.kind != file.Kind || !n.branch.read || n.branch.err != nil ||
-		n.keyMetadata != file.KeyMetadata || n.branch.keyRef != file.KeyRef {
+	b := x.nodes.listing(x.nodes.find(file.Path))
+	if b == nil || !b.read || b.err != nil {
 		return nil, false
 	}
-	for i, child := range slices.Concat(n.branch.live, n.branch.deleted) {
+	if known := x.nodes.file(b.id); known.Kind != file.Kind || known.KeyMetadata != file.KeyMetadata || known.KeyRef != file.KeyRef {
+		return nil, false
+	}
+	for i, id := range slices.Concat(b.live, b.deleted) {
+		child := x.nodes.file(id)
 		entries = append(entries, entry{
-			node: node{
-				path: child.path, location: child.location, keyMetadata: child.keyMetadata,
-				size: child.size, kind: child.kind, isParquet: child.isParquet,
-			},
-			deleted: i >= len(n.branch.live),
+			path: child.Path, location: child.Location, keyMetadata: child.KeyMetadata,
+			size: child.Size, kind: child.Kind, isParquet: child.IsParquet, deleted: i >= len(b.live),
 		})
 	}
 	return entries, true
 }
 
 // merge records what was read of one list or manifest, and queues the manifests that are new.
-func (x *Index) merge(r *reading, entries []entry, err error, queue []*node) []*node {
+func (x *Index) merge(r *reading, entries []entry, err error, queue []*branch) []*branch {
 	var needed int64
 	for _, e := range entries {
 		needed += int64(e.cost())
@@ -148,60 +149,54 @@ func (x *Index) merge(r *reading, entries []entry, err error, queue []*node) []*
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	defer x.announce()
-	parent, b := r.node, r.node.branch
+	b, parent := r.branch, x.nodes.at(r.branch.id)
 	kept := linkCost * (len(entries) - len(b.live) - len(b.deleted))
 	if !b.read {
 		x.progress.Read++
 	}
 	if b.err == nil && err != nil {
-		x.failed = append(x.failed, parent)
+		x.failed = append(x.failed, b)
 	} else if b.err != nil && err == nil {
-		x.failed = slices.DeleteFunc(x.failed, func(n *node) bool { return n == parent })
+		x.failed = slices.DeleteFunc(x.failed, func(other *branch) bool { return other == b })
 	}
 	b.read, b.queued, b.err = true, false, err
-	b.live, b.deleted = make([]*node, 0, len(entries)), nil
-	for _, e := range entries {
-		b.holdsKeys = b.holdsKeys || e.hasKey()
-		known := len(x.nodes)
-		n, gainedKey := x.add(e.node, parent)
-		if len(x.nodes) > known {
-			kept += n.cost()
+	b.live, b.deleted = make([]nodeID, 0, len(entries)), nil
+	for i := range entries {
+		e, known := &entries[i], x.nodes.count
+		b.holdsKeys = b.holdsKeys || e.keyMetadata != ""
+		id, gainedKey := x.add(e, keymeta.Ref{}, b.id)
+		if x.nodes.count > known {
+			kept += e.cost()
 		}
 		if e.deleted {
-			b.deleted = append(b.deleted, n)
+			b.deleted = append(b.deleted, id)
 			continue
 		}
-		b.live = append(b.live, n)
+		b.live = append(b.live, id)
 		if parent.needed {
-			n.markNeeded()
+			x.nodes.markNeeded(id)
 		}
-		if parent.kind == ManifestList && n.listsFiles() && (!n.branch.read || n.branch.err != nil && gainedKey) {
-			queue = x.enqueue(queue, n)
+		if child := x.nodes.listing(id); parent.kind == ManifestList && child != nil && (!child.read || child.err != nil && gainedKey) {
+			queue = x.enqueue(queue, child)
 		}
 	}
 	r.end(int64(kept), errors.Is(err, errFull))
 	return queue
 }
 
-// add returns the index's node for a path. An entry with a key outranks one
-// without: a forged or careless manifest must not hide a key that another holds.
-func (x *Index) add(found node, parent *node) (n *node, gainedKey bool) {
-	n = x.nodes[found.path]
-	if n == nil {
-		if found.parent = parent; found.listsFiles() && found.branch == nil {
-			found.branch = &branch{}
-		}
-		n = x.keep(found)
-		x.nodes[n.path], x.sorted = n, nil
-		x.progress.Bytes += found.size
-		return n, false
+// add returns the index's node for an entry, or for a root with its keyRef. An entry with a key
+// outranks one without: a forged or careless manifest must not hide a key that another holds.
+func (x *Index) add(e *entry, keyRef keymeta.Ref, parent nodeID) (id nodeID, gainedKey bool) {
+	id, added := x.nodes.findOrAdd(e, parent)
+	if added {
+		x.progress.Bytes, x.sorted = x.progress.Bytes+e.size, nil
+	} else if gainedKey = !x.nodes.hasKey(id) && (e.keyMetadata != "" || !keyRef.IsZero()); gainedKey {
+		n := x.nodes.at(id)
+		x.progress.Bytes += e.size - n.size
+		n.keyMetadata, n.size, n.isParquet, n.parent = x.nodes.text.keep(e.keyMetadata), e.size, e.isParquet, parent
 	}
-	if gainedKey = !n.hasKey() && found.hasKey(); gainedKey {
-		x.progress.Bytes += found.size - n.size
-		n.keyMetadata, n.size, n.isParquet, n.parent = x.text.keep(found.keyMetadata), found.size, found.isParquet, parent
-		if found.branch != nil && n.branch != nil {
-			n.branch.keyRef = found.branch.keyRef
-		}
+	if parent == noNode && (added || gainedKey) {
+		x.nodes.branchOf(id).keyRef = keyRef
 	}
-	return n, gainedKey
+	return id, gainedKey
 }

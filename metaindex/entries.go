@@ -24,14 +24,17 @@ const (
 	chargeStep = 256 << 10
 )
 
+// An entry is a file as one list or manifest names it.
 type entry struct {
-	node
-	deleted bool
+	path, location, keyMetadata string
+	size                        int64
+	kind                        Kind
+	isParquet, deleted          bool
 	// text holds the strings of all the entries of one manifest.
 	text *textSlab
 }
 
-func (n *node) cost() int { return entryCost + len(n.location) + len(n.keyMetadata) }
+func (e *entry) cost() int { return entryCost + len(e.location) + len(e.keyMetadata) }
 
 var spareEntries task.Spares[entry]
 
@@ -85,7 +88,7 @@ func (e *entry) readText(d *avrofile.Decoder, t *avrofile.Type, name string, lim
 		d.Fail("an entry's %s has %d bytes, and the limit is %d", name, len(text), limit)
 		return ""
 	}
-	return e.text.keepBytes(text)
+	return e.text.get(e.text.keepBytes(text))
 }
 
 func readSize(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
@@ -147,7 +150,7 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 	text := &textSlab{}
 	held, charged := 0, 0
 	err = reader.Each(func(d *avrofile.Decoder) error {
-		e = entry{node: node{kind: Data}, text: text}
+		e = entry{kind: Data, text: text}
 		if read(d, reader.Schema, &e); d.Err() != nil {
 			return d.Err()
 		}

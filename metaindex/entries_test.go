@@ -140,7 +140,7 @@ func FuzzEntries(f *testing.F) {
 			for _, e := range entries {
 				require.NotEmpty(t, e.path)
 				require.GreaterOrEqual(t, e.size, int64(0))
-				require.Equal(t, kind == ManifestList, e.listsFiles())
+				require.Equal(t, kind == ManifestList, e.kind.listsFiles())
 			}
 		}
 	})

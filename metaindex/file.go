@@ -30,6 +30,8 @@ func (k Kind) String() string {
 	return kindNames[k]
 }
 
+func (k Kind) listsFiles() bool { return k == ManifestList || k == Manifest }
+
 // MarshalText spells a kind as String does.
 func (k Kind) MarshalText() ([]byte, error) { return []byte(k.String()), nil }
 
@@ -60,58 +62,3 @@ type File struct {
 
 // HasKey reports whether a key is recorded, even one that cannot be unwrapped.
 func (f File) HasKey() bool { return f.KeyMetadata != "" || !f.KeyRef.IsZero() }
-
-// A node is a File as the index keeps it: small, since there can be millions.
-type node struct {
-	path, location, keyMetadata string
-
-	size      int64
-	parent    *node
-	branch    *branch
-	kind      Kind
-	isParquet bool
-	needed    bool
-}
-
-// A branch is the part of a node that only roots, lists and manifests have.
-type branch struct {
-	keyRef    keymeta.Ref
-	live      []*node
-	deleted   []*node
-	err       error
-	read      bool
-	queued    bool
-	holdsKeys bool
-}
-
-func (n *node) hasKey() bool {
-	return n.keyMetadata != "" || n.branch != nil && !n.branch.keyRef.IsZero()
-}
-
-func (n *node) listsFiles() bool { return n.kind == ManifestList || n.kind == Manifest }
-
-func (n *node) file() File {
-	f := File{
-		Path: n.path, Location: n.location, Kind: n.kind, Size: n.size,
-		IsParquet: n.isParquet, KeyMetadata: n.keyMetadata, Needed: n.needed,
-	}
-	if n.parent != nil {
-		f.Parent = n.parent.path
-	}
-	if b := n.branch; b != nil {
-		f.KeyRef, f.Err, f.HoldsKeys = b.keyRef, b.err, b.holdsKeys
-	}
-	return f
-}
-
-func (n *node) markNeeded() {
-	if n.needed {
-		return
-	}
-	n.needed = true
-	if n.branch != nil {
-		for _, child := range n.branch.live {
-			child.markNeeded()
-		}
-	}
-}

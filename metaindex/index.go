@@ -44,21 +44,19 @@ type Config struct {
 // An Index is safe for concurrent use, also while it is being built.
 type Index struct {
 	config Config
-	roots  []*node
+	roots  []*branch
 	budget *budget
 	alive  context.Context
 	stop   context.CancelFunc
 	passes sync.WaitGroup
 
 	mu       sync.RWMutex
-	nodes    map[string]*node
-	slab     nodeSlab
-	text     textSlab
-	sorted   []*node       // by path; nil until someone needs it
+	nodes    nodes
+	sorted   []nodeID      // by path; nil until someone needs it
 	changed  chan struct{} // closed and replaced at each step
 	building bool
 	retryAt  time.Time
-	failed   []*node
+	failed   []*branch
 	progress Progress
 }
 
@@ -79,17 +77,16 @@ type Progress struct {
 func New(config Config) *Index { return newIndex(config, bound.Memory()/3*2) }
 
 func newIndex(config Config, memory int64) *Index {
-	x := &Index{config: config, budget: newBudget(memory), nodes: map[string]*node{}, changed: make(chan struct{}), building: true}
+	x := &Index{config: config, budget: newBudget(memory), nodes: newNodes(), changed: make(chan struct{}), building: true}
 	x.alive, x.stop = context.WithCancel(context.Background())
 	for _, root := range config.Roots {
-		n, _ := x.add(node{
-			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind,
-			size: root.Size, isParquet: root.IsParquet, branch: &branch{keyRef: root.KeyRef},
-		}, nil)
+		id, _ := x.add(&entry{
+			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind, size: root.Size, isParquet: root.IsParquet,
+		}, root.KeyRef, noNode)
 		if root.Needed {
-			n.markNeeded()
+			x.nodes.markNeeded(id)
 		}
-		x.roots = append(x.roots, n)
+		x.roots = append(x.roots, x.nodes.branchOf(id))
 	}
 	x.passes.Go(x.build)
 	return x
@@ -108,7 +105,7 @@ func (x *Index) Progress() Progress {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	progress := x.progress
-	progress.Complete, progress.Files, progress.Failed = !x.building, len(x.nodes), len(x.failed)
+	progress.Complete, progress.Files, progress.Failed = !x.building, x.nodes.count, len(x.failed)
 	return progress
 }
 
@@ -138,11 +135,11 @@ func (x *Index) Wait(ctx context.Context) error {
 // With a context that has already ended it answers only if it need not wait.
 func (x *Index) Lookup(ctx context.Context, path string) (file File, found bool, err error) {
 	err = x.await(ctx, func() bool {
-		n := x.nodes[path]
-		if found = n != nil; found {
-			file = n.file()
+		id := x.nodes.find(path)
+		if found = id != noNode; found {
+			file = x.nodes.file(id)
 		}
-		return found && (n.hasKey() || !x.config.Encrypted)
+		return found && (file.HasKey() || !x.config.Encrypted)
 	})
 	return file, found, err
 }
@@ -151,11 +148,11 @@ func (x *Index) Lookup(ctx context.Context, path string) (file File, found bool,
 // that it names. If it is damaged, they are those before the damage.
 func (x *Index) Entries(ctx context.Context, path string) (parent File, live, deleted []File, err error) {
 	err = x.await(ctx, func() bool {
-		n := x.nodes[path]
-		if n == nil || !n.listsFiles() || !n.branch.read || n.branch.queued {
+		b := x.nodes.listing(x.nodes.find(path))
+		if b == nil || !b.read || b.queued {
 			return false
 		}
-		parent, live, deleted = n.file(), files(n.branch.live), files(n.branch.deleted)
+		parent, live, deleted = x.nodes.file(b.id), x.nodes.files(b.live), x.nodes.files(b.deleted)
 		return true
 	})
 	if err == nil && parent.Path == "" {
@@ -164,34 +161,19 @@ func (x *Index) Entries(ctx context.Context, path string) (parent File, live, de
 	return parent, live, deleted, err
 }
 
-func files(nodes []*node) []File {
-	result := make([]File, len(nodes))
-	for i, n := range nodes {
-		result[i] = n.file()
-	}
-	return result
-}
-
 // Files returns the files found so far whose paths have a prefix, sorted by path. Call Wait first.
 func (x *Index) Files(prefix string) iter.Seq[File] {
 	x.mu.Lock()
+	defer x.mu.Unlock()
 	if x.sorted == nil {
-		// In the order of their arrival, unlike the map's, neighbours lie close together in memory.
-		x.sorted = make([]*node, 0, len(x.nodes))
-		for _, chunk := range x.slab {
-			for i := range chunk {
-				x.sorted = append(x.sorted, &chunk[i])
-			}
-		}
-		slices.SortFunc(x.sorted, func(a, b *node) int { return strings.Compare(a.path, b.path) })
+		x.sorted = x.nodes.sorted()
 	}
-	sorted := x.sorted
-	x.mu.Unlock()
-	first, _ := slices.BinarySearchFunc(sorted, prefix, func(n *node, prefix string) int { return strings.Compare(n.path, prefix) })
+	first, _ := slices.BinarySearchFunc(x.sorted, prefix, func(id nodeID, prefix string) int { return strings.Compare(x.nodes.path(id), prefix) })
+	ids := x.sorted[first:]
 	return func(yield func(File) bool) {
-		for _, n := range sorted[first:] {
+		for _, id := range ids {
 			x.mu.RLock()
-			file := n.file()
+			file := x.nodes.file(id)
 			x.mu.RUnlock()
 			if !strings.HasPrefix(file.Path, prefix) || !yield(file) {
 				return
@@ -209,7 +191,7 @@ func (x *Index) Failures() iter.Seq[File] {
 				x.mu.RUnlock()
 				return
 			}
-			file := x.failed[i].file()
+			file := x.nodes.file(x.failed[i].id)
 			x.mu.RUnlock()
 			if !yield(file) {
 				return

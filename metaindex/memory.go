@@ -40,16 +40,16 @@ func (b *budget) allowance() int64 { return min(b.limit/6, maxAhead) }
 
 // A reading is one list or manifest on its way into the index.
 type reading struct {
-	node   *node
+	branch *branch
 	budget *budget
 	number int
 	taken  int64
 }
 
 // begin must be called in the order of merging.
-func (b *budget) begin(n *node) *reading {
+func (b *budget) begin(of *branch) *reading {
 	b.issued++
-	return &reading{node: n, budget: b, number: b.issued - 1}
+	return &reading{branch: of, budget: b, number: b.issued - 1}
 }
 
 // take waits until there is room for bytes, or it is the reading's turn.

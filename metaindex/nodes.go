@@ -1,0 +1,149 @@
+package metaindex
+
+import (
+	"hash/maphash"
+	"strings"
+
+	"icefs/keymeta"
+)
+
+// A node is a File as the index keeps it. There can be millions, so it is small and holds
+// no pointers: following them would cost the collector more than reading the manifests does.
+type node struct {
+	size                        int64
+	path, location, keyMetadata span
+	parent                      nodeID
+	sameHash                    nodeID // the next node whose path has this one's hash
+	branch                      int32  // a position in nodes.branches, or 0
+	kind                        Kind
+	isParquet, needed           bool
+}
+
+// A nodeID numbers the nodes from 1, in the order of their arrival.
+type nodeID int32
+
+const noNode nodeID = 0
+
+// A branch is what only roots, lists and manifests have.
+type branch struct {
+	id            nodeID
+	keyRef        keymeta.Ref
+	live, deleted []nodeID
+	err           error
+	read          bool
+	queued        bool
+	holdsKeys     bool
+}
+
+const nodesPerChunk = 1024
+
+// nodes holds an index's files, and finds them by path. The index's lock guards it.
+type nodes struct {
+	count    int
+	chunks   []*[nodesPerChunk]node
+	branches []*branch
+	text     textSlab
+	byHash   map[uint32]nodeID
+}
+
+func newNodes() nodes { return nodes{branches: []*branch{nil}, byHash: map[uint32]nodeID{}} }
+
+var hashSeed = maphash.MakeSeed()
+
+func hashOf(path string) uint32 { return uint32(maphash.String(hashSeed, path)) }
+
+func (s *nodes) at(id nodeID) *node {
+	return &s.chunks[uint32(id-1)/nodesPerChunk][uint32(id-1)%nodesPerChunk]
+}
+
+func (s *nodes) path(id nodeID) string { return s.text.get(s.at(id).path) }
+
+func (s *nodes) find(path string) nodeID { return s.findFrom(s.byHash[hashOf(path)], path) }
+
+func (s *nodes) findFrom(id nodeID, path string) nodeID {
+	for id != noNode && s.path(id) != path {
+		id = s.at(id).sameHash
+	}
+	return id
+}
+
+// findOrAdd copies a new entry's text, so that it holds on to nothing of its manifest's.
+func (s *nodes) findOrAdd(e *entry, parent nodeID) (id nodeID, added bool) {
+	hash := hashOf(e.path)
+	first := s.byHash[hash]
+	if id = s.findFrom(first, e.path); id != noNode {
+		return id, false
+	}
+	if s.count%nodesPerChunk == 0 {
+		s.chunks = append(s.chunks, new([nodesPerChunk]node))
+	}
+	s.count++
+	id = nodeID(s.count)
+	n := s.at(id)
+	*n = node{
+		location: s.text.keep(e.location), keyMetadata: s.text.keep(e.keyMetadata),
+		size: e.size, kind: e.kind, isParquet: e.isParquet, parent: parent, sameHash: first,
+	}
+	if strings.HasSuffix(e.location, e.path) {
+		n.path = n.location.suffix(len(e.path))
+	} else {
+		n.path = s.text.keep(e.path)
+	}
+	if parent == noNode || e.kind.listsFiles() {
+		n.branch, s.branches = int32(len(s.branches)), append(s.branches, &branch{id: id})
+	}
+	s.byHash[hash] = id
+	return id, true
+}
+
+// branchOf returns nil for a node that has none.
+func (s *nodes) branchOf(id nodeID) *branch { return s.branches[s.at(id).branch] }
+
+// listing returns the branch of a list or manifest, and nil for any other node.
+func (s *nodes) listing(id nodeID) *branch {
+	if id == noNode || !s.at(id).kind.listsFiles() {
+		return nil
+	}
+	return s.branchOf(id)
+}
+
+func (s *nodes) hasKey(id nodeID) bool {
+	b := s.branchOf(id)
+	return !s.at(id).keyMetadata.empty() || b != nil && !b.keyRef.IsZero()
+}
+
+func (s *nodes) file(id nodeID) File {
+	n := s.at(id)
+	f := File{
+		Path: s.text.get(n.path), Location: s.text.get(n.location), KeyMetadata: s.text.get(n.keyMetadata),
+		Kind: n.kind, Size: n.size, IsParquet: n.isParquet, Needed: n.needed,
+	}
+	if n.parent != noNode {
+		f.Parent = s.path(n.parent)
+	}
+	if b := s.branches[n.branch]; b != nil {
+		f.KeyRef, f.Err, f.HoldsKeys = b.keyRef, b.err, b.holdsKeys
+	}
+	return f
+}
+
+func (s *nodes) files(ids []nodeID) []File {
+	files := make([]File, len(ids))
+	for i, id := range ids {
+		files[i] = s.file(id)
+	}
+	return files
+}
+
+func (s *nodes) markNeeded(id nodeID) {
+	n := s.at(id)
+	if n.needed {
+		return
+	}
+	n.needed = true
+	if b := s.branches[n.branch]; b != nil {
+		for _, child := range b.live {
+			s.markNeeded(child)
+		}
+	}
+}
