@@ -2,6 +2,7 @@ package jsonview
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"log/slog"
 	"testing"
@@ -115,6 +116,6 @@ func render(t testing.TB, file []byte, kind metaindex.Kind, meta *tablemeta.Meta
 	var text bytes.Buffer
 	out := newOutput(t.Context(), &text)
 	out.maxLine = 1 << 20
-	err := out.finish(writeRecords(out, bytes.NewReader(file), kind, meta, false))
+	err := out.finish(writeRecords(out, bytes.NewReader(file), kind, cmp.Or(meta, new(tablemeta.Metadata)), false))
 	return text.String(), err
 }

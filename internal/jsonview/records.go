@@ -22,7 +22,9 @@ func writeRecords(out *output, src io.Reader, kind metaindex.Kind, meta *tableme
 	}
 	isRows := !describesFiles(kind, schema)
 	compiler := newCompiler(nil)
-	if !isRows {
+	if isRows {
+		compiler.nameOf = unescapedNames(meta)
+	} else {
 		compiler = newManifestCompiler(newColumns(container.Property("schema"), meta), showKeys)
 	}
 	members := compiler.members(schema)

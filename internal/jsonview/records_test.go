@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -96,6 +97,41 @@ func TestValues(t *testing.T) {
 		got, err := render(t, container(t, column1(c.avroType), "", c.encoded), metaindex.Data, nil)
 		assert.NoError(t, err, c.want)
 		assert.Equal(t, `{"_pos":0,"c":`+c.want+"}\n", got)
+	}
+}
+
+func TestEscapedNamesAreShownAsTheTableHasThem(t *testing.T) {
+	meta := &tablemeta.Metadata{Schemas: []json.RawMessage{
+		[]byte(`{"fields":[{"id":1,"name":"renamed"},{"id":3,"name":"as_x20is"}]}`),
+		[]byte(`{"fields":[{"id":1,"name":"1st order"},{"id":9,"name":"l","type":{"element":{"fields":[{"id":2,"name":"😀-😀"}]}}}]}`),
+	}}
+	for _, c := range []struct {
+		id           int
+		stored, want string
+	}{
+		{1, "_1st_x20order", "1st order"}, {2, "_xD83D_xDE00_x2D_x1F600", "😀-😀"}, {3, "as_x20is", "as_x20is"}, {4, "_1st_x20order", "_1st_x20order"},
+	} {
+		field := fmt.Sprintf(`{"name":%q,"field-id":%d,"type":"int"}`, c.stored, c.id)
+		got, err := render(t, container(t, field, "", encode(7)), metaindex.Data, meta)
+		assert.NoError(t, err)
+		assert.Equal(t, `{"_pos":0,"`+c.want+`":7}`+"\n", got)
+	}
+}
+
+func TestEveryValueOfEachByteOfAVariant(t *testing.T) {
+	sound := append([]byte(keyA), unhex("02 01 00 00 13  03 03 00 06 0b 0d  40 01000000 78  14 01000000  05 79")...)
+	render := func(data []byte) []byte {
+		out := newOutput(t.Context(), nil)
+		variantBound(out, data)
+		return out.buf
+	}
+	require.Equal(t, `{"a":["x",1,"y"]}`, string(render(sound)))
+	for i := range sound {
+		damaged := bytes.Clone(sound)
+		for range 255 {
+			damaged[i]++
+			require.True(t, json.Valid(render(damaged)), "%x", damaged)
+		}
 	}
 }
 

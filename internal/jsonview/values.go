@@ -2,7 +2,6 @@ package jsonview
 
 import (
 	"bytes"
-	"cmp"
 	"strconv"
 
 	"icefs/internal/avrofile"
@@ -16,12 +15,13 @@ type renderer func(o *output, d *avrofile.Decoder)
 type compiler struct {
 	// special may give a field a renderer of its own, or returns nil. It may be nil.
 	special func(avrofile.Field) renderer
+	nameOf  func(avrofile.Field) string
 	// These spare a named type being compiled at each use.
 	done, doneMembers map[*avrofile.Type]renderer
 }
 
 func newCompiler(special func(avrofile.Field) renderer) *compiler {
-	return &compiler{special, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
+	return &compiler{special, storedName, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
 }
 
 func (c *compiler) compile(t *avrofile.Type) renderer {
@@ -71,7 +71,7 @@ func (c *compiler) buildMembers(t *avrofile.Type) renderer {
 	}
 	members := make([]member, len(t.Fields))
 	for i, field := range t.Fields {
-		members[i].key = keyOf(cmp.Or(field.IcebergName, field.Name))
+		members[i].key = keyOf(c.nameOf(field))
 		if c.special != nil {
 			members[i].render = c.special(field)
 		}
