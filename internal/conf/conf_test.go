@@ -53,7 +53,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"last counts":   "token=old\n" + plain,
 		"spark-defaults": "spark.master yarn\nspark.sql.catalog.prod org.apache.iceberg.spark.SparkCatalog\n" +
 			"spark.sql.catalog.spark_catalog org.apache.iceberg.spark.SparkSessionCatalog\nspark.sql.catalogImplementation hive\n" +
-			"spark.sql.catalog.prod.io-impl x\nspark.sql.catalog.prod.cache-enabled false\nspark.sql.catalog.prod.type rest\n" +
+			"spark.sql.catalog.prod.io-impl x\nspark.sql.catalog.prod.token-refresh-enabled true\nspark.sql.catalog.prod.cache-enabled false\nspark.sql.catalog.prod.type rest\n" +
 			"spark.sql.catalog.prod.uri http://h:1/é\nspark.sql.catalog.prod.token a b\n",
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -14,7 +14,8 @@ var javaOnly = []string{
 	"table-default.", "table-override.", "view-default.", "view-override.", "hadoop.", "http-client.", "list-all-tables",
 	"use-nullable-query-schema", "rest-metrics-reporting-enabled", "rest-page-size", "snapshot-loading-mode",
 	"glue.skip-archive", "glue.skip-name-validation", "s3.multipart.", "s3.staging-dir", "s3.delete.", "s3.delete-enabled",
-	"s3.preload-client-enabled", "s3.checksum-enabled", "s3.retry.", "kms.data-key-spec",
+	"s3.preload-client-enabled", "s3.checksum-enabled", "s3.retry.", "s3.cross-region-access-enabled", "kms.data-key-spec",
+	"token-refresh-enabled", "token-exchange-enabled", "token-expires-in-ms", "rest.client.",
 }
 
 // otherNames are what iceberg-go and PyIceberg call some properties.

@@ -96,6 +96,8 @@ func (s *session) classify(err error, permission string) *failure {
 		code == "InternalError", code == "RequestTimeout", code == "BadDigest", code == "IncompleteBody",
 		code == "ConditionalRequestConflict", code == "OperationAborted":
 		f.kind, remedy = passing, "check the health of "+s.server()
+	case f.status == http.StatusNotImplemented && permission == mayPut:
+		remedy = "the server may lack conditional writes (If-None-Match), which keep icefs from replacing an object: write to a local folder, and upload that"
 	case strings.HasPrefix(code, "KMS."):
 		remedy = "check that the key of S3's own encryption (the bucket's, or " + propSSEKey + ") exists and is enabled"
 	default:

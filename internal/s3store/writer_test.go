@@ -62,6 +62,13 @@ func TestAnInterruptedUploadLeavesNothing(t *testing.T) {
 	r.assertNothingLeft()
 }
 
+func TestAServerWithoutConditionalWrites(t *testing.T) {
+	r := newRig(t)
+	r.proxy.Inject(everything, testserver.Always, testserver.S3Error(http.StatusNotImplemented, "NotImplemented"))
+	assert.ErrorContains(t, r.write("f", []byte("ours")), "If-None-Match")
+	assert.Len(t, r.proxy.Requests(everything), 1)
+}
+
 func TestAConflictIsRetried(t *testing.T) {
 	r := newRig(t)
 	r.proxy.Inject(everything, 2, testserver.S3Error(http.StatusConflict, "ConditionalRequestConflict"))
