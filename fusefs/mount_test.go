@@ -111,6 +111,16 @@ func TestListingsGiveJavasSizes(t *testing.T) {
 	assert.ErrorIs(t, os.WriteFile(filepath.Join(dir, "new"), nil, 0o600), syscall.EROFS)
 }
 
+func TestOnlyUserAttributesAreSupported(t *testing.T) {
+	dir := mount(t, testlake.Load(t, "parquet_basic"), false)
+	for name, want := range map[string]error{
+		"system.posix_acl_access": syscall.ENOTSUP, "security.selinux": syscall.ENOTSUP, "user.other": syscall.ENODATA,
+	} {
+		_, err := syscall.Getxattr(filepath.Join(dir, "data"), name, nil)
+		assert.Equal(t, want, err, name)
+	}
+}
+
 func TestASyncedFileIsStoredEncrypted(t *testing.T) {
 	tb := testlake.Copy(t, "parquet_basic")
 	dir := mount(t, tb, true)

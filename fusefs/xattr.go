@@ -42,6 +42,9 @@ func xattrValue(record *table.Record, name string) (value string, found bool) {
 }
 
 func (n *node) Getxattr(ctx context.Context, attr string, dest []byte) (uint32, syscall.Errno) {
+	if !strings.HasPrefix(attr, "user.") {
+		return 0, syscall.ENOTSUP // so ls -l asks for ACLs and security labels once, and not of each file
+	}
 	name, ours := strings.CutPrefix(attr, xattrPrefix)
 	if !ours || n.attributes().Type != tree.File {
 		return 0, fs.ENOATTR
