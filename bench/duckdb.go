@@ -9,12 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 )
-
-func init() {
-	register("duckdb", "aggregates a large table with DuckDB through a mount, beside its exported copy", benchDuckDB)
-}
 
 // A report reads a few columns, as most queries do. Hashing every value is the
 // worst case: each byte is decrypted, and the engine does little with it.
@@ -47,7 +42,7 @@ func benchDuckDB(ctx context.Context, e *env, r *report) error {
 	if err := run(ctx, e.icefs, "export", table.folder, exported, "--key-file", table.keyFile); err != nil {
 		return err
 	}
-	syscall.Sync() // writing the copy back must not overlap the timing
+	settle() // writing the copy back must not overlap the timing
 
 	r.notes = append(r.notes, fmt.Sprintf("DuckDB queries a %d MiB Parquet table, in a new process each time. The report reads five of "+
 		"six columns, but not the random payload that makes up most of the file. "+

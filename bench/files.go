@@ -9,10 +9,6 @@ import (
 	"path/filepath"
 )
 
-func init() {
-	register("files", "lists 100,000 files and reads 10,000 small ones, beside gocryptfs", benchFiles)
-}
-
 const (
 	folders, filesPerFolder = 100, 1000
 	smallSize               = 4096

@@ -12,10 +12,6 @@ import (
 	"icefs/keymeta"
 )
 
-func init() {
-	register("growth", "compares many snapshots, many keys and a 5 GB file with a tenth of each", benchGrowth)
-}
-
 // A shape is one way for a table to be large. tenths is 1 or 10.
 type shape struct {
 	name    string

@@ -1,6 +1,4 @@
 // Bench measures icefs beside its peers in one run, and prints Markdown. Start it with bench/run.
-//
-// Each benchmark is one file that calls register from its init function.
 package main
 
 import (
@@ -9,7 +7,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"os/signal"
 	"slices"
@@ -17,14 +14,22 @@ import (
 )
 
 type benchmark struct {
-	summary string
-	run     func(context.Context, *env, *report) error
+	name, summary string
+	run           func(context.Context, *env, *report) error
 }
 
-var benchmarks = map[string]benchmark{}
-
-func register(name, summary string, run func(context.Context, *env, *report) error) {
-	benchmarks[name] = benchmark{summary, run}
+// benchmarks are in the order of the manual's performance page.
+var benchmarks = []benchmark{
+	{"read", "reads a large AGS1 file and a large Parquet file, beside gocryptfs", benchRead},
+	{"random", "reads 4 KiB at random in a large file, beside rclone crypt and gocryptfs", benchRandom},
+	{"files", "lists 100,000 files and reads 10,000 small ones, beside gocryptfs", benchFiles},
+	{"write", "writes 1 GiB sequentially and syncs it, beside gocryptfs", benchWrite},
+	{"verify", "verifies a table of one large AGS1 or Parquet file, beside sha256sum", benchVerify},
+	{"duckdb", "aggregates a large table with DuckDB through a mount, beside its exported copy", benchDuckDB},
+	{"s3", "reads from an S3 that answers 30 ms late, beside rclone crypt", benchS3},
+	{"million", "lists and mounts a table of 1,000,000 files, beside Java's planning", benchMillion},
+	{"growth", "compares many snapshots, many keys and a 5 GB file with a tenth of each", benchGrowth},
+	{"readers", "checks 64 readers over ten times the cache for bytes, memory and leaks", benchReaders},
 }
 
 func main() {
@@ -37,24 +42,26 @@ func main() {
 	flag.Usage = usage
 	flag.Parse()
 
-	names := flag.Args()
-	if len(names) == 0 {
-		names = slices.Sorted(maps.Keys(benchmarks))
-	}
-	for _, name := range names {
-		if _, ok := benchmarks[name]; !ok {
+	var chosen []benchmark
+	for _, name := range flag.Args() {
+		i := slices.IndexFunc(benchmarks, func(b benchmark) bool { return b.name == name })
+		if i < 0 {
 			usageError("there is no benchmark named %q", name)
 		}
+		chosen = append(chosen, benchmarks[i])
+	}
+	if chosen == nil {
+		chosen = benchmarks
 	}
 	if e.runs < 1 || e.mebibytes < 1 {
 		usageError("-runs and -mib must be at least 1")
 	}
-	if err := runAll(&e, names); err != nil {
+	if err := runAll(&e, chosen); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func runAll(e *env, names []string) (err error) {
+func runAll(e *env, chosen []benchmark) (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if err := e.makeFolders(); err != nil {
@@ -65,20 +72,20 @@ func runAll(e *env, names []string) (err error) {
 		return err
 	}
 	fmt.Printf("%s. Medians of %d runs.\n", hardware(), e.runs)
-	for _, name := range names {
+	for _, b := range chosen {
 		var r report
-		if err := benchmarks[name].run(ctx, e, &r); err != nil {
-			return fmt.Errorf("%s: %w", name, err)
+		if err := b.run(ctx, e, &r); err != nil {
+			return fmt.Errorf("%s: %w", b.name, err)
 		}
-		fmt.Printf("\n## %s\n\n%s", name, r.markdown())
+		fmt.Printf("\n## %s\n\n%s", b.name, r.markdown())
 	}
 	return nil
 }
 
 func usage() {
 	fmt.Fprint(os.Stderr, "usage: bench/run [flags] [NAME...]\n\n")
-	for _, name := range slices.Sorted(maps.Keys(benchmarks)) {
-		fmt.Fprintf(os.Stderr, "  %-8s %s\n", name, benchmarks[name].summary)
+	for _, b := range benchmarks {
+		fmt.Fprintf(os.Stderr, "  %-8s %s\n", b.name, b.summary)
 	}
 	fmt.Fprintln(os.Stderr)
 	flag.PrintDefaults()

@@ -9,10 +9,6 @@ import (
 	"slices"
 )
 
-func init() {
-	register("million", "lists and mounts a table of 1,000,000 files, beside Java's planning", benchMillion)
-}
-
 func benchMillion(ctx context.Context, e *env, r *report) error {
 	const snapshots, filesEach = 500, 2000
 	r.notes = append(r.notes, "Java wrote the table's manifests: 500 snapshots add 2,000 files each, with statistics for 20 columns. "+

@@ -12,10 +12,6 @@ import (
 	"time"
 )
 
-func init() {
-	register("random", "reads 4 KiB at random in a large file, beside rclone crypt and gocryptfs", benchRandom)
-}
-
 func benchRandom(ctx context.Context, e *env, r *report) error {
 	r.notes = append(r.notes, fmt.Sprintf("One thread reads 4 KiB once in every second MiB of a %d MiB file, in random order, on a fresh mount, "+
 		"so each read misses every cache but that of the ciphertext. To authenticate 4 KiB, icefs must decrypt a whole "+

@@ -11,15 +11,10 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
-	"syscall"
 	"time"
 
 	"icefs/internal/testlake"
 )
-
-func init() {
-	register("read", "reads a large AGS1 file and a large Parquet file, beside gocryptfs", benchRead)
-}
 
 const (
 	mib = 1 << 20
@@ -100,7 +95,7 @@ type subject struct {
 // checkAndCopy compares what icefs serves with what Java read, and stores it in the peer.
 func checkAndCopy(ctx context.Context, ours, theirs subject, want testlake.File) error {
 	// Neither collecting the plaintext nor writing it back may overlap the timing.
-	defer syscall.Sync()
+	defer settle()
 	defer debug.FreeOSMemory()
 	var plaintext []byte
 	err := ours.fs.with(ctx, func(dir string, _ int) (err error) {

@@ -13,10 +13,6 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-func init() {
-	register("readers", "checks 64 readers over ten times the cache for bytes, memory and leaks", benchReaders)
-}
-
 const (
 	readers = 64
 	// Each reader's file is the same noise from another offset.

@@ -20,10 +20,6 @@ import (
 	"icefs/internal/testserver"
 )
 
-func init() {
-	register("s3", "reads from an S3 that answers 30 ms late, beside rclone crypt", benchS3)
-}
-
 const s3Latency = 30 * time.Millisecond
 
 // slowS3 is an S3 in memory, which leaves the cores to the filesystems. It counts what it serves.

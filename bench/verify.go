@@ -8,10 +8,6 @@ import (
 	"time"
 )
 
-func init() {
-	register("verify", "verifies a table of one large AGS1 or Parquet file, beside sha256sum", benchVerify)
-}
-
 func benchVerify(ctx context.Context, e *env, r *report) error {
 	r.notes = append(r.notes, fmt.Sprintf("Each table has one data file of %d MiB, in the page cache. Times are of the whole process. "+
 		"`icefs verify` uses every core; sha256sum reads the same stored files on one.", e.mebibytes))

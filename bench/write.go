@@ -11,15 +11,10 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"syscall"
 	"time"
 
 	"icefs/internal/demo"
 )
-
-func init() {
-	register("write", "writes 1 GiB sequentially and syncs it, beside gocryptfs", benchWrite)
-}
 
 const writtenSize = 1 << 30
 
@@ -67,7 +62,7 @@ func benchWrite(ctx context.Context, e *env, r *report) error {
 
 // measureWrite returns MiB/s, and the daemon's peak memory in bytes.
 func measureWrite(ctx context.Context, fs filesystem, chunk []byte) (speed, peak float64, err error) {
-	syscall.Sync() // the previous run's work must not fall into this one
+	settle() // the previous run's work must not fall into this one
 	err = fs.with(ctx, func(dir string, pid int) error {
 		path, start := filepath.Join(dir, "written"), time.Now()
 		if err := writeRepeated(path, chunk); err != nil {
