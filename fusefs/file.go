@@ -12,6 +12,8 @@ import (
 	"icefs/internal/tree"
 )
 
+const largestPreloaded = 32 << 10
+
 // A fileHandle is a file that is open for reading.
 type fileHandle struct {
 	fs     *filesystem
@@ -35,10 +37,10 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	if err == nil && opensForWriting(flags) {
 		return nil, 0, n.refuseChange(ctx)
 	}
+	call := interruptible(ctx)
+	defer call.end()
 	var handle tree.Handle
 	if err == nil {
-		call := interruptible(ctx)
-		defer call.end()
 		handle, err = n.fs.tree.Open(call, path)
 	}
 	if err != nil {
@@ -61,7 +63,20 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		file.directBytes = &n.directBytes
 		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 	}
+	if opened.Size <= largestPreloaded && tree.IsStored(path) && !n.fs.tree.Table().Folder.Remote() {
+		n.preloaded.Do(func() { n.preload(call, handle) })
+	}
 	return file, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
+}
+
+// preload puts a small file into the page cache, which spares its reader a request. A failure is
+// left for that request to meet. No other open may return meanwhile: a read would lock the pages,
+// and a daemon that is killed while it waits for them could never exit.
+func (n *node) preload(ctx context.Context, handle tree.Handle) {
+	data := make([]byte, handle.Node().Size)
+	if got, _ := handle.ReadAt(ctx, data, 0); got == len(data) && got > 0 {
+		_ = n.WriteCache(0, data)
+	}
 }
 
 func (h *fileHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {

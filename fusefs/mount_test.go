@@ -15,6 +15,7 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -109,6 +110,24 @@ func TestListingsGiveJavasSizes(t *testing.T) {
 		assert.Equal(t, file.Size(), sizes[filepath.Join(dir, tb.Path(file.Location))], file.Location)
 	}
 	assert.ErrorIs(t, os.WriteFile(filepath.Join(dir, "new"), nil, 0o600), syscall.EROFS)
+}
+
+func TestOpeningASmallFileFillsThePageCache(t *testing.T) {
+	tb := testlake.Load(t, "parquet_basic")
+	small := slices.MinFunc(tb.Files, func(a, b testlake.File) int { return int(a.Size() - b.Size()) })
+	file, err := os.Open(filepath.Join(mount(t, tb, false), tb.Path(small.Location)))
+	require.NoError(t, err)
+	defer func() { _ = file.Close() }()
+	mapped, err := syscall.Mmap(int(file.Fd()), 0, int(small.Size()), syscall.PROT_READ, syscall.MAP_SHARED)
+	require.NoError(t, err)
+	defer func() { _ = syscall.Munmap(mapped) }()
+	var resident [largestPreloaded / 4096]byte
+	_, _, errno := syscall.Syscall(syscall.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(len(mapped)), uintptr(unsafe.Pointer(&resident)))
+	require.Zero(t, errno)
+	require.Equal(t, byte(1), resident[(len(mapped)-1)/os.Getpagesize()]&1)
+	data, err := io.ReadAll(file)
+	require.NoError(t, err)
+	assert.Equal(t, small.PlaintextSHA256, testlake.SHA256(data))
 }
 
 func TestOnlyUserAttributesAreSupported(t *testing.T) {

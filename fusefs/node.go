@@ -24,6 +24,7 @@ type node struct {
 	fs.Inode
 	fs          *filesystem
 	directBytes atomic.Int64
+	preloaded   sync.Once
 
 	mu   sync.Mutex
 	attr tree.Node

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"strings"
+	"time"
 
 	"icefs/internal/fault"
 	"icefs/internal/store"
@@ -12,6 +13,9 @@ import (
 	"icefs/internal/task"
 	"icefs/metaindex"
 )
+
+// lookupTime is about what it costs the kernel to ask for one file's attributes.
+const lookupTime = 100 * time.Microsecond
 
 // folder is the table's own folder, with every file decrypted.
 type folder struct{ *view }
@@ -48,12 +52,15 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A listing waits for the index only as long as looking up each of its files would take, and never for the KMS.
+	brief, cancel := context.WithTimeout(ctx, min(time.Duration(len(infos))*lookupTime, time.Second))
+	defer cancel()
+	_ = f.table.Index.Wait(brief)
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
 		if table.IsHidden(join(path, info.Name)) {
 			continue
 		}
-		// A listing does not wait for the index or the KMS.
 		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
 		node.Partial = err != nil
 		nodes = append(nodes, node)
