@@ -27,9 +27,13 @@ type entry struct{ device, fsType, options string }
 var octalEscape = regexp.MustCompile(`\\[0-7]{3}`)
 
 // find returns the topmost mount at a path. It does not touch the mount, which may be dead.
-func find(mountpoint string) (found entry) {
+func find(mountpoint string) entry {
 	table, _ := os.ReadFile("/proc/self/mountinfo")
-	for line := range strings.Lines(string(table)) {
+	return findIn(string(table), mountpoint)
+}
+
+func findIn(table, mountpoint string) (found entry) {
+	for line := range strings.Lines(table) {
 		before, after, _ := strings.Cut(line, " - ")
 		fields := strings.Split(before, " ")
 		if len(fields) > 5 && unescape(fields[4]) == mountpoint {
@@ -47,15 +51,27 @@ func unescape(field string) string {
 	})
 }
 
-// Resolve returns a mountpoint as the mount table spells it.
+// Resolve returns a mountpoint as the mount table spells it. It follows links
+// one at a time, so that it never touches an icefs mount, which may be dead.
 func Resolve(mountpoint string) string {
-	if abs, err := filepath.Abs(mountpoint); err == nil {
-		mountpoint = filepath.Join(store.ResolvePath(filepath.Dir(abs)), filepath.Base(abs))
+	const maxLinks = 40 // as in the kernel
+	for range maxLinks {
+		if abs, err := filepath.Abs(mountpoint); err == nil {
+			mountpoint = filepath.Join(store.ResolvePath(filepath.Dir(abs)), filepath.Base(abs))
+		}
+		if find(mountpoint).fsType == fsType {
+			break
+		}
+		target, err := os.Readlink(mountpoint)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(mountpoint), target)
+		}
+		mountpoint = target
 	}
-	if find(mountpoint).fsType == fsType {
-		return mountpoint
-	}
-	return store.ResolvePath(mountpoint)
+	return mountpoint
 }
 
 // IsWritable reports whether an icefs mount with --rw is at a resolved path.
@@ -69,13 +85,13 @@ func Check(mountpoint string) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("icefs mounts only on Linux: use `icefs cat`, `ls`, `verify` or `export` here")
 	}
-	unmount := text.Shell("icefs", "unmount", mountpoint)
+	remedy := text.Shell("icefs", "unmount", mountpoint)
 	info, err := os.Stat(mountpoint)
 	switch {
 	case isStale(mountpoint):
-		return fmt.Errorf("%s is a stale mount whose daemon has ended: run `%s` first", mountpoint, unmount)
+		return fmt.Errorf("%s is a stale mount whose daemon has ended: run `%s` first", mountpoint, remedy)
 	case find(mountpoint).fsType == fsType:
-		return fmt.Errorf("a table is already mounted at %s: run `%s` first", mountpoint, unmount)
+		return fmt.Errorf("a table is already mounted at %s: run `%s` first", mountpoint, remedy)
 	case errors.Is(err, fs.ErrNotExist):
 		return fmt.Errorf("the mountpoint %s does not exist: run `%s` first", mountpoint, text.Shell("mkdir", "-p", mountpoint))
 	case err != nil:
@@ -119,14 +135,9 @@ func Unmount(mountpoint string, lazy bool) error {
 	if find(mountpoint).fsType != fsType {
 		return fmt.Errorf("%s is not an icefs mount: `findmnt -t %s` lists those", mountpoint, fsType)
 	}
-	const detach = 2 // MNT_DETACH
-	flags, option := 0, "-u"
-	if lazy || isStale(mountpoint) {
-		flags, option = detach, "-uz"
-	}
-	err := syscall.Unmount(mountpoint, flags)
-	if errors.Is(err, syscall.EPERM) {
-		err = runFusermount(option, mountpoint)
+	err := unmount(mountpoint, lazy)
+	if errors.Is(err, syscall.EBUSY) && isStale(mountpoint) { // only now, since a daemon that hangs would not answer
+		err = unmount(mountpoint, true)
 	}
 	if errors.Is(err, syscall.EBUSY) {
 		return fmt.Errorf("%s is in use: close its files and leave its folders (`%s` shows who has them), or add --lazy", mountpoint, text.Shell("fuser", "-vm", mountpoint))
@@ -136,19 +147,31 @@ func Unmount(mountpoint string, lazy bool) error {
 	return nil
 }
 
+func unmount(mountpoint string, lazy bool) error {
+	const detach = 2 // MNT_DETACH
+	flags, option := 0, "-u"
+	if lazy {
+		flags, option = detach, "-uz"
+	}
+	if err := syscall.Unmount(mountpoint, flags); !errors.Is(err, syscall.EPERM) {
+		return err
+	}
+	return runFusermount(option, mountpoint)
+}
+
 func runFusermount(option, mountpoint string) error {
 	program, err := fusermount()
 	if err != nil {
 		return err
 	}
 	said, err := exec.Command(program, option, "--", mountpoint).CombinedOutput()
-	switch {
+	switch said = bytes.TrimSpace(said); {
 	case err == nil:
 		return nil
-	case bytes.Contains(said, []byte("busy")):
+	case bytes.HasSuffix(said, []byte("busy")):
 		return syscall.EBUSY
 	}
-	return fmt.Errorf("%s (%w)", bytes.TrimSpace(said), err)
+	return fmt.Errorf("%s (%w)", said, err)
 }
 
 // SetReadAhead sets how far the kernel reads ahead in a mount. Only root may, so others keep the default.
