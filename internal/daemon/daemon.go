@@ -6,6 +6,7 @@
 package daemon
 
 import (
+	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -55,7 +56,7 @@ func Start(ctx context.Context, label string, args []string) (exitCode int, err 
 		}
 	}
 	if err := child.Wait(); child.ProcessState == nil || child.ProcessState.ExitCode() <= 0 {
-		return 0, errors.Join(errors.New("the daemon ended before the mount was ready: add -f to watch it"), err)
+		return 0, fmt.Errorf("the daemon ended before the mount was ready (%v): add -f to watch it", cmp.Or[any](err, child.ProcessState))
 	}
 	return child.ProcessState.ExitCode(), nil
 }
