@@ -11,6 +11,7 @@
 package parquetrows
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -21,6 +22,7 @@ import (
 
 	"icefs/internal/avrofile"
 	"icefs/internal/bound"
+	"icefs/internal/fault"
 )
 
 // A File is an open Parquet file. It holds nothing that needs closing, and is
@@ -100,4 +102,30 @@ func (f *File) Each(columns []int, visit func(arrow.RecordBatch) error) error {
 			return err
 		}
 	}
+}
+
+// CheckPages checks each page's header and checksum, and that it decompresses.
+// It decodes no values, and passes over a column that it could not decode.
+func (f *File) CheckPages() error {
+	pages := columnPages{src: f.src, memory: &budget{}, readAhead: 256 << 10}
+	for _, group := range f.footer.groups {
+		for i, chunk := range group.chunks {
+			pages.chunk, pages.column, pages.unparsed = chunk, f.meta.Schema.Column(i), nil
+			var err error
+			if panicked := guard(func() error {
+				for err == nil && pages.values > 0 {
+					err = pages.nextPage()
+				}
+				return nil
+			}); panicked != nil {
+				err = panicked
+			}
+			if fault.Of(err) == fault.Corrupt {
+				return fmt.Errorf("column %.80q, whose pages begin at offset %d: %w", pages.column.Path(), chunk.start, err)
+			} else if err != nil && !errors.Is(err, errUnsupported) {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -121,4 +123,23 @@ func TestLargeRowsComeInSmallBatches(t *testing.T) {
 		return nil
 	}))
 	require.EqualValues(t, 200, rows)
+}
+
+func TestCheckPages(t *testing.T) {
+	check := func(data []byte) error { return must(Open(bytes.NewReader(data), int64(len(data)))).CheckPages() }
+	for _, name := range must(filepath.Glob("../../parquetcrypt/testdata/*.parquet")) {
+		require.NoError(t, check(testlake.ReadFile(t, name)), name)
+	}
+	checked := 0
+	for _, file := range badFiles() {
+		if slices.Contains([]string{"checksum", "zstd bomb", "too few pages", "delta lengths"}, file.name) {
+			checked++
+			require.ErrorContains(t, check(file.data), file.cause)
+			require.Equal(t, fault.Corrupt, fault.Of(check(file.data)))
+		}
+	}
+	require.Equal(t, 4, checked)
+	lzo := twoInts()
+	lzo.codec = 3
+	require.NoError(t, check(lzo.bytes()), "another reader may have the codec")
 }

@@ -30,9 +30,11 @@ func corrupt(format string, args ...any) error {
 	return fault.New(fault.Corrupt, "malformed Parquet: "+format, args...)
 }
 
+var errUnsupported = errors.New("icefs cannot decode Parquet's")
+
 // unsupported is for what another reader may understand, so it does not call the file damaged.
 func unsupported(format string, args ...any) error {
-	return fault.New(fault.Unreadable, "icefs cannot decode Parquet's "+format+": open the decrypted file with another program", args...)
+	return fault.New(fault.Unreadable, "%w %s: open the decrypted file with another program", errUnsupported, fmt.Sprintf(format, args...))
 }
 
 // guard runs code that calls arrow-go, and reports its errors and panics as
