@@ -11,9 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/explain"
 	"icefs/internal/fault"
 	"icefs/internal/table"
 	"icefs/internal/text"
+	"icefs/internal/verify"
 )
 
 func newLogCommand() *cobra.Command {
@@ -22,7 +24,7 @@ func newLogCommand() *cobra.Command {
 		Short: "List snapshots, and whether each can be read",
 		Long: `Log lists a table's snapshots, newest first. A snapshot is ok if its manifests
 authenticate and each file that it needs is there, whole, with its key. --deep
-also authenticates the data.
+also checks the data, as verify does.
 
 ` + tableHelp,
 		Example: `  icefs log warehouse/orders --key-file keys.json
@@ -38,10 +40,8 @@ also authenticates the data.
 		if err != nil {
 			return err
 		}
-		problems, err := t.Problems(ctx)
-		if err == nil && *deep {
-			err = addDamagedData(ctx, t, problems)
-		}
+		defer t.Close()
+		problems, err := findProblems(ctx, t, *deep)
 		if err != nil {
 			return err
 		}
@@ -50,6 +50,9 @@ also authenticates the data.
 			return err
 		}
 		entries := logEntries(t, problems, broken)
+		for _, inconsistency := range t.Meta.Inconsistencies() {
+			t.Log.Warn(inconsistency + ": open an older metadata file")
+		}
 		if *asJSON {
 			return printJSONLines(entries)
 		}
@@ -70,22 +73,11 @@ also authenticates the data.
 	return command
 }
 
-func addDamagedData(ctx context.Context, t *table.Table, problems map[string]error) error {
-	bar := newProgress("authenticating", true)
+func findProblems(ctx context.Context, t *table.Table, deep bool) (map[string]error, error) {
+	bar := newProgress("verifying", true)
 	defer bar.Close()
 	bar.Expect(t.Index.Progress().Bytes)
-	read := func(r table.Record) (err error) {
-		if r.Location != nil && r.Status == fault.OK {
-			_, err = t.Authenticate(ctx, r, bar.Advance)
-		}
-		return err
-	}
-	return table.Examine(ctx, t, read, func(r table.Record, damage error) error {
-		if damage != nil {
-			problems[r.Path] = damage
-		}
-		return nil
-	})
+	return verify.Problems(ctx, t, verify.Options{Quick: !deep, Advance: bar.Advance})
 }
 
 // A logEntry is a line of `log --json`.
@@ -104,6 +96,8 @@ type logEntry struct {
 	Path           *string           `json:"path"` // the first file that cannot be read
 	Reason         *string           `json:"reason"`
 	Summary        map[string]string `json:"summary"`
+
+	snapshot table.Snapshot
 }
 
 func logEntries(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []logEntry) {
@@ -115,7 +109,7 @@ func logEntries(t *table.Table, problems map[string]error, broken map[int64]tabl
 		entry := logEntry{
 			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
 			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta.CurrentSnapshotID, Expired: s.Expired,
-			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary,
+			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
 		}
 		slices.Sort(entry.Refs)
 		if tally := broken[s.ID]; tally.Count > 0 {
@@ -185,8 +179,11 @@ func summarizeLog(t *table.Table, entries []logEntry, broken map[int64]table.Tal
 			first = parent
 		}
 	}
-	since := fmt.Sprintf("snapshot %d (%s, %s UTC)", first.ID, cmp.Or(first.Operation, "no operation"), first.Time.Format(time.DateTime))
+	since := explain.Describe(first.snapshot)
+	damaged := func(e logEntry) bool { return e.Status != fault.Unmapped && e.Status != fault.Unreadable }
 	switch good, found := t.NewestWhole(broken); {
+	case !slices.ContainsFunc(bad, damaged): // or someone would roll back a sound table
+		summarize("Files are out of reach from %s on. They may be sound: mend the access, and try again.", since)
 	case !found:
 		summarize("Broken since %s. No snapshot is whole.", since)
 	case good.ID == t.Meta.CurrentSnapshotID:

@@ -86,6 +86,24 @@ func TestLogWhenOnlyThePastIsDamaged(t *testing.T) {
 	assert.NotContains(t, said, "Broken since")
 }
 
+func TestLogChecksPlainFiles(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "plain")
+	victim := tb.Stored(tb.Live("data")[0].Location)
+	testlake.Flip(t, victim, 100)
+	assert.Equal(t, "corrupt", loggedSnapshots(t, tb, "--deep")[0].Status)
+	require.NoError(t, os.Truncate(victim, 100))
+	assert.Equal(t, "truncated", loggedSnapshots(t, tb)[0].Status)
+}
+
+func TestLogDoesNotCallWhatIsOutOfReachBroken(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Load(t, "history")
+	said := icefs(t, 0, "log", tb.Folder, "--key-file", tb.KeyFile).stderr
+	assert.Contains(t, said, "They may be sound")
+	assert.NotContains(t, said, "last good snapshot")
+}
+
 func TestLogMarksPlaintextSnapshots(t *testing.T) {
 	t.Parallel()
 	assert.Equal(t, 2, strings.Count(icefs(t, 0, tableArgs("log", testlake.Load(t, "upgraded"))...).stdout, "not encrypted"))

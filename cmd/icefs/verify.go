@@ -118,7 +118,7 @@ func summarizeChecks(s verify.Summary, options verify.Options) {
 // summarizeUnjudged tells of the files that have no finding and yet were not found sound.
 func summarizeUnjudged(s verify.Summary) {
 	if s.Unattributed > 0 {
-		summarize("%s could not be attributed: an unreadable list or manifest may name such files, so do not delete them.", text.Count(s.Unattributed, "file"))
+		summarize("%s could not be attributed: an unreadable snapshot, list or manifest may name such files, so do not delete them.", text.Count(s.Unattributed, "file"))
 	}
 	if s.Newer > 0 {
 		summarize("Left out %s written after the metadata file: a later commit may name such files.", text.Count(s.Newer, "file"))

@@ -158,6 +158,7 @@ func TestVerifyParsesPlainFiles(t *testing.T) {
 		{"plain_v3", "deletion-vector", "puffin", -1},
 		{"plain_v3", "deletion-vector", "puffin", 20},
 		{"plain", "manifest", "avro", -1},
+		{"plain", "data", "parquet", 100},
 	} {
 		tb := testlake.Copy(t, c.table)
 		files := tb.Live(c.kind)
@@ -249,9 +250,54 @@ func TestVerifyNoticesALostSnapshot(t *testing.T) {
 	document := tb.ReadMetadata(t)
 	document["snapshots"] = []any{snapshotEntry(document, tb.Snapshots[0].ID)}
 	tb.WriteMetadata(t, document)
-	findings := verifyTable(t, 1, tb).only("error")
-	require.Equal(t, []string{"corrupt "}, findings.brief())
+	backdate(t, tb)
+	findings := verifyTable(t, 1, tb)
+	require.Equal(t, []string{"corrupt "}, findings.brief(), "its files are no orphans")
 	assert.Contains(t, findings[0].Message, fmt.Sprint(tb.Current.ID))
+	assert.Contains(t, icefs(t, 0, tableArgs("log", tb)...).stderr, findings[0].Message)
+}
+
+func TestVerifyNoticesThatMainIsNotCurrent(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	document := tb.ReadMetadata(t)
+	document["current-snapshot-id"] = 7
+	tb.WriteMetadata(t, document)
+	findings := verifyTable(t, 1, tb)
+	require.Equal(t, []string{"corrupt "}, findings.brief())
+	assert.Contains(t, findings[0].Message, "current-snapshot-id is 7")
+}
+
+func TestVerifyWarnsThatALaterVersionMayNeedAnOrphan(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	latest := filepath.Base(tb.Metadata)
+	older, _ := filepath.Glob(filepath.Join(tb.Folder, "metadata", "00001-*.json"))
+	tb.Metadata = older[0]
+	backdate(t, tb)
+	tb.Folder = tb.Metadata
+	orphans := verifyTable(t, 0, tb).only("orphan")
+	require.NotEmpty(t, orphans)
+	for _, orphan := range orphans {
+		assert.Contains(t, orphan.Message, latest)
+	}
+}
+
+func TestVerifyPassesOverHadoopsChecksums(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	writeTestFile(t, filepath.Join(tb.Folder, "metadata", "."+filepath.Base(tb.Metadata)+".crc"), "crc\x00")
+	backdate(t, tb)
+	assert.Empty(t, verifyTable(t, 0, tb))
+}
+
+func TestQuickVerifyTellsAGrownAvroFileFromAWrongSize(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "position_deletes")
+	files := tb.Live("position-deletes")
+	victim := files[slices.IndexFunc(files, func(f testlake.File) bool { return f.Format == "avro" })].Location
+	growFile(t, tb.Stored(victim))
+	assert.Equal(t, []string{"trailing-bytes " + victim}, verifyTable(t, 1, tb, "--quick").brief())
 }
 
 func TestVerifyForPeople(t *testing.T) {

@@ -14,6 +14,7 @@ import (
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
 	"icefs/internal/table"
+	"icefs/internal/verify"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )
@@ -56,9 +57,9 @@ func File(ctx context.Context, t *table.Table, path string, progress Progress) (
 		return nil, errors.New("no such file, and no snapshot names it: `icefs ls` lists the table's paths")
 	}
 	r := &Report{}
-	subject := readLink(ctx, t, record, progress)
+	subject := r.read(ctx, t, record, progress)
 	start := record.File
-	if written := record.Location == nil && (start.HasKey() || start.Err != nil); written {
+	if verify.IsWritten(start) {
 		r.addKeyRecord(ctx, t, path)
 	} else if record.Location == nil && subject.Err != nil {
 		// Its key may be behind a link that has failed. Show the way to that.
@@ -99,20 +100,16 @@ func (r *Report) note(format string, args ...any) {
 	r.Notes = append(r.Notes, fmt.Sprintf(format, args...))
 }
 
-func readLink(ctx context.Context, t *table.Table, record table.Record, progress Progress) Link {
-	link := fileLink(record)
-	if link.Err != nil {
-		return link
-	}
+// read returns the file's own link, and notes what else verify finds in it.
+func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, progress Progress) Link {
 	progress.Expect(record.Size)
-	plain, err := t.Authenticate(ctx, record, progress.Advance)
-	link.Status, link.Err = string(fault.Of(err)), err
-	switch {
-	case err != nil:
-	case plain.Kind == envelope.None:
-		link.Detail = "not encrypted"
-	default:
-		link.Detail = fmt.Sprintf("%s, %d bytes authenticated", plain.Kind, plain.Size())
+	record, findings := verify.File(ctx, t, record, progress.Advance)
+	for _, finding := range findings {
+		r.note("It has the finding %s: %s.", finding.Code, finding.Message)
+	}
+	link := fileLink(record)
+	if link.Err == nil && record.Envelope != envelope.None {
+		link.Detail = fmt.Sprintf("%s, %d bytes authenticated", record.Envelope, record.Size)
 	}
 	return link
 }

@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/table"
 	"icefs/internal/text"
+	"icefs/internal/verify"
 	"icefs/metaindex"
 )
 
@@ -18,7 +19,7 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	case file.Kind == metaindex.Metadata:
 		r.note("Metadata files are neither encrypted nor authenticated.")
 		return nil
-	case file.Location == "" && (file.HasKey() || file.Err != nil):
+	case verify.IsWritten(file):
 		r.note("It was written through a mount, and is part of no snapshot.")
 		return nil
 	case file.Location == "":
@@ -48,12 +49,12 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		}
 		switch {
 		case here.Count > 0 && parent.Count == 0 && (parent.Whole || file.Kind == metaindex.ManifestList):
-			r.note("Added by %s.", describe(s))
+			r.note("Added by %s.", Describe(s))
 		case here.Count > 0 && parent.Count == 0:
-			r.note("First seen in %s, whose parent has expired or cannot be read.", describe(s))
+			r.note("First seen in %s, whose parent has expired or cannot be read.", Describe(s))
 		case file.Kind == metaindex.ManifestList:
 		case here.Count == 0 && (here.Whole && parent.Count > 0 || !parent.Whole && marksDeleted(ctx, t, s, file.Path)):
-			r.note("Removed by %s.", describe(s))
+			r.note("Removed by %s.", Describe(s))
 		}
 		holders += min(here.Count, 1)
 	}
@@ -80,6 +81,7 @@ func marksDeleted(ctx context.Context, t *table.Table, s table.Snapshot, path st
 	})
 }
 
-func describe(s table.Snapshot) string {
+// Describe names a snapshot in a sentence.
+func Describe(s table.Snapshot) string {
 	return fmt.Sprintf("snapshot %d (%s, %s UTC)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(time.DateTime))
 }

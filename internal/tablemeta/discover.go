@@ -234,3 +234,13 @@ func Older(ctx context.Context, s store.Store, chosen string, m *Metadata) ([]st
 	}
 	return names, nil
 }
+
+// Later returns the newest metadata file beside chosen, if one can be seen that has a higher version.
+func Later(ctx context.Context, s store.Store, chosen string) string {
+	dir, base := store.Split(chosen)
+	files, _ := listVersions(ctx, s, dir)
+	if version, _, _ := VersionOf(base); len(files) == 0 || files[0].version <= version {
+		return ""
+	}
+	return files[0].name
+}

@@ -108,6 +108,25 @@ func (m *Metadata) Snapshot(idOrRef string) (*Snapshot, error) {
 	return nil, fmt.Errorf("%q points at snapshot %d, which the table no longer has: icefs log lists the snapshots", idOrRef, ref.SnapshotID)
 }
 
+// Inconsistencies describes the refs whose snapshot is gone, and the snapshots that lead to nothing.
+func (m *Metadata) Inconsistencies() (found []string) {
+	retained := map[int64]bool{}
+	for _, s := range m.Snapshots {
+		if retained[s.ID] = true; s.ManifestList == "" && s.Manifests == nil {
+			found = append(found, fmt.Sprintf("snapshot %d has neither a manifest-list nor manifests", s.ID))
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(m.Refs)) {
+		switch id := m.Refs[name].SnapshotID; {
+		case !retained[id]:
+			found = append(found, fmt.Sprintf("the ref %q points at snapshot %d, which the metadata file does not have", name, id))
+		case name == mainBranch && id != m.CurrentSnapshotID: // Java refuses such a table
+			found = append(found, fmt.Sprintf("the ref %q points at snapshot %d, but current-snapshot-id is %d", name, id, m.CurrentSnapshotID))
+		}
+	}
+	return found
+}
+
 func (m *Metadata) byID(id int64) *Snapshot {
 	for i := range m.Snapshots {
 		if m.Snapshots[i].ID == id {

@@ -33,6 +33,7 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 		}
 		defer closeFile()
 		kind, stored, size, length = f.Kind, f.Stored.Info().Size, f.Size(), f.Length
+		v.Envelope, v.Size = kind, size
 		switch {
 		case stored < length:
 			err = envelope.Truncation(stored, length)

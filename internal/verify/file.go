@@ -3,20 +3,25 @@ package verify
 import (
 	"cmp"
 	"context"
+	"path"
+	"strings"
 
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
 	"icefs/metaindex"
 )
 
-// isNeeded is true also for a file that has a key but no location: it was written through a mount.
-func isNeeded(file metaindex.File) bool {
-	return file.Needed || isWritten(file)
+func isNeeded(file metaindex.File) bool { return file.Needed || IsWritten(file) }
+
+// IsWritten reports whether a mount wrote a file. Then it has a key, or a key record that cannot be read.
+func IsWritten(file metaindex.File) bool {
+	return file.Location == "" && (file.HasKey() || file.Err != nil)
 }
 
-// isWritten reports whether a mount wrote a file. Then it has a key, or a key record that cannot be read.
-func isWritten(file metaindex.File) bool {
-	return file.Location == "" && (file.HasKey() || file.Err != nil)
+// isHadoopChecksum reports whether a file is one of those that Hadoop puts beside each that it writes to a disk.
+func isHadoopChecksum(v *verdict) bool {
+	name := path.Base(v.Path)
+	return v.Location == nil && !IsWritten(v.File) && strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc")
 }
 
 func listsFiles(file metaindex.File) bool {
@@ -25,7 +30,7 @@ func listsFiles(file metaindex.File) bool {
 
 func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	file := v.File
-	if file.Kind == metaindex.Metadata {
+	if file.Kind == metaindex.Metadata || isHadoopChecksum(v) {
 		return
 	}
 	if file.HasKey() || isNeeded(file) {
@@ -38,19 +43,22 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	r.checkOrphan(v)
 }
 
-// checkContent gives a file at most one error.
-func (r *verifier) checkContent(ctx context.Context, v *verdict) {
-	var err error
+// examine returns why a file cannot be read, and adds the findings that do not keep it from that.
+func (r *verifier) examine(ctx context.Context, v *verdict) error {
 	switch {
 	case v.Status != fault.OK && v.Status != fault.Corrupt:
-		err = v.Err()
+		return v.Err()
 	case v.File.HasKey():
-		err = cmp.Or(r.checkEncrypted(ctx, v), v.Err())
-	default:
-		if err = v.Err(); err == nil {
-			err = r.checkPlain(ctx, v)
-		}
+		return cmp.Or(r.checkEncrypted(ctx, v), v.Err())
+	case v.Status == fault.Corrupt:
+		return v.Err()
 	}
+	return r.checkPlain(ctx, v)
+}
+
+// checkContent gives a file at most one error.
+func (r *verifier) checkContent(ctx context.Context, v *verdict) {
+	err := r.examine(ctx, v)
 	v.checked = v.StoredSize != nil && (err == nil || isDamage(err))
 	switch {
 	case err == nil:
@@ -90,7 +98,11 @@ func (r *verifier) open(ctx context.Context, v *verdict) (f *envelope.File, clos
 }
 
 func (v *verdict) addTrailing(stored, length int64) {
-	v.add(TrailingBytes, "the file has %d bytes, but only %d were written: icefs ignores the rest, and other readers may fail", stored, length)
+	effect := "icefs ignores the rest, and other readers may fail"
+	if !v.File.HasKey() { // it is served as it is
+		effect = "readers may fail"
+	}
+	v.add(TrailingBytes, "the file has %d bytes, but only %d were written: %s", stored, length, effect)
 }
 
 func (v *verdict) addSizeMismatch(length int64) {

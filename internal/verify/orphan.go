@@ -8,6 +8,7 @@ import (
 
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
+	"icefs/internal/tablemeta"
 	"icefs/metaindex"
 )
 
@@ -19,6 +20,7 @@ func (r *verifier) learnReferences(ctx context.Context) error {
 		return fmt.Errorf("the metadata file can no longer be reached: %w", err)
 	}
 	r.committed, r.mentioned = info.ModTime, map[string]bool{}
+	r.later = tablemeta.Later(ctx, t.Source.Store, t.Source.Name)
 	for failed := range t.Index.Failures() {
 		r.blind = r.blind || failed.Needed
 	}
@@ -54,6 +56,8 @@ func (r *verifier) checkOrphan(v *verdict) {
 		v.newer = true
 	case named:
 		v.add(Orphan, "only expired snapshots refer to it")
+	case r.later != "" && couldBeTableFile(v): // a copy of a table does not keep its times
+		v.add(Orphan, "no snapshot in this metadata file refers to it, but one in %s may: do not delete it", r.later)
 	case v.Envelope != envelope.None && !r.table.History:
 		v.add(Orphan, "no retained snapshot refers to it: it was never committed, or its snapshot expired (--history tells which)")
 	default:

@@ -17,7 +17,7 @@ import (
 type format int
 
 const (
-	formatORC format = iota // which is only read, not parsed
+	formatOpaque format = iota // ORC, and files that are no part of the table: only read, not parsed
 	formatAvro
 	formatParquet
 	formatPuffin
@@ -40,21 +40,23 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 		return err
 	}
 	// Only a footer shows that a file which is shorter than recorded is whole.
-	if stored < recorded && (kind == formatAvro || kind == formatORC) {
+	if stored < recorded && (kind == formatAvro || kind == formatOpaque) {
 		return envelope.Truncation(stored, recorded)
 	}
-	switch err = r.parse(f, kind, stored); {
+	// Without its records, an Avro file's extra bytes would pass for a wrong recorded size.
+	deep := !r.Quick || kind == formatAvro
+	switch err = r.parse(f, kind, stored, deep); {
 	case err == nil && sizeDiffers:
 		v.addSizeMismatch(stored)
 	case !isDamage(err):
 	case stored < recorded:
 		return envelope.Truncation(stored, recorded)
 	case sizeDiffers:
-		if err = r.parse(f, kind, recorded); err == nil {
+		if err = r.parse(f, kind, recorded, deep); err == nil {
 			v.addTrailing(stored, recorded)
 		}
 	}
-	if err != nil || r.Quick || kind == formatAvro {
+	if err != nil || r.Quick || kind == formatAvro || kind == formatParquet {
 		return err
 	}
 	return r.readRanges(ctx, v, f, func(result rangeResult) error { return result.damage })
@@ -66,15 +68,17 @@ func formatOf(f *envelope.File, file metaindex.File) (format, error) {
 	}
 	head := make([]byte, len(avrofile.Magic))
 	if _, err := f.ReadAt(head, 0); err != nil && err != io.EOF {
-		return formatORC, err
+		return formatOpaque, err
 	}
 	switch magic, extension := string(head), path.Ext(file.Path); {
+	case file.Location == "":
+		return formatOpaque, nil
 	case file.Kind == metaindex.DeletionVector:
 		return formatPuffin, nil
 	case magic == avrofile.Magic || extension == ".avro":
 		return formatAvro, nil
 	case strings.HasPrefix(magic, "ORC") || extension == ".orc":
-		return formatORC, nil
+		return formatOpaque, nil
 	case file.Kind != metaindex.Statistics:
 		return formatAvro, nil
 	case magic == "PAR1":
@@ -83,18 +87,54 @@ func formatOf(f *envelope.File, file metaindex.File) (format, error) {
 	return formatPuffin, nil
 }
 
-// parse checks the structure of a file's first size bytes.
-func (r *verifier) parse(f *envelope.File, kind format, size int64) (err error) {
+// parse checks the structure of a file's first size bytes: only its footer, unless deep is set.
+func (r *verifier) parse(f *envelope.File, kind format, size int64, deep bool) error {
 	defer r.admit(f)()
-	switch {
-	case kind == formatParquet:
-		_, err = parquetrows.Open(f, size)
-	case kind == formatPuffin:
-		err = r.parsePuffin(f, size)
-	case kind == formatAvro && !r.Quick:
-		err = parseAvro(bufio.NewReaderSize(io.NewSectionReader(f, 0, size), int(min(size, rangeSize(f)))))
+	switch kind {
+	case formatParquet:
+		return parseParquet(f, size, deep)
+	case formatPuffin:
+		return parsePuffin(f, size, deep)
+	case formatAvro:
+		return parseAvro(readInOrder(f, size))
 	}
+	return nil
+}
+
+func readInOrder(f *envelope.File, size int64) *bufio.Reader {
+	return bufio.NewReaderSize(io.NewSectionReader(f, 0, size), int(min(size, rangeSize(f))))
+}
+
+func parseParquet(f *envelope.File, size int64, deep bool) error {
+	src := &forwardReader{ReaderAt: f}
+	file, err := parquetrows.Open(src, size)
+	if err != nil || !deep {
+		return err
+	}
+	src.ahead = readInOrder(f, size)
+	if err := file.CheckPages(); err != nil {
+		return err
+	}
+	_, err = src.ahead.Discard(int(size - src.at)) // a disk can fail under the indexes too
 	return err
+}
+
+// A forwardReader serves rising offsets from ahead, once that is set, so that small columns share a request.
+type forwardReader struct {
+	io.ReaderAt
+	ahead *bufio.Reader
+	at    int64
+}
+
+func (r *forwardReader) ReadAt(p []byte, offset int64) (n int, err error) {
+	if r.ahead == nil || offset < r.at {
+		return r.ReaderAt.ReadAt(p, offset)
+	}
+	if _, err = r.ahead.Discard(int(offset - r.at)); err == nil {
+		n, err = io.ReadFull(r.ahead, p)
+	}
+	r.at = offset + int64(n)
+	return n, err
 }
 
 func parseAvro(src io.Reader) error {
@@ -108,9 +148,9 @@ func parseAvro(src io.Reader) error {
 	})
 }
 
-func (r *verifier) parsePuffin(src io.ReaderAt, size int64) error {
+func parsePuffin(src io.ReaderAt, size int64, deep bool) error {
 	footer, err := puffin.ReadFooter(src, size)
-	if err != nil || r.Quick {
+	if err != nil || !deep {
 		return err
 	}
 	for _, blob := range footer.Blobs {

@@ -30,7 +30,7 @@ type Summary struct {
 	// Files and Bytes count what was checked. Metadata files have nothing to check them by.
 	Files, Bytes            int64
 	Errors, Warnings, Notes int
-	// Unattributed counts files that an unreadable list or manifest may name.
+	// Unattributed counts files that an unreadable snapshot, list or manifest may name.
 	Unattributed int
 	// Newer counts files that nothing refers to, but that a later commit may.
 	Newer int
@@ -47,7 +47,9 @@ type verifier struct {
 	table *table.Table
 	// committed is when the chosen metadata file was written.
 	committed time.Time
-	// blind says that a list or manifest of a retained snapshot cannot be read.
+	// later is a metadata file with a higher version, or "".
+	later string
+	// blind says that a retained snapshot, or one of its lists or manifests, cannot be read.
 	blind bool
 	// mentioned holds the paths that the table still names, though no retained snapshot needs them.
 	mentioned map[string]bool
@@ -63,19 +65,28 @@ type verifier struct {
 // Run calls report with each finding: those about snapshots, then those about
 // files by path. It fails only if ctx ends, report fails, or the metadata file has gone.
 func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
+	r := newVerifier(t, options, report)
+	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.checkRefs, r.checkSnapshots, r.checkFiles, r.findWhole)
+	return r.summary, err
+}
+
+func newVerifier(t *table.Table, options Options, report func(Finding) error) *verifier {
 	if options.Advance == nil {
 		options.Advance = func(int64) {}
 	}
-	r := &verifier{
+	return &verifier{
 		Options: options, table: t, report: report, broken: map[string]bool{},
 		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
 	}
-	for _, step := range []func(context.Context) error{t.Index.Wait, r.learnReferences, r.checkSnapshots, r.checkFiles, r.findWhole} {
+}
+
+func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
-			return r.summary, cmp.Or(ctx.Err(), err)
+			return cmp.Or(ctx.Err(), err)
 		}
 	}
-	return r.summary, nil
+	return nil
 }
 
 func (r *verifier) checkFiles(ctx context.Context) error {

@@ -185,6 +185,18 @@ func TestRemoteReadsAreLargeAndQuickMakesNone(t *testing.T) {
 	assert.Equal(t, opened.Index.Progress().Bytes, advanced)
 }
 
+func TestThePagesOfPlainParquetShareARequest(t *testing.T) {
+	tb := testlake.Load(t, "plain")
+	file, reads := tb.Live("data")[0], 0
+	assert.Empty(t, findingsOf(t, openTable(t, tb, func(name string, _ int64, _ int, _ <-chan struct{}) error {
+		if name == tb.Path(file.Location) {
+			reads++
+		}
+		return nil
+	}), Options{}))
+	assert.LessOrEqual(t, reads, 6, "the ends and the footer, for the envelope and for the rows, and then the whole")
+}
+
 func TestTheBlocksOfOneFileAreReadAtOnce(t *testing.T) {
 	splitSmallFiles(t)
 	tb := testlake.Load(t, "avro_data")
