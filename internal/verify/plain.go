@@ -43,16 +43,14 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	if stored < recorded && (kind == formatAvro || kind == formatOpaque) {
 		return envelope.Truncation(stored, recorded)
 	}
-	// Without its records, an Avro file's extra bytes would pass for a wrong recorded size.
-	deep := !r.Quick || kind == formatAvro
-	switch err = r.parse(f, kind, stored, deep); {
+	switch err = r.parse(f, kind, stored); {
 	case err == nil && sizeDiffers:
 		v.addSizeMismatch(stored)
 	case !isDamage(err):
 	case stored < recorded:
 		return envelope.Truncation(stored, recorded)
 	case sizeDiffers:
-		if err = r.parse(f, kind, recorded, deep); err == nil {
+		if err = r.parse(f, kind, recorded); err == nil {
 			v.addTrailing(stored, recorded)
 		}
 	}
@@ -87,14 +85,15 @@ func formatOf(f *envelope.File, file metaindex.File) (format, error) {
 	return formatPuffin, nil
 }
 
-// parse checks the structure of a file's first size bytes: only its footer, unless deep is set.
-func (r *verifier) parse(f *envelope.File, kind format, size int64, deep bool) error {
+// parse checks the structure of a file's first size bytes. Under Quick
+// it reads only the footer, where there is one.
+func (r *verifier) parse(f *envelope.File, kind format, size int64) error {
 	defer r.admit(f)()
 	switch kind {
 	case formatParquet:
-		return parseParquet(f, size, deep)
+		return parseParquet(f, size, !r.Quick)
 	case formatPuffin:
-		return parsePuffin(f, size, deep)
+		return parsePuffin(f, size, !r.Quick)
 	case formatAvro:
 		return parseAvro(readInOrder(f, size))
 	}
