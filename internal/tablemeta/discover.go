@@ -23,8 +23,6 @@ type Choice struct {
 	// Name is the file's name in the store, such as metadata/v3.metadata.json.
 	Name    string
 	Version int
-	// Hinted reports that version-hint.text led to the file.
-	Hinted bool
 	// How is a phrase that tells people why this file was picked.
 	How string
 }

@@ -74,7 +74,7 @@ func TestDiscoverFollowsAHintWithoutListing(t *testing.T) {
 		got, err := Discover(t.Context(), refusing{folder(t, hint, files), fs.ErrPermission})
 		require.NoError(t, err, hint)
 		assert.Contains(t, got.How, want.How, hint)
-		assert.Equal(t, Choice{"metadata/" + expand(want.Name), want.Version, true, got.How}, got, hint)
+		assert.Equal(t, Choice{"metadata/" + expand(want.Name), want.Version, got.How}, got, hint)
 	}
 }
 
@@ -94,7 +94,6 @@ func TestDiscoverLists(t *testing.T) {
 		require.NoError(t, err, c.files)
 		assert.Equal(t, "metadata/"+expand(c.want), got.Name)
 		assert.Contains(t, got.How, c.how)
-		assert.False(t, got.Hinted)
 	}
 }
 

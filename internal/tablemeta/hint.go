@@ -63,7 +63,7 @@ func followHint(ctx context.Context, s store.Store) (Choice, error) {
 	if len(found) > 1 {
 		return Choice{}, tie(s, found)
 	}
-	return Choice{Name: found[0], Version: version, Hinted: true, How: how}, nil
+	return Choice{Name: found[0], Version: version, How: how}, nil
 }
 
 // readHint keeps only the last element of a path, so that no hint leads out of metadata/.

@@ -67,7 +67,6 @@ type Statistics struct {
 	SnapshotID int64
 	Path       string
 	Size       int64
-	Partition  bool
 	Key        keymeta.Ref
 }
 

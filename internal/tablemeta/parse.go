@@ -232,10 +232,8 @@ func (d *document) metadata(raw []byte) *Metadata {
 	for i, key := range d.Keys {
 		m.Keys[i] = key.entry()
 	}
-	for i, s := range append(d.Statistics, d.PartitionStatistics...) {
-		m.Statistics = append(m.Statistics, Statistics{
-			SnapshotID: s.SnapshotID, Path: s.Path, Size: s.Size, Partition: i >= len(d.Statistics), Key: s.ref(),
-		})
+	for _, s := range append(d.Statistics, d.PartitionStatistics...) {
+		m.Statistics = append(m.Statistics, Statistics{SnapshotID: s.SnapshotID, Path: s.Path, Size: s.Size, Key: s.ref()})
 	}
 	for _, entry := range d.MetadataLog {
 		m.MetadataLog = append(m.MetadataLog, entry.File)

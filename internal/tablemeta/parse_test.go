@@ -61,8 +61,7 @@ func TestJavaMetadata(t *testing.T) {
 	m, err = Load(t.Context(), s, "deletes.metadata.json")
 	require.NoError(t, err)
 	require.Len(t, m.Statistics, 2)
-	for i, statistics := range m.Statistics {
-		assert.Equal(t, i == 1, statistics.Partition)
+	for _, statistics := range m.Statistics {
 		assert.Contains(t, statistics.Path, m.Location)
 		assert.Positive(t, statistics.Size)
 		assert.True(t, statistics.Key.IsZero())
