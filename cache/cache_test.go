@@ -220,6 +220,24 @@ func TestPrefetchLeadsByNoMoreThanTheRun(t *testing.T) {
 	})
 }
 
+func TestLargeLocalReadsGetPrefetchUnlessTheyAreAnEngines(t *testing.T) {
+	for _, engine := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			src := newSource(1, 12*mib, mib, false)
+			r := open(t, cache.New(256*mib), "f", src)
+			if engine {
+				require.NoError(t, src.check(t.Context(), r, 12*mib-8, 8)) // the footer
+			}
+			before := src.fetched()
+			for off := range int64(3) {
+				require.NoError(t, src.check(t.Context(), r, off*mib, mib))
+			}
+			synctest.Wait()
+			assert.Equal(t, !engine, src.fetched()-before > 3*mib)
+		})
+	}
+}
+
 func TestScatteredReadsGetNoPrefetch(t *testing.T) {
 	localAndRemote(t, func(t *testing.T, remote bool) {
 		src := newSource(1, 4*mib, 64*kib, remote)

@@ -16,8 +16,8 @@ const (
 	remoteWindow = 48 << 20
 	// prefetchAfter is the run that makes a reader sequential.
 	prefetchAfter = 512 << 10
-	// A local stream with larger reads than this needs none: it is the kernel
-	// reading far ahead, or an engine that keeps every core busy by itself.
+	// A local reader with several streams, and larger reads than this, needs
+	// none: it is an engine, which keeps every core busy by itself.
 	largestPrefetched = 256 << 10
 	// maxMerged bounds the neighbouring blocks that are fetched as one request.
 	maxMerged = 4 << 20
@@ -50,7 +50,7 @@ func (r *Reader) noteRead(off, size int64) bool {
 	if s.run < prefetchAfter || s.run == size {
 		return false
 	}
-	if s.largest = max(s.largest, size); s.largest > largestPrefetched && !r.src.Remote() {
+	if s.largest = max(s.largest, size); s.largest > largestPrefetched && len(r.streams) > 1 && !r.src.Remote() {
 		return true
 	}
 	if !s.counted {
