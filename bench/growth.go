@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"os"
 	"path/filepath"
 	"time"
 
@@ -21,7 +22,8 @@ type shape struct {
 
 func benchGrowth(ctx context.Context, e *env, r *report) error {
 	r.notes = append(r.notes, "Linear growth is a ratio of 10, and start-up makes it less. Each of the snapshots has a list, a manifest and a file of its own. "+
-		"The large metadata.json is nearly all keys. The Parquet file is read from start to end through a fresh mount.")
+		"The large metadata.json is nearly all keys. The Parquet file is read from start to end through a fresh mount, "+
+		"into memory that has just been used.")
 	command := func(name string) func(*synthetic) (timing, error) {
 		return func(s *synthetic) (timing, error) {
 			return timed(ctx, "", e.icefs, name, s.folder, "--key-file", s.keyFile)
@@ -84,8 +86,16 @@ func (e *env) timeMountedRead(ctx context.Context, s *synthetic) (t timing, err 
 		return t, err
 	}
 	err = e.icefsMount(s.folder, "--key-file", s.keyFile).with(ctx, func(dir string, pid int) error {
+		path := filepath.Join(dir, "data/0")
+		info, err := os.Stat(path)
+		if err == nil {
+			err = touchMemory(info.Size())
+		}
+		if err != nil {
+			return err
+		}
 		start := time.Now()
-		if _, err := drain(filepath.Join(dir, "data/0"), mib); err != nil {
+		if _, err := drain(path, mib); err != nil {
 			return err
 		}
 		t.seconds = time.Since(start).Seconds()

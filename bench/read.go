@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"syscall"
 	"time"
 
 	"icefs/internal/testlake"
@@ -53,22 +54,22 @@ func compareReads(ctx context.Context, e *env, r *report, label, format string) 
 
 	var peaks []float64
 	for _, size := range []struct {
-		name   string
-		bytes  int
-		target float64
-	}{{"1 MiB", mib, 1.5}, {"4 KiB", 4096, 1}} {
-		log.Printf("read: timing %s with %s reads", label, size.name)
+		name          string
+		bytes, flags  int
+		first, second float64 // the targets
+	}{{"1 MiB at a time", mib, 0, 1.5, 2}, {"4 KiB at a time", 4096, 0, 1, 2}, {"1 MiB at a time with `O_DIRECT`", mib, syscall.O_DIRECT, 0, 0}} {
+		log.Printf("read: timing %s, %s", label, size.name)
 		speed := func(pass string, target float64) *row {
-			measure := fmt.Sprintf("%s, %s read, %s at a time", label, pass, size.name)
+			measure := fmt.Sprintf("%s, %s read, %s", label, pass, size.name)
 			return r.add(row{measure: measure, unit: "MiB/s", peerName: "gocryptfs", atLeast: target})
 		}
-		first, second := speed("first", size.target), speed("second", 2)
+		first, second := speed("first", size.first), speed("second", size.second)
 		for range e.runs { // the two take turns, so that a busy spell slows both
-			a, err := ours.measure(ctx, size.bytes)
+			a, err := ours.measure(ctx, size.bytes, size.flags)
 			if err != nil {
 				return err
 			}
-			b, err := theirs.measure(ctx, size.bytes)
+			b, err := theirs.measure(ctx, size.bytes, size.flags)
 			if err != nil {
 				return err
 			}
@@ -118,14 +119,17 @@ type readSample struct {
 	peakRSS       float64
 }
 
-func (s subject) measure(ctx context.Context, readSize int) (sample readSample, err error) {
+func (s subject) measure(ctx context.Context, readSize, flags int) (sample readSample, err error) {
 	if err := warm(s.cipherDir); err != nil {
 		return sample, err
 	}
 	err = s.fs.with(ctx, func(dir string, pid int) error {
+		if err := touchMemory(s.size); err != nil {
+			return err
+		}
 		for _, speed := range []*float64{&sample.first, &sample.second} {
 			start := time.Now()
-			n, err := drain(filepath.Join(dir, s.path), readSize)
+			n, err := drainWith(filepath.Join(dir, s.path), readSize, flags)
 			if err != nil {
 				return err
 			}
@@ -151,8 +155,10 @@ func warm(dir string) error {
 }
 
 // drain reads a file to its end. io.Copy would choose its own read size.
-func drain(path string, readSize int) (total int64, err error) {
-	file, err := os.Open(path)
+func drain(path string, readSize int) (total int64, err error) { return drainWith(path, readSize, 0) }
+
+func drainWith(path string, readSize, flags int) (total int64, err error) {
+	file, err := os.OpenFile(path, os.O_RDONLY|flags, 0)
 	if err != nil {
 		return 0, err
 	}

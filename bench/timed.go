@@ -68,5 +68,18 @@ func noise(size int) []byte {
 	return data
 }
 
+// touchMemory uses and frees as much memory as a read is about to take. A virtual machine gives
+// idle pages back to its host, and getting them again can cost more than the read itself.
+func touchMemory(size int64) error {
+	memory, err := syscall.Mmap(-1, 0, int(size), syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_PRIVATE|syscall.MAP_ANON)
+	if err != nil {
+		return err
+	}
+	for i := 0; i < len(memory); i += 4096 {
+		memory[i] = 1
+	}
+	return syscall.Munmap(memory)
+}
+
 // settle writes back what setting up has left dirty, so that it does not overlap the timing.
 func settle() { syscall.Sync() }
