@@ -12,8 +12,8 @@ import (
 	"icefs/metaindex"
 )
 
-// filePathID is the field id of a position delete file's file_path column.
-const filePathID = 2147483546
+// The field ids under which a position delete file's entry bounds its file_path column. DuckDB uses that of _file.
+const filePathID, fileColumnID = 2147483546, 2147483646
 
 // A splicer rewrites the entries of one manifest or list.
 type splicer struct {
@@ -41,6 +41,12 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 				}
 			}
 			s.files[child.Path] = files[i]
+		}
+	}
+	// A target may make the children first, and would wait forever for one that leads back here.
+	for _, child := range live {
+		if child.Kind == metaindex.ManifestList || (child.Kind == metaindex.Manifest) != (file.Kind == metaindex.ManifestList) {
+			return otherKind(child)
 		}
 	}
 	if s.live, err = r.target.Live(ctx, live); err != nil {
@@ -95,9 +101,12 @@ func (r rewriter) spliceAvro(ctx context.Context, dst io.Writer, file metaindex.
 	return writer.Flush()
 }
 
-// find returns what an entry names. It must be what the entry says it is: a
-// delete file that the index took for data would keep its old locations.
-func (s splicer) find(location []byte, deleted bool, is func(metaindex.File) bool) (metaindex.File, Stored, error) {
+func otherKind(file metaindex.File) error {
+	return fault.New(fault.Corrupt, "it names %s, which is also named as a different kind of file (%s)", file.Path, file.Kind)
+}
+
+// find returns what an entry names.
+func (s splicer) find(location []byte, deleted bool) (metaindex.File, Stored, error) {
 	file, found := s.files[s.table.Path(string(location))]
 	stored, live := s.live[file.Path]
 	switch {
@@ -105,14 +114,12 @@ func (s splicer) find(location []byte, deleted bool, is func(metaindex.File) boo
 		return file, stored, fault.New(fault.Unreadable, "it changed while it was being read: open the table again")
 	case deleted:
 		return file, s.target.Removed(file), nil
-	case !is(file):
-		return file, stored, fault.New(fault.Corrupt, "it names %s, which another manifest names as a different kind of file (%s)", file.Path, file.Kind)
 	}
 	return file, stored, nil
 }
 
 func (s splicer) listEntry(entry *avrofile.Fields) error {
-	manifest, stored, err := s.find(entry.Bytes("manifest_path"), false, func(f metaindex.File) bool { return f.Kind == metaindex.Manifest })
+	manifest, stored, err := s.find(entry.Bytes("manifest_path"), false)
 	entry.SetBytes("manifest_path", []byte(s.target.Location(manifest)))
 	entry.SetLong("manifest_length", stored.Size)
 	setKey(entry, stored)
@@ -135,14 +142,12 @@ func (s splicer) manifestEntry(entry *avrofile.Fields) (err error) {
 
 func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
 	byPosition := entry.Long("content") == int64(iceberg.EntryContentPosDeletes)
-	file, stored, err := s.find(entry.Bytes("file_path"), deleted, func(f metaindex.File) bool {
-		if byPosition {
-			return f.Kind == metaindex.PositionDeletes || f.Kind == metaindex.DeletionVector
-		}
-		return !Changes(f)
-	})
+	file, stored, err := s.find(entry.Bytes("file_path"), deleted)
 	if err != nil {
 		return err
+	}
+	if !deleted && Changes(file) != byPosition { // deletes that the index took for data would keep their old locations
+		return otherKind(file)
 	}
 	entry.SetBytes("file_path", []byte(s.target.Location(file)))
 	entry.SetLong("file_size_in_bytes", stored.Size)
@@ -166,7 +171,7 @@ func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
 // file. It drops one whose new value is not known.
 func setPathBound(entry *avrofile.Fields, bounds, path string) {
 	entry.Filter(bounds, func(bound *avrofile.Fields) bool {
-		if bound.Long("key") != filePathID {
+		if id := bound.Long("key"); id != filePathID && id != fileColumnID {
 			return true
 		}
 		bound.SetBytes("value", []byte(path))
