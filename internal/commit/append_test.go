@@ -3,6 +3,8 @@ package commit
 import (
 	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -191,30 +193,74 @@ func TestDetached(t *testing.T) {
 	assert.Empty(t, f.verify())
 }
 
-func TestS3(t *testing.T) {
-	const folder = "s3://lake/warehouse/deletes"
+// Java numbers the first commit after register_table 00000, and leaves the hint alone.
+func TestAFolderThatACatalogTookOver(t *testing.T) {
+	f, rows, detached := newFolderFixture(t, "deletes", nil), threeRows(t), underMasterKey
+	detached.Detached = true
+	older, err := filepath.Glob(filepath.Join(f.Folder, "metadata/0*.metadata.json"))
+	require.NoError(t, err)
+	for _, path := range older {
+		require.NoError(t, os.Remove(path))
+	}
+	document := f.ReadMetadata(t)
+	catalogCommit := func(version int) string {
+		document["last-updated-ms"] = f.open().Meta.LastUpdatedMS + 1
+		path := filepath.Join(f.Folder, fmt.Sprintf("metadata/%05d-hive.metadata.json", version))
+		require.NoError(t, os.WriteFile(path, marshal(document), 0o600))
+		return path
+	}
+	first := catalogCommit(0)
+	f.refuse(underMasterKey, "--catalog", rows)
+	f.refuse(detached, "--catalog", rows)
+	f.options.Name = first
+	f.append(detached, rows)
+	catalogCommit(1)
+	f.refuse(detached, "00001-hive", rows)
+}
+
+const s3Folder = "s3://lake/warehouse/deletes"
+
+func newS3Fixture(t *testing.T) (*fixture, *testserver.S3, *testserver.Proxy) {
 	f, server := newFolderFixture(t, "deletes", nil), testserver.FakeS3(t, "lake")
-	server.Upload(t, f.Folder, folder)
+	server.Upload(t, f.Folder, s3Folder)
 	proxy := testserver.NewProxy(t, server.URL)
 	properties := testserver.S3Properties(proxy.URL)
 	properties["s3.retry.num-retries"], properties["s3.retry.min-wait-ms"] = "1", "1"
-	f.options.Name, f.options.Mappings, f.options.Dialer.Remote = folder, nil, s3store.New(s3store.Options{Properties: properties}).Open
+	f.options.Name, f.options.Mappings, f.options.Dialer.Remote = s3Folder, nil, s3store.New(s3store.Options{Properties: properties}).Open
+	return f, server, proxy
+}
 
+func TestACommitThatConflictsWithItselfKeepsItsFiles(t *testing.T) {
+	f, _, proxy := newS3Fixture(t)
+	proxy.Inject(testserver.On("PUT", "v2.metadata.json"), 1, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		proxy.Inject(testserver.On("GET", "v2.metadata.json"), testserver.Always, testserver.S3Error(500, "InternalError"))
+		testserver.S3Error(412, "PreconditionFailed")(w, r, next)
+	})
+	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
+	assert.ErrorContains(t, err, "may or may not")
+	proxy.Heal()
+	assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
+	assert.Empty(t, f.verify())
+}
+
+func TestS3(t *testing.T) {
+	f, server, proxy := newS3Fixture(t)
 	stale, rows := f.open(), threeRows(t)
 	proxy.Inject(testserver.On("PUT", "v2.metadata.json"), 1, testserver.LoseAnswer)
-	assert.Equal(t, folder+"/metadata/v2.metadata.json", f.append(underMasterKey, rows).Metadata)
+	assert.Equal(t, s3Folder+"/metadata/v2.metadata.json", f.append(underMasterKey, rows).Metadata)
 	options, rival := underMasterKey, sync.OnceFunc(func() { f.append(underMasterKey, rows) })
 	options.now = func() time.Time { rival(); return time.Now() }
 	result, err := Append(t.Context(), stale, []string{rows}, options)
 	require.NoError(t, err)
-	assert.Equal(t, folder+"/metadata/v4.metadata.json", result.Metadata)
+	assert.Equal(t, s3Folder+"/metadata/v4.metadata.json", result.Metadata)
 	assert.Empty(t, f.verify())
 
-	keys := server.Keys(t, folder)
+	keys := server.Keys(t, s3Folder)
 	proxy.Inject(testserver.On("PUT", "/snap-"), testserver.Always, testserver.S3Error(403, "AccessDenied"))
 	_, err = Append(t.Context(), f.open(), []string{rows}, underMasterKey)
 	require.Error(t, err)
-	assert.Equal(t, keys, server.Keys(t, folder))
+	assert.Equal(t, keys, server.Keys(t, s3Folder))
 
 	proxy.Heal()
 	proxy.Inject(testserver.On("PUT", "v5.metadata.json"), testserver.Always, testserver.LoseAnswer)

@@ -18,38 +18,7 @@ import (
 const (
 	metadataDir = "metadata"
 	detachedDir = "detached"
-
-	useDetached = "add --detached to write a metadata file that you then register"
 )
-
-// checkDestination refuses a commit that the table's readers would not see, or that would drop other commits.
-func (a *appender) checkDestination(ctx context.Context) error {
-	t := a.table
-	if t.Catalog != nil {
-		if a.Catalog == nil && !a.Detached {
-			return errors.New("icefs commits through a REST catalog, but not through Hive or Glue: " + useDetached)
-		}
-		return nil
-	}
-	dir, base := store.Split(t.Source.Name)
-	version, catalogStyle, versioned := tablemeta.VersionOf(base)
-	if !a.Detached && (catalogStyle || !versioned || dir != metadataDir) {
-		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog rest, or %s", t.Source.URI(), useDetached)
-	}
-	if t.Source.Discovered || !versioned {
-		return nil
-	}
-	newest, err := tablemeta.Discover(ctx, t.Source.Store)
-	switch {
-	case err != nil && !a.Detached: // otherwise the user has settled a tie, or the folder cannot be listed
-		return err
-	case err == nil && (newest.Version > version || newest.Version == version && dir == detachedDir):
-		return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: name the table's folder, or its catalog", t.Source.URI(), newest.Name)
-	case !a.Detached:
-		t.Name = t.Source.Store.URI("") // so that a retry finds the commit that won
-	}
-	return nil
-}
 
 // recorded returns what the table calls a file in one of its stores.
 func (a *appender) recorded(s store.Store, name string) string {
@@ -109,10 +78,17 @@ func createExclusively(ctx context.Context, s store.Store, name string, data []b
 	if _, err := w.Write(data); err != nil || ctx.Err() != nil {
 		return cmp.Or(err, ctx.Err())
 	}
-	switch err := w.Commit(); {
-	case errors.Is(err, fs.ErrExist):
-		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, s.URI(name))
-	case err != nil:
+	if err = w.Commit(); errors.Is(err, fs.ErrExist) {
+		// The file is ours if a proxy sent the request twice.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		defer cancel()
+		var found []byte
+		found, _, err = store.ReadFile(ctx, s, name, int64(len(data)))
+		if errors.Is(err, store.ErrTooLarge) || errors.Is(err, fs.ErrNotExist) || err == nil && !bytes.Equal(found, data) {
+			return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, s.URI(name))
+		}
+	}
+	if err != nil {
 		return fmt.Errorf("%w (%w): look at `icefs log` before trying again", catalog.ErrUnknownOutcome, err)
 	}
 	return nil

@@ -36,10 +36,11 @@ func (a *appender) publishToCatalog(ctx context.Context, c *change) (Result, err
 		return Result{}, fmt.Errorf("nothing was appended, but snapshot %d may be left on no branch, so its files were kept: %v", c.snapshot.ID, err)
 	} else if err != nil {
 		// A commit to another branch takes the sequence number without failing a requirement.
-		if a.refresh(ctx) == nil && a.table != before {
+		refreshed := a.refresh(ctx) == nil
+		if refreshed && a.table != before {
 			err = fmt.Errorf("%w (%v)", catalog.ErrConflict, err)
 		}
-		if a.has(c.snapshot.ID) { // a proxy sent it twice
+		if !refreshed || a.has(c.snapshot.ID) { // a proxy may have sent it twice
 			a.withdraw(ctx, c)
 		}
 		return Result{}, err
@@ -139,7 +140,7 @@ func (a *appender) withdraw(ctx context.Context, c *change) {
 	}
 	if err != nil {
 		a.written.keep()
-		a.table.Log.Warn(fmt.Sprintf("snapshot %d is left on no branch, with its files, until it expires", c.snapshot.ID), "error", err)
+		a.table.Log.Warn(fmt.Sprintf("snapshot %d may be left on no branch, with its files, until it expires", c.snapshot.ID), "error", err)
 	}
 }
 

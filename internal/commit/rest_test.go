@@ -1,13 +1,16 @@
 package commit
 
 import (
+	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -178,4 +181,26 @@ func TestAnUnknownOutcomeDeletesNothing(t *testing.T) {
 		assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
 		assert.Empty(t, f.verify())
 	}
+}
+
+// A proxy sends the first step twice, and the catalog then cannot be asked what it has.
+func TestARefusalThatCannotBeCheckedDeletesNothing(t *testing.T) {
+	f := newRESTFixture(t, "deletes")
+	var down atomic.Bool
+	f.after = func(int, object) int {
+		down.Store(true)
+		return http.StatusBadRequest
+	}
+	locate := f.options.Catalog
+	f.options.Catalog = func(ctx context.Context) (string, error) {
+		if down.Load() {
+			return "", errors.New("the catalog is down")
+		}
+		return locate(ctx)
+	}
+	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, f.through)
+	require.Error(t, err)
+	down.Store(false)
+	assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
+	assert.Empty(t, f.verify())
 }
