@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"math/big"
+	"regexp"
 	"slices"
 
 	"github.com/apache/iceberg-go"
@@ -13,6 +14,17 @@ import (
 	"icefs/internal/avrofile"
 	"icefs/internal/datafile"
 )
+
+var notInAvroName = regexp.MustCompile(`[^A-Za-z0-9_]`)
+
+// avroName escapes as Java does, but also the letters outside ASCII, on which DuckDB aborts.
+func avroName(name string) string {
+	name = notInAvroName.ReplaceAllStringFunc(name, func(letter string) string { return fmt.Sprintf("_x%X", []rune(letter)[0]) })
+	if name == "" || name[0] <= '9' {
+		return "_" + name
+	}
+	return name
+}
 
 func required(id int, name string, avroType any) object {
 	return object{"name": name, "type": avroType, "field-id": id}

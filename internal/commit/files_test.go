@@ -129,7 +129,7 @@ func TestPartitionTransforms(t *testing.T) {
 		var fields []object
 		for i, transform := range []string{"bucket[16]", "truncate[10]", "truncate[2]", "year", "month", "hour", "identity", "truncate[50]", "void"} {
 			source := []int{1, 1, 2, 3, 3, 3, 3, 5, 99}[i]
-			fields = append(fields, object{"name": fmt.Sprint("p ", i), "transform": transform, "source-id": source, "field-id": 1002 + i})
+			fields = append(fields, object{"name": fmt.Sprint(i, " é"), "transform": transform, "source-id": source, "field-id": 1002 + i})
 		}
 		document["default-spec-id"] = 1
 		document["partition-specs"] = append(document["partition-specs"].([]any), object{"spec-id": 1, "fields": fields})
@@ -142,7 +142,8 @@ func TestPartitionTransforms(t *testing.T) {
 	manifest := manifests(t, after)[0]
 	file := dataFiles(t, after, manifest)[0]
 	// The specification gives 2017239379 as the hash of 34.
-	assert.Contains(t, file.FilePath(), "/data/p+0=3/p+1=30/p+2=%C3%A9%2F/p+3=2017/p+4=2017-11/p+5=2017-11-16-22/p+6=2017-11-16T22%3A31%3A08%2B00%3A00/p+7=-0.50/p+8=null/")
+	assert.Contains(t, file.FilePath(), "/data/0+%C3%A9=3/1+%C3%A9=30/2+%C3%A9=%C3%A9%2F/3+%C3%A9=2017/4+%C3%A9=2017-11/5+%C3%A9=2017-11-16-22/6+%C3%A9=2017-11-16T22%3A31%3A08%2B00%3A00/7+%C3%A9=-0.50/8+%C3%A9=null/")
+	assert.Contains(t, string(plaintext(t, after, manifest.FilePath())), `"name":"_0_x20_xE9"`)
 	assert.EqualValues(t, 30, file.Partition()[1003])
 	assert.EqualValues(t, 47*12+10, file.Partition()[1006])
 	assert.Equal(t, []byte{0xCE}, *manifest.Partitions()[7].UpperBound)

@@ -13,7 +13,7 @@ import (
 func manifestSchema(spec []datafile.PartitionField) object {
 	var partition []object
 	for _, field := range spec {
-		avroField := optional(field.ID, datafile.AvroName(field.Name), partitionType(field))
+		avroField := optional(field.ID, avroName(field.Name), partitionType(field))
 		if avroField["name"] != field.Name {
 			avroField["iceberg-field-name"] = field.Name
 		}

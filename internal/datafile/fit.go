@@ -56,7 +56,7 @@ func (c *column) fitStruct(fields []iceberg.NestedField) error {
 	for _, n := range c.node.children {
 		at, known := byName[n.name()]
 		if !known {
-			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return AvroName(field.Name) == n.name() })
+			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return escapedName(field.Name) == n.name() })
 		}
 		if at < 0 {
 			return c.unknown(n.name(), fields)
@@ -130,4 +130,13 @@ func (c *column) fit() error {
 		}
 	}
 	return nil
+}
+
+// escapedName returns a name as Iceberg's writers spell it in Parquet.
+func escapedName(name string) string {
+	schema, err := iceberg.SanitizeColumnNames(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: name, Type: iceberg.PrimitiveTypes.Int32}))
+	if err != nil {
+		return name
+	}
+	return schema.Field(0).Name
 }

@@ -87,12 +87,3 @@ func NewLayout(meta *tablemeta.Metadata) (*Layout, error) {
 	l.modes = metricsModes(l.schema, sortedBy, meta.Properties)
 	return l, nil
 }
-
-// AvroName returns a name as Iceberg's writers spell it in Avro and Parquet.
-func AvroName(name string) string {
-	schema, err := iceberg.SanitizeColumnNames(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: name, Type: iceberg.PrimitiveTypes.Int32}))
-	if err != nil {
-		return name
-	}
-	return schema.Field(0).Name
-}
