@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -149,6 +150,17 @@ func TestPartitionTransforms(t *testing.T) {
 	assert.Equal(t, []byte{0xCE}, *manifest.Partitions()[7].UpperBound)
 	assert.True(t, manifest.Partitions()[8].ContainsNull)
 	assert.Empty(t, f.verify())
+}
+
+func TestALongPartitionValueFitsOnADisk(t *testing.T) {
+	f, region := newFolderFixture(t, "parquet_rich", nil), strings.Repeat("東", 30)
+	f.append(underMasterKey, parquetFile(t, []arrow.Field{
+		field("id", arrow.PrimitiveTypes.Int64), field("region", arrow.BinaryTypes.String), field("ts", arrow.FixedWidthTypes.Timestamp_us),
+	}, fmt.Sprintf(`[{"id":1,"ts":0,"region":%q}]`, region)))
+	after := f.open()
+	file := dataFiles(t, after, manifests(t, after)[0])[0]
+	assert.Contains(t, file.FilePath(), "/region="+strings.Repeat("%E6%9D%B1", 27)+"/")
+	assert.Equal(t, region, file.Partition()[1000])
 }
 
 func TestWritesStayInTheTable(t *testing.T) {

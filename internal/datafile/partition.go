@@ -60,13 +60,29 @@ func (f *PartitionField) human(v iceberg.Literal) string {
 // javaEscapes makes url.QueryEscape agree with Java's URLEncoder.
 var javaEscapes = strings.NewReplacer("~", "%7E", "%2A", "*")
 
+// maxFolderName is what disks allow.
+const maxFolderName = 255
+
 // PartitionPath returns the folders of a partition, such as zone=east/day=2026-03-04.
+// A name that is too long is cut, since readers take the partition from the manifest.
 func (l *Layout) PartitionPath(partition []iceberg.Literal) string {
 	var folders []string
 	for i, field := range l.Partition {
-		folders = append(folders, javaEscapes.Replace(url.QueryEscape(field.Name)+"="+url.QueryEscape(field.human(partition[i]))))
+		name := escapeUpTo(field.Name, maxFolderName-1) + "="
+		folders = append(folders, name+escapeUpTo(field.human(partition[i]), maxFolderName-len(name)))
 	}
 	return strings.Join(folders, "/")
+}
+
+func escapeUpTo(text string, limit int) (escaped string) {
+	for _, letter := range text {
+		longer := escaped + javaEscapes.Replace(url.QueryEscape(string(letter)))
+		if len(longer) > limit {
+			break
+		}
+		escaped = longer
+	}
+	return escaped
 }
 
 // A partitioner finds the one value that a partition field has in a file.
