@@ -58,8 +58,8 @@ func scanPlain(t *testing.T, folder string, snapshot int64) (ids []int64, err er
 func assertScans(t *testing.T, tb *testlake.Table, folder string, snapshots ...testlake.Snapshot) {
 	t.Helper()
 	for _, snapshot := range snapshots {
-		hasAvroRows := slices.ContainsFunc(tb.Expected.Files, func(f testlake.File) bool {
-			return f.Format == "avro" && !strings.HasPrefix(f.Kind, "manifest") && slices.Contains(snapshot.Files, f.Location)
+		hasAvroRows := slices.ContainsFunc(filesOfSnapshot(tb, snapshot), func(f testlake.File) bool {
+			return f.Format == "avro" && !strings.HasPrefix(f.Kind, "manifest")
 		})
 		if hasAvroRows || tb.Expected.FormatVersion > 3 {
 			continue

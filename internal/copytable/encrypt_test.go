@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -106,26 +105,32 @@ func dropAvroFields(t *testing.T, path string, drop func(name string) bool) {
 	require.NoError(t, os.WriteFile(path, out.Bytes(), 0o600))
 }
 
+func eachEntry(t *testing.T, tb *table.Table, file metaindex.File, visit func(*avrofile.Fields)) {
+	t.Helper()
+	container, err := tb.OpenAvro(t.Context(), file)
+	require.NoError(t, err)
+	defer func() { _ = container.Close() }()
+	reader, err := avrofile.NewReader(container)
+	require.NoError(t, err)
+	require.NoError(t, reader.Each(func(d *avrofile.Decoder) error {
+		visit(d.Fields(reader.Schema))
+		return nil
+	}))
+}
+
 // listSummaries prints what a snapshot's list says of each manifest, but for where and how it is stored.
 func listSummaries(t *testing.T, tb *table.Table, snapshot table.Snapshot) (lines []string) {
 	t.Helper()
 	list, _, err := tb.Manifests(t.Context(), snapshot)
 	require.NoError(t, err)
-	container, err := tb.OpenAvro(t.Context(), list)
-	require.NoError(t, err)
-	defer func(c io.Closer) { _ = c.Close() }(container)
-	reader, err := avrofile.NewReader(container)
-	require.NoError(t, err)
-	require.NoError(t, reader.Each(func(d *avrofile.Decoder) error {
-		entry := d.Fields(reader.Schema)
+	eachEntry(t, tb, list, func(entry *avrofile.Fields) {
 		line := filepath.Base(string(entry.Bytes("manifest_path")))
 		for _, name := range strings.Fields("partition_spec_id added_snapshot_id added_files_count existing_files_count deleted_files_count " +
 			"added_rows_count existing_rows_count deleted_rows_count") {
 			line += fmt.Sprint(" ", entry.Has(name), entry.Long(name))
 		}
 		lines = append(lines, line)
-		return nil
-	}))
+	})
 	return lines
 }
 
@@ -164,6 +169,14 @@ func TestEncryptUpgradesTheOldestTables(t *testing.T) {
 	for i, snapshot := range encrypted.Snapshots {
 		assert.Equal(t, listSummaries(t, original, original.Snapshots[i]), listSummaries(t, encrypted, snapshot))
 		assert.NotEmpty(t, snapshot.Summary["operation"])
+		list, manifests, err := encrypted.Manifests(t.Context(), snapshot)
+		require.NoError(t, err)
+		for _, file := range append(manifests, list) {
+			eachEntry(t, encrypted, file, func(entry *avrofile.Fields) {
+				assert.True(t, entry.Has("sequence_number"), "DuckDB needs one in %s", file.Path)
+				assert.Zero(t, entry.Long("sequence_number"))
+			})
+		}
 	}
 	var want, got map[string]json.RawMessage
 	require.NoError(t, json.Unmarshal(original.Meta.Raw, &want))

@@ -36,13 +36,18 @@ func withPartition(text []byte) ([]byte, error) {
 		return nil, err
 	}
 	schema := newDocument(object)
+	editDataFile(schema, addPartition)
+	return schema.marshal()
+}
+
+// editDataFile changes the data_file record in a manifest's Avro schema.
+func editDataFile(schema document, change func(document)) {
 	schema.filter("fields", func(field document) bool {
 		if field.text("name") == "data_file" {
-			field.edit("type", addPartition)
+			field.edit("type", change)
 		}
 		return true
 	})
-	return schema.marshal()
 }
 
 func addPartition(dataFile document) {

@@ -81,21 +81,21 @@ func Paths(name string) []string {
 	return append(external, paths...)
 }
 
-// A FileError names the file that keeps a copy from being made.
-type FileError struct {
-	Path string
-	Err  error
+// A fileError names the file that keeps a copy from being made.
+type fileError struct {
+	path string
+	err  error
 }
 
-func (e *FileError) Error() string { return fmt.Sprintf("%s: %v", e.Path, e.Err) }
-func (e *FileError) Unwrap() error { return e.Err }
+func (e *fileError) Error() string { return fmt.Sprintf("%s: %v", e.path, e.err) }
+func (e *fileError) Unwrap() error { return e.err }
 
 // Blame names a file in an error, unless a file beneath it is named already.
 func Blame(file metaindex.File, err error) error {
-	if _, named := errors.AsType[*FileError](err); err == nil || named {
+	if _, named := errors.AsType[*fileError](err); err == nil || named {
 		return err
 	}
-	return &FileError{file.Path, err}
+	return &fileError{file.Path, err}
 }
 
 // File writes the plaintext of the copy of a file for which Changes is true.
