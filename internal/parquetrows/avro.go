@@ -20,10 +20,8 @@ import (
 //
 // It reads src only as the result is read, and never closes it. The result
 // ends with io.EOF only after all the rows that the footer claims.
-func AsAvro(src io.ReaderAt, size int64) (io.ReadCloser, error) { return AsMeteredAvro(src, size, nil) }
-
-// AsMeteredAvro is AsAvro for one of many files that are read at once.
-func AsMeteredAvro(src io.ReaderAt, size int64, meter bound.Meter) (io.ReadCloser, error) {
+// meter, if it is not nil, is shared by the files that are read at once.
+func AsAvro(src io.ReaderAt, size int64, meter bound.Meter) (io.ReadCloser, error) {
 	f, err := openMetered(src, size, meter)
 	if err != nil {
 		return nil, err

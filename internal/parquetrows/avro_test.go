@@ -395,7 +395,7 @@ func TestFooterCannotReplaceTheAvroHeader(t *testing.T) {
 
 func TestReadAfterClose(t *testing.T) {
 	file := twoInts().bytes()
-	stream := must(AsAvro(bytes.NewReader(file), int64(len(file))))
+	stream := must(AsAvro(bytes.NewReader(file), int64(len(file)), nil))
 	require.NoError(t, stream.Close())
 	_, err := stream.Read(make([]byte, 1))
 	require.ErrorIs(t, err, fs.ErrClosed)

@@ -138,7 +138,7 @@ func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
 // checkOutcome wants a refusal, or else valid Avro with the footer's number of rows.
 func checkOutcome(t *testing.T, file []byte) {
 	const enough = 8 << 20 // a small file can rightly hold billions of rows
-	stream, err := AsAvro(bytes.NewReader(file), int64(len(file)))
+	stream, err := AsAvro(bytes.NewReader(file), int64(len(file)), nil)
 	var container []byte
 	if err == nil {
 		container, err = io.ReadAll(io.LimitReader(stream, enough))

@@ -27,7 +27,7 @@ func twin(t testing.TB, name string) []byte {
 }
 
 func convert(src io.ReaderAt, size int) ([]byte, error) {
-	stream, err := AsAvro(src, int64(size))
+	stream, err := AsAvro(src, int64(size), nil)
 	if err != nil {
 		return nil, err
 	}

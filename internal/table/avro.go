@@ -21,7 +21,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
 	if err = plain.CheckRecorded(file.Size); err == nil && file.IsParquet {
 		var rows io.ReadCloser
-		if rows, err = parquetrows.AsMeteredAvro(plain, plain.Size(), bound.MeterOf(ctx)); err == nil {
+		if rows, err = parquetrows.AsAvro(plain, plain.Size(), bound.MeterOf(ctx)); err == nil {
 			closeFile := container.close
 			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), closeFile()) }
 		}

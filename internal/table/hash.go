@@ -65,16 +65,6 @@ func (c Counter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Authenticate reads a whole file. It returns the closed file, to say what it turned out to be.
-func (t *Table) Authenticate(ctx context.Context, r Record, advance func(int64)) (read *envelope.File, err error) {
-	err = t.Read(ctx, r.File, func(plain *envelope.File) error {
-		read = plain
-		_, err := io.Copy(Counter(advance), plain.Stream())
-		return err
-	})
-	return read, err
-}
-
 // Read opens a file for use. Its reads fail once ctx ends.
 func (t *Table) Read(ctx context.Context, file metaindex.File, use func(*envelope.File) error) error {
 	plain, err := t.OpenFile(ctx, file)
