@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -47,6 +49,33 @@ func TestLsHashesWhatJavaRead(t *testing.T) {
 			assert.Equal(t, lsLine{path, file.Location, file.Kind, file.Envelope, "ok", "", hash, file.Size(), file.StoredSize, stored}, listed[path])
 		}
 	}
+}
+
+func TestLsTellsACutPlainFileFromAShorterWholeOne(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "plain")
+	location := tb.Live("data")[0].Location
+	content := testlake.ReadFile(t, tb.Stored(location))
+	for want, left := range map[string][]byte{"truncated": content[:100], "ok": content[100:]} {
+		writeTestFile(t, tb.Stored(location), string(left))
+		assert.Equal(t, want, listedByPath(t, tb)[tb.Path(location)].Status)
+	}
+}
+
+func TestLsDoesNotCallWhatItCannotOpenTruncated(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	location := tb.Live("data")[0].Location
+	require.NoError(t, os.Remove(tb.Stored(location)))
+	require.NoError(t, syscall.Mkfifo(tb.Stored(location), 0o600))
+	assert.Equal(t, "unreadable", listedByPath(t, tb)[tb.Path(location)].Status)
+}
+
+func TestDamagedNewestMetadataPointsToAnEarlierFile(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	require.NoError(t, os.Truncate(tb.Metadata, 100))
+	assert.Contains(t, icefs(t, 3, tableArgs("ls", tb)...).stderr, "an earlier metadata file")
 }
 
 func TestLsHashesADamagedFileAsStored(t *testing.T) {

@@ -89,26 +89,33 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 	case keyErr != nil || spec.Key == nil:
 		r.Fail(keyErr)
 		r.Size = info.Size
-		if file.Kind != metaindex.Metadata && (t.Meta.Encrypted() || file.Location == "" || info.IsLink) {
+		if file.Kind != metaindex.Metadata && (t.Meta.Encrypted() || file.Location == "" || info.IsLink || info.Size < file.Size) {
 			r.Envelope, err = t.sniff(ctx, file)
 			r.Fail(err)
 		}
 	case info.IsLink && info.Version == "":
 		r.Fail(fmt.Errorf("it is a symlink that dangles or leads out of the table's folder: add --map with its target"))
 	case info.Size < spec.Length(r.Envelope, info.Size):
-		// Opening it tells a short file from a wrong recorded size.
-		if opened, err := t.OpenFile(ctx, file); err != nil || info.Size < opened.Length {
-			r.Fail(envelope.Truncation(info.Size, spec.Length(r.Envelope, info.Size)))
-			if err == nil {
-				_ = opened.Close()
-			}
-		} else {
-			r.Envelope, r.Size = opened.Kind, opened.Size()
-			_ = opened.Close()
-		}
+		r.Fail(t.describeShort(ctx, &r, spec.Length(r.Envelope, info.Size)))
 	}
 	r.Fail(file.Err)
 	return r
+}
+
+// describeShort opens an encrypted file, which tells a short one from a wrong recorded length.
+func (t *Table) describeShort(ctx context.Context, r *Record, length int64) error {
+	opened, err := t.OpenFile(ctx, r.File)
+	if err == nil {
+		defer func() { _ = opened.Close() }()
+	}
+	switch {
+	case fault.Transient(err):
+		return err
+	case err != nil || *r.StoredSize < opened.Length:
+		return envelope.Truncation(*r.StoredSize, length)
+	}
+	r.Envelope, r.Size = opened.Kind, opened.Size()
+	return nil
 }
 
 func (t *Table) statCandidate(ctx context.Context, c candidate) (info store.Info, err error) {
@@ -139,5 +146,9 @@ func (t *Table) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, 
 		return envelope.None, err
 	}
 	defer func() { _ = object.Close() }()
-	return t.checkKeyless(file, object)
+	kind, err := t.checkKeyless(file, object)
+	if err == nil && object.Info().Size < file.Size {
+		err = envelope.CheckShort(object, file.Size)
+	}
+	return kind, err
 }

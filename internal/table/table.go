@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/fault"
 	"icefs/internal/keyrecord"
 	"icefs/internal/store"
 	"icefs/internal/tablemeta"
@@ -101,6 +102,9 @@ func (t *Table) Close() { t.Index.Close() }
 func load(ctx context.Context, options Options, source Source, previous *Table) (t *Table, err error) {
 	t = &Table{Options: options, Source: source}
 	if t.Meta, err = tablemeta.Load(ctx, source.Store, source.Name); err != nil {
+		if fault.Of(err) == fault.Corrupt && source.Discovered {
+			err = fmt.Errorf("%w; an earlier metadata file may be sound: name it in place of the folder", err)
+		}
 		return nil, OpenError{err}
 	}
 	if err := t.openFolder(ctx); err != nil {
