@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -103,22 +104,50 @@ func TestADraftActsAsASliceDoes(t *testing.T) {
 	assert.Zero(t, d.heldBytes.Load())
 }
 
-func TestNothingIsPublishedWithoutItsKeyRecord(t *testing.T) {
-	d, dir := newFolder(t)
-	ctx, h := t.Context(), create(t, d, "f", "old")
-	require.NoError(t, h.Sync(ctx))
-	require.NoError(t, h.WriteAt(ctx, []byte("new"), 0, false))
-
-	keys, aside := filepath.Join(dir, keyrecord.Dir), filepath.Join(dir, "aside")
-	require.NoError(t, os.Rename(keys, aside))
-	require.NoError(t, os.WriteFile(keys, nil, 0o600))
-	require.Error(t, h.Sync(ctx))
-	assert.Error(t, h.WriteAt(ctx, []byte("!"), 3, false), "it would land on content that the writer has not seen")
-	require.NoError(t, os.Remove(keys))
-	require.NoError(t, os.Rename(aside, keys))
-
+func TestTruncatedBytesDoNotComeBack(t *testing.T) {
+	d, _ := newFolder(t)
+	ctx, h := t.Context(), create(t, d, "f", strings.Repeat("x", blockSize))
+	resize := func(size int64) { require.NoError(t, h.SetAttr(ctx, Change{Size: &size})) }
+	start := func() string {
+		got := make([]byte, 4)
+		_, err := h.ReadAt(ctx, got, 0)
+		require.NoError(t, err)
+		return string(got)
+	}
+	assert.Equal(t, "xxxx", start())
+	resize(0)
+	resize(4)
+	assert.Equal(t, "\x00\x00\x00\x00", start())
+	require.NoError(t, h.WriteAt(ctx, []byte("abcd"), 0, false))
+	resize(1)
+	require.NoError(t, h.WriteAt(ctx, []byte("z"), 3, false))
+	assert.Equal(t, "a\x00\x00z", start())
 	require.NoError(t, h.Close(ctx))
-	assert.Equal(t, "old", string(published(t, d, "f")))
+}
+
+// The fault is gone by the time of the close, which must still not publish what fitted.
+func TestAFailureKeepsThePreviousContent(t *testing.T) {
+	for blocked, fails := range map[string]func(*Handle) error{
+		keyrecord.Dir: func(h *Handle) error { return h.Sync(t.Context()) },
+		scratchDir:    func(h *Handle) error { return h.WriteAt(t.Context(), make([]byte, blockSize), 3, false) },
+	} {
+		d, dir := newFolder(t)
+		ctx, h := t.Context(), create(t, d, "f", "old")
+		require.NoError(t, h.Sync(ctx))
+		require.NoError(t, h.WriteAt(ctx, []byte("new"), 0, false))
+
+		folder, aside := filepath.Join(dir, blocked), filepath.Join(dir, "aside")
+		require.NoError(t, os.Rename(folder, aside))
+		require.NoError(t, os.WriteFile(folder, nil, 0o600))
+		require.Error(t, fails(h), blocked)
+		require.NoError(t, os.Remove(folder))
+		require.NoError(t, os.Rename(aside, folder))
+
+		assert.Error(t, h.WriteAt(ctx, []byte("!"), 3, false), "it would land on content that the writer has not seen")
+		assert.Error(t, h.Flush(ctx, Closing{Last: true}), blocked)
+		require.NoError(t, h.Close(ctx))
+		assert.True(t, string(published(t, d, "f")) == "old", blocked)
+	}
 }
 
 func TestAKilledWriterTakesNoOtherWritersWorkWithIt(t *testing.T) {
