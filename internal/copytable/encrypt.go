@@ -115,6 +115,9 @@ func (e *encrypter) isORC(ctx context.Context, file metaindex.File) bool {
 	return string(magic[:]) == "ORC"
 }
 
+// maxDeletesSize is eight times the size that Java aims at for a delete file.
+const maxDeletesSize = 512 << 20
+
 // encryptFile writes a file's copy to dst, under a key of its own.
 func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaindex.File) (stored rewrite.Stored, err error) {
 	rewritten := func(dst io.Writer) (err error) {
@@ -131,11 +134,12 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 	switch {
 	case file.IsParquet && file.Kind == metaindex.PositionDeletes:
 		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
-			var plain boundedBuffer
+			// Encrypting Parquet starts at its footer, and plaintext must not touch a disk.
+			plain := rewrite.Buffer{Limit: maxDeletesSize, Remedy: "have the table's engine rewrite it as smaller ones"}
 			if err := rewritten(&plain); err != nil {
 				return err
 			}
-			return parquet(dst, bytes.NewReader(plain.data), int64(len(plain.data)), key)
+			return parquet(dst, bytes.NewReader(plain.Data), int64(len(plain.Data)), key)
 		}
 	case rewrite.Changes(file):
 		encrypt = asStream(rewritten)
@@ -190,21 +194,6 @@ func asStream(fill func(io.Writer) error) encryptFunc {
 		}
 		return stream.Close()
 	}
-}
-
-// maxDeletesSize is eight times the size that Java aims at for a delete file.
-const maxDeletesSize = 512 << 20
-
-// A boundedBuffer holds a rewritten position delete file, since encrypting
-// Parquet starts at its footer, and plaintext must not touch a disk.
-type boundedBuffer struct{ data []byte }
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if len(b.data)+len(p) > maxDeletesSize {
-		return 0, fmt.Errorf("a position delete file may have %d MiB: have the table's engine rewrite it as smaller ones", maxDeletesSize>>20)
-	}
-	b.data = append(b.data, p...)
-	return len(p), nil
 }
 
 // sealedMetadata writes the lists that snapshots lack, and returns a metadata.json with every list's key.

@@ -137,7 +137,7 @@ func (t *Table) once(ctx context.Context, name string, make func(context.Context
 }
 
 func (f *File) generate() (data []byte, stored rewrite.Stored, err error) {
-	var buffer boundedBuffer
+	buffer := rewrite.Buffer{Limit: maxFile, Remedy: "use `icefs export`"}
 	err = task.Guard(func() (err error) {
 		stored, err = f.make(context.Background(), &buffer)
 		return err
@@ -145,19 +145,10 @@ func (f *File) generate() (data []byte, stored rewrite.Stored, err error) {
 	if fault.Of(err) == fault.Missing { // an engine could take an absent file for one that it may skip
 		err = fault.Mark(fault.Unreadable, err)
 	}
-	return buffer.data.Bytes(), stored, err
+	return buffer.Data, stored, err
 }
 
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
-
-type boundedBuffer struct{ data bytes.Buffer }
-
-func (b *boundedBuffer) Write(p []byte) (int, error) {
-	if b.data.Len()+len(p) > maxFile {
-		return 0, fmt.Errorf("its plain form is over %d MiB, which is the limit in a mount: use `icefs export`", maxFile>>20)
-	}
-	return b.data.Write(p)
-}
 
 // Open returns a reader of the file.
 func (f *File) Open() *cache.Reader { return f.cache.NewReader(f.Digest, source{file: f}) }

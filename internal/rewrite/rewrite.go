@@ -28,6 +28,16 @@ type Stored struct {
 	FirstPath, LastPath string
 }
 
+// Unread describes the plain copy of a file from what its parent records, without reading it.
+func Unread(ctx context.Context, t *table.Table, file metaindex.File) (Stored, error) {
+	stored := Stored{Size: file.Size, Moved: Changes(file)}
+	spec, err := t.Spec(ctx, file)
+	if err == nil && spec.Key != nil {
+		_, stored.Size = spec.Infer(0)
+	}
+	return stored, err
+}
+
 // A Target is where a copy's files are.
 type Target interface {
 	// Location returns where a file's copy is. Only the file's Path, Kind and IsParquet are sure to be set.
