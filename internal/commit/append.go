@@ -16,17 +16,12 @@ import (
 	"icefs/internal/catalog"
 	"icefs/internal/datafile"
 	"icefs/internal/table"
+	"icefs/internal/task"
 )
 
 // A Catalog commits as catalog.Table does.
 type Catalog interface {
 	Commit(ctx context.Context, requirements, updates []json.RawMessage) (metadataLocation string, err error)
-}
-
-// Progress is told how many bytes there are to read, and have been read.
-type Progress interface {
-	Expect(int64)
-	Advance(int64)
 }
 
 // Options say how to commit.
@@ -37,7 +32,7 @@ type Options struct {
 	// Detached writes a metadata file that nothing leads to.
 	Detached bool
 	// Progress may be nil.
-	Progress Progress
+	Progress task.Progress
 
 	now func() time.Time
 }

@@ -126,7 +126,7 @@ type meteredFile struct {
 	ctx      context.Context
 	file     *os.File
 	size     int64
-	progress Progress
+	progress task.Progress
 	read     atomic.Int64
 }
 

@@ -20,19 +20,13 @@ import (
 	"icefs/metaindex"
 )
 
-// Progress is told how many bytes there are to copy, and have been copied.
-type Progress interface {
-	Expect(int64)
-	Advance(int64)
-}
-
 // Options say where a copy goes.
 type Options struct {
 	// Dest is a new or empty folder, as a canonical, absolute location.
 	Dest string
 	// Location is what the copy records as its own, if not Dest.
 	Location string
-	Progress Progress
+	Progress task.Progress
 }
 
 // A Result describes a copy that is complete.

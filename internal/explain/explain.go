@@ -14,6 +14,7 @@ import (
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
 	"icefs/internal/table"
+	"icefs/internal/task"
 	"icefs/internal/verify"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -41,14 +42,8 @@ func (r *Report) HistoryMayHelp() bool {
 	return r.Failure != nil && fault.Of(r.Failure.Err) == fault.NoKey && !errors.As(r.Failure.Err, new(*keymeta.MasterKeyError))
 }
 
-// Progress is told how many bytes there are to read, and have been read.
-type Progress interface {
-	Expect(int64)
-	Advance(int64)
-}
-
 // File explains the file at a path, which it reads whole. The table's index must be complete.
-func File(ctx context.Context, t *table.Table, path string, progress Progress) (*Report, error) {
+func File(ctx context.Context, t *table.Table, path string, progress task.Progress) (*Report, error) {
 	record, err := t.Describe(ctx, path)
 	if err != nil {
 		return nil, err
@@ -101,7 +96,7 @@ func (r *Report) note(format string, args ...any) {
 }
 
 // read returns the file's own link, and notes what else verify finds in it.
-func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, progress Progress) Link {
+func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, progress task.Progress) Link {
 	progress.Expect(record.Size)
 	record, findings := verify.File(ctx, t, record, progress.Advance)
 	for _, finding := range findings {
