@@ -1,16 +1,19 @@
 """Java reads what `icefs encrypt` and `icefs append` wrote, and takes turns with icefs in committing to it."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from events import FILES, PROPERTIES, SCHEMA, SPEC, write_file
+from events import FILES, PROPERTIES, SCHEMA, SPEC, column, write_file
 from filters import BY_BOUNDS, BY_PARTITION, Filter
 from java import KEYS, Java, started_java
 from lake import TABLES, Scan, icefs, read_metadata, scans_of, table_args
+from readers import connect_duckdb
 from values import LINEAGE, Answer, Row, comparable
 
 PLAIN = ("plain_v1", "position_deletes", "plain_v3")
@@ -168,3 +171,30 @@ def test_java_and_icefs_take_turns(java: Java, events: Path, unfiltered: Answer,
     assert_same(only(after, {row["id"] for row in between.rows}), between.rows)
     assert_unique_row_ids(after)
     assert_same(java.read(ours, str(read_metadata(events)["current-snapshot-id"])), unfiltered.rows)
+
+
+def duckdb_ids(metadata: Path, dest: Path) -> list[int]:
+    exported = icefs("export", metadata, dest, "--key-file", KEYS)
+    with connect_duckdb() as db:
+        return [found for (found,) in db.execute("select id from iceberg_scan(?) order by id", [exported]).fetchall()]
+
+
+def test_duckdb_reads_what_was_version_1(java: Java, copies: dict[str, Path], scratch: Path) -> None:
+    want = sorted(row["id"] for row in java.read(copies["plain_v1"]).rows)
+    assert want
+    assert duckdb_ids(copies["plain_v1"], scratch / "v1_again") == want
+
+
+def test_duckdb_reads_a_partition_field_named_outside_ascii(java: Java, scratch: Path) -> None:
+    lake, rows = scratch / "named_lake", scratch / "named.parquet"
+    schema = {"type": "struct", "fields": [column(1, "id", "long")]}
+    plain = java.ask("create", None, lake, name="named", schema=schema, spec=SPEC | {"fields": []}, properties={})
+    metadata = Path(icefs(*ENCRYPT, plain, scratch / "named", "--key-file", KEYS, "--map", f"s3://lake/={lake}/"))
+    # The field comes only now, since DuckDB aborts on the manifest that Java would write for it.
+    document = read_metadata(metadata)
+    field = {"source-id": 1, "field-id": 1000, "name": "größe", "transform": "truncate[10]"}
+    document["partition-specs"].append({"spec-id": 1, "fields": [field]})
+    metadata.write_text(json.dumps(document | {"default-spec-id": 1, "last-partition-id": 1000}))
+    pq.write_table(pa.table({"id": [11, 12]}), rows)
+    metadata = Path(icefs("append", scratch / "named", rows, "--key-file", KEYS))
+    assert duckdb_ids(metadata, scratch / "named_again")[-2:] == [11, 12]
