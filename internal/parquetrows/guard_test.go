@@ -119,6 +119,16 @@ func TestAllocatorRefusesAHugeBatch(t *testing.T) {
 	require.Equal(t, fault.Corrupt, fault.Of(err))
 }
 
+func TestUnknownNullCountIsNotCalledCorrupt(t *testing.T) {
+	const v2Rows = 3
+	details := fields(pageValues, 2, v2Nulls, -1, v2Rows, 2, v2Encoding, encodingPlain, v2DefBytes, 2, v2RepBytes, 0)
+	header := fields(pageType, dataPageV2, pagePlainSize, 6, pageStoredSize, 6, 8, details)
+	file := twoInts()
+	file.schema[1], file.pages = leaf("n", optional, typeInt32), append(header.Append(nil), 3, 0b10, 7, 0, 0, 0)
+	_, rows := decode(t, toAvro(t, file.bytes()))
+	require.JSONEq(t, `[{"n":null},{"n":7}]`, asJSON(t, rows))
+}
+
 func TestEncryptedFileIsNotCalledCorrupt(t *testing.T) {
 	file := twin(t, "java-v2.encrypted")
 	_, err := convert(bytes.NewReader(file), len(file))

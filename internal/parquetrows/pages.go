@@ -18,7 +18,7 @@ const columnSpan = 1 << 46
 const (
 	pageType, pagePlainSize, pageStoredSize, pageCRC = 1, 2, 3, 4
 
-	pageValues                                     = 1
+	pageValues, v2Nulls                            = 1, 2
 	v1Encoding, v1DefEncoding, v1RepEncoding       = 2, 3, 4
 	v2Encoding, v2DefBytes, v2RepBytes, v2IsPacked = 4, 5, 6, 7
 
@@ -150,6 +150,9 @@ func (c *columnPages) nextPage() error {
 	claimed := header.Get(layout.field).Struct()
 	for id := int16(1); id <= layout.numbers; id++ {
 		n := number(claimed, id)
+		if kind == dataPageV2 && id == v2Nulls {
+			n = 0 // the levels decide, and Java writes -1 for a column without statistics
+		}
 		if n < 0 || n > math.MaxInt32 {
 			return corrupt("a page header has a number that is missing or out of range")
 		}
