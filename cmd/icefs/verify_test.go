@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -281,6 +282,38 @@ func TestVerifyWarnsThatALaterVersionMayNeedAnOrphan(t *testing.T) {
 	for _, orphan := range orphans {
 		assert.Contains(t, orphan.Message, latest)
 	}
+}
+
+func TestMetadataFilesAreKnownInAnyFolder(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	document := tb.ReadMetadata(t)
+	document["metadata-log"] = []any{map[string]any{"timestamp-ms": 1, "metadata-file": tb.Expected.Location + "/before/00007-a.metadata.json"}}
+	document["properties"].(map[string]any)["write.metadata.path"] = tb.Expected.Location + "/now/"
+	tb.WriteMetadata(t, document)
+	for _, name := range []string{"before/00007-a", "now/00008-a", "now/00009-a"} {
+		require.NoError(t, os.MkdirAll(filepath.Join(tb.Folder, filepath.Dir(name)), 0o700))
+		writeTestFile(t, filepath.Join(tb.Folder, name+".metadata.json"), testlake.ReadFile(t, tb.Metadata))
+	}
+	chosen := filepath.Join(tb.Folder, "now/00009-a.metadata.json")
+	result := icefs(t, 0, "verify", chosen, "--key-file", tb.KeyFile)
+	assert.NotContains(t, result.stdout, ".metadata.json")
+	assert.NotContains(t, result.stderr, "--map")
+
+	m := mountDaemon(t, chosen, "--key-file", tb.KeyFile, "--rw")
+	assertErrno(t, syscall.EPERM, os.WriteFile(m.path("now/00010-a.metadata.json"), nil, 0o600))
+}
+
+func TestMetadataKeptApartAsksForAMap(t *testing.T) {
+	t.Parallel()
+	tb := testlake.Copy(t, "parquet_basic")
+	document := tb.ReadMetadata(t)
+	document["properties"].(map[string]any)["write.metadata.path"] = testlake.Bucket + "apart/basic"
+	tb.WriteMetadata(t, document)
+	require.NoError(t, os.MkdirAll(filepath.Join(tb.Lake, "apart/basic"), 0o700))
+	chosen := writeTestFile(t, filepath.Join(tb.Lake, "apart/basic/00009-a.metadata.json"), testlake.ReadFile(t, tb.Metadata))
+	assert.Contains(t, icefs(t, 1, "verify", chosen, "--key-file", tb.KeyFile).stderr, "--map "+tb.Expected.Location+"=FOLDER")
+	assert.NotContains(t, icefs(t, 0, "verify", chosen, "--key-file", tb.KeyFile, "--map", tb.Expected.Location+"="+tb.Folder).stderr, "=FOLDER")
 }
 
 func TestVerifyPassesOverHadoopsChecksums(t *testing.T) {

@@ -103,7 +103,7 @@ func (d *Folder) List(dir string) map[string]Attr {
 // checkName refuses a path where only the table, or icefs itself, may have files.
 func (d *Folder) checkName(ctx context.Context, path string) error {
 	top, _, _ := strings.Cut(path, "/")
-	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) {
+	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) || d.Table().IsMetadata(path) {
 		return syscall.EPERM
 	}
 	if _, name := store.Split(path); len(name) > 255 {

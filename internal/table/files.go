@@ -22,7 +22,7 @@ func IsExternal(path string) bool { return strings.HasPrefix(path, store.Externa
 // Lookup returns what the table records about a path, waiting for the index if
 // it must. A path that it does not name has no Location.
 func (t *Table) Lookup(ctx context.Context, name string) (metaindex.File, error) {
-	if t.isMetadata(name) {
+	if t.IsMetadata(name) {
 		return metaindex.File{Path: name, Kind: metaindex.Metadata}, nil
 	}
 	file, found, err := t.Index.Lookup(ctx, name)
@@ -32,10 +32,22 @@ func (t *Table) Lookup(ctx context.Context, name string) (metaindex.File, error)
 	return t.withRecord(ctx, file, t.KeyRecords.Find)
 }
 
-func (t *Table) isMetadata(name string) bool {
+// IsMetadata reports whether a path is that of a metadata file or the version hint.
+func (t *Table) IsMetadata(name string) bool {
 	dir, base := store.Split(name)
-	return (dir == "metadata" || dir == "detached") && tablemeta.IsMetadataName(base) ||
+	return t.metadataDirs[dir] && tablemeta.IsMetadataName(base) ||
 		name == t.Source.Name && t.Source.Store == t.Folder
+}
+
+// findMetadataDirs adds to the usual folders those where write.metadata.path has put metadata files.
+func (t *Table) findMetadataDirs() map[string]bool {
+	dirs := map[string]bool{"metadata": true, "detached": true}
+	for _, location := range append([]string{t.Source.URI()}, t.Meta.MetadataLog...) {
+		if dir, _ := store.Split(t.Path(location)); !IsExternal(dir) {
+			dirs[dir] = true
+		}
+	}
+	return dirs
 }
 
 // Locate returns the store that holds a file, and its name there.

@@ -90,7 +90,19 @@ func (t *Table) openFolder(ctx context.Context) (err error) {
 		folder = t.Folder.URI("")
 	} else {
 		t.Folder = t.Source.Store
+		t.warnOfMetadataApart(recorded)
 	}
 	t.locator, err = store.NewLocator(ctx, t.Dialer, recorded, folder, t.Mappings)
 	return err
+}
+
+// warnOfMetadataApart explains why a sound table would seem to have lost its data. It does
+// not move the folder itself, since metadata.json is not authenticated.
+func (t *Table) warnOfMetadataApart(recorded string) {
+	apart := strings.TrimRight(store.Canonical(t.Meta.Properties["write.metadata.path"]), "/")
+	above, name := store.Split(apart)
+	if recorded != "" && above != strings.TrimRight(recorded, "/") && strings.HasPrefix(t.Source.Name, name+"/") && !t.Source.Discovered {
+		t.Log.Warn(fmt.Sprintf("the table keeps its metadata in %s, so %s may not be its folder: add --map %s=FOLDER, naming where that is now",
+			apart, t.Folder.URI(""), recorded))
+	}
 }

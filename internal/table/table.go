@@ -49,7 +49,8 @@ type Table struct {
 	// History the expired ones; each group newest first.
 	Snapshots []Snapshot
 
-	locator *store.Locator
+	locator      *store.Locator
+	metadataDirs map[string]bool
 }
 
 // An OpenError says that there is no table to be read: no metadata, bad
@@ -110,6 +111,7 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	if err := t.openFolder(ctx); err != nil {
 		return nil, OpenError{err}
 	}
+	t.metadataDirs = t.findMetadataDirs()
 	keys, statistics := t.Meta.Keys, t.Meta.Statistics
 	t.addSnapshots(t.Meta, source.Name)
 	if options.History {

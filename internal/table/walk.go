@@ -88,7 +88,7 @@ func (t *Table) candidates(ctx context.Context) iter.Seq[candidate] {
 			if more && file.Path == path {
 				c.file = file
 				file, more = next()
-			} else if t.isMetadata(path) {
+			} else if t.IsMetadata(path) {
 				c.file.Kind = metaindex.Metadata
 			}
 			return yield(c)
