@@ -149,6 +149,20 @@ func TestVerifyGivesOneErrorForASwappedFile(t *testing.T) {
 	assert.ElementsMatch(t, []string{"corrupt " + data[1].Location, "corrupt " + data[2].Location}, verifyTable(t, 1, tb).brief())
 }
 
+func TestFileReplacedByItsPlaintextIsNotCalledTruncated(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"manifest-list", "manifest", "deletion-vector"} {
+		tb := testlake.Copy(t, "deletes")
+		location := tb.Live(kind)[0].Location
+		path := tb.Path(location)
+		writeTestFile(t, tb.Stored(location), icefs(t, 0, tableArgs("cat", tb, path)...).stdout)
+		findings := verifyTable(t, 1, tb).only("error")
+		require.Equal(t, []string{"corrupt " + location}, findings.brief())
+		assert.Contains(t, findings[0].Message, "not encrypted")
+		assert.Equal(t, "corrupt", listedByPath(t, tb)[path].Status)
+	}
+}
+
 func TestVerifyParsesPlainFiles(t *testing.T) {
 	t.Parallel()
 	for _, c := range []struct {

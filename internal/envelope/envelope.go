@@ -111,8 +111,11 @@ func (f *File) decrypt(spec Spec) error {
 	case len(magic) < magicSize && spec.Length(None, storedSize) > storedSize:
 		return Truncation(storedSize, spec.Length(None, storedSize))
 	}
-	return fault.New(fault.Corrupt, "a key is recorded, but the stored file is not encrypted (it begins with %q): it was replaced or damaged", magic)
+	return fault.New(fault.Corrupt, "%w (it begins with %q): it was replaced or damaged", ErrNotEncrypted, magic)
 }
+
+// ErrNotEncrypted says that a keyed file is in neither envelope.
+var ErrNotEncrypted = errors.New("a key is recorded, but the stored file is not encrypted")
 
 func (f *File) decryptParquet(src io.ReaderAt, spec Spec, storedSize int64) (err error) {
 	options := parquetcrypt.Options{Key: spec.Key.Key, AADPrefix: spec.Key.AADPrefix, AllowCTR: spec.AllowCTR}

@@ -2,6 +2,7 @@ package table
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -102,14 +103,14 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 	return r
 }
 
-// describeShort opens an encrypted file, which tells a short one from a wrong recorded length.
+// describeShort opens an encrypted file, which tells a short one from a replaced one or a wrong recorded length.
 func (t *Table) describeShort(ctx context.Context, r *Record, length int64) error {
 	opened, err := t.OpenFile(ctx, r.File)
 	if err == nil {
 		defer func() { _ = opened.Close() }()
 	}
 	switch {
-	case fault.Transient(err):
+	case fault.Transient(err), errors.Is(err, envelope.ErrNotEncrypted):
 		return err
 	case err != nil || *r.StoredSize < opened.Length:
 		return envelope.Truncation(*r.StoredSize, length)
