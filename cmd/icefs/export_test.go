@@ -160,6 +160,29 @@ func TestExportFailsWithoutItsDeletes(t *testing.T) {
 	}
 }
 
+func TestExportFailsIfTheCurrentSnapshotIsLost(t *testing.T) {
+	t.Parallel()
+	for says, lose := range map[string]func(*testlake.Table, map[string]any){
+		"which the metadata file does not have": func(tb *testlake.Table, document map[string]any) {
+			document["snapshots"] = []any{snapshotEntry(document, tb.Snapshots[0].ID)}
+		},
+		"neither a manifest-list nor manifests": func(tb *testlake.Table, document map[string]any) {
+			delete(snapshotEntry(document, tb.Current.ID), "manifest-list")
+		},
+	} {
+		tb, dest := testlake.Copy(t, "parquet_basic"), exportDest(t)
+		document := tb.ReadMetadata(t)
+		lose(tb, document)
+		tb.WriteMetadata(t, document)
+		assert.Contains(t, icefs(t, 1, tableArgs("export", tb, dest)...).stderr, says)
+		icefs(t, 1, tableArgs("export", tb, dest, "--snapshot", "main")...)
+		icefs(t, 1, tableArgs("verify", tb, "--snapshot", "main")...)
+		assertNothingExported(t, dest)
+		assert.NotContains(t, icefs(t, 0, tableArgs("log", tb, "--json")...).stdout, "a file that is not one")
+		icefs(t, 0, tableArgs("export", tb, dest, "--snapshot", fmt.Sprint(tb.Snapshots[0].ID))...)
+	}
+}
+
 func TestExportToAFullDiskLeavesNothing(t *testing.T) {
 	t.Parallel()
 	disk := t.TempDir()

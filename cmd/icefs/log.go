@@ -115,6 +115,8 @@ func logEntries(t *table.Table, problems map[string]error, broken map[int64]tabl
 		if tally := broken[s.ID]; tally.Count > 0 {
 			problem := problems[tally.First]
 			entry.Status, entry.Path, entry.Reason = fault.Of(problem), &tally.First, new(problem.Error())
+		} else if err := s.Err(); err != nil {
+			entry.Status, entry.Reason = fault.Corrupt, new(err.Error())
 		} else if !tally.Whole {
 			entry.Status, entry.Reason = fault.Corrupt, new("it names as a manifest or list a file that is not one")
 		}

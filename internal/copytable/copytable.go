@@ -65,6 +65,10 @@ type copier struct {
 }
 
 func (c *copier) run(ctx context.Context) (result Result, err error) {
+	if found := c.source.Meta.Inconsistencies(); len(found) > 0 && c.source.Snapshot == "" {
+		return result, fmt.Errorf("%s: %s. No table was written: name an older metadata file, or add --snapshot with one that `icefs log` shows as ok",
+			c.source.Source.URI(), found[0])
+	}
 	c.Location = cmp.Or(c.Location, c.Dest)
 	if c.dest, err = openDestination(ctx, c.source, c.Dest, c.encrypter == nil); err != nil {
 		return result, err

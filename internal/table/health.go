@@ -31,8 +31,8 @@ func (t *Table) Manifests(ctx context.Context, s Snapshot) (list metaindex.File,
 		list, manifests, _, err = t.Index.Entries(ctx, t.Path(s.ManifestList))
 		return list, manifests, err
 	}
-	if s.Manifests == nil { // or it would pass for an empty snapshot
-		return list, nil, fault.New(fault.Corrupt, "snapshot %d has neither a manifest-list nor manifests: use another snapshot, or an older metadata file", s.ID)
+	if err := s.Err(); err != nil {
+		return list, nil, err
 	}
 	for _, location := range s.Manifests { // format version 1 can name them in metadata.json
 		manifest, err := t.Lookup(ctx, t.Path(location))

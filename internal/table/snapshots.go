@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"icefs/internal/fault"
 	"icefs/internal/tablemeta"
 	"icefs/metaindex"
 )
@@ -24,6 +25,14 @@ type Snapshot struct {
 func (s Snapshot) Time() time.Time {
 	const endOfYear9999 = 253402300799999
 	return time.UnixMilli(min(max(s.TimestampMS, 0), endOfYear9999)).UTC()
+}
+
+// Err tells a snapshot that has lost its manifests from an empty one.
+func (s Snapshot) Err() error {
+	if s.ManifestList != "" || s.Manifests != nil {
+		return nil
+	}
+	return fault.New(fault.Corrupt, "snapshot %d has neither a manifest-list nor manifests: use another snapshot, or an older metadata file", s.ID)
 }
 
 func (t *Table) addSnapshots(meta *tablemeta.Metadata, name string) {
@@ -57,7 +66,7 @@ func (t *Table) orderSnapshots() error {
 	for _, snapshot := range t.Snapshots {
 		if fmt.Sprint(snapshot.ID) == id {
 			t.Snapshots = []Snapshot{snapshot}
-			return nil
+			return snapshot.Err()
 		}
 	}
 	return fmt.Errorf("the table has no snapshot or ref %q (its refs: %s): `icefs log` lists its snapshots, and --history adds the expired",
