@@ -7,7 +7,8 @@
 // checked and decompressed here.
 //
 // The source's own errors are returned unchanged. Anything malformed or over a
-// limit has the status fault.Corrupt, and an unknown codec or encoding fault.Unreadable.
+// limit has the status fault.Corrupt. An unknown codec or encoding, and a huge
+// page that the footer vouches for, have fault.Unreadable.
 package parquetrows
 
 import (

@@ -36,7 +36,7 @@ type rowGroup struct {
 	chunks []chunk
 }
 
-type chunk struct{ start, size, codec, values int64 }
+type chunk struct{ start, size, plainSize, codec, values int64 }
 
 // number returns an integer field, or -1 if there is none.
 func number(s thrift.Struct, id int16) int64 {
@@ -118,7 +118,7 @@ func (f *footer) addRowGroup(encoded thrift.Struct, dataEnd int64) error {
 	for _, item := range encoded.Get(groupColumns).Items() {
 		column := item.Struct()
 		meta := column.Get(chunkMeta).Struct()
-		c := chunk{number(meta, metaDataOffset), number(meta, metaStoredSize), number(meta, metaCodec), number(meta, metaValues)}
+		c := chunk{number(meta, metaDataOffset), number(meta, metaStoredSize), number(meta, metaPlainSize), number(meta, metaCodec), number(meta, metaValues)}
 		if dictionary := number(meta, metaDictOffset); dictionary > 0 {
 			c.start = min(c.start, dictionary)
 		}

@@ -145,6 +145,18 @@ func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
 	}
 }
 
+func TestHugePageThatTheFooterVouchesForIsNotCalledCorrupt(t *testing.T) {
+	for chunkSize, want := range map[int64]fault.Status{maxPage: fault.Corrupt, 2 * maxPage: fault.Unreadable} {
+		file := twoInts()
+		file.plainSize, file.pages = chunkSize, append(pageHeader(2, encodingPlain, maxPage+1, 8).Append(nil), sevenAndEight...)
+		data := file.bytes()
+		_, err := convert(bytes.NewReader(data), len(data))
+		require.Equal(t, want, fault.Of(err))
+		err = must(Open(bytes.NewReader(data), int64(len(data)))).CheckPages()
+		require.Equal(t, want == fault.Corrupt, err != nil, err)
+	}
+}
+
 // checkOutcome wants a refusal, or else valid Avro with the footer's number of rows.
 func checkOutcome(t *testing.T, file []byte) {
 	const enough = 8 << 20 // a small file can rightly hold billions of rows

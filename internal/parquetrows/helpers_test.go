@@ -114,6 +114,7 @@ func fields(pairs ...any) thrift.Struct {
 type handmade struct {
 	schema       []thrift.Struct
 	rows, values int64
+	plainSize    int64
 	codec        int
 	pages        []byte
 }
@@ -144,7 +145,7 @@ func twoInts() handmade {
 }
 
 func (h handmade) footer() thrift.Struct {
-	meta := fields(metaCodec, h.codec, metaValues, h.values, metaStoredSize, int64(len(h.pages)), metaDataOffset, int64(4))
+	meta := fields(metaCodec, h.codec, metaValues, h.values, metaPlainSize, h.plainSize, metaStoredSize, int64(len(h.pages)), metaDataOffset, int64(4))
 	rowGroup := fields(groupColumns, []thrift.Struct{fields(chunkMeta, meta)}, groupRows, h.rows)
 	return fields(fileVersion, 1, fileSchema, h.schema, fileRows, h.rows, fileRowGroups, []thrift.Struct{rowGroup})
 }

@@ -114,6 +114,10 @@ func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error
 			return nil, nil, corrupt("a column has %d values to go, and no valid page header: %v", c.values, err)
 		}
 	}
+	if size := number(header, pagePlainSize); size > maxPage && size <= c.plainSize {
+		// The footer agrees, so it is no damage: Java puts 100 rows in a page, however large they are.
+		return nil, nil, unsupported("pages of over %d bytes, and one has %d", maxPage, size)
+	}
 	size := number(header, pageStoredSize)
 	if limit := min(int64(len(c.unparsed)-length)+c.size, maxPage); size < 0 || size > limit {
 		return nil, nil, corrupt("a page claims %d stored bytes, and the limit is %d", size, limit)
