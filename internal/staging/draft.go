@@ -62,7 +62,11 @@ type block struct {
 	data  []byte
 }
 
-var sealedBuffers = sync.Pool{New: func() any { return new([blockSize + blockOverhead]byte) }}
+var (
+	sealedBuffers = sync.Pool{New: func() any { return new([blockSize + blockOverhead]byte) }}
+	// plainBuffers come with another block's bytes in them.
+	plainBuffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
+)
 
 // newDraft begins an empty draft under a fresh key.
 func (d *Folder) newDraft() (*draft, error) {
@@ -210,21 +214,24 @@ func (d *draft) writeBlock(ctx context.Context, index int64, within int, part []
 	}
 	end, before := within+len(part), cap(b.data)
 	if end > before {
-		capacity := min(max(2*before, end), blockSize)
 		if index > 0 { // a file that has filled one block is likely to fill the next
-			capacity = blockSize
+			b.data = append(plainBuffers.Get().(*[blockSize]byte)[:0], b.data...)
+		} else {
+			b.data = append(make([]byte, 0, min(max(2*before, end), blockSize)), b.data...)
 		}
-		b.data = append(make([]byte, 0, capacity), b.data...)
-		d.heldBytes.Add(int64(capacity - before))
+		d.heldBytes.Add(int64(cap(b.data) - before))
 	}
 	if length := len(b.data); end > length {
 		b.data = b.data[:end]
 		clear(b.data[length:max(length, within)])
 	}
-	if copy(b.data[within:], part); end == blockSize { // a sequential writer is done with it
-		return d.stage(index, b.data)
+	if copy(b.data[within:], part); end < blockSize {
+		return nil
 	}
-	return nil
+	if err = d.stage(index, b.data); err == nil { // a sequential writer is done with it
+		plainBuffers.Put((*[blockSize]byte)(b.data))
+	}
+	return err
 }
 
 func (d *draft) truncate(ctx context.Context, size int64) error {

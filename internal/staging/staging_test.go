@@ -125,6 +125,23 @@ func TestTruncatedBytesDoNotComeBack(t *testing.T) {
 	require.NoError(t, h.Close(ctx))
 }
 
+func TestAHoleShowsNothingOfAnotherFile(t *testing.T) {
+	d, _ := newFolder(t)
+	ctx, other, h := t.Context(), create(t, d, "other", ""), create(t, d, "f", "")
+	for off := int64(0); off < 3*blockSize; off += blockSize / 2 {
+		require.NoError(t, other.WriteAt(ctx, bytes.Repeat([]byte("x"), blockSize/2), off, false))
+	}
+	want := make([]byte, blockSize+3000)
+	for _, off := range []int64{blockSize + 1000, blockSize + 2000} {
+		want[off] = '!'
+		require.NoError(t, h.WriteAt(ctx, []byte("!"), off, false))
+	}
+	require.NoError(t, h.SetAttr(ctx, Change{Size: new(int64(len(want)))}))
+	require.NoError(t, h.Close(ctx))
+	require.NoError(t, other.Close(ctx))
+	assert.True(t, bytes.Equal(want, published(t, d, "f")))
+}
+
 // The fault is gone by the time of the close, which must still not publish what fitted.
 func TestAFailureKeepsThePreviousContent(t *testing.T) {
 	for blocked, fails := range map[string]func(*Handle) error{
