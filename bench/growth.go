@@ -8,6 +8,7 @@ import (
 	"log"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"icefs/keymeta"
@@ -29,6 +30,12 @@ func benchGrowth(ctx context.Context, e *env, r *report) error {
 			return timed(ctx, "", e.icefs, name, s.folder, "--key-file", s.keyFile)
 		}
 	}
+	largeFile := func(s *synthetic, tenths int) error {
+		return s.add("data/0", "PARQUET", func(dst io.Writer, key keymeta.Metadata) error { return writeParquet(dst, int64(tenths)*500e6, &key) })
+	}
+	mountedRead := func(flags int) func(*synthetic) (timing, error) {
+		return func(s *synthetic) (timing, error) { return e.timeMountedRead(ctx, s, flags) }
+	}
 	for _, shape := range []shape{
 		{"`icefs log` of 10,000 snapshots", func(s *synthetic, tenths int) (err error) {
 			for i := 0; i < 1000*tenths && err == nil; i++ {
@@ -46,9 +53,8 @@ func benchGrowth(ctx context.Context, e *env, r *report) error {
 			}
 			return cmp.Or(err, s.addBytes("data/0", nil))
 		}, command("ls")},
-		{"Reading a 5 GB Parquet file", func(s *synthetic, tenths int) error {
-			return s.add("data/0", "PARQUET", func(dst io.Writer, key keymeta.Metadata) error { return writeParquet(dst, int64(tenths)*500e6, &key) })
-		}, func(s *synthetic) (timing, error) { return e.timeMountedRead(ctx, s) }},
+		{"Reading a 5 GB Parquet file", largeFile, mountedRead(0)},
+		{"Reading it with `O_DIRECT`", largeFile, mountedRead(syscall.O_DIRECT)},
 	} {
 		if err := compareSizes(ctx, e, r, shape); err != nil {
 			return err
@@ -81,7 +87,7 @@ func compareSizes(ctx context.Context, e *env, r *report, shape shape) error {
 	return nil
 }
 
-func (e *env) timeMountedRead(ctx context.Context, s *synthetic) (t timing, err error) {
+func (e *env) timeMountedRead(ctx context.Context, s *synthetic, flags int) (t timing, err error) {
 	if err := warm(s.folder); err != nil {
 		return t, err
 	}
@@ -95,7 +101,7 @@ func (e *env) timeMountedRead(ctx context.Context, s *synthetic) (t timing, err 
 			return err
 		}
 		start := time.Now()
-		if _, err := drain(path, mib); err != nil {
+		if _, err := drainWith(path, mib, flags); err != nil {
 			return err
 		}
 		t.seconds = time.Since(start).Seconds()
