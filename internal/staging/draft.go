@@ -54,6 +54,9 @@ type draft struct {
 	aead       cipher.AEAD
 	scratch    *store.Scratch
 	newScratch func() (*store.Scratch, error)
+	// One block may be on its way into scratch while the next is received and encrypted.
+	storing  sync.WaitGroup
+	storeErr error
 }
 
 // A block's data may be shorter than the block. The rest is zeros.
@@ -105,6 +108,9 @@ func (d *draft) load(ctx context.Context, index int64) (*block, error) {
 		buffer := sealedBuffers.Get().(*[blockSize + blockOverhead]byte)
 		defer sealedBuffers.Put(buffer)
 		sealed := buffer[:length+blockOverhead]
+		if err := d.awaitStored(); err != nil {
+			return nil, err
+		}
 		_, err := d.scratch.ReadAt(sealed, storedOffset(index))
 		if err == nil {
 			b.data, err = d.aead.Open(nil, nil, sealed, d.aad(index))
@@ -155,16 +161,28 @@ func (d *draft) stage(index int64, data []byte) (err error) {
 		}
 	}
 	buffer := sealedBuffers.Get().(*[blockSize + blockOverhead]byte)
-	defer sealedBuffers.Put(buffer)
-	if _, err := d.scratch.WriteAt(d.aead.Seal(buffer[:0], nil, data, d.aad(index)), storedOffset(index)); err != nil {
-		return &store.WriteError{Err: err}
+	sealed := d.aead.Seal(buffer[:0], nil, data, d.aad(index))
+	if err := d.awaitStored(); err != nil {
+		return err
 	}
-	if _, again := d.staged[index]; !again && index%writebackStep == writebackStep-1 {
-		d.scratch.Written(storedOffset(index+1-writebackStep), writebackStep*(blockSize+blockOverhead))
-	}
+	_, again := d.staged[index]
+	d.storing.Go(func() {
+		defer sealedBuffers.Put(buffer)
+		if _, err := d.scratch.WriteAt(sealed, storedOffset(index)); err != nil {
+			d.storeErr = &store.WriteError{Err: err}
+		} else if !again && index%writebackStep == writebackStep-1 {
+			d.scratch.Written(storedOffset(index+1-writebackStep), writebackStep*(blockSize+blockOverhead))
+		}
+	})
 	d.staged[index] = len(data)
 	d.forget(index)
 	return nil
+}
+
+// awaitStored comes before any other use of scratch. Once it has failed it always does, so the draft is never published.
+func (d *draft) awaitStored() error {
+	d.storing.Wait()
+	return d.storeErr
 }
 
 func (d *draft) readAt(ctx context.Context, p []byte, off int64) (n int, err error) {
@@ -276,6 +294,9 @@ func (d *draft) complete(ctx context.Context) (Content, error) {
 			return nil, err
 		}
 	}
+	if err := d.awaitStored(); err != nil {
+		return nil, err
+	}
 	d.key.FileLength = int64(len(header)) + d.size + blocks*blockOverhead
 	if _, err := d.scratch.WriteAt([]byte(header), 0); err != nil {
 		return nil, &store.WriteError{Err: err}
@@ -289,7 +310,7 @@ func (d *draft) discard() {
 	for len(d.held) > 0 {
 		d.forget(d.held[0].index)
 	}
-	if d.scratch != nil {
+	if d.storing.Wait(); d.scratch != nil {
 		_ = d.scratch.Close()
 	}
 }

@@ -167,6 +167,28 @@ func TestAFailureKeepsThePreviousContent(t *testing.T) {
 	}
 }
 
+func TestABlockThatFailsAfterItsWriteReturnedIsNotPublished(t *testing.T) {
+	d, _ := newFolder(t)
+	ctx, h := t.Context(), create(t, d, "f", "old")
+	require.NoError(t, h.Sync(ctx))
+	block := make([]byte, blockSize)
+	require.NoError(t, h.WriteAt(ctx, block, 0, false))
+	draft := h.file.draft
+	require.NoError(t, draft.awaitStored())
+
+	writable := draft.scratch.File
+	draft.scratch.File = nil // every write fails
+	require.NoError(t, h.WriteAt(ctx, block, blockSize, false))
+	draft.storing.Wait()
+	draft.scratch.File = writable
+
+	_, err := h.ReadAt(ctx, block, blockSize)
+	assert.Error(t, err)
+	assert.Error(t, h.Flush(ctx, Closing{Last: true}))
+	require.NoError(t, h.Close(ctx))
+	assert.Equal(t, "old", string(published(t, d, "f")))
+}
+
 func TestAKilledWriterTakesNoOtherWritersWorkWithIt(t *testing.T) {
 	d, _ := newFolder(t)
 	ctx, survivor := t.Context(), create(t, d, "f", "kept")
