@@ -27,8 +27,6 @@ const (
 	attrTimeout = time.Second
 	// The files that a table names are written once, and open checks their version anyway.
 	tableFileTimeout = 10 * time.Second
-	// noCaching stands for no time at all: to go-fuse, 0 means the default.
-	noCaching = time.Nanosecond
 	// localReadAhead replaces the kernel's 128 KiB, which leaves a core idle at every request.
 	localReadAhead = 2 << 20
 )
@@ -79,8 +77,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		background = 64
 	}
 	server, err := fs.Mount(mountpoint, root, &fs.Options{
-		AttrTimeout:    new(attrTimeout),
-		EntryTimeout:   new(attrTimeout),
+		// Each reply sets its own time-outs. A default would replace 0, and the kernel rounds anything more up to a tick.
 		RootStableAttr: &fs.StableAttr{Ino: 1},
 		MountOptions: fuse.MountOptions{
 			Name:             "icefs",

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
@@ -94,14 +95,8 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 
 func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse.EntryOut) *fs.Inode {
 	n.fs.fill(&out.Attr, attr)
-	// The kernel must not remember what a commit, or a failed write, can change behind it.
-	if n.fs.Refreshes && (attr.Volatile || attr.Type == tree.Link) || attr.ID != "" && attr.Type == tree.File {
-		out.SetEntryTimeout(noCaching)
-		out.SetAttrTimeout(noCaching)
-	} else if attr.Type == tree.File && !attr.Volatile && attr.Mode == nil {
-		out.SetEntryTimeout(tableFileTimeout)
-		out.SetAttrTimeout(tableFileTimeout)
-	}
+	out.SetEntryTimeout(n.fs.timeout(attr))
+	out.SetAttrTimeout(n.fs.timeout(attr))
 	id := identity(path, attr)
 	if known := n.GetChild(attr.Name); known != nil {
 		if same := known.Operations().(*node); known.StableAttr() == id || attr.ID != "" && attr.ID == same.attributes().ID && known.Mode() == id.Mode {
@@ -110,6 +105,17 @@ func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse
 		}
 	}
 	return n.NewInode(ctx, &node{fs: n.fs, attr: attr}, id)
+}
+
+// timeout is how long the kernel may remember a node: not at all, if a commit or a failed write can change it.
+func (f *filesystem) timeout(attr tree.Node) time.Duration {
+	switch {
+	case f.Refreshes && (attr.Volatile || attr.Type == tree.Link), attr.ID != "" && attr.Type == tree.File:
+		return 0
+	case attr.Type == tree.File && !attr.Volatile && attr.Mode == nil:
+		return tableFileTimeout
+	}
+	return attrTimeout
 }
 
 // identity derives the inode number from the path, so that it is the same in every mount.
@@ -178,8 +184,9 @@ func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) 
 func (n *node) fillOut(out *fuse.AttrOut) {
 	attr := n.attributes()
 	if n.fs.fill(&out.Attr, attr); attr.ID != "" {
-		out.SetTimeout(noCaching)
 		out.Blksize = maxRequest // cp and stdio write this much at a time
+	} else {
+		out.SetTimeout(attrTimeout)
 	}
 }
 
