@@ -1,9 +1,13 @@
 package caller
 
 import (
+	"fmt"
+	"os"
 	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,6 +19,10 @@ func TestOnlySomeSignalsAskToStop(t *testing.T) {
 		require.NoError(t, child.Start())
 		t.Cleanup(func() { _, _ = child.Process.Kill(), child.Wait() })
 		pid := child.Process.Pid
+		require.Eventually(t, func() bool { // or it could be stopped outside a system call, as if in a page fault
+			stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
+			return strings.Contains(string(stat), "(sleep) S ")
+		}, time.Minute, time.Millisecond)
 		// A stopped process leaves its signals pending, as one that waits for FUSE does.
 		require.NoError(t, child.Process.Signal(syscall.SIGSTOP))
 		_, err := syscall.Wait4(pid, nil, syscall.WUNTRACED, nil)
