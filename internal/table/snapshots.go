@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"icefs/internal/fault"
 	"icefs/internal/tablemeta"
 	"icefs/metaindex"
 )
@@ -25,14 +24,6 @@ type Snapshot struct {
 func (s Snapshot) Time() time.Time {
 	const endOfYear9999 = 253402300799999
 	return time.UnixMilli(min(max(s.TimestampMS, 0), endOfYear9999)).UTC()
-}
-
-// Err tells a snapshot that has lost its manifests from an empty one.
-func (s Snapshot) Err() error {
-	if s.ManifestList != "" || s.Manifests != nil {
-		return nil
-	}
-	return fault.New(fault.Corrupt, "snapshot %d has neither a manifest-list nor manifests: use another snapshot, or an older metadata file", s.ID)
 }
 
 func (t *Table) addSnapshots(meta *tablemeta.Metadata, name string) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 
+	"icefs/internal/fault"
 	"icefs/keymeta"
 )
 
@@ -62,6 +63,22 @@ type Snapshot struct {
 	Key       keymeta.Ref
 }
 
+// Err tells a snapshot that has lost its manifests from an empty one.
+func (s Snapshot) Err() error {
+	if loss := s.loss(); loss != "" {
+		return fault.New(fault.Corrupt, "%s: use another snapshot, or an older metadata file", loss)
+	}
+	return nil
+}
+
+// loss describes a snapshot that leads to nothing, and is "" for any other.
+func (s Snapshot) loss() string {
+	if s.ManifestList != "" || s.Manifests != nil {
+		return ""
+	}
+	return fmt.Sprintf("snapshot %d has neither a manifest-list nor manifests", s.ID)
+}
+
 // Statistics describes a table or partition statistics file.
 type Statistics struct {
 	SnapshotID int64
@@ -111,8 +128,9 @@ func (m *Metadata) Snapshot(idOrRef string) (*Snapshot, error) {
 func (m *Metadata) Inconsistencies() (found []string) {
 	retained := map[int64]bool{}
 	for _, s := range m.Snapshots {
-		if retained[s.ID] = true; s.ManifestList == "" && s.Manifests == nil {
-			found = append(found, fmt.Sprintf("snapshot %d has neither a manifest-list nor manifests", s.ID))
+		retained[s.ID] = true
+		if loss := s.loss(); loss != "" {
+			found = append(found, loss)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(m.Refs)) {
