@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 
 	"icefs/internal/fault"
 	"icefs/internal/store"
@@ -45,26 +44,11 @@ func (a *appender) checkDestination(ctx context.Context) error {
 		}
 	}
 	// Once a folder is registered in a catalog, its hint stays at the last vN.
-	newest, err := newestOfCatalog(ctx, t.Source.Store)
+	newest, err := tablemeta.NewestOfCatalog(ctx, t.Source.Store)
 	if newest == "" {
 		return err
 	}
 	return a.checkNotBehind(ctx, newest, "a catalog commits to this table, so name it with --catalog")
-}
-
-// newestOfCatalog returns the highest NNNNN-uuid file in metadata/, or "" if none can be seen.
-func newestOfCatalog(ctx context.Context, s store.Store) (name string, err error) {
-	files, err := s.List(ctx, metadataDir)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	highest := -1
-	for _, file := range files {
-		if version, catalogStyle, ok := tablemeta.VersionOf(file.Name); ok && catalogStyle && version > highest {
-			name, highest = metadataDir+"/"+file.Name, version
-		}
-	}
-	return name, err
 }
 
 // checkNotBehind refuses to build on the table's metadata file if the other is a later commit.

@@ -242,3 +242,17 @@ func Later(ctx context.Context, s store.Store, chosen string) string {
 	}
 	return files[0].name
 }
+
+// NewestOfCatalog returns the highest NNNNN-uuid file in metadata/, or "" if none can be seen.
+func NewestOfCatalog(ctx context.Context, s store.Store) (string, error) {
+	files, err := listVersions(ctx, s, metadataDir)
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	for _, file := range files {
+		if _, catalogStyle, _ := VersionOf(path.Base(file.name)); catalogStyle {
+			return file.name, nil
+		}
+	}
+	return "", err
+}
