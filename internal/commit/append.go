@@ -72,6 +72,9 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 	if options.now == nil {
 		options.now = time.Now
 	}
+	if options.Progress == nil {
+		options.Progress = task.NoProgress{}
+	}
 	following := *t // checkDestination may point it at the folder
 	a := &appender{Options: options, table: &following, id: uuid.NewString()}
 	if a.layout, err = a.checkTable(); err != nil {

@@ -49,9 +49,7 @@ func (a *appender) checkInputs(ctx context.Context, paths []string) error {
 		}
 		seen[resolved] = true
 		a.inputs = append(a.inputs, &input{path: path, info: info})
-		if a.Progress != nil {
-			a.Progress.Expect(2 * info.Size()) // to check it, and to encrypt it
-		}
+		a.Progress.Expect(2 * info.Size()) // to check it, and to encrypt it
 	}
 	err := a.eachInput(ctx, func(_ context.Context, in *input, src io.ReaderAt) (err error) {
 		in.File, err = a.layout.Check(src, in.info.Size())
@@ -140,7 +138,6 @@ func (m *meteredFile) ReadAt(p []byte, off int64) (int, error) {
 }
 
 func (m *meteredFile) advance(n int64) {
-	if total := m.read.Add(n); m.progress != nil {
-		m.progress.Advance(min(total, m.size) - min(total-n, m.size))
-	}
+	total := m.read.Add(n)
+	m.progress.Advance(min(total, m.size) - min(total-n, m.size))
 }

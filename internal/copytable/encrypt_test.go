@@ -19,17 +19,13 @@ import (
 	"icefs/internal/copytable"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/task"
 	"icefs/internal/testlake"
 	"icefs/internal/verify"
 	"icefs/keymeta"
 	"icefs/kms"
 	"icefs/metaindex"
 )
-
-type noProgress struct{}
-
-func (noProgress) Expect(int64)  {}
-func (noProgress) Advance(int64) {}
 
 func openWithLakeKey(t *testing.T, name string) *table.Table {
 	t.Helper()
@@ -43,7 +39,7 @@ func openWithLakeKey(t *testing.T, name string) *table.Table {
 
 func tryEncrypt(t *testing.T, source *table.Table, keyID string) (dest string, err error) {
 	dest = store.Absolute(filepath.Join(t.TempDir(), "encrypted"))
-	_, err = copytable.Encrypt(t.Context(), source, keyID, copytable.Options{Dest: dest, Progress: noProgress{}})
+	_, err = copytable.Encrypt(t.Context(), source, keyID, copytable.Options{Dest: dest, Progress: task.NoProgress{}})
 	return dest, err
 }
 

@@ -11,14 +11,10 @@ import (
 
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/task"
 	"icefs/internal/testlake"
 	"icefs/kms"
 )
-
-type noProgress struct{}
-
-func (noProgress) Expect(int64)  {}
-func (noProgress) Advance(int64) {}
 
 func explain(t *testing.T, tb *testlake.Table, path string) *Report {
 	t.Helper()
@@ -29,7 +25,7 @@ func explain(t *testing.T, tb *testlake.Table, path string) *Report {
 	require.NoError(t, err)
 	defer func() { opened.Close(); _ = dialer.Close() }()
 	require.NoError(t, opened.Index.Wait(t.Context()))
-	report, err := File(t.Context(), opened, path, noProgress{})
+	report, err := File(t.Context(), opened, path, task.NoProgress{})
 	require.NoError(t, err)
 	return report
 }

@@ -5,3 +5,9 @@ type Progress interface {
 	Expect(int64)
 	Advance(int64)
 }
+
+// NoProgress is the Progress of a job that nobody watches.
+type NoProgress struct{}
+
+func (NoProgress) Expect(int64)  {}
+func (NoProgress) Advance(int64) {}
