@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net/http"
 	"net/http/httptest"
-	"time"
 )
 
 // A Fault answers a request in the server's place. next is the server.
@@ -50,11 +49,6 @@ func After(hook func(*httptest.ResponseRecorder)) Fault {
 		hook(answer)
 		replay(w, answer)
 	}
-}
-
-// Delay holds a request back.
-func Delay(delay time.Duration) Fault {
-	return Before(func(*http.Request) { time.Sleep(delay) })
 }
 
 // Hold keeps requests back until release is closed.
