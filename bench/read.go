@@ -27,6 +27,7 @@ const (
 func benchRead(ctx context.Context, e *env, r *report) error {
 	r.notes = append(r.notes, fmt.Sprintf("One thread reads a %d MiB file from start to end. The first read is on a fresh mount, "+
 		"with the ciphertext in the page cache; the second opens the file again on the same mount. "+
+		"Before each first read, of either filesystem, as much memory as the file takes is used and freed. "+
 		"gocryptfs holds the same plaintext. Memory is the highest of all runs, with `--cache-size %dMiB`.", e.mebibytes, cacheSize/mib))
 	if err := compareReads(ctx, e, r, "AGS1", "avro"); err != nil {
 		return err
