@@ -21,6 +21,8 @@ type Source struct {
 	How string
 	// Discovered is set if icefs chose it, not the user or a catalog.
 	Discovered bool
+	// PassedOver names the metadata files beside it that are, or may be, newer.
+	PassedOver []string
 }
 
 // URI returns where the metadata file is.

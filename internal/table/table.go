@@ -40,9 +40,11 @@ type Table struct {
 	Meta *tablemeta.Metadata
 	// Source is the metadata file that was chosen.
 	Source Source
-	Folder store.Store
-	Ring   *keymeta.Ring
-	Index  *metaindex.Index
+	// Mismatch says how the stored metadata file differs from what the catalog committed, or is nil.
+	Mismatch error
+	Folder   store.Store
+	Ring     *keymeta.Ring
+	Index    *metaindex.Index
 	// KeyRecords has the keys of the files that mounts have written into the folder.
 	KeyRecords *keyrecord.Set
 	// Snapshots are the current one, then the other retained ones, then with
