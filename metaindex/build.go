@@ -130,8 +130,12 @@ func (x *Index) entriesOf(file File) (entries []entry, found bool) {
 		child := x.nodes.file(id)
 		entries = append(entries, entry{
 			path: child.Path, location: child.Location, keyMetadata: child.KeyMetadata,
-			size: child.Size, kind: child.Kind, isParquet: child.IsParquet, deleted: i >= len(b.live),
+			size: child.Size, kind: child.Kind, deleted: i >= len(b.live),
+			format: child.Format, records: child.Records, hasRecords: child.HasRecords,
 		})
+		if b.vectors != nil && b.vectors[i] != nil {
+			entries[i].vector = *b.vectors[i]
+		}
 	}
 	return entries, true
 }
@@ -180,6 +184,7 @@ func (x *Index) merge(r *reading, entries []entry, err error, queue []*branch) [
 			queue = x.enqueue(queue, child)
 		}
 	}
+	kept += x.addVectors(b, entries)
 	r.end(int64(kept), errors.Is(err, errFull))
 	return queue
 }
@@ -193,7 +198,8 @@ func (x *Index) add(e *entry, keyRef keymeta.Ref, parent nodeID) (id nodeID, gai
 	} else if gainedKey = !x.nodes.hasKey(id) && (e.keyMetadata != "" || !keyRef.IsZero()); gainedKey {
 		n := x.nodes.at(id)
 		x.progress.Bytes += e.size - n.size
-		n.keyMetadata, n.size, n.isParquet, n.parent = x.nodes.text.keep(e.keyMetadata), e.size, e.isParquet, parent
+		n.keyMetadata, n.size, n.format, n.parent = x.nodes.text.keep(e.keyMetadata), e.size, e.format, parent
+		n.records, n.hasRecords = e.records, e.hasRecords
 	}
 	if parent == noNode && (added || gainedKey) {
 		x.nodes.branchOf(id).keyRef = keyRef

@@ -27,14 +27,20 @@ const (
 // An entry is a file as one list or manifest names it.
 type entry struct {
 	path, location, keyMetadata string
-	size                        int64
+	size, records               int64
 	kind                        Kind
-	isParquet, deleted          bool
+	format                      Format
+	hasRecords, deleted         bool
+	// counts is how many of a list's three counts of entries are in records.
+	counts uint8
+	vector Vector
 	// text holds the strings of all the entries of one manifest.
 	text *textSlab
 }
 
-func (e *entry) cost() int { return entryCost + len(e.location) + len(e.keyMetadata) }
+func (e *entry) cost() int {
+	return entryCost + len(e.location) + len(e.keyMetadata) + len(e.vector.DataFile)
+}
 
 var spareEntries task.Spares[entry]
 
@@ -44,10 +50,17 @@ type fieldReader func(*avrofile.Decoder, *avrofile.Type, *entry)
 var listFields = map[string]fieldReader{
 	"manifest_path": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
 		readLocation(d, t, e)
-		e.kind, e.isParquet = Manifest, strings.HasSuffix(e.location, ".parquet")
+		e.kind, e.format = Manifest, Avro
+		if strings.HasSuffix(e.location, ".parquet") {
+			e.format = Parquet
+		}
 	},
 	"manifest_length": readSize,
 	"key_metadata":    readKey,
+
+	"added_files_count": readCount, "existing_files_count": readCount, "deleted_files_count": readCount,
+	// Their names in older lists.
+	"added_data_files_count": readCount, "existing_data_files_count": readCount, "deleted_data_files_count": readCount,
 }
 
 var dataFileFields = map[string]fieldReader{
@@ -66,11 +79,16 @@ var dataFileFields = map[string]fieldReader{
 		}
 	},
 	"file_format": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
-		format := string(d.OptionalBytes(t))
-		e.isParquet = strings.EqualFold(format, string(iceberg.ParquetFile))
-		if strings.EqualFold(format, string(iceberg.PuffinFile)) {
+		e.format = parseFormat(string(d.OptionalBytes(t)))
+		if e.format == Puffin {
 			e.kind = DeletionVector
 		}
+	},
+	"record_count":          func(d *avrofile.Decoder, t *avrofile.Type, e *entry) { e.records, e.hasRecords = d.OptionalLong(t) },
+	"content_offset":        func(d *avrofile.Decoder, t *avrofile.Type, e *entry) { e.vector.Offset, _ = d.OptionalLong(t) },
+	"content_size_in_bytes": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) { e.vector.Length, _ = d.OptionalLong(t) },
+	"referenced_data_file": func(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+		e.vector.DataFile = e.readText(d, t, "referenced_data_file", maxLocation)
 	},
 }
 
@@ -94,6 +112,13 @@ func (e *entry) readText(d *avrofile.Decoder, t *avrofile.Type, name string, lim
 func readSize(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
 	size, _ := d.OptionalLong(t)
 	e.size = max(size, 0)
+}
+
+func readCount(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
+	if count, present := d.OptionalLong(t); present && count >= 0 {
+		e.records, e.counts = e.records+count, e.counts+1
+		e.hasRecords = e.counts == 3
+	}
 }
 
 func readStatus(d *avrofile.Decoder, t *avrofile.Type, e *entry) {
@@ -166,6 +191,9 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 				return err
 			}
 			charged = held
+		}
+		if !e.hasRecords || e.records < 0 || e.kind == DeletionVector { // a vector's count is not its file's
+			e.records, e.hasRecords = 0, false
 		}
 		e.path = pathOf(e.location)
 		entries = append(entries, e)

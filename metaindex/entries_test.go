@@ -72,7 +72,7 @@ func TestEntryKinds(t *testing.T) {
 		entries, err := parse(manifest(r), Manifest)
 		require.NoError(t, err)
 		assert.Equal(t, want, entries[0].kind)
-		assert.Equal(t, want <= PositionDeletes, entries[0].isParquet)
+		assert.Equal(t, want <= PositionDeletes, entries[0].format == Parquet)
 	}
 }
 

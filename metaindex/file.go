@@ -42,8 +42,15 @@ type File struct {
 	Location string
 	Kind     Kind
 	// Size is the stored size that the parent records, or 0.
-	Size      int64
+	Size int64
+	// Format is the one that a manifest records. A list records none, so a
+	// manifest is Avro unless its name ends in .parquet.
+	Format Format
+	// IsParquet says that Format is Parquet.
 	IsParquet bool
+	// Records is how many rows, or entries of a manifest, the parent counts, if HasRecords.
+	Records    int64
+	HasRecords bool
 	// KeyMetadata holds the key of a file that a manifest or list names.
 	KeyMetadata string
 	// KeyRef leads to the key of a file that metadata.json names.

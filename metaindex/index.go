@@ -52,6 +52,7 @@ type Index struct {
 
 	mu       sync.RWMutex
 	nodes    nodes
+	vectors  vectors
 	sorted   []nodeID      // by path; nil until someone needs it
 	changed  chan struct{} // closed and replaced at each step
 	building bool
@@ -81,7 +82,7 @@ func newIndex(config Config, memory int64) *Index {
 	x.alive, x.stop = context.WithCancel(context.Background())
 	for _, root := range config.Roots {
 		id, _ := x.add(&entry{
-			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind, size: root.Size, isParquet: root.IsParquet,
+			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind, size: root.Size, format: rootFormat(root),
 		}, root.KeyRef, noNode)
 		if root.Needed {
 			x.nodes.markNeeded(id)

@@ -10,13 +10,14 @@ import (
 // A node is a File as the index keeps it. There can be millions, so it is small and holds
 // no pointers: following them would cost the collector more than reading the manifests does.
 type node struct {
-	size                        int64
+	size, records               int64
 	path, location, keyMetadata span
 	parent                      nodeID
 	sameHash                    nodeID // the next node whose path has this one's hash
 	branch                      int32  // a position in nodes.branches, or 0
 	kind                        Kind
-	isParquet, needed           bool
+	format                      Format
+	hasRecords, needed          bool
 }
 
 // A nodeID numbers the nodes from 1, in the order of their arrival.
@@ -29,6 +30,7 @@ type branch struct {
 	id            nodeID
 	keyRef        keymeta.Ref
 	live, deleted []nodeID
+	vectors       []*Vector // for live and then deleted, or nil if no entry has one
 	err           error
 	read          bool
 	queued        bool
@@ -82,7 +84,7 @@ func (s *nodes) findOrAdd(e *entry, parent nodeID) (id nodeID, added bool) {
 	n := s.at(id)
 	*n = node{
 		location: s.text.keep(e.location), keyMetadata: s.text.keep(e.keyMetadata),
-		size: e.size, kind: e.kind, isParquet: e.isParquet, parent: parent, sameHash: first,
+		size: e.size, kind: e.kind, format: e.format, records: e.records, hasRecords: e.hasRecords, parent: parent, sameHash: first,
 	}
 	if strings.HasSuffix(e.location, e.path) {
 		n.path = n.location.suffix(len(e.path))
@@ -116,7 +118,8 @@ func (s *nodes) file(id nodeID) File {
 	n := s.at(id)
 	f := File{
 		Path: s.text.get(n.path), Location: s.text.get(n.location), KeyMetadata: s.text.get(n.keyMetadata),
-		Kind: n.kind, Size: n.size, IsParquet: n.isParquet, Needed: n.needed,
+		Kind: n.kind, Size: n.size, Needed: n.needed,
+		Format: n.format, IsParquet: n.format == Parquet, Records: n.records, HasRecords: n.hasRecords,
 	}
 	if n.parent != noNode {
 		f.Parent = s.path(n.parent)

@@ -154,6 +154,20 @@ func (r *Reader) Each(record func(*Decoder) error) error {
 	}
 }
 
+// Count checks a whole container, and returns how many records it has.
+func Count(src io.Reader, meter bound.Meter) (records int64, err error) {
+	r, err := NewMeteredReader(src, meter)
+	if err != nil {
+		return 0, err
+	}
+	err = r.Each(func(d *Decoder) error {
+		d.Skip(r.Schema)
+		records++
+		return nil
+	})
+	return records, err
+}
+
 func (r *Reader) readBlock(stored *[]byte) (count int64, err error) {
 	if count, err = r.long(); err != nil {
 		return 0, err

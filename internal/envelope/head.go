@@ -62,21 +62,6 @@ func Sniff(object store.Object) (Kind, error) {
 	return None, err
 }
 
-// CheckShort tells whether a plain file that is shorter than recorded was cut.
-// Only a Parquet or Puffin footer at its end shows that the record is wrong instead.
-func CheckShort(object store.Object, recordedSize int64) error {
-	size, tail := object.Info().Size, make([]byte, magicSize)
-	if size > magicSize {
-		if _, err := object.ReadAt(tail, size-magicSize); err != nil && err != io.EOF {
-			return err
-		}
-	}
-	if string(tail) == "PAR1" || string(tail) == "PFA1" {
-		return nil
-	}
-	return Truncation(size, recordedSize)
-}
-
 // BeginsAs reports whether a file's first bytes are those that Infer assumes of an envelope.
 func BeginsAs(object store.Object, kind Kind) bool {
 	want := map[Kind]string{AGS1: "AGS1\x00\x00\x10\x00", Parquet: "PARE"}[kind]

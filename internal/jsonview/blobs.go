@@ -13,13 +13,9 @@ import (
 
 // writeBlobs writes a line for each blob of a Puffin file. A damaged deletion
 // vector costs only its own line, and is reported after the rest.
-func writeBlobs(out *output, src io.ReaderAt, size int64) error {
-	footer, err := puffin.ReadFooter(src, size)
-	if err != nil {
-		return err
-	}
+func writeBlobs(out *output, src io.ReaderAt, blobs []puffin.Blob) (err error) {
 	var damage error
-	for _, blob := range footer.Blobs {
+	for _, blob := range blobs {
 		if err := out.ctx.Err(); err != nil {
 			return err
 		}

@@ -34,7 +34,9 @@ func TestALargeVectorStreamsPastADamagedOne(t *testing.T) {
 		text = append(text, p...)
 		return nil
 	}))
-	err = out.finish(writeBlobs(out, bytes.NewReader(file), int64(len(file))))
+	listed, err := puffin.ReadFooter(bytes.NewReader(file), int64(len(file)))
+	require.NoError(t, err)
+	err = out.finish(writeBlobs(out, bytes.NewReader(file), listed.Blobs))
 	assert.Equal(t, fault.Corrupt, fault.Of(err))
 	lines := parseLines(t, text)
 	require.Len(t, lines, 1)

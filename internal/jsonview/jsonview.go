@@ -4,45 +4,17 @@ package jsonview
 import (
 	"context"
 	"io"
-	"path"
 
 	"icefs/internal/fault"
 	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
-type format uint8
-
-const (
-	unsupported format = iota
-	avroFormat
-	parquetFormat
-	puffinFormat
-)
-
-func formatOf(file metaindex.File) format {
-	extension := path.Ext(file.Path)
-	// What the table records outranks a name, but it records no format for these two kinds.
-	goesByName := file.Kind == metaindex.Other || file.Kind == metaindex.Statistics
-	switch {
-	case file.Kind == metaindex.Metadata:
-		return unsupported
-	case file.Kind == metaindex.DeletionVector:
-		return puffinFormat
-	case file.IsParquet, goesByName && extension == ".parquet":
-		return parquetFormat
-	case extension == ".orc":
-		return unsupported
-	case !goesByName, extension == ".avro":
-		return avroFormat
-	case file.Kind == metaindex.Statistics, extension == ".puffin", extension == ".stats":
-		return puffinFormat
-	}
-	return unsupported
-}
-
 // Supports reports whether a file has a JSON form.
-func Supports(file metaindex.File) bool { return formatOf(file) != unsupported }
+func Supports(file metaindex.File) bool {
+	format := table.FormatOf(file)
+	return file.Kind != metaindex.Metadata && format != metaindex.UnknownFormat && format != metaindex.ORC
+}
 
 // Write streams a file as JSON lines. If the file is damaged, dst gets the whole
 // lines that could be read, and the error has a fault.Status; the caller names the file.
@@ -52,13 +24,13 @@ func Supports(file metaindex.File) bool { return formatOf(file) != unsupported }
 func Write(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, showKeys bool) error {
 	out := newOutput(ctx, dst)
 	var err error
-	switch format := formatOf(file); format {
-	case unsupported:
+	switch format := table.FormatOf(file); {
+	case !Supports(file):
 		return fault.New(fault.Missing, "it has no JSON form: only Avro, Parquet and Puffin files do")
-	case puffinFormat:
+	case format == metaindex.Puffin:
 		err = writePuffinFile(ctx, out, t, file)
 	default:
-		file.IsParquet = format == parquetFormat
+		file.IsParquet = format == metaindex.Parquet
 		err = writeAvroFile(ctx, out, t, file, showKeys)
 	}
 	return out.finish(err)
@@ -71,7 +43,11 @@ func writePuffinFile(ctx context.Context, out *output, t *table.Table, file meta
 	}
 	defer func() { _ = plain.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = plain.Close() })() // ends a read that hangs
-	return writeBlobs(out, plain, plain.Size())
+	blobs, err := t.Blobs(ctx, file, plain)
+	if err != nil {
+		return err
+	}
+	return writeBlobs(out, plain, blobs)
 }
 
 func writeAvroFile(ctx context.Context, out *output, t *table.Table, file metaindex.File, showKeys bool) error {

@@ -50,11 +50,11 @@ func (v *manifestView) special(field avrofile.Field) renderer {
 			v.summaries = nil
 			specID(o, d)
 		}
-	case name == "partitions" && inner.Kind == avrofile.Array && inner.Items.Kind == avrofile.Record:
+	case name == "partitions" && inner.Kind == avrofile.Array && inner.Items.NonNull().Kind == avrofile.Record:
 		return optional(t, v.partitionSummaries(inner))
 	case (name == "lower_bound" || name == "upper_bound") && inner.Kind == avrofile.Bytes:
 		return optional(t, func(o *output, d *avrofile.Decoder) { v.summary.bound(o, d.Bytes()) })
-	case inner.Kind == avrofile.Array && isPair(inner.Items) && inner.Items.Fields[0].Type.Kind == avrofile.Int:
+	case inner.Kind == avrofile.Array && isPair(inner.Items.NonNull()) && inner.Items.NonNull().Fields[0].Type.NonNull().Kind == avrofile.Int:
 		return optional(t, v.byColumn(inner, strings.HasSuffix(name, "_bounds")))
 	}
 	return nil
@@ -98,12 +98,16 @@ func (v *manifestView) key(t *avrofile.Type) renderer {
 // byColumn renders counts or bounds, which Avro holds as pairs of a column's id and a value.
 func (v *manifestView) byColumn(t *avrofile.Type, isBounds bool) renderer {
 	var present column
-	valueType := t.Items.Fields[1].Type
+	pair := t.Items.NonNull()
+	valueType := pair.Fields[1].Type
 	value := v.fields.compile(valueType)
 	if isBounds && valueType.NonNull().Kind == avrofile.Bytes {
 		value = optional(valueType, func(o *output, d *avrofile.Decoder) { present.bound(o, d.Bytes()) })
 	}
 	return object(t, func(o *output, d *avrofile.Decoder) {
+		if d.Branch(t.Items) != pair || d.Branch(pair.Fields[0].Type).Kind != avrofile.Int {
+			d.Fail("a count or a bound names no column")
+		}
 		present = v.columns.byID(d.Long())
 		o.literal(present.quotedName)
 	}, value)
@@ -114,15 +118,20 @@ func (v *manifestView) partitionSummaries(t *avrofile.Type) renderer {
 	if !v.hasSpecID { // it comes later, if at all, and the last record's must not stand in for it
 		return v.fields.compile(t)
 	}
-	members := v.fields.members(t.Items)
-	return array(t, func(o *output, d *avrofile.Decoder) {
+	members := v.fields.members(t.Items.NonNull())
+	summary := optional(t.Items, func(o *output, d *avrofile.Decoder) {
 		o.literal("{")
-		if len(v.summaries) > 0 {
-			v.summary, v.summaries = v.summaries[0], v.summaries[1:]
+		if v.summary.quotedName != "" {
 			o.literal(`"name":` + v.summary.quotedName + ",")
 		}
 		members(o, d)
 		o.end('}')
+	})
+	return array(t, func(o *output, d *avrofile.Decoder) {
+		if len(v.summaries) > 0 {
+			v.summary, v.summaries = v.summaries[0], v.summaries[1:]
+		}
+		summary(o, d)
 		v.summary = column{bound: hexBound}
 	})
 }

@@ -50,6 +50,19 @@ type Blob struct {
 
 func corrupt(format string, args ...any) error { return fault.New(fault.Corrupt, format, args...) }
 
+// IsPuffin reports whether either end of a file has the magic, so that damage to one does not hide the format.
+func IsPuffin(src io.ReaderAt, size int64) (bool, error) {
+	if size < magicSize {
+		return false, nil
+	}
+	for _, offset := range []int64{0, size - magicSize} {
+		if magic, err := readAt(src, offset, magicSize); err != nil || string(magic) == Magic {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
 // ReadFooter reads the footer of a plain Puffin file of the given size.
 func ReadFooter(src io.ReaderAt, size int64) (*Footer, error) {
 	if size < 2*magicSize+trailerSize {

@@ -26,6 +26,17 @@ const (
 	maxVector = 256 << 20
 )
 
+// VectorAt describes a deletion vector that a manifest places in a file without a footer.
+func VectorAt(offset, length int64, dataFile string, fileSize int64) (Blob, error) {
+	if offset < 0 || length < 0 || length > fileSize-offset {
+		return Blob{}, corrupt("a manifest places a deletion vector of %d bytes at %d, and the file has %d", length, offset, fileSize)
+	}
+	return Blob{
+		Type: DeletionVector, Offset: offset, Length: length, Properties: map[string]string{ReferencedDataFile: dataFile},
+		SnapshotID: -1, SequenceNumber: -1, // as in the footer of every deletion vector
+	}, nil
+}
+
 // ReadVector checks the whole of a deletion vector, and returns its positions
 // in ascending order. They stay compressed until they are asked for.
 func ReadVector(src io.ReaderAt, blob Blob) (iter.Seq[int64], error) {
@@ -45,7 +56,7 @@ func ReadVector(src io.ReaderAt, blob Blob) (iter.Seq[int64], error) {
 	body, sum := data[4:len(data)-crc32.Size], data[len(data)-crc32.Size:]
 	switch {
 	case int(binary.BigEndian.Uint32(data)) != len(body):
-		return nil, malformed("its length differs from the footer's")
+		return nil, malformed("its length differs from the recorded one")
 	case string(body[:len(vectorMagic)]) != vectorMagic:
 		return nil, malformed("its magic bytes are wrong")
 	case crc32.ChecksumIEEE(body) != binary.BigEndian.Uint32(sum):

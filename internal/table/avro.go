@@ -19,7 +19,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	}
 	stop := context.AfterFunc(ctx, func() { _ = plain.Close() })
 	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
-	if err = plain.CheckRecorded(file.Size); err == nil && file.IsParquet {
+	if err = t.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
 		var rows io.ReadCloser
 		if rows, err = parquetrows.AsAvro(plain, plain.Size(), bound.MeterOf(ctx)); err == nil {
 			closeFile := container.close

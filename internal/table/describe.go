@@ -148,8 +148,12 @@ func (t *Table) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, 
 	}
 	defer func() { _ = object.Close() }()
 	kind, err := t.checkKeyless(file, object)
-	if err == nil && object.Info().Size < file.Size {
-		err = envelope.CheckShort(object, file.Size)
+	if err != nil {
+		return kind, err
 	}
-	return kind, err
+	plain, err := envelope.Open(object, envelope.Spec{})
+	if err != nil {
+		return kind, err
+	}
+	return kind, t.CheckWhole(ctx, file, plain)
 }

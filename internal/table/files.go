@@ -132,5 +132,5 @@ func (t *Table) PlainSize(ctx context.Context, file metaindex.File) (int64, erro
 		return 0, err
 	}
 	defer func() { _ = plain.Close() }()
-	return plain.Size(), plain.CheckRecorded(file.Size)
+	return plain.Size(), t.CheckWhole(ctx, file, plain)
 }

@@ -4,26 +4,17 @@ import (
 	"bufio"
 	"context"
 	"io"
-	"path"
-	"strings"
 
 	"icefs/internal/avrofile"
 	"icefs/internal/envelope"
 	"icefs/internal/parquetrows"
 	"icefs/internal/puffin"
+	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
-type format int
-
-const (
-	formatOpaque format = iota // ORC, and files that are no part of the table: only read, not parsed
-	formatAvro
-	formatParquet
-	formatPuffin
-)
-
 // checkPlain checks a file that has no key, as far as its format allows.
+// If it is shorter than recorded, describing it has shown that it is whole.
 func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	stored, recorded := *v.StoredSize, v.File.Size
 	sizeDiffers := recorded != 0 && recorded != stored
@@ -35,67 +26,42 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 		return err
 	}
 	defer closeFile()
-	kind, err := formatOf(f, v.File)
-	if err != nil {
-		return err
+	format := metaindex.UnknownFormat // a file that is no part of the table is only read, as ORC is
+	if v.File.Location != "" {
+		if format, err = table.ReadFormat(v.File, f); err != nil {
+			return err
+		}
 	}
-	// Only a footer shows that a file which is shorter than recorded is whole.
-	if stored < recorded && (kind == formatAvro || kind == formatOpaque) {
-		return envelope.Truncation(stored, recorded)
-	}
-	switch err = r.parse(f, kind, stored); {
+	switch err = r.parse(ctx, v.File, f, format, stored); {
 	case err == nil && sizeDiffers:
 		v.addSizeMismatch(stored)
-	case !isDamage(err):
-	case stored < recorded:
-		return envelope.Truncation(stored, recorded)
-	case sizeDiffers:
-		if err = r.parse(f, kind, recorded); err == nil {
+	case isDamage(err) && sizeDiffers && recorded < stored:
+		if err = r.parse(ctx, v.File, f, format, recorded); err == nil {
 			v.addTrailing(stored, recorded)
 		}
 	}
-	if err != nil || r.Quick || kind == formatAvro || kind == formatParquet {
+	if err != nil || r.Quick || format == metaindex.Avro || format == metaindex.Parquet {
 		return err
 	}
 	return r.readRanges(ctx, v, f, func(result rangeResult) error { return result.damage })
 }
 
-func formatOf(f *envelope.File, file metaindex.File) (format, error) {
-	if file.IsParquet {
-		return formatParquet, nil
-	}
-	head := make([]byte, len(avrofile.Magic))
-	if _, err := f.ReadAt(head, 0); err != nil && err != io.EOF {
-		return formatOpaque, err
-	}
-	switch magic, extension := string(head), path.Ext(file.Path); {
-	case file.Location == "":
-		return formatOpaque, nil
-	case file.Kind == metaindex.DeletionVector:
-		return formatPuffin, nil
-	case magic == avrofile.Magic || extension == ".avro":
-		return formatAvro, nil
-	case strings.HasPrefix(magic, "ORC") || extension == ".orc":
-		return formatOpaque, nil
-	case file.Kind != metaindex.Statistics:
-		return formatAvro, nil
-	case magic == "PAR1":
-		return formatParquet, nil
-	}
-	return formatPuffin, nil
-}
-
 // parse checks the structure of a file's first size bytes. Under Quick
 // it reads only the footer, where there is one.
-func (r *verifier) parse(f *envelope.File, kind format, size int64) error {
+func (r *verifier) parse(ctx context.Context, file metaindex.File, f *envelope.File, format metaindex.Format, size int64) error {
 	defer r.admit(f)()
-	switch kind {
-	case formatParquet:
+	switch format {
+	case metaindex.Parquet:
 		return parseParquet(f, size, !r.Quick)
-	case formatPuffin:
-		return parsePuffin(f, size, !r.Quick)
-	case formatAvro:
-		return parseAvro(readInOrder(f, size))
+	case metaindex.Avro:
+		_, err := avrofile.Count(readInOrder(f, size), nil)
+		return err
+	case metaindex.Puffin:
+		blobs, err := r.table.Blobs(ctx, file, io.NewSectionReader(f, 0, size))
+		if err != nil || r.Quick {
+			return err
+		}
+		return checkVectors(f, blobs)
 	}
 	return nil
 }
@@ -136,23 +102,8 @@ func (r *forwardReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-func parseAvro(src io.Reader) error {
-	reader, err := avrofile.NewReader(src)
-	if err != nil {
-		return err
-	}
-	return reader.Each(func(d *avrofile.Decoder) error {
-		d.Skip(reader.Schema)
-		return nil
-	})
-}
-
-func parsePuffin(src io.ReaderAt, size int64, deep bool) error {
-	footer, err := puffin.ReadFooter(src, size)
-	if err != nil || !deep {
-		return err
-	}
-	for _, blob := range footer.Blobs {
+func checkVectors(src io.ReaderAt, blobs []puffin.Blob) error {
+	for _, blob := range blobs {
 		if blob.Type != puffin.DeletionVector { // only those have a checksum
 			continue
 		}
