@@ -14,7 +14,8 @@ func newAppendCommand() *cobra.Command {
 		Long: `Append encrypts plain Parquet files, from a disk or from a mount, into an
 encrypted table as one snapshot on main, and prints the new metadata location.
 Columns are matched by name, and each file must lie in one partition. If any
-file does not fit, nothing changes.
+file does not fit, nothing changes. An optional column that a file lacks becomes
+null, with a warning, unless it has a default or the table is partitioned by it.
 
 It commits to a folder of vN.metadata.json files, or through a REST catalog.
 Any other table needs --detached.

@@ -18,6 +18,8 @@ import (
 	"icefs/internal/testlake"
 )
 
+var regionField = field("region", arrow.BinaryTypes.String)
+
 // Java's own files, as a mount shows them, must get the entries that Java gave them.
 func TestEntriesMatchJavas(t *testing.T) {
 	unbounded := map[string][]int{"parquet_rich": {4}, "types_v3": {4, 6}} // random UUIDs; a variant and a geometry
@@ -29,10 +31,14 @@ func TestEntriesMatchJavas(t *testing.T) {
 			var javas []iceberg.DataFile
 			for _, file := range dataFiles(t, before, manifests(t, before)...) {
 				// Some of parquet_rich's files are from before a column was renamed and another dropped.
-				if _, old := file.ValueCounts()[13]; file.FileFormat() == iceberg.ParquetFile && !old {
+				// Some of types_v3's are from before it had columns with defaults.
+				_, old := file.ValueCounts()[13]
+				_, hasDefaulted := file.ValueCounts()[9]
+				if file.FileFormat() == iceberg.ParquetFile && !old && (name != "types_v3" || hasDefaulted) {
 					paths, javas = append(paths, tempFile(t, plaintext(t, before, file.FilePath()))), append(javas, file)
 				}
 			}
+			require.NotEmpty(t, paths)
 			f.append(underMasterKey, paths...)
 			after := f.open()
 			ours := dataFiles(t, after, manifests(t, after)[0])
@@ -65,7 +71,7 @@ func TestIDsAreStamped(t *testing.T) {
 	f.append(underMasterKey, parquetFile(t, []arrow.Field{
 		field("attrs", arrow.MapOf(arrow.BinaryTypes.String, arrow.PrimitiveTypes.Int32)),
 		field("tags", arrow.ListOf(arrow.BinaryTypes.String)),
-		field("ts", arrow.FixedWidthTypes.Timestamp_us), field("id", arrow.PrimitiveTypes.Int32),
+		field("ts", arrow.FixedWidthTypes.Timestamp_us), field("id", arrow.PrimitiveTypes.Int32), regionField,
 	}, `[{"id":1,"ts":"1969-12-31T23:59:59Z","tags":["a"]}]`))
 	after := f.open()
 	file := dataFiles(t, after, manifests(t, after)[0])[0]
@@ -82,7 +88,7 @@ func TestIDsAreStamped(t *testing.T) {
 		id, _ := field.Metadata.GetValue("PARQUET:field_id")
 		ids = append(ids, id)
 	}
-	assert.Equal(t, []string{"11", "10", "3", "1", "14", "15", "16"}, ids)
+	assert.Equal(t, []string{"11", "10", "3", "1", "2", "14", "15", "16"}, ids)
 }
 
 func TestAMisfitChangesNothing(t *testing.T) {
@@ -90,7 +96,11 @@ func TestAMisfitChangesNothing(t *testing.T) {
 	text, double := arrow.BinaryTypes.String, arrow.PrimitiveTypes.Float64
 	id, ts := field("id", arrow.PrimitiveTypes.Int64), field("ts", arrow.FixedWidthTypes.Timestamp_us)
 	with := func(extra arrow.Field, value string) string {
-		return parquetFile(t, []arrow.Field{id, ts, extra}, fmt.Sprintf(`[{"id":1,"ts":0},{"id":2,"ts":0,%q:%s}]`, extra.Name, value))
+		fields := []arrow.Field{id, ts, extra}
+		if extra.Name != regionField.Name {
+			fields = append(fields, regionField)
+		}
+		return parquetFile(t, fields, fmt.Sprintf(`[{"id":1,"ts":0},{"id":2,"ts":0,%q:%s}]`, extra.Name, value))
 	}
 	numbered := field("drift", text)
 	numbered.Metadata = arrow.MetadataFrom(map[string]string{"PARQUET:field_id": "7"})
@@ -108,11 +118,11 @@ func TestAMisfitChangesNothing(t *testing.T) {
 		`"place.lat" has nulls`:                   with(field("place", arrow.StructOf(field("lat", double))), `{"lat":null}`),
 		`"place.stops.element" has nulls`:         with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[null]}`),
 		`"place.stops.element.at" has nulls`:      with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[{"at":1},{"at":null}]}`),
-		`"id" is missing`:                         parquetFile(t, []arrow.Field{ts}, `[{"ts":0}]`),
-		`"id" has nulls`:                          parquetFile(t, []arrow.Field{id, ts}, `[{"id":1,"ts":0},{"id":1,"ts":0},{"ts":0}]`),
+		`"id" is missing`:                         parquetFile(t, []arrow.Field{ts, regionField}, `[{"ts":0}]`),
+		`"id" has nulls`:                          parquetFile(t, []arrow.Field{id, ts, regionField}, `[{"id":1,"ts":0},{"id":1,"ts":0},{"ts":0}]`),
 		`"ts" is timestamptz_ms, but timestamptz`: parquetFile(t, []arrow.Field{id, field("ts", arrow.FixedWidthTypes.Timestamp_ms)}, `[]`),
 		`"ts" is timestamp, but timestamptz`:      parquetFile(t, []arrow.Field{id, field("ts", &arrow.TimestampType{Unit: arrow.Microsecond})}, `[]`),
-		`ts_day is 1970-01-01 and 1969-12-31`:     parquetFile(t, []arrow.Field{id, ts}, `[{"id":1,"ts":0},{"id":1,"ts":-1}]`),
+		`ts_day is 1970-01-01 and 1969-12-31`:     parquetFile(t, []arrow.Field{id, ts, regionField}, `[{"id":1,"ts":0},{"id":1,"ts":-1}]`),
 		"it is encrypted":                         f.Stored(f.Live("data")[0].Location),
 		"not a Parquet file":                      tempFile(t, nil),
 		"not a regular file":                      t.TempDir(),
@@ -121,7 +131,7 @@ func TestAMisfitChangesNothing(t *testing.T) {
 		f.refuse(underMasterKey, message, good, bad)
 		f.refuse(underMasterKey, bad, good, bad)
 	}
-	f.refuse(underMasterKey, "no rows", parquetFile(t, []arrow.Field{id, ts}, `[]`))
+	f.refuse(underMasterKey, "no rows", parquetFile(t, []arrow.Field{id, ts, regionField}, `[]`))
 	f.append(underMasterKey, good)
 }
 

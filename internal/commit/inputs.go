@@ -7,13 +7,17 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"icefs/internal/datafile"
 	"icefs/internal/store"
 	"icefs/internal/task"
+	"icefs/internal/text"
 	"icefs/keymeta"
 	"icefs/parquetcrypt"
 )
@@ -51,8 +55,11 @@ func (a *appender) checkInputs(ctx context.Context, paths []string) error {
 		a.inputs = append(a.inputs, &input{path: path, info: info})
 		a.Progress.Expect(2 * info.Size()) // to check it, and to encrypt it
 	}
-	err := a.eachInput(ctx, func(_ context.Context, in *input, src io.ReaderAt) (err error) {
-		in.File, err = a.layout.Check(src, in.info.Size())
+	err := a.eachInput(ctx, func(_ context.Context, in *input, src io.ReaderAt) error {
+		absolute, err := filepath.Abs(in.path)
+		if err == nil {
+			in.File, err = a.layout.Check(absolute, src, in.info.Size())
+		}
 		return err
 	})
 	if err != nil {
@@ -67,10 +74,46 @@ func (a *appender) checkInputs(ctx context.Context, paths []string) error {
 	if len(a.inputs) == 0 {
 		return errors.New("there are no rows to append")
 	}
+	a.warnOfGaps()
 	for i, in := range a.inputs {
 		in.location = a.dataLocation(a.layout.PartitionPath(in.Partition), fmt.Sprintf("00000-0-%s-%05d.parquet", a.id, i+1))
 	}
 	return nil
+}
+
+// warnOfGaps names what will be null or is left out, once for all the files that are alike.
+func (a *appender) warnOfGaps() {
+	var gaps []string
+	files := map[string][]string{}
+	for _, in := range a.inputs {
+		for _, gap := range in.gaps() {
+			if files[gap] == nil {
+				gaps = append(gaps, gap)
+			}
+			files[gap] = append(files[gap], in.path)
+		}
+	}
+	for _, gap := range gaps {
+		where := files[gap][0]
+		if others := len(files[gap]) - 1; others > 0 {
+			where += " and " + text.Count(others, "other file")
+		}
+		a.table.Log.Warn(where + ": " + gap)
+	}
+}
+
+func (in *input) gaps() (gaps []string) {
+	var quoted []string
+	for _, name := range in.Absent {
+		quoted = append(quoted, strconv.Quote(name))
+	}
+	if len(quoted) > 0 {
+		gaps = append(gaps, fmt.Sprintf("null will stand for %s: %s", text.Count(len(quoted), "absent column"), strings.Join(quoted, ", ")))
+	}
+	if in.RangeIndex != "" {
+		gaps = append(gaps, fmt.Sprintf("pandas's range index %.200q is not a column of the table, and is left out", in.RangeIndex))
+	}
+	return gaps
 }
 
 func (a *appender) encryptInputs(ctx context.Context) error {

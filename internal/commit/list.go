@@ -45,6 +45,26 @@ var listNumbers = []struct {
 	{idDeletedRows, "deleted_rows_count", "long", false},
 }
 
+// idsByName is for lists without ids, as ClickHouse writes them. Older writers had other names for three counts.
+var idsByName = func() map[string]int {
+	ids := map[string]int{
+		"manifest_path": idPath, "partitions": idPartitions, "key_metadata": idKey, "first_row_id": idFirstRowID,
+		"contains_null": idContainsNull, "contains_nan": idContainsNaN, "lower_bound": idLower, "upper_bound": idUpper,
+		"added_data_files_count": idAddedFiles, "existing_data_files_count": idExistingFiles, "deleted_data_files_count": idDeletedFiles,
+	}
+	for _, n := range listNumbers {
+		ids[n.name] = n.id
+	}
+	return ids
+}()
+
+func idOf(field avrofile.Field) int {
+	if field.ID > 0 {
+		return field.ID
+	}
+	return idsByName[field.Name]
+}
+
 // A listEntry is one manifest of a list of any version.
 type listEntry struct {
 	path, key []byte
@@ -119,7 +139,7 @@ func readList(ctx context.Context, t *table.Table) ([]listEntry, error) {
 
 var errAncient = errors.New("rewrite the table's manifests with an engine first")
 
-func readEntries(ctx context.Context, t *table.Table, file metaindex.File) (entries []listEntry, err error) {
+func readEntries(ctx context.Context, t *table.Table, file metaindex.File) ([]listEntry, error) {
 	container, err := t.OpenAvro(ctx, file)
 	if err != nil {
 		return nil, err
@@ -129,6 +149,10 @@ func readEntries(ctx context.Context, t *table.Table, file metaindex.File) (entr
 	if err != nil {
 		return nil, err
 	}
+	return decodeEntries(reader)
+}
+
+func decodeEntries(reader *avrofile.Reader) (entries []listEntry, err error) {
 	d := listDecoder{}
 	err = reader.Each(func(decoder *avrofile.Decoder) error {
 		d.Decoder = decoder
@@ -162,19 +186,19 @@ func (d *listDecoder) entry(schema *avrofile.Type) listEntry {
 	d.hold(listEntryCost)
 	e := listEntry{numbers: map[int]int64{}}
 	for _, field := range schema.Fields {
-		switch kind := field.Type.NonNull().Kind; {
-		case field.ID == idPath:
+		switch id, kind := idOf(field), field.Type.NonNull().Kind; {
+		case id == idPath:
 			e.path = d.bytes(field.Type)
-		case field.ID == idKey:
+		case id == idKey:
 			e.key = d.bytes(field.Type)
-		case field.ID == idPartitions && kind == avrofile.Array:
+		case id == idPartitions && kind == avrofile.Array:
 			if list := d.Branch(field.Type); list.Kind == avrofile.Array {
 				e.partitions = []datafile.Summary{}
 				d.Items(list, func() { e.partitions = append(e.partitions, d.summary(d.Branch(list.Items))) })
 			}
-		case field.ID >= idLength && field.ID <= idFirstRowID && (kind == avrofile.Int || kind == avrofile.Long):
+		case id >= idLength && id <= idFirstRowID && (kind == avrofile.Int || kind == avrofile.Long):
 			if number, present := d.OptionalLong(field.Type); present {
-				e.numbers[field.ID] = number
+				e.numbers[id] = number
 			}
 		default:
 			d.Skip(field.Type)
@@ -186,7 +210,7 @@ func (d *listDecoder) entry(schema *avrofile.Type) listEntry {
 func (d *listDecoder) summary(schema *avrofile.Type) (s datafile.Summary) {
 	d.hold(listEntryCost)
 	for _, field := range schema.Fields {
-		switch field.ID {
+		switch idOf(field) {
 		case idContainsNull:
 			contains := d.boolean(field.Type)
 			s.ContainsNull = contains == nil || *contains

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"io"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
@@ -15,6 +16,10 @@ type File struct {
 	// Partition has a value for each of the Layout's fields, or nil for null.
 	Partition []iceberg.Literal
 	Metrics   Metrics
+	// Absent are the table's columns that the file lacks, and that will be null.
+	Absent []string
+	// RangeIndex names an index that pandas kept only in its metadata, and that no column takes.
+	RangeIndex string
 
 	layout *Layout
 	// footerSum stands in for the footer, since those of many files would fill the memory.
@@ -27,8 +32,9 @@ type Metrics struct {
 	Lower, Upper               map[int][]byte
 }
 
-// Check reads all of a file's rows. Its errors name the column, and leave it to the caller to name the file.
-func (l *Layout) Check(src io.ReaderAt, size int64) (*File, error) {
+// Check reads all of the rows of the file at an absolute path.
+// Its errors name the column, and leave it to the caller to name the file.
+func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) {
 	rows, footer, err := open(src, size)
 	if err != nil {
 		return nil, err
@@ -37,10 +43,14 @@ func (l *Layout) Check(src io.ReaderAt, size int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	partitioners, err := l.partitioners(root)
-	if err != nil {
+	f := &File{Rows: rows.NumRows(), RangeIndex: rangeIndexName(rows.Metadata()), layout: l}
+	if slices.ContainsFunc(root.children, func(c *column) bool { return c.Name == f.RangeIndex }) {
+		f.RangeIndex = "" // as after set_index(drop=False)
+	}
+	if f.Absent, err = l.absentColumns(root, path, f.RangeIndex); err != nil {
 		return nil, err
 	}
+	partitioners := l.partitioners(root)
 	err = rows.Each(nil, func(batch arrow.RecordBatch) error {
 		for i, c := range root.children {
 			if err := c.scan(batch.Column(i), 0, int(batch.NumRows())); err != nil {
@@ -52,7 +62,7 @@ func (l *Layout) Check(src io.ReaderAt, size int64) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Rows: rows.NumRows(), Metrics: l.metrics(root, rows.NumRows()), layout: l, footerSum: sha256.Sum256(footer.stamped(root))}
+	f.Metrics, f.footerSum = l.metrics(root, f.Rows), sha256.Sum256(footer.stamped(root))
 	for _, p := range partitioners {
 		f.Partition = append(f.Partition, p.result)
 	}

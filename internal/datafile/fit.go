@@ -3,7 +3,6 @@ package datafile
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -17,6 +16,8 @@ type column struct {
 	node *node
 	// children are in the file's order.
 	children []*column
+	// absent are the fields of a struct that the file lacks.
+	absent []absence
 	// inCollection says that it lies in a list or a map, where Java keeps no counts or bounds.
 	inCollection bool
 
@@ -69,12 +70,8 @@ func (c *column) fitStruct(fields []iceberg.NestedField) error {
 		}
 	}
 	for i, field := range fields {
-		switch {
-		case found[i]:
-		case field.Required && field.InitialDefault == nil:
-			return misfit(c.pathOf(field.Name), "is missing, and the table requires it: add it, as %s", kindName(field.Type))
-		case !reflect.DeepEqual(field.InitialDefault, field.WriteDefault): // readers would fill in the wrong one
-			return misfit(c.pathOf(field.Name), "is missing, and would not be read as its write default: add it, as %s", kindName(field.Type))
+		if _, neverStored := field.Type.(iceberg.UnknownType); !found[i] && !neverStored {
+			c.absent = append(c.absent, absence{field, c.pathOf(field.Name)})
 		}
 	}
 	return nil

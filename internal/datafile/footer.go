@@ -7,6 +7,8 @@ import (
 	"io"
 	"slices"
 
+	"github.com/apache/iceberg-go"
+
 	"icefs/internal/parquetrows"
 	"icefs/internal/thrift"
 )
@@ -143,7 +145,13 @@ func (f *footer) stamped(root *column) []byte {
 	for _, n := range f.nodes {
 		n.Delete(nodeFieldID)
 	}
-	root.walk(func(c *column) { c.node.Set(nodeFieldID, thrift.Int(thrift.TypeI32, int64(c.ID))) })
+	root.walk(func(c *column) {
+		c.node.Set(nodeFieldID, thrift.Int(thrift.TypeI32, int64(c.ID)))
+		if _, isText := c.Type.(iceberg.StringType); isText { // Java cannot filter on JSON or ENUM
+			c.node.Set(nodeConverted, thrift.Int(thrift.TypeI32, convertedString))
+			c.node.Set(nodeLogical, thrift.Struct{{ID: logicalString, Value: thrift.Struct{}.Value()}}.Value())
+		}
+	})
 	var schema, properties []thrift.Value
 	for _, n := range f.nodes {
 		schema = append(schema, n.Value())

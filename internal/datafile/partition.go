@@ -119,22 +119,19 @@ func (p *partitioner) add(result iceberg.Literal) error {
 	return nil
 }
 
-// partitioners attaches one for each partition field to its column. A column that the file lacks gives null.
-func (l *Layout) partitioners(root *column) ([]*partitioner, error) {
+// partitioners attaches one for each partition field to its column. A void field may have none, and gives null.
+func (l *Layout) partitioners(root *column) []*partitioner {
 	var all []*partitioner
 	for i := range l.Partition {
-		p, attached := &partitioner{PartitionField: &l.Partition[i]}, false
+		p := &partitioner{PartitionField: &l.Partition[i]}
 		root.walk(func(c *column) {
 			if c.ID == p.source.ID {
-				c.partitions, attached = append(c.partitions, p), true
+				c.partitions = append(c.partitions, p)
 			}
 		})
-		if !attached && p.source.InitialDefault != nil {
-			return nil, misfit(p.sourcePath, "is missing, and the table is partitioned by it: add it, as %s", kindName(p.source.Type))
-		}
 		all = append(all, p)
 	}
-	return all, nil
+	return all
 }
 
 // A Summary tells readers which values of a partition field a manifest has.

@@ -16,8 +16,8 @@ const (
 	logicalTime, logicalTimestamp, logicalInteger, logicalNull, logicalJSON          = 7, 8, 10, 11, 12
 	logicalUUID, logicalVariant, logicalGeometry, logicalGeography                   = 14, 16, 17, 18
 
-	convertedDecimal      = 5
-	unitMillis, unitNanos = 1, 3
+	convertedString, convertedDecimal = 0, 5
+	unitMillis, unitNanos             = 1, 3
 )
 
 // The physical types.
