@@ -96,7 +96,8 @@ func (t *Table) Tally(ctx context.Context, matches func(path string) bool) (map[
 // NewestWhole returns the newest retained snapshot that has none of the
 // problems, preferring the current one's ancestors to other branches.
 func (t *Table) NewestWhole(broken map[int64]Tally) (Snapshot, bool) {
-	whole := func(s Snapshot) bool { return broken[s.ID].Count == 0 && broken[s.ID].Whole }
+	uncommitted := t.Uncommitted()
+	whole := func(s Snapshot) bool { return broken[s.ID].Count == 0 && broken[s.ID].Whole && !uncommitted[s.ID] }
 	byID := map[int64]Snapshot{}
 	for _, s := range t.Snapshots {
 		byID[s.ID] = s
@@ -118,4 +119,19 @@ func (t *Table) NewestWhole(broken map[int64]Tally) (Snapshot, bool) {
 		}
 	}
 	return Snapshot{}, false
+}
+
+// IsPlaintext reports whether none of the table's files is encrypted, whatever
+// its properties say. The index must be complete.
+func (t *Table) IsPlaintext() bool {
+	marked := t.Meta.Encrypted()
+	if marked && (len(t.Meta.Snapshots) == 0 || t.Snapshot != "") {
+		return false
+	}
+	for file := range t.Index.Files("") {
+		if file.Needed && (file.HasKey() || file.Err != nil && (marked || fault.Of(file.Err) == fault.NoKey)) {
+			return false
+		}
+	}
+	return true
 }

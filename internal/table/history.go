@@ -2,22 +2,24 @@ package table
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"path"
 	"slices"
 
+	"icefs/internal/store"
 	"icefs/internal/tablemeta"
 	"icefs/internal/task"
 	"icefs/keymeta"
 )
 
-// readHistory adds the snapshots that only older metadata files have, and
+const detachedDir = "detached"
+
+// readHistory adds the snapshots that only other metadata files have, and
 // returns all keys and statistics, those of the chosen file first.
 func (t *Table) readHistory(ctx context.Context) ([]keymeta.Entry, []tablemeta.Statistics) {
 	keys, statistics := slices.Clone(t.Meta.Keys), slices.Clone(t.Meta.Statistics)
-	names, err := tablemeta.Older(ctx, t.Source.Store, t.Source.Name, t.Meta)
-	if err != nil {
-		t.Log.Warn("--history cannot find the older metadata files", "error", err)
-	}
-	// Each older file repeats nearly all of the next, so keep only what is new.
+	// Each file repeats nearly all of the next, so keep only what is new.
 	seenKeys, seenSnapshots, seenStatistics := map[string]bool{}, map[int64]bool{}, map[string]bool{}
 	dropSeen := func(meta *tablemeta.Metadata) {
 		meta.Keys = unseen(seenKeys, meta.Keys, func(k keymeta.Entry) string { return k.KeyID })
@@ -25,22 +27,88 @@ func (t *Table) readHistory(ctx context.Context) ([]keymeta.Entry, []tablemeta.S
 		meta.Statistics = unseen(seenStatistics, meta.Statistics, func(s tablemeta.Statistics) string { return s.Path })
 	}
 	dropSeen(new(*t.Meta))
+	t.readOtherMetadata(ctx, t.Log.Warn, func(name string, other *tablemeta.Metadata) (more bool) {
+		dropSeen(other)
+		keys, statistics = append(keys, other.Keys...), append(statistics, other.Statistics...)
+		t.addSnapshots(other, name)
+		return true
+	})
+	return keys, statistics
+}
+
+// readOtherMetadata hands use the table's other metadata files: those that led
+// to the chosen one, newest first, and then the rest.
+func (t *Table) readOtherMetadata(ctx context.Context, warn func(string, ...any), use func(string, *tablemeta.Metadata) (more bool)) {
+	names, err := t.otherMetadata(ctx)
+	if err != nil {
+		warn("--history cannot find all the other metadata files", "error", err)
+	}
 	read := func(name string) (*tablemeta.Metadata, error) { return tablemeta.Load(ctx, t.Source.Store, name) }
-	_ = task.Ordered(slices.Values(names), min(t.Workers(), 4), read, func(name string, older *tablemeta.Metadata, err error) error {
+	_ = task.Ordered(slices.Values(names), min(t.Workers(), 4), read, func(name string, other *tablemeta.Metadata, err error) error {
 		switch {
 		case ctx.Err() != nil:
 		case err != nil:
-			t.Log.Warn("--history skips a metadata file", "error", err)
-		case older.UUID != t.Meta.UUID:
-			t.Log.Warn("--history skips a metadata file of another table", "file", name)
-		default:
-			dropSeen(older)
-			keys, statistics = append(keys, older.Keys...), append(statistics, older.Statistics...)
-			t.addSnapshots(older, name)
+			warn("--history skips a metadata file", "error", err)
+		case other.UUID != t.Meta.UUID:
+			warn("--history skips a metadata file of another table", "file", name)
+		case !use(name, other):
+			return fs.SkipAll
 		}
 		return ctx.Err()
 	})
-	return keys, statistics
+}
+
+func (t *Table) otherMetadata(ctx context.Context) ([]string, error) {
+	names, failure := tablemeta.Older(ctx, t.Source.Store, t.Source.Name, t.Meta)
+	dir, _ := store.Split(t.Source.Name)
+	if dir == detachedDir {
+		dir = "metadata"
+	}
+	for _, dir := range []string{dir, detachedDir} {
+		infos, err := t.Source.Store.List(ctx, dir)
+		if failure == nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
+			failure = err
+		}
+		for _, info := range slices.Backward(infos) {
+			if !info.IsDir && tablemeta.IsMetadataName(info.Name) && info.Name != "version-hint.text" {
+				names = append(names, path.Join(dir, info.Name))
+			}
+		}
+	}
+	names = unseen(map[string]bool{t.Source.Name: true}, names, func(name string) string { return name })
+	isAside := t.asideTest()
+	aside := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isAside(name) })
+	return append(slices.DeleteFunc(names, isAside), aside...), failure
+}
+
+// asideTest returns a test for the metadata files that surely did not lead to
+// the chosen one: those of commits that failed, are detached, or came later.
+func (t *Table) asideTest() func(name string) bool {
+	logged, taken := map[string]bool{}, map[int]bool{}
+	for _, location := range append([]string{t.Source.Name}, t.Meta.MetadataLog...) {
+		logged[path.Base(location)] = true
+		if version, _, ok := tablemeta.VersionOf(path.Base(location)); ok {
+			taken[version] = true
+		}
+	}
+	chosen, _, numbered := tablemeta.VersionOf(path.Base(t.Source.Name))
+	return func(name string) bool {
+		dir, base := store.Split(name)
+		version, _, ok := tablemeta.VersionOf(base)
+		return !logged[base] && (dir == detachedDir || ok && (taken[version] || numbered && version > chosen))
+	}
+}
+
+// Uncommitted returns the ids of the snapshots that History found only in
+// metadata files that did not lead to the chosen one.
+func (t *Table) Uncommitted() map[int64]bool {
+	ids, isAside := map[int64]bool{}, t.asideTest()
+	for _, s := range t.Snapshots {
+		if s.Expired && isAside(s.MetadataName) {
+			ids[s.ID] = true
+		}
+	}
+	return ids
 }
 
 func unseen[T any, K comparable](seen map[K]bool, items []T, key func(T) K) (fresh []T) {

@@ -111,7 +111,7 @@ func (t *Table) checkKeyless(file metaindex.File, object store.Object) (envelope
 	case damaged.Err != nil:
 		return kind, fault.New(fault.NoKey, "it is encrypted, and no readable manifest has its key, which may be in %s (%s): run `icefs verify`", damaged.Path, fault.Of(damaged.Err))
 	case t.History:
-		return kind, fault.New(fault.NoKey, "it is encrypted, and no snapshot in any metadata file has its key: it was never committed, or was committed later")
+		return kind, fault.New(fault.NoKey, "it is encrypted, and no snapshot in any metadata file has its key, and no unused key leads to it: it was never committed, or its key was removed")
 	}
 	return kind, fault.New(fault.NoKey, "it is encrypted, and no retained snapshot has its key: it was never committed, or its snapshot expired (try --history)")
 }

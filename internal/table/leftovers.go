@@ -1,0 +1,264 @@
+package table
+
+import (
+	"context"
+	"crypto/aes"
+	"crypto/cipher"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+
+	"icefs/internal/avrofile"
+	"icefs/internal/store"
+	"icefs/internal/task"
+	"icefs/keymeta"
+	"icefs/metaindex"
+)
+
+// UnusedKeys tells of the entries of encryption-keys that no snapshot or statistics file uses.
+// Java leaves one behind for each snapshot that expires.
+type UnusedKeys struct {
+	Count int
+	// Opens has the paths of the stored files that they lead to, and that no retained snapshot needs.
+	Opens []string
+	// Incomplete is why there may be more such files, or nil.
+	Incomplete error
+}
+
+// UnusedKeys tries the metadata file's unused keys on the stored files. The index must be complete.
+func (t *Table) UnusedKeys(ctx context.Context) (UnusedKeys, error) {
+	var roots []metaindex.File
+	for _, s := range t.Meta.Snapshots {
+		roots = append(roots, metaindex.File{Location: s.ManifestList, KeyRef: s.Key})
+	}
+	for _, s := range t.Meta.Statistics {
+		roots = append(roots, metaindex.File{Location: s.Path, KeyRef: s.Key})
+	}
+	unused := t.unusedAmong(t.Meta.Keys, roots)
+	lists, incomplete := t.findLeftovers(ctx, unused, roots)
+	found := UnusedKeys{Count: len(unused), Incomplete: incomplete}
+	index := metaindex.New(metaindex.Config{Source: t, Roots: lists, Encrypted: true, Workers: t.Workers(), Previous: t.Index})
+	defer index.Close()
+	if err := index.Wait(ctx); err != nil {
+		return found, err
+	}
+	isLeftOver := func(file metaindex.File) (bool, error) {
+		if known, _, err := t.Index.Lookup(ctx, file.Path); err != nil || known.Needed || !file.HasKey() {
+			return false, err
+		}
+		_, err := t.statCandidate(ctx, candidate{file: file})
+		return err == nil, ctx.Err()
+	}
+	err := task.Ordered(index.Files(""), t.Workers(), isLeftOver, func(file metaindex.File, leftOver bool, err error) error {
+		if leftOver {
+			found.Opens = append(found.Opens, file.Path)
+		}
+		return err
+	})
+	return found, errors.Join(err, ctx.Err())
+}
+
+// withLeftovers adds, under History, the manifest lists that only an unused key opens.
+func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots []metaindex.File) []metaindex.File {
+	if !t.History {
+		return roots
+	}
+	lists, incomplete := t.findLeftovers(ctx, t.unusedAmong(keys, roots), roots)
+	if incomplete != nil {
+		t.Log.Warn("--history cannot try every unused key", "error", incomplete)
+	}
+	positions := map[string]int{}
+	for i, root := range slices.Backward(roots) {
+		positions[t.Path(root.Location)] = i
+	}
+	for _, list := range lists {
+		if i, named := positions[t.Path(list.Location)]; named { // its snapshot has lost the key's id
+			roots[i].KeyRef = list.KeyRef
+		} else if t.Snapshot == "" {
+			roots = append(roots, list)
+		}
+	}
+	return roots
+}
+
+func (t *Table) unusedAmong(keys []keymeta.Entry, roots []metaindex.File) []keymeta.Entry {
+	used := map[string]bool{}
+	for _, root := range roots {
+		for _, entry := range t.Ring.Chain(root.KeyRef) {
+			used[entry.KeyID] = true
+		}
+	}
+	return unseen(used, keys, func(k keymeta.Entry) string { return k.KeyID })
+}
+
+// A keylessList is a stored file that may be a manifest list, and whose key is not known.
+type keylessList struct {
+	location string
+	size     int64
+}
+
+// A trialKey is an unused key, ready to be tried on many files.
+type trialKey struct {
+	id    string
+	block cipher.Block
+}
+
+// findLeftovers returns the manifest lists that unused keys open. Only trying tells which key is
+// whose. It carries on past failures, and returns the first.
+func (t *Table) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots []metaindex.File) (lists []metaindex.File, incomplete error) {
+	if len(unused) == 0 {
+		return nil, nil
+	}
+	note := func(err error) {
+		if incomplete == nil {
+			incomplete = err
+		}
+	}
+	candidates := t.keylessLists(ctx, roots, note)
+	if len(candidates) == 0 {
+		return nil, incomplete // and the KMS is not asked
+	}
+	byLength := t.unwrapForTrial(ctx, unused, candidates, note)
+	try := func(list keylessList) (metaindex.File, error) {
+		return t.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
+	}
+	note(task.Ordered(slices.Values(candidates), t.Workers(), try, func(_ keylessList, list metaindex.File, err error) error {
+		if note(err); list.HasKey() {
+			lists = append(lists, list)
+		}
+		return ctx.Err()
+	}))
+	return lists, incomplete
+}
+
+var manifestName = regexp.MustCompile(`-m\d+\.avro$`)
+
+// keylessLists looks in the folders that hold metadata files.
+func (t *Table) keylessLists(ctx context.Context, roots []metaindex.File, note func(error)) (lists []keylessList) {
+	seen := map[string]bool{}
+	for _, root := range roots {
+		if len(t.Ring.Chain(root.KeyRef)) > 0 {
+			seen[t.Path(root.Location)] = true
+		}
+	}
+	search := func(s store.Store, dir string) {
+		infos, err := s.List(ctx, dir)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
+			note(err)
+		}
+		for _, info := range infos {
+			if info.IsDir || path.Ext(info.Name) != ".avro" || manifestName.MatchString(info.Name) {
+				continue
+			}
+			name := path.Join(dir, info.Name)
+			location := store.Join(t.Meta.Location, name)
+			if s != t.Folder || t.Path(location) != name {
+				location = s.URI(name)
+			}
+			if !seen[t.Path(location)] {
+				seen[t.Path(location)] = true
+				lists = append(lists, keylessList{location, info.Size})
+			}
+		}
+	}
+	for _, dir := range slices.Sorted(maps.Keys(t.metadataDirs)) {
+		search(t.Folder, dir)
+	}
+	if dir, _ := store.Split(t.Source.Name); t.Source.Store != t.Folder {
+		search(t.Source.Store, dir)
+	}
+	return lists
+}
+
+// unwrapForTrial groups by file_length the keys that fit a list's size. Those that record none are under 0.
+func (t *Table) unwrapForTrial(ctx context.Context, unused []keymeta.Entry, lists []keylessList, note func(error)) map[int64][]trialKey {
+	sizes := map[int64]bool{0: true}
+	for _, list := range lists {
+		sizes[list.size] = true
+	}
+	byLength, refusedKEKs := map[int64][]trialKey{}, map[string]bool{}
+	for _, entry := range unused {
+		if refusedKEKs[entry.EncryptedByID] || ctx.Err() != nil {
+			continue
+		}
+		key, err := t.Ring.Unwrap(ctx, keymeta.Ref{KeyID: entry.KeyID})
+		if errors.As(err, new(*keymeta.MasterKeyError)) {
+			refusedKEKs[entry.EncryptedByID] = true
+			note(err)
+		}
+		if err != nil || !sizes[key.FileLength] { // a KEK itself fails too
+			continue
+		}
+		if block, err := aes.NewCipher(key.Key); err == nil {
+			byLength[key.FileLength] = append(byLength[key.FileLength], trialKey{entry.KeyID, block})
+		}
+	}
+	return byLength
+}
+
+// tryKeys returns a list with the key that opens it, or a file with no key. Thousands of lists can
+// have one length, so a key must first decrypt Avro's magic, which costs a single AES block.
+func (t *Table) tryKeys(ctx context.Context, location string, groups ...[]trialKey) (metaindex.File, error) {
+	const nonceAt, textAt = 8, 20 // in an AGS1 stream
+	if !slices.ContainsFunc(groups, func(keys []trialKey) bool { return len(keys) > 0 }) {
+		return metaindex.File{}, nil
+	}
+	// Any key's id lets the locator leave the table's folder.
+	list := metaindex.File{Path: t.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: keymeta.Ref{KeyID: "?"}}
+	head, err := t.StoredHead(ctx, list, textAt+len(avrofile.Magic))
+	if err != nil || len(head) < textAt+len(avrofile.Magic) {
+		return metaindex.File{}, err
+	}
+	counter, pad := make([]byte, aes.BlockSize), make([]byte, aes.BlockSize)
+	copy(counter, head[nonceAt:textAt])
+	counter[aes.BlockSize-1] = 2 // where GCM starts to count
+	want := head[textAt:]
+	for i := range want {
+		want[i] ^= avrofile.Magic[i]
+	}
+	for _, keys := range groups {
+		for _, key := range keys {
+			key.block.Encrypt(pad, counter)
+			if string(pad[:len(want)]) != string(want) {
+				continue
+			}
+			list.KeyRef.KeyID = key.id
+			if err = t.authenticateStart(ctx, list); err == nil {
+				return list, nil
+			}
+		}
+	}
+	return metaindex.File{}, err
+}
+
+func (t *Table) authenticateStart(ctx context.Context, file metaindex.File) error {
+	plain, err := t.OpenFile(ctx, file)
+	if err == nil {
+		defer func() { _ = plain.Close() }()
+		_, err = plain.ReadAt(make([]byte, 1), 0)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", file.Path, err)
+	}
+	return nil
+}
+
+// StoredHead returns the first n stored bytes of a file, or all that it has.
+func (t *Table) StoredHead(ctx context.Context, file metaindex.File, n int) ([]byte, error) {
+	object, err := t.OpenStored(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = object.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
+	head := make([]byte, n)
+	if n, err = object.ReadAt(head, 0); err != nil && err != io.EOF {
+		return nil, err
+	}
+	return head[:n], nil
+}
