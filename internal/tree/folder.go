@@ -21,13 +21,13 @@ const lookupTime = 100 * time.Microsecond
 type folder struct{ *view }
 
 func (f folder) stat(ctx context.Context, path string) (Node, error) {
-	if table.IsHidden(path) {
-		return Node{}, fs.ErrNotExist
-	}
 	if f.writer != nil {
 		if attr, open := f.writer.Stat(path); open {
 			return WrittenNode(attr), nil
 		}
+	}
+	if f.hides(ctx, path) {
+		return Node{}, fs.ErrNotExist
 	}
 	info, err := f.table.Folder.Stat(ctx, path)
 	if f.cannotList(err) {
@@ -37,6 +37,11 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 		return Node{}, err
 	}
 	return f.storedNode(ctx, path, info)
+}
+
+// hides reports whether a stored name is left out of the mount.
+func (f folder) hides(ctx context.Context, path string) bool {
+	return table.IsHidden(path) || f.isStaleChecksum(ctx, path)
 }
 
 // cannotList recognises a bucket that refuses to list. The index then stands in for its folders.
@@ -58,7 +63,7 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	_ = f.table.Index.Wait(brief)
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
-		if table.IsHidden(join(path, info.Name)) {
+		if f.hides(ctx, join(path, info.Name)) {
 			continue
 		}
 		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
