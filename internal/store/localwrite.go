@@ -13,6 +13,9 @@ import (
 // TempPrefix begins the name of a local file that has not been committed.
 const TempPrefix = ".icefs-tmp-"
 
+// tempPrefixInMount takes its place in an icefs mount, which keeps TempPrefix for its own folder.
+const tempPrefixInMount = ".icefs-new-"
+
 func (l *local) writeError(name string, err error) error {
 	if err == nil {
 		return nil
@@ -29,10 +32,13 @@ func (l *local) Create(_ context.Context, name string, options CreateOptions) (W
 		mode = 0o700
 	}
 	name = path.Clean("./" + name)
-	w := &localWriter{store: l, name: name, temp: path.Join(path.Dir(name), TempPrefix+rand.Text()), replace: options.Replace}
+	w := &localWriter{store: l, name: name, replace: options.Replace}
 	err := l.makeDirs(path.Dir(name), mode)
 	if err == nil {
-		w.file, err = l.root.OpenFile(w.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode&0o666)
+		err = w.begin(TempPrefix, mode)
+	}
+	if errors.Is(err, syscall.EPERM) {
+		err = w.begin(tempPrefixInMount, mode)
 	}
 	if err != nil {
 		return nil, l.writeError(name, err)
@@ -60,7 +66,7 @@ func (l *local) syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err = folder.Sync(); errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) {
+	if err = folder.Sync(); isUnsupported(err) {
 		err = nil // some filesystems have nothing to sync
 	}
 	return errors.Join(err, folder.Close())
@@ -76,6 +82,12 @@ type localWriter struct {
 	file       *os.File
 	name, temp string
 	replace    bool
+}
+
+func (w *localWriter) begin(prefix string, mode fs.FileMode) (err error) {
+	w.temp = path.Join(path.Dir(w.name), prefix+rand.Text())
+	w.file, err = w.store.root.OpenFile(w.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode&0o666)
+	return err
 }
 
 func (w *localWriter) Write(p []byte) (int, error) {
@@ -116,8 +128,30 @@ func (l *local) renameExclusive(from, to string) (err error) {
 		defer func() { _ = folders[i].Close() }()
 	}
 	err = renameNoReplace(folders[0], path.Base(from), folders[1], path.Base(to))
-	if errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported) { // NFS has only links
-		return l.root.Link(from, to)
+	if isUnsupported(err) { // NFS has only links
+		err = l.root.Link(from, to)
+		if isUnsupported(err) || errors.Is(err, syscall.EPERM) { // rclone's mounts and exFAT have neither
+			err = l.renameOverPlaceholder(from, to)
+		}
 	}
 	return err
+}
+
+// renameOverPlaceholder claims a name with an empty file, which a crash can leave behind.
+func (l *local) renameOverPlaceholder(from, to string) error {
+	placeholder, err := l.root.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	if err = placeholder.Close(); err == nil {
+		err = l.root.Rename(from, to)
+	}
+	if err != nil {
+		_ = l.root.Remove(to)
+	}
+	return err
+}
+
+func isUnsupported(err error) bool {
+	return errors.Is(err, syscall.EINVAL) || errors.Is(err, errors.ErrUnsupported)
 }
