@@ -41,6 +41,7 @@ var _ interface {
 	fs.NodeReadlinker
 	fs.NodeStatfser
 	fs.NodeOpener
+	fs.NodeLseeker
 	fs.NodeOpendirHandler
 } = (*node)(nil)
 
@@ -188,6 +189,11 @@ func (n *node) fillOut(out *fuse.AttrOut) {
 	} else {
 		out.SetTimeout(attrTimeout)
 	}
+}
+
+// Lseek leaves SEEK_HOLE and SEEK_DATA to the kernel, which takes a file as one run of data.
+func (*node) Lseek(context.Context, fs.FileHandle, uint64, uint32) (uint64, syscall.Errno) {
+	return 0, syscall.ENOSYS
 }
 
 func (n *node) Readlink(context.Context) ([]byte, syscall.Errno) {

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
+
+	"icefs/internal/mounts"
 )
 
 // isMountHelper reports whether mount(8) ran this program, through a link, for a line in fstab.
@@ -23,7 +26,7 @@ var genericOptions = []string{
 }
 
 // helperArgs turns `mount.icefs TABLE MOUNTPOINT [-sfnv] [-o OPTIONS] [-t TYPE]`
-// into the arguments of `icefs mount`. It returns none for a dry run.
+// into the arguments of `icefs mount`. It returns none for a dry run, or after a remount.
 func helperArgs(args []string) ([]string, error) {
 	command, positional := []string{"mount"}, []string{"--"}
 	var options []string
@@ -43,6 +46,9 @@ func helperArgs(args []string) ([]string, error) {
 		default:
 			return nil, usagef("usage: mount.icefs TABLE MOUNTPOINT [-o OPTION,...]; the options are the flags of `icefs mount`")
 		}
+	}
+	if slices.Contains(options, "remount") && len(positional) == 3 && !dryRun {
+		return nil, remount(mounts.Resolve(positional[2]), options)
 	}
 	for _, option := range options {
 		name, value, hasValue := strings.Cut(option, "=")
@@ -64,6 +70,12 @@ func helperArgs(args []string) ([]string, error) {
 		return nil, nil
 	}
 	return append(command, positional...), nil
+}
+
+// remount applies ro, rw and noexec. The other options need a new daemon, and a read-only one stays so.
+func remount(mountpoint string, options []string) error {
+	writable := !slices.Contains(options, "ro") && readStatus(context.Background(), mountpoint).Writable
+	return mounts.Remount(mountpoint, writable, !slices.Contains(options, "noexec"))
 }
 
 var optionPattern = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)

@@ -57,6 +57,9 @@ func TestFstab(t *testing.T) {
 	assert.Equal(t, `icefs: 1 mount, ro, PAR1
 fuse.icefs: 1 mount, ro, PAR1
 writable: rw hello
+remount: rw
+remount,ro: ro
+remount,rw: rw
 ro,writable: ro
 a dry run: 0
 unknown flag: --refesh
@@ -71,6 +74,8 @@ for type in icefs fuse.icefs; do
 	line $type defaults,rw,_netdev,x-systemd.automount,refresh=1m
 	mount -T fstab -a
 	mount -T fstab -a
+	mount -T fstab -o remount "$PWD/mnt"
+	mount -o remount,rw "$PWD/mnt"
 	echo "$type: $(count) mount, $(access), $(reads 0:0)"
 	umount mnt
 done
@@ -78,6 +83,10 @@ line icefs writable
 mount -T fstab "$PWD/mnt"
 echo hello > mnt/note
 echo "writable: $(access) $(cat mnt/note)"
+for options in remount remount,ro remount,rw; do
+	mount -T fstab -o $options "$PWD/mnt"
+	echo "$options: $(access)"
+done
 umount mnt
 line icefs ro,writable
 mount -T fstab "$PWD/mnt"

@@ -46,10 +46,20 @@ func writingDaemon(ctx context.Context, mountpoint string) uint32 {
 	if !mounts.IsWritable(mountpoint) {
 		return 0
 	}
-	var status struct{ PID uint32 }
+	return readStatus(ctx, mountpoint).PID // a daemon that does not answer has nothing to publish
+}
+
+// mountStatus is the part of status.json that other commands need.
+type mountStatus struct {
+	PID      uint32
+	Writable bool
+}
+
+// readStatus returns nothing of a mount that does not answer.
+func readStatus(ctx context.Context, mountpoint string) (status mountStatus) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	data, _ := task.Await(ctx, func() ([]byte, error) { return os.ReadFile(filepath.Join(mountpoint, tree.SpecialDir, "status.json")) })
-	_ = json.Unmarshal(data, &status) // a daemon that does not answer has nothing to publish
-	return status.PID
+	_ = json.Unmarshal(data, &status)
+	return status
 }

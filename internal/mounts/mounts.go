@@ -129,11 +129,15 @@ func fusermount() (string, error) {
 	return "", errors.New("fusermount3 is missing: install the fuse3 package")
 }
 
+func errNotMounted(mountpoint string) error {
+	return fmt.Errorf("%s is not an icefs mount: `findmnt -t %s` lists those", mountpoint, fsType)
+}
+
 // Unmount removes an icefs mount, whether or not its daemon lives. A lazy
 // unmount also detaches one that is in use.
 func Unmount(mountpoint string, lazy bool) error {
 	if find(mountpoint).fsType != fsType {
-		return fmt.Errorf("%s is not an icefs mount: `findmnt -t %s` lists those", mountpoint, fsType)
+		return errNotMounted(mountpoint)
 	}
 	err := unmount(mountpoint, lazy)
 	if errors.Is(err, syscall.EBUSY) && isStale(mountpoint) { // only now, since a daemon that hangs would not answer

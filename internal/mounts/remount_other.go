@@ -1,0 +1,6 @@
+//go:build !linux
+
+package mounts
+
+// Remount fails, since only Linux mounts.
+func Remount(mountpoint string, _, _ bool) error { return errNotMounted(mountpoint) }
