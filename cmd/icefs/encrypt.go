@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/copytable"
+	"icefs/internal/store"
 	"icefs/internal/text"
 	"icefs/keymeta"
 )
@@ -50,7 +51,7 @@ The plain table stays as it is. If a file cannot be read, it leaves nothing.
 			return err
 		}
 		summarize("Encrypted %s, %s. The plain table is still there.", text.Count(result.Files, "file"), humanize.IBytes(uint64(result.Bytes)))
-		if options.Location != "" && options.Location != options.Dest {
+		if options.Location != "" && store.Absolute(options.Location) != options.Dest {
 			tell("the copy records %s as its location: move it there before an engine reads it", options.Location)
 		}
 		tell("Java decrypts only tables in a Hive catalog that has encryption.kms-type or encryption.kms-impl set. To register this one, run in Spark:")

@@ -21,6 +21,9 @@ func newExportCommand() *cobra.Command {
 folder, and prints the location of its metadata file. The copy is plaintext, and
 readable by you alone. If a file that it needs cannot be read, it leaves nothing.
 
+Data files are copied whole, so they still hold the rows and columns that were
+deleted or dropped later. Export warns when that is so.
+
 ` + tableHelp,
 		Example: `  icefs export warehouse/orders plain/orders --key-file keys.json
   icefs export warehouse/orders plain/orders --key-file keys.json --snapshot main`,
@@ -55,14 +58,15 @@ func addLocationFlag(command *cobra.Command) *string {
 }
 
 func copyOptions(dest, location string) (copytable.Options, error) {
-	options := copytable.Options{Dest: store.Absolute(dest), Location: strings.TrimRight(location, "/")}
-	if store.Scheme(store.Canonical(location)) == "file" && location != "" {
-		// Engines take a bare path literally, but would decode a file: URI.
-		if options.Location = store.Canonical(options.Location); !strings.HasPrefix(options.Location, "/") {
-			return options, usagef("--location %q must be a URI or an absolute path", location)
-		}
+	return copytable.Options{Dest: store.Absolute(dest), Location: location}, checkLocation(location)
+}
+
+// checkLocation refuses a --location that would depend on an engine's working directory.
+func checkLocation(location string) error {
+	if location != "" && store.Scheme(location) == "file" && !strings.HasPrefix(store.Canonical(location), "/") {
+		return usagef("--location %q must be a URI or an absolute path", location)
 	}
-	return options, nil
+	return nil
 }
 
 // printLocation prints a result that scripts read, so it is escaped only for a terminal.

@@ -85,9 +85,9 @@ func TestExportRecordsAnotherLocation(t *testing.T) {
 	t.Parallel()
 	tb, dest, final := testlake.Load(t, "deletes"), exportDest(t), filepath.Join(t.TempDir(), "final")
 	icefs(t, 2, tableArgs("export", tb, dest, "--location", "relative")...)
-	icefs(t, 0, tableArgs("export", tb, dest, "--location", "file://"+final+"/")...)
+	icefs(t, 0, tableArgs("export", tb, dest, "--location", "file://"+final)...)
 	require.NoError(t, os.Rename(dest, final))
-	assert.Equal(t, final, plainMetadata(t, final)["location"])
+	assert.Equal(t, "file://"+final, plainMetadata(t, final)["location"])
 	assertScans(t, tb, final, tb.Snapshots...)
 }
 

@@ -18,6 +18,7 @@ type mountFlags struct {
 	*tableFlags
 	foreground bool
 	writable   bool
+	location   string
 	refresh    time.Duration
 	allowOther bool
 	uid, gid   uint32
@@ -53,6 +54,7 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 	flags.BoolVarP(&f.foreground, "foreground", "f", false, "stay in the foreground, and log to stderr")
 	flags.Var(&f.cacheSize, "cache-size", "memory for decrypted blocks")
 	flags.DurationVar(&f.refresh, "refresh", 0, "look for new commits this often, such as 30s")
+	flags.StringVar(&f.location, "location", "", "the `URI` that .icefs/table records for MOUNTPOINT, such as file:///data")
 	flags.StringVar(&f.logFile, "log-file", "", "log to this `FILE` (default for a daemon: ~/.local/state/icefs/icefs.log)")
 	flags.BoolVar(&f.writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
 	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed with a KMS, unless a catalog names the table")
@@ -63,6 +65,9 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if f.refresh < 0 {
 			return usagef("--refresh must not be negative")
+		}
+		if err := checkLocation(f.location); err != nil {
+			return err
 		}
 		if f.allowOther && !flags.Changed("umask") {
 			f.umask = 0o022

@@ -57,6 +57,9 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	signal.Ignore(syscall.SIGPIPE)
 
 	files := f.newTree(t)
+	if f.location != "" {
+		files.SetLocation(f.location)
+	}
 	if err := f.enableWriting(ctx, files); err != nil {
 		return err
 	}

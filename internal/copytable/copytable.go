@@ -94,6 +94,11 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
+	if c.encrypter == nil {
+		if err := c.warnOfLeftovers(ctx, metadata); err != nil {
+			return result, err
+		}
+	}
 	if err := c.dest.finish(ctx, metadata); err != nil {
 		return result, err
 	}
@@ -244,12 +249,16 @@ func (t target) Live(_ context.Context, files []metaindex.File) (map[string]rewr
 	return live, nil
 }
 
-func (t target) Removed(file metaindex.File) rewrite.Stored {
-	t.mu.Lock()
-	stored, found := t.copied[file.Path] // an older snapshot may still have it
-	t.mu.Unlock()
-	if !found {
-		stored, _ = rewrite.Unread(context.Background(), t.source, file) // a bad key leaves the recorded size
+func (t target) Removed(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
+	removed := make(map[string]rewrite.Stored, len(files))
+	for _, file := range files {
+		t.mu.Lock()
+		stored, found := t.copied[file.Path] // an older snapshot may still have it
+		t.mu.Unlock()
+		if !found {
+			stored, _ = rewrite.Unread(ctx, t.source, file) // a bad key leaves the recorded size
+		}
+		removed[file.Path] = stored
 	}
-	return stored
+	return removed, nil
 }

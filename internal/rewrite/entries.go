@@ -19,7 +19,10 @@ const filePathID, fileColumnID = 2147483546, 2147483646
 type splicer struct {
 	rewriter
 	files map[string]metaindex.File
-	live  map[string]Stored
+	// live and removed describe the copies of the files, by path.
+	live, removed map[string]Stored
+	// noDeletesNameData is set once that is known.
+	noDeletesNameData bool
 }
 
 func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.File) error {
@@ -32,7 +35,7 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 	if err = cmp.Or(err, file.Err); err != nil {
 		return err
 	}
-	s := splicer{rewriter: r, files: map[string]metaindex.File{}}
+	s := &splicer{rewriter: r, files: map[string]metaindex.File{}}
 	for _, files := range [][]metaindex.File{live, deleted} {
 		for i, child := range files {
 			if !child.HasKey() { // another manifest may yet give one, and the result must not depend on timing
@@ -52,7 +55,10 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 	if s.live, err = r.target.Live(ctx, live); err != nil {
 		return err
 	}
-	edit := s.manifestEntry
+	if s.removed, err = r.target.Removed(ctx, deleted); err != nil {
+		return err
+	}
+	edit := func(entry *avrofile.Fields) error { return s.manifestEntry(ctx, entry) }
 	if file.Kind == metaindex.ManifestList {
 		edit = s.listEntry
 	}
@@ -74,6 +80,9 @@ func (r rewriter) spliceAvro(ctx context.Context, dst io.Writer, file metaindex.
 		defer func() { _ = container.Close() }()
 		reader, err := avrofile.NewReader(container)
 		if err != nil {
+			return err
+		}
+		if err := addFieldIDs(file, reader); err != nil {
 			return err
 		}
 		records := reader.Each
@@ -106,19 +115,19 @@ func otherKind(file metaindex.File) error {
 }
 
 // find returns what an entry names.
-func (s splicer) find(location []byte, deleted bool) (metaindex.File, Stored, error) {
+func (s *splicer) find(location []byte, deleted bool) (metaindex.File, Stored, error) {
 	file, found := s.files[s.table.Path(string(location))]
 	stored, live := s.live[file.Path]
 	switch {
 	case !found || !deleted && !live:
 		return file, stored, fault.New(fault.Unreadable, "it changed while it was being read: open the table again")
 	case deleted:
-		return file, s.target.Removed(file), nil
+		return file, s.removed[file.Path], nil
 	}
 	return file, stored, nil
 }
 
-func (s splicer) listEntry(entry *avrofile.Fields) error {
+func (s *splicer) listEntry(entry *avrofile.Fields) error {
 	manifest, stored, err := s.find(entry.Bytes("manifest_path"), false)
 	entry.SetBytes("manifest_path", []byte(s.target.Location(manifest)))
 	entry.SetLong("manifest_length", stored.Size)
@@ -134,13 +143,13 @@ func setKey(entry *avrofile.Fields, stored Stored) {
 	}
 }
 
-func (s splicer) manifestEntry(entry *avrofile.Fields) (err error) {
+func (s *splicer) manifestEntry(ctx context.Context, entry *avrofile.Fields) (err error) {
 	deleted := entry.Long("status") == int64(iceberg.EntryStatusDELETED)
-	entry.Edit("data_file", func(fields *avrofile.Fields) { err = s.dataFile(fields, deleted) })
+	entry.Edit("data_file", func(fields *avrofile.Fields) { err = s.dataFile(ctx, fields, deleted) })
 	return err
 }
 
-func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
+func (s *splicer) dataFile(ctx context.Context, entry *avrofile.Fields, deleted bool) error {
 	byPosition := entry.Long("content") == int64(iceberg.EntryContentPosDeletes)
 	file, stored, err := s.find(entry.Bytes("file_path"), deleted)
 	if err != nil {
@@ -149,11 +158,20 @@ func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
 	if !deleted && Changes(file) != byPosition { // deletes that the index took for data would keep their old locations
 		return otherKind(file)
 	}
+	if !deleted && file.Kind == metaindex.Data {
+		if err := s.checkSpelling(ctx, file, string(entry.Bytes("file_path"))); err != nil {
+			return err
+		}
+	}
 	entry.SetBytes("file_path", []byte(s.target.Location(file)))
 	entry.SetLong("file_size_in_bytes", stored.Size)
 	setKey(entry, stored)
 	if referenced := entry.Bytes("referenced_data_file"); len(referenced) > 0 {
-		entry.SetBytes("referenced_data_file", []byte(s.dataLocation(string(referenced))))
+		relocated, err := s.dataLocation(ctx, string(referenced))
+		if err != nil {
+			return err
+		}
+		entry.SetBytes("referenced_data_file", []byte(relocated))
 	}
 	if len(stored.SplitOffsets) > 0 && entry.Has("split_offsets") {
 		entry.SetLongs("split_offsets", stored.SplitOffsets)
@@ -161,17 +179,43 @@ func (s splicer) dataFile(entry *avrofile.Fields, deleted bool) error {
 		entry.SetNull("split_offsets")
 	}
 	if byPosition {
-		setPathBound(entry, "lower_bounds", stored.FirstPath)
-		setPathBound(entry, "upper_bounds", stored.LastPath)
+		return s.setPathBounds(ctx, entry, stored)
 	}
 	return nil
+}
+
+func (s *splicer) setPathBounds(ctx context.Context, entry *avrofile.Fields, stored Stored) (err error) {
+	// Equal bounds name the one data file that the deletes apply to, so their own spelling counts.
+	if only := pathBound(entry, "lower_bounds"); only != "" && only == pathBound(entry, "upper_bounds") &&
+		s.target.Location(metaindex.File{Path: s.table.Path(only), Kind: metaindex.Data}) == stored.FirstPath && stored.FirstPath == stored.LastPath {
+		stored.FirstPath, err = s.dataLocation(ctx, only)
+		stored.LastPath = stored.FirstPath
+	}
+	setPathBound(entry, "lower_bounds", stored.FirstPath)
+	setPathBound(entry, "upper_bounds", stored.LastPath)
+	return err
+}
+
+func boundsPath(bound *avrofile.Fields) bool {
+	id := bound.Long("key")
+	return id == filePathID || id == fileColumnID
+}
+
+func pathBound(entry *avrofile.Fields, bounds string) (path string) {
+	entry.Filter(bounds, func(bound *avrofile.Fields) bool {
+		if boundsPath(bound) {
+			path = string(bound.Bytes("value"))
+		}
+		return true
+	})
+	return path
 }
 
 // setPathBound replaces a bound on file_path, by which engines skip a delete
 // file. It drops one whose new value is not known.
 func setPathBound(entry *avrofile.Fields, bounds, path string) {
 	entry.Filter(bounds, func(bound *avrofile.Fields) bool {
-		if id := bound.Long("key"); id != filePathID && id != fileColumnID {
+		if !boundsPath(bound) {
 			return true
 		}
 		bound.SetBytes("value", []byte(path))

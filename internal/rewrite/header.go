@@ -42,12 +42,37 @@ func withPartition(text []byte) ([]byte, error) {
 
 // editDataFile changes the data_file record in a manifest's Avro schema.
 func editDataFile(schema document, change func(document)) {
-	schema.filter("fields", func(field document) bool {
+	schema.each("fields", func(field document) {
 		if field.text("name") == "data_file" {
-			field.edit("type", change)
+			editType(field, "type", change)
 		}
-		return true
 	})
+}
+
+// editType changes a member that is an Avro type, or a union's branches, unless they are only names.
+func editType(d document, key string, change func(document)) {
+	edit := func(text json.RawMessage) any {
+		object, err := tablemeta.ParseObject(text)
+		if err != nil {
+			return text
+		}
+		change(document{object, d.err})
+		return object
+	}
+	var text json.RawMessage
+	var union []json.RawMessage
+	if !d.get(key, &text) {
+		return
+	}
+	if json.Unmarshal(text, &union) != nil {
+		d.set(key, edit(text))
+		return
+	}
+	branches := make([]any, len(union))
+	for i, branch := range union {
+		branches[i] = edit(branch)
+	}
+	d.set(key, branches)
 }
 
 func addPartition(dataFile document) {

@@ -2,11 +2,8 @@ package rewrite
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"maps"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -43,8 +40,9 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 		return nil, err
 	}
 	d := newDocument(object)
+	complete(d)
 	if t.Snapshot != "" {
-		keepOnly(d, t.Snapshots[0])
+		keepOnly(d, t)
 	}
 	// With the original's UUID or log, purging the copy or writing to it could reach the original.
 	d.set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+c.Location)).String())
@@ -92,69 +90,3 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 }
 
 var keyFields = []string{"key-id", "key-metadata", "encryption-key"}
-
-// keepOnly makes one snapshot the table's whole history.
-func keepOnly(d document, s table.Snapshot) {
-	wasCurrent := !s.Expired && d.long("current-snapshot-id") == s.ID
-	d.set("current-snapshot-id", s.ID)
-	d.filter("snapshots", func(snapshot document) bool { return snapshot.long("snapshot-id") == s.ID })
-	d.set("snapshot-log", []map[string]int64{{"snapshot-id": s.ID, "timestamp-ms": s.TimestampMS}})
-	var refs map[string]json.RawMessage
-	d.get("refs", &refs)
-	kept := map[string]any{"main": map[string]any{"snapshot-id": s.ID, "type": "branch"}}
-	for _, name := range slices.Sorted(maps.Keys(refs)) {
-		var ref tablemeta.Object
-		if d.fail(json.Unmarshal(refs[name], &ref)); (document{&ref, d.err}).long("snapshot-id") == s.ID {
-			kept[name] = refs[name]
-		}
-	}
-	d.set("refs", kept)
-	// An older snapshot is shown as time travel would show it, with the columns that it had.
-	if !wasCurrent && s.SchemaID != nil && fitsDefaults(d, int64(*s.SchemaID)) {
-		d.set("current-schema-id", *s.SchemaID)
-		d.filter("schemas", func(schema document) bool {
-			if d.long("format-version") == 1 && schema.long("schema-id") == int64(*s.SchemaID) {
-				d.set("schema", schema.Object)
-			}
-			return true
-		})
-	}
-}
-
-// fitsDefaults reports whether a schema has the columns of the default
-// partition spec and sort order, without which Java refuses the table.
-func fitsDefaults(d document, schemaID int64) bool {
-	find := func(listKey, idKey string, id int64, wanted string) map[string]bool {
-		var items []map[string]any
-		d.get(listKey, &items)
-		found := map[string]bool{}
-		for _, item := range items {
-			if fmt.Sprint(item[idKey]) == fmt.Sprint(id) {
-				collect(item, wanted, found)
-			}
-		}
-		return found
-	}
-	columns := find("schemas", "schema-id", schemaID, "id")
-	sources := find("partition-specs", "spec-id", d.long("default-spec-id"), "source-id")
-	maps.Copy(sources, find("sort-orders", "order-id", d.long("default-sort-order-id"), "source-id"))
-	maps.DeleteFunc(sources, func(id string, _ bool) bool { return columns[id] })
-	return len(columns) > 0 && len(sources) == 0
-}
-
-// collect gathers the values of every member with the given key, at any depth.
-func collect(value any, key string, found map[string]bool) {
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			collect(item, key, found)
-		}
-	case map[string]any:
-		for name, member := range value {
-			if name == key {
-				found[fmt.Sprint(member)] = true
-			}
-			collect(member, key, found)
-		}
-	}
-}

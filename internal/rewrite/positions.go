@@ -17,7 +17,8 @@ func (r rewriter) positionDeletes(ctx context.Context, dst io.Writer, file metai
 	if strings.HasSuffix(file.Path, ".orc") {
 		return Stored{}, fault.New(fault.Corrupt, "icefs cannot rewrite position deletes in ORC: have the table's engine rewrite them as Parquet")
 	}
-	plan := &rowPlan{relocate: r.dataLocation, runs: map[string]*pathRun{}}
+	relocate := func(location string) (string, error) { return r.dataLocation(ctx, location) }
+	plan := &rowPlan{relocate: relocate, runs: map[string]*pathRun{}}
 	var err error
 	if file.IsParquet {
 		err = r.parquetPositions(ctx, dst, file, plan)
@@ -48,7 +49,7 @@ func (r rewriter) avroPositions(ctx context.Context, dst io.Writer, file metaind
 // holding them in memory. Relocation moves whole folders, so the rows fall
 // into a few stretches that are each in order, and each takes one pass.
 type rowPlan struct {
-	relocate    func(string) string
+	relocate    func(string) (string, error)
 	runs        map[string]*pathRun
 	order       []*pathRun
 	held        int
@@ -75,8 +76,11 @@ func (p *rowPlan) add(location []byte) error {
 			return nil
 		}
 	}
-	run := &pathRun{original: string(location), position: len(p.order)}
-	run.relocated = p.relocate(run.original)
+	relocated, err := p.relocate(string(location))
+	if err != nil {
+		return err
+	}
+	run := &pathRun{original: string(location), relocated: relocated, position: len(p.order)}
 	if p.held += len(run.original) + len(run.relocated) + 128; p.held > maxPlanBytes {
 		return fault.New(fault.Corrupt, "the locations that it names take over %d MiB, which is the limit", maxPlanBytes>>20)
 	}

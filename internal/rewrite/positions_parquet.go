@@ -63,6 +63,11 @@ func (r rewriter) parquetPositions(ctx context.Context, dst io.Writer, file meta
 			return err
 		}
 	}
+	if len(plan.order) == 0 { // DuckDB crashes on a delete file without a row group
+		if err := writer.Write(array.NewRecordBuilder(memory.DefaultAllocator, schema).NewRecordBatch()); err != nil {
+			return err
+		}
+	}
 	return writer.Close()
 }
 

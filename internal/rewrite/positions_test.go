@@ -116,7 +116,7 @@ func TestPositionDeletesStaySortedWhenTheirFilesChangeOrder(t *testing.T) {
 func TestPlanWritesEveryRowOnce(t *testing.T) {
 	shuffle := func(location string) string { return fmt.Sprintf("%08x", crc32.ChecksumIEEE([]byte(location))) }
 	for _, rows := range []string{"", "a", "aabbbcdeefgh", "abab", "hgfa"} {
-		plan := &rowPlan{relocate: shuffle, runs: map[string]*pathRun{}}
+		plan := &rowPlan{relocate: func(location string) (string, error) { return shuffle(location), nil }, runs: map[string]*pathRun{}}
 		var want, got []string
 		for _, row := range []byte(rows) {
 			require.NoError(t, plan.add([]byte{row}))

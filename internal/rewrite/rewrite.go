@@ -44,8 +44,8 @@ type Target interface {
 	Location(file metaindex.File) string
 	// Live describes, by path, the copies of the live files of one manifest or list.
 	Live(ctx context.Context, files []metaindex.File) (map[string]Stored, error)
-	// Removed describes a file that a DELETED entry names, which may be long gone.
-	Removed(file metaindex.File) Stored
+	// Removed describes, by path, the files that DELETED entries name, which may be long gone.
+	Removed(ctx context.Context, files []metaindex.File) (map[string]Stored, error)
 }
 
 // Changes reports whether a file's plaintext differs in a copy.
@@ -161,10 +161,4 @@ func (r rewriter) openDeletes(ctx context.Context, file metaindex.File) (*envelo
 		return nil, err
 	}
 	return plain, nil
-}
-
-// dataLocation relocates a data file's location. Deletes find their rows by
-// comparing locations, so every mention of one must come through here.
-func (r rewriter) dataLocation(location string) string {
-	return r.target.Location(metaindex.File{Path: r.table.Path(location), Kind: metaindex.Data})
 }

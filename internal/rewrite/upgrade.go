@@ -77,7 +77,7 @@ func (u *Upgrade) widen(ctx context.Context, file metaindex.File, reader *avrofi
 	if u.table.Meta.FormatVersion == 1 { // in a later table, entries may inherit other numbers
 		inEntry = missingFrom(old, entrySequenceFields...)
 	}
-	inDataFile := missingFrom(old[dataFile].Type.Fields, fileKeyField)
+	inDataFile := missingFrom(old[dataFile].Type.NonNull().Fields, fileKeyField)
 	if len(inEntry)+len(inDataFile) == 0 {
 		return reader.Each, nil
 	}

@@ -2,7 +2,6 @@ package rewrite
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"icefs/internal/table"
@@ -19,7 +18,6 @@ type Keys struct {
 
 const (
 	encryptedVersion  = 3
-	firstPartitionID  = 1000
 	keyLengthProperty = "encryption.data-key-length"
 )
 
@@ -34,13 +32,14 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 		return nil, err
 	}
 	d := newDocument(object)
-	if d.long("format-version") == 1 {
-		upgradeVersion1(d)
-	}
 	d.set("format-version", encryptedVersion)
-	d.setDefault("next-row-id", 0)
-	if d.long("current-snapshot-id") == -1 {
+	complete(d)
+	d.Delete("schema", "partition-spec") // version 1's, which their plurals replace
+	if current := d.long("current-snapshot-id"); current == -1 {
 		d.set("current-snapshot-id", nil)
+	} else if d.has("current-snapshot-id") {
+		d.setDefault("refs", struct{}{})
+		d.edit("refs", func(refs document) { refs.setDefault("main", tablemeta.Ref{SnapshotID: current, Type: "branch"}) })
 	}
 	d.setDefault("properties", struct{}{})
 	d.edit("properties", func(properties document) {
@@ -64,10 +63,6 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 		snapshot.Delete("manifests")
 		snapshot.set("manifest-list", u.target.Location(u.ListOf(snapshots[id])))
 		snapshot.set("key-id", key.KeyID)
-		snapshot.setDefault("sequence-number", 0)
-		snapshot.setDefault("summary", struct{}{})
-		// As Java reads a summary that names none: it is the one that promises nothing.
-		snapshot.edit("summary", func(summary document) { summary.setDefault("operation", "overwrite") })
 		return true
 	})
 	d.set("encryption-keys", entries)
@@ -76,53 +71,4 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 		return nil, fmt.Errorf("%s is malformed: %w", u.table.Source.URI(), err)
 	}
 	return data, nil
-}
-
-// upgradeVersion1 gives the fields that version 2 made required the values
-// that readers of version 1 assume, and drops those that they replace.
-func upgradeVersion1(d document) {
-	d.setDefault("last-sequence-number", 0)
-	if !d.has("schemas") {
-		d.edit("schema", func(schema document) {
-			schema.setDefault("schema-id", 0)
-			d.set("schemas", []*tablemeta.Object{schema.Object})
-			d.set("current-schema-id", schema.long("schema-id"))
-		})
-	}
-	d.setDefault("current-schema-id", 0)
-
-	fields := []json.RawMessage{}
-	d.get("partition-spec", &fields)
-	d.setDefault("partition-specs", []map[string]any{{"spec-id": 0, "fields": fields}})
-	d.setDefault("default-spec-id", 0)
-	highest := int64(firstPartitionID - 1)
-	d.filter("partition-specs", func(spec document) bool {
-		id := firstPartitionID
-		spec.filter("fields", func(field document) bool {
-			field.setDefault("field-id", id)
-			id, highest = id+1, max(highest, field.long("field-id"))
-			return true
-		})
-		return true
-	})
-	d.setDefault("last-partition-id", highest)
-
-	d.setDefault("sort-orders", json.RawMessage(`[{"order-id":0,"fields":[]}]`))
-	d.setDefault("default-sort-order-id", 0)
-	d.Delete("schema", "partition-spec")
-	if current := d.long("current-snapshot-id"); d.has("current-snapshot-id") && current != -1 {
-		d.setDefault("refs", map[string]tablemeta.Ref{"main": {SnapshotID: current, Type: "branch"}})
-	}
-}
-
-// has reports whether a member is there and is not null.
-func (d document) has(key string) bool {
-	var value *json.RawMessage
-	return d.get(key, &value) && value != nil
-}
-
-func (d document) setDefault(key string, value any) {
-	if !d.has(key) {
-		d.set(key, value)
-	}
 }

@@ -17,12 +17,21 @@ func (r rewriter) deletionVectors(ctx context.Context, dst io.Writer, file metai
 		return err
 	}
 	defer func() { _ = plain.Close() }()
+	magic := make([]byte, len(puffin.Magic))
+	if _, err := plain.ReadAt(magic, 0); err != nil && err != io.EOF {
+		return err
+	} else if err == nil && string(magic) != puffin.Magic { // Delta's: only the manifest names the data file
+		_, err = io.Copy(dst, plain.Stream())
+		return err
+	}
 	footer, err := puffin.ReadFooter(plain, plain.Size())
 	if err != nil {
 		return err
 	}
-	payload, err := r.relocateBlobs(footer)
-	if err != nil {
+	payload, err := r.relocateBlobs(ctx, footer)
+	if ctx.Err() != nil {
+		return ctx.Err()
+	} else if err != nil {
 		return fault.New(fault.Corrupt, "its Puffin footer is malformed: %v", err)
 	}
 	if _, err := io.CopyN(dst, plain.Stream(), footer.Offset); err != nil {
@@ -32,7 +41,7 @@ func (r rewriter) deletionVectors(ctx context.Context, dst io.Writer, file metai
 	return err
 }
 
-func (r rewriter) relocateBlobs(footer *puffin.Footer) ([]byte, error) {
+func (r rewriter) relocateBlobs(ctx context.Context, footer *puffin.Footer) ([]byte, error) {
 	payload, err := tablemeta.ParseObject(footer.Payload)
 	if err != nil {
 		return nil, err
@@ -42,7 +51,9 @@ func (r rewriter) relocateBlobs(footer *puffin.Footer) ([]byte, error) {
 		blob.edit("properties", func(properties document) {
 			var location string
 			if properties.get(puffin.ReferencedDataFile, &location) {
-				properties.set(puffin.ReferencedDataFile, r.dataLocation(location))
+				relocated, err := r.dataLocation(ctx, location)
+				d.fail(err)
+				properties.set(puffin.ReferencedDataFile, relocated)
 			}
 		})
 		return true

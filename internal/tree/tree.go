@@ -76,7 +76,7 @@ type branch interface {
 // Options configure a Tree.
 type Options struct {
 	Cache *cache.Cache
-	// Mountpoint begins the locations in .icefs/table.
+	// Mountpoint begins the locations in .icefs/table, unless SetLocation names another beginning.
 	Mountpoint string
 	// ShowKeys puts the keys that manifests hold into .icefs/json.
 	ShowKeys bool
@@ -90,10 +90,12 @@ type Options struct {
 // A Tree is safe for concurrent use.
 type Tree struct {
 	options Options
-	view    atomic.Pointer[view]
-	opened  openFiles
-	counts  counters
-	writer  *staging.Folder
+	// location stands for the mountpoint in .icefs/table.
+	location string
+	view     atomic.Pointer[view]
+	opened   openFiles
+	counts   counters
+	writer   *staging.Folder
 }
 
 // A view is the tree of one version of the table.
@@ -114,13 +116,19 @@ const SpecialDir = ".icefs"
 
 // New returns the tree of a table.
 func New(t *table.Table, options Options) *Tree {
-	tree := &Tree{options: options}
+	tree := &Tree{options: options, location: options.Mountpoint}
 	tree.view.Store(tree.newView(t))
 	return tree
 }
 
+// SetLocation says where engines find the mount. Call it before the tree is used.
+func (t *Tree) SetLocation(location string) {
+	t.location = location
+	t.view.Store(t.newView(t.Table()))
+}
+
 func (t *Tree) newView(table *table.Table) *view {
-	v := &view{Tree: t, table: table, plain: plaintable.New(table, t.options.Mountpoint, t.options.Cache)}
+	v := &view{Tree: t, table: table, plain: plaintable.New(table, t.location, t.options.Cache)}
 	v.special = map[string]branch{
 		"status.json": streamFile{v, v.writeStatus},
 		"files.jsonl": streamFile{v, v.writeFiles},
