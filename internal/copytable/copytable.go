@@ -220,7 +220,7 @@ func (c *copier) copyFile(ctx context.Context, file metaindex.File, readOnly boo
 
 func (c *copier) copyPlaintext(ctx context.Context, dst io.Writer, file metaindex.File) error {
 	return c.source.Read(ctx, file, func(plain *envelope.File) error {
-		if err := plain.CheckRecorded(file.Size); err != nil {
+		if err := c.source.CheckWhole(ctx, file, plain); err != nil {
 			return err
 		}
 		_, err := io.Copy(io.MultiWriter(dst, table.Counter(c.Progress.Advance)), plain.Stream())

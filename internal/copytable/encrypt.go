@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 	"time"
 
 	"icefs/ags1"
@@ -86,7 +85,7 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 			statistics++
 		case file.HasKey():
 			return rewrite.Blame(file, fmt.Errorf("it has a key, so %w", ErrEncrypted))
-		case e.isORC(ctx, file):
+		case table.FormatOf(file) == metaindex.ORC:
 			return rewrite.Blame(file, errors.New("ORC files cannot be encrypted: have the table's engine rewrite them as Parquet or Avro, "+
 				"then expire the older snapshots or add --snapshot main"))
 		}
@@ -96,23 +95,6 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 			"queries give the same rows without them", text.Count(statistics, "statistics file")))
 	}
 	return nil
-}
-
-// isORC goes by a file's name, and by its first bytes if that says nothing.
-func (e *encrypter) isORC(ctx context.Context, file metaindex.File) bool {
-	holdsRows := file.Kind == metaindex.Data || file.Kind == metaindex.PositionDeletes || file.Kind == metaindex.EqualityDeletes
-	if !holdsRows || file.IsParquet || strings.HasSuffix(file.Path, ".avro") {
-		return false
-	}
-	if strings.HasSuffix(file.Path, ".orc") {
-		return true
-	}
-	var magic [3]byte
-	_ = e.source.Read(ctx, file, func(plain *envelope.File) error { // copying it reports any failure
-		_, err := plain.ReadAt(magic[:], 0)
-		return err
-	})
-	return string(magic[:]) == "ORC"
 }
 
 // maxDeletesSize is eight times the size that Java aims at for a delete file.
@@ -146,7 +128,7 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 	case file.IsParquet:
 		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
 			return e.source.Read(ctx, file, func(plain *envelope.File) error {
-				if err := plain.CheckRecorded(file.Size); err != nil {
+				if err := e.source.CheckWhole(ctx, file, plain); err != nil {
 					return err
 				}
 				return parquet(io.MultiWriter(dst, e.progressUpTo(file.Size)), plain, plain.Size(), key)

@@ -5,16 +5,16 @@ import (
 	"context"
 	"io"
 	"slices"
-	"strings"
 
 	"icefs/internal/avrofile"
 	"icefs/internal/fault"
+	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
 // positionDeletes rewrites the file_path of every row.
 func (r rewriter) positionDeletes(ctx context.Context, dst io.Writer, file metaindex.File) (Stored, error) {
-	if strings.HasSuffix(file.Path, ".orc") {
+	if table.FormatOf(file) == metaindex.ORC {
 		return Stored{}, fault.New(fault.Corrupt, "icefs cannot rewrite position deletes in ORC: have the table's engine rewrite them as Parquet")
 	}
 	relocate := func(location string) (string, error) { return r.dataLocation(ctx, location) }

@@ -149,14 +149,13 @@ type rewriter struct {
 	upgrade *Upgrade
 }
 
-// openDeletes refuses a file of another length than its manifest records,
-// which is all that shows that an unencrypted one was replaced.
+// openDeletes refuses an unencrypted file that was cut short.
 func (r rewriter) openDeletes(ctx context.Context, file metaindex.File) (*envelope.File, error) {
 	plain, err := r.table.OpenFile(ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	if err := plain.CheckRecorded(file.Size); err != nil {
+	if err := r.table.CheckWhole(ctx, file, plain); err != nil {
 		_ = plain.Close()
 		return nil, err
 	}

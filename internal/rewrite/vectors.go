@@ -17,10 +17,9 @@ func (r rewriter) deletionVectors(ctx context.Context, dst io.Writer, file metai
 		return err
 	}
 	defer func() { _ = plain.Close() }()
-	magic := make([]byte, len(puffin.Magic))
-	if _, err := plain.ReadAt(magic, 0); err != nil && err != io.EOF {
+	if isPuffin, err := puffin.IsPuffin(plain, plain.Size()); err != nil {
 		return err
-	} else if err == nil && string(magic) != puffin.Magic { // Delta's: only the manifest names the data file
+	} else if !isPuffin { // as Delta writes them: only the manifest names the data file
 		_, err = io.Copy(dst, plain.Stream())
 		return err
 	}
