@@ -66,6 +66,7 @@ func New(options Options) *Client {
 }
 
 // Open returns the store at s3://bucket/prefix. It makes no request.
+// Slashes at the end count: the keys of s3://bucket/t/ begin with "t//".
 func (c *Client) Open(_ context.Context, location string) (store.Store, error) {
 	rest, isS3 := strings.CutPrefix(store.Canonical(location), "s3://")
 	name, prefix, _ := strings.Cut(rest, "/")
@@ -75,7 +76,7 @@ func (c *Client) Open(_ context.Context, location string) (store.Store, error) {
 	if _, err := parseSettings(c.options.Properties); err != nil {
 		return nil, err
 	}
-	if prefix = strings.TrimRight(prefix, "/"); prefix != "" {
+	if prefix != "" {
 		prefix += "/"
 	}
 	c.mu.Lock()

@@ -34,7 +34,10 @@ type folder struct {
 }
 
 func (f *folder) URI(name string) string {
-	return store.Join(f.uri(strings.TrimSuffix(f.prefix, "/")), name)
+	if name == "" {
+		return f.uri(strings.TrimSuffix(f.prefix, "/"))
+	}
+	return f.uri(f.prefix + name)
 }
 func (f *folder) Remote() bool { return true }
 func (f *folder) Close() error { return nil }

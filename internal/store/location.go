@@ -1,13 +1,24 @@
 package store
 
 import (
+	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
+// windowsDrive matches the start of C:\x, C:/x, file:///C:/x and their like.
+var windowsDrive = regexp.MustCompile(`^(?i:file:)?[/\\]*([A-Za-z]):[/\\]`)
+
 // Canonical gives the spellings of one location a single form: s3, s3a and
-// s3n become s3, and a file URI becomes a bare path. Nothing is URL-decoded.
+// s3n become s3, a file URI becomes a bare path, and C:\x becomes /C:/x. Nothing is URL-decoded.
 func Canonical(location string) string {
+	// The regexp is slow, and this runs for every file of a table.
+	if start := location[:min(len(location), len("file:////C:"))]; strings.Contains(start, ":") && !strings.HasPrefix(start, "s3") {
+		if match := windowsDrive.FindStringSubmatch(location); match != nil {
+			return "/" + strings.ToUpper(match[1]) + ":/" + forwardSlashes(location[len(match[0]):])
+		}
+	}
 	scheme, rest, found := strings.Cut(location, ":/")
 	if !found || scheme == "s3" {
 		return location
@@ -17,6 +28,38 @@ func Canonical(location string) string {
 		return "s3:/" + rest
 	case "file":
 		return "/" + strings.TrimLeft(strings.TrimPrefix(rest, "/localhost/"), "/")
+	}
+	return location
+}
+
+// Recorded is Canonical for a location that another machine wrote. One that is
+// relative to the writer's working directory begins with "./", or is ".".
+func Recorded(location string) string {
+	if location = Canonical(location); !IsRelative(location) {
+		return location
+	}
+	location = path.Clean(forwardSlashes(strings.TrimPrefix(location, "file:")))
+	if location == "." || location[0] == '/' { // the latter was \\server\share
+		return location
+	}
+	return "./" + location
+}
+
+// IsRelative reports whether a canonical location is a relative path.
+func IsRelative(location string) bool {
+	return location != "" && location[0] != '/' && Scheme(location) == "file"
+}
+
+func forwardSlashes(location string) string { return strings.ReplaceAll(location, `\`, "/") }
+
+// Squeeze turns each run of slashes into one, as a disk does. It keeps those after a scheme.
+func Squeeze(location string) string {
+	start := 0
+	if scheme := Scheme(location); scheme != "file" {
+		start = len(scheme + ":/")
+	}
+	for strings.Contains(location[start:], "//") {
+		location = location[:start] + strings.ReplaceAll(location[start:], "//", "/")
 	}
 	return location
 }

@@ -33,7 +33,7 @@ func ParseMapping(text string) (Mapping, error) {
 	if at < 1 || at == len(text)-1 {
 		return Mapping{}, fmt.Errorf("--map %q must be RECORDED=ACTUAL, such as s3://bucket/warehouse=/copy/warehouse", text)
 	}
-	return Mapping{Canonical(text[:at]), Absolute(text[at+1:])}, nil
+	return Mapping{Recorded(text[:at]), Absolute(text[at+1:])}, nil
 }
 
 // Absolute returns the canonical form of a location that a user typed.
@@ -58,15 +58,36 @@ func Apply(mappings []Mapping, location string) (root, name string, found bool) 
 // A Locator finds the files that one table's metadata names. That metadata is
 // not authenticated, so a location leads only where the user has allowed.
 type Locator struct {
-	dialer   *Dialer
-	folder   string
-	recorded string
-	mappings []Mapping
+	Layout
+	dialer *Dialer
+	// folder lacks the slashes that end a folder in S3 whose keys hold "//". They are in extraSlashes.
+	folder, extraSlashes string
+	mappings             []Mapping
 }
 
-// NewLocator returns the locator of a table that records one location and is now in folder.
-func NewLocator(ctx context.Context, dialer *Dialer, recorded, folder string, mappings []Mapping) (*Locator, error) {
-	recorded = cmp.Or(Canonical(recorded), folder)
+// A Layout says how a table's metadata spells locations.
+type Layout struct {
+	// Location is the table's own.
+	Location string
+	// Aliases are other prefixes that stand for the table's folder.
+	Aliases []string
+	// FromWorkingDir is set if relative locations start at the writer's working
+	// directory, and not, as in format version 4, at the table's location.
+	FromWorkingDir bool
+	// Squeezed is set if the table's a//b is stored as a/b, as it always is on a disk.
+	Squeezed bool
+}
+
+// NewLocator returns the locator of a table that is now in folder.
+func NewLocator(ctx context.Context, dialer *Dialer, layout Layout, folder string, mappings []Mapping) (*Locator, error) {
+	l := &Locator{Layout: layout, dialer: dialer, folder: cmp.Or(strings.TrimRight(folder, "/"), "/")}
+	l.extraSlashes = folder[len(l.folder):]
+	l.Location = cmp.Or(Recorded(l.Location), folder)
+	l.Squeezed = l.Squeezed || Scheme(folder) == "file"
+	l.mappings = slices.Concat([]Mapping{{l.Location, l.folder}}, mappings)
+	for _, alias := range l.Aliases {
+		l.mappings = append(l.mappings, Mapping{alias, l.folder})
+	}
 	for _, mapping := range mappings {
 		// Local roots are opened now, before a mount could cover them. One that
 		// is absent, or is a single file, is dealt with when it is needed.
@@ -76,7 +97,7 @@ func NewLocator(ctx context.Context, dialer *Dialer, recorded, folder string, ma
 			}
 		}
 	}
-	return &Locator{dialer, folder, recorded, slices.Concat([]Mapping{{recorded, folder}}, mappings)}, nil
+	return l, nil
 }
 
 // place returns where a location is now. mapped is false if nothing covers it.
@@ -97,11 +118,19 @@ func (l *Locator) place(location string) (root, name string, mapped bool) {
 	return root, name, mapped
 }
 
-// absolute resolves format version 4's locations, which can be relative to the table's.
+// absolute spells a location as the mappings do.
 func (l *Locator) absolute(location string) string {
-	location = Canonical(location)
-	if !strings.HasPrefix(location, "/") && Scheme(location) == "file" {
-		return Join(l.recorded, location)
+	switch location = Canonical(location); {
+	case location != "" && !IsRelative(location):
+	case l.FromWorkingDir:
+		location = Recorded(location)
+	default:
+		location = Join(l.Location, location)
+	}
+	if l.Squeezed {
+		if rest, inside := Within(Squeeze(l.Location), Squeeze(location)); inside {
+			return Join(l.Location, rest)
+		}
 	}
 	return location
 }
@@ -110,8 +139,8 @@ func (l *Locator) absolute(location string) string {
 func (l *Locator) Path(location string) string {
 	location = l.absolute(location)
 	if root, name, mapped := l.place(location); mapped && root == l.folder {
-		if isPlain(name) {
-			return name
+		if rest, inside := strings.CutPrefix(name, l.extraSlashes); inside && isPlain(rest) {
+			return rest
 		}
 		if Scheme(root) == "file" && !Climbs(name) && isPlain(path.Clean("./"+name)) {
 			return path.Clean("./" + name) // on a disk, a//b is a/b
@@ -134,7 +163,7 @@ func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Sto
 	location = l.absolute(location)
 	root, name, mapped := l.place(location)
 	if !mapped {
-		if !keyed || Scheme(location) != Scheme(l.folder) {
+		if !keyed || IsRelative(location) || Scheme(location) != Scheme(l.folder) {
 			dir, _ := Split(location)
 			return nil, "", fault.New(fault.Unmapped, "it lies outside the table's folder: add --map %s, naming where that is now", text.Shell(l.parting(dir)+"=FOLDER"))
 		}
@@ -152,7 +181,7 @@ func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Sto
 func (l *Locator) parting(dir string) string {
 	for top, _ := splitRoot(dir); ; {
 		parent, _ := Split(dir)
-		if _, shared := Within(parent, l.recorded); shared || len(dir) <= len(top) {
+		if _, shared := Within(parent, l.Location); shared || len(dir) <= len(top) {
 			return dir
 		}
 		dir = parent

@@ -16,6 +16,8 @@ func TestCanonical(t *testing.T) {
 		"/t/a%20":        {"/t/a%20", "file:/t/a%20", "file:///t/a%20", "file://localhost/t/a%20"},
 		"/localhost/t":   {"file:/localhost/t", "file:///localhost/t"},
 		"/t/s3a://b":     {"/t/s3a://b"},
+		"/C:/w/t":        {`C:\w\t`, "c:/w/t", `C:\w/t`, "file:///C:/w/t", "file:/c:/w/t", `file://C:\w\t`, "file:C:/w/t", "/C:/w/t"},
+		`/w/a\b`:         {`/w/a\b`},
 		"gs://b/t":       {"gs://b/t"},
 	} {
 		for _, spelling := range spellings {
@@ -47,7 +49,7 @@ func TestLocator(t *testing.T) {
 	dir := folderWith(t, "t/f", "wide/f", "narrow/f", "single")
 	dialer := &Dialer{}
 	defer func() { _ = dialer.Close() }()
-	locator, err := NewLocator(t.Context(), dialer, "s3a://b/w/t/", dir+"/t", []Mapping{
+	locator, err := NewLocator(t.Context(), dialer, Layout{Location: "s3a://b/w/t/"}, dir+"/t", []Mapping{
 		{"s3://c/x/y", dir + "/narrow"}, {"s3://c/x", dir + "/wide"}, {"s3://c/one", dir + "/single"}, {"s3://alias", dir},
 	})
 	require.NoError(t, err)
@@ -85,4 +87,45 @@ func TestLocator(t *testing.T) {
 			assert.Equal(t, filepath.Join(dir, c.stored), s.URI(name))
 		})
 	}
+}
+
+func TestLocatorSpellings(t *testing.T) {
+	dir := folderWith(t, "t/f", "other/f")
+	dialer := &Dialer{}
+	defer func() { _ = dialer.Close() }()
+	for _, c := range []struct {
+		layout Layout
+		files  []string
+	}{
+		{Layout{Location: "./w/t", FromWorkingDir: true}, []string{"w/t/data/f", "./w/t/data/f", "w//t/./data/f", `w\t\data\f`, "file:w/t/data/f"}},
+		{Layout{Location: "../t/", FromWorkingDir: true}, []string{"../t/data/f", `..\t/data/f`}},
+		{Layout{Location: ".", FromWorkingDir: true}, []string{"data/f", "./data/f"}},
+		{Layout{Location: "gs://b/t", Aliases: []string{"./w/t"}, FromWorkingDir: true}, []string{"w/t/data/f", "gs://b/t/data/f"}},
+		{Layout{Location: "data"}, []string{"data/f"}},
+		{Layout{}, []string{"data/f"}},
+		{Layout{Location: `C:\w\t`}, []string{`C:\w\t\data\f`, `c:\w\t/data/f`, "file:///C:/w/t/data/f"}},
+		{Layout{Location: `\\host\w\t`, FromWorkingDir: true}, []string{`\\host\w\t\data\f`}},
+		{Layout{Location: "s3://b/w//t/"}, []string{"s3://b/w//t//data/f", "s3a://b/w/t/data/f"}},
+		{Layout{Location: "file:/w/t"}, []string{"/w//t/data//f"}},
+	} {
+		locator, err := NewLocator(t.Context(), dialer, c.layout, dir+"/t", nil)
+		require.NoError(t, err)
+		for _, file := range c.files {
+			assert.Equal(t, "data/f", locator.Path(file), "%s in %+v", file, c.layout)
+		}
+	}
+
+	layout := Layout{Location: "w/t", FromWorkingDir: true}
+	locator, err := NewLocator(t.Context(), dialer, layout, dir+"/t", nil)
+	require.NoError(t, err)
+	_, _, err = locator.Resolve(t.Context(), "w/other/f", true)
+	assert.ErrorContains(t, err, "--map ./w/other=FOLDER", "nobody knows the writer's working directory")
+
+	mapping, err := ParseMapping("w/other=" + dir + "/other")
+	require.NoError(t, err)
+	locator, err = NewLocator(t.Context(), dialer, layout, dir+"/t", []Mapping{mapping})
+	require.NoError(t, err)
+	s, name, err := locator.Resolve(t.Context(), "./w/other/f", false)
+	require.NoError(t, err)
+	assert.Equal(t, dir+"/other/f", s.URI(name))
 }

@@ -2,8 +2,6 @@ package table
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -50,18 +48,17 @@ func (t *Table) orderSnapshots() error {
 	if t.Snapshot == "" {
 		return nil
 	}
-	id := t.Snapshot
-	if ref, found := t.Meta.Refs[id]; found {
-		id = fmt.Sprint(ref.SnapshotID)
-	}
+	candidates := tablemeta.Metadata{Refs: t.Meta.Refs} // with the expired snapshots, if there are any
 	for _, snapshot := range t.Snapshots {
-		if fmt.Sprint(snapshot.ID) == id {
-			t.Snapshots = []Snapshot{snapshot}
-			return snapshot.Err()
-		}
+		candidates.Snapshots = append(candidates.Snapshots, snapshot.Snapshot)
 	}
-	return fmt.Errorf("the table has no snapshot or ref %q (its refs: %s): `icefs log` lists its snapshots, and --history adds the expired",
-		t.Snapshot, cmp.Or(strings.Join(slices.Sorted(maps.Keys(t.Meta.Refs)), ", "), "none"))
+	chosen, err := candidates.Snapshot(t.Snapshot)
+	if err != nil {
+		return err
+	}
+	at := slices.IndexFunc(t.Snapshots, func(s Snapshot) bool { return s.ID == chosen.ID })
+	t.Snapshots = []Snapshot{t.Snapshots[at]}
+	return chosen.Err()
 }
 
 func (t *Table) roots(statistics []tablemeta.Statistics) (roots []metaindex.File) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strings"
 
+	"icefs/internal/fault"
 	"icefs/internal/store"
 	"icefs/internal/tablemeta"
 )
@@ -36,7 +37,7 @@ func (o Options) find(ctx context.Context) (source Source, err error) {
 		if location, err = o.Catalog(ctx); err != nil {
 			return source, err
 		}
-		location, source.How = store.Canonical(location), "named by the catalog"
+		location, source.How = store.Recorded(location), "named by the catalog"
 		if root, name, mapped := store.Apply(o.Mappings, location); mapped {
 			location = store.Join(root, name)
 		}
@@ -72,6 +73,12 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 		return Source{}, err
 	}
 	choice, err := tablemeta.Discover(ctx, folder)
+	if fault.Of(err) == fault.Missing && folder.Remote() && !strings.HasSuffix(location, "/") {
+		// Some writers add "/metadata" to a location that ends in a slash.
+		if source, err := o.discover(ctx, location+"/"); fault.Of(err) != fault.Missing {
+			return source, err
+		}
+	}
 	if above, name := store.Split(location); err != nil && name == "metadata" {
 		err = fmt.Errorf("%w; if this is the table's metadata folder, name %s", err, above)
 	}
@@ -80,7 +87,7 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 
 // openFolder finds the folder that stands for the table's recorded location.
 func (t *Table) openFolder(ctx context.Context) (err error) {
-	folder, recorded := t.Source.Store.URI(""), store.Canonical(t.Meta.Location)
+	folder, recorded := t.Source.Store.URI(""), store.Recorded(t.Meta.Location)
 	if root, name, mapped := store.Apply(t.Mappings, recorded); mapped && recorded != "" {
 		if store.Climbs(name) {
 			return fmt.Errorf(`%s: its location %s climbs out of the --map with "..": map the whole location`, t.Source.URI(), recorded)
@@ -94,14 +101,14 @@ func (t *Table) openFolder(ctx context.Context) (err error) {
 		t.Folder = t.Source.Store
 		t.warnOfMetadataApart(recorded)
 	}
-	t.locator, err = store.NewLocator(ctx, t.Dialer, recorded, folder, t.Mappings)
+	t.locator, err = store.NewLocator(ctx, t.Dialer, t.layout(ctx), folder, t.Mappings)
 	return err
 }
 
 // warnOfMetadataApart explains why a sound table would seem to have lost its data. It does
 // not move the folder itself, since metadata.json is not authenticated.
 func (t *Table) warnOfMetadataApart(recorded string) {
-	apart := strings.TrimRight(store.Canonical(t.Meta.Properties["write.metadata.path"]), "/")
+	apart := strings.TrimRight(store.Recorded(t.Meta.Properties["write.metadata.path"]), "/")
 	above, name := store.Split(apart)
 	if recorded != "" && above != strings.TrimRight(recorded, "/") && strings.HasPrefix(t.Source.Name, name+"/") && !t.Source.Discovered {
 		t.Log.Warn(fmt.Sprintf("the table keeps its metadata in %s, so %s may not be its folder: add --map %s=FOLDER, naming where that is now",
