@@ -17,6 +17,18 @@ import (
 
 const jsonSuffix = ".jsonl"
 
+// outsideDir is listed in place of json/.icefs, which rg and shell patterns would pass over as hidden.
+// No stored file can have that name in a mount.
+const outsideDir = "_icefs"
+
+// shownPath returns the path in the mount that a path in .icefs/json stands for.
+func shownPath(path string) string {
+	if path == outsideDir || strings.HasPrefix(path, outsideDir+"/") {
+		return SpecialDir + path[len(outsideDir):]
+	}
+	return path
+}
+
 // jsonDir is .icefs/json: the stored folders again, with each file that has records as JSON lines.
 type jsonDir struct{ *view }
 
@@ -34,6 +46,7 @@ func (d jsonDir) statStored(ctx context.Context, path string) (Node, error) {
 }
 
 func (d jsonDir) stat(ctx context.Context, path string) (Node, error) {
+	path = shownPath(path)
 	if path == SpecialDir {
 		return d.made("", Dir), nil
 	}
@@ -97,6 +110,7 @@ func (d jsonDir) shows(ctx context.Context, path string) bool {
 }
 
 func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error) {
+	path = shownPath(path)
 	if path == SpecialDir {
 		return []Node{d.made("external", Dir)}, nil
 	}
@@ -132,7 +146,7 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 	if path == "" {
 		for file := range d.table.Index.Files(store.ExternalDir) {
 			if table.IsExternal(file.Path) {
-				return append(nodes, d.made(SpecialDir, Dir)), ctx.Err()
+				return append(nodes, d.made(outsideDir, Dir)), ctx.Err()
 			}
 		}
 	}
@@ -140,7 +154,7 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 }
 
 func (d jsonDir) open(ctx context.Context, path string) (Handle, error) {
-	path = strings.TrimSuffix(path, jsonSuffix)
+	path = strings.TrimSuffix(shownPath(path), jsonSuffix)
 	plain, openErr := d.table.OpenPath(ctx, path) // so that a lost key fails the open, as it does for the file itself
 	node := Node{Type: Stream}
 	if openErr == nil {

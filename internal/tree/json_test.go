@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,4 +86,22 @@ func TestJSONShowsTheFilesOfAManifestThatCameBack(t *testing.T) {
 		nodes, _ := tree.List(t.Context(), ".icefs/json/data")
 		return len(nodes) == len(tb.Live("data"))
 	}, 20*time.Second, time.Millisecond)
+}
+
+func TestJSONListsOutsideFilesOnceUnderANameThatIsNotHidden(t *testing.T) {
+	tb := testlake.Copy(t, "history")
+	tree := treeOf(t, tb)
+	var outside []string
+	for path := range search(t, tree, ".icefs/json") {
+		assert.NotContains(t, path, "/.")
+		if rest, found := strings.CutPrefix(path, ".icefs/json/_icefs/"); found {
+			outside = append(outside, rest)
+		}
+	}
+	require.Len(t, outside, 3)
+	for _, rest := range outside {
+		node, err := tree.Stat(t.Context(), ".icefs/json/.icefs/"+rest)
+		require.NoError(t, err)
+		assert.Equal(t, Stream, node.Type)
+	}
 }
