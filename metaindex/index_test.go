@@ -125,7 +125,7 @@ func TestReadsCurrentFirstAndEachManifestOnce(t *testing.T) {
 func TestAKeyOutranksNoKey(t *testing.T) {
 	x := twoSnapshots().index(t, "current", "old")
 	assert.Equal(t, "ka", lookup(t, x, "d/a").KeyMetadata)
-	assert.Equal(t, File{Path: "d/b", Location: "d/b", Kind: Data, Size: 9, IsParquet: true, KeyMetadata: "kb", Needed: true, Parent: "m2"}, lookup(t, x, "d/b"))
+	assert.Equal(t, File{Path: "d/b", Location: "d/b", Kind: Data, Size: 9, Format: Parquet, IsParquet: true, KeyMetadata: "kb", Needed: true, Parent: "m2"}, lookup(t, x, "d/b"))
 }
 
 func TestAManifestIsReadAgainWhenItsKeyTurnsUp(t *testing.T) {

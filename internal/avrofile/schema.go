@@ -50,6 +50,7 @@ type Type struct {
 	Kind     Kind
 	Fields   []Field  // of a record
 	Items    *Type    // an array's items, a map's values
+	ItemsID  int      // Iceberg's element-id or value-id of those, or -1
 	Branches []*Type  // of a union
 	Symbols  []string // of an enum
 	Size     int      // of a fixed
@@ -166,10 +167,10 @@ func (named namedTypes) parseObject(node map[string]any, depth int) (t *Type, er
 	case "record", "error":
 		err = named.parseRecord(t, node, depth)
 	case "array":
-		t.Kind = Array
+		t.Kind, t.ItemsID = Array, number(node["element-id"])
 		t.Items, err = named.parseChild(t, node["items"], depth)
 	case "map":
-		t.Kind = Map
+		t.Kind, t.ItemsID = Map, number(node["value-id"])
 		t.Items, err = named.parseChild(t, node["values"], depth)
 	case "enum":
 		t.Kind = Enum

@@ -19,6 +19,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/fault"
+	"icefs/internal/table"
 	"icefs/internal/testlake"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -228,21 +229,24 @@ func TestWriteStopsEarly(t *testing.T) {
 }
 
 func TestFormats(t *testing.T) {
-	for file, want := range map[metaindex.File]format{
-		{Path: "v1.metadata.json", Kind: metaindex.Metadata}: unsupported,
-		{Path: "a.orc", Kind: metaindex.Data}:                unsupported,
-		{Path: "a.orc", Kind: metaindex.Statistics}:          unsupported,
-		{Path: "a.txt"}:                       unsupported,
-		{Path: "a.parquet"}:                   parquetFormat,
-		{Path: "a.avro"}:                      avroFormat,
-		{Path: "a.puffin"}:                    puffinFormat,
-		{Path: "a.stats"}:                     puffinFormat,
-		{Path: "a", Kind: metaindex.Manifest}: avroFormat,
-		{Path: "a", Kind: metaindex.Data, IsParquet: true}: parquetFormat,
-		{Path: "a", Kind: metaindex.DeletionVector}:        puffinFormat,
-		{Path: "a", Kind: metaindex.Statistics}:            puffinFormat,
-		{Path: "a.avro", Kind: metaindex.Statistics}:       avroFormat,
+	for file, want := range map[metaindex.File]metaindex.Format{
+		{Path: "v1.metadata.json", Kind: metaindex.Metadata}: metaindex.UnknownFormat,
+		{Path: "a.orc", Kind: metaindex.Data}:                metaindex.UnknownFormat,
+		{Path: "a.orc", Kind: metaindex.Statistics}:          metaindex.UnknownFormat,
+		{Path: "a.txt"}:                       metaindex.UnknownFormat,
+		{Path: "a.parquet"}:                   metaindex.Parquet,
+		{Path: "a.avro"}:                      metaindex.Avro,
+		{Path: "a.puffin"}:                    metaindex.Puffin,
+		{Path: "a.stats"}:                     metaindex.Puffin,
+		{Path: "a", Kind: metaindex.Manifest}: metaindex.Avro,
+		{Path: "a", Kind: metaindex.Data, IsParquet: true}: metaindex.Parquet,
+		{Path: "a", Kind: metaindex.DeletionVector}:        metaindex.Puffin,
+		{Path: "a", Kind: metaindex.Statistics}:            metaindex.Puffin,
+		{Path: "a.avro", Kind: metaindex.Statistics}:       metaindex.Avro,
 	} {
-		assert.Equal(t, want, formatOf(file), "%s of kind %s", file.Path, file.Kind)
+		assert.Equal(t, want != metaindex.UnknownFormat, Supports(file), "%s of kind %s", file.Path, file.Kind)
+		if Supports(file) {
+			assert.Equal(t, want, table.FormatOf(file), "%s of kind %s", file.Path, file.Kind)
+		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"icefs/internal/avrofile"
 	"icefs/internal/fault"
+	"icefs/internal/table"
 	"icefs/internal/tablemeta"
 	"icefs/metaindex"
 )
@@ -23,7 +24,7 @@ func writeRecords(out *output, src io.Reader, kind metaindex.Kind, meta *tableme
 	isRows := !describesFiles(kind, schema)
 	compiler := newCompiler(nil)
 	if isRows {
-		compiler.nameOf = unescapedNames(meta)
+		compiler.nameOf, compiler.namesVariant = unescapedNames(meta), table.VariantColumns(meta)
 	} else {
 		compiler = newManifestCompiler(newColumns(container.Property("schema"), meta), showKeys)
 	}

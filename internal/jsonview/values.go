@@ -16,12 +16,14 @@ type compiler struct {
 	// special may give a field a renderer of its own, or returns nil. It may be nil.
 	special func(avrofile.Field) renderer
 	nameOf  func(avrofile.Field) string
+	// namesVariant knows the variants that the file does not mark. It may be nil.
+	namesVariant func(id int, path []string) bool
 	// These spare a named type being compiled at each use.
 	done, doneMembers map[*avrofile.Type]renderer
 }
 
 func newCompiler(special func(avrofile.Field) renderer) *compiler {
-	return &compiler{special, storedName, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
+	return &compiler{special, storedName, nil, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
 }
 
 func (c *compiler) compile(t *avrofile.Type) renderer {
@@ -31,12 +33,20 @@ func (c *compiler) compile(t *avrofile.Type) renderer {
 	return c.done[t]
 }
 
+// column is compile for a value that has a field id.
+func (c *compiler) column(id int, t *avrofile.Type) renderer {
+	if id >= 0 && c.namesVariant != nil && isPairOfBytes(t.NonNull()) && c.namesVariant(id, nil) {
+		return optional(t, variantRecord(t.NonNull()))
+	}
+	return c.compile(t)
+}
+
 func (c *compiler) build(t *avrofile.Type) renderer {
 	switch t.Kind {
 	case avrofile.Union:
 		return union(t, c.compile)
 	case avrofile.Record:
-		if isVariant(t) {
+		if t.Logical == "variant" && isPairOfBytes(t) {
 			return variantRecord(t)
 		}
 		members := c.members(t)
@@ -46,12 +56,12 @@ func (c *compiler) build(t *avrofile.Type) renderer {
 			o.end('}')
 		}
 	case avrofile.Map:
-		return object(t, renderString, c.compile(t.Items))
+		return object(t, renderString, c.column(t.ItemsID, t.Items))
 	case avrofile.Array:
 		if t.Logical == "map" && isPair(t.Items) {
-			return object(t, asKey(c.compile(t.Items.Fields[0].Type)), c.compile(t.Items.Fields[1].Type))
+			return object(t, asKey(c.compile(t.Items.Fields[0].Type)), c.column(t.Items.Fields[1].ID, t.Items.Fields[1].Type))
 		}
-		return array(t, c.compile(t.Items))
+		return array(t, c.column(t.ItemsID, t.Items))
 	}
 	return primitive(t)
 }
@@ -76,7 +86,7 @@ func (c *compiler) buildMembers(t *avrofile.Type) renderer {
 			members[i].render = c.special(field)
 		}
 		if members[i].render == nil {
-			members[i].render = c.compile(field.Type)
+			members[i].render = c.column(field.ID, field.Type)
 		}
 	}
 	return func(o *output, d *avrofile.Decoder) {
@@ -140,8 +150,8 @@ func asKey(render renderer) renderer {
 
 func isPair(t *avrofile.Type) bool { return t.Kind == avrofile.Record && len(t.Fields) == 2 }
 
-func isVariant(t *avrofile.Type) bool {
-	return t.Logical == "variant" && isPair(t) && t.Fields[0].Type.Kind == avrofile.Bytes && t.Fields[1].Type.Kind == avrofile.Bytes
+func isPairOfBytes(t *avrofile.Type) bool {
+	return isPair(t) && t.Fields[0].Type.Kind == avrofile.Bytes && t.Fields[1].Type.Kind == avrofile.Bytes
 }
 
 func variantRecord(t *avrofile.Type) renderer {

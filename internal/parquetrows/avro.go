@@ -22,6 +22,12 @@ import (
 // ends with io.EOF only after all the rows that the footer claims.
 // meter, if it is not nil, is shared by the files that are read at once.
 func AsAvro(src io.ReaderAt, size int64, meter bound.Meter) (io.ReadCloser, error) {
+	return AsAvroWithVariants(src, size, meter, func(int, []string) bool { return false })
+}
+
+// AsAvroWithVariants is AsAvro for a file that may not mark its variants. isVariant is asked
+// about each group that is laid out as one, with its field id (or -1) and the names that lead to it.
+func AsAvroWithVariants(src io.ReaderAt, size int64, meter bound.Meter, isVariant func(id int, path []string) bool) (io.ReadCloser, error) {
 	f, err := openMetered(src, size, meter)
 	if err != nil {
 		return nil, err
@@ -30,7 +36,7 @@ func AsAvro(src io.ReaderAt, size int64, meter bound.Meter) (io.ReadCloser, erro
 	var schema []byte
 	if err := guard(func() (err error) {
 		var root any
-		root, s.encoders = translate(f)
+		root, s.encoders = translate(f, isVariant)
 		schema, err = json.Marshal(root)
 		return err
 	}); err != nil {

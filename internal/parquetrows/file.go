@@ -111,7 +111,7 @@ func (f *File) CheckPages() error {
 	pages := columnPages{src: f.src, memory: &budget{}, readAhead: 256 << 10}
 	for _, group := range f.footer.groups {
 		for i, chunk := range group.chunks {
-			pages.chunk, pages.column, pages.unparsed = chunk, f.meta.Schema.Column(i), nil
+			pages.chunk, pages.column, pages.unparsed, pages.slack = chunk, f.meta.Schema.Column(i), nil, 0
 			var err error
 			if panicked := guard(func() error {
 				for err == nil && pages.values > 0 {

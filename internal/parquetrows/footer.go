@@ -36,7 +36,11 @@ type rowGroup struct {
 	chunks []chunk
 }
 
-type chunk struct{ start, size, plainSize, codec, values int64 }
+type chunk struct {
+	start, size, plainSize, codec, values int64
+	// room is how many bytes lie between the chunk's recorded end and the footer.
+	room int64
+}
 
 // number returns an integer field, or -1 if there is none.
 func number(s thrift.Struct, id int16) int64 {
@@ -95,7 +99,8 @@ func parseFooter(encoded []byte, dataEnd int64) (*footer, error) {
 			return nil, err
 		}
 	}
-	if claimed := number(meta, fileRows); claimed != f.rows {
+	// Readers go by the row groups, and early parquet-rs left the total at 0.
+	if claimed := number(meta, fileRows); claimed != f.rows && claimed != 0 {
 		return nil, corrupt("the footer claims %d rows, and its row groups %d", claimed, f.rows)
 	}
 	for i, item := range meta.Get(fileProperties).Items() {
@@ -118,9 +123,11 @@ func (f *footer) addRowGroup(encoded thrift.Struct, dataEnd int64) error {
 	for _, item := range encoded.Get(groupColumns).Items() {
 		column := item.Struct()
 		meta := column.Get(chunkMeta).Struct()
-		c := chunk{number(meta, metaDataOffset), number(meta, metaStoredSize), number(meta, metaPlainSize), number(meta, metaCodec), number(meta, metaValues)}
+		c := chunk{number(meta, metaDataOffset), number(meta, metaStoredSize), number(meta, metaPlainSize), number(meta, metaCodec), number(meta, metaValues), 0}
 		if dictionary := number(meta, metaDictOffset); dictionary > 0 {
-			c.start = min(c.start, dictionary)
+			if c.start <= 0 || dictionary < c.start {
+				c.start = dictionary
+			}
 		}
 		if len(column.Get(chunkPath).Bytes()) > 0 || c.start < 0 || c.size < 0 || c.size > dataEnd-c.start {
 			return corrupt("a column's pages lie outside the file")
@@ -128,6 +135,7 @@ func (f *footer) addRowGroup(encoded thrift.Struct, dataEnd int64) error {
 		if c.values < group.rows {
 			return corrupt("a row group claims %d rows, and one of its columns %d values", group.rows, c.values)
 		}
+		c.room = dataEnd - c.start - c.size
 		group.chunks = append(group.chunks, c)
 	}
 	if len(group.chunks) != len(f.leaves) {

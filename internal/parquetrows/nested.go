@@ -27,11 +27,14 @@ type translator struct {
 	originals []leafColumn
 	types     names
 	fixeds    map[string]string // the name under which each was defined
+	// namesVariant knows the variants that the file does not mark. path leads to the field in hand.
+	namesVariant func(id int, path []string) bool
+	path         []string
 }
 
 // translate returns the schema of a file's rows, and an encoder for each column.
-func translate(f *File) (any, []encoder) {
-	t := &translator{leaves: f.meta.Schema, originals: f.footer.leaves, types: names{}, fixeds: map[string]string{}}
+func translate(f *File, namesVariant func(int, []string) bool) (any, []encoder) {
+	t := &translator{leaves: f.meta.Schema, originals: f.footer.leaves, types: names{}, fixeds: map[string]string{}, namesVariant: namesVariant}
 	for _, reserved := range strings.Fields("null boolean int long float double bytes string record enum array map union fixed error") {
 		t.types.claim(reserved)
 	}
@@ -99,7 +102,7 @@ func (t *translator) record(name string, children []pqarrow.SchemaField) (object
 	fields, encoders, taken := make([]object, len(children)), make([]encoder, len(children)), names{}
 	for i, child := range children {
 		avroName := taken.claim(sanitize(child.Field.Name))
-		fields[i], encoders[i] = t.field(avroName, child)
+		fields[i], encoders[i] = t.field(avroName, child.Field.Name, child)
 		if avroName != child.Field.Name {
 			fields[i]["iceberg-field-name"] = child.Field.Name
 		}
@@ -107,8 +110,8 @@ func (t *translator) record(name string, children []pqarrow.SchemaField) (object
 	return object{"type": "record", "name": name, "fields": fields}, encoders
 }
 
-func (t *translator) field(name string, field pqarrow.SchemaField) (object, encoder) {
-	avroType, encode := t.optional(field)
+func (t *translator) field(name, step string, field pqarrow.SchemaField) (object, encoder) {
+	avroType, encode := t.optional(step, field)
 	out := object{"name": name, "type": avroType}.withID("field-id", field)
 	if field.Field.Nullable {
 		out["default"] = nil
@@ -116,9 +119,11 @@ func (t *translator) field(name string, field pqarrow.SchemaField) (object, enco
 	return out, encode
 }
 
-// optional translates a field's type, as a union with null if the field may be null.
-func (t *translator) optional(field pqarrow.SchemaField) (any, encoder) {
+// optional translates a field's type, as a union with null if the field may be null. step is its part of the path.
+func (t *translator) optional(step string, field pqarrow.SchemaField) (any, encoder) {
+	t.path = append(t.path, step)
 	avroType, encode := t.required(field)
+	t.path = t.path[:len(t.path)-1]
 	if !field.Field.Nullable || field.Field.Type.ID() == arrow.NULL {
 		return avroType, encode
 	}
@@ -141,7 +146,10 @@ func (t *translator) required(field pqarrow.SchemaField) (any, encoder) {
 	case *arrow.MapType:
 		return t.mapOf(field.Children[0].Children[0], field.Children[0].Children[1])
 	case *arrow.ListType:
-		items, encode := t.optional(field.Children[0])
+		if pairs := field.Children[0]; pairs.Field.Name == pairsName && len(pairs.Children) == 2 {
+			return t.mapOf(pairs.Children[0], pairs.Children[1])
+		}
+		items, encode := t.optional("element", field.Children[0])
 		return object{"type": "array", "items": items}.withID("element-id", field.Children[0]), encodeList(encode)
 	}
 	if t.originals[field.ColIndex].isINT96 { // which Iceberg reads as timestamptz
@@ -151,14 +159,14 @@ func (t *translator) required(field pqarrow.SchemaField) (any, encoder) {
 }
 
 func (t *translator) mapOf(key, value pqarrow.SchemaField) (any, encoder) {
-	if key.Field.Type.ID() == arrow.STRING {
+	if key.Field.Type.ID() == arrow.STRING && !key.Field.Nullable {
 		_, encodeKey := t.required(key)
-		values, encodeValue := t.optional(value)
+		values, encodeValue := t.optional("value", value)
 		return object{"type": "map", "values": values}.withID("key-id", key).withID("value-id", value), encodeList(encodeStruct(encodeKey, encodeValue))
 	}
 	name := t.types.claim(idName("k", key) + idName("_v", value))
-	keyField, encodeKey := t.field("key", key)
-	valueField, encodeValue := t.field("value", value)
+	keyField, encodeKey := t.field("key", "key", key)
+	valueField, encodeValue := t.field("value", "value", value)
 	pair := object{"type": "record", "name": name, "fields": []object{keyField, valueField}}
 	return object{"type": "array", "logicalType": "map", "items": pair}, encodeList(encodeStruct(encodeKey, encodeValue))
 }

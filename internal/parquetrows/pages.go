@@ -77,6 +77,8 @@ type columnPages struct {
 	header, body     []byte // the rest of the page being served
 	served           int64
 	lengthsCharged   int
+	// slack is how far the chunk may run over: early parquet-mr left the dictionary's header out of its size.
+	slack int64
 }
 
 // resize returns buffer, or a new one if it is too small.
@@ -102,15 +104,22 @@ func (c *columnPages) fill(size int64) error {
 	return readAt(c.src, c.window[have:], c.start-more)
 }
 
+// overrun adds the slack to the chunk, and reports whether there was any.
+func (c *columnPages) overrun() bool {
+	slack := c.slack
+	c.size, c.room, c.slack = c.size+slack, c.room-slack, 0
+	return slack > 0
+}
+
 // readPage returns the next page as it is stored.
 func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error) {
 	var length int
-	for want := int64(1); header == nil; want = 2 * int64(len(c.unparsed)) {
+	for want := int64(1); header == nil; want = 2*int64(len(c.unparsed)) + 1 {
 		if err := c.fill(want); err != nil {
 			return nil, nil, err
 		}
 		header, length, err = thrift.Parse(c.unparsed)
-		if err != nil && (c.size == 0 || len(c.unparsed) >= maxPageHeader) {
+		if err != nil && (c.size == 0 && !c.overrun() || len(c.unparsed) >= maxPageHeader) {
 			return nil, nil, corrupt("a column has %d values to go, and no valid page header: %v", c.values, err)
 		}
 	}
@@ -118,7 +127,13 @@ func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error
 		// The footer agrees, so it is no damage: Java puts 100 rows in a page, however large they are.
 		return nil, nil, unsupported("pages of over %d bytes, and one has %d", maxPage, size)
 	}
+	if number(header, pageType) == dictionaryPage {
+		c.slack = min(int64(length), c.room)
+	}
 	size := number(header, pageStoredSize)
+	if size > int64(len(c.unparsed)-length)+c.size {
+		c.overrun()
+	}
 	if limit := min(int64(len(c.unparsed)-length)+c.size, maxPage); size < 0 || size > limit {
 		return nil, nil, corrupt("a page claims %d stored bytes, and the limit is %d", size, limit)
 	}

@@ -10,12 +10,12 @@ import (
 const (
 	nodeType, nodeLength, nodeRepetition, nodeName, nodeChildren, nodeConverted, nodeLogical = 1, 2, 3, 4, 5, 6, 10
 
-	typeInt96, typeFixed, int96Size = 3, 7, 12
-	repetitionOptional              = 1
+	typeInt96, typeFixed, int96Size                            = 3, 7, 12
+	repetitionRequired, repetitionOptional, repetitionRepeated = 0, 1, 2
 
-	logicalString, logicalMap, logicalEnum, logicalJSON, logicalFloat16, logicalVariant = 1, 2, 4, 12, 15, 16
+	logicalString, logicalMap, logicalList, logicalEnum, logicalJSON, logicalFloat16, logicalVariant = 1, 2, 3, 4, 12, 15, 16
 
-	convertedUTF8, convertedMap, convertedList, convertedEnum, convertedJSON = 0, 1, 3, 4, 19
+	convertedUTF8, convertedMap, convertedMapKeyValue, convertedList, convertedEnum, convertedJSON = 0, 1, 2, 3, 4, 19
 )
 
 // A leafColumn keeps what arrow-go is not told of a column.
@@ -33,8 +33,9 @@ func (f *footer) addSchema(nodes thrift.Value) error {
 	type group struct {
 		childrenLeft, pathBytes int64
 		isVariant               bool
+		converted               int64
 	}
-	open := []group{{childrenLeft: 1}}
+	open := []group{{childrenLeft: 1, converted: -1}}
 	var allPathBytes int64
 	for i, item := range nodes.Items() {
 		node := item.Struct()
@@ -51,7 +52,15 @@ func (f *footer) addSchema(nodes thrift.Value) error {
 		switch children, _ := node.Get(nodeChildren).Int(); {
 		case children > 0:
 			node.Set(nodeChildren, i32(children))
-			open = append(open, group{children, pathBytes, logicalOf(node) == logicalVariant})
+			isVariant := logicalOf(node) == logicalVariant
+			simplifyGroup(&node, parent.converted == convertedMap || i == 0)
+			converted := number(node, nodeConverted)
+			if parent.converted == convertedList && converted >= 0 && number(node, nodeRepetition) == repetitionRepeated {
+				// A list or map as the item of a two-level list, which arrow-go reads only in three.
+				f.schema = append(f.schema, middleLevel.Value())
+				node.Set(nodeRepetition, i32(repetitionRequired))
+			}
+			open = append(open, group{children, pathBytes, isVariant, converted})
 		case children < 0 || i == 0 || number(node, nodeType) < 0:
 			return corrupt("the schema has a group without columns")
 		case length < math.MinInt32 || length > maxFixedSize:
@@ -63,10 +72,10 @@ func (f *footer) addSchema(nodes thrift.Value) error {
 				node.Set(nodeLength, i32(int96Size))
 			}
 			f.leaves = append(f.leaves, leafColumn{node.Get(nodeType), isINT96, parent.isVariant})
+			simplifyType(&node)
 		}
-		simplifyType(&node)
-		if i >= 2 && number(node, nodeRepetition) == repetitionOptional {
-			listIfMap(&f.schema[i-2])
+		if n := len(f.schema); n >= 2 && number(node, nodeRepetition) == repetitionOptional {
+			listIfMap(&f.schema[n-2], &f.schema[n-1])
 		}
 		f.schema = append(f.schema, node.Value())
 		for len(open) > 0 && open[len(open)-1].childrenLeft == 0 {
@@ -88,7 +97,7 @@ func logicalOf(node thrift.Struct) int16 {
 }
 
 // simplifyType makes strings of enums and JSON, which arrow-go would give as bytes.
-// It drops the types from variant on: arrow-go refuses some variants and any type
+// It drops the types from variant on: arrow-go refuses any type
 // that it does not know, and what it makes of a shape depends on what else is linked in.
 func simplifyType(node *thrift.Struct) {
 	switch logical, converted := logicalOf(*node), number(*node, nodeConverted); {
@@ -100,12 +109,42 @@ func simplifyType(node *thrift.Struct) {
 	}
 }
 
-// listIfMap is given the node two before an optional one. If that is a map, the
-// optional one is its key, as Presto wrote them, and it can only be a list of pairs.
-func listIfMap(encoded *thrift.Value) {
-	if node := encoded.Struct(); logicalOf(node) == logicalMap || number(node, nodeConverted) == convertedMap {
-		node.Delete(nodeLogical)
+// simplifyGroup leaves a group marked as a list, as a map or not at all. Older writers put
+// MAP_KEY_VALUE on a map or on its pairs, and parquet-mr 1.10 added the logical type of nulls.
+func simplifyGroup(node *thrift.Struct, isRootOrPairs bool) {
+	logical, converted := logicalOf(*node), number(*node, nodeConverted)
+	node.Delete(nodeLogical)
+	switch {
+	case isRootOrPairs:
+		node.Delete(nodeConverted)
+	case logical == logicalList, converted == convertedList:
 		node.Set(nodeConverted, i32(convertedList))
-		*encoded = node.Value()
+	case logical == logicalMap, converted == convertedMap, converted == convertedMapKeyValue && number(*node, nodeRepetition) != repetitionRepeated:
+		node.Set(nodeConverted, i32(convertedMap))
+	default:
+		node.Delete(nodeConverted)
 	}
+}
+
+var middleLevel = thrift.Struct{
+	{ID: nodeRepetition, Value: i32(repetitionRepeated)},
+	{ID: nodeName, Value: thrift.Binary([]byte("list"))},
+	{ID: nodeChildren, Value: i32(1)},
+}
+
+// pairsName marks the items of a list that stands for a map.
+const pairsName = "(key, value)"
+
+// listIfMap is given the two nodes before an optional one. If the first is a map, the optional
+// one is its key, as Presto and Hive wrote them, and arrow-go reads it only as a list of pairs.
+func listIfMap(outer, inner *thrift.Value) {
+	node, pairs := outer.Struct(), inner.Struct()
+	if number(node, nodeConverted) != convertedMap {
+		return
+	}
+	node.Set(nodeConverted, i32(convertedList))
+	if number(pairs, nodeChildren) == 2 {
+		pairs.Set(nodeName, thrift.Binary([]byte(pairsName)))
+	}
+	*outer, *inner = node.Value(), pairs.Value()
 }

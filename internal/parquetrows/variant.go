@@ -33,7 +33,10 @@ func childNamed(group pqarrow.SchemaField, name string) int {
 
 func (t *translator) isVariant(group pqarrow.SchemaField) bool {
 	at := childNamed(group, "metadata")
-	return at >= 0 && group.Children[at].IsLeaf() && t.originals[group.Children[at].ColIndex].inVariant
+	if at < 0 || !group.Children[at].IsLeaf() {
+		return false
+	}
+	return t.originals[group.Children[at].ColIndex].inVariant || t.namesVariant(fieldID(group), t.path)
 }
 
 func (t *translator) variant(field pqarrow.SchemaField) (any, encoder) {

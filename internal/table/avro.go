@@ -21,7 +21,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
 	if err = t.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
 		var rows io.ReadCloser
-		if rows, err = parquetrows.AsAvro(plain, plain.Size(), bound.MeterOf(ctx)); err == nil {
+		if rows, err = parquetrows.AsAvroWithVariants(plain, plain.Size(), bound.MeterOf(ctx), VariantColumns(t.Meta)); err == nil {
 			closeFile := container.close
 			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), closeFile()) }
 		}

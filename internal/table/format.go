@@ -25,7 +25,7 @@ func FormatOf(file metaindex.File) metaindex.Format {
 		return metaindex.Parquet
 	case file.Kind == metaindex.ManifestList, file.Kind == metaindex.Manifest:
 		return metaindex.Avro
-	case file.Kind == metaindex.Statistics && byName == metaindex.UnknownFormat:
+	case file.Kind == metaindex.DeletionVector, file.Kind == metaindex.Statistics && byName == metaindex.UnknownFormat:
 		return metaindex.Puffin
 	}
 	return byName
