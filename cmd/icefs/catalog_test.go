@@ -223,4 +223,6 @@ func TestCatalogOfHive(t *testing.T) {
 	icefs(t, 0, append(flags, "verify", "DB.Events")...)
 	assert.Contains(t, icefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
 	assert.Contains(t, icefs(t, 3, append(flags, "log", "other.events")...).stderr, "no such table")
+	m.unmount()
+	assertHiveCatchesEdits(t, hive, flags)
 }

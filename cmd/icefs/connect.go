@@ -50,7 +50,8 @@ func (f *tableFlags) options(ctx context.Context, name string) (options table.Op
 		if f.catalogTable, err = catalog.Open(ctx, f.catalog, name, properties); err != nil {
 			return options, usageError{err}
 		}
-		options.Catalog, s3Options.Vended = f.catalogTable.MetadataLocation, f.catalogTable.Vended
+		options.Catalog, options.Check = f.catalogTable.MetadataLocation, f.catalogTable.Check
+		options.OpenMismatched, s3Options.Vended = f.examines, f.catalogTable.Vended
 	}
 	f.s3 = s3store.New(s3Options)
 	f.dialer.Remote = f.s3.Open

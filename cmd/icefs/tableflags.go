@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -34,6 +36,8 @@ type tableFlags struct {
 	showKeys  bool
 	snapshot  string
 	cacheSize byteSize
+	// examines is set for a command that reports on a table which the catalog disowns, where others refuse it.
+	examines bool
 
 	log          *logging.Log
 	dialer       store.Dialer
@@ -46,7 +50,7 @@ const tableHelp = `TABLE is a table's folder or one of its metadata files, on a 
 or namespace.table with --catalog.`
 
 func addTableFlags(command *cobra.Command) *tableFlags {
-	f := &tableFlags{cacheSize: 64 << 20}
+	f := &tableFlags{cacheSize: 64 << 20, examines: slices.Contains([]string{"verify", "log", "explain"}, command.Name())}
 	flags := command.Flags()
 	flags.StringVar(&f.keyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
@@ -93,10 +97,27 @@ func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error
 	}
 	heap.Tighten()
 	t, err := table.Open(ctx, options)
-	if err == nil && t.Source.Discovered {
+	if err != nil {
+		return nil, err
+	}
+	if t.Source.Discovered {
 		options.Log.Info(fmt.Sprintf("using %s (%s)", t.Source.Name, t.Source.How))
 	}
-	return t, err
+	warnOfNewerMetadata(t)
+	return t, nil
+}
+
+func warnOfNewerMetadata(t *table.Table) {
+	const mostNamed = 5
+	names := t.Source.PassedOver
+	if len(names) == 0 {
+		return
+	}
+	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
+	if len(names) > mostNamed {
+		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
+	}
+	t.Log.Warn(fmt.Sprintf("newer-metadata: %s may be newer than %s, which is in use: name the current file as TABLE, or use --catalog", list, t.Source.Name))
 }
 
 // openIndexed is open for a command that needs every manifest.

@@ -1,6 +1,5 @@
 // Package catalog asks a REST, Glue or Hive catalog where a table's metadata
-// file is. It never lets iceberg-go read or parse that file: icefs opens tables
-// that iceberg-go would reject, and reads them through its own stores.
+// file is, and checks the stored file against what the catalog knows of it.
 package catalog
 
 import (
@@ -10,10 +9,13 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
+	"unicode"
 
-	icecatalog "github.com/apache/iceberg-go/catalog"
+	"icefs/internal/tablemeta"
 )
 
 // PropertyNames are the properties that Open reads. One that ends in "." is a prefix.
@@ -40,6 +42,8 @@ type Table struct {
 	secrets *secrets
 	// busy is held while the backend is in use. Unlike with a mutex, a wait for it can be cancelled.
 	busy chan struct{}
+	// located is the entry whose location MetadataLocation gave last.
+	located atomic.Pointer[entry]
 
 	attemptTimeout time.Duration
 	firstPause     time.Duration
@@ -47,7 +51,7 @@ type Table struct {
 
 type backend interface {
 	// locate makes one attempt. It marks a failure that may pass as transient.
-	locate(ctx context.Context) (metadataLocation string, err error)
+	locate(ctx context.Context) (entry, error)
 }
 
 // Open checks its arguments and makes no request. kind is rest, glue or hive,
@@ -59,7 +63,7 @@ func Open(_ context.Context, kind, name string, properties map[string]string) (*
 		attemptTimeout: 30 * time.Second, firstPause: 200 * time.Millisecond,
 	}
 	identifier := strings.Split(name, ".")
-	if icecatalog.ValidateTableIdentifier(identifier) != nil {
+	if len(identifier) < 2 || slices.Contains(identifier, "") || strings.Contains(name, "/") || strings.ContainsFunc(name, unicode.IsControl) {
 		return nil, fmt.Errorf("%q is not a table's name in a catalog: write namespace.table, or leave out --catalog to open a folder or a metadata file", name)
 	}
 	if len(identifier) > 2 && (kind == "glue" || kind == "hive") {
@@ -87,10 +91,21 @@ func Open(_ context.Context, kind, name string, properties map[string]string) (*
 // MetadataLocation asks the catalog for the table's current metadata file.
 func (t *Table) MetadataLocation(ctx context.Context) (location string, err error) {
 	err = t.exclusively(ctx, func(ctx context.Context) error {
-		location, err = t.locate(ctx)
+		found, err := t.locate(ctx)
+		if err == nil {
+			location = found.location
+			t.located.Store(&found)
+		}
 		return err
 	})
 	return location, err
+}
+
+// Check compares the metadata file that MetadataLocation named last with what
+// the catalog said of it then. vouched says that the catalog confirms at least
+// the file's master key; a catalog that knows only the location confirms nothing.
+func (t *Table) Check(stored *tablemeta.Metadata) (vouched bool, mismatch error) {
+	return t.located.Load().check(stored)
 }
 
 // Vended returns the s3.* and client.region properties that a REST catalog
@@ -123,8 +138,12 @@ func (t *Table) Commit(ctx context.Context, requirements, updates []json.RawMess
 			return fmt.Errorf("%w: icefs commits only through a REST catalog", errors.ErrUnsupported)
 		}
 		// A load may be repeated, so it goes first and renews a token that has lapsed.
-		if _, err := t.locate(ctx); err != nil {
+		current, err := t.locate(ctx)
+		if err != nil {
 			return err
+		}
+		if addsSnapshot(updates) && hidesKeys(current.metadata) {
+			return errHidesKeys
 		}
 		ctx, cancel := context.WithTimeout(ctx, 2*t.attemptTimeout)
 		defer cancel()
@@ -150,20 +169,23 @@ func (t *Table) exclusively(ctx context.Context, f func(context.Context) error) 
 }
 
 // locate tries a few times, for no longer than two attempts may take.
-func (t *Table) locate(caller context.Context) (string, error) {
+func (t *Table) locate(caller context.Context) (entry, error) {
 	const maxAttempts = 4
 	ctx, cancel := context.WithTimeout(caller, 2*t.attemptTimeout)
 	defer cancel()
 	for attempt, pause := 1, t.firstPause; ; attempt, pause = attempt+1, 2*pause {
 		attemptCtx, cancel := context.WithTimeout(ctx, t.attemptTimeout)
-		location, err := t.backend.locate(attemptCtx)
+		found, err := t.backend.locate(attemptCtx)
 		cancel()
-		if err == nil && location == "" {
-			return "", errors.New("the catalog gives no metadata location: check that the table's creation was committed")
+		if err == nil && found.location == "" {
+			return found, errors.New("the catalog gives no metadata location: check that the table's creation was committed")
 		}
-		if _, mayPass := errors.AsType[transient](err); mayPass && attempt < maxAttempts {
+		if failure, mayPass := errors.AsType[transient](err); mayPass && attempt < maxAttempts {
+			if deadline, _ := ctx.Deadline(); failure.wait > max(time.Until(deadline), 0) {
+				return found, fmt.Errorf("%w; it asks to be left alone for %v", err, failure.wait.Round(time.Second))
+			}
 			select {
-			case <-time.After(pause/2 + rand.N(pause)):
+			case <-time.After(failure.wait + pause/2 + rand.N(pause)):
 				continue
 			case <-ctx.Done():
 			}
@@ -171,12 +193,16 @@ func (t *Table) locate(caller context.Context) (string, error) {
 		if err != nil && caller.Err() != nil {
 			err = caller.Err()
 		}
-		return location, err
+		return found, err
 	}
 }
 
 // transient marks a failure that another attempt may not meet.
-type transient struct{ error }
+type transient struct {
+	error
+	// wait is how long the server asked to be left alone.
+	wait time.Duration
+}
 
 func (t transient) Unwrap() error { return t.error }
 

@@ -1,17 +1,18 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
-	"github.com/apache/iceberg-go/catalog/glue"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	awsglue "github.com/aws/aws-sdk-go-v2/service/glue"
+	"github.com/aws/aws-sdk-go-v2/service/glue"
+	"github.com/aws/aws-sdk-go-v2/service/glue/types"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/middleware"
 
 	"icefs/internal/awsconf"
 )
@@ -23,10 +24,8 @@ type glueCatalog struct {
 	identifier []string
 	properties map[string]string
 
-	client *glue.Catalog
+	client *glue.Client
 	region string
-	// parameters are those of the table that Glue described last.
-	parameters map[string]string
 }
 
 func newGlue(identifier []string, properties map[string]string) (backend, string, error) {
@@ -52,59 +51,50 @@ func (g *glueCatalog) connect(ctx context.Context) error {
 	if g.region = config.Region; g.region == "" {
 		return errors.New("no AWS region is set: add --conf client.region=REGION, or set AWS_REGION")
 	}
-	if endpoint := g.properties["glue.endpoint"]; endpoint != "" {
-		config.ServiceOptions = append(config.ServiceOptions, func(_ string, options any) {
-			if options, isGlue := options.(*awsglue.Options); isGlue {
-				options.BaseEndpoint = &endpoint // unlike config.BaseEndpoint, this wins over the environment
-			}
-		})
-	}
-	config.Retryer, config.RetryMaxAttempts = func() aws.Retryer { return aws.NopRetryer{} }, 0 // Table.locate retries
-	config.APIOptions = append(config.APIOptions, func(stack *middleware.Stack) error {
-		return stack.Initialize.Add(middleware.InitializeMiddlewareFunc("keepParameters", g.keepParameters), middleware.Before)
+	g.client = glue.NewFromConfig(config, func(options *glue.Options) {
+		options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0 // Table.locate retries
+		if endpoint := g.properties["glue.endpoint"]; endpoint != "" {
+			options.BaseEndpoint = &endpoint
+		}
 	})
-	properties := glue.AwsProperties{}
-	if id := g.properties["glue.id"]; id != "" {
-		properties[glue.CatalogIdKey] = id
-	}
-	g.client, err = glue.NewCatalog(glue.WithAwsConfig(config), glue.WithAwsProperties(properties))
-	return err
+	return nil
 }
 
-func (g *glueCatalog) keepParameters(ctx context.Context, in middleware.InitializeInput, next middleware.InitializeHandler) (middleware.InitializeOutput, middleware.Metadata, error) {
-	out, metadata, err := next.HandleInitialize(ctx, in)
-	if result, ok := out.Result.(*awsglue.GetTableOutput); ok && err == nil && result.Table != nil {
-		g.parameters = result.Table.Parameters
-	}
-	return out, metadata, err
-}
-
-func (g *glueCatalog) locate(ctx context.Context) (string, error) {
+func (g *glueCatalog) locate(ctx context.Context) (entry, error) {
 	if g.client == nil {
 		if err := g.connect(ctx); err != nil {
-			return "", err
+			return entry{}, err
 		}
 	}
-	g.parameters = nil
-	// Unlike LoadTable, this does not read the metadata file.
-	exists, err := g.client.CheckTableExists(ctx, g.identifier)
-	if err == nil && !exists {
-		return "", fmt.Errorf("%w in %s: check the names of the database and the table, client.region and glue.id", errNoTable, g.region)
+	request := &glue.GetTableInput{DatabaseName: &g.identifier[0], Name: &g.identifier[1]}
+	if id := g.properties["glue.id"]; id != "" {
+		request.CatalogId = &id
 	}
-	if err == nil {
-		return g.parameters["metadata_location"], nil
+	answer, err := g.client.GetTable(ctx, request)
+	if _, missing := errors.AsType[*types.EntityNotFoundException](err); missing || err == nil && answer.Table == nil {
+		return entry{}, fmt.Errorf("%w in %s: check the names of the database and the table, client.region and glue.id", errNoTable, g.region)
 	}
-	failure, requestFailed := errors.AsType[*smithy.OperationError](err)
-	if !requestFailed {
-		return "", fmt.Errorf("%w: check the name", err)
+	if err != nil {
+		return entry{}, g.explain(ctx, err)
+	}
+	kind := cmp.Or(answer.Table.Parameters["table_type"], aws.ToString(answer.Table.TableType))
+	if !strings.EqualFold(kind, "iceberg") && !strings.EqualFold(kind, "customer") { // the second is the type of S3 Tables
+		return entry{}, errNotIceberg
+	}
+	return entryOf(answer.Table.Parameters), nil
+}
+
+func (g *glueCatalog) explain(ctx context.Context, err error) error {
+	if failure, ok := errors.AsType[*smithy.OperationError](err); ok {
+		err = failure.Err
 	}
 	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(passingGlueCodes, refusal.ErrorCode()) {
-		return "", transient{fmt.Errorf("%w: check Glue's health, or try later", failure.Err)}
+		return transient{error: fmt.Errorf("%w: check Glue's health, or try later", err)}
 	}
 	_, garbled := errors.AsType[*smithy.DeserializationError](err)
 	if garbled || ctx.Err() != nil || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool() {
-		return "", transient{fmt.Errorf("%w: check the network, glue.endpoint and client.region", failure.Err)}
+		return transient{error: fmt.Errorf("%w: check the network, glue.endpoint and client.region", err)}
 	}
 	g.client = nil // the next call reads ~/.aws again, where credentials may have been replaced
-	return "", fmt.Errorf("%w: check the AWS credentials, and that they allow glue:GetTable in %s", failure.Err, g.region)
+	return fmt.Errorf("%w: check the AWS credentials, and that they allow glue:GetTable in %s", err, g.region)
 }

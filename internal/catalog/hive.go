@@ -12,7 +12,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/iceberg-go/catalog/hive"
 	"github.com/apache/thrift/lib/go/thrift"
 	metastore "github.com/beltran/gohive/hive_metastore"
 )
@@ -44,65 +43,49 @@ func newHive(identifier []string, properties map[string]string) (backend, string
 	return h, "the Hive metastore at " + strings.Join(h.addresses, ", "), nil
 }
 
-func (h *hiveCatalog) locate(ctx context.Context) (string, error) {
+func (h *hiveCatalog) locate(ctx context.Context) (entry, error) {
 	var failures []string
 	for left := len(h.addresses); left > 0; left-- {
-		client := &metastoreClient{address: h.addresses[h.preferred]}
 		deadline, _ := ctx.Deadline()
 		share, cancel := context.WithTimeout(ctx, time.Until(deadline)/time.Duration(left)) // a silent one must leave time for the rest
-		// Unlike LoadTable, this does not read the metadata file.
-		isIceberg, err := hive.NewCatalogWithClient(client, nil).CheckTableExists(share, h.identifier)
+		table, err := h.ask(share, h.addresses[h.preferred])
 		cancel()
-		if _, missing := errors.AsType[*metastore.NoSuchObjectException](client.err); missing {
-			return "", fmt.Errorf("%w: check the names of the database and the table", errNoTable)
+		switch {
+		case errors.Is(err, errNoTable):
+			return entry{}, err
+		case err == nil && !strings.EqualFold(table.Parameters["table_type"], "iceberg"):
+			return entry{}, errNotIceberg
+		case err == nil:
+			return entryOf(table.Parameters), nil
 		}
-		if err = cmp.Or(client.err, err); err == nil {
-			if !isIceberg {
-				return "", errNotIceberg
-			}
-			return client.table.Parameters[hive.MetadataLocationKey], nil
-		}
-		if refusal, answered := errors.AsType[*metastore.MetaException](err); answered {
-			failures = append(failures, fmt.Sprintf("%s answered %q: check its log, and that you may read the table", client.address, refusal.Message))
-		} else if client.connected {
-			failures = append(failures, fmt.Sprintf("%s gave no answer (%v): check that it is a metastore, and takes plain Thrift without Kerberos or TLS", client.address, err))
-		} else {
-			failures = append(failures, fmt.Sprintf("%v: check uri, and that the metastore is running", err))
-		}
+		failures = append(failures, err.Error())
 		h.preferred = (h.preferred + 1) % len(h.addresses)
 	}
-	return "", transient{errors.New(strings.Join(failures, "; "))}
+	return entry{}, transient{error: errors.New(strings.Join(failures, "; "))}
 }
 
-// metastoreClient replaces iceberg-go's, which cannot be timed out or cancelled,
-// and calls only get_table, which Hive 4.0.1 removed.
-type metastoreClient struct {
-	hive.HiveClient // nil: only GetTable is called
-	address         string
-
-	connected bool
-	table     *metastore.Table
-	err       error
-}
-
-func (c *metastoreClient) GetTable(ctx context.Context, database, name string) (*metastore.Table, error) {
-	c.table, c.err = c.getTable(ctx, database, name)
-	if c.err != nil && c.connected && ctx.Err() != nil {
-		c.err = errors.New("timed out")
-	}
-	return c.table, c.err
-}
-
-func (c *metastoreClient) getTable(ctx context.Context, database, name string) (*metastore.Table, error) {
-	const maxAnswer = 16 << 20
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", c.address)
+func (h *hiveCatalog) ask(ctx context.Context, address string) (*metastore.Table, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w: check uri, and that the metastore is running", err)
 	}
-	c.connected = true
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	table, err := getTable(ctx, conn, h.identifier[0], h.identifier[1])
+	if _, missing := errors.AsType[*metastore.NoSuchObjectException](err); missing || err == nil && table == nil {
+		return nil, fmt.Errorf("%w: check the names of the database and the table", errNoTable)
+	}
+	if refusal, answered := errors.AsType[*metastore.MetaException](err); answered {
+		return nil, fmt.Errorf("%s answered %q: check its log, and that you may read the table", address, refusal.Message)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s gave no answer (%v): check that it is a metastore, and takes plain Thrift without Kerberos or TLS", address, cmp.Or(ctx.Err(), err))
+	}
+	return table, nil
+}
 
+func getTable(ctx context.Context, conn net.Conn, database, name string) (*metastore.Table, error) {
+	const maxAnswer = 16 << 20
 	config := &thrift.TConfiguration{MaxMessageSize: maxAnswer, TBinaryStrictRead: new(true), TBinaryStrictWrite: new(true)}
 	protocol := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransport(io.LimitReader(conn, maxAnswer), conn), config)
 	client := metastore.NewThriftHiveMetastoreClient(thrift.NewTStandardClient(protocol, protocol))
@@ -110,7 +93,7 @@ func (c *metastoreClient) getTable(ctx context.Context, database, name string) (
 	request.DbName, request.TblName = database, name
 	result, err := client.GetTableReq(ctx, request)
 	if failure, ok := errors.AsType[thrift.TApplicationException](err); ok && failure.TypeId() == thrift.UNKNOWN_METHOD {
-		return client.GetTable(ctx, database, name) // older than Hive 2.3
+		return client.GetTable(ctx, database, name) // older than Hive 2.3; Hive 4.0.1 has removed this call
 	}
 	if err != nil {
 		return nil, err

@@ -3,84 +3,71 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/apache/iceberg-go/catalog/rest"
-	"github.com/apache/iceberg-go/table"
-	"github.com/aws/aws-sdk-go-v2/credentials"
-
-	"icefs/internal/awsconf"
 )
 
-const (
-	// statusTokenExpired is the REST specification's AuthenticationTimeoutResponse.
-	statusTokenExpired = 419
-	// delegationHeader asks for storage credentials. iceberg-go sends it unless it is set otherwise.
-	delegationHeader = "X-Iceberg-Access-Delegation"
-)
+// delegationHeader asks for storage credentials.
+const delegationHeader = "X-Iceberg-Access-Delegation"
+
+var vendingRefusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}
+
+var errHidesKeys = errors.New("the catalog shows this encrypted table's snapshots without their keys, so any commit through it " +
+	"could erase them: upgrade the catalog, or add --detached")
 
 type restCatalog struct {
 	identifier []string
 	properties map[string]string
-	options    []rest.Option
-	sigV4      bool
-	wire       *wire
+	transport  *http.Transport
+	secrets    *secrets
 
 	// session is nil until it is needed, and again after a failure.
-	session *rest.Catalog
+	session *session
 	vended  vended
 	// mayDropVending holds until the first load, unless the user has set delegationHeader.
 	mayDropVending, dropsVending bool
 }
 
+type configAnswer struct {
+	Defaults  map[string]string `json:"defaults"`
+	Overrides map[string]string `json:"overrides"`
+}
+
+type tableAnswer struct {
+	MetadataLocation   string            `json:"metadata-location"`
+	Metadata           json.RawMessage   `json:"metadata"`
+	Config             map[string]string `json:"config"`
+	StorageCredentials []struct {
+		Prefix string            `json:"prefix"`
+		Config map[string]string `json:"config"`
+	} `json:"storage-credentials"`
+}
+
 func newREST(identifier []string, properties map[string]string, secrets *secrets) (backend, string, error) {
+	maps.DeleteFunc(properties, func(name, value string) bool { return value == "" && !strings.HasPrefix(name, "header.") })
 	if properties["uri"] == "" {
 		return nil, "", errors.New("a REST catalog needs its address: add --conf uri=https://HOST/PATH")
 	}
 	uri, err := parseHTTP(properties, "uri")
+	if err == nil && properties["oauth2-server-uri"] != "" {
+		_, err = parseHTTP(properties, "oauth2-server-uri")
+	}
 	if err != nil {
 		return nil, "", err
 	}
-	if name := &identifier[len(identifier)-1]; strings.Contains(*name, "%") {
-		*name = url.PathEscape(*name) // iceberg-go takes it for escaped, and would load another table
-	}
-	r := &restCatalog{identifier: identifier, properties: properties, wire: newWire(secrets), mayDropVending: true}
-	switch kind := strings.ToLower(properties["rest.auth.type"]); kind {
-	case "", "oauth2", "sigv4":
-		r.sigV4 = kind == "sigv4" || strings.EqualFold(properties["rest.sigv4-enabled"], "true")
-	case "none":
-		delete(properties, "token")
-		delete(properties, "credential")
-	default:
+	if kind := properties["rest.auth.type"]; !slices.Contains([]string{"", "none", "oauth2", "sigv4"}, strings.ToLower(kind)) {
 		return nil, "", fmt.Errorf("rest.auth.type is %q: icefs knows none, oauth2 and sigv4; for others, set header.Authorization", kind)
 	}
-	headers := map[string]string{}
-	for name, value := range properties {
-		if header, found := strings.CutPrefix(name, "header."); found {
-			headers[name] = value
-			r.mayDropVending = r.mayDropVending && !strings.EqualFold(header, delegationHeader)
-		}
-	}
-	r.options = []rest.Option{
-		rest.WithCustomTransport(r.wire), rest.WithAdditionalProps(headers),
-		rest.WithWarehouseLocation(properties["warehouse"]), rest.WithPrefix(properties["prefix"]),
-		rest.WithCredential(properties["credential"]), rest.WithScope(properties["scope"]),
-		rest.WithAudience(properties["audience"]), rest.WithResource(properties["resource"]),
-	}
-	if properties["oauth2-server-uri"] != "" {
-		server, err := parseHTTP(properties, "oauth2-server-uri")
-		if err != nil {
-			return nil, "", err
-		}
-		r.options = append(r.options, rest.WithAuthURI(server))
-	}
+	r := &restCatalog{identifier: identifier, properties: properties, transport: http.DefaultTransport.(*http.Transport).Clone(), secrets: secrets}
+	r.mayDropVending = !slices.ContainsFunc(slices.Collect(maps.Keys(properties)), func(name string) bool {
+		return strings.EqualFold(name, "header."+delegationHeader)
+	})
 	return r, "the REST catalog at " + uri.String(), nil
 }
 
@@ -93,113 +80,117 @@ func parseHTTP(properties map[string]string, name string) (*url.URL, error) {
 	return u, nil
 }
 
-func (r *restCatalog) connect(ctx context.Context) (err error) {
-	p := r.properties
-	options := append([]rest.Option{rest.WithOAuthToken(p["token"])}, r.options...)
-	if r.dropsVending {
-		options = append(options, rest.WithHeaders(map[string]string{delegationHeader: ""}))
+// connect asks for the catalog's settings, which say where the table is.
+func (r *restCatalog) connect(ctx context.Context) (*session, error) {
+	s := &session{transport: r.transport, secrets: r.secrets, vends: !r.dropsVending}
+	if err := s.configure(r.properties); err != nil {
+		return nil, err
 	}
-	if r.sigV4 {
-		config, err := awsconf.Load(ctx, p)
-		if err != nil {
-			return err
-		}
-		region := cmp.Or(p["rest.signing-region"], config.Region)
-		if region == "" {
-			return errors.New("no region is set to sign requests for: add --conf rest.signing-region=REGION")
-		}
-		if id := p["rest.access-key-id"]; id != "" {
-			config.Credentials = credentials.NewStaticCredentialsProvider(id, p["rest.secret-access-key"], p["rest.session-token"])
-		}
-		options = append(options, rest.WithAwsConfig(config), rest.WithSigV4RegionSvc(region, p["rest.signing-name"]))
+	address := s.root.JoinPath("config")
+	if warehouse := r.properties["warehouse"]; warehouse != "" {
+		address.RawQuery = url.Values{"warehouse": {warehouse}}.Encode()
 	}
-	r.session, err = rest.NewCatalog(ctx, "icefs", p["uri"], options...)
-	return err
+	if err := s.call(ctx, askConfig, address.String(), nil, &s.config); err != nil {
+		return nil, err
+	}
+	merged := map[string]string{}
+	for _, layer := range []map[string]string{s.config.Defaults, r.properties, s.config.Overrides} {
+		maps.Copy(merged, layer)
+	}
+	if err := s.configure(merged); err != nil {
+		return nil, fmt.Errorf("in the catalog's own settings, %w", err)
+	}
+	var parts []string
+	for _, part := range r.identifier { // Java's servers read a bare + as a space
+		parts = append(parts, strings.ReplaceAll(url.QueryEscape(part), "+", "%20"))
+	}
+	namespace := strings.Join(parts[:len(parts)-1], cmp.Or(merged["namespace-separator"], "%1F"))
+	s.tableAddress = s.root.JoinPath(merged["prefix"], "namespaces", namespace, "tables", parts[len(parts)-1]).String()
+	return s, nil
 }
 
 // locate does without vended credentials if the catalog refuses the table with
 // them, as Polaris does where it cannot vend, or the principal may read only metadata.
-func (r *restCatalog) locate(ctx context.Context) (string, error) {
-	location, err := r.load(ctx)
-	if call := r.wire.call; r.mayDropVending && call.step == askTable && slices.Contains(vendingRefusals, call.status) {
+func (r *restCatalog) locate(ctx context.Context) (entry, error) {
+	found, err := r.load(ctx)
+	if f, failed := errors.AsType[*restFailure](err); failed && r.mayDropVending && f.step == askTable && slices.Contains(vendingRefusals, f.status) {
 		r.dropsVending = true
-		location, err = r.load(ctx)
+		found, err = r.load(ctx)
 		r.dropsVending = err == nil
 	}
 	if err == nil {
 		r.mayDropVending = false // a later refusal must not cost a mount its credentials
 	}
-	return location, err
+	return found, err
 }
 
-var vendingRefusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}
-
-func (r *restCatalog) load(ctx context.Context) (_ string, err error) {
-	call := r.wire.begin(ctx)
-	hadSession := r.session != nil
-	if !hadSession {
-		err = r.connect(ctx)
+func (r *restCatalog) load(ctx context.Context) (_ entry, err error) {
+	earlier := r.session
+	if earlier == nil {
+		r.session, err = r.connect(ctx)
+	}
+	var answer tableAnswer
+	if err == nil {
+		err = r.session.call(ctx, askTable, r.session.tableAddress, nil, &answer)
 	}
 	if err == nil {
-		_, err = r.session.LoadTable(aboutTable(ctx), r.identifier)
+		r.session.tableToken = cmp.Or(answer.Config["token"], r.session.tableToken)
+		r.vended = vend(r.session.config, answer)
+		return entry{location: answer.MetadataLocation, metadata: answer.Metadata}, nil
 	}
-	if err == nil {
-		r.vended = vend(r.wire.config, call.answer)
-		return call.answer.MetadataLocation, nil
+	r.session = nil // the next one gets a new token, and the catalog's settings anew
+	f, requested := errors.AsType[*restFailure](err)
+	if !requested {
+		return entry{}, err
 	}
-	if r.session != nil { // the next one gets a new token, and the catalog's settings anew
-		_ = r.session.Close()
-		r.session = nil
-	}
-	var mayPass bool
-	switch call.status {
-	case http.StatusUnauthorized, statusTokenExpired:
-		mayPass = hadSession
-		if r.properties["token"] != "" && r.properties["credential"] != "" {
-			delete(r.properties, "token")
-			mayPass = true
-		}
-	case http.StatusRequestTimeout, http.StatusTooManyRequests:
-		mayPass = true
-	default:
-		_, untrusted := errors.AsType[*tls.CertificateVerificationError](call.broken)
-		mayPass = call.broken != nil && !untrusted || call.status >= 500 && call.status != http.StatusNotImplemented
-	}
-	if err = call.explain(err); mayPass {
-		err = transient{err}
-	}
-	return "", err
-}
-
-func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.RawMessage) (string, error) {
-	rawRequirements, rawUpdates := []table.Requirement{}, []table.Update{}
-	for _, message := range requirements {
-		rawRequirements = append(rawRequirements, rawRequirement{RawMessage: message})
-	}
-	for _, message := range updates {
-		rawUpdates = append(rawUpdates, rawUpdate{RawMessage: message})
-	}
-	if addsSnapshot(updates) && hidesKeys(r.wire.call.answer.Metadata) {
-		return "", errors.New("the catalog shows this encrypted table's snapshots without their keys, so any commit through it " +
-			"could erase them: upgrade the catalog, or add --detached")
-	}
-	call := r.wire.begin(ctx)
-	_, err := r.session.UpdateTable(aboutTable(ctx), r.identifier, rawRequirements, rawUpdates)
-	if call.answer.MetadataLocation != "" {
-		return call.answer.MetadataLocation, nil
-	}
-	if err == nil {
-		err = errors.New("the answer has no metadata location")
-	}
+	mayPass := f.mayPass()
 	switch {
-	case !call.commitSent:
-		return "", call.explain(err)
-	case call.status == http.StatusConflict:
-		return "", fmt.Errorf("%w (%v)", ErrConflict, err)
-	case call.status >= 400 && call.status < 499 && call.status != http.StatusRequestTimeout: // proxies give 408 and 499 when they stop waiting
-		return "", call.explain(err)
+	case earlier != nil && earlier.tableToken != "" && (f.unauthorized() || f.status == http.StatusForbidden):
+		mayPass = true
+	case f.unauthorized() && r.properties["token"] != "" && r.properties["credential"] != "":
+		delete(r.properties, "token")
+		mayPass = true
+	case f.unauthorized():
+		mayPass = earlier != nil
 	}
-	return "", fmt.Errorf("%w (%w): look at `icefs log` before trying again", ErrUnknownOutcome, call.cause(err))
+	if err = f.explain(); mayPass {
+		err = transient{err, f.retryAfter}
+	}
+	return entry{}, err
+}
+
+// commit needs the session of a load.
+func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.RawMessage) (string, error) {
+	type identifier struct {
+		Namespace []string `json:"namespace"`
+		Name      string   `json:"name"`
+	}
+	last := len(r.identifier) - 1
+	body, err := json.Marshal(map[string]any{
+		"identifier":   identifier{r.identifier[:last], r.identifier[last]},
+		"requirements": append([]json.RawMessage{}, requirements...),
+		"updates":      append([]json.RawMessage{}, updates...),
+	})
+	if err != nil {
+		return "", err
+	}
+	var answer tableAnswer
+	err = r.session.call(ctx, sendCommit, r.session.tableAddress, body, &answer)
+	switch f, requested := errors.AsType[*restFailure](err); {
+	case answer.MetadataLocation != "":
+		return answer.MetadataLocation, nil
+	case err == nil:
+		err = errors.New("the answer has no metadata location")
+	case !requested:
+		return "", err
+	case f.step != sendCommit || !f.connected.Load():
+		return "", f.explain()
+	case f.status == http.StatusConflict:
+		return "", fmt.Errorf("%w (%v)", ErrConflict, err)
+	case f.status >= 400 && f.status < 499 && f.status != http.StatusRequestTimeout: // proxies give 408 and 499 when they stop waiting
+		return "", f.explain()
+	}
+	return "", fmt.Errorf("%w (%w): look at `icefs log` before trying again", ErrUnknownOutcome, err)
 }
 
 func addsSnapshot(updates []json.RawMessage) bool {
@@ -222,15 +213,3 @@ func hidesKeys(answered json.RawMessage) bool {
 	return json.Unmarshal(answered, &metadata) == nil && metadata.Properties["encryption.key-id"] != nil &&
 		len(metadata.Snapshots) > 0 && !slices.ContainsFunc(metadata.Snapshots, func(s snapshot) bool { return s.KeyID != "" })
 }
-
-// These marshal as their RawMessage. UpdateTable calls nothing else on them.
-type (
-	rawRequirement struct {
-		table.Requirement
-		json.RawMessage
-	}
-	rawUpdate struct {
-		table.Update
-		json.RawMessage
-	}
-)

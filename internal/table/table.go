@@ -23,9 +23,13 @@ type Options struct {
 	// Name is a folder or a metadata file. It is ignored if Catalog is set.
 	Name string
 	// Catalog returns the location of the current metadata file.
-	Catalog  func(context.Context) (string, error)
-	Mappings []store.Mapping
-	Dialer   *store.Dialer
+	Catalog func(context.Context) (string, error)
+	// Check, if set, compares the file that Catalog has just named with what the catalog knows of it.
+	Check func(*tablemeta.Metadata) (vouched bool, mismatch error)
+	// OpenMismatched opens a table that fails Check, with a warning, for a command that examines it.
+	OpenMismatched bool
+	Mappings       []store.Mapping
+	Dialer         *store.Dialer
 	// KMS is nil if the user gave no key source.
 	KMS     encryption.KeyManagementClient
 	History bool
@@ -42,9 +46,11 @@ type Table struct {
 	Source Source
 	// Mismatch says how the stored metadata file differs from what the catalog committed, or is nil.
 	Mismatch error
-	Folder   store.Store
-	Ring     *keymeta.Ring
-	Index    *metaindex.Index
+	// Vouched is set if the catalog confirms at least which master key the metadata file names.
+	Vouched bool
+	Folder  store.Store
+	Ring    *keymeta.Ring
+	Index   *metaindex.Index
 	// KeyRecords has the keys of the files that mounts have written into the folder.
 	KeyRecords *keyrecord.Set
 	// Snapshots are the current one, then the other retained ones, then with
@@ -110,6 +116,9 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 		}
 		return nil, OpenError{err}
 	}
+	if err := t.checkWithCatalog(); err != nil {
+		return nil, OpenError{err}
+	}
 	if err := t.openFolder(ctx); err != nil {
 		return nil, OpenError{err}
 	}
@@ -135,6 +144,22 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	}
 	t.Index = metaindex.New(config)
 	return t, nil
+}
+
+func (t *Table) checkWithCatalog() error {
+	if t.Check == nil {
+		return nil
+	}
+	var difference error
+	if t.Vouched, difference = t.Check(t.Meta); difference == nil {
+		return nil
+	}
+	t.Mismatch = fmt.Errorf("%s is not what the catalog committed: %w", t.Source.URI(), difference)
+	if !t.OpenMismatched {
+		return fmt.Errorf("%w: restore the file; to read it as it is, name it as TABLE and leave out --catalog", t.Mismatch)
+	}
+	t.Log.Warn("metadata-mismatch: " + t.Mismatch.Error())
+	return nil
 }
 
 // Workers returns how many of the table's files to read at once.

@@ -36,14 +36,21 @@ public final class Metastore {
       lake = Lake.create(Path.of(args[0]));
       int port = Integer.parseInt(args[1]);
       serve(port);
-      BaseTable table = createTable(port);
+      HiveCatalog catalog = connect(port);
+      BaseTable events = createTable(catalog);
       BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
       long firstId = 0;
-      do {
-        append(table, firstId);
-        firstId += ROWS_PER_COMMIT;
+      for (String request = ""; request != null; request = requests.readLine()) {
+        BaseTable table = events;
+        if (request.isEmpty()) {
+          append(table, firstId);
+          firstId += ROWS_PER_COMMIT;
+        } else {
+          String[] words = request.split(" ", 2);
+          table = (BaseTable) catalog.registerTable(TableIdentifier.of("db", words[0]), words[1]);
+        }
         locations.println(table.operations().refresh().metadataFileLocation());
-      } while (requests.readLine() != null);
+      }
     } catch (Exception e) {
       fail(e);
     }
@@ -85,7 +92,7 @@ public final class Metastore {
     }
   }
 
-  private static BaseTable createTable(int port) {
+  private static HiveCatalog connect(int port) {
     Configuration conf = new Configuration();
     conf.set("iceberg.engine.hive.lock-enabled", "false"); // locks need tables that only Hive's schema tool makes
     HiveCatalog catalog = new HiveCatalog();
@@ -96,6 +103,10 @@ public final class Metastore {
             "uri", "thrift://" + HOST + ":" + port,
             "warehouse", "file:" + lake.root.resolve("warehouse"),
             "encryption.kms-impl", Kms.class.getName()));
+    return catalog;
+  }
+
+  private static BaseTable createTable(HiveCatalog catalog) {
     catalog.createNamespace(Namespace.of("db"));
     TableIdentifier name = TableIdentifier.of("db", "events");
     catalog.createTable(

@@ -23,6 +23,8 @@ const (
 type State struct {
 	// Parameters are the table's in Glue and Hive. REST uses only metadata_location.
 	Parameters map[string]string
+	// Metadata, if set, is what the REST catalog answers with.
+	Metadata json.RawMessage
 	// Loads counts the requests for the table.
 	Loads int
 
@@ -86,7 +88,7 @@ func (c *Catalog) serveHTTP(t testing.TB, answer func(*State, *http.Request) (st
 	return server.URL
 }
 
-// REST starts a REST catalog. The metadata in its answers is of a version that nobody can parse.
+// REST starts a REST catalog. Unless Metadata is set, the metadata in its answers is of a version that nobody can parse.
 func REST(t testing.TB, location string) *Catalog {
 	c := newCatalog("rest", location)
 	c.Properties = map[string]string{"uri": c.serveHTTP(t, answerREST)}
@@ -122,6 +124,9 @@ func answerREST(s *State, r *http.Request) (int, any) {
 		answer = s.Extra(s.Loads)
 	}
 	answer["metadata-location"], answer["metadata"] = s.Parameters["metadata_location"], map[string]int{"format-version": 99}
+	if s.Metadata != nil {
+		answer["metadata"] = s.Metadata
+	}
 	return http.StatusOK, answer
 }
 
