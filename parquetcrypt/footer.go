@@ -113,6 +113,11 @@ func (c *fileCipher) configure(algorithm thrift.Struct, opts Options) (hint stri
 		return "", corruptf("it is labelled AES_GCM_CTR_V1, whose pages cannot be authenticated; Iceberg never writes that")
 	}
 	params, prefix := algorithm[0].Value.Struct(), opts.AADPrefix
+	if asks := params.Get(aadSupplyPrefix).True(); len(prefix) == 0 {
+		c.wrongPrefixFlag = asks && prefix == nil
+	} else {
+		c.wrongPrefixFlag = !asks && params.Get(aadPrefix).Bytes() == nil
+	}
 	if stored := params.Get(aadPrefix); stored.Present() {
 		if len(prefix) > 0 && !bytes.Equal(prefix, stored.Bytes()) {
 			return "", corruptf("its stored AAD prefix is not the one recorded with the key: the file was swapped or its footer damaged")

@@ -49,7 +49,8 @@ func (r *Reader) regionAfter(off int64) int {
 // layoutBuilder notes a file's regions while it makes the footer a plain one.
 type layoutBuilder struct {
 	*Reader
-	chunk, column thrift.Struct // scratch
+	chunk, column            thrift.Struct // scratch
+	bloomProbed, bloomsPlain bool          // see isPlainBloom
 }
 
 // loadLayout sets the regions, the column names and the tail from FileMetaData.
@@ -108,6 +109,9 @@ func (b *layoutBuilder) addChunk(g region) error {
 	}
 	if len(b.chunk.Get(chunkFilePath).Bytes()) > 0 {
 		return unsupportedf("%s is stored in another file", b.describe(&g))
+	}
+	if err := b.leaveOutPlainBloom(&g); err != nil {
+		return err
 	}
 	start := chunkStart(b.column)
 	index := number(b.chunk, chunkOffsetIndexOffset)

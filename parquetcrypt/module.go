@@ -68,6 +68,8 @@ type fileCipher struct {
 	gcm     cipher.AEAD
 	fileAAD []byte // the AAD prefix, then the file's unique id
 	ctr     bool   // page bodies have no tag
+
+	wrongPrefixFlag bool // see Quirks
 }
 
 func newFileCipher(key []byte) (*fileCipher, error) {

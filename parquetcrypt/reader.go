@@ -6,6 +6,7 @@
 // that Parquet readers skip, and bytes that belong to no module read as zeros.
 // Nothing is decompressed, and a read decrypts only the modules that it overlaps.
 //
+// A bloom filter that is not encrypted is left out of the view and its footer.
 // Everything shown is authenticated, with three exceptions that the format
 // imposes and [Reader.Verify] counts: columns that the writer did not encrypt;
 // the levels of parquet-java's v2 data pages, which only a CRC protects; and the
@@ -46,7 +47,20 @@ type Reader struct {
 	regions []region // in order, and disjoint
 	spans   []int64  // see cutSpans
 	finders sync.Map // *region to *pageFinder
+	quirks  Quirks
 }
+
+// Quirks are the ways in which a file that can be read differs from what parquet-java writes.
+type Quirks struct {
+	// PlainBloomFilters counts the filters that are not encrypted, and that the view leaves out.
+	PlainBloomFilters int
+	// WrongPrefixFlag says that supply_aad_prefix, which no tag covers, does not
+	// tell whether the file needs an AAD prefix. parquet-java refuses such a file.
+	WrongPrefixFlag bool
+}
+
+// Quirks returns what NewReader has noticed.
+func (r *Reader) Quirks() Quirks { return r.quirks }
 
 // NewReader authenticates the footer of the file in src, whose trusted length
 // is size, and returns its plain view.
@@ -66,6 +80,7 @@ func NewReader(src io.ReaderAt, size int64, opts Options) (*Reader, error) {
 		return nil, err
 	}
 	r := &Reader{src: src, size: size, cipher: c, dataEnd: size - trailerSize - int64(len(footer))}
+	r.quirks.WrongPrefixFlag = c.wrongPrefixFlag
 	if err := r.loadLayout(meta); err != nil {
 		return nil, err
 	}

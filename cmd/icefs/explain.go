@@ -24,23 +24,23 @@ PATH is a path in the mount, or a location as the table records it.
 	f := addTableFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
-		files, err := f.openTree(ctx, args[0])
-		if err == nil {
-			err = awaitIndex(ctx, files.Table())
-		}
+		t, err := f.openToExamine(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		path, err := files.LocateStored(ctx, args[1])
+		path, err := f.newTree(t).LocateStored(ctx, args[1])
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)
 		}
 		bar := newProgress("authenticating", true)
-		report, err := explain.File(ctx, files.Table(), path, bar)
+		report, err := explain.File(ctx, t, path, bar)
 		if bar.Close(); err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)
 		}
 		if err := printExplanation(report); err != nil {
+			return err
+		}
+		if err := failOnMismatch(t); err != nil {
 			return err
 		}
 		switch {

@@ -24,7 +24,8 @@ func newLogCommand() *cobra.Command {
 		Short: "List snapshots, and whether each can be read",
 		Long: `Log lists a table's snapshots, newest first. A snapshot is ok if its manifests
 authenticate and each file that it needs is there, whole, with its key. --deep
-also checks the data, as verify does.
+also checks the data, as verify does. It exits with 1 if the metadata file is not
+what the catalog committed.
 
 ` + tableHelp,
 		Example: `  icefs log warehouse/orders --key-file keys.json
@@ -36,7 +37,7 @@ also checks the data, as verify does.
 	deep := command.Flags().Bool("deep", false, "read the data too, to find damage inside files")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
-		t, err := f.openIndexed(ctx, args[0])
+		t, err := f.openToExamine(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -53,13 +54,22 @@ also checks the data, as verify does.
 		for _, inconsistency := range t.Meta.Inconsistencies() {
 			t.Log.Warn(inconsistency + ": open an older metadata file")
 		}
+		if err := warnOfBorrowed(ctx, t); err != nil {
+			return err
+		}
 		if *asJSON {
-			return printJSONLines(entries)
+			return cmp.Or(printJSONLines(entries), failOnMismatch(t))
 		}
 		if err := printLog(entries, t.Meta.Encrypted()); err != nil {
 			return err
 		}
+		if err := failOnMismatch(t); err != nil {
+			return err
+		}
 		path := summarizeLog(t, entries, broken)
+		if t.IsPlaintext() {
+			summarize(notEncrypted)
+		}
 		if !*deep && len(entries) > 0 {
 			summarize("The data was not read: --deep finds damage inside it.")
 		}
@@ -71,6 +81,16 @@ also checks the data, as verify does.
 		return nil
 	}
 	return command
+}
+
+// warnOfBorrowed keeps a snapshot that only --history can read from passing for sound.
+func warnOfBorrowed(ctx context.Context, t *table.Table) error {
+	borrowed, err := t.BorrowedKeys(ctx)
+	if len(borrowed) > 0 {
+		t.Log.Warn(fmt.Sprintf("only --history finds the keys of %s, which engines cannot read: `icefs verify --history` has the details",
+			text.Count(len(borrowed), "needed file")))
+	}
+	return err
 }
 
 func findProblems(ctx context.Context, t *table.Table, deep bool) (map[string]error, error) {
@@ -90,6 +110,7 @@ type logEntry struct {
 	Refs           []string          `json:"refs"`
 	Current        bool              `json:"current"`
 	Expired        bool              `json:"expired"`
+	Uncommitted    bool              `json:"uncommitted"` // only a failed or later commit has it; Expired is set too
 	Encrypted      bool              `json:"encrypted"`
 	Readable       bool              `json:"readable"`
 	Status         fault.Status      `json:"status"`
@@ -100,8 +121,11 @@ type logEntry struct {
 	snapshot table.Snapshot
 }
 
+// cleanedUp reports whether a snapshot lacks files because expiry, or a failed commit, has deleted them.
+func (e logEntry) cleanedUp() bool { return e.Expired && e.Status == fault.Missing }
+
 func logEntries(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []logEntry) {
-	refs := map[int64][]string{}
+	refs, uncommitted := map[int64][]string{}, t.Uncommitted()
 	for name, ref := range t.Meta.Refs {
 		refs[ref.SnapshotID] = append(refs[ref.SnapshotID], name)
 	}
@@ -109,7 +133,7 @@ func logEntries(t *table.Table, problems map[string]error, broken map[int64]tabl
 		entry := logEntry{
 			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
 			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta.CurrentSnapshotID, Expired: s.Expired,
-			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
+			Uncommitted: uncommitted[s.ID], Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
 		}
 		slices.Sort(entry.Refs)
 		if tally := broken[s.ID]; tally.Count > 0 {
@@ -143,10 +167,14 @@ func printLog(entries []logEntry, encrypted bool) error {
 	rows := [][]string{{"SNAPSHOT", "TIME (UTC)", "OPERATION", "REFS", "STATUS"}}
 	for _, e := range entries {
 		refs, status := strings.Join(e.Refs, ","), string(e.Status)
-		if e.Expired {
+		if e.Uncommitted {
+			refs = "(uncommitted)"
+		} else if e.Expired {
 			refs = "(expired)"
 		}
-		if e.Path != nil {
+		if e.cleanedUp() {
+			status = "cleaned up"
+		} else if e.Path != nil {
 			status += ": " + *e.Path
 		} else if encrypted && !e.Encrypted {
 			status += " (not encrypted)"
@@ -160,12 +188,23 @@ func printLog(entries []logEntry, encrypted bool) error {
 func summarizeLog(t *table.Table, entries []logEntry, broken map[int64]table.Tally) (path string) {
 	byID := map[int64]logEntry{}
 	var bad []logEntry
+	cleanedUp := 0
 	for _, e := range entries {
-		if byID[e.ID] = e; !e.Readable {
+		if e.cleanedUp() {
+			cleanedUp++
+			continue
+		}
+		byID[e.ID] = e
+		if !e.Readable {
 			bad = append(bad, e)
 		}
 	}
-	summarize("%s; %d cannot be read.", text.Count(len(entries), "snapshot"), len(bad))
+	if cleanedUp == 0 {
+		summarize("%s; %d cannot be read.", text.Count(len(entries), "snapshot"), len(bad))
+	} else {
+		summarize("%s; %d no longer retained and cleaned up, which is normal; of the rest, %d cannot be read.",
+			text.Count(len(entries), "snapshot"), cleanedUp, len(bad))
+	}
 	if len(bad) == 0 {
 		return ""
 	}

@@ -33,7 +33,7 @@ status is what is known without reading the data; --hash reads it all.
 	command.Flags().BoolVar(&l.json, "json", false, "print one JSON object for each file")
 	command.Flags().BoolVar(&l.hash, "hash", false, "add the SHA-256 of each file, decrypted and as stored")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		t, err := f.openIndexed(command.Context(), args[0])
+		t, err := f.openToExamine(command.Context(), args[0])
 		if err != nil {
 			return err
 		}

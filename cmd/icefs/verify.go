@@ -34,13 +34,19 @@ Errors:
   no-key              it is encrypted, and its key is not recorded
   plaintext-snapshot  a snapshot has no key, so anyone could have forged it
   exposed-keys        an unencrypted manifest or list holds keys
+  metadata-mismatch   the metadata file is not what the catalog committed
 Warnings:
   plaintext           not encrypted, in an encrypted table
   no-length           no trusted length, so truncation cannot be ruled out
   size-mismatch       its parent records another size
   orphan              no retained snapshot refers to it, and it predates the metadata
+  newer-metadata      a metadata file that was passed over is, or may be, newer
+  borrowed-key        only --history makes it readable, so engines cannot read it
+  nonstandard         icefs reads it, and Java does not
 Notes:
   unauthenticated     holds bytes that no tag covers
+  unused-key          keys that no snapshot uses, and the files that they still open
+  not-encrypted       the whole table is plaintext
 
 ` + exitCodeHelp,
 		Example: `  icefs verify /data/warehouse/orders --key-file keys.json
@@ -54,7 +60,7 @@ Notes:
 	command.Flags().BoolVar(&options.Quick, "quick", false, "read lists and manifests and check sizes, but read no data")
 	command.Flags().BoolVar(&options.Strict, "strict", false, "report warnings as errors")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		t, err := flags.openIndexed(command.Context(), args[0])
+		t, err := flags.openToExamine(command.Context(), args[0])
 		if err != nil {
 			return err
 		}
@@ -106,6 +112,8 @@ func printFinding(out io.Writer, finding verify.Finding) {
 		len(verify.Warning), finding.Severity, len(verify.PlaintextSnapshot), finding.Code, text.Escape(about))
 }
 
+const notEncrypted = "The table is not encrypted."
+
 func summarizeChecks(s verify.Summary, options verify.Options) {
 	how := ""
 	if options.Quick {
@@ -113,6 +121,9 @@ func summarizeChecks(s verify.Summary, options verify.Options) {
 	}
 	summarize("Checked %s (%s)%s: %s, %s, %s.", text.Count(s.Files, "file"), humanize.IBytes(uint64(s.Bytes)), how,
 		text.Count(s.Errors, "error"), text.Count(s.Warnings, "warning"), text.Count(s.Notes, "note"))
+	if s.Plaintext {
+		summarize(notEncrypted)
+	}
 }
 
 // summarizeUnjudged tells of the files that have no finding and yet were not found sound.
@@ -129,6 +140,10 @@ func summarizeUnjudged(s verify.Summary) {
 }
 
 func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s verify.Summary, options verify.Options) {
+	if t.Mismatch != nil {
+		summarize("The catalog did not commit this metadata file, so trust none of its snapshots: restore it.")
+		return
+	}
 	switch {
 	case s.FirstBroken == "" || t.Snapshot != "":
 	case s.NewestWhole == nil:

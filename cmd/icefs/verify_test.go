@@ -22,8 +22,14 @@ type verifyFinding struct{ Code, Severity, Path, Location, Message string }
 
 type verifyFindings []verifyFinding
 
-// verifyTable leaves out expected.json, which is no part of a table.
+// verifyTable leaves out the notes on the table as a whole.
 func verifyTable(t *testing.T, code int, tb *testlake.Table, flags ...string) verifyFindings {
+	t.Helper()
+	return slices.DeleteFunc(verifyWithNotes(t, code, tb, flags...), func(f verifyFinding) bool { return f.Code == "not-encrypted" || f.Code == "unused-key" })
+}
+
+// verifyWithNotes leaves out expected.json, which is no part of a table.
+func verifyWithNotes(t *testing.T, code int, tb *testlake.Table, flags ...string) verifyFindings {
 	t.Helper()
 	result := icefs(t, code, tableArgs("verify", tb, append(flags, "--json")...)...)
 	return slices.DeleteFunc(parseJSONLines[verifyFinding](t, result.stdout), func(f verifyFinding) bool { return f.Path == "expected.json" })

@@ -52,7 +52,10 @@ func File(ctx context.Context, t *table.Table, path string, progress task.Progre
 		return nil, errors.New("no such file, and no snapshot names it: `icefs ls` lists the table's paths")
 	}
 	r := &Report{}
-	subject := r.read(ctx, t, record, progress)
+	subject, err := r.read(ctx, t, record, progress)
+	if err != nil {
+		return nil, err
+	}
 	start := record.File
 	if verify.IsWritten(start) {
 		r.addKeyRecord(ctx, t, path)
@@ -96,9 +99,9 @@ func (r *Report) note(format string, args ...any) {
 }
 
 // read returns the file's own link, and notes what else verify finds in it.
-func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, progress task.Progress) Link {
+func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, progress task.Progress) (Link, error) {
 	progress.Expect(record.Size)
-	record, findings := verify.File(ctx, t, record, progress.Advance)
+	record, findings, err := verify.File(ctx, t, record, progress.Advance)
 	for _, finding := range findings {
 		r.note("It has the finding %s: %s.", finding.Code, finding.Message)
 	}
@@ -106,7 +109,7 @@ func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, 
 	if link.Err == nil && record.Envelope != envelope.None {
 		link.Detail = fmt.Sprintf("%s, %d bytes authenticated", record.Envelope, record.Size)
 	}
-	return link
+	return link, err
 }
 
 func fileLink(record table.Record) Link {
@@ -140,7 +143,17 @@ func (r *Report) addAncestors(ctx context.Context, t *table.Table, file metainde
 		file, paths = parent, append(paths, parent.Path)
 	}
 	r.addKeys(ctx, t, file.KeyRef)
+	borrowed, err := t.BorrowedKeys(ctx)
+	if err != nil {
+		return err
+	}
+	if file.Kind == metaindex.ManifestList && !slices.ContainsFunc(t.Snapshots, func(s table.Snapshot) bool { return t.Path(s.ManifestList) == file.Path }) {
+		r.note("No metadata file has the snapshot of %s, but the unused %v opens it.", file.Path, file.KeyRef)
+	}
 	for _, path := range slices.Backward(paths) {
+		if origin, found := borrowed[path]; found {
+			r.note("Engines cannot read %s (borrowed-key): its key came from %s.", path, origin)
+		}
 		record, err := t.Describe(ctx, path)
 		if err != nil {
 			return err

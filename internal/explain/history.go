@@ -17,7 +17,7 @@ import (
 func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.File) error {
 	switch {
 	case file.Kind == metaindex.Metadata:
-		r.note("Metadata files are neither encrypted nor authenticated.")
+		r.note("Metadata files are not encrypted, and only a catalog can vouch for one.")
 		return nil
 	case verify.IsWritten(file):
 		r.note("It was written through a mount, and is part of no snapshot.")
@@ -41,13 +41,17 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int {
 		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMS, b.TimestampMS))
 	})
-	holders := 0
+	holders, uncommitted := 0, t.Uncommitted()
 	for _, s := range snapshots {
 		here, parent := holds[s.ID], table.Tally{Whole: true}
 		if s.ParentID != nil {
 			parent = holds[*s.ParentID] // not Whole if it has expired
 		}
 		switch {
+		case uncommitted[s.ID]:
+			if here.Count > 0 && parent.Count == 0 {
+				r.note("Named by %s in %s, a commit that failed or came later.", Describe(s), s.MetadataName)
+			}
 		case here.Count > 0 && parent.Count == 0 && (parent.Whole || file.Kind == metaindex.ManifestList):
 			r.note("Added by %s.", Describe(s))
 		case here.Count > 0 && parent.Count == 0:

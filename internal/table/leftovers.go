@@ -210,7 +210,7 @@ func (t *Table) tryKeys(ctx context.Context, location string, groups ...[]trialK
 	}
 	// Any key's id lets the locator leave the table's folder.
 	list := metaindex.File{Path: t.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: keymeta.Ref{KeyID: "?"}}
-	head, err := t.StoredHead(ctx, list, textAt+len(avrofile.Magic))
+	head, err := t.storedHead(ctx, list, textAt+len(avrofile.Magic))
 	if err != nil || len(head) < textAt+len(avrofile.Magic) {
 		return metaindex.File{}, err
 	}
@@ -248,8 +248,8 @@ func (t *Table) authenticateStart(ctx context.Context, file metaindex.File) erro
 	return nil
 }
 
-// StoredHead returns the first n stored bytes of a file, or all that it has.
-func (t *Table) StoredHead(ctx context.Context, file metaindex.File, n int) ([]byte, error) {
+// storedHead returns the first n stored bytes of a file, or all that it has.
+func (t *Table) storedHead(ctx context.Context, file metaindex.File, n int) ([]byte, error) {
 	object, err := t.OpenStored(ctx, file)
 	if err != nil {
 		return nil, err

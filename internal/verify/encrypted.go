@@ -24,7 +24,7 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 	if listsFiles(v.File) {
 		read = v.File.Err != nil || kind != envelope.AGS1
 	}
-	if read || length != stored { // only the footer tells a wrong record from a wrong file
+	if read || listsFiles(v.File) || length != stored { // only the footer tells a wrong record from a wrong file
 		f, closeFile, err := r.open(ctx, v)
 		if errors.Is(err, parquetcrypt.ErrCorrupt) {
 			return fmt.Errorf("%w; without the footer, every page fails", err)
@@ -44,6 +44,11 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 		}
 		if err != nil {
 			return err
+		}
+		if kind == envelope.Parquet {
+			v.addQuirks(f.ParquetView().Quirks())
+		} else {
+			v.checkStreamForm(f)
 		}
 	}
 	if stored > length {

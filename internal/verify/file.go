@@ -39,6 +39,7 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	if file.Location != "" { // the bar's total is the index's
 		r.Advance(max(file.Size-v.advanced, 0))
 	}
+	r.checkBorrowed(v)
 	r.checkProtection(v)
 	r.checkOrphan(v)
 }

@@ -26,6 +26,12 @@ const (
 	SizeMismatch      = Code("size-mismatch")
 	Orphan            = Code("orphan")
 	Unauthenticated   = Code("unauthenticated")
+	MetadataMismatch  = Code("metadata-mismatch")
+	NewerMetadata     = Code("newer-metadata")
+	BorrowedKey       = Code("borrowed-key")
+	Nonstandard       = Code("nonstandard")
+	UnusedKey         = Code("unused-key")
+	NotEncrypted      = Code("not-encrypted")
 )
 
 // Severity says how much a finding matters.
@@ -40,9 +46,9 @@ const (
 
 func (c Code) severity() Severity {
 	switch c {
-	case Plaintext, NoLength, SizeMismatch, Orphan:
+	case Plaintext, NoLength, SizeMismatch, Orphan, NewerMetadata, BorrowedKey, Nonstandard:
 		return Warning
-	case Unauthenticated:
+	case Unauthenticated, UnusedKey, NotEncrypted:
 		return Note
 	}
 	return Error
@@ -56,6 +62,8 @@ type Finding struct {
 	Path     *string `json:"path"`
 	Location *string `json:"location"`
 	Message  string  `json:"message"`
+	// Files has, for UnusedKey, the paths of all the files that the keys still open.
+	Files []string `json:"files,omitempty"`
 }
 
 // A verdict is what was learnt about one file.

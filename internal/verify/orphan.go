@@ -21,6 +21,9 @@ func (r *verifier) learnReferences(ctx context.Context) error {
 	}
 	r.committed, r.mentioned = info.ModTime, map[string]bool{}
 	r.later = tablemeta.Later(ctx, t.Source.Store, t.Source.Name)
+	if r.later == "" && len(t.Source.PassedOver) > 0 {
+		r.later = t.Source.PassedOver[0]
+	}
 	for failed := range t.Index.Failures() {
 		r.blind = r.blind || failed.Needed
 	}
@@ -54,9 +57,9 @@ func (r *verifier) checkOrphan(v *verdict) {
 		v.unattributed = true
 	case v.ModTime.After(r.committed):
 		v.newer = true
-	case named:
-		v.add(Orphan, "only expired snapshots refer to it")
-	case r.later != "" && couldBeTableFile(v): // a copy of a table does not keep its times
+	case named && r.later == "":
+		v.add(Orphan, "only expired snapshots refer to it, or those of commits that failed")
+	case r.later != "" && (named || couldBeTableFile(v)): // a copy of a table does not keep its times
 		v.add(Orphan, "no snapshot in this metadata file refers to it, but one in %s may: do not delete it", r.later)
 	case v.Envelope != envelope.None && !r.table.History:
 		v.add(Orphan, "no retained snapshot refers to it: it was never committed, or its snapshot expired (--history tells which)")

@@ -11,17 +11,19 @@ import (
 
 // File checks one file as Run does, even if nothing needs it. It returns the
 // record as reading has corrected it and, if that has no failure, the other findings.
-func File(ctx context.Context, t *table.Table, record table.Record, advance func(bytes int64)) (table.Record, []Finding) {
+func File(ctx context.Context, t *table.Table, record table.Record, advance func(bytes int64)) (table.Record, []Finding, error) {
 	r, v := newVerifier(t, Options{Advance: advance}, nil), &verdict{Record: record}
 	if err := r.examine(ctx, v); err != nil {
 		v.Reason = nil // err says more
 		v.Fail(err)
-		return v.Record, nil
+		return v.Record, nil, nil
 	}
 	if v.Kind != metaindex.Metadata {
 		r.checkProtection(v)
 	}
-	return v.Record, v.findings
+	err := r.learnBorrowed(ctx)
+	r.checkBorrowed(v)
+	return v.Record, v.findings, err
 }
 
 // Problems returns, by path, why files that snapshots name cannot be read.

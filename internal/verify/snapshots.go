@@ -43,13 +43,10 @@ func (r *verifier) checkRefs(context.Context) error {
 	if t.Snapshot != "" {
 		return nil
 	}
-	var v verdict
-	if t.Source.Store == t.Folder {
-		v.Path = t.Source.Name
-	}
+	v := r.aboutMetadata(t.Source.Name)
 	for _, inconsistency := range t.Meta.Inconsistencies() {
 		v.add(Corrupt, "%s: open an older metadata file", inconsistency)
 		r.blind = true
 	}
-	return r.record(&v)
+	return r.record(v)
 }

@@ -36,6 +36,8 @@ type Summary struct {
 	Newer int
 	// Skipped counts files that no retained snapshot needs and that cannot be reached or decrypted.
 	Skipped int
+	// Plaintext says that the whole table is not encrypted.
+	Plaintext bool
 	// FirstBroken is the first path with an error that is not just a warning under Strict.
 	FirstBroken string
 	// NewestWhole is, if there is such a path, the newest snapshot that has none; or nil.
@@ -53,6 +55,8 @@ type verifier struct {
 	blind bool
 	// mentioned holds the paths that the table still names, though no retained snapshot needs them.
 	mentioned map[string]bool
+	// borrowed says, by path, where the keys came from that only --history has found.
+	borrowed map[string]string
 	// readers bounds the ranges that all large files together hold in memory.
 	readers chan struct{}
 	buffers sync.Pool
@@ -62,11 +66,12 @@ type verifier struct {
 	broken  map[string]bool
 }
 
-// Run calls report with each finding: those about snapshots, then those about
-// files by path. It fails only if ctx ends, report fails, or the metadata file has gone.
+// Run calls report with each finding: those about the metadata and snapshots, those about files
+// by path, and then the notes on the whole table. It fails only if ctx ends, report fails, or the metadata file has gone.
 func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
 	r := newVerifier(t, options, report)
-	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.checkRefs, r.checkSnapshots, r.checkFiles, r.findWhole)
+	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkSnapshots,
+		r.checkFiles, r.checkEncryption, r.checkUnusedKeys, r.findWhole)
 	return r.summary, err
 }
 
@@ -170,6 +175,15 @@ func (r *verifier) record(v *verdict) error {
 func (r *verifier) findWhole(ctx context.Context) error {
 	if r.summary.FirstBroken == "" {
 		return nil
+	}
+	if r.table.History { // expiry deletes files, which is no finding
+		problems, err := r.table.Problems(ctx)
+		if err != nil {
+			return err
+		}
+		for path := range problems {
+			r.broken[path] = true
+		}
 	}
 	tallies, err := r.table.Tally(ctx, func(path string) bool { return r.broken[path] })
 	if err != nil {

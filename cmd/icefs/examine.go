@@ -1,0 +1,92 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"icefs/internal/mounts"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/text"
+)
+
+// openToExamine opens a table for a command that judges its stored files.
+func (f *tableFlags) openToExamine(ctx context.Context, name string) (*table.Table, error) {
+	t, err := f.openIndexed(ctx, f.behindMount(name))
+	if err == nil {
+		warnOfOriginals(ctx, t)
+	}
+	return t, err
+}
+
+// behindMount returns the stored table if name is a mountpoint or one of its metadata files,
+// and otherwise name. A mount's files are already decrypted, so they would all seem corrupt.
+func (f *tableFlags) behindMount(name string) string {
+	if f.catalog != "" || store.Scheme(store.Canonical(name)) != "file" {
+		return name
+	}
+	mountpoint, file := mounts.Resolve(store.Canonical(name)), ""
+	if info, err := os.Stat(mountpoint); err == nil && !info.IsDir() {
+		dir := filepath.Dir(mountpoint)
+		mountpoint, file = filepath.Dir(dir), filepath.Base(dir)+"/"+filepath.Base(mountpoint)
+	}
+	if !mounts.IsMount(mountpoint) {
+		return name
+	}
+	var status struct{ Folder, Location, Metadata string }
+	data, err := os.ReadFile(filepath.Join(mountpoint, ".icefs/status.json"))
+	if err != nil || json.Unmarshal(data, &status) != nil {
+		return name // opening it will say what is wrong with the mount
+	}
+	stored := status.Metadata
+	if file != "" {
+		stored = store.Join(status.Folder, file)
+	} else if _, inside := store.Within(status.Folder, stored); !inside && status.Location != "" {
+		f.mappings = append(f.mappings, status.Location+"="+status.Folder)
+	}
+	f.logger().Info(fmt.Sprintf("%s is an icefs mount, whose files are already decrypted: using the stored table, %s", mountpoint, stored))
+	return stored
+}
+
+// warnOfOriginals tells when a copy of a table is not all that is read: a keyed
+// file outside the table's folder is read where it is recorded.
+func warnOfOriginals(ctx context.Context, t *table.Table) {
+	if t.Meta.Location == "" || store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
+		return
+	}
+	count, common := 0, ""
+	for file := range t.Index.Files(store.ExternalDir + "/") {
+		location := store.Canonical(file.Location)
+		if _, _, mapped := store.Apply(t.Mappings, location); mapped || !file.Needed {
+			continue
+		}
+		if _, _, err := t.Locate(ctx, file); err != nil {
+			continue // it has a status that says so
+		}
+		if count++; count == 1 {
+			common, _ = store.Split(location)
+		}
+		for common != "" {
+			if _, inside := store.Within(common, location); inside {
+				break
+			}
+			common, _ = store.Split(common)
+		}
+	}
+	if count > 0 {
+		t.Log.Warn(fmt.Sprintf("%s is a copy, but the table keeps %s outside its folder, and icefs reads the originals under %s/: "+
+			"to read copies of them, add --map %s", t.Folder.URI(""), text.Count(count, "file"), common, text.Shell(common+"/=FOLDER")))
+	}
+}
+
+// failOnMismatch ends a command that has shown what a metadata file says, though the catalog says otherwise.
+func failOnMismatch(t *table.Table) error {
+	if t.Mismatch == nil {
+		return nil
+	}
+	tell("metadata-mismatch: %v", t.Mismatch)
+	return exitStatus(exitFailed)
+}
