@@ -138,7 +138,7 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	if t.KeyRecords = previous.KeyRecords; previous.Folder != t.Folder {
 		t.KeyRecords = keyrecord.NewSet(t.Folder, t.Ring)
 	}
-	config := metaindex.Config{Source: t, Roots: t.roots(statistics), Encrypted: t.Meta.Encrypted(), Workers: t.Workers()}
+	config := metaindex.Config{Source: t, Roots: t.withLeftovers(ctx, keys, t.roots(statistics)), Encrypted: t.Meta.Encrypted(), Workers: t.Workers()}
 	if previous.Meta != nil && previous.Meta.Location == t.Meta.Location && previous.Folder == t.Folder { // or paths would differ
 		config.Previous = previous.Index
 	}
