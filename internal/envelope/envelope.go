@@ -150,15 +150,6 @@ func Truncation(storedSize, length int64) error {
 	return fault.New(fault.Truncated, "the file has %d bytes of the %d that were written: copy it again, or restore it", storedSize, length)
 }
 
-// CheckRecorded refuses a file that is not encrypted and is shorter than its
-// parent records. Avro has no end mark: cut at a block, it loses records silently.
-func (f *File) CheckRecorded(recordedSize int64) error {
-	if f.Kind == None && f.size < recordedSize {
-		return Truncation(f.size, recordedSize)
-	}
-	return nil
-}
-
 // Size returns the plaintext's size.
 func (f *File) Size() int64 { return f.size }
 

@@ -62,7 +62,8 @@ func TestListsOfOlderWriters(t *testing.T) {
 		"no annotation": {oneRow([]thrift.Struct{leaf("c", repeated, typeInt32)}, 1, 1), `[7,8]`},
 		"two levels":    {oneRow([]thrift.Struct{list(required, "c"), leaf("array", repeated, typeInt32)}, 1, 1), `[7,8]`},
 		"of structs": {
-			oneRow([]thrift.Struct{list(required, "c"), group("c_tuple", repeated, 1), leaf("n", required, typeInt32)}, 1, 1), `[{"n":7},{"n":8}]`,
+			oneRow([]thrift.Struct{list(required, "c"), group("c_tuple", repeated, 1), leaf("n", required, typeInt32)}, 1, 1),
+			`[{"r":{"n":7}},{"r":{"n":8}}]`, // r is the branch of a union
 		},
 		"Hive's bag": {oneRow([]thrift.Struct{list(required, "c"), group("bag", repeated, 1), leaf("array_element", required, typeInt32)}, 1, 1), `[7,8]`},
 		"of lists":   {oneRow([]thrift.Struct{list(required, "c"), list(repeated, "array"), leaf("array", repeated, typeInt32)}, 2, 2), `[[7,8]]`},
