@@ -85,7 +85,7 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 			statistics++
 		case file.HasKey():
 			return rewrite.Blame(file, fmt.Errorf("it has a key, so %w", ErrEncrypted))
-		case table.FormatOf(file) == metaindex.ORC:
+		case e.isORC(ctx, file):
 			return rewrite.Blame(file, errors.New("ORC files cannot be encrypted: have the table's engine rewrite them as Parquet or Avro, "+
 				"then expire the older snapshots or add --snapshot main"))
 		}
@@ -95,6 +95,18 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 			"queries give the same rows without them", text.Count(statistics, "statistics file")))
 	}
 	return nil
+}
+
+// isORC reads a file only if its manifest names no known format.
+func (e *encrypter) isORC(ctx context.Context, file metaindex.File) bool {
+	format := table.FormatOf(file)
+	if format == metaindex.UnknownFormat {
+		_ = e.source.Read(ctx, file, func(plain *envelope.File) (err error) { // copying it reports any failure
+			format, err = table.ReadFormat(file, plain)
+			return err
+		})
+	}
+	return format == metaindex.ORC
 }
 
 // maxDeletesSize is eight times the size that Java aims at for a delete file.
