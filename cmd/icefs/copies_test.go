@@ -136,12 +136,15 @@ func TestCopiesKeepSpellingsApart(t *testing.T) {
 	vector := exportOf(t, edited("delta_dv", "m2-1.avro", func(f *avrofile.Fields) { respell(f, "referenced_data_file") }))
 	assert.Contains(t, icefs(t, 0, "cat", vector, ".icefs/json/metadata/m2-1.avro.jsonl").stdout, "part-0.parquet.unmatched-")
 
-	bounds := edited("control", "m3-1.avro", func(f *avrofile.Fields) {
-		for _, name := range []string{"lower_bounds", "upper_bounds"} {
-			f.Filter(name, func(bound *avrofile.Fields) bool { respell(bound, "value"); return true })
-		}
-	})
-	assert.Contains(t, currentIDs(t, exportOf(t, bounds)), int64(1))
+	bounded := testlake.Copy(t, "plain")
+	for _, manifest := range bounded.Live("manifest") {
+		editDataFiles(t, bounded.Stored(manifest.Location), func(f *avrofile.Fields) {
+			for _, name := range []string{"lower_bounds", "upper_bounds"} {
+				f.Filter(name, func(bound *avrofile.Fields) bool { respell(bound, "value"); return true })
+			}
+		})
+	}
+	assert.Greater(t, len(currentIDs(t, exportOf(t, bounded.Folder))), int(bounded.Current.RowCount))
 
 	twice := edited("control", "m2-0.avro", func(f *avrofile.Fields) { f.SetBytes("file_path", []byte("s3a://lake/t/data/d1.parquet")) })
 	dest := exportDest(t)
