@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -103,21 +102,7 @@ func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error
 	if t.Source.Discovered {
 		options.Log.Info(fmt.Sprintf("using %s (%s)", t.Source.Name, t.Source.How))
 	}
-	warnOfNewerMetadata(t)
 	return t, nil
-}
-
-func warnOfNewerMetadata(t *table.Table) {
-	const mostNamed = 5
-	names := t.Source.PassedOver
-	if len(names) == 0 {
-		return
-	}
-	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
-	if len(names) > mostNamed {
-		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
-	}
-	t.Log.Warn(fmt.Sprintf("newer-metadata: %s may be newer than %s, which is in use: name the current file as TABLE, or use --catalog", list, t.Source.Name))
 }
 
 // openIndexed is open for a command that needs every manifest.

@@ -6,10 +6,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -132,4 +134,19 @@ func TestCatalogOfIcebergsServlet(t *testing.T) {
 	assert.Equal(t, count(before, "total-records")+3*count(after, "added-records"), count(after, "total-records"))
 	run("verify", catalogtest.Name).finish(0)
 	assert.Contains(t, run("log", "db.other").finish(exitTable).stderr, "no such table")
+}
+
+func TestMetadataThatIsPassedOverIsNamed(t *testing.T) {
+	t.Parallel()
+	const stray = "metadata/restored.metadata.json"
+	tb := testlake.Copy(t, "parquet_basic")
+	m := mountForeground(t, tb.Folder, append(tb.Flags(), "--refresh", "20ms")...)
+	document := tb.ReadMetadata(t)
+	document["last-updated-ms"] = time.Now().AddDate(100, 0, 0).UnixMilli()
+	data, err := json.Marshal(document)
+	require.NoError(t, err)
+	require.NoError(t, os.Rename(writeTestFile(t, filepath.Join(tb.Folder, "draft"), data), filepath.Join(tb.Folder, stray)))
+	m.awaitStderr("newer-metadata: " + stray)
+	assert.Contains(t, icefs(t, 0, tableArgs("ls", tb)...).stderr, "newer-metadata: "+stray)
+	assert.Equal(t, 1, strings.Count(m.stderr.String(), stray))
 }

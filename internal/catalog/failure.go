@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -56,14 +55,6 @@ func refusal(response *http.Response, body []byte) error {
 	}
 	said := strings.Trim(cmp.Or(inner.Type, outer.Type)+": "+cmp.Or(inner.Message, outer.Description, outer.Message), ": ")
 	return fmt.Errorf("HTTP %d: %s", response.StatusCode, cmp.Or(said, http.StatusText(response.StatusCode)))
-}
-
-func retryAfter(header http.Header) time.Duration {
-	if date, err := http.ParseTime(header.Get("Retry-After")); err == nil {
-		return max(time.Until(date), 0)
-	}
-	seconds, _ := strconv.ParseUint(header.Get("Retry-After"), 10, 31)
-	return time.Duration(seconds) * time.Second
 }
 
 func (f *restFailure) unauthorized() bool {

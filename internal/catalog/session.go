@@ -18,6 +18,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+	"github.com/hashicorp/go-retryablehttp"
 	"golang.org/x/oauth2"
 
 	"icefs/internal/awsconf"
@@ -192,7 +193,8 @@ func (s *session) send(ctx context.Context, step step, address, token string, bo
 	case len(data) > maxBody:
 		f.error = fmt.Errorf("the answer is longer than %d MiB", maxBody>>20)
 	case f.status != http.StatusOK:
-		f.error, f.retryAfter = refusal(response, data), retryAfter(response.Header)
+		f.error = refusal(response, data)
+		f.retryAfter = max(retryablehttp.DefaultBackoff(0, 0, 0, response), 0) // with no pause of its own, this is Retry-After
 	default:
 		if err = json.Unmarshal(data, answer); err == nil {
 			return nil

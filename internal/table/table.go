@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go/encryption"
 
@@ -59,6 +61,8 @@ type Table struct {
 
 	locator      *store.Locator
 	metadataDirs map[string]bool
+	// passedOver is what the last warning named.
+	passedOver []string
 }
 
 // An OpenError says that there is no table to be read: no metadata, bad
@@ -83,15 +87,20 @@ func Open(ctx context.Context, options Options) (*Table, error) {
 	if err != nil {
 		return nil, OpenError{err}
 	}
+	options.warnOfPassedOver(source)
 	return load(ctx, options, source, &Table{Ring: keymeta.NewRing(nil, options.KMS)})
 }
 
 // Newer returns the table at its latest commit, or nil if that is still this one.
-// It asks the KMS only for KEKs that are new.
+// It asks the KMS only for KEKs that are new. Only one goroutine may call it.
 func (t *Table) Newer(ctx context.Context) (*Table, error) {
 	source, err := t.find(ctx)
 	if err != nil {
 		return nil, OpenError{err}
+	}
+	if !slices.Equal(source.PassedOver, t.passedOver) { // a mount asks again and again
+		t.passedOver = source.PassedOver
+		t.warnOfPassedOver(source)
 	}
 	if source.URI() == t.Source.URI() {
 		return nil, nil
@@ -104,12 +113,25 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 	return newer, err
 }
 
+func (o Options) warnOfPassedOver(source Source) {
+	const mostNamed = 5
+	names := source.PassedOver
+	if len(names) == 0 {
+		return
+	}
+	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
+	if len(names) > mostNamed {
+		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
+	}
+	o.Log.Warn(fmt.Sprintf("newer-metadata: %s may be newer than %s, which is in use: name the current file as TABLE, or use --catalog", list, source.Name))
+}
+
 // Close stops the indexing. The stores belong to the Dialer.
 func (t *Table) Close() { t.Index.Close() }
 
 // load reuses the KEKs and manifests that previous has read.
 func load(ctx context.Context, options Options, source Source, previous *Table) (t *Table, err error) {
-	t = &Table{Options: options, Source: source}
+	t = &Table{Options: options, Source: source, passedOver: source.PassedOver}
 	if t.Meta, err = tablemeta.Load(ctx, source.Store, source.Name); err != nil {
 		if fault.Of(err) == fault.Corrupt && source.Discovered {
 			err = fmt.Errorf("%w; an earlier metadata file may be sound: name it in place of the folder", err)
