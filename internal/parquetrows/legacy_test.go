@@ -134,3 +134,12 @@ func TestVariantsThatTheFileDoesNotMark(t *testing.T) {
 	assert.Equal(t, "variant", columns[2].Type.Items.Logical)
 	assert.Equal(t, "variant", columns[3].Type.Items.NonNull().Logical)
 }
+
+func TestATwoLevelListOfStructsKeepsNullAndEmptyApart(t *testing.T) {
+	file := handmade{
+		schema: []thrift.Struct{group("table", required, 1), marked(group("c", optional, 1), convertedList), group("array", repeated, 1), leaf("n", optional, typeInt32)},
+		rows:   4, values: 5, pages: page(5, encodingPlain, slices.Concat(levels(0, 0, 0, 1, 0), levels(0, 1, 3, 2, 3), sevenAndEight)),
+	}
+	_, rows := decode(t, toAvro(t, file.bytes()))
+	assert.JSONEq(t, `[{"c":null},{"c":{"array":[]}},{"c":{"array":[{"r":{"n":7}},{"r":{"n":null}}]}},{"c":{"array":[{"r":{"n":8}}]}}]`, asJSON(t, rows))
+}
