@@ -29,7 +29,8 @@ func checkEdited(t *testing.T, name, path string, edit func([]byte) []byte) (sta
 	defer opened.Close()
 	record, err := opened.Describe(t.Context(), path)
 	require.NoError(t, err)
-	record, findings := File(t.Context(), opened, record, func(int64) {})
+	record, findings, err := File(t.Context(), opened, record, func(int64) {})
+	require.NoError(t, err)
 	for _, finding := range findings {
 		codes = append(codes, finding.Code)
 	}
