@@ -21,13 +21,14 @@ func (e *encrypter) copyPages(c *plainChunk) error {
 	end, start, dataStart := pos+length, e.pos, e.pos
 	var ordinal int
 	var values, plainSize int64
-	for pos < end {
-		body, err := e.readStruct(c, "the page header", pos, min(end, pos+maxHeaderSize-gcmOverhead))
+	limit := end // early parquet-mr left the dictionary's header out of the length, so the pages may run over by that
+	for pos < end || pos < limit && values < number(c.column, columnValues) {
+		body, err := e.readStruct(c, "the page header", pos, min(limit, pos+maxHeaderSize-gcmOverhead))
 		if err != nil {
 			return err
 		}
 		size := number(e.fields, pageStoredSize)
-		if size < 0 || size > end-body {
+		if size < 0 || size > limit-body {
 			return c.fail(corruptf, "the size of the page at offset %d does not fit its place", pos)
 		}
 		p, to := page{start: pos, body: body, end: body + size, ordinal: ordinal}, e.pos
@@ -35,7 +36,7 @@ func (e *encrypter) copyPages(c *plainChunk) error {
 		case !ok, kind == typeDictionary && e.pos != start:
 			return c.fail(corruptf, "the page at offset %d has no type, or is a dictionary after another page", pos)
 		case kind == typeDictionary:
-			p.ordinal = dictionaryOrdinal
+			p.ordinal, limit = dictionaryOrdinal, min(end+body-pos, e.dataEnd)
 		case ordinal > maxOrdinal:
 			return c.fail(unsupportedf, "an encrypted column chunk holds at most %d data pages: "+
 				"rewrite the file with larger pages or smaller row groups", maxOrdinal+1)

@@ -87,6 +87,6 @@ func failOnMismatch(t *table.Table) error {
 	if t.Mismatch == nil {
 		return nil
 	}
-	tell("metadata-mismatch: %v", t.Mismatch)
+	summarize("The catalog did not commit this metadata file (metadata-mismatch), so trust none of its snapshots: restore it.")
 	return exitStatus(exitFailed)
 }

@@ -73,6 +73,9 @@ Notes:
 			summarizeChecks(summary, options)
 		}
 		summarizeUnjudged(summary)
+		if err := failOnMismatch(t); err != nil {
+			return err
+		}
 		if !*asJSON {
 			adviseAfterVerify(command, args[0], t, summary, options)
 		}
@@ -140,10 +143,6 @@ func summarizeUnjudged(s verify.Summary) {
 }
 
 func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s verify.Summary, options verify.Options) {
-	if t.Mismatch != nil {
-		summarize("The catalog did not commit this metadata file, so trust none of its snapshots: restore it.")
-		return
-	}
 	switch {
 	case s.FirstBroken == "" || t.Snapshot != "":
 	case s.NewestWhole == nil:

@@ -1,0 +1,48 @@
+package parquetcrypt
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"testing"
+
+	"icefs/internal/thrift"
+)
+
+func TestEncryptAChunkRecordedWithoutItsDictionaryHeader(t *testing.T) {
+	plain := write(100)
+	end := len(plain) - trailerSize - int(binary.LittleEndian.Uint32(plain[len(plain)-trailerSize:]))
+	for _, extra := range []int64{0, 1} {
+		meta, _, err := thrift.Parse(plain[end:])
+		check(err)
+		var group *plainGroup
+		for _, item := range meta.Get(fileRowGroups).Items() {
+			group = must(unpackGroup(0, item))
+		}
+		var chunks []thrift.Value
+		for _, c := range group.chunks {
+			if at := number(c.column, columnDictionaryOffset); at > 0 {
+				_, header, err := thrift.Parse(plain[at:])
+				check(err)
+				c.column.Set(columnStoredSize, int64Value(number(c.column, columnStoredSize)-int64(header)-extra))
+			}
+			c.fields.Set(chunkMetadata, c.column.Value())
+			chunks = append(chunks, c.fields.Value())
+		}
+		group.fields.Set(groupColumns, thrift.List(thrift.TypeStruct, chunks))
+		meta.Set(fileRowGroups, thrift.List(thrift.TypeStruct, []thrift.Value{group.fields.Value()}))
+		footer := meta.Append(nil)
+		short := slices.Concat(plain[:end], footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magicPlain))
+
+		var stored bytes.Buffer
+		_, err = Encrypt(&stored, bytes.NewReader(short), int64(len(short)), testOptions)
+		if extra > 0 {
+			wantError(t, err, ErrCorrupt, "does not fit")
+			continue
+		}
+		check(err)
+		if !slices.Equal(columnsOf(t, bytes.NewReader(viewOf(stored.Bytes(), testOptions))), columnsOf(t, bytes.NewReader(plain))) {
+			t.Error("the rows differ")
+		}
+	}
+}
