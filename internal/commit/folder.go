@@ -22,7 +22,7 @@ const (
 
 // recorded returns what the table calls a file in one of its stores.
 func (a *appender) recorded(s store.Store, name string) string {
-	if s == a.table.Folder {
+	if s == a.table.Folder && !strings.HasSuffix(s.URI(""), "/") { // Join would drop a key's second slash
 		return store.Join(a.table.Meta.Location, name)
 	}
 	return s.URI(name)
@@ -55,17 +55,37 @@ func (a *appender) publishToFolder(ctx context.Context, c *change) (Result, erro
 	if a.Detached {
 		s, name = t.Folder, fmt.Sprintf("%s/%05d-%s%s", detachedDir, version+1, a.id, suffix)
 	}
+	if !a.Detached {
+		if err := a.checkStillNewest(ctx); err != nil {
+			return Result{}, err
+		}
+	}
 	if err := createExclusively(ctx, s, name, data); err != nil {
 		return Result{}, err
 	}
 	if !a.Detached {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 		defer cancel()
+		if err := a.checkCommitted(ctx, name, c.snapshot.ID); err != nil {
+			return Result{}, fmt.Errorf("%w (%w): look at `icefs log` before trying again", catalog.ErrUnknownOutcome, err)
+		}
 		if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, version+1)); err != nil {
 			t.Log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
 		}
 	}
 	return Result{Metadata: s.URI(name), Recorded: a.recorded(s, name)}, nil
+}
+
+// checkStillNewest finds the commits that creating the next file would not run into.
+func (a *appender) checkStillNewest(ctx context.Context) error {
+	newest, err := tablemeta.Discover(ctx, a.table.Source.Store)
+	if err != nil {
+		return err
+	}
+	if newest.Name != a.table.Source.Name {
+		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, a.table.Source.Store.URI(newest.Name))
+	}
+	return a.checkNothingPassedOver(ctx, newest.PassedOver)
 }
 
 // createExclusively fails in the ways that a catalog's commit does.

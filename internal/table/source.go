@@ -12,6 +12,7 @@ import (
 	"icefs/internal/fault"
 	"icefs/internal/store"
 	"icefs/internal/tablemeta"
+	"icefs/internal/text"
 )
 
 // Source says which metadata file a table was read from.
@@ -28,6 +29,17 @@ type Source struct {
 
 // URI returns where the metadata file is.
 func (s Source) URI() string { return s.Store.URI(s.Name) }
+
+// read loads the metadata file. If that is damaged, the error names one that is not.
+func (s Source) read(ctx context.Context) (*tablemeta.Metadata, error) {
+	meta, err := tablemeta.Load(ctx, s.Store, s.Name)
+	if fault.Of(err) == fault.Corrupt {
+		if sound := tablemeta.SoundBefore(ctx, s.Store, s.Name); sound != "" {
+			err = fmt.Errorf("%w; the metadata file before it is sound, but lacks its commit: name %s as the table", err, text.Shell(s.Store.URI(sound)))
+		}
+	}
+	return meta, err
+}
 
 // find chooses the metadata file. Its store is the folder above the file's own.
 func (o Options) find(ctx context.Context) (source Source, err error) {
@@ -58,7 +70,7 @@ func (o Options) find(ctx context.Context) (source Source, err error) {
 
 func namesFile(location string) (bool, error) {
 	if store.Scheme(location) != "file" {
-		return strings.HasSuffix(location, ".json") || strings.HasSuffix(location, ".json.gz"), nil
+		return strings.HasSuffix(location, ".json") || strings.HasSuffix(location, ".json.gz") || tablemeta.IsMetadataName(location), nil
 	}
 	info, err := os.Stat(location)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -82,7 +94,7 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 	if above, name := store.Split(location); err != nil && name == "metadata" {
 		err = fmt.Errorf("%w; if this is the table's metadata folder, name %s", err, above)
 	}
-	return Source{Store: folder, Name: choice.Name, How: choice.How, Discovered: true}, err
+	return Source{Store: folder, Name: choice.Name, How: choice.How, Discovered: true, PassedOver: choice.PassedOver}, err
 }
 
 // openFolder finds the folder that stands for the table's recorded location.

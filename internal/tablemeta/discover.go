@@ -1,18 +1,13 @@
 package tablemeta
 
 import (
-	"bufio"
 	"cmp"
-	"compress/gzip"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"icefs/internal/fault"
 	"icefs/internal/store"
@@ -25,60 +20,111 @@ type Choice struct {
 	Version int
 	// How is a phrase that tells people why this file was picked.
 	How string
+	// PassedOver names the files that are, or may be, newer.
+	PassedOver []string
 }
 
-// Discover picks the newest metadata file in s, which is a table's folder.
+// Discover picks the current metadata file in s, which is a table's folder.
 func Discover(ctx context.Context, s store.Store) (Choice, error) {
-	choice, err := followHint(ctx, s)
-	hintProblem, unusable := errors.AsType[badHint](err)
-	if !unusable {
-		return choice, err
+	// The listing comes first, or a commit in between would seem to be passed over.
+	files, listErr := listFiles(ctx, s, metadataDir)
+	if listErr != nil && !absent(listErr) {
+		return Choice{}, listErr
 	}
-	files, err := listVersions(ctx, s, metadataDir)
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return Choice{}, fmt.Errorf("%w; %s, so name the metadata file itself, or its catalog", err, hintProblem)
-	case err != nil && !errors.Is(err, fs.ErrNotExist):
-		return Choice{}, err
-	case len(files) == 0:
-		return Choice{}, fault.New(fault.Missing,
-			"%s holds no Iceberg table: there is no metadata/vN.metadata.json or metadata/NNNNN-uuid.metadata.json; "+
-				"name the folder that holds metadata/, or a metadata file", s.URI(""))
+	choice, err := hinter{s, files}.follow(ctx)
+	if hintProblem, unusable := errors.AsType[badHint](err); unusable {
+		if errors.Is(listErr, fs.ErrPermission) {
+			return Choice{}, fmt.Errorf("%w; %s, so name the metadata file itself, or its catalog", listErr, hintProblem)
+		}
+		if choice, err = chooseListed(ctx, s, files); hintProblem != noHint {
+			choice.How += ", because " + string(hintProblem)
+		}
 	}
-	if err := checkRepeats(ctx, s, files); err != nil {
+	if err != nil {
 		return Choice{}, err
 	}
-	how := "the highest version in metadata/"
-	if hintProblem != noHint {
-		how += ", because " + string(hintProblem)
+	choice.PassedOver, err = mayBeNewer(ctx, s, files, describeName(choice.Name))
+	return choice, err
+}
+
+func noTable(s store.Store) error {
+	return fault.New(fault.Missing,
+		"%s holds no Iceberg table: there is no metadata/vN.metadata.json or metadata/NNNNN-uuid.metadata.json; "+
+			"name the folder that holds metadata/, or a metadata file", s.URI(""))
+}
+
+// chooseListed takes the highest version, unless commits went on under names without a number.
+func chooseListed(ctx context.Context, s store.Store, files []listedFile) (Choice, error) {
+	var numbered []listedFile
+	var candidates []string
+	for _, file := range files {
+		if file.numbered {
+			numbered = append(numbered, file)
+		} else {
+			candidates = append(candidates, file.name)
+		}
 	}
-	return Choice{Name: files[0].name, Version: files[0].version, How: how}, nil
+	var highest Choice
+	if len(numbered) > 0 {
+		if err := checkRepeats(ctx, s, numbered); err != nil {
+			return Choice{}, err
+		}
+		top := numbered[0]
+		highest = Choice{Name: top.name, Version: top.version, How: "the highest version in metadata/"}
+		// Beside vN, a name without a number is what Java leaves of a commit that failed.
+		if !top.catalogStyle {
+			return highest, nil
+		}
+		var err error
+		if candidates, err = mayBeNewer(ctx, s, files[len(numbered):], top); err != nil || len(candidates) == 0 {
+			return highest, err
+		}
+		candidates = append(candidates, top.name)
+	}
+	name, err := lastByContent(ctx, s, candidates)
+	if name == highest.Name {
+		return highest, err
+	}
+	return Choice{Name: name, How: "the last written in metadata/, where names have no version"}, err
 }
 
-type versionedFile struct {
-	name    string
-	version int
+// A listedFile is a metadata file, with what its name says.
+type listedFile struct {
+	name                   string
+	version                int
+	catalogStyle, numbered bool
 }
 
-// listVersions returns the metadata files of dir that have a version, newest first.
-func listVersions(ctx context.Context, s store.Store, dir string) ([]versionedFile, error) {
+func describeName(name string) listedFile {
+	version, catalogStyle, numbered := VersionOf(path.Base(name))
+	return listedFile{name, version, catalogStyle, numbered}
+}
+
+// listFiles returns the metadata files of dir, the highest version first, and those without one last.
+func listFiles(ctx context.Context, s store.Store, dir string) ([]listedFile, error) {
 	infos, err := s.List(ctx, dir)
 	if err != nil {
 		return nil, err
 	}
-	var files []versionedFile
+	var numbered, others []listedFile
 	for _, info := range infos {
-		if version, _, ok := VersionOf(info.Name); ok && !info.IsDir {
-			files = append(files, versionedFile{path.Join(dir, info.Name), version})
+		// Hidden files are such as macOS's ._NAME, or a copy under way.
+		if _, ok := stemOf(info.Name); !ok || info.IsDir || info.Name[0] == '.' {
+			continue
+		}
+		if file := describeName(path.Join(dir, info.Name)); file.numbered {
+			numbered = append(numbered, file)
+		} else {
+			others = append(others, file)
 		}
 	}
-	slices.SortStableFunc(files, func(a, b versionedFile) int { return cmp.Compare(b.version, a.version) })
-	return files, nil
+	slices.SortStableFunc(numbered, func(a, b listedFile) int { return cmp.Compare(b.version, a.version) })
+	return append(numbered, others...), nil
 }
 
 // checkRepeats refuses a tie for the highest version, and a lower version that
 // repeats because two tables share the folder. Failed commits leave repeats too, which are harmless.
-func checkRepeats(ctx context.Context, s store.Store, files []versionedFile) error {
+func checkRepeats(ctx context.Context, s store.Store, files []listedFile) error {
 	for start, end := 0, 0; start < len(files); start = end {
 		var names []string
 		for ; end < len(files) && files[end].version == files[start].version; end++ {
@@ -89,12 +135,12 @@ func checkRepeats(ctx context.Context, s store.Store, files []versionedFile) err
 		}
 		tables := map[string]bool{}
 		for _, name := range names {
-			uuid, err := readUUID(ctx, s, name)
+			h, err := readHead(ctx, s, name)
 			if err != nil && !absent(err) {
 				return err
 			}
-			if uuid != "" {
-				tables[strings.ToLower(uuid)] = true
+			if h.uuid != "" {
+				tables[h.uuid] = true
 			}
 		}
 		switch {
@@ -113,14 +159,14 @@ func tie(s store.Store, names []string) error {
 }
 
 // twoTables names each table's newest file, since that is the one that people want.
-func twoTables(ctx context.Context, s store.Store, files []versionedFile, repeated []string) error {
+func twoTables(ctx context.Context, s store.Store, files []listedFile, repeated []string) error {
 	var newest []string
 	seen := map[string]bool{"": true}
 	for _, file := range files {
 		// A file that cannot be read is no candidate.
-		if uuid, _ := readUUID(ctx, s, file.name); !seen[uuid] {
-			seen[uuid] = true
-			newest = append(newest, fmt.Sprintf("%s (table %.40s)", file.name, uuid))
+		if h, _ := readHead(ctx, s, file.name); !seen[h.uuid] {
+			seen[h.uuid] = true
+			newest = append(newest, fmt.Sprintf("%s (table %.40s)", file.name, h.uuid))
 		}
 		if file.name == repeated[len(repeated)-1] {
 			break
@@ -128,65 +174,6 @@ func twoTables(ctx context.Context, s store.Store, files []versionedFile, repeat
 	}
 	return fmt.Errorf("%s holds more than one table: %s have one version and different table UUIDs; name one of the newest files as the table: %s",
 		s.URI(""), quoteSome(repeated), quoteSome(newest))
-}
-
-// readUUID reads no further than table-uuid, which writers put near the start.
-// It returns "" for a file that is malformed or has none.
-func readUUID(ctx context.Context, s store.Store, name string) (string, error) {
-	object, err := s.Open(ctx, name)
-	if err != nil {
-		return "", err
-	}
-	defer func() { _ = object.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
-	source := &watchedReader{Reader: io.NewSectionReader(object, 0, object.Info().Size)}
-	uuid := scanUUID(bufio.NewReaderSize(source, 64<<10))
-	if source.failure != nil {
-		return "", fmt.Errorf("read %s: %w", s.URI(name), source.failure)
-	}
-	return uuid, nil
-}
-
-// watchedReader tells a failing store from a malformed file.
-type watchedReader struct {
-	io.Reader
-	failure error
-}
-
-func (w *watchedReader) Read(p []byte) (int, error) {
-	n, err := w.Reader.Read(p)
-	if err != nil && err != io.EOF {
-		w.failure = err
-	}
-	return n, err
-}
-
-func scanUUID(r *bufio.Reader) (uuid string) {
-	if start, _ := r.Peek(len(gzipMagic)); string(start) == gzipMagic {
-		plain, err := gzip.NewReader(r)
-		if err != nil {
-			return ""
-		}
-		r = bufio.NewReader(plain)
-	}
-	if start, _ := r.Peek(len(byteOrderMark)); string(start) == byteOrderMark {
-		_, _ = r.Discard(len(byteOrderMark))
-	}
-	decoder := json.NewDecoder(io.LimitReader(r, maxSize))
-	if token, _ := decoder.Token(); token != json.Delim('{') {
-		return ""
-	}
-	for decoder.More() {
-		key, err := decoder.Token()
-		if key == "table-uuid" {
-			_ = decoder.Decode(&uuid)
-			return uuid
-		}
-		if err != nil || decoder.Decode(new(json.RawMessage)) != nil {
-			break
-		}
-	}
-	return ""
 }
 
 // Older returns the names of the metadata files that came before chosen, whose
@@ -201,7 +188,7 @@ func Older(ctx context.Context, s store.Store, chosen string, m *Metadata) ([]st
 	}
 	logged := map[string]int{} // positions in the log, from 1
 	for i, location := range m.MetadataLog {
-		logged[path.Base(location)] = i + 1
+		logged[path.Base(store.Recorded(location))] = i + 1
 	}
 	infos, err := s.List(ctx, dir)
 	if errors.Is(err, fs.ErrPermission) {
@@ -214,16 +201,16 @@ func Older(ctx context.Context, s store.Store, chosen string, m *Metadata) ([]st
 	}
 
 	limit, _, _ := VersionOf(chosenBase)
-	var files []versionedFile
+	var files []listedFile
 	for _, info := range infos {
 		_, isMetadata := stemOf(info.Name)
 		version, _, versioned := VersionOf(info.Name)
 		if isMetadata && !info.IsDir && info.Name != chosenBase && (logged[info.Name] > 0 || versioned && version < limit) {
-			files = append(files, versionedFile{info.Name, version})
+			files = append(files, describeName(info.Name))
 		}
 	}
 	// Within a version, the file that was committed comes before those of failed commits.
-	slices.SortFunc(files, func(a, b versionedFile) int {
+	slices.SortFunc(files, func(a, b listedFile) int {
 		return cmp.Or(cmp.Compare(b.version, a.version), cmp.Compare(logged[b.name], logged[a.name]), cmp.Compare(a.name, b.name))
 	})
 	names := make([]string, len(files))
@@ -236,23 +223,9 @@ func Older(ctx context.Context, s store.Store, chosen string, m *Metadata) ([]st
 // Later returns the newest metadata file beside chosen, if one can be seen that has a higher version.
 func Later(ctx context.Context, s store.Store, chosen string) string {
 	dir, base := store.Split(chosen)
-	files, _ := listVersions(ctx, s, dir)
+	files, _ := listFiles(ctx, s, dir)
 	if version, _, _ := VersionOf(base); len(files) == 0 || files[0].version <= version {
 		return ""
 	}
 	return files[0].name
-}
-
-// NewestOfCatalog returns the highest NNNNN-uuid file in metadata/, or "" if none can be seen.
-func NewestOfCatalog(ctx context.Context, s store.Store) (string, error) {
-	files, err := listVersions(ctx, s, metadataDir)
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	for _, file := range files {
-		if _, catalogStyle, _ := VersionOf(path.Base(file.name)); catalogStyle {
-			return file.name, nil
-		}
-	}
-	return "", err
 }

@@ -74,7 +74,7 @@ func TestDiscoverFollowsAHintWithoutListing(t *testing.T) {
 		got, err := Discover(t.Context(), refusing{folder(t, hint, files), fs.ErrPermission})
 		require.NoError(t, err, hint)
 		assert.Contains(t, got.How, want.How, hint)
-		assert.Equal(t, Choice{"metadata/" + expand(want.Name), want.Version, got.How}, got, hint)
+		assert.Equal(t, Choice{"metadata/" + expand(want.Name), want.Version, got.How, nil}, got, hint)
 	}
 }
 
@@ -102,7 +102,7 @@ func TestDiscoverRefusesToGuess(t *testing.T) {
 		{"", "", "no Iceberg table"},
 		{"", "00001-a.mj 00002-b.mj 00002-c.mj", `00002-b.mj" "metadata/00002-c.mj"] tie`},
 		{"1", "v1.mj v2.mj v2.gz.mj", `v2.mj" "metadata/v2.gz.mj"] tie`},
-		{"", "00000-a.mj=A 00000-b.gz.mj=B 00001-c.mj=A", `00001-c.mj (table tableA)" "metadata/00000-b.gz.mj (table tableB)`},
+		{"", "00000-a.mj=A 00000-b.gz.mj=B 00001-c.mj=A", `00001-c.mj (table tablea)" "metadata/00000-b.gz.mj (table tableb)`},
 	} {
 		_, err := Discover(t.Context(), folder(t, c.hint, c.files))
 		assert.ErrorContains(t, err, expand(c.says))

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -28,8 +29,15 @@ const (
 	refusedHint badHint = hintFile + " cannot be read"
 )
 
-// followHint never lists, because some buckets refuse to.
-func followHint(ctx context.Context, s store.Store) (Choice, error) {
+// A hinter follows the version hint. It needs no listing, because some buckets refuse to give one.
+type hinter struct {
+	s store.Store
+	// listed, if there are any, spare it asking for rare spellings.
+	listed []listedFile
+}
+
+func (h hinter) follow(ctx context.Context) (Choice, error) {
+	s := h.s
 	hint, err := readHint(ctx, s)
 	if err != nil {
 		return Choice{}, err
@@ -40,7 +48,7 @@ func followHint(ctx context.Context, s store.Store) (Choice, error) {
 	} else if _, ok := stemOf(hint); !ok {
 		candidates = spellings(hint)
 	}
-	found, err := existing(ctx, s, candidates)
+	found, err := h.existing(ctx, candidates)
 	if err != nil {
 		return Choice{}, err
 	}
@@ -51,7 +59,7 @@ func followHint(ctx context.Context, s store.Store) (Choice, error) {
 	version, catalogStyle, ok := VersionOf(path.Base(found[0]))
 	// A writer updates the hint after its commit, or dies before it can.
 	for hinted := version; ok && !catalogStyle; version++ {
-		next, err := existing(ctx, s, spellings("v"+strconv.Itoa(version+1)))
+		next, err := h.existing(ctx, spellings("v"+strconv.Itoa(version+1)))
 		if err != nil {
 			return Choice{}, err
 		}
@@ -104,10 +112,13 @@ func spellings(stem string) []string {
 }
 
 // existing returns the names in s of those bases that are files in metadata/.
-func existing(ctx context.Context, s store.Store, bases []string) (names []string, err error) {
-	for _, base := range bases {
+func (h hinter) existing(ctx context.Context, bases []string) (names []string, err error) {
+	for i, base := range bases {
 		name := path.Join(metadataDir, base)
-		info, err := s.Stat(ctx, name)
+		if i >= len(javaSuffixes) && len(h.listed) > 0 && !slices.ContainsFunc(h.listed, func(f listedFile) bool { return f.name == name }) {
+			continue
+		}
+		info, err := h.s.Stat(ctx, name)
 		if err != nil && !absent(err) {
 			return nil, err
 		}

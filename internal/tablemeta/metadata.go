@@ -3,13 +3,11 @@
 package tablemeta
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strconv"
-	"strings"
 
 	"icefs/internal/fault"
 	"icefs/keymeta"
@@ -117,8 +115,8 @@ func (m *Metadata) Snapshot(idOrRef string) (*Snapshot, error) {
 	ref, ok := m.Refs[idOrRef]
 	if !ok {
 		names := slices.Sorted(maps.Keys(m.Refs))
-		return nil, fmt.Errorf("the table has no snapshot or ref %q (its refs: %s): `icefs log` lists its snapshots, and --history adds the expired",
-			idOrRef, cmp.Or(strings.Join(names, ", "), "none"))
+		return nil, fmt.Errorf("the table has no snapshot or ref %q (its refs are %s): `icefs log` lists its snapshots, and --history adds the expired",
+			idOrRef, quoteSome(names))
 	}
 	if snapshot := m.byID(ref.SnapshotID); snapshot != nil {
 		return snapshot, nil

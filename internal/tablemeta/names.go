@@ -1,6 +1,7 @@
 package tablemeta
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -11,8 +12,14 @@ const (
 	plainSuffix = ".metadata.json"
 )
 
-// suffixes are the endings of metadata files, the commonest first.
-var suffixes = []string{plainSuffix, ".gz" + plainSuffix, plainSuffix + ".gz"}
+// javaSuffixes are the endings of metadata files that Java knows, the commonest first.
+var javaSuffixes = []string{plainSuffix, ".gz" + plainSuffix, plainSuffix + ".gz"}
+
+// suffixes adds those of other writers.
+var suffixes = slices.Concat(javaSuffixes, []string{
+	".gzip" + plainSuffix, ".zstd" + plainSuffix, ".zst" + plainSuffix,
+	plainSuffix + ".gzip", plainSuffix + ".zstd", plainSuffix + ".zst",
+})
 
 // IsMetadataName reports whether base names a metadata file or the version hint.
 func IsMetadataName(base string) bool {
@@ -40,10 +47,12 @@ func VersionOf(base string) (version int, catalogStyle, ok bool) {
 }
 
 func stemOf(base string) (string, bool) {
-	if stem, ok := strings.CutSuffix(base, plainSuffix); ok {
-		return strings.TrimSuffix(stem, ".gz"), true
+	for _, suffix := range slices.Backward(suffixes) { // plainSuffix comes last, since others end in it
+		if stem, ok := strings.CutSuffix(base, suffix); ok {
+			return stem, true
+		}
 	}
-	return strings.CutSuffix(base, plainSuffix+".gz")
+	return base, false
 }
 
 // number parses digits only, and leaves room to count on from the result.

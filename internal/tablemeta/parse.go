@@ -2,12 +2,10 @@ package tablemeta
 
 import (
 	"bytes"
-	"compress/gzip"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 
 	"icefs/internal/bound"
 	"icefs/internal/fault"
@@ -18,7 +16,6 @@ import (
 const (
 	maxSize          = 256 << 20
 	maxFormatVersion = 4
-	gzipMagic        = "\x1f\x8b"
 	byteOrderMark    = "\uFEFF"
 )
 
@@ -35,7 +32,7 @@ func Load(ctx context.Context, s store.Store, name string) (*Metadata, error) {
 	return m, nil
 }
 
-// Parse reads table metadata, which may be gzipped. Its errors have the status
+// Parse reads table metadata, which may be compressed with gzip or zstd. Its errors have the status
 // fault.Corrupt. The result may share memory with data.
 func Parse(data []byte) (*Metadata, error) {
 	m, err := parse(data, maxSize)
@@ -43,18 +40,16 @@ func Parse(data []byte) (*Metadata, error) {
 }
 
 func parse(data []byte, limit int64) (*Metadata, error) {
-	if bytes.HasPrefix(data, []byte(gzipMagic)) {
-		var err error
-		if data, err = gunzip(data, limit); err != nil {
-			return nil, fmt.Errorf("cannot decompress the table metadata: %w", err)
-		}
+	data, err := decompress(data, limit)
+	if err != nil {
+		return nil, fmt.Errorf("cannot decompress the table metadata: %w", err)
 	}
 	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
 	if err := bound.JSON(data, "schemas"); err != nil {
 		return nil, fmt.Errorf("the table metadata is refused: %w", err)
 	}
 	var doc document
-	err := json.Unmarshal(data, &doc)
+	err = json.Unmarshal(data, &doc)
 	// An unknown version comes first: it explains fields of unexpected types.
 	if version := doc.FormatVersion; version != nil && *version > maxFormatVersion {
 		return nil, fmt.Errorf("format-version %d is not supported: icefs reads versions 1 to %d", *version, maxFormatVersion)
@@ -66,27 +61,6 @@ func parse(data []byte, limit int64) (*Metadata, error) {
 		return nil, fmt.Errorf("not valid table metadata: %w", err)
 	}
 	return doc.metadata(data), nil
-}
-
-// gunzip measures before it allocates, so that a bomb costs no memory.
-func gunzip(data []byte, limit int64) ([]byte, error) {
-	r, err := gzip.NewReader(bytes.NewReader(data))
-	if err != nil {
-		return nil, err
-	}
-	size, err := io.Copy(io.Discard, io.LimitReader(r, limit+1))
-	if size > limit {
-		return nil, fmt.Errorf("%w: it holds over %d bytes, which is the limit", store.ErrTooLarge, limit)
-	}
-	if err == nil {
-		err = r.Reset(bytes.NewReader(data))
-	}
-	if err != nil {
-		return nil, err
-	}
-	plain := make([]byte, size)
-	_, err = io.ReadFull(r, plain)
-	return plain, err
 }
 
 // describeJSONError speaks of the file, where encoding/json speaks of Go types.
