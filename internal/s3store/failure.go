@@ -10,10 +10,12 @@ import (
 	"net/http"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+	"github.com/hashicorp/go-retryablehttp"
 )
 
 // A kind says whether a failure is worth another try.
@@ -35,6 +37,8 @@ type failure struct {
 	status int   // HTTP's, or 0 without an answer
 	code   string
 	region string // the bucket's, if the answer names it
+	// retryAfter is the pause that the server asks for, or 0.
+	retryAfter time.Duration
 }
 
 func (f *failure) Error() string { return f.text }
@@ -62,6 +66,7 @@ func (s *session) classify(err error, permission string) *failure {
 	f := &failure{}
 	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
 		f.status, f.region = answer.Response.StatusCode, answer.Response.Header.Get("X-Amz-Bucket-Region")
+		f.retryAfter = retryablehttp.DefaultBackoff(0, 0, 0, answer.Response.Response) // which then is Retry-After alone
 	}
 	refusal, refused := errors.AsType[smithy.APIError](err)
 	if !refused {
@@ -79,8 +84,15 @@ func (s *session) classify(err error, permission string) *failure {
 		f.kind, remedy = badCredentials, "the credentials have expired: renew them"
 	case code == "InvalidAccessKeyId", code == "SignatureDoesNotMatch", code == "InvalidToken", code == "InvalidTokenId", f.status == http.StatusUnauthorized:
 		f.kind, remedy = badCredentials, "the credentials are not valid there: check them, and "+propEndpoint
+	case code == "AccessDenied" && s.anonymous:
+		f.is, remedy = fs.ErrPermission, "check that everyone has "+permission+", or turn off anonymous access"
 	case code == "AccessDenied":
 		f.is, remedy = fs.ErrPermission, "check that the credentials have "+permission
+		if !s.requesterPays {
+			remedy += ", and whether the bucket needs " + propRequesterPays + "=true"
+		}
+	case f.status == http.StatusMethodNotAllowed && permission == mayList:
+		f.is, remedy = fs.ErrPermission, "the bucket cannot be listed, like those of S3 Tables"
 	case code == "NoSuchBucket":
 		remedy = "check the bucket's name, and " + propEndpoint
 	case code == "NoSuchKey", code == "NotFound" && permission != mayList:

@@ -75,7 +75,10 @@ func (b *bucket) do(ctx context.Context, key, permission string, count *atomic.I
 		if tries == 1 {
 			giveUp = time.Now().Add(max(minPatience, patienceInTimeouts*s.socketTimeout))
 		}
-		wait := s.backoff(tries)
+		if f.kind == passing && f.retryAfter > time.Until(giveUp) {
+			return fmt.Errorf("%s: the server asks for a pause of %v: %w", b.uri(key), f.retryAfter.Round(time.Second), f)
+		}
+		wait := max(s.backoff(tries), f.retryAfter)
 		if tries > s.retriesFor(f) || time.Now().Add(wait).After(giveUp) {
 			if tries > 1 && f.kind != final {
 				return fmt.Errorf("%s: after %d tries: %w", b.uri(key), tries, f)

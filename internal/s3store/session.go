@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"icefs/internal/awsconf"
 )
@@ -105,6 +106,9 @@ func (c *Client) newSession(ctx context.Context, old *session) (s *session, err 
 	if s.credentials.HasKeys() {
 		cfg.Credentials = credentials.StaticCredentialsProvider{Value: s.credentials}
 	}
+	if s.anonymous {
+		cfg.Credentials = nil // the SDK then signs nothing
+	}
 	cfg.Region = cmp.Or(cfg.Region, "us-east-1") // which names any bucket's own region
 	s.provider, s.region = cfg.Credentials, cfg.Region
 	if old != nil {
@@ -117,6 +121,9 @@ func (c *Client) newSession(ctx context.Context, old *session) (s *session, err 
 		s.endpoint = aws.ToString(o.BaseEndpoint)
 		o.UsePathStyle = s.pathStyle
 		o.HTTPClient = s.http
+		if s.requesterPays {
+			o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Request-Payer", "requester"))
+		}
 		// The SDK's retries end with the headers. Ours cover the body too.
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		// Many other servers know neither the newer checksums nor "100 Continue".
@@ -129,12 +136,15 @@ func (c *Client) newSession(ctx context.Context, old *session) (s *session, err 
 
 // checkCredentials tells a lack of credentials from a failure of S3. The SDK keeps what it finds.
 func (s *session) checkCredentials(ctx context.Context) error {
+	if s.anonymous {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
 	if _, err := s.provider.Retrieve(ctx); err != nil {
 		s.refused.Store(true)
 		return &failure{kind: badCredentials, text: fmt.Sprintf(
-			"found no AWS credentials (%v): log in, or set AWS_PROFILE, or %s and %s", err, propAccessKey, propSecretKey)}
+			"found no AWS credentials (%v): log in, or set AWS_PROFILE, or %s and %s; for a public bucket, set %s=true", err, propAccessKey, propSecretKey, propAnonymous)}
 	}
 	return nil
 }

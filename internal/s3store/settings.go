@@ -25,6 +25,9 @@ const (
 	propAccessKey      = "s3.access-key-id"
 	propSecretKey      = "s3.secret-access-key"
 	propSessionToken   = "s3.session-token"
+	propProvider       = "client.credentials-provider"
+	propAnonymous      = "s3.anonymous"      // PyIceberg's
+	propRequesterPays  = "s3.requester-pays" // Java has none
 	propRegion         = "client.region"
 	propSSEType        = "s3.sse.type"
 	propSSEKey         = "s3.sse.key"
@@ -39,7 +42,7 @@ const (
 // PropertyNames are the properties that a Client reads.
 var PropertyNames = []string{
 	propEndpoint, propPathStyle, propAccessKey, propSecretKey, propSessionToken, propRegion,
-	propSSEType, propSSEKey, propSSEMD5,
+	propProvider, propAnonymous, propRequesterPays, propSSEType, propSSEKey, propSSEMD5,
 	propRetries, propMinWait, propMaxWait, propConnectTimeout, propSocketTimeout,
 }
 
@@ -47,10 +50,11 @@ var PropertyNames = []string{
 var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,254}$`)
 
 type settings struct {
-	endpoint    string
-	pathStyle   bool
-	credentials aws.Credentials // empty for the SDK's usual chain
-	sse         serverEncryption
+	endpoint                 string
+	pathStyle                bool
+	credentials              aws.Credentials // empty for the SDK's usual chain
+	anonymous, requesterPays bool
+	sse                      serverEncryption
 
 	retries                       int
 	minWait, maxWait              time.Duration
@@ -72,6 +76,8 @@ func overlay(vended, own map[string]string) map[string]string {
 	merged[propRegion] = cmp.Or(vended[propRegion], vended["s3.region"])
 	if own[propAccessKey] != "" {
 		delete(merged, propSessionToken)
+		delete(merged, propAnonymous)
+		delete(merged, propProvider)
 	}
 	maps.Copy(merged, own)
 	return merged
@@ -91,9 +97,18 @@ func parseSettings(props map[string]string) (s settings, err error) {
 	millis := func(name string, fallback int) time.Duration {
 		return time.Duration(number(name, fallback, 1)) * time.Millisecond
 	}
+	flag := func(name string) bool {
+		value := strings.ToLower(props[name])
+		if !slices.Contains([]string{"", "true", "false"}, value) {
+			err = cmp.Or(err, fmt.Errorf("%s is %q: give true or false", name, props[name]))
+		}
+		return value == "true"
+	}
 	s = settings{
 		endpoint:       props[propEndpoint],
-		pathStyle:      strings.EqualFold(props[propPathStyle], "true"),
+		pathStyle:      flag(propPathStyle),
+		anonymous:      flag(propAnonymous) || strings.HasSuffix(props[propProvider], ".AnonymousCredentialsProvider"),
+		requesterPays:  flag(propRequesterPays),
 		credentials:    aws.Credentials{AccessKeyID: props[propAccessKey], SecretAccessKey: props[propSecretKey], SessionToken: props[propSessionToken]},
 		retries:        number(propRetries, 9, 0),
 		minWait:        millis(propMinWait, 100),
@@ -105,8 +120,8 @@ func parseSettings(props map[string]string) (s settings, err error) {
 	case err != nil:
 	case s.endpoint != "" && !isWebURL(s.endpoint):
 		err = fmt.Errorf("%s is not a plain URL: write https://HOST or http://HOST:PORT", propEndpoint)
-	case !slices.Contains([]string{"", "true", "false"}, strings.ToLower(props[propPathStyle])):
-		err = fmt.Errorf("%s is %q: give true or false", propPathStyle, props[propPathStyle])
+	case s.anonymous && s.requesterPays:
+		err = fmt.Errorf("%s needs credentials, which say who pays: turn off anonymous access", propRequesterPays)
 	case (s.credentials.AccessKeyID == "") != (s.credentials.SecretAccessKey == ""):
 		err = fmt.Errorf("%s and %s go together: set both or neither", propAccessKey, propSecretKey)
 	case s.credentials.SessionToken != "" && s.credentials.AccessKeyID == "":
@@ -143,7 +158,7 @@ func parseServerEncryption(props map[string]string) (serverEncryption, error) {
 	return serverEncryption{}, fmt.Errorf("%s is %q: give none, s3, kms, dsse-kms or custom", propSSEType, props[propSSEType])
 }
 
-// checksum is a Content-MD5, the one check of an upload that every server knows.
+// checksum is a Content-MD5, the one check of an upload that all but directory buckets know.
 func checksum(data []byte) *string {
 	sum := md5.Sum(data)
 	return new(base64.StdEncoding.EncodeToString(sum[:]))

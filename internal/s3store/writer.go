@@ -5,10 +5,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"encoding/base64"
+	"encoding/binary"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io/fs"
 	"net/http"
+	"strings"
 	"sync"
 	"time"
 
@@ -91,6 +95,19 @@ func (w *writer) put(request func(attempt) error) error {
 	return w.do(w.ctx, w.key, mayPut, &w.client.puts, request)
 }
 
+// checksums returns the one that the bucket takes. Directory buckets refuse Content-MD5.
+func (b *bucket) checksums(data []byte) (md5, crc *string) {
+	if !b.isDirectoryBucket() {
+		return checksum(data), nil
+	}
+	return nil, new(base64.StdEncoding.EncodeToString(binary.BigEndian.AppendUint32(nil, crc32.ChecksumIEEE(data))))
+}
+
+// isDirectoryBucket goes by the endings that AWS reserves for them and their access points.
+func (b *bucket) isDirectoryBucket() bool {
+	return strings.HasSuffix(b.name, "--x-s3") || strings.HasSuffix(b.name, "--xa-s3")
+}
+
 // sendPart starts the upload of the buffer. A failure ends w.ctx.
 func (w *writer) sendPart() {
 	if w.uploadID == nil {
@@ -107,10 +124,12 @@ func (w *writer) sendPart() {
 	w.buffer, w.parts = nil, append(w.parts, part)
 	w.sending.Go(func() {
 		defer w.client.uploading.Release(weight)
-		sum := checksum(data)
+		md5, crc := w.checksums(data)
+		part.ChecksumCRC32 = crc
 		err := w.put(func(a attempt) error {
 			out, err := a.api.UploadPart(w.ctx, &s3.UploadPartInput{
-				Bucket: &w.name, Key: &w.key, UploadId: w.uploadID, PartNumber: part.PartNumber, Body: bytes.NewReader(data), ContentMD5: sum,
+				Bucket: &w.name, Key: &w.key, UploadId: w.uploadID, PartNumber: part.PartNumber, Body: bytes.NewReader(data),
+				ContentMD5: md5, ChecksumCRC32: crc,
 				SSECustomerAlgorithm: a.sse.algorithm, SSECustomerKey: a.sse.key, SSECustomerKeyMD5: a.sse.keyMD5,
 			}, a.inRegion)
 			if err == nil {
@@ -125,8 +144,12 @@ func (w *writer) sendPart() {
 }
 
 func (w *writer) beginUpload(a attempt) error {
+	var algorithm types.ChecksumAlgorithm
+	if w.isDirectoryBucket() {
+		algorithm = types.ChecksumAlgorithmCrc32
+	}
 	out, err := a.api.CreateMultipartUpload(w.ctx, &s3.CreateMultipartUploadInput{
-		Bucket: &w.name, Key: &w.key, Metadata: map[string]string{tokenField: w.token},
+		Bucket: &w.name, Key: &w.key, Metadata: map[string]string{tokenField: w.token}, ChecksumAlgorithm: algorithm,
 		ServerSideEncryption: a.sse.kind, SSEKMSKeyId: a.sse.kmsKey,
 		SSECustomerAlgorithm: a.sse.algorithm, SSECustomerKey: a.sse.key, SSECustomerKeyMD5: a.sse.keyMD5,
 	}, a.inRegion)
@@ -137,9 +160,10 @@ func (w *writer) beginUpload(a attempt) error {
 }
 
 func (w *writer) putWhole(a attempt) error {
+	md5, crc := w.checksums(w.buffer)
 	_, err := a.api.PutObject(w.ctx, &s3.PutObjectInput{
 		Bucket: &w.name, Key: &w.key, Metadata: map[string]string{tokenField: w.token}, IfNoneMatch: w.ifNoneMatch,
-		Body: bytes.NewReader(w.buffer), ContentMD5: checksum(w.buffer),
+		Body: bytes.NewReader(w.buffer), ContentMD5: md5, ChecksumCRC32: crc,
 		ServerSideEncryption: a.sse.kind, SSEKMSKeyId: a.sse.kmsKey,
 		SSECustomerAlgorithm: a.sse.algorithm, SSECustomerKey: a.sse.key, SSECustomerKeyMD5: a.sse.keyMD5,
 	}, a.inRegion)
