@@ -1,9 +1,6 @@
 package ags1
 
 import (
-	"bytes"
-	"crypto/cipher"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -14,8 +11,7 @@ import (
 // failure, every call returns that failure. It is not safe for concurrent use.
 type Writer struct {
 	sink    io.Writer
-	aead    cipher.AEAD
-	prefix  []byte
+	sealer  *Sealer
 	pending []byte // plaintext that does not fill a block yet
 	blocks  int64
 	stored  int64
@@ -26,11 +22,11 @@ type Writer struct {
 // NewWriter returns a Writer to w. Every file needs a key and an AAD prefix of
 // its own, and is complete only after Close.
 func NewWriter(w io.Writer, key, aadPrefix []byte) (*Writer, error) {
-	aead, err := newAEAD(key)
+	sealer, err := NewSealer(key, aadPrefix)
 	if err != nil {
 		return nil, err
 	}
-	return &Writer{sink: w, aead: aead, prefix: bytes.Clone(aadPrefix)}, nil
+	return &Writer{sink: w, sealer: sealer}, nil
 }
 
 // Write implements io.Writer. When it fails, n counts only the bytes of p whose
@@ -73,14 +69,9 @@ func (w *Writer) seal(plain []byte) error {
 	if w.blocks == maxBlocks {
 		return errors.New("the AGS1 stream has as many blocks as can be numbered")
 	}
-	size := headerSize + len(plain) + overhead
-	buffer := getScratch(size + len(w.prefix) + indexSize)
+	buffer := getScratch(headerSize + len(plain) + overhead)
 	defer buffer.release()
-	out := buffer.bytes[:0]
-	if w.blocks == 0 {
-		out = binary.LittleEndian.AppendUint32(append(out, magic...), BlockSize)
-	}
-	out = w.aead.Seal(out, nil, plain, appendAAD(buffer.bytes[size:size], w.prefix, w.blocks))
+	out, _ := w.sealer.Seal(buffer.bytes[:0], plain, w.blocks)
 	n, err := w.sink.Write(out)
 	if err == nil && n < len(out) {
 		err = io.ErrShortWrite

@@ -10,17 +10,21 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"icefs/internal/store"
-	"icefs/internal/tree"
+	"icefs/internal/vfs"
 )
 
-// maxName is the longest name that every version of Linux takes from FUSE.
-const maxName = 1024
+const (
+	// maxName is the longest name that every version of Linux takes from FUSE.
+	maxName = 1024
+	// maxNewName is the longest that a program may give a file.
+	maxNewName = 255
+)
 
 // A dirHandle is an open folder. go-fuse calls it one call at a time.
 type dirHandle struct {
 	dir     *node
 	path    string
-	entries []tree.Node // nil until the first read: opening a folder must not list it
+	entries []vfs.Node // nil until the first read: opening a folder must not list it
 	listed  time.Time
 	next    int
 }
@@ -51,8 +55,8 @@ func (h *dirHandle) load(ctx context.Context) (err error) {
 
 // listing leaves out the names that a manifest can hold and a folder cannot.
 // For one of those the kernel would fail the whole listing.
-func (f *filesystem) listing(path string, nodes []tree.Node) []tree.Node {
-	entries := append(make([]tree.Node, 0, 2+len(nodes)), tree.Node{Name: ".", Type: tree.Dir}, tree.Node{Name: "..", Type: tree.Dir})
+func (f *filesystem) listing(path string, nodes []vfs.Node) []vfs.Node {
+	entries := append(make([]vfs.Node, 0, 2+len(nodes)), vfs.Node{Name: ".", Type: vfs.Dir}, vfs.Node{Name: "..", Type: vfs.Dir})
 	for _, entry := range nodes {
 		if name := entry.Name; name != "" && name != "." && name != ".." && len(name) <= maxName && !strings.ContainsAny(name, "/\x00") {
 			entries = append(entries, entry)

@@ -10,6 +10,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"icefs/internal/tree"
+	"icefs/internal/vfs"
 )
 
 const largestPreloaded = 32 << 10
@@ -18,7 +19,7 @@ const largestPreloaded = 32 << 10
 type fileHandle struct {
 	fs     *filesystem
 	path   string
-	handle tree.Handle
+	handle vfs.Handle
 	// directBytes counts what is read past the page cache. It is nil for a handle that uses that.
 	directBytes *atomic.Int64
 }
@@ -30,16 +31,25 @@ var _ interface {
 } = (*fileHandle)(nil)
 
 func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
-	path, err := n.path()
-	if err == nil && n.attributes().ID != "" {
-		return n.openWritten(ctx, path, flags)
-	}
-	if err == nil && opensForWriting(flags) {
-		return nil, 0, n.refuseChange(ctx)
+	if n.attributes().ID != "" {
+		h, err := n.openWritten(ctx, flags)
+		if err != nil {
+			path, _ := n.lastPath()
+			return nil, 0, n.fs.errno("open", path, err)
+		}
+		return h, n.fs.writtenOpenFlags(), 0
 	}
 	call := interruptible(ctx)
 	defer call.end()
-	var handle tree.Handle
+	path, err := n.path()
+	if err == nil && opensForWriting(flags) {
+		var file vfs.Writable
+		if file, err = n.fs.openToWrite(call, path, flags); err == nil {
+			file.Close()
+			err = syscall.ESTALE // another mount has just made it, as the kernel finds when it looks again
+		}
+	}
+	var handle vfs.Handle
 	if err == nil {
 		handle, err = n.fs.tree.Open(call, path)
 	}
@@ -49,14 +59,14 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	file := &fileHandle{fs: n.fs, path: path, handle: handle}
 	opened, known := handle.Node(), n.attributes()
 	switch {
-	case opened.Type == tree.Stream:
+	case opened.Type == vfs.Stream:
 		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
-	case opened.Version != known.Version:
+	case !sameFile(opened, known):
 		handle.Close()
 		return nil, 0, syscall.ESTALE
 	case opened.Size != known.Size:
 		known.Size = opened.Size
-		n.setAttributes(known)
+		n.update(known)
 		_ = n.NotifyContent(-1, 0) // drops only the attributes, and fails only if the kernel has none
 	}
 	if n.scansDirectly(ctx, path, opened.Size) {
@@ -72,7 +82,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 // preload puts a small file into the page cache, which spares its reader a request. A failure is
 // left for that request to meet. No other open may return meanwhile: a read would lock the pages,
 // and a daemon that is killed while it waits for them could never exit.
-func (n *node) preload(ctx context.Context, handle tree.Handle) {
+func (n *node) preload(ctx context.Context, handle vfs.Handle) {
 	data := make([]byte, handle.Node().Size)
 	if got, _ := handle.ReadAt(ctx, data, 0); got == len(data) && got > 0 {
 		_ = n.WriteCache(0, data)
@@ -82,7 +92,7 @@ func (n *node) preload(ctx context.Context, handle tree.Handle) {
 func (h *fileHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	var result fuse.ReadResult
 	var err error
-	if lender, ok := h.handle.(tree.Lender); ok {
+	if lender, ok := h.handle.(vfs.Lender); ok {
 		result, err = borrow(ctx, lender, off, len(dest))
 	} else {
 		result, err = read(ctx, h.handle.ReadAt, dest, off)
@@ -106,7 +116,7 @@ type borrowed struct {
 func (b borrowed) Slices() ([][]byte, fuse.Status) { return b.parts, fuse.OK }
 func (b borrowed) Done()                           { b.release() }
 
-func borrow(ctx context.Context, lender tree.Lender, off int64, size int) (fuse.ReadResult, error) {
+func borrow(ctx context.Context, lender vfs.Lender, off int64, size int) (fuse.ReadResult, error) {
 	call := interruptible(ctx)
 	defer call.end()
 	parts, release, err := lender.Borrow(call, off, size)

@@ -17,8 +17,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"icefs/internal/mounts"
-	"icefs/internal/staging"
 	"icefs/internal/tree"
+	"icefs/internal/vfs"
 )
 
 const (
@@ -53,7 +53,7 @@ type Server struct {
 type filesystem struct {
 	Options
 	tree    *tree.Tree
-	writer  *staging.Folder // nil if the mount is read-only
+	writer  vfs.Writer // nil if the mount is read-only
 	engines engines
 	// mapsDirect says that the kernel can still map a file that is opened for direct I/O.
 	mapsDirect atomic.Bool
@@ -63,7 +63,7 @@ type filesystem struct {
 func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
 	shared := &filesystem{Options: options, tree: t, writer: t.Writer()}
-	root := &node{fs: shared, attr: tree.Node{Type: tree.Dir}}
+	root := &node{fs: shared, attr: vfs.Node{Type: vfs.Dir}}
 	mountOptions, flags := []string{"noatime"}, uintptr(mountFlags)
 	if shared.writer == nil {
 		mountOptions, flags = append(mountOptions, "ro"), flags|mountReadOnly
@@ -76,7 +76,8 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	if t.Table().Folder.Remote() {
 		background = 64
 	}
-	server, err := fs.Mount(mountpoint, root, &fs.Options{
+	settings := &fs.Options{
+		NullPermissions: true, // or the mode 000 would show as 644
 		// Each reply sets its own time-outs. A default would replace 0, and the kernel rounds anything more up to a tick.
 		RootStableAttr: &fs.StableAttr{Ino: 1},
 		MountOptions: fuse.MountOptions{
@@ -98,7 +99,12 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 				return fuse.EIO
 			},
 		},
-	})
+	}
+	server, err := fuse.NewServer(appender{fs.NewNodeFS(root, settings)}, mountpoint, &settings.MountOptions)
+	if err == nil {
+		go server.Serve()
+		err = server.WaitMount()
+	}
 	if err != nil {
 		if options.AllowOther && os.Geteuid() != 0 {
 			err = fmt.Errorf("%w; --allow-other needs the line user_allow_other in /etc/fuse.conf", err)

@@ -25,6 +25,7 @@ import (
 	"icefs/internal/table"
 	"icefs/internal/testlake"
 	"icefs/internal/tree"
+	"icefs/internal/vfs"
 	"icefs/kms"
 )
 
@@ -192,9 +193,9 @@ func TestAListingLeavesOutWhatLinuxRefuses(t *testing.T) {
 	var log strings.Builder
 	f := &filesystem{Options: Options{Log: slog.New(slog.NewTextHandler(&log, nil))}}
 	longest := strings.Repeat("x", 1024)
-	var nodes []tree.Node
+	var nodes []vfs.Node
 	for _, name := range []string{"", ".", "..", "a/b", "a\x00b", longest + "x", longest, "...", "\xff\n"} {
-		nodes = append(nodes, tree.Node{Name: name})
+		nodes = append(nodes, vfs.Node{Name: name})
 	}
 	var names []string
 	for _, entry := range f.listing("data", nodes) {

@@ -4,11 +4,10 @@ import (
 	"context"
 	"syscall"
 
+	"icefs/internal/vfs"
+
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
-
-	"icefs/internal/staging"
-	"icefs/internal/tree"
 )
 
 // These calls come only to a writable mount: the kernel refuses them in a read-only one.
@@ -41,22 +40,21 @@ func (n *node) change(ctx context.Context, operation, name string, do func(ctx c
 	return 0
 }
 
-func (n *node) made(ctx context.Context, path, name string, attr staging.Attr, out *fuse.EntryOut) *fs.Inode {
-	described := tree.WrittenNode(attr)
-	described.Name = name
-	return n.child(ctx, path, described, out)
+func (n *node) made(ctx context.Context, path, name string, attr vfs.Node, out *fuse.EntryOut) *fs.Inode {
+	attr.Name = name
+	return n.child(ctx, path, attr, out)
 }
 
 func (n *node) Create(ctx context.Context, name string, flags, mode uint32, out *fuse.EntryOut) (child *fs.Inode, file fs.FileHandle, openFlags uint32, errno syscall.Errno) {
 	errno = n.change(ctx, "create", name, func(call context.Context, path string) error {
-		handle, err := n.fs.writer.Create(call, path, mode)
+		handle, err := n.fs.writer.Create(call, path, mode, flags&syscall.O_EXCL != 0)
 		if err == syscall.EEXIST && flags&syscall.O_EXCL == 0 {
 			return syscall.ESTALE // another host has made it: the kernel looks again, and opens it
 		} else if err != nil {
 			return err
 		}
-		child = n.made(ctx, path, name, handle.Attr(), out)
-		file, openFlags = child.Operations().(*node).attach(ctx, handle, flags|syscall.O_CREAT)
+		child = n.made(ctx, path, name, handle.Node(), out)
+		file, openFlags = child.Operations().(*node).attach(ctx, handle, flags|syscall.O_CREAT), n.fs.writtenOpenFlags()
 		return nil
 	})
 	return child, file, openFlags, errno

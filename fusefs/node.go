@@ -1,7 +1,6 @@
 package fusefs
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
@@ -15,8 +14,9 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"icefs/internal/caller"
 	"icefs/internal/store"
-	"icefs/internal/tree"
+	"icefs/internal/vfs"
 )
 
 // A node is one version of what is at a path. A file that changes becomes
@@ -28,11 +28,12 @@ type node struct {
 	preloaded   sync.Once
 
 	mu   sync.Mutex
-	attr tree.Node
-	// A file that a mount made is one node through all its versions. These are
-	// its open handles, and the version that the kernel's pages are of.
-	handles       []*writtenHandle
-	cachedVersion string
+	attr vfs.Node
+	// parent and name are where it was last looked up.
+	parent *node
+	name   string
+	// handles are those of a file that a mount made. The mount's own writes keep it one node.
+	handles []*writtenHandle
 }
 
 var _ interface {
@@ -60,6 +61,24 @@ func (n *node) path() (string, error) {
 	return strings.Join(names, "/"), nil
 }
 
+// lastPath is path, but for a node that has been replaced it returns where that was.
+func (n *node) lastPath() (string, error) {
+	path, err := n.path()
+	if err == nil {
+		return path, nil
+	}
+	n.mu.Lock()
+	parent, name := n.parent, n.name
+	n.mu.Unlock()
+	return parent.childPath(name)
+}
+
+// inProc returns what /proc shows of a descriptor of the node.
+func (n *node) inProc() caller.File {
+	path, _ := n.lastPath()
+	return caller.File{Inode: n.StableAttr().Ino, Name: path[strings.LastIndexByte(path, '/')+1:]}
+}
+
 func (n *node) childPath(name string) (string, error) {
 	dir, err := n.path()
 	if dir == "" {
@@ -68,25 +87,33 @@ func (n *node) childPath(name string) (string, error) {
 	return dir + "/" + name, err
 }
 
-func (n *node) attributes() tree.Node {
+func (n *node) attributes() vfs.Node {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.attr
 }
 
-func (n *node) setAttributes(attr tree.Node) {
+// update takes newer attributes, and reports whether they are of the node's own file.
+func (n *node) update(attr vfs.Node) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	n.attr = attr
+	same := sameFile(attr, n.attr) && attr.Target == n.attr.Target
+	if same {
+		n.attr = attr
+	}
+	return same
 }
 
 func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs.Inode, syscall.Errno) {
 	path, err := n.childPath(name)
-	var attr tree.Node
+	var attr vfs.Node
 	if err == nil {
 		call := interruptible(ctx)
 		defer call.end()
 		attr, err = n.fs.tree.Stat(call, path)
+	}
+	if err != nil && len(name) > maxNewName {
+		err = syscall.ENAMETOOLONG
 	}
 	if err != nil {
 		return nil, n.fs.errno("stat", path, err)
@@ -94,38 +121,39 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 	return n.child(ctx, path, attr, out), 0
 }
 
-func (n *node) child(ctx context.Context, path string, attr tree.Node, out *fuse.EntryOut) *fs.Inode {
+func (n *node) child(ctx context.Context, path string, attr vfs.Node, out *fuse.EntryOut) *fs.Inode {
 	n.fs.fill(&out.Attr, attr)
 	out.SetEntryTimeout(n.fs.timeout(attr))
 	out.SetAttrTimeout(n.fs.timeout(attr))
-	id := identity(path, attr)
-	if known := n.GetChild(attr.Name); known != nil {
-		if same := known.Operations().(*node); known.StableAttr() == id || attr.ID != "" && attr.ID == same.attributes().ID && known.Mode() == id.Mode {
-			same.setAttributes(attr)
-			return known
-		}
+	inode := n.GetChild(attr.Name)
+	if inode == nil || !inode.Operations().(*node).update(attr) {
+		inode = n.NewInode(ctx, &node{fs: n.fs, attr: attr}, identity(path, attr))
 	}
-	return n.NewInode(ctx, &node{fs: n.fs, attr: attr}, id)
+	child := inode.Operations().(*node)
+	child.mu.Lock()
+	defer child.mu.Unlock()
+	child.parent, child.name = n, attr.Name
+	return inode
 }
 
 // timeout is how long the kernel may remember a node: not at all, if a commit or a failed write can change it.
-func (f *filesystem) timeout(attr tree.Node) time.Duration {
+func (f *filesystem) timeout(attr vfs.Node) time.Duration {
 	switch {
-	case f.Refreshes && (attr.Volatile || attr.Type == tree.Link), attr.ID != "" && attr.Type == tree.File:
+	case f.Refreshes && (attr.Volatile || attr.Type == vfs.Link), attr.ID != "" && attr.Type == vfs.File:
 		return 0
-	case attr.Type == tree.File && !attr.Volatile && attr.Mode == nil:
+	case attr.Type == vfs.File && !attr.Volatile:
 		return tableFileTimeout
 	}
 	return attrTimeout
 }
 
 // identity derives the inode number from the path, so that it is the same in every mount.
-func identity(path string, attr tree.Node) fs.StableAttr {
-	version := sha256.Sum256([]byte(path + "\x00" + cmp.Or(attr.ID, attr.Version) + "\x00" + attr.Target))
+func identity(path string, attr vfs.Node) fs.StableAttr {
+	version := sha256.Sum256([]byte(path + "\x00" + attr.ID + "\x00" + attr.Version + "\x00" + attr.Target))
 	return fs.StableAttr{Mode: fileType(attr.Type), Ino: inodeNumber(path, attr), Gen: binary.LittleEndian.Uint64(version[:])}
 }
 
-func inodeNumber(path string, attr tree.Node) uint64 {
+func inodeNumber(path string, attr vfs.Node) uint64 {
 	if path == "" {
 		return 1
 	}
@@ -136,30 +164,33 @@ func inodeNumber(path string, attr tree.Node) uint64 {
 	return binary.LittleEndian.Uint64(sum[:])>>2 + 2 // positive also for programs that hold it signed
 }
 
-func fileType(t tree.Type) uint32 {
+func fileType(t vfs.Type) uint32 {
 	switch t {
-	case tree.Dir:
+	case vfs.Dir:
 		return fuse.S_IFDIR
-	case tree.Link:
+	case vfs.Link:
 		return fuse.S_IFLNK
 	}
 	return fuse.S_IFREG
 }
 
-func (f *filesystem) fill(out *fuse.Attr, attr tree.Node) {
+func (f *filesystem) fill(out *fuse.Attr, attr vfs.Node) {
 	permissions := 0o444 &^ f.Umask
 	switch {
-	case attr.Mode != nil:
-		permissions = *attr.Mode
-	case attr.Type == tree.Dir && f.writer != nil:
+	case attr.ID != "":
+		permissions = attr.Mode
+	case attr.Type == vfs.Dir && f.writer != nil:
 		permissions = 0o777 &^ f.Umask
-	case attr.Type == tree.Dir:
+	case attr.Type == vfs.Dir:
 		permissions = 0o555 &^ f.Umask
-	case attr.Type == tree.Link:
+	case attr.Type == vfs.Link:
 		permissions, attr.Size = 0o777, int64(len(attr.Target))
 	}
 	out.Mode, out.Owner = fileType(attr.Type)|permissions, fuse.Owner{Uid: f.UID, Gid: f.GID}
 	out.Nlink = 1 // for a folder, this tells find that the count of subfolders is unknown
+	if attr.Unlinked {
+		out.Nlink = 0
+	}
 	out.Size, out.Blocks, out.Blksize = uint64(attr.Size), (uint64(attr.Size)+511)/512, 128<<10
 	if !attr.ModTime.IsZero() {
 		out.SetTimes(&attr.ModTime, &attr.ModTime, &attr.ModTime)
@@ -168,14 +199,13 @@ func (f *filesystem) fill(out *fuse.Attr, attr tree.Node) {
 
 func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) syscall.Errno {
 	// A node that is gone or replaced keeps its last attributes, for those who have it open.
-	known := n.attributes()
-	if handle := n.anyHandle(); handle != nil {
-		n.setAttributes(tree.WrittenNode(handle.Attr()))
-	} else if path, err := n.path(); err == nil && (n.IsDir() || known.ID != "") {
+	if file := n.openFile(); file != nil {
+		n.update(file.Node())
+	} else if path, err := n.path(); err == nil && (n.IsDir() || n.attributes().ID != "") {
 		call := interruptible(ctx)
 		defer call.end()
-		if attr, err := n.fs.tree.Stat(call, path); err == nil && attr.Type == known.Type && attr.ID == known.ID {
-			n.setAttributes(attr)
+		if attr, err := n.fs.tree.Stat(call, path); err == nil {
+			n.update(attr)
 		}
 	}
 	n.fillOut(out)
@@ -184,7 +214,8 @@ func (n *node) Getattr(ctx context.Context, _ fs.FileHandle, out *fuse.AttrOut) 
 
 func (n *node) fillOut(out *fuse.AttrOut) {
 	attr := n.attributes()
-	if n.fs.fill(&out.Attr, attr); attr.ID != "" {
+	n.fs.fill(&out.Attr, attr)
+	if attr.ID != "" {
 		out.Blksize = maxRequest // cp and stdio write this much at a time
 	} else {
 		out.SetTimeout(attrTimeout)
@@ -204,7 +235,7 @@ func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 	const blockSize = 4096
 	progress := n.fs.tree.Table().Index.Progress()
 	*out = fuse.StatfsOut{
-		Bsize: blockSize, Frsize: blockSize, NameLen: 255,
+		Bsize: blockSize, Frsize: blockSize, NameLen: maxNewName,
 		Blocks: uint64(progress.Bytes)/blockSize + 1, Files: uint64(progress.Files),
 	}
 	if n.fs.writer != nil {

@@ -2,31 +2,21 @@ package fusefs
 
 import (
 	"context"
+	"math"
 	"slices"
-	"sync"
 	"syscall"
-	"time"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"icefs/internal/caller"
-	"icefs/internal/staging"
-	"icefs/internal/task"
-	"icefs/internal/tree"
+	"icefs/internal/vfs"
 )
 
 // A writtenHandle is an open file that a mount made.
 type writtenHandle struct {
-	*staging.Handle
-	node *node
-	// opener is the process that opened it for writing, or 0.
-	opener         uint32
-	writesDirectly bool
-
-	mu      sync.Mutex
-	lastTID uint32
-	writers map[uint32]bool // the processes that have written through it
+	file  vfs.Writable
+	node  *node
+	users users
 }
 
 var _ interface {
@@ -37,205 +27,195 @@ var _ interface {
 	fs.FileReleaser
 } = (*writtenHandle)(nil)
 
-func callerOf(ctx context.Context) uint32 {
-	if from, ok := fuse.FromContext(ctx); ok {
-		return from.Pid
-	}
-	return 0
-}
-
 func opensForWriting(flags uint32) bool {
 	return flags&syscall.O_ACCMODE != syscall.O_RDONLY || flags&syscall.O_TRUNC != 0
 }
 
-func (n *node) openWritten(ctx context.Context, path string, flags uint32) (fs.FileHandle, uint32, syscall.Errno) {
+// openWritten opens a file that a mount made. All of a node's handles are of one file, because
+// the kernel keeps one size and one set of mapped pages for them. The look-up that comes before
+// each open has made sure that the node's file was still the newest.
+func (n *node) openWritten(ctx context.Context, flags uint32) (*writtenHandle, error) {
 	call := interruptible(ctx)
 	defer call.end()
-	handle, err := n.fs.writer.OpenFile(call, path, flags&syscall.O_TRUNC != 0)
+	for {
+		file := n.reopen()
+		if file == nil {
+			var err error
+			if file, err = n.openNewest(call, flags); err != nil {
+				return nil, err
+			}
+		}
+		h := n.attach(ctx, file, flags)
+		if h == nil { // another open was quicker, and got another version
+			file.Close()
+			continue
+		}
+		if flags&syscall.O_TRUNC != 0 {
+			if err := file.SetAttr(call, vfs.Change{Size: new(int64(0))}); err != nil {
+				h.Release(ctx)
+				return nil, err
+			}
+		}
+		return h, nil
+	}
+}
+
+// openNewest opens what has the node's name now. It may have been replaced since the look-up, and
+// ESTALE is no answer to that: the kernel looks again only once, and a busy file changes more often.
+func (n *node) openNewest(ctx context.Context, flags uint32) (file vfs.Writable, err error) {
+	path, err := n.lastPath()
+	if err != nil {
+		return nil, err
+	}
+	if opensForWriting(flags) {
+		file, err = n.fs.openToWrite(ctx, path, flags)
+	} else {
+		var handle vfs.Handle
+		if handle, err = n.fs.tree.Open(ctx, path); err == nil {
+			if file, _ = handle.(vfs.Writable); file == nil {
+				handle.Close()
+				err = syscall.ESTALE
+			}
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The kernel has checked the node's permissions. And where it reads through its pages, it trusts the node's size.
+	if opened, known := file.Node(), n.attributes(); opened.Mode != known.Mode && n.fs.AllowOther || !n.fs.mapsDirect.Load() && !sameFile(opened, known) {
+		file.Close()
+		return nil, syscall.ESTALE
+	}
+	return file, nil
+}
+
+func (f *filesystem) openToWrite(ctx context.Context, path string, flags uint32) (vfs.Writable, error) {
+	if f.writer == nil { // root can remount it
+		return nil, syscall.EROFS
+	}
+	file, err := f.writer.OpenFile(ctx, path, flags&syscall.O_TRUNC != 0)
 	if err == syscall.ENOENT {
 		err = syscall.ESTALE // the kernel looks again, and creates the file if it is to
 	}
-	if err != nil {
-		return nil, 0, n.fs.errno("open", path, err)
-	}
-	if handle.Attr().ID != n.attributes().ID {
-		_ = handle.Flush(ctx, staging.Closing{Killed: true, Last: true}) // takes back a truncation
-		_ = handle.Close(ctx)
-		return nil, 0, syscall.ESTALE
-	}
-	h, openFlags := n.attach(ctx, handle, flags)
-	return h, openFlags, 0
+	return file, err
 }
 
-// attach makes a handle the node's, and chooses how the kernel caches for it.
-//
-// A lone writer that cannot read passes the page cache by, which would only cost
-// it time. While it writes so, others do too, or they could keep a stale page.
-func (n *node) attach(ctx context.Context, handle *staging.Handle, flags uint32) (_ *writtenHandle, openFlags uint32) {
-	h := &writtenHandle{Handle: handle, node: n, writers: map[uint32]bool{}}
+func sameFile(a, b vfs.Node) bool { return a.Type == b.Type && a.ID == b.ID && a.Version == b.Version }
+
+// attach makes an open file the node's, or returns nil if the node has another.
+func (n *node) attach(ctx context.Context, file vfs.Writable, flags uint32) *writtenHandle {
+	h := &writtenHandle{file: file, node: n}
 	if opensForWriting(flags) || flags&syscall.O_CREAT != 0 {
-		h.opener = caller.Process(callerOf(ctx))
+		h.users.noteOpen(callerOf(ctx))
 	}
-	version := handle.Attr().Version
+	opened := file.Node()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	alone := len(n.handles) == 0 && flags&syscall.O_ACCMODE == syscall.O_WRONLY && n.fs.mapsDirect.Load()
-	switch {
-	case alone || slices.ContainsFunc(n.handles, func(other *writtenHandle) bool { return other.writesDirectly }):
-		openFlags, version, h.writesDirectly = fuse.FOPEN_DIRECT_IO, "", opensForWriting(flags)
-	case n.cachedVersion == version:
-		openFlags = fuse.FOPEN_KEEP_CACHE
+	if len(n.handles) > 0 && !sameFile(opened, n.attr) {
+		return nil
 	}
-	n.cachedVersion, n.handles = version, append(n.handles, h)
-	return h, openFlags
+	n.attr, n.handles = opened, append(n.handles, h)
+	return h
 }
 
-// distrustCache makes the next open drop the kernel's pages. They take a change
-// at once, and would keep it even if the previous version came back.
-func (n *node) distrustCache() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.cachedVersion = ""
-}
-
-// refuseChange answers a change to a node that is not known as a mount's.
-func (n *node) refuseChange(ctx context.Context) syscall.Errno {
-	call := interruptible(ctx)
-	defer call.end()
-	if path, err := n.path(); err == nil && n.fs.writer != nil && n.fs.writer.Owns(call, path) {
-		return syscall.ESTALE // another host has just made it, as the kernel finds when it looks again
+// writtenOpenFlags keeps written files out of the page cache, so that every read asks the
+// file that was opened. Before Linux 6.6 such a file could not be mapped, so there the pages
+// are used, and dropped at each open.
+func (f *filesystem) writtenOpenFlags() uint32 {
+	if f.mapsDirect.Load() {
+		return fuse.FOPEN_DIRECT_IO
 	}
-	return syscall.EPERM
+	return 0
 }
 
-// anyHandle returns one of the node's open handles, or nil. Only they reach a file that has been unlinked.
-func (n *node) anyHandle() *writtenHandle {
+// openFile returns the file that the node has open, or nil.
+func (n *node) openFile() vfs.Writable {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if len(n.handles) == 0 {
 		return nil
 	}
-	return n.handles[0]
+	return n.handles[0].file
+}
+
+// reopen returns a new handle of that file, or nil.
+func (n *node) reopen() vfs.Writable {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if len(n.handles) == 0 {
+		return nil
+	}
+	return n.handles[0].file.Reopen()
+}
+
+// do runs an operation on the open file, which a signal can interrupt.
+func (h *writtenHandle) do(ctx context.Context, name string, operation func(context.Context) error) syscall.Errno {
+	call := interruptible(ctx)
+	defer call.end()
+	return h.errno(name, operation(call))
 }
 
 func (h *writtenHandle) errno(operation string, err error) syscall.Errno {
 	if err == nil {
 		return 0
 	}
-	path, _ := h.node.path()
+	path, _ := h.node.lastPath()
 	return h.node.fs.openErrno(operation, path, err)
 }
 
 func (h *writtenHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
-	result, err := read(ctx, h.ReadAt, dest, off)
+	result, err := read(ctx, h.file.ReadAt, dest, off)
 	return result, h.errno("read", err)
 }
 
 func (h *writtenHandle) Write(ctx context.Context, data []byte, off int64) (uint32, syscall.Errno) {
-	tid := callerOf(ctx)
-	h.mu.Lock()
-	if tid != h.lastTID || len(h.writers) == 0 {
-		h.lastTID, h.writers[caller.Process(tid)] = tid, true
-	}
-	h.mu.Unlock()
-	h.node.distrustCache()
-	// The kernel writes a mapping's pages in nobody's name.
-	if err := h.WriteAt(ctx, data, off, tid == 0); err != nil {
-		return 0, h.errno("write", err)
+	h.users.noteWrite(callerOf(ctx))
+	if errno := h.do(ctx, "write", func(ctx context.Context) error { return h.file.WriteAt(ctx, data, off) }); errno != 0 {
+		return 0, errno
 	}
 	return uint32(len(data)), 0
 }
 
 func (h *writtenHandle) Fsync(ctx context.Context, _ uint32) syscall.Errno {
-	return h.errno("fsync", h.Sync(ctx))
+	return h.do(ctx, "fsync", h.file.Sync)
 }
 
-// Flush comes with every close of every duplicate of a descriptor: a shell's >
-// sends one before any write. Publishing then would replace the file with a
-// part of its new content, so it waits while the caller, the opener or a
-// relative still has a descriptor. If that guess is wrong, Release publishes.
+// Flush comes with every close of every duplicate of a descriptor. If it
+// does not take one for the last, Release publishes the file.
 func (h *writtenHandle) Flush(ctx context.Context) syscall.Errno {
-	if !h.Pending() {
+	if !h.file.Pending() {
 		return 0
 	}
-	tid := callerOf(ctx)
-	// A process that closes files in execve holds a lock that parts of /proc wait for.
-	limited, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-	defer cancel()
-	closing, _ := task.Await(limited, func() (staging.Closing, error) { return h.inspect(tid), nil })
-	return h.errno("close", h.Handle.Flush(ctx, closing))
+	closing := h.users.judgeClose(callerOf(ctx), h.node.inProc())
+	return h.do(ctx, "close", func(ctx context.Context) error { return h.file.Flush(ctx, closing) })
 }
 
-func (h *writtenHandle) inspect(tid uint32) staging.Closing {
-	pid := caller.Process(tid)
-	h.mu.Lock()
-	wrote, unwritten := h.writers[pid], len(h.writers) == 0
-	h.mu.Unlock()
-	if pid == 0 { // in another PID namespace: only the close that a shell's > begins with can be told
-		return staging.Closing{Last: !unwritten}
-	}
-	opened, exiting := pid == h.opener, caller.IsExiting(tid)
-	if !opened && !wrote && !exiting { // most often a child in execve, which must not be kept waiting
-		return staging.Closing{}
-	}
-	name, _ := h.node.Parent()
-	file := caller.File{Inode: h.node.StableAttr().Ino, Name: name}
-	remains := !opened && (file.HeldBy(h.opener) || file.IsOutputOf(caller.Parent(tid))) ||
-		!exiting && file.HeldBy(tid) ||
-		!wrote && slices.ContainsFunc(caller.Children(pid), file.IsOutputOf) // it opened the file for a child to write
-	// A child that merely inherited the descriptor spoils nothing by dying, unless the file was left to it.
-	return staging.Closing{Killed: (opened || wrote || unwritten || !remains) && exiting && caller.Killed(tid), Last: !remains}
-}
-
-func (h *writtenHandle) Release(ctx context.Context) syscall.Errno {
-	errno := h.errno("release", h.Close(ctx)) // it reaches only the log
-	if h.Failed() {                           // those who still have it open must not read what was taken back
-		_ = h.node.NotifyContent(0, 0) // fails only if the kernel has forgotten the file
-	}
-	n := h.node
+func (h *writtenHandle) Release(context.Context) syscall.Errno {
+	n, last := h.node, h.file.Node()
 	n.mu.Lock()
-	defer n.mu.Unlock()
 	n.handles = slices.DeleteFunc(n.handles, func(other *writtenHandle) bool { return other == h })
-	return errno
+	n.attr = last
+	shared := len(n.handles) > 0
+	n.mu.Unlock()
+	h.file.Close()
+	if shared && h.file.Pending() { // those who still have it open must not see pages that were taken back
+		_ = n.NotifyContent(0, 0) // fails only if the kernel has forgotten the file
+	}
+	return 0
 }
 
-func (n *node) Setattr(ctx context.Context, file fs.FileHandle, in *fuse.SetAttrIn, out *fuse.AttrOut) syscall.Errno {
-	if n.IsRoot() { // rsync -a and cp -a set the attributes of the folder that they copy into
-		return n.Getattr(ctx, file, out)
+// appender turns the writes of O_APPEND descriptors into vfs.AtEnd. The offset that the kernel
+// gives them is the size that it saw at the look-up, which another mount's write may have outdated.
+type appender struct{ fuse.RawFileSystem }
+
+func (a appender) Write(cancel <-chan struct{}, in *fuse.WriteIn, data []byte) (uint32, fuse.Status) {
+	if in.Flags&syscall.O_APPEND != 0 && in.WriteFlags&fuse.WRITE_CACHE == 0 {
+		in.Offset = math.MaxUint64 // -1
 	}
-	if n.attributes().ID == "" {
-		return n.refuseChange(ctx)
-	}
-	// Owners and access times are not kept, but cp -p must not fail for them.
-	var change staging.Change
-	if mode, ok := in.GetMode(); ok {
-		change.Mode = &mode
-	}
-	if modTime, ok := in.GetMTime(); ok {
-		change.ModTime = &modTime
-	}
-	if size, ok := in.GetSize(); ok {
-		change.Size = new(int64(size))
-		n.distrustCache()
-	}
-	var attr staging.Attr
-	path, err := n.path()
-	handle, _ := file.(*writtenHandle)
-	if handle == nil && err != nil {
-		handle = n.anyHandle()
-	}
-	if handle != nil {
-		err = handle.SetAttr(ctx, change)
-		attr = handle.Attr()
-	} else if err == nil {
-		call := interruptible(ctx)
-		defer call.end()
-		attr, err = n.fs.writer.SetAttr(call, path, change)
-	}
-	if err != nil {
-		return n.fs.errno("setattr", path, err)
-	}
-	n.setAttributes(tree.WrittenNode(attr))
-	n.fillOut(out)
-	return 0
+	return a.RawFileSystem.Write(cancel, in, data)
+}
+
+// Writev has the server call Write.
+func (appender) Writev(<-chan struct{}, *fuse.WriteIn, [][]byte) (uint32, fuse.Status) {
+	return 0, fuse.ENOSYS
 }

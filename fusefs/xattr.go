@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/table"
 	"icefs/internal/tree"
+	"icefs/internal/vfs"
 )
 
 var _ interface {
@@ -46,7 +47,7 @@ func (n *node) Getxattr(ctx context.Context, attr string, dest []byte) (uint32, 
 		return 0, syscall.ENOTSUP // so ls -l asks for ACLs and security labels once, and not of each file
 	}
 	name, ours := strings.CutPrefix(attr, xattrPrefix)
-	if !ours || n.attributes().Type != tree.File {
+	if !ours || n.attributes().Type != vfs.File {
 		return 0, fs.ENOATTR
 	}
 	path, err := n.path()
@@ -68,7 +69,7 @@ func (n *node) Getxattr(ctx context.Context, attr string, dest []byte) (uint32, 
 }
 
 func (n *node) Listxattr(_ context.Context, dest []byte) (uint32, syscall.Errno) {
-	if path, err := n.path(); err != nil || n.attributes().Type != tree.File || !tree.IsStored(path) {
+	if path, err := n.path(); err != nil || n.attributes().Type != vfs.File || !tree.IsStored(path) {
 		return 0, 0
 	}
 	return reply(dest, xattrPrefix+strings.Join(xattrNames, "\x00"+xattrPrefix)+"\x00")

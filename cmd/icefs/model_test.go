@@ -265,6 +265,6 @@ func runModel(t *testing.T, site *writeSite, seed uint64) {
 	// One record for each file and folder, and nothing else, is left behind.
 	lines, err := describeTree(m.real.dir)
 	require.NoError(t, err)
-	hidden := slices.DeleteFunc(site.names(), func(name string) bool { return !strings.HasPrefix(name, "_icefs/") })
+	hidden := slices.DeleteFunc(site.names(), func(name string) bool { return !strings.HasPrefix(name, "_icefs/") || name == "_icefs/lock" })
 	require.Len(t, hidden, len(lines)+1)
 }

@@ -108,10 +108,7 @@ func (f *mountFlags) enableWriting(ctx context.Context, files *tree.Tree) error 
 }
 
 func finishWriting(files *tree.Tree, unmounted bool) error {
-	if files.Writer() == nil {
-		return nil
-	}
-	err := files.Writer().Close(context.Background(), unmounted)
+	err := files.FinishWriting(unmounted)
 	if err != nil {
 		files.Table().Log.Error("cannot publish a file as the mount ends", "error", err)
 	}

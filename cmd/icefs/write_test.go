@@ -232,15 +232,20 @@ func TestWritePublishesAtLastCloseOrFsync(t *testing.T) {
 	})
 }
 
-func TestWriteFullDisk(t *testing.T) {
-	t.Parallel()
+// mountOnSmallDisk mounts an empty table that lies on a disk of 4 MiB.
+func mountOnSmallDisk(t *testing.T) (disk string, m *testMount) {
 	tb, disk := testlake.Load(t, "empty"), t.TempDir()
 	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=4m"); err != nil {
 		t.Skipf("only root can make a small disk: %v", err)
 	}
 	t.Cleanup(func() { _ = unix.Unmount(disk, unix.MNT_DETACH) })
 	require.NoError(t, os.CopyFS(disk, os.DirFS(tb.Folder)))
-	m := mountDaemon(t, disk, "--rw", "--key-file", tb.KeyFile)
+	return disk, mountDaemon(t, disk, "--rw", "--key-file", tb.KeyFile)
+}
+
+func TestWriteFullDisk(t *testing.T) {
+	t.Parallel()
+	_, m := mountOnSmallDisk(t)
 	old := noise(1, 2*mebibyte+100)
 	path := writeTestFile(t, m.path("f"), old)
 
@@ -250,7 +255,7 @@ func TestWriteFullDisk(t *testing.T) {
 	assert.True(t, bytes.Equal(old, m.read("f")))
 
 	file = openToWrite(t, path, 0) // this change fits, but a second copy of the rest does not
-	require.NoError(t, errorOf(file.WriteString("change")))
+	assertErrno(t, syscall.ENOSPC, errorOf(file.WriteString("change")))
 	assertErrno(t, syscall.ENOSPC, file.Close())
 	assert.True(t, bytes.Equal(old, m.read("f")))
 

@@ -29,23 +29,26 @@ func relative(tid uint32, name string) uint32 {
 	return uint32(pid)
 }
 
-// IsExiting reports whether a thread has begun to exit. It does not wait for one that is in execve, as Killed does.
+// IsExiting reports whether a thread has begun to exit. It does not wait for one that is in execve, as ExitOf does.
 func IsExiting(tid uint32) bool {
 	// An exiting thread gives up its memory before it closes its files.
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
 	return err == nil && field(status, "VmSize") == ""
 }
 
-// Killed reports whether an exiting thread is dying by a signal.
-func Killed(tid uint32) bool {
+// An Exit says how a process ends. Neither is set for one that exits with an error, or cannot be seen.
+type Exit struct{ Succeeded, Killed bool }
+
+// ExitOf says how an exiting thread's process ends.
+func ExitOf(tid uint32) Exit {
 	const firstAfterName, exitCodeField, signalMask = 3, 52, 0x7f
 	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/stat", tid))
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
 	if len(fields) <= exitCodeField-firstAfterName {
-		return false
+		return Exit{}
 	}
 	code, _ := strconv.ParseUint(fields[exitCodeField-firstAfterName], 10, 64)
-	return code&signalMask != 0
+	return Exit{Succeeded: code == 0, Killed: code&signalMask != 0}
 }
 
 // A File is a file in a mount, as /proc shows it.
@@ -65,7 +68,7 @@ func (f File) IsOutputOf(pid uint32) bool { return f.isAt(pid, "1") || f.isAt(pi
 
 func (f File) isAt(pid uint32, fd string) bool {
 	// Following the link, as stat does, would send a request to the mount that is asking.
-	if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", pid, fd)); !strings.HasSuffix(target, "/"+f.Name) {
+	if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", pid, fd)); !strings.HasSuffix(strings.TrimSuffix(target, " (deleted)"), "/"+f.Name) {
 		return false
 	}
 	info, _ := os.ReadFile(fmt.Sprintf("/proc/%d/fdinfo/%s", pid, fd))

@@ -153,6 +153,12 @@ func Truncation(storedSize, length int64) error {
 // Size returns the plaintext's size.
 func (f *File) Size() int64 { return f.size }
 
+// Remote reports whether reads cross a network.
+func (f *File) Remote() bool { return f.Stored.Remote() }
+
+// InMemory reports whether opening has fetched all of an encrypted file.
+func (f *File) InMemory() bool { return f.Kind != None && f.Stored.Info().Size <= smallFile }
+
 // ParquetView returns the reader behind a file in the Parquet envelope, or nil.
 func (f *File) ParquetView() *parquetcrypt.Reader { return f.parquet }
 

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"time"
 
+	"icefs/ags1"
 	"icefs/internal/fault"
 	"icefs/keymeta"
 )
@@ -20,14 +21,14 @@ const (
 
 	formatVersion = 1
 	maxRecordSize = 64 << 10
-	// dirTag stands for the nonce in the name of a folder's record.
-	dirTag = "dir"
+	// DirTag stands for the nonce in the name of a folder's record.
+	DirTag = "dir"
 )
 
 // A Record says that a mount made a file or a folder, and holds a file's key.
 type Record struct {
 	Path string
-	// Tag tells a path's versions apart: the hex nonce of the file's first block.
+	// Tag tells a path's versions apart: the hex nonce of the file's first block, or DirTag.
 	Tag string
 	// ID stays the same when the file is written again or renamed.
 	ID      string
@@ -43,11 +44,12 @@ type Record struct {
 func (r *Record) IsDir() bool { return r.Key == nil }
 
 // Name returns where the record is stored.
-func (r *Record) Name() string {
-	if r.IsDir() {
-		return recordName(r.Path, dirTag)
-	}
-	return recordName(r.Path, r.Tag)
+func (r *Record) Name() string { return recordName(r.Path, r.Tag) }
+
+// Size returns the length of a file's plaintext.
+func (r *Record) Size() int64 {
+	size, _ := ags1.PlaintextSize(r.Key.FileLength) // opening it reports a bad length
+	return size
 }
 
 func pathHash(path string) string {
@@ -107,7 +109,7 @@ func parse(ctx context.Context, data []byte, path, tag string, ring *keymeta.Rin
 		return nil, fault.New(fault.NoKey, "its key record %s is malformed: restore it", name)
 	}
 	r := &Record{Path: path, Tag: tag, ID: s.ID, Mode: s.Mode & 0o777, ModTime: time.Unix(s.ModSeconds, s.ModNanos)}
-	if tag == dirTag {
+	if tag == DirTag {
 		return r, nil
 	}
 	r.KEK = s.boundKEK(path)

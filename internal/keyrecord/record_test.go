@@ -34,7 +34,7 @@ func FuzzRecord(f *testing.F) {
 	require.NotNil(f, want)
 	f.Fuzz(func(t *testing.T, data []byte) {
 		ring := keymeta.NewRing(nil, client)
-		if folder, err := parse(t.Context(), data, path, dirTag, ring); err == nil {
+		if folder, err := parse(t.Context(), data, path, DirTag, ring); err == nil {
 			require.True(t, folder.IsDir())
 		} else {
 			require.Equal(t, fault.NoKey, fault.Of(err))

@@ -197,8 +197,12 @@ func (f *folder) Remove(ctx context.Context, name string) error {
 		return writeError(err)
 	}
 	defer f.client.listings.forget(f.uri(key))
+	return f.delete(ctx, key, nil)
+}
+
+func (f *folder) delete(ctx context.Context, key string, ifMatch *string) error {
 	return writeError(f.do(ctx, key, mayDelete, &f.client.deletes, func(a attempt) error {
-		_, err := a.api.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &f.name, Key: &key}, a.inRegion)
+		_, err := a.api.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &f.name, Key: &key, IfMatch: ifMatch}, a.inRegion)
 		return err
 	}))
 }
@@ -218,3 +222,26 @@ func fileInfo(key string, size int64, etag *string, modified *time.Time) store.I
 }
 
 func wholeSeconds(t time.Time) time.Time { return time.Unix(t.Unix(), 0) }
+
+// RemoveVersion compares first, since only some servers honour If-Match on a DELETE.
+func (f *folder) RemoveVersion(ctx context.Context, name, version string) error {
+	key, err := f.key(name)
+	if err != nil {
+		return writeError(err)
+	}
+	defer f.client.listings.forget(f.uri(key))
+	head, err := f.head(ctx, key)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && head.info.Version != version {
+		return nil
+	} else if err != nil {
+		return writeError(err)
+	}
+	err = f.delete(ctx, key, head.etag)
+	switch statusOf(err) {
+	case http.StatusPreconditionFailed, http.StatusNotFound:
+		return nil
+	case http.StatusNotImplemented:
+		return f.delete(ctx, key, nil)
+	}
+	return err
+}

@@ -8,8 +8,7 @@ import (
 	"syscall"
 )
 
-// These operations are atomic on a disk. An object store has no folders and no
-// renames, so there they are made of creations and removals.
+// These operations are atomic on a disk. An object store has no folders and no renames.
 
 // MakeDir creates a folder, which in an object store is an empty marker.
 func MakeDir(ctx context.Context, s Store, name string) error {
@@ -34,43 +33,32 @@ func Delete(ctx context.Context, s Store, name string, isDir bool) error {
 	return l.writeError(name, l.syncDir(path.Dir(name)))
 }
 
-// Move renames a file or a folder, replacing a file or an empty folder. In an
-// object store each file is whole under its new name before it loses the old.
-func Move(ctx context.Context, s Store, from, to string, isDir bool) error {
-	if l, ok := s.(*local); ok {
-		if isDir {
-			_ = l.root.Remove(to) // Go's Rename replaces no folder; it reports what is still in the way
-		}
-		CrashPoint()
-		err := l.root.Rename(from, to)
-		if err == nil {
-			err = errors.Join(l.syncDir(path.Dir(to)), l.syncDir(path.Dir(from)))
-		}
-		return l.writeError(to, err)
+// RemoveVersion deletes a file, unless it has been replaced by another version than the one named.
+func RemoveVersion(ctx context.Context, s Store, name, version string) error {
+	remover, ok := s.(interface {
+		RemoveVersion(ctx context.Context, name, version string) error
+	})
+	if !ok {
+		return errors.ErrUnsupported
 	}
-	if err := moveContent(ctx, s, from, to, isDir); err != nil {
-		return err
-	}
-	return Delete(ctx, s, from, isDir)
+	return remover.RemoveVersion(ctx, name, version)
 }
 
-func moveContent(ctx context.Context, s Store, from, to string, isDir bool) error {
-	if !isDir {
-		object, err := s.Open(ctx, from)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = object.Close() }()
-		return upload(ctx, s, to, true, object, object.Info().Size)
+// Rename moves a file or a folder on a disk, replacing a file or an empty folder.
+func Rename(s Store, from, to string, isDir bool) error {
+	l, ok := s.(*local)
+	if !ok {
+		return errors.ErrUnsupported
 	}
-	entries, err := s.List(ctx, from)
+	if isDir {
+		_ = l.root.Remove(to) // Go's Rename replaces no folder; it reports what is still in the way
+	}
+	CrashPoint()
+	err := l.root.Rename(from, to)
 	if err == nil {
-		err = MakeDir(ctx, s, to)
+		err = errors.Join(l.syncDir(path.Dir(to)), l.syncDir(path.Dir(from)))
 	}
-	for i := 0; i < len(entries) && err == nil; i++ {
-		err = Move(ctx, s, from+"/"+entries[i].Name, to+"/"+entries[i].Name, entries[i].IsDir)
-	}
-	return err
+	return l.writeError(to, err)
 }
 
 func upload(ctx context.Context, s Store, name string, replace bool, src io.ReaderAt, size int64) error {

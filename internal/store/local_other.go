@@ -3,6 +3,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"os"
 )
@@ -12,3 +13,8 @@ const noAtime = 0
 func renameNoReplace(*os.File, string, *os.File, string) error { return errors.ErrUnsupported }
 
 func startWriteback(*os.File, int64, int64) {}
+
+func allocate(*os.File, int64, int64) error { return errors.ErrUnsupported }
+
+// Lock does nothing, since only Linux mounts.
+func Lock(context.Context, Store, string, []string) (unlock func(), err error) { return func() {}, nil }

@@ -18,6 +18,8 @@ type Scratch struct {
 	*os.File
 	store Store
 	name  string // in the store, until it is published
+	// reserved is how many bytes it is sure to have room for.
+	reserved int64
 }
 
 // NewScratch begins a file, in dir if the store is a disk.
@@ -40,7 +42,7 @@ func NewScratch(s Store, dir string) (*Scratch, error) {
 		return nil, l.writeError(name, err)
 	}
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_EX) // tells SweepScratch that it is in use
-	return &Scratch{file, s, name}, nil
+	return &Scratch{File: file, store: s, name: name}, nil
 }
 
 // Written says that a range is complete, so that a disk can begin to write it and publishing waits for less.
@@ -50,21 +52,46 @@ func (s *Scratch) Written(off, size int64) {
 	}
 }
 
-// Publish makes the first size bytes durable and visible as name. The Scratch
-// can still be read. Errors are as those of Writer.Commit.
-func (s *Scratch) Publish(ctx context.Context, name string, size int64, replace bool) error {
+// Reserve takes room for size bytes, where the filesystem can promise that.
+func (s *Scratch) Reserve(size int64) error {
+	if size <= s.reserved {
+		return nil
+	}
+	const maxAhead = 32 << 20
+	var err error
+	for _, end := range []int64{size + min(size, maxAhead), size} { // the first saves calls for a file that grows
+		if err = allocate(s.File, s.reserved, end-s.reserved); err == nil || isUnsupported(err) {
+			s.reserved = end
+			return nil
+		}
+	}
+	return &WriteError{err}
+}
+
+// Finish cuts the file to size bytes, and on a disk makes them durable.
+func (s *Scratch) Finish(size int64) error {
+	CrashPoint()
+	s.reserved = size
+	err := s.Truncate(size)
+	if err == nil && s.name != "" {
+		err = s.Sync()
+	}
+	if err != nil {
+		return &WriteError{err}
+	}
+	return nil
+}
+
+// Publish makes a finished Scratch of size bytes visible as name. It can still be read. Errors are as those of Writer.Commit.
+func (s *Scratch) Publish(ctx context.Context, name string, size int64, replace bool) (err error) {
 	l, ok := s.store.(*local)
 	if !ok {
 		return upload(ctx, s.store, name, replace, s, size)
 	}
 	CrashPoint()
-	err := s.Truncate(size)
-	if err == nil {
-		err = s.Sync()
-	}
-	if err == nil && replace {
+	if replace {
 		err = l.root.Rename(s.name, name)
-	} else if err == nil {
+	} else {
 		err = l.renameExclusive(s.name, name)
 	}
 	if errors.Is(err, syscall.EXDEV) { // a part of the table is another filesystem

@@ -69,8 +69,8 @@ var errMissing = fault.New(fault.Missing, "it is not in the table's folder: rest
 
 func (t *Table) describe(ctx context.Context, c candidate) Record {
 	file := c.file
-	if c.info != nil && file.Kind == metaindex.Other {
-		file, _ = t.withRecord(ctx, file, t.KeyRecords.Find) // callers check ctx
+	if c.info != nil && file.Kind == metaindex.Other && !file.HasKey() && file.Err == nil {
+		file, _ = t.withRecord(ctx, file) // callers check ctx
 	}
 	r := Record{Path: file.Path, Kind: file.Kind, Envelope: envelope.None, Size: file.Size, Status: fault.OK, File: file}
 	if file.Location != "" {
@@ -93,6 +93,12 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 		if file.Kind != metaindex.Metadata && (t.Meta.Encrypted() || file.Location == "" || info.IsLink || info.Size < file.Size) {
 			r.Envelope, err = t.sniff(ctx, file)
 			r.Fail(err)
+		}
+		if r.Envelope == envelope.AGS1 && file.Location == "" && file.Err == nil { // its record may be new, or lost
+			record, err := t.KeyRecords.Of(ctx, file.Path, info)
+			if written := t.recorded(file, record, err); written.HasKey() || written.Err != nil {
+				return t.describe(ctx, candidate{file: written, info: &info})
+			}
 		}
 	case info.IsLink && info.Version == "":
 		r.Fail(fmt.Errorf("it is a symlink that dangles or leads out of the table's folder: add --map with its target"))

@@ -29,7 +29,7 @@ func (t *Table) Lookup(ctx context.Context, name string) (metaindex.File, error)
 	if file.Path = name; found || err != nil {
 		return file, err
 	}
-	return t.withRecord(ctx, file, t.KeyRecords.Find)
+	return t.withRecord(ctx, file)
 }
 
 // IsMetadata reports whether a path is that of a metadata file or the version hint.
@@ -75,10 +75,12 @@ func (t *Table) OpenPath(ctx context.Context, name string) (*envelope.File, erro
 	}
 	plain, err := t.OpenFile(ctx, file)
 	if status := fault.Of(err); file.Location == "" && (status == fault.NoKey || status == fault.Corrupt || status == fault.Truncated) {
-		// Another host may have just written it.
-		if again, _ := t.withRecord(ctx, metaindex.File{Path: name}, t.KeyRecords.Recheck); again.HasKey() && again.KeyMetadata != file.KeyMetadata {
-			return t.OpenFile(ctx, again)
+		// Another mount may have just written it.
+		entry, _ := t.OpenWritten(ctx, name)
+		if entry != nil && entry.Record != nil && !entry.IsDir {
+			return envelope.Open(entry.Object, envelope.Spec{Key: entry.Record.Key})
 		}
+		entry.Close()
 	}
 	return plain, err
 }

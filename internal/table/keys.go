@@ -11,7 +11,6 @@ import (
 
 	"icefs/internal/envelope"
 	"icefs/internal/fault"
-	"icefs/internal/keyrecord"
 	"icefs/internal/store"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -51,28 +50,6 @@ func (t *Table) classifyKeyError(err error) error {
 		return fault.Mark(fault.NoKey, err)
 	}
 	return err
-}
-
-// withRecord gives a file that the table does not name its key, if a mount wrote
-// it. If the key's record cannot be read, the file's Err says why.
-func (t *Table) withRecord(ctx context.Context, file metaindex.File, find func(context.Context, string) (*keyrecord.Record, error)) (metaindex.File, error) {
-	if IsHidden(file.Path) {
-		return file, nil
-	}
-	record, err := find(ctx, file.Path)
-	if err != nil && ctx.Err() != nil {
-		return file, ctx.Err()
-	}
-	if record != nil && !record.IsDir() {
-		file = WrittenFile(record)
-	}
-	file.Err = t.classifyKeyError(err)
-	return file, nil
-}
-
-// WrittenFile returns the file that a key record is of.
-func WrittenFile(record *keyrecord.Record) metaindex.File {
-	return metaindex.File{Path: record.Path, KeyMetadata: string(record.Key.Marshal())}
 }
 
 // checkKeyless returns the envelope of a file that has no key, and an error if it cannot be served as it is.

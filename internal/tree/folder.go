@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"strings"
+	"syscall"
 	"time"
 
 	"icefs/internal/fault"
@@ -21,10 +22,8 @@ const lookupTime = 100 * time.Microsecond
 type folder struct{ *view }
 
 func (f folder) stat(ctx context.Context, path string) (Node, error) {
-	if f.writer != nil {
-		if attr, open := f.writer.Stat(path); open {
-			return WrittenNode(attr), nil
-		}
+	if node, open, err := f.written.Stat(ctx, path); open || err != nil {
+		return node, err
 	}
 	if f.hides(ctx, path) {
 		return Node{}, fs.ErrNotExist
@@ -36,7 +35,14 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 	if err != nil {
 		return Node{}, err
 	}
-	return f.storedNode(ctx, path, info)
+	node, err := f.storedNode(ctx, path, info)
+	if err == nil && f.mayBeWritten(path, node) { // by another mount, a moment ago
+		if record, _ := f.table.KeyRecords.Of(ctx, path, info); record != nil {
+			return f.written.Describe(record), nil
+		}
+		err = ctx.Err()
+	}
+	return node, err
 }
 
 // hides reports whether a stored name is left out of the mount.
@@ -61,20 +67,30 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	brief, cancel := context.WithTimeout(ctx, min(time.Duration(len(infos))*lookupTime, time.Second))
 	defer cancel()
 	_ = f.table.Index.Wait(brief)
+	_, _ = f.table.KeyRecords.Find(ctx, path) // renews the listing of records, for which the entries will not wait
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
 		if f.hides(ctx, join(path, info.Name)) {
 			continue
 		}
 		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
-		node.Partial = err != nil
+		if err == nil && f.mayBeWritten(join(path, info.Name), node) {
+			_ = f.table.KeyRecords.Refresh(ctx) // a failure is left for stat to meet
+			node, err = f.storedNode(task.NoWait, join(path, info.Name), info)
+		}
+		// What a mount made can change before the listing is read, so the kernel must ask.
+		node.Partial = err != nil || node.ID != ""
 		nodes = append(nodes, node)
 	}
-	return f.withOpenFiles(path, nodes), nil
+	return f.withDrafts(path, nodes), nil
 }
 
 func (f folder) open(ctx context.Context, path string) (Handle, error) {
-	return f.openStored(ctx, path)
+	handle, err := f.written.OpenFile(ctx, path, false)
+	if err == syscall.EPERM || f.cannotList(err) { // no mount made it
+		return f.openStored(ctx, path)
+	}
+	return handle, err
 }
 
 // storedNode describes a stored file by its plaintext.
@@ -87,7 +103,7 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 	if record, err := v.table.KeyRecords.Find(ctx, path); err != nil && ctx.Err() != nil {
 		return node, ctx.Err()
 	} else if record != nil && record.IsDir() == info.IsDir && !v.isNamed(path) {
-		return v.recordNode(record, node), nil
+		return v.written.Describe(record), nil
 	}
 	if info.IsDir {
 		return node, nil

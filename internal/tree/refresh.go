@@ -18,8 +18,8 @@ const keptMetadata = 4
 // keep reading. Only one goroutine may call it.
 func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	old := t.view.Load()
-	// Calls that are under way on the old view need its index to be complete.
-	if err := old.table.Index.Wait(ctx); err != nil {
+	// This finds what has been restored. It also completes the index, which calls under way on the old view need.
+	if err := old.table.Index.Retry(ctx); err != nil {
 		return false, err
 	}
 	newer, err := old.table.Newer(ctx)
@@ -46,6 +46,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	v := t.newView(newer)
 	v.former = old.formerAndOwn(ctx, v.plain.MetadataName())
 	t.view.Store(v)
+	t.written.Follow(newer)
 	old.table.Close()
 	return true, nil
 }

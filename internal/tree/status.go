@@ -45,7 +45,7 @@ func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
 	s := status{
 		Folder: t.Folder.URI(""), Location: t.Meta.Location, TableUUID: t.Meta.UUID, FormatVersion: t.Meta.FormatVersion,
 		Metadata: t.Source.URI(), MetadataChosen: t.Source.How, Snapshots: len(t.Snapshots), Encrypted: t.Meta.Encrypted(),
-		Writable: v.writer != nil, PID: os.Getpid(), Goroutines: runtime.NumGoroutine(), Index: t.Index.Progress(), Cache: v.options.Cache.Stats(), RecentErrors: []logging.Entry{},
+		Writable: v.writable, PID: os.Getpid(), Goroutines: runtime.NumGoroutine(), Index: t.Index.Progress(), Cache: v.options.Cache.Stats(), RecentErrors: []logging.Entry{},
 		Requests: map[string]int64{"stat": v.counts.stats.Load(), "list": v.counts.lists.Load(), "open": v.counts.opens.Load()},
 	}
 	if current := t.Meta.Current(); current != nil {

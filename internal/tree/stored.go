@@ -32,13 +32,6 @@ type storedHandle struct {
 	node Node
 }
 
-type cacheSource struct {
-	*envelope.File
-	remote bool
-}
-
-func (s cacheSource) Remote() bool { return s.remote }
-
 func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 	file, err := v.table.OpenPath(ctx, path)
 	if err != nil {
@@ -54,12 +47,8 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 		node.Size = file.Size()
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
-	return v.cached(path, file, node), nil
-}
-
-func (t *Tree) cached(path string, file *envelope.File, node Node) Handle {
-	id := fmt.Sprint(file.Kind, " ", file.Size(), " ", file.Stored.Info().Version, " ", node.Version, " ", path)
-	return &storedHandle{t.options.Cache.NewReader(id, cacheSource{file, file.Stored.Remote()}), file, node}
+	id := fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path)
+	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
 }
 
 func (h *storedHandle) Node() Node { return h.node }

@@ -16,55 +16,25 @@ import (
 	"icefs/internal/fault"
 	"icefs/internal/logging"
 	"icefs/internal/plaintable"
-	"icefs/internal/staging"
 	"icefs/internal/table"
+	"icefs/internal/vfs"
+	"icefs/internal/written"
 )
 
-// Type is what a node is.
-type Type uint8
+// The tree's vocabulary is that of vfs.
+type (
+	Type   = vfs.Type
+	Node   = vfs.Node
+	Handle = vfs.Handle
+)
 
-// The types.
+// The types of nodes.
 const (
-	File Type = iota
-	Dir
-	Link
-	// A Stream is a file that is made as it is read, so its size is not known.
-	Stream
+	File   = vfs.File
+	Dir    = vfs.Dir
+	Link   = vfs.Link
+	Stream = vfs.Stream
 )
-
-// A Node describes what is at a path.
-type Node struct {
-	Name    string
-	Type    Type
-	Size    int64
-	ModTime time.Time
-	// Target is where a Link leads.
-	Target string
-	// Version changes whenever a file's content does.
-	Version string
-	// ID is set for what a mount made, in a tree that is writable. It stays the same through writes and renames.
-	ID string
-	// Mode holds the permissions of what a mount made, and is nil for anything else.
-	Mode *uint32
-	// Volatile marks a node that the table's next commit may change.
-	Volatile bool
-	// Partial marks a listed node of which only Name and Type are known. Stat has the rest, at a cost.
-	Partial bool
-}
-
-// A Handle is an open file, pinned to one version. It is safe for concurrent use.
-type Handle interface {
-	// ReadAt is io.ReaderAt's method, but stops waiting when ctx ends.
-	ReadAt(ctx context.Context, p []byte, off int64) (int, error)
-	// Node describes the version that was opened.
-	Node() Node
-	Close()
-}
-
-// A Lender is a Handle that can spare a copy, as cache.Reader's Borrow does.
-type Lender interface {
-	Borrow(ctx context.Context, off int64, size int) (parts [][]byte, release func(), err error)
-}
 
 // A branch serves the paths beneath one folder, which it gets relative to that folder.
 type branch interface {
@@ -95,7 +65,8 @@ type Tree struct {
 	view     atomic.Pointer[view]
 	opened   openFiles
 	counts   counters
-	writer   *staging.Folder
+	written  *written.Folder
+	writable bool
 }
 
 // A view is the tree of one version of the table.
@@ -116,7 +87,7 @@ const SpecialDir = ".icefs"
 
 // New returns the tree of a table.
 func New(t *table.Table, options Options) *Tree {
-	tree := &Tree{options: options, location: options.Mountpoint}
+	tree := &Tree{options: options, location: options.Mountpoint, written: written.New(t, options.Cache)}
 	tree.view.Store(tree.newView(t))
 	return tree
 }
@@ -190,8 +161,8 @@ func (t *Tree) Describe(ctx context.Context, path string) (*table.Record, error)
 		return nil, nil
 	}
 	record, err := t.Table().Describe(ctx, path)
-	if t.writer != nil && record.Status == fault.Missing {
-		if _, unpublished := t.writer.Stat(path); unpublished {
+	if record.Status == fault.Missing {
+		if _, unpublished, _ := t.written.Stat(ctx, path); unpublished {
 			record = table.Record{Path: path, Envelope: envelope.AGS1, Status: fault.OK}
 		}
 	}

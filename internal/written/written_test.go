@@ -1,34 +1,25 @@
-package staging
+package written
 
 import (
 	"bytes"
-	"context"
+	"errors"
 	"io"
-	"log/slog"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/envelope"
+	"icefs/cache"
 	"icefs/internal/keyrecord"
 	"icefs/internal/table"
 	"icefs/internal/testlake"
+	"icefs/internal/vfs"
 	"icefs/kms"
 )
-
-type storedContent struct{ file *envelope.File }
-
-func (c storedContent) ReadAt(_ context.Context, p []byte, off int64) (int, error) {
-	return c.file.ReadAt(p, off)
-}
-
-func (c storedContent) Close() { _ = c.file.Close() }
 
 // newFolder returns the Folder of a copy of an empty table, and where that is.
 func newFolder(t *testing.T) (*Folder, string) {
@@ -39,27 +30,23 @@ func newFolder(t *testing.T) (*Folder, string) {
 	source, err := table.Open(t.Context(), table.Options{Name: tb.Folder, KMS: keys})
 	require.NoError(t, err)
 	t.Cleanup(source.Close)
-	kek, _, err := source.Ring.KEK(t.Context(), testlake.MasterKeyID, 16, time.Now())
-	require.NoError(t, err)
-	open := func(ctx context.Context, _ string, record *keyrecord.Record) (Content, error) {
-		file, err := source.OpenFile(ctx, table.WrittenFile(record))
-		return storedContent{file}, err
-	}
-	return New(t.Context(), Config{Table: func() *table.Table { return source }, Open: open, KEK: kek, KeyLength: 16, Log: slog.Default()}), tb.Folder
+	d := New(source, cache.New(8<<20))
+	require.NoError(t, d.EnableWriting(t.Context(), testlake.MasterKeyID))
+	return d, tb.Folder
 }
 
 func create(t *testing.T, d *Folder, path, text string) *Handle {
 	t.Helper()
-	h, err := d.Create(t.Context(), path, 0o600)
+	h, err := d.Create(t.Context(), path, 0o600, false)
 	require.NoError(t, err)
-	require.NoError(t, h.WriteAt(t.Context(), []byte(text), 0, false))
-	return h
+	require.NoError(t, h.WriteAt(t.Context(), []byte(text), 0))
+	return h.(*Handle)
 }
 
 // published reads a file as another host would.
 func published(t *testing.T, d *Folder, path string) []byte {
 	t.Helper()
-	file, err := d.Table().OpenPath(t.Context(), path)
+	file, err := d.table.Load().OpenPath(t.Context(), path)
 	require.NoError(t, err)
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(file.Stream())
@@ -79,7 +66,7 @@ func TestADraftActsAsASliceDoes(t *testing.T) {
 	for step := range 400 {
 		switch off := nearEdge(2 * blocksPerDraft); random.IntN(12) {
 		case 0, 1:
-			require.NoError(t, h.SetAttr(ctx, Change{Size: new(int64(off))}))
+			require.NoError(t, h.SetAttr(ctx, vfs.Change{Size: new(int64(off))}))
 			grow(off)
 			want = want[:off]
 		case 2:
@@ -92,14 +79,14 @@ func TestADraftActsAsASliceDoes(t *testing.T) {
 			require.True(t, bytes.Equal(want[min(off, len(want)):min(off+len(got), len(want))], got[:n]), "step %d", step)
 		default:
 			data := bytes.Repeat([]byte{byte(step)}, max(nearEdge(2), 1))
-			require.NoError(t, h.WriteAt(ctx, data, int64(off), false))
+			require.NoError(t, h.WriteAt(ctx, data, int64(off)))
 			grow(off + len(data))
 			copy(want[off:], data)
 		}
-		require.EqualValues(t, len(want), h.Attr().Size)
+		require.EqualValues(t, len(want), h.Node().Size)
 		require.LessOrEqual(t, d.heldBytes.Load(), int64(blocksPerDraft+1)*blockSize, "step %d", step)
 	}
-	require.NoError(t, h.Close(ctx))
+	h.Close()
 	assert.True(t, bytes.Equal(want, published(t, d, "f")))
 	assert.Zero(t, d.heldBytes.Load())
 }
@@ -107,7 +94,7 @@ func TestADraftActsAsASliceDoes(t *testing.T) {
 func TestTruncatedBytesDoNotComeBack(t *testing.T) {
 	d, _ := newFolder(t)
 	ctx, h := t.Context(), create(t, d, "f", strings.Repeat("x", blockSize))
-	resize := func(size int64) { require.NoError(t, h.SetAttr(ctx, Change{Size: &size})) }
+	resize := func(size int64) { require.NoError(t, h.SetAttr(ctx, vfs.Change{Size: &size})) }
 	start := func() string {
 		got := make([]byte, 4)
 		_, err := h.ReadAt(ctx, got, 0)
@@ -118,40 +105,41 @@ func TestTruncatedBytesDoNotComeBack(t *testing.T) {
 	resize(0)
 	resize(4)
 	assert.Equal(t, "\x00\x00\x00\x00", start())
-	require.NoError(t, h.WriteAt(ctx, []byte("abcd"), 0, false))
+	require.NoError(t, h.WriteAt(ctx, []byte("abcd"), 0))
 	resize(1)
-	require.NoError(t, h.WriteAt(ctx, []byte("z"), 3, false))
+	require.NoError(t, h.WriteAt(ctx, []byte("z"), 3))
 	assert.Equal(t, "a\x00\x00z", start())
-	require.NoError(t, h.Close(ctx))
+	h.Close()
 }
 
 func TestAHoleShowsNothingOfAnotherFile(t *testing.T) {
 	d, _ := newFolder(t)
 	ctx, other, h := t.Context(), create(t, d, "other", ""), create(t, d, "f", "")
 	for off := int64(0); off < 3*blockSize; off += blockSize / 2 {
-		require.NoError(t, other.WriteAt(ctx, bytes.Repeat([]byte("x"), blockSize/2), off, false))
+		require.NoError(t, other.WriteAt(ctx, bytes.Repeat([]byte("x"), blockSize/2), off))
 	}
 	want := make([]byte, blockSize+3000)
 	for _, off := range []int64{blockSize + 1000, blockSize + 2000} {
 		want[off] = '!'
-		require.NoError(t, h.WriteAt(ctx, []byte("!"), off, false))
+		require.NoError(t, h.WriteAt(ctx, []byte("!"), off))
 	}
-	require.NoError(t, h.SetAttr(ctx, Change{Size: new(int64(len(want)))}))
-	require.NoError(t, h.Close(ctx))
-	require.NoError(t, other.Close(ctx))
+	require.NoError(t, h.SetAttr(ctx, vfs.Change{Size: new(int64(len(want)))}))
+	h.Close()
+	other.Close()
 	assert.True(t, bytes.Equal(want, published(t, d, "f")))
 }
 
 // The fault is gone by the time of the close, which must still not publish what fitted.
 func TestAFailureKeepsThePreviousContent(t *testing.T) {
 	for blocked, fails := range map[string]func(*Handle) error{
-		keyrecord.Dir: func(h *Handle) error { return h.Sync(t.Context()) },
-		scratchDir:    func(h *Handle) error { return h.WriteAt(t.Context(), make([]byte, blockSize), 3, false) },
+		keyrecord.Dir: func(h *Handle) error {
+			return errors.Join(h.WriteAt(t.Context(), []byte("new"), 0), h.Sync(t.Context()))
+		},
+		scratchDir: func(h *Handle) error { return h.WriteAt(t.Context(), []byte("new"), 0) },
 	} {
 		d, dir := newFolder(t)
 		ctx, h := t.Context(), create(t, d, "f", "old")
 		require.NoError(t, h.Sync(ctx))
-		require.NoError(t, h.WriteAt(ctx, []byte("new"), 0, false))
 
 		folder, aside := filepath.Join(dir, blocked), filepath.Join(dir, "aside")
 		require.NoError(t, os.Rename(folder, aside))
@@ -160,9 +148,9 @@ func TestAFailureKeepsThePreviousContent(t *testing.T) {
 		require.NoError(t, os.Remove(folder))
 		require.NoError(t, os.Rename(aside, folder))
 
-		assert.Error(t, h.WriteAt(ctx, []byte("!"), 3, false), "it would land on content that the writer has not seen")
-		assert.Error(t, h.Flush(ctx, Closing{Last: true}), blocked)
-		require.NoError(t, h.Close(ctx))
+		assert.Error(t, h.WriteAt(ctx, []byte("!"), 3), "it would land on content that the writer has not seen")
+		assert.Error(t, h.Flush(ctx, vfs.Closing{Last: true}), blocked)
+		h.Close()
 		assert.True(t, string(published(t, d, "f")) == "old", blocked)
 	}
 }
@@ -172,20 +160,21 @@ func TestABlockThatFailsAfterItsWriteReturnedIsNotPublished(t *testing.T) {
 	ctx, h := t.Context(), create(t, d, "f", "old")
 	require.NoError(t, h.Sync(ctx))
 	block := make([]byte, blockSize)
-	require.NoError(t, h.WriteAt(ctx, block, 0, false))
+	require.NoError(t, h.WriteAt(ctx, block, 0))
 	draft := h.file.draft
 	require.NoError(t, draft.awaitStored())
 
+	require.NoError(t, draft.reserve(2*blockSize))
 	writable := draft.scratch.File
 	draft.scratch.File = nil // every write fails
-	require.NoError(t, h.WriteAt(ctx, block, blockSize, false))
+	require.NoError(t, h.WriteAt(ctx, block, blockSize))
 	draft.storing.Wait()
 	draft.scratch.File = writable
 
 	_, err := h.ReadAt(ctx, block, blockSize)
 	assert.Error(t, err)
-	assert.Error(t, h.Flush(ctx, Closing{Last: true}))
-	require.NoError(t, h.Close(ctx))
+	assert.Error(t, h.Flush(ctx, vfs.Closing{Last: true}))
+	h.Close()
 	assert.Equal(t, "old", string(published(t, d, "f")))
 }
 
@@ -194,9 +183,9 @@ func TestAKilledWriterTakesNoOtherWritersWorkWithIt(t *testing.T) {
 	ctx, survivor := t.Context(), create(t, d, "f", "kept")
 	killed, err := d.OpenFile(ctx, "f", false)
 	require.NoError(t, err)
-	require.NoError(t, killed.WriteAt(ctx, []byte("!"), 4, false))
-	require.ErrorIs(t, killed.Flush(ctx, Closing{Killed: true, Last: true}), errKilled)
-	require.NoError(t, killed.Close(ctx))
-	require.NoError(t, survivor.Close(ctx))
+	require.NoError(t, killed.WriteAt(ctx, []byte("!"), 4))
+	require.ErrorIs(t, killed.Flush(ctx, vfs.Closing{Killed: true, Last: true}), errKilled)
+	killed.Close()
+	survivor.Close()
 	assert.Equal(t, "kept!", string(published(t, d, "f")))
 }

@@ -1,10 +1,8 @@
-package staging
+package written
 
 import (
+	"cmp"
 	"context"
-	"crypto/aes"
-	"crypto/cipher"
-	"encoding/binary"
 	"fmt"
 	"io"
 	"slices"
@@ -18,22 +16,14 @@ import (
 
 const (
 	blockSize = ags1.BlockSize
-	// An AGS1 block is a nonce, the ciphertext and a tag.
-	blockOverhead = 12 + 16
-	header        = "AGS1\x00\x00\x10\x00"
-
 	// blocksPerDraft and heldBudget bound the plaintext that waits in memory for more writes.
 	blocksPerDraft = 4
 	heldBudget     = 32 << 20
 	// writebackStep is how much a sequential writer stages before the disk is told to begin.
 	writebackStep = 8
+	// roomForRecord is reserved beside a file, and given back just before its key record is written.
+	roomForRecord = 64 << 10
 )
-
-// Content is a published version of a file.
-type Content interface {
-	ReadAt(ctx context.Context, p []byte, off int64) (int, error)
-	Close()
-}
 
 // A draft is the next version of a file: the changed blocks, over the
 // published version. They are staged in place in what will be the stored AGS1
@@ -41,19 +31,18 @@ type Content interface {
 type draft struct {
 	size int64
 	// base has the bytes below baseSize that no block here replaces. Anything else is zeros.
-	base     Content
+	base     content
 	baseSize int64
 
 	held      []*block // changed in memory, least recently written first
 	heldBytes *atomic.Int64
-	staged    map[int64]int // the plaintext length of each block in scratch
-	// lastRead spares small reads from decrypting one block again and again.
+	staged    map[int64]stagedBlock
+	// lastRead keeps small reads from decrypting one block again and again.
 	lastRead *block
 
-	key        keymeta.Metadata
-	aead       cipher.AEAD
-	scratch    *store.Scratch
-	newScratch func() (*store.Scratch, error)
+	key     keymeta.Metadata
+	sealer  *ags1.Sealer
+	scratch *store.Scratch
 	// One block may be on its way into scratch while the next is received and encrypted.
 	storing  sync.WaitGroup
 	storeErr error
@@ -65,30 +54,45 @@ type block struct {
 	data  []byte
 }
 
+// A stagedBlock is one in the scratch file.
+type stagedBlock struct {
+	length int   // of its plaintext
+	end    int64 // in the scratch file
+}
+
 var (
-	sealedBuffers = sync.Pool{New: func() any { return new([blockSize + blockOverhead]byte) }}
+	sealedBuffers = sync.Pool{New: func() any { return new([]byte) }}
 	// plainBuffers come with another block's bytes in them.
 	plainBuffers = sync.Pool{New: func() any { return new([blockSize]byte) }}
 )
 
-// newDraft begins an empty draft under a fresh key.
-func (d *Folder) newDraft() (*draft, error) {
-	key, err := keymeta.Generate(d.KeyLength)
+// newDraft begins a draft under a fresh key, over size bytes of base.
+func (d *Folder) newDraft(base content, size int64) (*draft, error) {
+	key, err := keymeta.Generate(d.keyLength)
 	if err != nil {
 		return nil, err
 	}
-	aesKey, err := aes.NewCipher(key.Key)
+	sealer, err := ags1.NewSealer(key.Key, key.AADPrefix)
 	if err != nil {
 		return nil, err
 	}
-	aead, err := cipher.NewGCMWithRandomNonce(aesKey)
-	return &draft{heldBytes: &d.heldBytes, staged: map[int64]int{}, key: key, aead: aead, newScratch: d.newScratch}, err
+	scratch, err := store.NewScratch(d.store(), scratchDir)
+	if err != nil {
+		return nil, err
+	}
+	begun := &draft{size: size, base: base, baseSize: size, heldBytes: &d.heldBytes, staged: map[int64]stagedBlock{}, key: key, sealer: sealer, scratch: scratch}
+	header, _ := sealer.Seal(nil, nil, 0) // reading back any block needs the header, which comes with the first
+	if _, err := scratch.WriteAt(header, 0); err != nil {
+		begun.discard()
+		return nil, &store.WriteError{Err: err}
+	}
+	return begun, nil
 }
 
-func storedOffset(index int64) int64 { return int64(len(header)) + index*(blockSize+blockOverhead) }
-
-func (d *draft) aad(index int64) []byte {
-	return binary.LittleEndian.AppendUint32(slices.Clip(d.key.AADPrefix), uint32(index))
+// reserve takes the room that a file of size bytes will need, so that a
+// full disk fails the write. A shell does not notice when close fails.
+func (d *draft) reserve(size int64) error {
+	return d.scratch.Reserve(size + size/(blockSize/64) + roomForRecord)
 }
 
 func (d *draft) findHeld(index int64) int {
@@ -104,16 +108,14 @@ func (d *draft) load(ctx context.Context, index int64) (*block, error) {
 		return d.lastRead, nil
 	}
 	b := &block{index: index}
-	if length, staged := d.staged[index]; staged {
-		buffer := sealedBuffers.Get().(*[blockSize + blockOverhead]byte)
-		defer sealedBuffers.Put(buffer)
-		sealed := buffer[:length+blockOverhead]
+	if staged, found := d.staged[index]; found {
 		if err := d.awaitStored(); err != nil {
 			return nil, err
 		}
-		_, err := d.scratch.ReadAt(sealed, storedOffset(index))
+		b.data = make([]byte, staged.length)
+		reader, err := ags1.NewReader(d.scratch, staged.end, d.key.Key, d.key.AADPrefix)
 		if err == nil {
-			b.data, err = d.aead.Open(nil, nil, sealed, d.aad(index))
+			_, err = reader.ReadAt(b.data, index*blockSize)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot read back what was staged: %v", err)
@@ -154,27 +156,24 @@ func (d *draft) forget(index int64) {
 }
 
 // stage encrypts a block into the scratch file.
-func (d *draft) stage(index int64, data []byte) (err error) {
-	if d.scratch == nil {
-		if d.scratch, err = d.newScratch(); err != nil {
-			return err
-		}
-	}
-	buffer := sealedBuffers.Get().(*[blockSize + blockOverhead]byte)
-	sealed := d.aead.Seal(buffer[:0], nil, data, d.aad(index))
+func (d *draft) stage(index int64, data []byte) error {
+	buffer := sealedBuffers.Get().(*[]byte)
+	sealed, off := d.sealer.Seal((*buffer)[:0], data, index)
+	*buffer = sealed
 	if err := d.awaitStored(); err != nil {
 		return err
 	}
 	_, again := d.staged[index]
+	end := off + int64(len(sealed))
 	d.storing.Go(func() {
 		defer sealedBuffers.Put(buffer)
-		if _, err := d.scratch.WriteAt(sealed, storedOffset(index)); err != nil {
+		if _, err := d.scratch.WriteAt(sealed, off); err != nil {
 			d.storeErr = &store.WriteError{Err: err}
-		} else if !again && index%writebackStep == writebackStep-1 {
-			d.scratch.Written(storedOffset(index+1-writebackStep), writebackStep*(blockSize+blockOverhead))
+		} else if length := min(int64(writebackStep*len(sealed)), end); !again && index%writebackStep == writebackStep-1 {
+			d.scratch.Written(end-length, length)
 		}
 	})
-	d.staged[index] = len(data)
+	d.staged[index] = stagedBlock{len(data), end}
 	d.forget(index)
 	return nil
 }
@@ -204,7 +203,19 @@ func (d *draft) readAt(ctx context.Context, p []byte, off int64) (n int, err err
 	return n, nil
 }
 
+// writeAt has changed nothing if it fails because ctx has ended.
 func (d *draft) writeAt(ctx context.Context, p []byte, off int64) error {
+	end := off + int64(len(p))
+	if err := d.reserve(max(d.size, end)); err != nil {
+		return err
+	}
+	for _, edge := range []int64{off, end} { // only a block that is written in part must be fetched
+		if edge%blockSize != 0 {
+			if _, err := d.hold(ctx, edge/blockSize); err != nil {
+				return err
+			}
+		}
+	}
 	for len(p) > 0 {
 		index, within := off/blockSize, int(off%blockSize)
 		part := p[:min(len(p), blockSize-within)]
@@ -243,7 +254,8 @@ func (d *draft) writeBlock(ctx context.Context, index int64, within int, part []
 		b.data = b.data[:end]
 		clear(b.data[length:max(length, within)])
 	}
-	if copy(b.data[within:], part); end < blockSize {
+	copy(b.data[within:], part)
+	if end < blockSize {
 		return nil
 	}
 	if err = d.stage(index, b.data); err == nil { // a sequential writer is done with it
@@ -253,6 +265,9 @@ func (d *draft) writeBlock(ctx context.Context, index int64, within int, part []
 }
 
 func (d *draft) truncate(ctx context.Context, size int64) error {
+	if err := d.reserve(size); err != nil {
+		return err
+	}
 	if size < d.size {
 		if kept := int(size % blockSize); kept > 0 {
 			b, err := d.hold(ctx, size/blockSize)
@@ -277,17 +292,16 @@ func (d *draft) truncate(ctx context.Context, size int64) error {
 	return nil
 }
 
-// complete stages every block that is not yet as it must be stored, and sets the key's FileLength.
-// The content that it returns shares the draft's scratch file.
-func (d *draft) complete(ctx context.Context) (Content, error) {
+// seal stages every block that is not yet as it must be stored. The result shares the draft's scratch file.
+func (d *draft) seal(ctx context.Context) (*sealedContent, error) {
 	blocks := max((d.size+blockSize-1)/blockSize, 1) // an empty file has one empty block
 	for index := range blocks {
 		length := int(min(d.size-index*blockSize, blockSize))
-		if staged, found := d.staged[index]; found && staged == length && d.findHeld(index) < 0 {
+		if staged, found := d.staged[index]; found && staged.length == length && d.findHeld(index) < 0 {
 			continue
 		}
 		b, err := d.load(ctx, index)
-		if err == nil {
+		if err = cmp.Or(err, ctx.Err()); err == nil {
 			err = d.stage(index, append(b.data, make([]byte, length-len(b.data))...))
 		}
 		if err != nil {
@@ -297,12 +311,9 @@ func (d *draft) complete(ctx context.Context) (Content, error) {
 	if err := d.awaitStored(); err != nil {
 		return nil, err
 	}
-	d.key.FileLength = int64(len(header)) + d.size + blocks*blockOverhead
-	if _, err := d.scratch.WriteAt([]byte(header), 0); err != nil {
-		return nil, &store.WriteError{Err: err}
-	}
+	d.key.FileLength = d.staged[blocks-1].end
 	reader, err := ags1.NewReader(d.scratch, d.key.FileLength, d.key.Key, d.key.AADPrefix)
-	return scratchContent{reader, d.scratch}, err
+	return &sealedContent{reader, d.scratch, d.key}, err
 }
 
 // discard frees what the draft holds.
@@ -310,19 +321,6 @@ func (d *draft) discard() {
 	for len(d.held) > 0 {
 		d.forget(d.held[0].index)
 	}
-	if d.storing.Wait(); d.scratch != nil {
-		_ = d.scratch.Close()
-	}
+	d.storing.Wait()
+	_ = d.scratch.Close()
 }
-
-// scratchContent reads a published version from where it was staged, which needs no request.
-type scratchContent struct {
-	reader  *ags1.Reader
-	scratch *store.Scratch
-}
-
-func (c scratchContent) ReadAt(_ context.Context, p []byte, off int64) (int, error) {
-	return c.reader.ReadAt(p, off)
-}
-
-func (c scratchContent) Close() { _ = c.scratch.Close() }
