@@ -13,30 +13,29 @@ import (
 	"icefs/keymeta"
 )
 
-// Retry reads again the manifests and lists that the store or the KMS failed to
-// deliver, and waits for the outcome. Tries are spaced, so that a caller may
-// ask at every miss.
+// Retry reads again the manifests and lists that failed, since an outage ends and
+// damage gets mended, and waits for the outcome. Tries are spaced, so that a
+// caller may ask at every miss.
 func (x *Index) Retry(ctx context.Context) error {
 	x.mu.Lock()
-	if !x.building && x.alive.Err() == nil && !time.Now().Before(x.retryAt) {
-		var again []*branch
-		for _, b := range x.failed {
-			if fault.Transient(b.err) || fault.Of(b.err) == fault.Missing {
-				again = append(again, b)
-			}
-		}
+	if now := time.Now(); !x.building && x.alive.Err() == nil && !now.Before(x.retryAt) {
+		again := slices.DeleteFunc(slices.Clone(x.failed), func(b *branch) bool {
+			return !fault.Transient(b.err) && fault.Of(b.err) != fault.Missing && now.Before(b.readAt.Add(damagePause))
+		})
 		if len(again) > 0 {
 			x.building = true
 			x.passes.Go(func() {
-				started := time.Now()
 				x.drain(again)
-				x.finish(time.Since(started))
+				x.finish(time.Since(now))
 			})
 		}
 	}
 	x.mu.Unlock()
 	return x.Wait(ctx)
 }
+
+// damagePause is how long a damaged manifest or list is left alone.
+const damagePause = time.Second
 
 func (x *Index) build() {
 	first := min(len(x.roots), 1)
@@ -163,7 +162,7 @@ func (x *Index) merge(r *reading, entries []entry, err error, queue []*branch) [
 	} else if b.err != nil && err == nil {
 		x.failed = slices.DeleteFunc(x.failed, func(other *branch) bool { return other == b })
 	}
-	b.read, b.queued, b.err = true, false, err
+	b.read, b.readAt, b.queued, b.err = true, time.Now(), false, err
 	b.live, b.deleted = make([]nodeID, 0, len(entries)), nil
 	for i := range entries {
 		e, known := &entries[i], x.nodes.count

@@ -222,7 +222,7 @@ func TestADamagedManifestCostsOnlyItsFiles(t *testing.T) {
 	assert.Equal(t, []string{"d/a", "d/b", "d/c"}, paths(slices.Collect(x.Files("d/"))))
 	assert.Equal(t, []string{"m1"}, paths(slices.Collect(x.Failures())))
 	require.NoError(t, x.Retry(t.Context()))
-	assert.Len(t, src.opened, 4, "damage is not retried")
+	assert.Len(t, src.opened, 4, "damage is left alone for a while")
 }
 
 func TestRetry(t *testing.T) {

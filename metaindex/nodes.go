@@ -3,6 +3,7 @@ package metaindex
 import (
 	"hash/maphash"
 	"strings"
+	"time"
 
 	"icefs/keymeta"
 )
@@ -33,6 +34,7 @@ type branch struct {
 	vectors       []*Vector // for live and then deleted, or nil if no entry has one
 	err           error
 	read          bool
+	readAt        time.Time
 	queued        bool
 	holdsKeys     bool
 }

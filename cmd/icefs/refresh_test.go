@@ -198,3 +198,38 @@ func TestGrepFailsOnAMissingFile(t *testing.T) {
 	assert.Equal(t, "grep: .icefs/json/"+tb.Path(lost)+".jsonl: Input/output error\n", result.stderr)
 	assert.Len(t, strings.Fields(result.stdout), 2)
 }
+
+func TestARestoredFileHealsARunningMount(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{"manifest", "manifest-list"} {
+		for _, flags := range [][]string{nil, {"--refresh", "20ms"}} {
+			t.Run(fmt.Sprint(kind, flags), func(t *testing.T) {
+				t.Parallel()
+				tb := testlake.Copy(t, "parquet_basic")
+				stored := tb.Stored(fileAddedBy(t, tb, len(tb.Snapshots)-1, kind).Location)
+				data := fileAddedBy(t, tb, len(tb.Snapshots)-1, "data")
+				sound := testlake.ReadFile(t, stored)
+				testlake.Flip(t, stored, 100)
+				m := mountTable(t, tb, flags...)
+				assertErrno(t, syscall.ENOKEY, m.readError(tb.Path(data.Location)))
+				assert.FileExists(t, m.path(".icefs/current/INCOMPLETE.txt"))
+
+				writeTestFile(t, stored, sound)
+				waitUntil(t, "the snapshot is whole", func() bool { return m.readError(".icefs/current/INCOMPLETE.txt") != nil })
+				m.assertFiles(tb, data)
+				assertScans(t, tb, m.path(".icefs/table"), tb.Snapshots...)
+			})
+		}
+	}
+}
+
+func TestRefreshSeesMetadataWrittenAgainUnderItsName(t *testing.T) {
+	t.Parallel()
+	f := followTable(t, "parquet_basic")
+	f.put(f.metadataOf(0), f.commits[1])
+	f.await("the new content shows", func() bool {
+		target, _ := os.Readlink(f.path(".icefs/current"))
+		return target == fmt.Sprint("snapshots/", f.tb.Snapshots[1].ID)
+	})
+	f.assertFiles(f.tb, fileAddedBy(t, f.tb, 1, "data"))
+}

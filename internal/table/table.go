@@ -12,7 +12,6 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/internal/fault"
 	"icefs/internal/keyrecord"
 	"icefs/internal/store"
 	"icefs/internal/tablemeta"
@@ -102,8 +101,12 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 		t.passedOver = source.PassedOver
 		t.warnOfPassedOver(source)
 	}
-	if source.URI() == t.Source.URI() {
-		return nil, nil
+	if source.URI() == t.Source.URI() { // the file may have been restored, or written again
+		if info, err := source.Store.Stat(ctx, source.Name); err != nil {
+			return nil, OpenError{err}
+		} else if info.Version == t.Meta.StoredVersion {
+			return nil, nil
+		}
 	}
 	newer, err := load(ctx, t.Options, source, t)
 	if err == nil && newer.Meta.UUID != t.Meta.UUID {
@@ -132,10 +135,7 @@ func (t *Table) Close() { t.Index.Close() }
 // load reuses the KEKs and manifests that previous has read.
 func load(ctx context.Context, options Options, source Source, previous *Table) (t *Table, err error) {
 	t = &Table{Options: options, Source: source, passedOver: source.PassedOver}
-	if t.Meta, err = tablemeta.Load(ctx, source.Store, source.Name); err != nil {
-		if fault.Of(err) == fault.Corrupt && source.Discovered {
-			err = fmt.Errorf("%w; an earlier metadata file may be sound: name it in place of the folder", err)
-		}
+	if t.Meta, err = source.read(ctx); err != nil {
 		return nil, OpenError{err}
 	}
 	if err := t.checkWithCatalog(); err != nil {

@@ -21,6 +21,8 @@ const (
 
 // Metadata is one metadata.json. Nothing in it is authenticated.
 type Metadata struct {
+	// StoredVersion is the store's version of the file, if Load read it.
+	StoredVersion string
 	FormatVersion int
 	UUID          string
 	// Location may be empty from version 4 on.

@@ -21,7 +21,7 @@ const (
 
 // Load reads and parses a metadata file.
 func Load(ctx context.Context, s store.Store, name string) (*Metadata, error) {
-	data, _, err := store.ReadFile(ctx, s, name, maxSize)
+	data, info, err := store.ReadFile(ctx, s, name, maxSize)
 	if err != nil {
 		return nil, err
 	}
@@ -29,6 +29,7 @@ func Load(ctx context.Context, s store.Store, name string) (*Metadata, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.URI(name), err)
 	}
+	m.StoredVersion = info.Version
 	return m, nil
 }
 

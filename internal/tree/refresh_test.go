@@ -61,12 +61,14 @@ func TestManyRefreshesLeaveNothingBehind(t *testing.T) {
 		for _, step := range []struct {
 			content []byte
 			changes bool
-		}{{metadata[:100], false}, {metadata, true}, {metadata, false}} {
+		}{{metadata[:100], false}, {metadata, true}} {
 			require.NoError(t, os.WriteFile(filepath.Join(tb.Folder, fmt.Sprintf("metadata/v%d.metadata.json", version)), step.content, 0o600))
 			changed, err := tree.Refresh(t.Context())
 			require.Equal(t, step.changes, changed, err)
 			require.Equal(t, len(step.content) < len(metadata), err != nil, err)
 		}
+		changed, err := tree.Refresh(t.Context())
+		require.False(t, changed, err)
 		for _, path := range []string{plainName(version), tb.Path(tb.Live("data")[0].Location)} {
 			_, err := readWhole(t, tree, path)
 			require.NoError(t, err)

@@ -11,10 +11,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"icefs/internal/fault"
 	"icefs/internal/table"
 	"icefs/internal/text"
 	"icefs/metaindex"
@@ -24,6 +24,8 @@ const (
 	listLink = "manifest-list.avro"
 	// incompleteFile appears in the folder of a snapshot whose manifests cannot all be read.
 	incompleteFile = "INCOMPLETE.txt"
+	// incompleteTTL is how long such a folder is kept before its manifests are tried again.
+	incompleteTTL = time.Second
 )
 
 // snapshotsDir is .icefs/snapshots: for each snapshot, links to the files that it needs.
@@ -38,6 +40,7 @@ type snapshotFiles struct {
 	// folders maps a folder, and then a link's name, to a path in the mount.
 	folders  map[string]map[string]string
 	failures []string
+	gathered time.Time
 }
 
 func newSnapshotsDir(v *view) snapshotsDir {
@@ -149,40 +152,40 @@ func (d snapshotsDir) open(ctx context.Context, path string) (Handle, error) {
 }
 
 func (d snapshotsDir) files(ctx context.Context, s table.Snapshot) (*snapshotFiles, error) {
-	if files, found := d.recent.Get(s.ID); found {
+	if files, found := d.recent.Get(s.ID); found && (len(files.failures) == 0 || time.Since(files.gathered) < incompleteTTL) {
 		return files, nil
 	}
-	files, transient, err := d.gather(ctx, s)
-	if transient && err == nil {
+	files, err := d.gather(ctx, s)
+	if err == nil && len(files.failures) > 0 {
 		if err = d.table.Index.Retry(ctx); err == nil {
-			files, transient, err = d.gather(ctx, s)
+			files, err = d.gather(ctx, s)
 		}
 	}
-	if err == nil && !transient {
+	if err == nil {
 		d.recent.Add(s.ID, files)
 	}
 	return files, err
 }
 
-func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (_ *snapshotFiles, transient bool, err error) {
+func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (*snapshotFiles, error) {
 	files := &snapshotFiles{folders: map[string]map[string]string{"manifests": {}, "data": {}, "deletes": {}}}
+	defer func() { files.gathered = time.Now() }()
 	noteFailure := func(parent metaindex.File) {
 		if parent.Err != nil {
-			transient = transient || fault.Transient(parent.Err)
 			record, _ := d.table.Describe(ctx, parent.Path) // its reason has the remedy
 			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", parent.Path, cmp.Or(record.Err(), parent.Err))))
 		}
 	}
 	list, manifests, err := d.table.Manifests(ctx, s)
 	if err != nil {
-		return nil, false, err
+		return nil, err
 	}
 	noteFailure(list)
 	for _, manifest := range manifests {
 		addLink(files.folders["manifests"], manifest.Path)
 		manifest, live, _, err := d.table.Index.Entries(ctx, manifest.Path)
 		if err != nil {
-			return nil, false, err
+			return nil, err
 		}
 		noteFailure(manifest)
 		for _, file := range live {
@@ -193,7 +196,7 @@ func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (_ *snapshot
 			}
 		}
 	}
-	return files, transient, nil
+	return files, nil
 }
 
 // addLink names a link after its file. The folders are flat, so that diff
