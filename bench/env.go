@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"strings"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 // env is what every benchmark shares.

@@ -14,7 +14,7 @@ import (
 	"syscall"
 	"time"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 const (

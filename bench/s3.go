@@ -17,7 +17,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testserver"
 )
 
 const s3Latency = 30 * time.Millisecond

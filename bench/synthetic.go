@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"icefs/ags1"
-	"icefs/internal/avrofile"
+	"icefs/internal/format/avrofile"
 	"icefs/keymeta"
 	"icefs/kms"
 )

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"time"
 
-	"icefs/internal/demo"
+	"icefs/internal/base/demo"
 )
 
 const writtenSize = 1 << 30

@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"icefs/cache"
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 )
 
 const kib, mib = 1 << 10, 1 << 20

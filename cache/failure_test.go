@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/cache"
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 )
 
 // Otherwise the last of n readers would sit through n time-outs.

@@ -3,7 +3,7 @@ package cache
 import (
 	"slices"
 
-	"icefs/internal/task"
+	"icefs/internal/base/task"
 )
 
 const (

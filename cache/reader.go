@@ -8,8 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"icefs/internal/fault"
-	"icefs/internal/task"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 )
 
 // A Source is an immutable file of plaintext, divided into blocks.

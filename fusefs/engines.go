@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"icefs/internal/caller"
-	"icefs/internal/plaintable"
+	"icefs/internal/host/caller"
+	"icefs/internal/tree/plaintable"
 )
 
 const (

@@ -6,7 +6,7 @@ import (
 	"io/fs"
 	"syscall"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
 )
 

@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 )
 
 func TestErrno(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
+	"icefs/internal/base/vfs"
 	"icefs/internal/tree"
-	"icefs/internal/vfs"
 )
 
 const largestPreloaded = 32 << 10

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"icefs/internal/caller"
+	"icefs/internal/host/caller"
 )
 
 const signalPollInterval = 100 * time.Millisecond

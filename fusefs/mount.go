@@ -16,9 +16,9 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"icefs/internal/mounts"
+	"icefs/internal/base/vfs"
+	"icefs/internal/host/mounts"
 	"icefs/internal/tree"
-	"icefs/internal/vfs"
 )
 
 const (

@@ -21,11 +21,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/cache"
+	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 	"icefs/internal/tree"
-	"icefs/internal/vfs"
 	"icefs/kms"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"syscall"
 
-	"icefs/internal/vfs"
+	"icefs/internal/base/vfs"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"

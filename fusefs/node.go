@@ -14,9 +14,9 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"icefs/internal/caller"
+	"icefs/internal/base/vfs"
+	"icefs/internal/host/caller"
 	"icefs/internal/store"
-	"icefs/internal/vfs"
 )
 
 // A node is one version of what is at a path. A file that changes becomes

@@ -8,9 +8,9 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"icefs/internal/caller"
-	"icefs/internal/task"
-	"icefs/internal/vfs"
+	"icefs/internal/base/task"
+	"icefs/internal/base/vfs"
+	"icefs/internal/host/caller"
 )
 
 // users are the processes that share one open file. Linux reports each close of a descriptor,

@@ -9,7 +9,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fs"
 	"github.com/hanwen/go-fuse/v2/fuse"
 
-	"icefs/internal/vfs"
+	"icefs/internal/base/vfs"
 )
 
 // A writtenHandle is an open file that a mount made.

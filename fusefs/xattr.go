@@ -7,9 +7,9 @@ import (
 
 	"github.com/hanwen/go-fuse/v2/fs"
 
+	"icefs/internal/base/vfs"
 	"icefs/internal/table"
 	"icefs/internal/tree"
-	"icefs/internal/vfs"
 )
 
 var _ interface {

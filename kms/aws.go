@@ -15,7 +15,7 @@ import (
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
-	"icefs/internal/awsconf"
+	"icefs/internal/base/awsconf"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/internal/text"
+	"icefs/internal/base/text"
 )
 
 const checkService = "check the KMS's address, the network and the service's health"

@@ -11,7 +11,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/internal/text"
+	"icefs/internal/base/text"
 )
 
 const keyFileForm = `write it as {"KEY_ID": "BASE64_KEY"}`

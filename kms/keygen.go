@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
-	"icefs/internal/text"
+	"icefs/internal/base/text"
 )
 
 const (

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testserver"
 )
 
 func TestMoto(t *testing.T) {

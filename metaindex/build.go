@@ -7,9 +7,9 @@ import (
 	"slices"
 	"time"
 
-	"icefs/internal/bound"
-	"icefs/internal/fault"
-	"icefs/internal/task"
+	"icefs/internal/base/bound"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 	"icefs/keymeta"
 )
 

@@ -6,9 +6,9 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"icefs/internal/avrofile"
-	"icefs/internal/fault"
-	"icefs/internal/task"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
+	"icefs/internal/format/avrofile"
 )
 
 // Limits on one manifest or list, far above Iceberg's target of 8 MB. Entries

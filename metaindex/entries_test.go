@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/fault"
-	"icefs/internal/testlake"
+	"icefs/internal/base/fault"
+	"icefs/internal/testkit/testlake"
 )
 
 const (

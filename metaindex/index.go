@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"icefs/internal/bound"
-	"icefs/internal/fault"
+	"icefs/internal/base/bound"
+	"icefs/internal/base/fault"
 )
 
 // A Source gives an index access to a table's files. It must be safe for concurrent use.

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"icefs/internal/fault"
-	"icefs/internal/testlake"
+	"icefs/internal/base/fault"
+	"icefs/internal/testkit/testlake"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

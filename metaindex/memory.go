@@ -5,7 +5,7 @@ import (
 	"runtime"
 	"sync"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 )
 
 // maxAhead bounds what the manifests that wait for their turn hold together.

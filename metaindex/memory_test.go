@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 )
 
 func TestFullIndexRefusesTheSameManifestsWhateverTheWorkers(t *testing.T) {

@@ -3,7 +3,7 @@ package parquetcrypt
 import (
 	"math/bits"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // The sizes that a BloomFilterHeader and the smallest bitset have in the clear.

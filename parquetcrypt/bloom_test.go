@@ -7,7 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // plainFilter is a bloom filter as parquet-rs stores it, with 32 bytes of bitset.

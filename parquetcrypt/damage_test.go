@@ -13,7 +13,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // wantError checks that err is kind and no other kind, and mentions each of words.

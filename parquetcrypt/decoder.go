@@ -4,7 +4,7 @@ import (
 	"io"
 	"sync"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // maxPooledSize keeps the buffers of rare, huge modules out of the pool.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"slices"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 const (

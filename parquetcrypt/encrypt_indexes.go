@@ -1,6 +1,6 @@
 package parquetcrypt
 
-import "icefs/internal/thrift"
+import "icefs/internal/format/thrift"
 
 func (e *encrypter) copyColumnIndex(c *plainChunk) error {
 	found, err := e.readIndex(c, regionColumnIndex, chunkColumnIndexOffset, chunkColumnIndexLength)

@@ -3,7 +3,7 @@ package parquetcrypt
 import (
 	"hash/crc32"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // movedPage is where a data page was, and where it is now, header included.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 func TestEncryptAChunkRecordedWithoutItsDictionaryHeader(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 func encrypt(plain []byte) ([]byte, []int64, error) {

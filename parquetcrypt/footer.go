@@ -8,7 +8,7 @@ import (
 	"io"
 	"slices"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // tailReadSize is the first guess at how much of a file's end holds its footer.

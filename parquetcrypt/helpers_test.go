@@ -14,7 +14,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"sort"
 	"strings"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 type regionKind byte

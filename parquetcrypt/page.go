@@ -4,7 +4,7 @@ import (
 	"errors"
 	"hash/crc32"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 // dictionaryOrdinal stands for the dictionary page, which precedes data page 0.

@@ -12,7 +12,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
-	"icefs/internal/thrift"
+	"icefs/internal/format/thrift"
 )
 
 func TestViewHasTheRowsOfThePlainTwin(t *testing.T) {

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"icefs/internal/commit"
-	"icefs/internal/text"
+	"icefs/internal/base/text"
+	"icefs/internal/write/commit"
 )
 
 func newAppendCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 func TestAppendDetached(t *testing.T) {

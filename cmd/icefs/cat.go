@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/envelope"
+	"icefs/internal/base/text"
 	"icefs/internal/store"
-	"icefs/internal/text"
+	"icefs/internal/table/envelope"
 	"icefs/internal/tree"
 	"icefs/keymeta"
 )

@@ -20,9 +20,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/catalog"
-	"icefs/internal/catalog/catalogtest"
-	"icefs/internal/testlake"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/catalogtest"
+	"icefs/internal/testkit/testlake"
+	"icefs/internal/testkit/testserver"
 )
 
 var fakeCatalogs = map[string]func(testing.TB, string) *catalogtest.Catalog{

@@ -7,10 +7,10 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/cmd/icefs/internal/conf"
 	"icefs/internal/catalog"
-	"icefs/internal/conf"
-	"icefs/internal/s3store"
 	"icefs/internal/store"
+	"icefs/internal/store/s3store"
 	"icefs/internal/table"
 	"icefs/kms"
 )

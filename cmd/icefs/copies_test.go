@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/avrofile"
-	"icefs/internal/testlake"
+	"icefs/internal/format/avrofile"
+	"icefs/internal/testkit/testlake"
 )
 
 func oddSource(name string) string { return filepath.Join(testlake.Dir(), "..", "odd", name) }

@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/store"
-	"icefs/internal/testlake"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testlake"
+	"icefs/internal/testkit/testserver"
 )
 
 // crashVariable holds the number of the crash point at which icefs kills itself, and a file that gets a byte for each one passed.

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/ags1"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 	"icefs/keymeta"
 )
 

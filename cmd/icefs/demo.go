@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/demo"
+	"icefs/internal/base/demo"
+	"icefs/internal/base/text"
 	"icefs/internal/store"
-	"icefs/internal/text"
 )
 
 func newDemoCommand() *cobra.Command {

@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/demo"
-	"icefs/internal/mounts"
-	"icefs/internal/testlake"
+	"icefs/internal/base/demo"
+	"icefs/internal/host/mounts"
+	"icefs/internal/testkit/testlake"
 )
 
 // A ```console block in README.md or docs/ is run if one of these stands on the line before it:

@@ -6,9 +6,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"icefs/internal/copytable"
+	"icefs/internal/base/text"
 	"icefs/internal/store"
-	"icefs/internal/text"
+	"icefs/internal/write/copytable"
 	"icefs/keymeta"
 )
 

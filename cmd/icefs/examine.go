@@ -7,10 +7,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"icefs/internal/mounts"
+	"icefs/internal/base/text"
+	"icefs/internal/host/mounts"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/text"
 )
 
 // openToExamine opens a table for a command that judges its stored files.

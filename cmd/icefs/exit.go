@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/text"
 	"icefs/internal/table"
-	"icefs/internal/text"
 	"icefs/keymeta"
 )
 

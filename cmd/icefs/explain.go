@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/explain"
-	"icefs/internal/text"
+	"icefs/internal/base/text"
+	"icefs/internal/inspect/explain"
 )
 
 func newExplainCommand() *cobra.Command {

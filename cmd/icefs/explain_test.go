@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 // editChainOf changes the entries of the i-th retained snapshot's keys. An entry that is cleared is removed.

@@ -16,10 +16,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/copytable"
-	"icefs/internal/mounts"
+	"icefs/internal/host/mounts"
 	"icefs/internal/table"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
+	"icefs/internal/write/copytable"
 )
 
 func exportDest(t *testing.T) string {

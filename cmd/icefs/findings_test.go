@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 // onSparkTable returns a command on a table that Spark wrote, given as its folder or a file in it.

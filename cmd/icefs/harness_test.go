@@ -23,9 +23,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/daemon"
-	"icefs/internal/mounts"
-	"icefs/internal/testlake"
+	"icefs/internal/host/daemon"
+	"icefs/internal/host/mounts"
+	"icefs/internal/testkit/testlake"
 )
 
 const (

@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 func TestHistoryAddsExpiredSnapshots(t *testing.T) {

@@ -18,10 +18,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/avrofile"
-	"icefs/internal/puffin"
-	"icefs/internal/testlake"
-	"icefs/internal/thrift"
+	"icefs/internal/format/avrofile"
+	"icefs/internal/format/puffin"
+	"icefs/internal/format/thrift"
+	"icefs/internal/testkit/testlake"
 )
 
 const (

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/explain"
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
+	"icefs/internal/inspect/explain"
+	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
-	"icefs/internal/text"
-	"icefs/internal/verify"
 )
 
 func newLogCommand() *cobra.Command {

@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
 	"icefs/internal/table"
-	"icefs/internal/text"
 )
 
 func newLsCommand() *cobra.Command {

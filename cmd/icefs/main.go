@@ -13,8 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/daemon"
-	"icefs/internal/task"
+	"icefs/internal/base/task"
+	"icefs/internal/host/daemon"
 )
 
 // version is set by release builds.

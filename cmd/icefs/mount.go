@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/daemon"
-	"icefs/internal/mounts"
+	"icefs/internal/host/daemon"
+	"icefs/internal/host/mounts"
 )
 
 const defaultCacheSize = 256 << 20

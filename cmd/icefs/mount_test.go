@@ -24,7 +24,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"icefs/ags1"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 	"icefs/keymeta"
 	"icefs/kms"
 )

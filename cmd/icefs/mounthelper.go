@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"icefs/internal/mounts"
+	"icefs/internal/host/mounts"
 )
 
 // isMountHelper reports whether mount(8) ran this program, through a link, for a line in fstab.

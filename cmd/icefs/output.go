@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"icefs/internal/text"
+	"icefs/internal/base/text"
 )
 
 // printColumns prints rows aligned and escaped. align has an l or an r for each column.

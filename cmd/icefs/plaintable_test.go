@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 const plainView = ".icefs/table"

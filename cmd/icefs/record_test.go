@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 // Every later icefs must read this folder. Never write it again.

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testlake"
+	"icefs/internal/testkit/testserver"
 )
 
 // An s3Table is a test table at its recorded location, behind a proxy.

@@ -14,13 +14,13 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"icefs/fusefs"
-	"icefs/internal/daemon"
-	"icefs/internal/heap"
-	"icefs/internal/logging"
-	"icefs/internal/mounts"
+	"icefs/internal/base/heap"
+	"icefs/internal/base/logging"
+	"icefs/internal/base/task"
+	"icefs/internal/host/daemon"
+	"icefs/internal/host/mounts"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/task"
 	"icefs/internal/tree"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testlake"
+	"icefs/internal/testkit/testserver"
 )
 
 func TestAKilledChildTakesNothingWithIt(t *testing.T) {

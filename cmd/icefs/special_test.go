@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 // filesBeneath returns the paths, from the mount's root, of the files and links under a folder.

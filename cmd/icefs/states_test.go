@@ -19,10 +19,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/ags1"
-	"icefs/internal/avrofile"
+	"icefs/internal/format/avrofile"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 	"icefs/keymeta"
 	"icefs/kms"
 )

@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/mounts"
-	"icefs/internal/testlake"
+	"icefs/internal/host/mounts"
+	"icefs/internal/testkit/testlake"
 )
 
 // namespaceSetup fills the working folder, which every user can reach, with icefs, a table and a

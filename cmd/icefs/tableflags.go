@@ -11,11 +11,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/cache"
+	"icefs/internal/base/heap"
+	"icefs/internal/base/logging"
 	"icefs/internal/catalog"
-	"icefs/internal/heap"
-	"icefs/internal/logging"
-	"icefs/internal/s3store"
 	"icefs/internal/store"
+	"icefs/internal/store/s3store"
 	"icefs/internal/table"
 	"icefs/internal/tree"
 )

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 func TestMountHidesChecksumsOfCiphertext(t *testing.T) {

@@ -16,9 +16,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/catalog/catalogtest"
-	"icefs/internal/tablemeta"
-	"icefs/internal/testlake"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/testkit/catalogtest"
+	"icefs/internal/testkit/testlake"
 )
 
 func metadataHash(data []byte) string {

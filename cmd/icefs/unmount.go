@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/caller"
-	"icefs/internal/mounts"
-	"icefs/internal/task"
+	"icefs/internal/base/task"
+	"icefs/internal/host/caller"
+	"icefs/internal/host/mounts"
 	"icefs/internal/tree"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/text"
+	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
-	"icefs/internal/text"
-	"icefs/internal/verify"
 )
 
 func newVerifyCommand() *cobra.Command {

@@ -21,8 +21,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"icefs/internal/testlake"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testlake"
+	"icefs/internal/testkit/testserver"
 )
 
 const mebibyte = 1 << 20

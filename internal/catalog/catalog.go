@@ -15,7 +15,7 @@ import (
 	"time"
 	"unicode"
 
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/tablemeta"
 )
 
 // PropertyNames are the properties that Open reads. One that ends in "." is a prefix.

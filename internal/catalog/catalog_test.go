@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/catalog/catalogtest"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/catalogtest"
+	"icefs/internal/testkit/testserver"
 )
 
 // No such file exists, so a test fails if anything tries to read it.

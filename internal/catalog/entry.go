@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"strings"
 
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/tablemeta"
 )
 
 // An entry is what a catalog holds about a table at one moment.

@@ -14,7 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
 	"github.com/aws/smithy-go"
 
-	"icefs/internal/awsconf"
+	"icefs/internal/base/awsconf"
 )
 
 // passingGlueCodes come with status 400, so the SDK takes them for the caller's fault.

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/catalog/catalogtest"
+	"icefs/internal/testkit/catalogtest"
 )
 
 func acceptToken(fake *catalogtest.Catalog, token string, seconds int) {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"sync"
 
-	"icefs/internal/text"
+	"icefs/internal/base/text"
 )
 
 // secrets keeps passwords and tokens out of errors, since a server may echo what it was sent.

@@ -21,7 +21,7 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 	"golang.org/x/oauth2"
 
-	"icefs/internal/awsconf"
+	"icefs/internal/base/awsconf"
 )
 
 // maxBody is generous because an answer holds the table's whole metadata, keys and all.

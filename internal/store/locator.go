@@ -11,8 +11,8 @@ import (
 	"slices"
 	"strings"
 
-	"icefs/internal/fault"
-	"icefs/internal/text"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
 )
 
 // ExternalDir is where a mount shows the files that lie outside the table's folder.

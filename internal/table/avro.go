@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"icefs/internal/bound"
-	"icefs/internal/parquetrows"
+	"icefs/internal/base/bound"
+	"icefs/internal/format/parquetrows"
 	"icefs/metaindex"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )

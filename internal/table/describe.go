@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"icefs/internal/envelope"
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
+	"icefs/internal/table/envelope"
 	"icefs/metaindex"
 )
 

@@ -5,11 +5,11 @@ import (
 	"io/fs"
 	"strings"
 
-	"icefs/internal/bound"
-	"icefs/internal/envelope"
-	"icefs/internal/fault"
+	"icefs/internal/base/bound"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/envelope"
+	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
 

@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/cache"
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 	"icefs/internal/tree"
 	"icefs/kms"
 )

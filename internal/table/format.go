@@ -6,8 +6,8 @@ import (
 	"path"
 	"strings"
 
-	"icefs/internal/avrofile"
-	"icefs/internal/puffin"
+	"icefs/internal/format/avrofile"
+	"icefs/internal/format/puffin"
 	"icefs/metaindex"
 )
 

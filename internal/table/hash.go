@@ -7,8 +7,8 @@ import (
 	"encoding/hex"
 	"io"
 
-	"icefs/internal/envelope"
 	"icefs/internal/store"
+	"icefs/internal/table/envelope"
 	"icefs/metaindex"
 )
 

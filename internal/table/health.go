@@ -3,7 +3,7 @@ package table
 import (
 	"context"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 	"icefs/metaindex"
 )
 

@@ -7,9 +7,9 @@ import (
 	"path"
 	"slices"
 
+	"icefs/internal/base/task"
 	"icefs/internal/store"
-	"icefs/internal/tablemeta"
-	"icefs/internal/task"
+	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 )
 

@@ -9,9 +9,9 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/internal/envelope"
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
+	"icefs/internal/table/envelope"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )

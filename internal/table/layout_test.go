@@ -9,10 +9,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/s3store"
 	"icefs/internal/store"
+	"icefs/internal/store/s3store"
 	"icefs/internal/table"
-	"icefs/internal/testserver"
+	"icefs/internal/testkit/testserver"
 )
 
 const oddTables = "../../testdata/odd/"

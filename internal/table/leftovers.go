@@ -13,9 +13,9 @@ import (
 	"regexp"
 	"slices"
 
-	"icefs/internal/avrofile"
+	"icefs/internal/base/task"
+	"icefs/internal/format/avrofile"
 	"icefs/internal/store"
-	"icefs/internal/task"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
 

@@ -9,10 +9,10 @@ import (
 	"os"
 	"strings"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
 	"icefs/internal/store"
-	"icefs/internal/tablemeta"
-	"icefs/internal/text"
+	"icefs/internal/table/tablemeta"
 )
 
 // Source says which metadata file a table was read from.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/internal/keyrecord"
 	"icefs/internal/store"
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/keyrecord"
+	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"sync"
 
-	"icefs/internal/bound"
-	"icefs/internal/tablemeta"
+	"icefs/internal/base/bound"
+	"icefs/internal/table/tablemeta"
 )
 
 // VariantColumns returns a function that says whether a file's column is a variant in any of

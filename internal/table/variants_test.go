@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/tablemeta"
 )
 
 func TestVariantColumns(t *testing.T) {

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 	"icefs/internal/store"
-	"icefs/internal/task"
 	"icefs/metaindex"
 )
 

@@ -4,11 +4,11 @@ import (
 	"context"
 	"io"
 
-	"icefs/internal/avrofile"
-	"icefs/internal/bound"
-	"icefs/internal/envelope"
-	"icefs/internal/fault"
-	"icefs/internal/parquetrows"
+	"icefs/internal/base/bound"
+	"icefs/internal/base/fault"
+	"icefs/internal/format/avrofile"
+	"icefs/internal/format/parquetrows"
+	"icefs/internal/table/envelope"
 	"icefs/metaindex"
 )
 

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 
-	"icefs/internal/keyrecord"
+	"icefs/internal/table/keyrecord"
 	"icefs/metaindex"
 )
 

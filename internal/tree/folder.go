@@ -8,10 +8,10 @@ import (
 	"syscall"
 	"time"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/task"
 	"icefs/metaindex"
 )
 

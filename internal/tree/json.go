@@ -8,10 +8,10 @@ import (
 	"iter"
 	"strings"
 
-	"icefs/internal/fault"
-	"icefs/internal/jsonview"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/tree/jsonview"
 	"icefs/metaindex"
 )
 

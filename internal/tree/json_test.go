@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 )
 
 // search reads every file beneath a folder, as grep -r does, and returns how each went.

@@ -8,10 +8,10 @@ import (
 	"strings"
 
 	"icefs/cache"
-	"icefs/internal/plaintable"
-	"icefs/internal/rewrite"
 	"icefs/internal/store"
-	"icefs/internal/tablemeta"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/tree/plaintable"
+	"icefs/internal/write/rewrite"
 )
 
 // plainDir is .icefs/table.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 )
 
 // keptMetadata is how many of .icefs/table's earlier metadata files stay

@@ -17,7 +17,7 @@ import (
 	"icefs/cache"
 	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/testlake"
+	"icefs/internal/testkit/testlake"
 	"icefs/kms"
 	"icefs/metaindex"
 )

@@ -7,7 +7,7 @@ import (
 	"path"
 	"strings"
 
-	"icefs/internal/fault"
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
 )
 

@@ -15,8 +15,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"icefs/internal/base/text"
 	"icefs/internal/table"
-	"icefs/internal/text"
 	"icefs/metaindex"
 )
 

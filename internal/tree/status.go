@@ -11,9 +11,9 @@ import (
 	"sync/atomic"
 
 	"icefs/cache"
-	"icefs/internal/logging"
+	"icefs/internal/base/logging"
+	"icefs/internal/base/text"
 	"icefs/internal/table"
-	"icefs/internal/text"
 	"icefs/metaindex"
 )
 

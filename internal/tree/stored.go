@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"icefs/cache"
-	"icefs/internal/envelope"
+	"icefs/internal/table/envelope"
 )
 
 // openFiles remembers what opening files has shown.

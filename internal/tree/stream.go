@@ -7,8 +7,8 @@ import (
 	"io"
 	"io/fs"
 
-	"icefs/internal/fault"
-	"icefs/internal/task"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 )
 
 // A generator writes a Stream's content.

@@ -12,13 +12,13 @@ import (
 	"time"
 
 	"icefs/cache"
-	"icefs/internal/envelope"
-	"icefs/internal/fault"
-	"icefs/internal/logging"
-	"icefs/internal/plaintable"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/logging"
+	"icefs/internal/base/vfs"
 	"icefs/internal/table"
-	"icefs/internal/vfs"
-	"icefs/internal/written"
+	"icefs/internal/table/envelope"
+	"icefs/internal/tree/plaintable"
+	"icefs/internal/tree/written"
 )
 
 // The tree's vocabulary is that of vfs.

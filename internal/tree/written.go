@@ -3,8 +3,8 @@ package tree
 import (
 	"context"
 
-	"icefs/internal/task"
-	"icefs/internal/vfs"
+	"icefs/internal/base/task"
+	"icefs/internal/base/vfs"
 )
 
 // EnableWriting lets files be written under a master key. Call it before the tree is used.

@@ -1,0 +1,209 @@
+package parquetrows
+
+import (
+	"bytes"
+	"encoding/binary"
+	"io"
+	"math"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/klauspost/compress/zstd"
+	"github.com/stretchr/testify/require"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/format/avrofile"
+	"icefs/internal/format/thrift"
+	"icefs/internal/testkit/testlake"
+)
+
+func uvarints(values ...uint64) (encoded []byte) {
+	for _, value := range values {
+		encoded = binary.AppendUvarint(encoded, value)
+	}
+	return encoded
+}
+
+type badFile struct {
+	name, cause string
+	data        []byte
+}
+
+func badFiles() []badFile {
+	edit := func(change func(*handmade)) []byte {
+		file := twoInts()
+		change(&file)
+		return file.bytes()
+	}
+	withPage := func(codec int, header thrift.Struct, stored []byte) []byte {
+		return edit(func(h *handmade) { h.codec, h.pages = codec, append(header.Append(nil), stored...) })
+	}
+	withSchema := func(nodes ...thrift.Struct) []byte { return edit(func(h *handmade) { h.schema = nodes }) }
+	withStrings := func(count, encoding int, body []byte) []byte {
+		return edit(func(h *handmade) {
+			h.schema[1], h.rows, h.values, h.pages = leaf("n", required, typeBytes), int64(count), int64(count), page(count, encoding, body)
+		})
+	}
+	good, root, number := twoInts(), group("table", required, 1), leaf("n", required, typeInt32)
+	bomb := must(zstd.NewWriter(nil)).EncodeAll(make([]byte, 64<<20), nil)
+	wrongSum, wrongTotal := pageHeader(2, encodingPlain, 8, 8), good.footer()
+	wrongSum.Set(pageCRC, i32(1))
+	wrongTotal.Set(fileRows, i64(3))
+	return []badFile{
+		{"empty", "only 0 bytes", nil},
+		{"cut", "does not end with PAR1", good.bytes()[:30]},
+		{"footer size", "the footer claims", []byte("PAR1....\xff\xff\xff\x7fPAR1")},
+		{"list length", "exceeds the data", frame(nil, append([]byte{0x29, 0xfc}, uvarints(math.MaxInt32)...))},
+		{"children", "cut short", withSchema(group("table", required, math.MaxInt32), number)},
+		{"two roots", "not a tree", withSchema(root, number, root, number)},
+		{"no columns", "without columns", withSchema(group("table", required, 0))},
+		{"deep schema", "over a limit", withSchema(append(slices.Repeat([]thrift.Struct{root}, 1000), number)...)},
+		{"long paths", "over a limit", withSchema(append([]thrift.Struct{root, group(strings.Repeat("x", 1<<16), required, 1000)}, slices.Repeat([]thrift.Struct{number}, 1000)...)...)},
+		{"fixed size", "claims values of", withSchema(root, fields(nodeType, 7, nodeLength, math.MaxInt32, nodeName, "n"))},
+		{"unknown type", "malformed Parquet", withSchema(root, leaf("n", required, 99))},
+		{"missing column", "has 1 columns", withSchema(group("table", required, 2), number, number)},
+		{"pages outside", "outside the file", frame(nil, good.footer().Append(nil))},
+		{"total rows", "claims 3 rows", frame(good.pages, wrongTotal.Append(nil))},
+		{"negative rows", "claims -1 rows", edit(func(h *handmade) { h.rows = -1 })},
+		{"too few pages", "values to go", edit(func(h *handmade) { h.rows, h.values = 1<<60, 1<<60 })},
+		{"too many rows", "number of rows", edit(func(h *handmade) { h.rows = 1 })},
+		{"too few rows", "number of rows", edit(func(h *handmade) {
+			h.schema[1], h.pages = leaf("n", repeated, typeInt32), page(2, encodingPlain, append([]byte{4, 0, 0, 0, 2, 0, 2, 1, 2, 0, 0, 0, 4, 1}, sevenAndEight...))
+		})},
+		{"too few bytes", "malformed Parquet", edit(func(h *handmade) { h.pages = page(2, encodingPlain, sevenAndEight[:4]) })},
+		{"page values", "more values", withPage(0, pageHeader(math.MaxInt32, encodingPlain, 8, 8), sevenAndEight)},
+		{"plain size", "a page claims", withPage(0, pageHeader(2, encodingPlain, math.MaxInt32, 8), sevenAndEight)},
+		{"stored size", "stored bytes", withPage(0, pageHeader(2, encodingPlain, 8, 100<<20), sevenAndEight)},
+		{"negative size", "stored bytes", withPage(0, pageHeader(2, encodingPlain, 8, -1), sevenAndEight)},
+		{"checksum", "checksum", withPage(0, wrongSum, sevenAndEight)},
+		{"snappy size", "does not decompress", withPage(codecSnappy, pageHeader(2, encodingPlain, 8, 5), uvarints(math.MaxInt32))},
+		{"zstd bomb", "does not decompress", withPage(codecZstd, pageHeader(2, encodingPlain, 8, len(bomb)), bomb)},
+		{"dictionary", "a dictionary of", withPage(0, fields(pageType, dictionaryPage, pagePlainSize, 8, pageStoredSize, 8, 7, fields(1, math.MaxInt32, 2, 0)), sevenAndEight)},
+		{"no dictionary", "malformed Parquet", edit(func(h *handmade) { h.pages = page(2, 8, []byte{1, 4, 0}) })},
+		{"delta block", "delta", edit(func(h *handmade) { h.pages = page(2, deltaNumbers, uvarints(1<<31, 1, 2, 0, 0, 0)) })},
+		{"delta ends early", "delta", edit(func(h *handmade) { h.pages = page(2, deltaNumbers, uvarints(128, 4, 2, 0)) })},
+		{"delta count", "delta", withStrings(2, deltaLengths, uvarints(128, 4, 1<<30, 0))},
+		{"delta lengths", "memory", withStrings(1<<30, deltaLengths, uvarints(128, 4, 1<<30, 0))},
+		{"delta prefixes", "delta", withStrings(100, deltaPrefixes, uvarints(128, 1, 100, 0, 2<<20, 0, 128, 1, 100, 0, 0, 0))},
+		{"delta suffix block", "delta", withStrings(2, deltaPrefixes, uvarints(128, 1, 2, 0, 0, 0, 1<<31, 1, 2, 0, 0, 0))},
+	}
+}
+
+func TestBadFilesAreCorruptAndCheap(t *testing.T) {
+	for _, file := range badFiles() {
+		t.Run(file.name, func(t *testing.T) {
+			var before, after runtime.MemStats
+			runtime.ReadMemStats(&before)
+			_, err := convert(bytes.NewReader(file.data), len(file.data))
+			runtime.ReadMemStats(&after)
+			require.ErrorContains(t, err, file.cause)
+			require.Equal(t, fault.Corrupt, fault.Of(err))
+			require.NotErrorIs(t, err, io.EOF)
+			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20))
+		})
+	}
+}
+
+func TestAllocatorRefusesAHugeBatch(t *testing.T) {
+	file := twoInts()
+	file.schema[1] = fields(nodeType, 7, nodeLength, maxFixedSize, 3, optional, nodeName, "n")
+	file.rows, file.values, file.pages = 100, 100, page(100, encodingPlain, []byte{3, 0, 0, 0, 200, 1, 0}) // all null
+	batches := must(Open(bytes.NewReader(file.bytes()), int64(len(file.bytes())))).newCursor(nil)
+	batches.batchRows = 100
+	_, _, err := batches.next()
+	require.ErrorContains(t, err, "memory")
+	require.Equal(t, fault.Corrupt, fault.Of(err))
+}
+
+func TestUnknownNullCountIsNotCalledCorrupt(t *testing.T) {
+	const v2Rows = 3
+	details := fields(pageValues, 2, v2Nulls, -1, v2Rows, 2, v2Encoding, encodingPlain, v2DefBytes, 2, v2RepBytes, 0)
+	header := fields(pageType, dataPageV2, pagePlainSize, 6, pageStoredSize, 6, 8, details)
+	file := twoInts()
+	file.schema[1], file.pages = leaf("n", optional, typeInt32), append(header.Append(nil), 3, 0b10, 7, 0, 0, 0)
+	_, rows := decode(t, toAvro(t, file.bytes()))
+	require.JSONEq(t, `[{"n":null},{"n":7}]`, asJSON(t, rows))
+}
+
+func TestEncryptedFileIsNotCalledCorrupt(t *testing.T) {
+	file := twin(t, "java-v2.encrypted")
+	_, err := convert(bytes.NewReader(file), len(file))
+	require.Equal(t, fault.NoKey, fault.Of(err))
+}
+
+func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
+	lzo, future := twoInts(), twoInts()
+	lzo.codec, future.pages = 3, page(2, lastEncoding+1, sevenAndEight)
+	for cause, file := range map[string][]byte{"codec 3": lzo.bytes(), "encoding 10": future.bytes()} {
+		_, err := convert(bytes.NewReader(file), len(file))
+		require.ErrorContains(t, err, cause)
+		require.Equal(t, fault.Unreadable, fault.Of(err))
+	}
+}
+
+func TestHugePageThatTheFooterVouchesForIsNotCalledCorrupt(t *testing.T) {
+	for chunkSize, want := range map[int64]fault.Status{maxPage: fault.Corrupt, 2 * maxPage: fault.Unreadable} {
+		file := twoInts()
+		file.plainSize, file.pages = chunkSize, append(pageHeader(2, encodingPlain, maxPage+1, 8).Append(nil), sevenAndEight...)
+		data := file.bytes()
+		_, err := convert(bytes.NewReader(data), len(data))
+		require.Equal(t, want, fault.Of(err))
+		err = must(Open(bytes.NewReader(data), int64(len(data)))).CheckPages()
+		require.Equal(t, want == fault.Corrupt, err != nil, err)
+	}
+}
+
+// checkOutcome wants a refusal, or else valid Avro with the footer's number of rows.
+func checkOutcome(t *testing.T, file []byte) {
+	const enough = 8 << 20 // a small file can rightly hold billions of rows
+	stream, err := AsAvro(bytes.NewReader(file), int64(len(file)), nil)
+	var container []byte
+	if err == nil {
+		container, err = io.ReadAll(io.LimitReader(stream, enough))
+	}
+	if err != nil {
+		require.Contains(t, []fault.Status{fault.Corrupt, fault.NoKey, fault.Unreadable}, fault.Of(err), err)
+		return
+	} else if len(container) == enough {
+		return
+	}
+	reader, err := avrofile.NewReader(bytes.NewReader(container))
+	require.NoError(t, err)
+	var rows int64
+	require.NoError(t, reader.Each(func(d *avrofile.Decoder) error {
+		d.Skip(reader.Schema)
+		rows++
+		return nil
+	}))
+	require.Equal(t, must(Open(bytes.NewReader(file), int64(len(file)))).NumRows(), rows)
+}
+
+func TestEveryByteDamaged(t *testing.T) {
+	file := nestedFile(t, parquet.WithStats(false))
+	for i := range file {
+		damaged := slices.Clone(file)
+		damaged[i] ^= 1 << (i % 8)
+		checkOutcome(t, damaged)
+	}
+}
+
+func FuzzAsAvro(f *testing.F) {
+	table := testlake.Load(f, "v4_plain")
+	f.Add(testlake.ReadFile(f, table.Stored(table.Live("manifest")[0].Location)))
+	f.Add(twoInts().bytes())
+	f.Add(testlake.ReadFile(f, "testdata/fixed-prefixes.parquet"))
+	f.Add(testlake.ReadFile(f, "testdata/duckdb.parquet"))
+	f.Add(nestedFile(f))
+	f.Add(nestedFile(f, parquet.WithDataPageVersion(parquet.DataPageV2), parquet.WithCompression(compress.Codecs.Snappy)))
+	f.Add(variantFile(f, shreddedType, `{"text":"a","flags":[true],"inner":{"small":1,"more":2},"extra":3}`))
+	for _, file := range badFiles() {
+		if len(file.data) < 1<<10 {
+			f.Add(file.data)
+		}
+	}
+	f.Fuzz(checkOutcome)
+}

@@ -1,0 +1,112 @@
+package verify
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"strings"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/table/envelope"
+	"icefs/metaindex"
+)
+
+func isNeeded(file metaindex.File) bool { return file.Needed || IsWritten(file) }
+
+// IsWritten reports whether a mount wrote a file. Then it has a key, or a key record that cannot be read.
+func IsWritten(file metaindex.File) bool {
+	return file.Location == "" && (file.HasKey() || file.Err != nil)
+}
+
+// isHadoopChecksum reports whether a file is one of those that Hadoop puts beside each that it writes to a disk.
+func isHadoopChecksum(v *verdict) bool {
+	name := path.Base(v.Path)
+	return v.Location == nil && !IsWritten(v.File) && strings.HasPrefix(name, ".") && strings.HasSuffix(name, ".crc")
+}
+
+func listsFiles(file metaindex.File) bool {
+	return file.Kind == metaindex.ManifestList || file.Kind == metaindex.Manifest
+}
+
+func (r *verifier) checkFile(ctx context.Context, v *verdict) {
+	file := v.File
+	if file.Kind == metaindex.Metadata || isHadoopChecksum(v) {
+		return
+	}
+	if file.HasKey() || isNeeded(file) {
+		r.checkContent(ctx, v)
+	}
+	if file.Location != "" { // the bar's total is the index's
+		r.Advance(max(file.Size-v.advanced, 0))
+	}
+	r.checkBorrowed(v)
+	r.checkProtection(v)
+	r.checkOrphan(v)
+}
+
+// examine returns why a file cannot be read, and adds the findings that do not keep it from that.
+func (r *verifier) examine(ctx context.Context, v *verdict) error {
+	switch {
+	case v.Status != fault.OK && v.Status != fault.Corrupt:
+		return v.Err()
+	case v.File.HasKey():
+		return cmp.Or(r.checkEncrypted(ctx, v), v.Err())
+	case v.Status == fault.Corrupt:
+		return v.Err()
+	}
+	return r.checkPlain(ctx, v)
+}
+
+// checkContent gives a file at most one error.
+func (r *verifier) checkContent(ctx context.Context, v *verdict) {
+	err := r.examine(ctx, v)
+	v.checked = v.StoredSize != nil && (err == nil || isDamage(err))
+	switch {
+	case err == nil:
+	case isDamage(err) || isNeeded(v.File):
+		v.findings = nil // sizes say nothing about a file that may be another one
+		v.add(Code(fault.Of(err)), "%v", err)
+	default:
+		v.skipped = true
+	}
+}
+
+func (r *verifier) checkProtection(v *verdict) {
+	// The envelope of a file that could not be opened is not known.
+	known := v.Status == fault.OK || isDamage(v.Err())
+	if v.File.HasKey() || v.Envelope != envelope.None || !known {
+		return
+	}
+	if v.File.HoldsKeys && v.File.Needed {
+		v.add(ExposedKeys, "it is not encrypted, and holds the keys of the files that it names, so whoever can read it can decrypt them: rewrite those files")
+	}
+	switch {
+	case !r.table.Meta.Encrypted():
+	case v.File.HoldsKeys && !v.File.Needed:
+		v.add(Plaintext, "it is not encrypted, though the table is, and it holds the keys of other files")
+	default:
+		v.add(Plaintext, "it is not encrypted, though the table is")
+	}
+}
+
+// open opens a file so that the end of ctx ends its reads.
+func (r *verifier) open(ctx context.Context, v *verdict) (f *envelope.File, closeFile func(), err error) {
+	if f, err = r.table.OpenFile(ctx, v.File); err != nil {
+		return nil, nil, err
+	}
+	stop := context.AfterFunc(ctx, func() { _ = f.Close() })
+	return f, func() { stop(); _ = f.Close() }, nil
+}
+
+func (v *verdict) addTrailing(stored, length int64) {
+	effect := "icefs ignores the rest, and other readers may fail"
+	if !v.File.HasKey() { // it is served as it is
+		effect = "readers may fail"
+	}
+	v.add(TrailingBytes, "the file has %d bytes, but only %d were written: %s", stored, length, effect)
+}
+
+func (v *verdict) addSizeMismatch(length int64) {
+	v.add(SizeMismatch, "%s records a size of %d, but it has %d bytes: readers that trust the record may fail",
+		cmp.Or(v.File.Parent, "metadata.json"), v.File.Size, length)
+}

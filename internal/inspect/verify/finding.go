@@ -1,0 +1,91 @@
+package verify
+
+import (
+	"fmt"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/table"
+)
+
+// A Code says what was found, spelt as in the JSON output.
+type Code string
+
+// The codes.
+const (
+	Corrupt           = Code(fault.Corrupt)
+	Truncated         = Code(fault.Truncated)
+	Missing           = Code(fault.Missing)
+	Unmapped          = Code(fault.Unmapped)
+	Unreadable        = Code(fault.Unreadable)
+	NoKey             = Code(fault.NoKey)
+	TrailingBytes     = Code("trailing-bytes")
+	Plaintext         = Code("plaintext")
+	PlaintextSnapshot = Code("plaintext-snapshot")
+	ExposedKeys       = Code("exposed-keys")
+	NoLength          = Code("no-length")
+	SizeMismatch      = Code("size-mismatch")
+	Orphan            = Code("orphan")
+	Unauthenticated   = Code("unauthenticated")
+	MetadataMismatch  = Code("metadata-mismatch")
+	NewerMetadata     = Code("newer-metadata")
+	BorrowedKey       = Code("borrowed-key")
+	Nonstandard       = Code("nonstandard")
+	UnusedKey         = Code("unused-key")
+	NotEncrypted      = Code("not-encrypted")
+)
+
+// Severity says how much a finding matters.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+	Note    Severity = "note"
+)
+
+func (c Code) severity() Severity {
+	switch c {
+	case Plaintext, NoLength, SizeMismatch, Orphan, NewerMetadata, BorrowedKey, Nonstandard:
+		return Warning
+	case Unauthenticated, UnusedKey, NotEncrypted:
+		return Note
+	}
+	return Error
+}
+
+// A Finding is a line of `verify --json`.
+type Finding struct {
+	Code     Code     `json:"code"`
+	Severity Severity `json:"severity"`
+	// Path is nil if the finding is not about one file, and Location also if nothing refers to the file.
+	Path     *string `json:"path"`
+	Location *string `json:"location"`
+	Message  string  `json:"message"`
+	// Files has, for UnusedKey, the paths of all the files that the keys still open.
+	Files []string `json:"files,omitempty"`
+}
+
+// A verdict is what was learnt about one file.
+type verdict struct {
+	table.Record
+	findings []Finding
+	// checked says that the file was there and could be examined.
+	checked bool
+	// skipped, unattributed and newer are the reasons for saying nothing that a Summary counts.
+	skipped, unattributed, newer bool
+	// advanced is how much of the file the progress bar has been told of.
+	advanced int64
+}
+
+func (v *verdict) add(code Code, format string, args ...any) {
+	finding := Finding{Code: code, Severity: code.severity(), Location: v.Location, Message: fmt.Sprintf(format, args...)}
+	if v.Path != "" {
+		finding.Path = new(v.Path)
+	}
+	v.findings = append(v.findings, finding)
+}
+
+func isDamage(err error) bool {
+	return fault.Of(err) == fault.Corrupt || fault.Of(err) == fault.Truncated
+}

@@ -1,0 +1,201 @@
+// Package verify checks every file of a table, and reports what is damaged,
+// unprotected or left over.
+package verify
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"time"
+
+	"icefs/internal/base/task"
+	"icefs/internal/table"
+)
+
+// Options say how to verify.
+type Options struct {
+	// Quick reads lists and manifests, and of other files only checks the size.
+	Quick bool
+	// Strict reports warnings as errors.
+	Strict bool
+	// Advance, if set, is told of the stored bytes that are done. It is called concurrently.
+	Advance func(bytes int64)
+}
+
+// A Summary adds up a run.
+type Summary struct {
+	// Files and Bytes count what was checked. Metadata files have nothing to check them by.
+	Files, Bytes            int64
+	Errors, Warnings, Notes int
+	// Unattributed counts files that an unreadable snapshot, list or manifest may name.
+	Unattributed int
+	// Newer counts files that nothing refers to, but that a later commit may.
+	Newer int
+	// Skipped counts files that no retained snapshot needs and that cannot be reached or decrypted.
+	Skipped int
+	// Plaintext says that the whole table is not encrypted.
+	Plaintext bool
+	// FirstBroken is the first path with an error that is not just a warning under Strict.
+	FirstBroken string
+	// NewestWhole is, if there is such a path, the newest snapshot that has none; or nil.
+	NewestWhole *table.Snapshot
+}
+
+type verifier struct {
+	Options
+	table *table.Table
+	// committed is when the chosen metadata file was written.
+	committed time.Time
+	// later is a metadata file with a higher version, or "".
+	later string
+	// blind says that a retained snapshot, or one of its lists or manifests, cannot be read.
+	blind bool
+	// mentioned holds the paths that the table still names, though no retained snapshot needs them.
+	mentioned map[string]bool
+	// borrowed says, by path, where the keys came from that only --history has found.
+	borrowed map[string]string
+	// readers bounds the ranges that all large files together hold in memory.
+	readers chan struct{}
+	buffers sync.Pool
+
+	report  func(Finding) error
+	summary Summary
+	broken  map[string]bool
+}
+
+// Run calls report with each finding: those about the metadata and snapshots, those about files
+// by path, and then the notes on the whole table. It fails only if ctx ends, report fails, or the metadata file has gone.
+func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
+	r := newVerifier(t, options, report)
+	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkSnapshots,
+		r.checkFiles, r.checkEncryption, r.checkUnusedKeys, r.findWhole)
+	return r.summary, err
+}
+
+func newVerifier(t *table.Table, options Options, report func(Finding) error) *verifier {
+	if options.Advance == nil {
+		options.Advance = func(int64) {}
+	}
+	return &verifier{
+		Options: options, table: t, report: report, broken: map[string]bool{},
+		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
+	}
+}
+
+func runSteps(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+	}
+	return nil
+}
+
+func (r *verifier) checkFiles(ctx context.Context) error {
+	var walkErr error
+	batches := func(yield func([]verdict) bool) { walkErr = r.batches(ctx, yield) }
+	check := func(batch []verdict) (none struct{}, err error) {
+		for i := 0; i < len(batch) && err == nil; i++ {
+			if err = task.Guard(func() error { r.checkFile(ctx, &batch[i]); return ctx.Err() }); err != nil {
+				err = fmt.Errorf("%s: %w", batch[i].Path, err)
+			}
+		}
+		return none, err // once ctx has ended, failures say nothing about the files
+	}
+	// Twice the workers, so that cores stay busy while the oldest batch is awaited.
+	err := task.Ordered(batches, 2*r.table.Workers(), check, func(batch []verdict, _ struct{}, err error) error {
+		for i := 0; i < len(batch) && err == nil; i++ {
+			err = r.record(&batch[i])
+		}
+		return err
+	})
+	return cmp.Or(err, walkErr)
+}
+
+// batches groups small local files, which are too cheap to be worth a goroutine each.
+func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) error {
+	const maxFiles, maxBytes = 64, 4 << 20
+	var batch []verdict
+	var bytes int64
+	err := r.table.Records(ctx, func(record table.Record) error {
+		batch, bytes = append(batch, verdict{Record: record}), bytes+record.Size
+		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Folder.Remote() {
+			return nil
+		}
+		full := batch
+		if batch, bytes = nil, 0; !yield(full) {
+			return errors.New("stopped")
+		}
+		return nil
+	})
+	if err == nil && len(batch) > 0 {
+		yield(batch)
+	}
+	return err
+}
+
+// record counts a verdict and reports its findings.
+func (r *verifier) record(v *verdict) error {
+	s := &r.summary
+	switch {
+	case v.checked:
+		s.Files, s.Bytes = s.Files+1, s.Bytes+*v.StoredSize
+	case v.skipped:
+		s.Skipped++
+	}
+	switch {
+	case v.unattributed:
+		s.Unattributed++
+	case v.newer:
+		s.Newer++
+	}
+	for _, finding := range v.findings {
+		switch {
+		case finding.Severity == Note:
+			s.Notes++
+		case finding.Severity == Error:
+			s.Errors++
+			s.FirstBroken, r.broken[v.Path] = cmp.Or(s.FirstBroken, v.Path), true
+		case r.Strict:
+			s.Errors++
+			finding.Severity = Error
+		default:
+			s.Warnings++
+		}
+		if err := r.report(finding); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *verifier) findWhole(ctx context.Context) error {
+	if r.summary.FirstBroken == "" {
+		return nil
+	}
+	if r.table.History { // expiry deletes files, which is no finding
+		problems, err := r.table.Problems(ctx)
+		if err != nil {
+			return err
+		}
+		for path := range problems {
+			r.broken[path] = true
+		}
+	}
+	tallies, err := r.table.Tally(ctx, func(path string) bool { return r.broken[path] })
+	if err != nil {
+		return err
+	}
+	for _, s := range r.table.Snapshots {
+		if r.isForgeable(s) { // it may have no list to blame
+			tallies[s.ID] = table.Tally{}
+		}
+	}
+	if whole, found := r.table.NewestWhole(tallies); found {
+		r.summary.NewestWhole = &whole
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package s3store
+
+import (
+	"fmt"
+	"io/fs"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"icefs/internal/store"
+	"icefs/internal/testkit/testserver"
+)
+
+func TestListingIsPaged(t *testing.T) {
+	r := newRig(t)
+	var want []string
+	for i := range 25 {
+		want = append(want, fmt.Sprintf("%02d.avro", i))
+		r.put("data/"+want[i], 1)
+	}
+	r.proxy.Inject(everything, testserver.Always, testserver.Before(func(q *http.Request) {
+		q.URL.RawQuery = strings.Replace(q.URL.RawQuery, "max-keys=1000", "max-keys=10", 1)
+	}))
+	assert.Equal(t, []string{"LIST", "LIST", "LIST"}, r.ops(func() { assert.Equal(t, want, r.names("data")) }))
+}
+
+func listingOf(inner string) testserver.Fault {
+	return testserver.Answer(http.StatusOK, "application/xml", "<ListBucketResult><Name>lake</Name>"+inner+"</ListBucketResult>")
+}
+
+func TestListingsAsAWSSpellsThem(t *testing.T) {
+	r := newRig(t)
+	page := "<EncodingType>url</EncodingType>"
+	for _, key := range []string{"t/", "t/a+b%2Bc%252F", "t/..", "t/nul%00", "other/x"} {
+		page += "<Contents><Key>" + key + "</Key></Contents>"
+	}
+	for _, prefix := range []string{"t//", "t/./", "t/%C3%A9/"} {
+		page += "<CommonPrefixes><Prefix>" + prefix + "</Prefix></CommonPrefixes>"
+	}
+	r.proxy.Inject(everything, 1, listingOf(page))
+	assert.Equal(t, []string{"a b+c%2F", "é/"}, r.names(""))
+
+	r.proxy.Inject(everything, 1, listingOf("<Contents><Key>t/marked/</Key></Contents>"))
+	assert.Empty(t, r.names("marked"), "a marker alone is an empty folder")
+}
+
+func TestBrokenListingsAreErrors(t *testing.T) {
+	for want, fault := range map[string]testserver.Fault{
+		"circle":        listingOf("<IsTruncated>true</IsTruncated><NextContinuationToken>x</NextContinuationToken>"),
+		"ListObjectsV2": listingOf("<IsTruncated>true</IsTruncated>"),
+		"not a listing": testserver.Answer(http.StatusOK, "text/html", "<html><body>Welcome</body></html>"),
+		"s3.endpoint":   testserver.Answer(http.StatusNotFound, "text/plain", ""),
+	} {
+		r := newRig(t)
+		r.proxy.Inject(everything, testserver.Always, fault)
+		_, err := r.List(t.Context(), "")
+		assert.ErrorContains(t, err, want)
+		assert.False(t, isAbsent(err), err)
+	}
+}
+
+func TestANameThatIsBothKeyAndPrefix(t *testing.T) {
+	r := newRig(t)
+	for name, size := range map[string]int{"data": 5, "v=1.0": 0, "real.avro": 5} {
+		r.put(name, size)
+		r.put(name+"/inner", 1)
+	}
+	assert.True(t, r.stat("data").IsDir)
+	assert.True(t, r.stat("v=1.0").IsDir)
+	assert.False(t, r.stat("real.avro").IsDir)
+	assert.Equal(t, []string{"data/", "real.avro", "v=1.0/"}, r.names(""))
+}
+
+func TestStatAnswersFromAListing(t *testing.T) {
+	r := newRig(t)
+	r.put("m/v1.json", 10)
+	r.put("m/sub/x", 10)
+	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("m/v1.json") }))
+	r.names("m")
+	assert.Empty(t, r.ops(func() { r.stat("m/v1.json"); r.stat("m/sub") }))
+
+	r.put("m/v2.json", 20)
+	assert.EqualValues(t, 20, r.stat("m/v2.json").Size, "a new commit shows at once")
+
+	r.put("m/v1.json", 30)
+	assert.Equal(t, []string{"GET"}, r.ops(func() {
+		data, err := r.read("m/v1.json")
+		require.NoError(t, err)
+		assert.Len(t, data, 30)
+		assert.EqualValues(t, 30, r.stat("m/v1.json").Size, "opening corrects the listing")
+	}))
+
+	r.server.Delete(t, r.URI("m/v1.json"))
+	_, err := r.read("m/v1.json")
+	assert.ErrorIs(t, err, fs.ErrNotExist)
+	assert.ErrorIs(t, r.statError("m/v1.json"), fs.ErrNotExist)
+
+	r.names("m")
+	r.client.Forget()
+	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("m/v2.json") }))
+	counts := r.client.Counts()
+	assert.Equal(t, []int64{2, 4, 3, 30}, []int64{counts["s3_get"], counts["s3_head"], counts["s3_list"], counts["s3_bytes_read"]})
+}
+
+func TestListingsExpireAndAreBounded(t *testing.T) {
+	r := newRig(t, func(o *Options) { o.ListingTTL = time.Nanosecond })
+	r.put("a.json", 1)
+	r.names("")
+	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("a.json") }))
+
+	l := newListings(time.Hour, 3)
+	knows := func(uri string) bool { _, found := l.lookup(uri); return found }
+	l.remember("s3://b/old", []store.Info{{Name: "a"}, {Name: "b"}})
+	l.remember("s3://b/new", []store.Info{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}})
+	assert.Equal(t, []bool{false, true, false}, []bool{knows("s3://b/old/a"), knows("s3://b/new/c"), knows("s3://b/new/d")})
+	assert.Equal(t, 3, l.size)
+}
+
+func TestABucketThatRefusesToList(t *testing.T) {
+	r := newRig(t)
+	r.put("data/plain", 7)
+	r.proxy.RefuseList()
+	assert.EqualValues(t, 7, r.stat("data/plain").Size)
+	assert.ErrorIs(t, r.statError("data"), fs.ErrPermission)
+	assert.ErrorIs(t, r.statError("absent.json"), fs.ErrPermission)
+	_, err := r.List(t.Context(), "")
+	assert.ErrorIs(t, err, fs.ErrPermission)
+	assert.ErrorContains(t, err, "s3:ListBucket")
+}
+
+func TestNamesThatLeadOutAreNeverSent(t *testing.T) {
+	r := newRig(t)
+	assert.Empty(t, r.ops(func() {
+		for _, name := range []string{"../other/file", "a/../../b", "\xff", strings.Repeat("x", 1024)} {
+			assert.ErrorIs(t, r.statError(name), fs.ErrNotExist)
+			_, err := r.read(name)
+			assert.ErrorIs(t, err, fs.ErrNotExist)
+			assert.Error(t, r.write(name, nil))
+		}
+	}))
+}

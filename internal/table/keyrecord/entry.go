@@ -1,0 +1,166 @@
+package keyrecord
+
+import (
+	"cmp"
+	"context"
+	"encoding/hex"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/store"
+)
+
+// MaxRaces is how often to try again when other mounts keep replacing a file.
+const MaxRaces = 100
+
+// ErrMissing is the KeyErr of a file that, by its name and its envelope, only a mount can have written.
+var ErrMissing = errors.New("it was written through a mount, and its key record is missing")
+
+// An Entry is what is stored at a path, with the record of that very version.
+// If no mount made it, Record and KeyErr are both nil.
+type Entry struct {
+	Path string
+	store.Info
+	// Object is nil for a folder.
+	Object store.Object
+	// Tag is the version's own. It differs from the Record's if the file was damaged or swapped.
+	Tag    string
+	Record *Record
+	// KeyErr says why there is no Record of something that a mount made.
+	KeyErr error
+}
+
+// Close closes the Object. The entry may be nil.
+func (e *Entry) Close() {
+	if e != nil && e.Object != nil {
+		_ = e.Object.Close()
+	}
+}
+
+// Open asks the store what is at a path, and so sees at once what another mount has written.
+func (s *Set) Open(ctx context.Context, path string) (*Entry, error) {
+	info, err := s.folder.Stat(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir {
+		entry := &Entry{Path: path, Info: info, Tag: DirTag}
+		_, err := s.readRecord(ctx, entry, DirTag)
+		return entry, err
+	}
+	if info.IsLink { // no mount makes one
+		return &Entry{Path: path, Info: info}, nil
+	}
+	// A record goes when its version is replaced. So one is missing only if the same version is still there afterwards.
+	var missed string
+	for range MaxRaces {
+		entry, isAGS1, err := s.openFile(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		found := false
+		if isAGS1 {
+			found, err = s.readRecord(ctx, entry, entry.Tag)
+		}
+		if err == nil && !found && isAGS1 && entry.Tag != missed {
+			missed = entry.Tag
+			entry.Close()
+			continue
+		}
+		if err == nil && !found {
+			err = s.explainMissingRecord(ctx, entry, isAGS1)
+		}
+		if err != nil {
+			entry.Close()
+			return nil, err
+		}
+		s.remember(entry)
+		return entry, nil
+	}
+	return nil, fmt.Errorf("%s is replaced faster than it can be read: try again", s.folder.URI(path))
+}
+
+func (s *Set) openFile(ctx context.Context, path string) (entry *Entry, isAGS1 bool, err error) {
+	object, err := s.folder.Open(ctx, path)
+	if err != nil {
+		return nil, false, err
+	}
+	entry = &Entry{Path: path, Info: object.Info(), Object: object}
+	if entry.Tag, isAGS1, err = readTag(object); err != nil {
+		entry.Close()
+		return nil, false, err
+	}
+	return entry, isAGS1, nil
+}
+
+// TagOf returns the tag of a stored AGS1 file.
+func TagOf(file io.ReaderAt) (string, error) {
+	tag, _, err := readTag(file)
+	return tag, err
+}
+
+func readTag(file io.ReaderAt) (tag string, isAGS1 bool, err error) {
+	const headerSize, nonceSize = 8, 12
+	start := make([]byte, headerSize+nonceSize)
+	if _, err := file.ReadAt(start, 0); err != nil && err != io.EOF {
+		return "", false, err
+	}
+	return hex.EncodeToString(start[headerSize:]), string(start[:4]) == "AGS1", nil
+}
+
+// readRecord sets an entry's Record or KeyErr, if its path has a record with a tag.
+func (s *Set) readRecord(ctx context.Context, entry *Entry, tag string) (found bool, err error) {
+	name := recordName(entry.Path, tag)
+	data, _, err := store.ReadFile(ctx, s.folder, name, maxRecordSize)
+	switch {
+	case errors.Is(err, store.ErrTooLarge):
+		entry.KeyErr = fault.Mark(fault.NoKey, err)
+		return true, nil
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, fs.ErrPermission) && !slices.Contains(s.names.of(entry.Path), tag):
+		return false, nil // a bucket that cannot be listed refuses what is absent
+	case err != nil:
+		return false, cmp.Or(ctx.Err(), err)
+	}
+	s.names.add(name)
+	if entry.Record, entry.KeyErr = parse(ctx, data, entry.Path, tag, s.ring); entry.KeyErr != nil {
+		entry.Record = nil
+	}
+	return true, ctx.Err()
+}
+
+// explainMissingRecord judges a file that has no record under its own tag.
+func (s *Set) explainMissingRecord(ctx context.Context, entry *Entry, isAGS1 bool) error {
+	if err := s.names.refresh(ctx, listingTTL); err != nil {
+		return err
+	}
+	// Its beginning was damaged, or it was swapped. Any record of the path then makes reading it an error.
+	for _, tag := range s.names.of(entry.Path) {
+		if tag == DirTag {
+			continue
+		}
+		if found, err := s.readRecord(ctx, entry, tag); found || err != nil {
+			return err
+		}
+	}
+	dir, _ := store.Split(entry.Path)
+	switch {
+	case !isAGS1:
+	case s.names.hasTag(entry.Tag):
+		entry.KeyErr = fault.New(fault.NoKey, "it was written through a mount under another name, to which its key is bound: "+
+			"move it back (%s/*-%s.json has that name), and rename it through a mount", Dir, entry.Tag)
+	case !couldBeTables(entry.Path) || slices.Contains(s.names.of(dir), DirTag):
+		entry.KeyErr = fault.New(fault.NoKey, "%w: restore %s, or remove the file through `icefs mount --rw`", ErrMissing, recordName(entry.Path, entry.Tag))
+	}
+	return nil
+}
+
+// couldBeTables reports whether Iceberg gives such names to AGS1 files. Those may be what a failed commit has left.
+func couldBeTables(name string) bool {
+	return strings.HasPrefix(name, "metadata/") || slices.Contains([]string{".avro", ".puffin", ".stats", ".orc"}, path.Ext(name))
+}

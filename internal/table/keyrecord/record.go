@@ -1,0 +1,123 @@
+// Package keyrecord keeps the keys of the files that a mount writes, which no
+// manifest names. docs/formats.md describes the records.
+package keyrecord
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"icefs/ags1"
+	"icefs/internal/base/fault"
+	"icefs/keymeta"
+)
+
+const (
+	// Dir holds the records, in the table's folder.
+	Dir = "_icefs/keys"
+
+	formatVersion = 1
+	maxRecordSize = 64 << 10
+	// DirTag stands for the nonce in the name of a folder's record.
+	DirTag = "dir"
+)
+
+// A Record says that a mount made a file or a folder, and holds a file's key.
+type Record struct {
+	Path string
+	// Tag tells a path's versions apart: the hex nonce of the file's first block, or DirTag.
+	Tag string
+	// ID stays the same when the file is written again or renamed.
+	ID      string
+	Mode    uint32
+	ModTime time.Time
+	// Key is nil for a folder.
+	Key *keymeta.Metadata
+	// KEK is what Key is sealed under.
+	KEK keymeta.Entry
+}
+
+// IsDir reports whether the record is a folder's.
+func (r *Record) IsDir() bool { return r.Key == nil }
+
+// Name returns where the record is stored.
+func (r *Record) Name() string { return recordName(r.Path, r.Tag) }
+
+// Size returns the length of a file's plaintext.
+func (r *Record) Size() int64 {
+	size, _ := ags1.PlaintextSize(r.Key.FileLength) // opening it reports a bad length
+	return size
+}
+
+func pathHash(path string) string {
+	sum := sha256.Sum256([]byte(path))
+	return fmt.Sprintf("%x", sum[:16])
+}
+
+func recordName(path, tag string) string { return Dir + "/" + pathHash(path) + "-" + tag + ".json" }
+
+// stored is a record's JSON.
+type stored struct {
+	Version int `json:"version"`
+	// Path is for people. What binds a record to its path is the seal.
+	Path        string `json:"path"`
+	ID          string `json:"id"`
+	Mode        uint32 `json:"mode"`
+	ModSeconds  int64  `json:"mtime-s"`
+	ModNanos    int64  `json:"mtime-ns"`
+	MasterKeyID string `json:"master-key-id,omitempty"`
+	WrappedKEK  string `json:"wrapped-kek,omitempty"`
+	SealedKey   string `json:"sealed-key-metadata,omitempty"`
+}
+
+// boundKEK returns the record's KEK as a ring's entry. A ring seals with the
+// KEK's timestamp as AAD, so the path and attributes take the timestamp's place.
+func (s *stored) boundKEK(path string) keymeta.Entry {
+	aad := fmt.Sprintf("icefs-key-record\x00%d\x00%s\x00%s\x00%d\x00%d\x00%d", s.Version, path, s.ID, s.Mode, s.ModSeconds, s.ModNanos)
+	return keymeta.Entry{
+		KeyID: "wrapped-kek", EncryptedKeyMetadata: s.WrappedKEK, EncryptedByID: s.MasterKeyID,
+		Properties: map[string]string{"KEY_TIMESTAMP": aad},
+	}
+}
+
+func (r *Record) marshal(ctx context.Context, ring *keymeta.Ring) ([]byte, error) {
+	s := stored{Version: formatVersion, Path: r.Path, ID: r.ID, Mode: r.Mode, ModSeconds: r.ModTime.Unix(), ModNanos: int64(r.ModTime.Nanosecond())}
+	if !r.IsDir() {
+		s.MasterKeyID, s.WrappedKEK = r.KEK.EncryptedByID, r.KEK.EncryptedKeyMetadata
+		sealed, err := ring.Seal(ctx, s.boundKEK(r.Path), *r.Key)
+		if err != nil {
+			return nil, err
+		}
+		s.SealedKey = sealed.EncryptedKeyMetadata
+	}
+	data, err := json.Marshal(s)
+	return append(data, '\n'), err
+}
+
+// parse reads the record that is stored for a path under a tag.
+func parse(ctx context.Context, data []byte, path, tag string, ring *keymeta.Ring) (*Record, error) {
+	name := recordName(path, tag)
+	var s stored
+	err := json.Unmarshal(data, &s)
+	if s.Version > formatVersion {
+		return nil, fault.New(fault.NoKey, "its key record %s has version %d, and this icefs reads version %d: upgrade it", name, s.Version, formatVersion)
+	}
+	if err != nil || s.Version != formatVersion || s.ID == "" {
+		return nil, fault.New(fault.NoKey, "its key record %s is malformed: restore it", name)
+	}
+	r := &Record{Path: path, Tag: tag, ID: s.ID, Mode: s.Mode & 0o777, ModTime: time.Unix(s.ModSeconds, s.ModNanos)}
+	if tag == DirTag {
+		return r, nil
+	}
+	r.KEK = s.boundKEK(path)
+	sealed := &keymeta.Entry{KeyID: name, EncryptedKeyMetadata: s.SealedKey, EncryptedByID: r.KEK.KeyID}
+	key, err := ring.WithEntries([]keymeta.Entry{r.KEK}).Unwrap(ctx, keymeta.Ref{Inline: sealed})
+	if errors.Is(err, keymeta.ErrCorrupt) {
+		return nil, fault.New(fault.NoKey, "its key record %s fails authentication: it was changed, or is another file's", name)
+	}
+	r.Key = &key
+	return r, err
+}

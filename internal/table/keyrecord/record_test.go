@@ -1,0 +1,47 @@
+package keyrecord
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"icefs/internal/base/fault"
+	"icefs/keymeta"
+	"icefs/kms"
+)
+
+const frozen = "../../../testdata/records-v1"
+
+// Whatever is stored in a record's place, it gives the file's own key and attributes, or no key.
+func FuzzRecord(f *testing.F) {
+	const path = "hello.txt"
+	client, err := kms.OpenKeyFile(filepath.Join(frozen, "keys.json"))
+	require.NoError(f, err)
+	names, err := filepath.Glob(filepath.Join(frozen, "table", Dir, "*.json"))
+	require.NoError(f, err)
+	var want *Record
+	for _, name := range names {
+		data, err := os.ReadFile(name)
+		require.NoError(f, err)
+		f.Add(data)
+		if hash, _, _ := splitName(name); hash == pathHash(path) {
+			want, err = parse(f.Context(), data, path, "tag", keymeta.NewRing(nil, client))
+			require.NoError(f, err)
+		}
+	}
+	require.NotNil(f, want)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		ring := keymeta.NewRing(nil, client)
+		if folder, err := parse(t.Context(), data, path, DirTag, ring); err == nil {
+			require.True(t, folder.IsDir())
+		} else {
+			require.Equal(t, fault.NoKey, fault.Of(err))
+		}
+		if got, err := parse(t.Context(), data, path, "tag", ring); err == nil {
+			require.Equal(t, want.Key, got.Key)
+			require.Equal(t, []any{want.ID, want.Mode, want.ModTime}, []any{got.ID, got.Mode, got.ModTime})
+		}
+	})
+}

@@ -1,0 +1,60 @@
+// Package jsonview shows a table's manifest lists, manifests, Puffin files and rows as JSON lines.
+package jsonview
+
+import (
+	"context"
+	"io"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/table"
+	"icefs/metaindex"
+)
+
+// Supports reports whether a file has a JSON form.
+func Supports(file metaindex.File) bool {
+	format := table.FormatOf(file)
+	return file.Kind != metaindex.Metadata && format != metaindex.UnknownFormat && format != metaindex.ORC
+}
+
+// Write streams a file as JSON lines. If the file is damaged, dst gets the whole
+// lines that could be read, and the error has a fault.Status; the caller names the file.
+//
+// Each write to dst ends a line, except within the positions of a large
+// deletion vector, which is checked before its line begins.
+func Write(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, showKeys bool) error {
+	out := newOutput(ctx, dst)
+	var err error
+	switch format := table.FormatOf(file); {
+	case !Supports(file):
+		return fault.New(fault.Missing, "it has no JSON form: only Avro, Parquet and Puffin files do")
+	case format == metaindex.Puffin:
+		err = writePuffinFile(ctx, out, t, file)
+	default:
+		file.IsParquet = format == metaindex.Parquet
+		err = writeAvroFile(ctx, out, t, file, showKeys)
+	}
+	return out.finish(err)
+}
+
+func writePuffinFile(ctx context.Context, out *output, t *table.Table, file metaindex.File) error {
+	plain, err := t.OpenFile(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = plain.Close() }()
+	defer context.AfterFunc(ctx, func() { _ = plain.Close() })() // ends a read that hangs
+	blobs, err := t.Blobs(ctx, file, plain)
+	if err != nil {
+		return err
+	}
+	return writeBlobs(out, plain, blobs)
+}
+
+func writeAvroFile(ctx context.Context, out *output, t *table.Table, file metaindex.File, showKeys bool) error {
+	container, err := t.OpenAvro(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = container.Close() }()
+	return writeRecords(out, container, file.Kind, t.Meta, showKeys)
+}

@@ -1,0 +1,239 @@
+package jsonview
+
+import (
+	"bytes"
+	"strconv"
+
+	"icefs/internal/format/avrofile"
+	"icefs/internal/format/variant"
+)
+
+// A renderer reads one Avro value and appends it as JSON. It reports a failure through the decoder.
+type renderer func(o *output, d *avrofile.Decoder)
+
+// A compiler turns a schema into renderers, so that no row has to look at the schema again.
+type compiler struct {
+	// special may give a field a renderer of its own, or returns nil. It may be nil.
+	special func(avrofile.Field) renderer
+	nameOf  func(avrofile.Field) string
+	// namesVariant knows the variants that the file does not mark. It may be nil.
+	namesVariant func(id int, path []string) bool
+	// These spare a named type being compiled at each use.
+	done, doneMembers map[*avrofile.Type]renderer
+}
+
+func newCompiler(special func(avrofile.Field) renderer) *compiler {
+	return &compiler{special, storedName, nil, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
+}
+
+func (c *compiler) compile(t *avrofile.Type) renderer {
+	if c.done[t] == nil {
+		c.done[t] = c.build(t)
+	}
+	return c.done[t]
+}
+
+// column is compile for a value that has a field id.
+func (c *compiler) column(id int, t *avrofile.Type) renderer {
+	if id >= 0 && c.namesVariant != nil && isPairOfBytes(t.NonNull()) && c.namesVariant(id, nil) {
+		return optional(t, variantRecord(t.NonNull()))
+	}
+	return c.compile(t)
+}
+
+func (c *compiler) build(t *avrofile.Type) renderer {
+	switch t.Kind {
+	case avrofile.Union:
+		return union(t, c.compile)
+	case avrofile.Record:
+		if t.Logical == "variant" && isPairOfBytes(t) {
+			return variantRecord(t)
+		}
+		members := c.members(t)
+		return func(o *output, d *avrofile.Decoder) {
+			o.literal("{")
+			members(o, d)
+			o.end('}')
+		}
+	case avrofile.Map:
+		return object(t, renderString, c.column(t.ItemsID, t.Items))
+	case avrofile.Array:
+		if t.Logical == "map" && isPair(t.Items) {
+			return object(t, asKey(c.compile(t.Items.Fields[0].Type)), c.column(t.Items.Fields[1].ID, t.Items.Fields[1].Type))
+		}
+		return array(t, c.column(t.ItemsID, t.Items))
+	}
+	return primitive(t)
+}
+
+// members renders a record's fields without the braces, each followed by a comma.
+func (c *compiler) members(t *avrofile.Type) renderer {
+	if c.doneMembers[t] == nil {
+		c.doneMembers[t] = c.buildMembers(t)
+	}
+	return c.doneMembers[t]
+}
+
+func (c *compiler) buildMembers(t *avrofile.Type) renderer {
+	type member struct {
+		key    string
+		render renderer
+	}
+	members := make([]member, len(t.Fields))
+	for i, field := range t.Fields {
+		members[i].key = keyOf(c.nameOf(field))
+		if c.special != nil {
+			members[i].render = c.special(field)
+		}
+		if members[i].render == nil {
+			members[i].render = c.column(field.ID, field.Type)
+		}
+	}
+	return func(o *output, d *avrofile.Decoder) {
+		for _, m := range members {
+			o.literal(m.key)
+			if m.render(o, d); !o.endMember(d) {
+				return
+			}
+		}
+	}
+}
+
+func union(t *avrofile.Type, compile func(*avrofile.Type) renderer) renderer {
+	branches := make([]renderer, len(t.Branches))
+	for i, branch := range t.Branches {
+		branches[i] = compile(branch)
+	}
+	return func(o *output, d *avrofile.Decoder) {
+		if index := d.Long(); index >= 0 && index < int64(len(branches)) {
+			branches[index](o, d)
+		} else {
+			d.Fail("a union has no branch %d", index)
+		}
+	}
+}
+
+func array(t *avrofile.Type, item renderer) renderer {
+	return func(o *output, d *avrofile.Decoder) {
+		o.literal("[")
+		d.Items(t, func() {
+			item(o, d)
+			o.endMember(d)
+		})
+		o.end(']')
+	}
+}
+
+// object renders a map, or an array of pairs.
+func object(t *avrofile.Type, key, value renderer) renderer {
+	return func(o *output, d *avrofile.Decoder) {
+		o.literal("{")
+		d.Items(t, func() {
+			key(o, d)
+			o.literal(":")
+			value(o, d)
+			o.endMember(d)
+		})
+		o.end('}')
+	}
+}
+
+// asKey quotes a value's JSON, unless it is a string already.
+func asKey(render renderer) renderer {
+	return func(o *output, d *avrofile.Decoder) {
+		start := len(o.buf)
+		if render(o, d); d.Err() == nil && o.buf[start] != '"' {
+			o.buf = appendString(o.buf[:start], bytes.Clone(o.buf[start:]))
+		}
+	}
+}
+
+func isPair(t *avrofile.Type) bool { return t.Kind == avrofile.Record && len(t.Fields) == 2 }
+
+func isPairOfBytes(t *avrofile.Type) bool {
+	return isPair(t) && t.Fields[0].Type.Kind == avrofile.Bytes && t.Fields[1].Type.Kind == avrofile.Bytes
+}
+
+func variantRecord(t *avrofile.Type) renderer {
+	valueIsFirst := t.Fields[0].Name == "value"
+	return func(o *output, d *avrofile.Decoder) {
+		metadata, value := d.Bytes(), d.Bytes()
+		if valueIsFirst {
+			metadata, value = value, metadata
+		}
+		keys, _, err := variant.ParseDictionary(metadata)
+		if err == nil {
+			err = o.variant(keys, value)
+		}
+		if err != nil {
+			d.Fail("%v", err)
+		}
+	}
+}
+
+func renderString(o *output, d *avrofile.Decoder) { o.buf = appendString(o.buf, d.Bytes()) }
+
+func primitive(t *avrofile.Type) renderer {
+	switch t.Kind {
+	case avrofile.Boolean:
+		return func(o *output, d *avrofile.Decoder) {
+			value := d.Fixed(1)
+			o.buf = strconv.AppendBool(o.buf, len(value) == 1 && value[0] != 0)
+		}
+	case avrofile.Int, avrofile.Long:
+		format := logicalNumber(t)
+		return func(o *output, d *avrofile.Decoder) { o.buf = format(o.buf, d.Long()) }
+	case avrofile.Float:
+		return func(o *output, d *avrofile.Decoder) { o.buf = appendFloat(o.buf, d.Fixed(4)) }
+	case avrofile.Double:
+		return func(o *output, d *avrofile.Decoder) { o.buf = appendFloat(o.buf, d.Fixed(8)) }
+	case avrofile.String:
+		return renderString
+	case avrofile.Bytes:
+		format := logicalBytes(t)
+		return func(o *output, d *avrofile.Decoder) { o.buf = format(o.buf, d.Bytes()) }
+	case avrofile.Fixed:
+		format := logicalBytes(t)
+		return func(o *output, d *avrofile.Decoder) { o.buf = format(o.buf, d.Fixed(int64(t.Size))) }
+	case avrofile.Enum:
+		return func(o *output, d *avrofile.Decoder) {
+			if index := d.Long(); index >= 0 && index < int64(len(t.Symbols)) {
+				o.buf = appendString(o.buf, []byte(t.Symbols[index]))
+			} else {
+				d.Fail("an enum has no symbol %d", index)
+			}
+		}
+	}
+	return func(o *output, _ *avrofile.Decoder) { o.literal("null") }
+}
+
+func logicalNumber(t *avrofile.Type) numberFormat {
+	hasZone := t.AdjustToUTC != nil && *t.AdjustToUTC // Iceberg takes no mark for no zone
+	switch t.Logical {
+	case "date":
+		return appendDate
+	case "time-millis":
+		return millis.appendTime
+	case "time-micros":
+		return micros.appendTime
+	case "time-nanos":
+		return nanos.appendTime
+	case "timestamp-millis", "local-timestamp-millis":
+		return millis.timestamp(hasZone)
+	case "timestamp-micros", "local-timestamp-micros":
+		return micros.timestamp(hasZone)
+	case "timestamp-nanos", "local-timestamp-nanos":
+		return nanos.timestamp(hasZone)
+	}
+	return appendInteger
+}
+
+func logicalBytes(t *avrofile.Type) func(dst, data []byte) []byte {
+	switch t.Logical {
+	case "decimal":
+		return func(dst, data []byte) []byte { return appendDecimal(dst, data, t.Scale) }
+	case "uuid":
+		return appendUUID
+	}
+	return appendHex
+}

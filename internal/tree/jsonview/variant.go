@@ -1,0 +1,119 @@
+package jsonview
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"icefs/internal/format/variant"
+)
+
+const maxVariantDepth = 1024
+
+// A variantWriter appends a variant as the JSON that it stands for.
+type variantWriter struct {
+	*output
+	keys variant.Dictionary
+	// unspent counts the bytes that no value has accounted for. Values that
+	// overlap run out of them, where they could otherwise double at each level.
+	unspent int
+}
+
+func (o *output) variant(keys variant.Dictionary, value []byte) error {
+	if len(value) == 0 {
+		return errors.New("a variant has no value")
+	}
+	return (&variantWriter{o, keys, len(value)}).value(value, 0)
+}
+
+func (w *variantWriter) value(value []byte, depth int) error {
+	switch w.unspent--; {
+	case w.unspent < 0:
+		return errors.New("a variant's values overlap")
+	case depth > maxVariantDepth:
+		return fmt.Errorf("a variant is nested over %d deep, which is the limit", maxVariantDepth)
+	case w.isOverfull(): // a long key can be used any number of times
+		return errors.New("a variant is too large to show as JSON")
+	}
+	if kind := variant.KindOf(value[0]); kind == variant.Object || kind == variant.Array {
+		return w.container(value, depth)
+	}
+	content, err := variant.Content(value)
+	if err == nil {
+		w.unspent -= len(content)
+		w.primitive(value[0], content)
+	}
+	return err
+}
+
+func (w *variantWriter) container(value []byte, depth int) error {
+	c, err := variant.ParseContainer(value)
+	if err != nil {
+		return err
+	}
+	isObject, brackets := variant.KindOf(value[0]) == variant.Object, "[]"
+	if isObject {
+		brackets = "{}"
+	}
+	w.literal(brackets[:1])
+	for i := range c.Len {
+		if isObject {
+			key, err := w.keys.Key(c.ID(i))
+			if err != nil {
+				return err
+			}
+			w.buf = append(appendString(w.buf, key), ':')
+		}
+		if err := w.value(c.Data[c.Offset(i):], depth+1); err != nil {
+			return err
+		}
+		w.literal(",")
+	}
+	w.end(brackets[1])
+	return nil
+}
+
+var variantNumbers = map[byte]numberFormat{
+	variant.Int8: appendInteger, variant.Int16: appendInteger, variant.Int32: appendInteger, variant.Int64: appendInteger,
+	variant.Date: appendDate, variant.Time: micros.appendTime,
+	variant.Timestamp: micros.timestamp(true), variant.LocalTimestamp: micros.timestamp(false),
+	variant.TimestampNanos: nanos.timestamp(true), variant.LocalTimestampNanos: nanos.timestamp(false),
+}
+
+// primitive spells a value as a column of its type would be spelt.
+func (w *variantWriter) primitive(first byte, content []byte) {
+	if variant.KindOf(first) == variant.ShortString {
+		first = variant.String
+	}
+	switch first {
+	case variant.Null:
+		w.literal("null")
+	case variant.True:
+		w.literal("true")
+	case variant.False:
+		w.literal("false")
+	case variant.Float, variant.Double:
+		w.buf = appendFloat(w.buf, content)
+	case variant.Decimal4, variant.Decimal8, variant.Decimal16:
+		unscaled := slices.Clone(content[1:])
+		slices.Reverse(unscaled)
+		w.buf = appendDecimal(w.buf, unscaled, int(content[0]))
+	case variant.String:
+		w.buf = appendString(w.buf, content)
+	case variant.Binary:
+		w.buf = appendHex(w.buf, content)
+	case variant.UUID:
+		w.buf = appendUUID(w.buf, content)
+	default:
+		w.buf = variantNumbers[first](w.buf, littleEndian(content))
+	}
+}
+
+// littleEndian reads a signed number of one to eight bytes.
+func littleEndian(data []byte) int64 {
+	n := int64(int8(data[len(data)-1]))
+	for i := len(data) - 2; i >= 0; i-- {
+		n = n<<8 | int64(data[i])
+	}
+	return n
+}

@@ -1,0 +1,176 @@
+// Package plaintable is .icefs/table: an unencrypted Iceberg table, made on
+// demand, whose metadata points at a mount's decrypted files.
+package plaintable
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"strconv"
+	"sync"
+
+	"golang.org/x/sync/singleflight"
+
+	"icefs/cache"
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/rewrite"
+	"icefs/metaindex"
+)
+
+const (
+	// Dir is where a mount shows the table.
+	Dir = ".icefs/table"
+	// HintName holds the number in MetadataName.
+	HintName = "metadata/version-hint.text"
+
+	// maxFile bounds a file that is made, since that is done in memory.
+	maxFile = 1 << 30
+)
+
+// A Table is safe for concurrent use.
+type Table struct {
+	source     *table.Table
+	mountpoint string
+	cache      *cache.Cache
+	version    int
+
+	making singleflight.Group
+	made   sync.Map // by name, a *File
+}
+
+// New returns the plain table of a source that is mounted at mountpoint.
+func New(source *table.Table, mountpoint string, blocks *cache.Cache) *Table {
+	_, base := store.Split(source.Source.Name)
+	version, _, numbered := tablemeta.VersionOf(base)
+	if !numbered {
+		version = 1
+	}
+	return &Table{source: source, mountpoint: mountpoint, cache: blocks, version: version}
+}
+
+// MetadataName returns the name of the table's metadata file.
+func (t *Table) MetadataName() string { return fmt.Sprintf("metadata/v%d.metadata.json", t.version) }
+
+// A File is one that has been made. Only its size and digest are kept: its
+// bytes live in the cache, and are made again if they have left it.
+type File struct {
+	rewrite.Stored
+	Digest string
+
+	cache *cache.Cache
+	make  func(context.Context, io.Writer) (rewrite.Stored, error)
+}
+
+// File makes the file with a name in the table's folder, unless that has been done.
+func (t *Table) File(ctx context.Context, name string) (*File, error) {
+	if file, found := t.made.Load(name); found {
+		return file.(*File), nil
+	}
+	switch name {
+	case HintName:
+		return t.once(ctx, name, fromBytes(func(context.Context) ([]byte, error) { return []byte(strconv.Itoa(t.version)), nil }))
+	case t.MetadataName():
+		return t.once(ctx, name, fromBytes(t.metadata))
+	}
+	for _, path := range rewrite.Paths(name) {
+		original, err := t.source.Lookup(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		if rewrite.Changes(original) && rewrite.Name(original) == name {
+			return t.rewritten(ctx, original)
+		}
+	}
+	return nil, fs.ErrNotExist
+}
+
+func (t *Table) rewritten(ctx context.Context, original metaindex.File) (*File, error) {
+	return t.once(ctx, rewrite.Name(original), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
+		return rewrite.File(ctx, dst, t.source, original, target{t})
+	})
+}
+
+func fromBytes(content func(context.Context) ([]byte, error)) func(context.Context, io.Writer) (rewrite.Stored, error) {
+	return func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
+		data, err := content(ctx)
+		if err == nil {
+			_, err = dst.Write(data)
+		}
+		return rewrite.Stored{}, err
+	}
+}
+
+// once makes a file for all who ask at the same time. A failure is not remembered.
+func (t *Table) once(ctx context.Context, name string, make func(context.Context, io.Writer) (rewrite.Stored, error)) (*File, error) {
+	if file, found := t.made.Load(name); found {
+		return file.(*File), nil
+	}
+	outcome := t.making.DoChan(name, func() (any, error) {
+		file := &File{cache: t.cache, make: make}
+		data, stored, err := file.generate()
+		if err != nil {
+			return nil, err
+		}
+		file.Stored, file.Size, file.Digest = stored, int64(len(data)), digest(data)
+		// Whoever asks for a file's size is about to read it.
+		reader := t.cache.NewReader(file.Digest, source{file, data})
+		defer reader.Close()
+		_, _ = reader.ReadAt(context.Background(), []byte{0}, 0)
+		t.made.Store(name, file)
+		return file, nil
+	})
+	select {
+	case result := <-outcome:
+		file, _ := result.Val.(*File)
+		return file, result.Err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (f *File) generate() (data []byte, stored rewrite.Stored, err error) {
+	buffer := rewrite.Buffer{Limit: maxFile, Remedy: "use `icefs export`"}
+	err = task.Guard(func() (err error) {
+		stored, err = f.make(context.Background(), &buffer)
+		return err
+	})
+	if fault.Of(err) == fault.Missing { // an engine could take an absent file for one that it may skip
+		err = fault.Mark(fault.Unreadable, err)
+	}
+	return buffer.Data, stored, err
+}
+
+func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
+
+// Open returns a reader of the file.
+func (f *File) Open() *cache.Reader { return f.cache.NewReader(f.Digest, source{file: f}) }
+
+// A source is a File as one block. data is nil unless the bytes are at hand.
+type source struct {
+	file *File
+	data []byte
+}
+
+func (s source) Size() int64                       { return s.file.Size }
+func (s source) Block(int64) (int64, int64, error) { return 0, s.file.Size, nil }
+func (s source) Remote() bool                      { return s.data == nil }
+
+func (s source) ReadAt(p []byte, off int64) (n int, err error) {
+	if s.data == nil {
+		if s.data, _, err = s.file.generate(); err != nil {
+			return 0, err
+		}
+		if digest(s.data) != s.file.Digest {
+			return 0, errors.New("the table's files have changed since this was made from them: mount it again")
+		}
+	}
+	return bytes.NewReader(s.data).ReadAt(p, off)
+}

@@ -1,0 +1,191 @@
+// Package written keeps the files that mounts write into a table's folder. Each version of a
+// file is encrypted under a key of its own, and that key is in a record that is bound to its path.
+//
+// A write travels one way: a Handle changes a draft, the draft is sealed in a scratch file, and
+// commit gives that file its name. Three rules make this safe when mounts meet:
+//
+//  1. A stored version never changes, and an open file holds on to one. So a reader never sees a mix.
+//  2. Every open asks the store which version is there now.
+//  3. A record is stored before its version takes a name, and is removed only once that version has
+//     left the name for good. On a disk, a lock that all mounts share covers those steps. In an object
+//     store a version takes one name, once, because a rename makes a new version.
+//
+// Locks are taken in this order: a file's turn, the paths, the store's lock, a file's data, Folder.mu.
+// Only the last is a plain mutex, and nothing waits while holding it.
+package written
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+	"unicode/utf8"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"icefs/cache"
+	"icefs/internal/base/vfs"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/table/keyrecord"
+	"icefs/keymeta"
+)
+
+const (
+	scratchDir = "_icefs/staging"
+	lockName   = "_icefs/lock"
+	// maxNameLength is that of most disks, to which a table may be copied.
+	maxNameLength = 255
+)
+
+// A Folder serves the written files of one table. It is safe for concurrent use.
+type Folder struct {
+	table atomic.Pointer[table.Table]
+	cache *cache.Cache
+	// kek and keyLength are set by EnableWriting.
+	kek       keymeta.Entry
+	keyLength int
+
+	paths     pathLocks
+	heldBytes atomic.Int64
+	// lineages maps a version that this mount stored to the vfs.Node.Version that the file
+	// had before, so that only other mounts' writes make it a new file to the kernel.
+	lineages *lru.Cache[storedVersion, string]
+
+	// mu guards these, and the small fields of files and handles.
+	mu      sync.Mutex
+	open    map[string][]*file // by path; one for each version that is open
+	opening map[string]int
+}
+
+type storedVersion struct{ path, tag string }
+
+var _ vfs.Writer = (*Folder)(nil)
+
+// New returns a Folder that only reads.
+func New(t *table.Table, blocks *cache.Cache) *Folder {
+	d := &Folder{cache: blocks, keyLength: 16, open: map[string][]*file{}, opening: map[string]int{}}
+	d.lineages, _ = lru.New[storedVersion, string](1 << 16) // fails only for a size below 1
+	d.Follow(t)
+	return d
+}
+
+// Follow moves on to a newer version of the table, which may name more files.
+func (d *Folder) Follow(t *table.Table) { d.table.Store(t) }
+
+// EnableWriting chooses the master key, and clears away what a killed daemon had staged.
+func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err error) {
+	t := d.table.Load()
+	if d.keyLength, err = t.KeyLength(); err != nil {
+		return err
+	}
+	if d.kek, _, err = t.Ring.KEK(ctx, masterKeyID, d.keyLength, time.Now()); err != nil {
+		return err
+	}
+	// A KEK that is reused has not been unwrapped yet. That must fail now, not at the first close.
+	if _, err := t.Ring.Seal(ctx, d.kek, keymeta.Metadata{Key: make([]byte, d.keyLength)}); err != nil {
+		return err
+	}
+	store.SweepScratch(ctx, d.store(), scratchDir)
+	return nil
+}
+
+func (d *Folder) store() store.Store      { return d.table.Load().Folder }
+func (d *Folder) records() *keyrecord.Set { return d.table.Load().KeyRecords }
+
+// checkName refuses a path where only the table, or icefs itself, may have files.
+func (d *Folder) checkName(ctx context.Context, path string) error {
+	t := d.table.Load()
+	top, _, _ := strings.Cut(path, "/")
+	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) || t.IsMetadata(path) {
+		return syscall.EPERM
+	}
+	_, named, err := t.Index.Lookup(ctx, path)
+	if err == nil && named {
+		return syscall.EPERM
+	}
+	return err
+}
+
+// checkNewName also refuses a name that the store cannot hold.
+func (d *Folder) checkNewName(ctx context.Context, path string) error {
+	if _, name := store.Split(path); len(name) > maxNameLength {
+		return syscall.ENAMETOOLONG
+	}
+	if d.store().Remote() && !utf8.ValidString(path) {
+		return syscall.EILSEQ
+	}
+	return d.checkName(ctx, path)
+}
+
+// look asks the store what is at a path. It gives ENOENT if nothing is, and
+// EPERM if no mount made it. The caller closes the entry.
+func (d *Folder) look(ctx context.Context, path string) (*keyrecord.Entry, error) {
+	entry, err := d.table.Load().OpenWritten(ctx, path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, syscall.ENOENT
+	case err != nil:
+		return nil, err
+	case entry.Record == nil && entry.KeyErr == nil:
+		entry.Close()
+		return nil, syscall.EPERM
+	}
+	return entry, nil
+}
+
+// peek is look for a caller that reads no content. It returns nil if nothing is there.
+func (d *Folder) peek(ctx context.Context, path string) (*keyrecord.Entry, error) {
+	entry, err := d.look(ctx, path)
+	if err == syscall.ENOENT {
+		return nil, nil
+	}
+	entry.Close()
+	return entry, err
+}
+
+// Describe returns the node of the version that a record is of.
+func (d *Folder) Describe(record *keyrecord.Record) vfs.Node {
+	node := vfs.Node{Type: vfs.Dir, ID: record.ID, Mode: record.Mode, ModTime: record.ModTime}
+	_, node.Name = store.Split(record.Path)
+	if !record.IsDir() {
+		node.Type, node.Size, node.Version = vfs.File, record.Size(), record.Tag
+		if lineage, ours := d.lineages.Get(storedVersion{record.Path, record.Tag}); ours {
+			node.Version = lineage
+		}
+	}
+	return node
+}
+
+// SetAttr changes a file or folder by its path.
+func (d *Folder) SetAttr(ctx context.Context, path string, change vfs.Change) (vfs.Node, error) {
+	h, err := d.OpenFile(ctx, path, true)
+	if err == syscall.EISDIR && change.Size == nil {
+		return d.setDirAttr(ctx, path, change)
+	} else if err != nil {
+		return vfs.Node{}, err
+	}
+	defer h.Close()
+	if err = h.SetAttr(ctx, change); err == nil {
+		err = h.Flush(ctx, vfs.Closing{Last: true})
+	}
+	return h.Node(), err
+}
+
+// Close ends a mount's writing. With unmounted, the kernel has closed every
+// file, so what only waits for a release is published. The rest is discarded.
+func (d *Folder) Close(unmounted bool) (err error) {
+	d.mu.Lock()
+	files := slices.Concat(slices.Collect(maps.Values(d.open))...)
+	d.mu.Unlock()
+	for _, f := range files {
+		err = errors.Join(err, f.inTurn(context.Background(), func(ctx context.Context) error { return f.end(ctx, unmounted) }))
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package commit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"time"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
+)
+
+const (
+	useDetached = "add --detached to write a metadata file that you then register"
+	renamePause = 200 * time.Millisecond
+)
+
+// checkDestination refuses a commit that the table's readers would not see, or that would drop other commits.
+func (a *appender) checkDestination(ctx context.Context) error {
+	t := a.table
+	if t.Catalog != nil {
+		if a.Catalog == nil && !a.Detached {
+			return errors.New("icefs commits through a REST catalog, but not through Hive or Glue: " + useDetached)
+		}
+		return nil
+	}
+	dir, base := store.Split(t.Source.Name)
+	_, catalogStyle, versioned := tablemeta.VersionOf(base)
+	if !a.Detached && (catalogStyle || !versioned || dir != metadataDir) {
+		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog rest, or %s", t.Source.URI(), useDetached)
+	}
+	if t.Source.Discovered {
+		return a.checkNothingPassedOver(ctx, t.Source.PassedOver)
+	}
+	if !versioned {
+		return nil
+	}
+	newest, err := tablemeta.Discover(ctx, t.Source.Store)
+	if err != nil && !a.Detached { // with it, the user has settled a tie, or the folder cannot be listed
+		return err
+	}
+	for _, other := range append([]string{newest.Name}, newest.PassedOver...) {
+		if err := a.checkNotBehind(ctx, other); err != nil {
+			return err
+		}
+	}
+	if a.Detached {
+		return nil
+	}
+	if newest.Name != t.Source.Name {
+		return fmt.Errorf("the folder's readers take %s, not %s, so they would not see the commit: repair %s/version-hint.text, or %s",
+			newest.Name, t.Source.URI(), metadataDir, useDetached)
+	}
+	t.Name = t.Source.Store.URI("") // so that a retry finds the commit that won
+	return a.checkNothingPassedOver(ctx, newest.PassedOver)
+}
+
+// checkNothingPassedOver refuses to commit beside metadata files that may be newer.
+func (a *appender) checkNothingPassedOver(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	// Java gives a commit's file a random name for a moment.
+	select {
+	case <-time.After(renamePause):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	for _, name := range names {
+		if _, err := a.table.Source.Store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+			return a.errBehind(name)
+		}
+	}
+	return nil
+}
+
+func (a *appender) errBehind(other string) error {
+	remedy := "name the table's folder or its catalog; if you did, repair version-hint.text, or move that file away if its commit failed"
+	if _, catalogStyle, _ := tablemeta.VersionOf(path.Base(other)); catalogStyle {
+		// Once a folder is registered in a catalog, its hint stays at the last vN.
+		remedy = "a catalog commits to this table, so name it with --catalog"
+	}
+	return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: %s", a.table.Source.URI(), other, remedy)
+}
+
+// checkCommitted makes sure that the file just created is part of the table. Its name
+// can have been free because a writer spells it otherwise, or deletes old metadata files.
+func (a *appender) checkCommitted(ctx context.Context, name string, snapshotID int64) error {
+	s := a.table.Source.Store
+	newest, err := tablemeta.Discover(ctx, s)
+	if err != nil {
+		return err
+	}
+	for _, other := range append([]string{newest.Name}, newest.PassedOver...) {
+		if _, _, numbered := tablemeta.VersionOf(path.Base(other)); other == name || !numbered {
+			continue
+		}
+		meta, err := tablemeta.Load(ctx, s, other)
+		if err == nil {
+			_, err = meta.Snapshot(fmt.Sprint(snapshotID))
+		}
+		if err != nil {
+			return fmt.Errorf("%s was written, but %s may not build on it: %w", name, other, err)
+		}
+	}
+	return nil
+}
+
+// checkNotBehind refuses to build on the table's metadata file if the other is a later commit.
+func (a *appender) checkNotBehind(ctx context.Context, other string) error {
+	if other == "" {
+		return nil
+	}
+	t := a.table
+	dir, base := store.Split(t.Source.Name)
+	_, otherBase := store.Split(other)
+	version, catalogStyle, _ := tablemeta.VersionOf(base)
+	otherVersion, otherStyle, _ := tablemeta.VersionOf(otherBase)
+	behind := otherVersion > version || otherVersion == version && dir == detachedDir
+	if otherStyle != catalogStyle && dir != detachedDir { // each style counts for itself
+		meta, err := tablemeta.Load(ctx, t.Source.Store, other)
+		if fault.Transient(err) {
+			return err
+		}
+		behind = err == nil && meta.UUID == t.Meta.UUID && meta.LastUpdatedMS > t.Meta.LastUpdatedMS
+	}
+	if behind {
+		return a.errBehind(other)
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package commit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"sync"
+	"time"
+
+	"icefs/ags1"
+	"icefs/internal/format/avrofile"
+	"icefs/internal/store"
+	"icefs/keymeta"
+	"icefs/metaindex"
+)
+
+// cleanupTimeout bounds each step that must outlive an interrupt.
+const cleanupTimeout = time.Minute
+
+// stored is a file that has been written. Its key has its length.
+type stored struct {
+	location string
+	key      keymeta.Metadata
+}
+
+// writeEncrypted creates a file under a fresh key. metadata.json is not
+// authenticated, so outside the table's folder it writes only where a --map leads.
+func (a *appender) writeEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (stored, error) {
+	s, name, err := a.table.Locate(ctx, metaindex.File{Location: location, Path: a.table.Path(location)})
+	if err != nil {
+		return stored{}, fmt.Errorf("cannot write %s: %w", location, err)
+	}
+	key, err := keymeta.Generate(a.keyLength)
+	if err != nil {
+		return stored{}, err
+	}
+	a.written.add(s, name) // first, since a write that fails may yet have taken effect
+	key.FileLength, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) error { return fill(dst, key) })
+	return stored{location, key}, err
+}
+
+// writeAvro creates a manifest or a manifest list. header alternates keys and values.
+func (a *appender) writeAvro(ctx context.Context, location string, header []string, records func(*avrofile.Writer) error) (stored, error) {
+	var properties []avrofile.Property
+	for i := 0; i < len(header); i += 2 {
+		properties = append(properties, avrofile.Property{Key: header[i], Value: []byte(header[i+1])})
+	}
+	return a.writeEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) error {
+		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
+		if err != nil {
+			return err
+		}
+		container, err := avrofile.NewWriter(stream, properties, avrofile.Deflate)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(records(container), container.Flush(), stream.Close())
+	})
+}
+
+// written lists the files that nothing refers to yet.
+type written struct {
+	mu    sync.Mutex
+	files []writtenFile
+}
+
+type writtenFile struct {
+	store store.Store
+	name  string
+	kept  bool
+}
+
+func (w *written) add(s store.Store, name string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.files = append(w.files, writtenFile{store: s, name: name})
+}
+
+func (w *written) count() int { return len(w.files) }
+
+// keep protects the files so far, because a snapshot may refer to them.
+func (w *written) keep() {
+	for i := range w.files {
+		w.files[i].kept = true
+	}
+}
+
+// removeSince deletes all but the first count files. It leaves folders, which another writer may be about to use.
+func (w *written) removeSince(ctx context.Context, count int, log *slog.Logger) {
+	for _, file := range w.files[count:] {
+		if file.kept {
+			continue
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		err := file.store.Remove(ctx, file.name)
+		if cancel(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			log.Warn("files that no snapshot needs may be left behind, for orphan cleanup to remove", "error", err)
+			break // the store would fail the rest too, and slowly
+		}
+	}
+	w.files = w.files[:count]
+}

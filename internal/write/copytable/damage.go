@@ -1,0 +1,84 @@
+package copytable
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"icefs/internal/table"
+	"icefs/internal/write/rewrite"
+	"icefs/metaindex"
+)
+
+// describeDamage names a file that cannot be read, and the newest snapshot that
+// is complete. To be sure of that, it reads those of its files that it has not yet.
+func (c *copier) describeDamage(ctx context.Context) error {
+	isDamaged := func(path string) bool { return c.damaged[path] != nil }
+	broken, err := c.source.Tally(ctx, isDamaged)
+	if err != nil {
+		return err
+	}
+	cause := c.firstDamage(broken)
+	if c.source.Snapshot != "" {
+		return fmt.Errorf("%w. No table was written. `icefs log --deep` shows which snapshots are complete", cause)
+	}
+	for first := true; ; first = false {
+		candidate, found := c.source.NewestWhole(broken)
+		if !found || candidate.Expired {
+			return fmt.Errorf("%w. No table was written, and no retained snapshot is complete", cause)
+		}
+		if first {
+			job := "export"
+			if c.encrypter != nil {
+				job = "encryption"
+			}
+			c.source.Log.Warn("the "+job+" has failed; looking for the newest complete snapshot, which Ctrl-C skips", "error", cause)
+		}
+		if err := c.readSnapshot(ctx, candidate); err == nil {
+			return fmt.Errorf("%w. No table was written. The newest complete snapshot is %d: add --snapshot %[2]d", cause, candidate.ID)
+		} else if !errors.Is(err, errDamaged) {
+			return err
+		}
+		if broken, err = c.source.Tally(ctx, isDamaged); err != nil {
+			return err
+		}
+	}
+}
+
+func (c *copier) firstDamage(broken map[int64]table.Tally) error {
+	for _, snapshot := range c.source.Snapshots {
+		if path := broken[snapshot.ID].First; path != "" {
+			return fmt.Errorf("snapshot %d needs %w", snapshot.ID, rewrite.Blame(metaindex.File{Path: path}, c.damaged[path]))
+		}
+	}
+	return errors.New("a manifest cannot be read: run `icefs verify`")
+}
+
+// readSnapshot reads the files of a snapshot that are not yet known to be sound.
+func (c *copier) readSnapshot(ctx context.Context, snapshot table.Snapshot) error {
+	list, manifests, err := c.source.Manifests(ctx, snapshot)
+	if err != nil {
+		return err
+	}
+	var unread []metaindex.File
+	seen := map[string]bool{"": true} // a snapshot need not have a list
+	add := func(files ...metaindex.File) {
+		for _, file := range files {
+			if _, sound := c.copied[file.Path]; !sound && !seen[file.Path] {
+				unread, seen[file.Path] = append(unread, file), true
+				c.Progress.Expect(file.Size)
+			}
+		}
+	}
+	for _, manifest := range manifests {
+		_, live, _, err := c.source.Index.Entries(ctx, manifest.Path)
+		if err != nil {
+			return err
+		}
+		add(live...)
+	}
+	add(manifests...)
+	add(list)
+	return c.copyFiles(ctx, slices.Values(unread), true)
+}

@@ -1,0 +1,222 @@
+package copytable
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"icefs/ags1"
+	"icefs/internal/base/text"
+	"icefs/internal/table"
+	"icefs/internal/table/envelope"
+	"icefs/internal/write/rewrite"
+	"icefs/keymeta"
+	"icefs/metaindex"
+	"icefs/parquetcrypt"
+)
+
+// ErrEncrypted refuses to encrypt a table a second time.
+var ErrEncrypted = errors.New("the table is already encrypted: to put it under another key, `icefs export` it and encrypt the result")
+
+// Encrypt writes an encrypted copy of a plain table, in format version 3 and
+// under a master key of the table's KMS. It fails as Export does, and writes
+// nothing unless the table can be encrypted and the master key works.
+func Encrypt(ctx context.Context, t *table.Table, masterKeyID string, options Options) (result Result, err error) {
+	if t.Meta.Encrypted() {
+		return result, ErrEncrypted
+	}
+	if t.Meta.FormatVersion > 3 {
+		return result, fmt.Errorf("the table has format version %d, and icefs encrypts versions 1 to 3: have its engine copy the rows into a version 3 table", t.Meta.FormatVersion)
+	}
+	c := &copier{Options: options, source: t, copied: map[string]rewrite.Stored{}}
+	e := &encrypter{copier: c, upgrade: rewrite.NewUpgrade(t, target{c}), ring: keymeta.NewRing(nil, t.KMS)}
+	if err := e.makeKEK(ctx, masterKeyID); err != nil {
+		return result, err
+	}
+	if err := e.checkFiles(ctx); err != nil {
+		return result, err
+	}
+	c.encrypter = e
+	return c.run(ctx)
+}
+
+// An encrypter is the part of a copier that makes its copy an encrypted one.
+type encrypter struct {
+	*copier
+	upgrade   *rewrite.Upgrade
+	ring      *keymeta.Ring
+	kek       keymeta.Entry
+	keyLength int
+}
+
+// makeKEK also has the KMS unwrap the new key, since a copy that cannot be
+// decrypted would only be found out after the plain table has been deleted.
+func (e *encrypter) makeKEK(ctx context.Context, masterKeyID string) (err error) {
+	if e.keyLength, err = e.source.KeyLength(); err != nil {
+		return err
+	}
+	if e.kek, _, err = e.ring.KEK(ctx, masterKeyID, e.keyLength, time.Now()); err != nil {
+		return err
+	}
+	probe, err := e.ring.Seal(ctx, e.kek, keymeta.Metadata{Key: make([]byte, e.keyLength)})
+	if err != nil {
+		return err
+	}
+	_, err = keymeta.NewRing([]keymeta.Entry{e.kek, probe}, e.source.KMS).Unwrap(ctx, keymeta.Ref{KeyID: probe.KeyID})
+	if errors.Is(err, keymeta.ErrCorrupt) {
+		return &keymeta.MasterKeyError{MasterKeyID: masterKeyID, Err: errors.New("the KMS does not give back the key that it wrapped")}
+	}
+	return err
+}
+
+// checkFiles refuses files that cannot be encrypted, and names those that are left out.
+func (e *encrypter) checkFiles(ctx context.Context) error {
+	if err := e.source.Index.Wait(ctx); err != nil {
+		return err
+	}
+	statistics := 0
+	for file := range e.source.Index.Files("") {
+		switch {
+		case !file.Needed:
+		case file.Kind == metaindex.Statistics:
+			statistics++
+		case file.HasKey():
+			return rewrite.Blame(file, fmt.Errorf("it has a key, so %w", ErrEncrypted))
+		case e.isORC(ctx, file):
+			return rewrite.Blame(file, errors.New("ORC files cannot be encrypted: have the table's engine rewrite them as Parquet or Avro, "+
+				"then expire the older snapshots or add --snapshot main"))
+		}
+	}
+	if statistics > 0 {
+		e.source.Log.Warn(fmt.Sprintf("leaving out %s, since Iceberg 1.12 cannot read them encrypted, and they show values in the clear: "+
+			"queries give the same rows without them", text.Count(statistics, "statistics file")))
+	}
+	return nil
+}
+
+// isORC reads a file only if its manifest names no known format.
+func (e *encrypter) isORC(ctx context.Context, file metaindex.File) bool {
+	format := table.FormatOf(file)
+	if format == metaindex.UnknownFormat {
+		_ = e.source.Read(ctx, file, func(plain *envelope.File) (err error) { // copying it reports any failure
+			format, err = table.ReadFormat(file, plain)
+			return err
+		})
+	}
+	return format == metaindex.ORC
+}
+
+// maxDeletesSize is eight times the size that Java aims at for a delete file.
+const maxDeletesSize = 512 << 20
+
+// encryptFile writes a file's copy to dst, under a key of its own.
+func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaindex.File) (stored rewrite.Stored, err error) {
+	rewritten := func(dst io.Writer) (err error) {
+		stored, err = e.upgrade.File(ctx, dst, file)
+		e.Progress.Advance(file.Size)
+		return err
+	}
+	parquet := func(dst io.Writer, src io.ReaderAt, size int64, key keymeta.Metadata) (err error) {
+		stored.Moved = true
+		stored.SplitOffsets, err = parquetcrypt.Encrypt(dst, src, size, parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
+		return err
+	}
+	var encrypt encryptFunc
+	switch {
+	case file.IsParquet && file.Kind == metaindex.PositionDeletes:
+		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
+			// Encrypting Parquet starts at its footer, and plaintext must not touch a disk.
+			plain := rewrite.Buffer{Limit: maxDeletesSize, Remedy: "have the table's engine rewrite it as smaller ones"}
+			if err := rewritten(&plain); err != nil {
+				return err
+			}
+			return parquet(dst, bytes.NewReader(plain.Data), int64(len(plain.Data)), key)
+		}
+	case rewrite.Changes(file):
+		encrypt = asStream(rewritten)
+	case file.IsParquet:
+		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
+			return e.source.Read(ctx, file, func(plain *envelope.File) error {
+				if err := e.source.CheckWhole(ctx, file, plain); err != nil {
+					return err
+				}
+				return parquet(io.MultiWriter(dst, e.progressUpTo(file.Size)), plain, plain.Size(), key)
+			})
+		}
+	default:
+		encrypt = asStream(func(dst io.Writer) error { return e.copyPlaintext(ctx, dst, file) })
+	}
+	key, err := e.withFreshKey(dst, encrypt)
+	stored.KeyMetadata = key.Marshal()
+	return stored, err
+}
+
+// progressUpTo advances by what is written, but by no more than was expected.
+func (e *encrypter) progressUpTo(left int64) table.Counter {
+	return func(n int64) {
+		n = min(n, left)
+		left -= n
+		e.Progress.Advance(n)
+	}
+}
+
+// An encryptFunc writes one encrypted file.
+type encryptFunc func(dst io.Writer, key keymeta.Metadata) error
+
+// withFreshKey has a file written, and returns its key with its length.
+func (e *encrypter) withFreshKey(dst io.Writer, encrypt encryptFunc) (keymeta.Metadata, error) {
+	key, err := keymeta.Generate(e.keyLength)
+	if err != nil {
+		return key, err
+	}
+	err = encrypt(io.MultiWriter(dst, table.Counter(func(n int64) { key.FileLength += n })), key)
+	return key, err
+}
+
+// asStream encrypts what fill writes as AGS1.
+func asStream(fill func(io.Writer) error) encryptFunc {
+	return func(dst io.Writer, key keymeta.Metadata) error {
+		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
+		if err != nil {
+			return err
+		}
+		if err := fill(stream); err != nil {
+			return err
+		}
+		return stream.Close()
+	}
+}
+
+// sealedMetadata writes the lists that snapshots lack, and returns a metadata.json with every list's key.
+func (e *encrypter) sealedMetadata(ctx context.Context) ([]byte, error) {
+	keys := rewrite.Keys{KEK: e.kek, Lists: map[int64]keymeta.Entry{}}
+	for _, snapshot := range e.source.Snapshots {
+		if snapshot.Expired && e.source.Snapshot == "" {
+			continue
+		}
+		key, err := e.listKey(ctx, snapshot)
+		if err != nil {
+			return nil, err
+		}
+		if keys.Lists[snapshot.ID], err = e.ring.Seal(ctx, e.kek, key); err != nil {
+			return nil, err
+		}
+	}
+	return e.upgrade.Metadata(ctx, e.Location, keys)
+}
+
+func (e *encrypter) listKey(ctx context.Context, snapshot table.Snapshot) (key keymeta.Metadata, err error) {
+	list := e.upgrade.ListOf(snapshot)
+	if snapshot.ManifestList != "" {
+		return keymeta.Parse(e.copied[list.Path].KeyMetadata)
+	}
+	size, err := e.dest.write(ctx, rewrite.Name(list), func(dst io.Writer) (err error) {
+		key, err = e.withFreshKey(dst, asStream(func(dst io.Writer) error { return e.upgrade.List(ctx, dst, snapshot) }))
+		return err
+	})
+	e.copied[list.Path] = rewrite.Stored{Size: size}
+	return key, err
+}

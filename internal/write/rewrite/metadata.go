@@ -1,0 +1,92 @@
+package rewrite
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
+	"icefs/metaindex"
+)
+
+// A Copy says what a copy's metadata.json records.
+type Copy struct {
+	// Location is the copy's own.
+	Location string
+	Target   Target
+	// Statistics has, by path, the statistics files that the copy has. Others are left out.
+	Statistics map[string]Stored
+}
+
+// pathProperty matches the properties that would send a writer to the original's folders.
+var pathProperty = regexp.MustCompile(`^write\..*\.path$`)
+
+// Metadata returns the metadata.json of a plain copy. If the table was opened
+// at one snapshot, the copy has only that, as its current one.
+func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
+	meta := t.Meta
+	if t.Snapshot != "" && t.Snapshots[0].Expired {
+		var err error
+		if meta, err = tablemeta.Load(ctx, t.Source.Store, t.Snapshots[0].MetadataName); err != nil {
+			return nil, err
+		}
+	}
+	object, err := tablemeta.ParseObject(meta.Raw)
+	if err != nil {
+		return nil, err
+	}
+	d := newDocument(object)
+	complete(d)
+	if t.Snapshot != "" {
+		keepOnly(d, t)
+	}
+	// With the original's UUID or log, purging the copy or writing to it could reach the original.
+	d.set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+c.Location)).String())
+	d.set("location", spell(t, c.Location))
+	d.Delete("encryption-keys", "metadata-log")
+	d.edit("properties", func(properties document) {
+		for _, name := range properties.Keys() {
+			if strings.HasPrefix(name, "encryption.") || pathProperty.MatchString(name) {
+				properties.Delete(name)
+			}
+		}
+	})
+	relocate := func(location string, kind metaindex.Kind) string {
+		return spell(t, c.Target.Location(metaindex.File{Path: t.Path(location), Kind: kind}))
+	}
+	d.filter("snapshots", func(snapshot document) bool {
+		snapshot.Delete(keyFields...)
+		var manifests []string
+		if list := snapshot.text("manifest-list"); list != "" {
+			snapshot.set("manifest-list", relocate(list, metaindex.ManifestList))
+			snapshot.Delete("manifests")
+		} else if snapshot.get("manifests", &manifests) {
+			for i, manifest := range manifests {
+				manifests[i] = relocate(manifest, metaindex.Manifest)
+			}
+			snapshot.set("manifests", manifests)
+		}
+		return true
+	})
+	for _, key := range []string{"statistics", "partition-statistics"} {
+		d.filter(key, func(statistics document) bool {
+			location := statistics.text("statistics-path")
+			stored, kept := c.Statistics[t.Path(location)]
+			statistics.Delete(keyFields...)
+			statistics.set("statistics-path", relocate(location, metaindex.Statistics))
+			statistics.set("file-size-in-bytes", stored.Size)
+			return kept
+		})
+	}
+	data, err := d.marshal()
+	if err != nil {
+		return nil, fmt.Errorf("%s is malformed: %w", t.Source.URI(), err)
+	}
+	return data, nil
+}
+
+var keyFields = []string{"key-id", "key-metadata", "encryption-key"}
