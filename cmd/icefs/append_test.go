@@ -13,16 +13,16 @@ import (
 func TestAppendDetached(t *testing.T) {
 	tb := testlake.Copy(t, "deletes")
 	data := tb.Live("data")[0].Location
-	rows := writeTestFile(t, filepath.Join(t.TempDir(), "rows.parquet"), icefs(t, 0, tableArgs("cat", tb, tb.Path(data))...).stdout)
+	rows := writeTestFile(t, filepath.Join(t.TempDir(), "rows.parquet"), runIcefs(t, 0, tableArgs("cat", tb, tb.Path(data))...).stdout)
 
 	before := testlake.Fingerprint(t, tb.Lake)
-	assert.Contains(t, icefs(t, exitFailed, tableArgs("append", tb, rows)...).stderr, "--detached")
-	assert.Contains(t, icefs(t, exitFailed, tableArgs("append", tb, rows, tb.Stored(data), "--detached")...).stderr, "it is encrypted")
-	assert.Contains(t, icefs(t, exitUsage, tableArgs("append", tb, rows, "--detached", "--key-id", "other")...).stderr, testlake.MasterKeyID)
+	assert.Contains(t, runIcefs(t, exitFailed, tableArgs("append", tb, rows)...).stderr, "--detached")
+	assert.Contains(t, runIcefs(t, exitFailed, tableArgs("append", tb, rows, tb.Stored(data), "--detached")...).stderr, "it is encrypted")
+	assert.Contains(t, runIcefs(t, exitUsage, tableArgs("append", tb, rows, "--detached", "--key-id", "other")...).stderr, testlake.MasterKeyID)
 	assert.Equal(t, before, testlake.Fingerprint(t, tb.Lake))
 
-	done := icefs(t, 0, tableArgs("append", tb, rows, "--detached")...)
+	done := runIcefs(t, 0, tableArgs("append", tb, rows, "--detached")...)
 	metadata := strings.TrimSpace(done.stdout)
 	assert.Contains(t, done.stderr, "metadata_file => '"+tb.Expected.Location+"/detached/"+filepath.Base(metadata))
-	icefs(t, 0, append([]string{"verify", metadata}, tb.Flags()...)...)
+	runIcefs(t, 0, append([]string{"verify", metadata}, tb.Flags()...)...)
 }

@@ -28,7 +28,7 @@ func TestCatPrintsWhatJavaRead(t *testing.T) {
 			for _, file := range tb.Files {
 				locations = append(locations, file.Location)
 			}
-			rest := []byte(icefs(t, 0, tableArgs("cat", tb, locations...)...).stdout)
+			rest := []byte(runIcefs(t, 0, tableArgs("cat", tb, locations...)...).stdout)
 			for _, file := range tb.Files {
 				size := min(int(file.Size()), len(rest))
 				testlake.AssertPlaintext(t, rest[:size], file)
@@ -45,7 +45,7 @@ func TestCatNamesOfOneFile(t *testing.T) {
 	file := tb.Live("manifest")[0]
 	path := tb.Path(file.Location)
 	for _, name := range []string{path, "./data/../" + path, tb.Stored(file.Location), strings.Replace(file.Location, "s3:", "s3a:", 1)} {
-		testlake.AssertPlaintext(t, []byte(icefs(t, 0, tableArgs("cat", tb, name)...).stdout), file)
+		testlake.AssertPlaintext(t, []byte(runIcefs(t, 0, tableArgs("cat", tb, name)...).stdout), file)
 	}
 }
 
@@ -53,7 +53,7 @@ func TestCatGoesOnAfterAFailure(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "history")
 	file, orphan := tb.Live("manifest")[0], tb.Path(tb.Expected.Orphans[0].Location)
-	result := icefs(t, 1, tableArgs("cat", tb, "absent\x1b[2J", "metadata", orphan, file.Location)...)
+	result := runIcefs(t, 1, tableArgs("cat", tb, "absent\x1b[2J", "metadata", orphan, file.Location)...)
 	testlake.AssertPlaintext(t, []byte(result.stdout), file)
 	assert.Regexp(t, `absent.*: no such file`, result.stderr)
 	assert.Contains(t, result.stderr, "metadata: it is a folder")
@@ -89,7 +89,7 @@ func TestCatOnATerminal(t *testing.T) {
 func recordedKeyMetadata(t *testing.T, tb *testlake.Table, file testlake.File) []byte {
 	t.Helper()
 	for _, manifest := range tb.Live("manifest") {
-		entries, err := ocf.NewDecoder(strings.NewReader(icefs(t, 0, tableArgs("cat", tb, manifest.Location)...).stdout))
+		entries, err := ocf.NewDecoder(strings.NewReader(runIcefs(t, 0, tableArgs("cat", tb, manifest.Location)...).stdout))
 		require.NoError(t, err)
 		for entries.HasNext() {
 			var entry struct {
@@ -117,7 +117,7 @@ func TestCatLoneFile(t *testing.T) {
 			file := tb.Live("data")[0]
 			raw := recordedKeyMetadata(t, tb, file)
 			cat := func(code int, key string) icefsResult {
-				return icefs(t, code, "cat", "--key-metadata-file", writeTestFile(t, filepath.Join(t.TempDir(), "km"), key), tb.Stored(file.Location))
+				return runIcefs(t, code, "cat", "--key-metadata-file", writeTestFile(t, filepath.Join(t.TempDir(), "km"), key), tb.Stored(file.Location))
 			}
 			for _, key := range []string{string(raw), base64.StdEncoding.EncodeToString(raw) + "\n"} {
 				testlake.AssertPlaintext(t, []byte(cat(0, key).stdout), file)

@@ -108,20 +108,20 @@ func TestCatalogFailuresSayWhatToCheck(t *testing.T) {
 	for kind, start := range fakeCatalogs {
 		fake := start(t, tb.Expected.Location+"/metadata/gone.metadata.json")
 		flags := catalogFlags(kind, fake.Properties, tb.Flags()...)
-		assert.Regexp(t, `table db.other in the .* at .*127.0.0.1.*no such table.*check the names`, icefs(t, 3, append(flags, "log", "db.other")...).stderr)
-		assert.Contains(t, icefs(t, 3, append(flags, "log", catalogtest.Name)...).stderr, "gone.metadata.json")
-		assert.Contains(t, icefs(t, 2, append(flags, "log", "t")...).stderr, "namespace.table")
+		assert.Regexp(t, `table db.other in the .* at .*127.0.0.1.*no such table.*check the names`, runIcefs(t, 3, append(flags, "log", "db.other")...).stderr)
+		assert.Contains(t, runIcefs(t, 3, append(flags, "log", catalogtest.Name)...).stderr, "gone.metadata.json")
+		assert.Contains(t, runIcefs(t, 2, append(flags, "log", "t")...).stderr, "namespace.table")
 	}
 
 	guarded := catalogtest.REST(t, tb.Expected.CurrentMetadata)
 	guarded.Properties["credential"] = "reader:hunter2"
-	said := icefs(t, 3, catalogFlags("rest", guarded.Properties, "log", "-v", catalogtest.Name)...).stderr
+	said := runIcefs(t, 3, catalogFlags("rest", guarded.Properties, "log", "-v", catalogtest.Name)...).stderr
 	assert.Contains(t, said, "check credential")
 	assert.NotContains(t, said, "hunter2")
 
 	hangsUp := map[string]string{"uri": "thrift://" + catalogtest.Listen(t, func(net.Conn) {})}
-	assert.Contains(t, icefs(t, 3, catalogFlags("hive", hangsUp, "log", catalogtest.Name)...).stderr, "without Kerberos")
-	assert.Contains(t, icefs(t, 2, "log", catalogtest.Name, "--catalog", "hive").stderr, "--conf uri=thrift://")
+	assert.Contains(t, runIcefs(t, 3, catalogFlags("hive", hangsUp, "log", catalogtest.Name)...).stderr, "without Kerberos")
+	assert.Contains(t, runIcefs(t, 2, "log", catalogtest.Name, "--catalog", "hive").stderr, "--conf uri=thrift://")
 }
 
 // sendToServer sends JSON, signed for an AWS service, and wants a 200. header is names and values, in turn.
@@ -158,7 +158,7 @@ func TestCatalogOfMoto(t *testing.T) {
 		glue("UpdateTable", fmt.Sprintf(`{"DatabaseName": "db", "TableInput": {"Name": "t", "TableType": "EXTERNAL_TABLE",
 			"Parameters": {"table_type": "ICEBERG", "metadata_location": %q}}}`, location))
 	}, flags)
-	assert.Contains(t, icefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
+	assert.Contains(t, runIcefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
 }
 
 func TestCatalogOfSeaweed(t *testing.T) {
@@ -188,7 +188,7 @@ func TestCatalogOfSeaweed(t *testing.T) {
 	name := "metadata/" + path.Base(location)
 	m.await("the commit shows", func() bool { return m.readError(name) == nil })
 	assert.Contains(t, string(m.read(name)), "turquoise")
-	assert.Contains(t, icefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
+	assert.Contains(t, runIcefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
 }
 
 func TestCatalogOfHive(t *testing.T) {
@@ -220,9 +220,9 @@ func TestCatalogOfHive(t *testing.T) {
 	hive.Append(t)
 	m.await("the commit shows", func() bool { return shownSnapshot(m) != before })
 	assertIDs(20)
-	icefs(t, 0, append(flags, "verify", "DB.Events")...)
-	assert.Contains(t, icefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
-	assert.Contains(t, icefs(t, 3, append(flags, "log", "other.events")...).stderr, "no such table")
+	runIcefs(t, 0, append(flags, "verify", "DB.Events")...)
+	assert.Contains(t, runIcefs(t, 3, append(flags, "log", "db.other")...).stderr, "no such table")
+	assert.Contains(t, runIcefs(t, 3, append(flags, "log", "other.events")...).stderr, "no such table")
 	m.unmount()
 	assertHiveCatchesEdits(t, hive, flags)
 }

@@ -24,7 +24,7 @@ func oddSource(name string) string { return filepath.Join(testlake.Dir(), "..", 
 func exportOf(t *testing.T, source string, flags ...string) string {
 	t.Helper()
 	dest := exportDest(t)
-	icefs(t, 0, append([]string{"export", source, dest}, flags...)...)
+	runIcefs(t, 0, append([]string{"export", source, dest}, flags...)...)
 	return dest
 }
 
@@ -32,8 +32,8 @@ func exportOf(t *testing.T, source string, flags ...string) string {
 func exportThroughEncryption(t *testing.T, source string) string {
 	t.Helper()
 	secret, keys := exportDest(t), filepath.Join(testlake.Dir(), "keys.json")
-	icefs(t, 0, "encrypt", source, secret, "--key-id", testlake.MasterKeyID, "--key-file", keys)
-	icefs(t, 0, "verify", secret, "--strict", "--key-file", keys)
+	runIcefs(t, 0, "encrypt", source, secret, "--key-id", testlake.MasterKeyID, "--key-file", keys)
+	runIcefs(t, 0, "verify", secret, "--strict", "--key-file", keys)
 	return exportOf(t, secret, "--key-file", keys)
 }
 
@@ -58,7 +58,7 @@ func TestCopiesOfOtherWritersTables(t *testing.T) {
 			t.Parallel()
 			for _, copied := range []string{exportOf(t, oddSource(name)), exportThroughEncryption(t, oddSource(name))} {
 				assert.Equal(t, want, currentIDs(t, copied))
-				icefs(t, 0, "verify", copied, "--strict")
+				runIcefs(t, 0, "verify", copied, "--strict")
 			}
 		})
 	}
@@ -76,7 +76,7 @@ func TestCopiesKeepAVectorOutsidePuffin(t *testing.T) {
 	source := oddSource("delta_dv")
 	for _, copied := range []string{exportOf(t, source), exportThroughEncryption(t, source)} {
 		assert.Equal(t, testlake.ReadFile(t, source+name), testlake.ReadFile(t, copied+name))
-		assert.Contains(t, icefs(t, 0, "cat", copied, ".icefs/json/metadata/m2-1.avro.jsonl").stdout, copied+"/Xy/part-0.parquet")
+		assert.Contains(t, runIcefs(t, 0, "cat", copied, ".icefs/json/metadata/m2-1.avro.jsonl").stdout, copied+"/Xy/part-0.parquet")
 	}
 }
 
@@ -134,7 +134,7 @@ func TestCopiesKeepSpellingsApart(t *testing.T) {
 	assert.Contains(t, currentIDs(t, exportOf(t, data)), int64(1))
 
 	vector := exportOf(t, edited("delta_dv", "m2-1.avro", func(f *avrofile.Fields) { respell(f, "referenced_data_file") }))
-	assert.Contains(t, icefs(t, 0, "cat", vector, ".icefs/json/metadata/m2-1.avro.jsonl").stdout, "part-0.parquet.unmatched-")
+	assert.Contains(t, runIcefs(t, 0, "cat", vector, ".icefs/json/metadata/m2-1.avro.jsonl").stdout, "part-0.parquet.unmatched-")
 
 	bounded := testlake.Copy(t, "plain")
 	for _, manifest := range bounded.Live("manifest") {
@@ -148,7 +148,7 @@ func TestCopiesKeepSpellingsApart(t *testing.T) {
 
 	twice := edited("control", "m2-0.avro", func(f *avrofile.Fields) { f.SetBytes("file_path", []byte("s3a://lake/t/data/d1.parquet")) })
 	dest := exportDest(t)
-	assert.Contains(t, icefs(t, 1, "export", twice, dest).stderr, "cannot keep their deletes apart")
+	assert.Contains(t, runIcefs(t, 1, "export", twice, dest).stderr, "cannot keep their deletes apart")
 	assertNothingExported(t, dest)
 }
 
@@ -196,7 +196,7 @@ func TestTheSchemaOfOneSnapshot(t *testing.T) {
 	tb.WriteMetadata(t, document)
 	for snapshot, want := range map[string]json.Number{"main": "9", "old": "9", "mark": "0", fmt.Sprint(tb.Current.ID): "0"} {
 		dest := exportDest(t)
-		said := icefs(t, 0, "export", tb.Folder, dest, "--snapshot", snapshot).stderr
+		said := runIcefs(t, 0, "export", tb.Folder, dest, "--snapshot", snapshot).stderr
 		assert.Equal(t, want == "9", strings.Contains(said, "dropped columns"), snapshot)
 		got := plainMetadata(t, dest)
 		for _, key := range []string{"current-schema-id", "default-spec-id", "default-sort-order-id"} {
@@ -210,7 +210,7 @@ func TestTheSchemaOfOneSnapshot(t *testing.T) {
 func TestExportWarnsOfDeletedRows(t *testing.T) {
 	t.Parallel()
 	said := func(name string, flags ...string) string {
-		return icefs(t, 0, append(tableArgs("export", testlake.Load(t, name), exportDest(t)), flags...)...).stderr
+		return runIcefs(t, 0, append(tableArgs("export", testlake.Load(t, name), exportDest(t)), flags...)...).stderr
 	}
 	assert.NotContains(t, said("parquet_basic"), "hold")
 	all, current := said("deletes"), said("deletes", "--snapshot", "main")
@@ -222,13 +222,13 @@ func TestExportWarnsOfDeletedRows(t *testing.T) {
 func TestTheViewRecordsALocationAndTrueSizes(t *testing.T) {
 	t.Parallel()
 	const location = "file:///data"
-	icefs(t, 2, "mount", oddSource("control"), t.TempDir(), "--location", "relative")
+	runIcefs(t, 2, "mount", oddSource("control"), t.TempDir(), "--location", "relative")
 	deletes := testlake.Load(t, "deletes")
 	for _, m := range []*testMount{
 		mountTable(t, deletes, "--location", location), mountDaemon(t, oddSource("file_size_large"), "--location", location),
 	} {
 		assert.Equal(t, location+"/"+plainView, plainMetadata(t, m.path(plainView))["location"])
-		found := icefs(t, 0, "verify", m.path(plainView), "--strict", "--map", location+"="+m.path())
+		found := runIcefs(t, 0, "verify", m.path(plainView), "--strict", "--map", location+"="+m.path())
 		assert.NotContains(t, found.stdout, "size")
 	}
 }

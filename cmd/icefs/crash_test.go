@@ -129,7 +129,7 @@ func writtenFiles(t *testing.T, site *writeSite) map[string]string {
 		Path, Kind, Status, Reason, SHA256 string
 	}
 	sums := map[string]string{}
-	for _, file := range parseJSONLines[line](t, icefs(t, 0, site.args("ls", "--json", "--hash")...).stdout) {
+	for _, file := range parseJSONLines[line](t, runIcefs(t, 0, site.args("ls", "--json", "--hash")...).stdout) {
 		require.Equal(t, "ok", file.Status, "%s: %s", file.Path, file.Reason)
 		if file.Kind == "other" && file.Path != "expected.json" {
 			sums[file.Path] = file.SHA256
@@ -204,8 +204,8 @@ func (c *crash) encryptedCopy() (dest *writeSite, args []string) {
 
 // verifiedSnapshots verifies a table, and counts its snapshots.
 func verifiedSnapshots(t *testing.T, site *writeSite) int {
-	icefs(t, 0, site.args("verify")...)
-	return strings.Count(icefs(t, 0, site.args("log", "--json")...).stdout, "\n")
+	runIcefs(t, 0, site.args("verify")...)
+	return strings.Count(runIcefs(t, 0, site.args("log", "--json")...).stdout, "\n")
 }
 
 func TestCrashOfEncrypt(t *testing.T) {
@@ -221,7 +221,7 @@ func TestCrashOfEncrypt(t *testing.T) {
 func TestCrashOfAppend(t *testing.T) {
 	crashAtEveryWrite(t, "plain", func(t *testing.T, c *crash) {
 		dest, args := c.encryptedCopy()
-		icefs(t, 0, args...)
+		runIcefs(t, 0, args...)
 		c.finish(c.start(newIcefs(t, dest.args("append", c.table.Stored(c.table.Live("data")[0].Location))...)))
 		allowed := []int{len(c.table.Snapshots) + 1}
 		if c.at > 0 {

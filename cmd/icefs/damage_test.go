@@ -48,7 +48,7 @@ func TestMountRefusesBadKeys(t *testing.T) {
 			t.Parallel()
 			keyFile := writeTestFile(t, filepath.Join(t.TempDir(), "bad.json"), c.content)
 			assertMountRefused(t, 4, c.says, tb.Folder, "--key-file", keyFile)
-			assert.NotContains(t, icefs(t, 4, "cat", tb.Folder, "any", "--key-file", keyFile).stderr, key[:16])
+			assert.NotContains(t, runIcefs(t, 4, "cat", tb.Folder, "any", "--key-file", keyFile).stderr, key[:16])
 		})
 	}
 }
@@ -140,11 +140,11 @@ func TestDamagedFileFailsAlone(t *testing.T) {
 			assert.Regexp(t, c.status, m.stderr.String())
 			m.assertFiles(tb, files[1:]...)
 
-			cat := icefs(t, 1, tableArgs("cat", tb, path)...)
+			cat := runIcefs(t, 1, tableArgs("cat", tb, path)...)
 			_, cause, named := strings.Cut(cat.stderr, path)
 			assert.True(t, named, cat.stderr)
 			assert.Regexp(t, c.cause, cause)
-			intact := icefs(t, 0, tableArgs("cat", testlake.Load(t, c.table), path)...)
+			intact := runIcefs(t, 0, tableArgs("cat", testlake.Load(t, c.table), path)...)
 			assert.True(t, strings.HasPrefix(intact.stdout, cat.stdout), "cat printed wrong bytes before it failed")
 		})
 	}
@@ -154,7 +154,7 @@ func TestDamagedBlockSparesTheRest(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "avro_data")
 	file := tb.Live("data")[0]
-	want := []byte(icefs(t, 0, tableArgs("cat", tb, file.Location)...).stdout)
+	want := []byte(runIcefs(t, 0, tableArgs("cat", tb, file.Location)...).stdout)
 	testlake.AssertPlaintext(t, want, file)
 	testlake.Flip(t, tb.Stored(file.Location), ags1.BlockSize*3/2)
 	open := openUntilEnd(t, mountTable(t, tb).path(tb.Path(file.Location)))
@@ -175,7 +175,7 @@ func TestDamagedPageSparesTheFooter(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "parquet_rich")
 	file := tb.Live("data")[0]
-	want := icefs(t, 0, tableArgs("cat", tb, file.Location)...).stdout
+	want := runIcefs(t, 0, tableArgs("cat", tb, file.Location)...).stdout
 	testlake.Flip(t, tb.Stored(file.Location), 20)
 	open := openUntilEnd(t, mountTable(t, tb).path(tb.Path(file.Location)))
 	assertErrno(t, syscall.EIO, errorOf(open.ReadAt(make([]byte, 100), 0)))
@@ -206,7 +206,7 @@ func TestDamagedManifestLosesOnlyItsKeys(t *testing.T) {
 	for _, file := range tb.Live("data") {
 		if err := m.readError(tb.Path(file.Location)); err != nil {
 			assertErrno(t, syscall.ENOKEY, err)
-			assert.Contains(t, icefs(t, 1, tableArgs("cat", tb, file.Location)...).stderr, tb.Path(manifest.Location))
+			assert.Contains(t, runIcefs(t, 1, tableArgs("cat", tb, file.Location)...).stderr, tb.Path(manifest.Location))
 			lost++
 		} else {
 			m.assertFiles(tb, file)
@@ -246,7 +246,7 @@ func TestMalformedAvroSparesOlderSnapshots(t *testing.T) {
 			t.Parallel()
 			tb := testlake.Copy(t, "parquet_basic")
 			list := tb.Live("manifest-list")[0].Location
-			plain := []byte(icefs(t, 0, tableArgs("cat", tb, list)...).stdout)
+			plain := []byte(runIcefs(t, 0, tableArgs("cat", tb, list)...).stdout)
 			marker := plain[len(plain)-16:]
 			writeTestFile(t, tb.Stored(list), slices.Concat(plain[:bytes.Index(plain, marker)], marker, body, marker))
 			document := tb.ReadMetadata(t)
@@ -284,7 +284,7 @@ func TestHugeTrustedLength(t *testing.T) {
 	}
 	assertErrno(t, syscall.EIO, err)
 	m.assertFiles(tb, tb.Live("data")...)
-	assert.Contains(t, icefs(t, 1, tableArgs("cat", tb, location)...).stderr, location)
+	assert.Contains(t, runIcefs(t, 1, tableArgs("cat", tb, location)...).stderr, location)
 }
 
 func TestStrayFiles(t *testing.T) {
@@ -329,7 +329,7 @@ func TestNothingLeadsOutOfTheTable(t *testing.T) {
 		assertErrno(t, syscall.EIO, m.readError(".icefs/external/"+path), path)
 	}
 	m.assertFiles(tb, tb.Files...)
-	assert.Empty(t, icefs(t, 1, slices.Concat([]string{"cat", tb.Folder}, links, locations)...).stdout)
+	assert.Empty(t, runIcefs(t, 1, slices.Concat([]string{"cat", tb.Folder}, links, locations)...).stdout)
 }
 
 func TestFIFOInPlaceOfAFile(t *testing.T) {

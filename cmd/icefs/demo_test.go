@@ -51,7 +51,7 @@ func TestDemoOverwritesNothing(t *testing.T) {
 		dir := t.TempDir()
 		writeTestFile(t, filepath.Join(dir, name), "keep me")
 		before := testlake.Fingerprint(t, dir)
-		assert.Contains(t, icefs(t, 1, "demo", "--dir", dir).stderr, "--dir")
+		assert.Contains(t, runIcefs(t, 1, "demo", "--dir", dir).stderr, "--dir")
 		assert.Equal(t, before, testlake.Fingerprint(t, dir))
 	}
 }

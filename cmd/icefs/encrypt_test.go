@@ -24,13 +24,13 @@ func TestEncryptRoundTrip(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb, plain, encrypted, again := testlake.Load(t, name), exportDest(t), exportDest(t), exportDest(t)
-			icefs(t, 0, tableArgs("export", tb, plain)...)
+			runIcefs(t, 0, tableArgs("export", tb, plain)...)
 			if tb.Expected.FormatVersion > 3 {
-				assert.Contains(t, icefs(t, 1, encryptArgs(tb, plain, encrypted)...).stderr, "format version 4")
+				assert.Contains(t, runIcefs(t, 1, encryptArgs(tb, plain, encrypted)...).stderr, "format version 4")
 				assertNothingExported(t, encrypted)
 				return
 			}
-			result := icefs(t, 0, encryptArgs(tb, plain, encrypted)...)
+			result := runIcefs(t, 0, encryptArgs(tb, plain, encrypted)...)
 			assert.Equal(t, plainMetadataPath(t, encrypted)+"\n", result.stdout)
 			assert.Contains(t, result.stderr, "metadata_file => '"+plainMetadataPath(t, encrypted)+"'")
 			hasStatistics := slices.ContainsFunc(tb.Files, func(f testlake.File) bool { return f.Kind == "statistics" })
@@ -38,8 +38,8 @@ func TestEncryptRoundTrip(t *testing.T) {
 			before, sums := plainMetadata(t, plain), testlake.Fingerprint(t, plain)
 			require.NoError(t, os.RemoveAll(plain))
 
-			icefs(t, 0, "verify", "--strict", encrypted, "--key-file", tb.KeyFile)
-			icefs(t, 0, "export", encrypted, again, "--key-file", tb.KeyFile)
+			runIcefs(t, 0, "verify", "--strict", encrypted, "--key-file", tb.KeyFile)
+			runIcefs(t, 0, "export", encrypted, again, "--key-file", tb.KeyFile)
 			assertScans(t, tb, again, tb.Snapshots...)
 			after, sumsAfter := plainMetadata(t, again), testlake.Fingerprint(t, again)
 			for _, key := range []string{"refs", "schemas", "partition-specs", "snapshot-log", "properties"} {
@@ -59,13 +59,13 @@ func TestEncryptOneSnapshotToS3(t *testing.T) {
 	t.Parallel()
 	tb, s3, again := testlake.Load(t, "position_deletes"), testserver.FakeS3(t, "vault"), exportDest(t)
 	flags := testserver.ConfFlags(testserver.S3Properties(s3.URL))
-	result := icefs(t, 0, append(encryptArgs(tb, tb.Folder, "s3://vault/it's", "--snapshot", "main"), flags...)...)
+	result := runIcefs(t, 0, append(encryptArgs(tb, tb.Folder, "s3://vault/it's", "--snapshot", "main"), flags...)...)
 	assert.Equal(t, "s3://vault/it's/metadata/v1.metadata.json\n", result.stdout)
 	assert.Contains(t, result.stderr, `'s3://vault/it\'s/metadata/v1.metadata.json'`)
 	assert.Len(t, s3.Keys(t, "s3://vault/"), len(tb.Current.Files)+2)
 	flags = append(flags, "--key-file", tb.KeyFile, "s3://vault/it's")
-	icefs(t, 0, slices.Concat([]string{"verify", "--strict"}, flags)...)
-	icefs(t, 0, slices.Concat([]string{"export"}, flags, []string{again})...)
+	runIcefs(t, 0, slices.Concat([]string{"verify", "--strict"}, flags)...)
+	runIcefs(t, 0, slices.Concat([]string{"export"}, flags, []string{again})...)
 	assertScans(t, tb, again, *tb.Current)
 }
 
@@ -73,7 +73,7 @@ func TestEncryptExitCodes(t *testing.T) {
 	t.Parallel()
 	plain, encrypted, dest := testlake.Load(t, "plain"), testlake.Load(t, "deletes"), exportDest(t)
 	otherKeys := filepath.Join(t.TempDir(), "keys.json")
-	icefs(t, 0, "keygen", "--key-id", "other", otherKeys)
+	runIcefs(t, 0, "keygen", "--key-id", "other", otherKeys)
 	for _, c := range []struct {
 		code int
 		says string
@@ -84,7 +84,7 @@ func TestEncryptExitCodes(t *testing.T) {
 		{4, "absent", []string{plain.Folder, "--key-id", "absent", "--key-file", otherKeys}},
 		{1, "already encrypted", []string{encrypted.Folder, "--key-id", "other", "--key-file", otherKeys}},
 	} {
-		assert.Contains(t, icefs(t, c.code, slices.Concat([]string{"encrypt"}, c.args, []string{dest})...).stderr, c.says)
+		assert.Contains(t, runIcefs(t, c.code, slices.Concat([]string{"encrypt"}, c.args, []string{dest})...).stderr, c.says)
 		assertNothingExported(t, dest)
 	}
 }

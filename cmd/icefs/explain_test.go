@@ -56,7 +56,7 @@ func TestExplainNamesTheLinkThatFails(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb := testlake.Copy(t, c.table)
-			result := icefs(t, 1, tableArgs("explain", tb, c.damage(t, tb))...)
+			result := runIcefs(t, 1, tableArgs("explain", tb, c.damage(t, tb))...)
 			assert.Regexp(t, "(?m)^"+c.status+" +"+c.link+"  ", result.stdout)
 			assert.Contains(t, result.stdout, "The chain fails at the "+c.link+" ")
 			assert.Contains(t, result.stderr, "Next: icefs "+c.next)
@@ -68,8 +68,8 @@ func TestExplainUnmappedFile(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "history")
 	outside := tb.Files[slices.IndexFunc(tb.Files, func(f testlake.File) bool { return tb.Path(f.Location)[0] == '.' })].Location
-	assert.Regexp(t, `(?s)\nunmapped +data file.*--map s3://lake/`, icefs(t, 1, "explain", tb.Folder, outside, "--key-file", tb.KeyFile).stdout)
-	icefs(t, 0, tableArgs("explain", tb, outside)...)
+	assert.Regexp(t, `(?s)\nunmapped +data file.*--map s3://lake/`, runIcefs(t, 1, "explain", tb.Folder, outside, "--key-file", tb.KeyFile).stdout)
+	runIcefs(t, 0, tableArgs("explain", tb, outside)...)
 }
 
 func TestExplainSaysWhoAddsAndRemoves(t *testing.T) {
@@ -88,7 +88,7 @@ func TestExplainSaysWhoAddsAndRemoves(t *testing.T) {
 			}
 			had = has
 		}
-		assert.Equal(t, want, changes.FindAllString(icefs(t, 0, tableArgs("explain", tb, file.Location)...).stdout, -1), file.Location)
+		assert.Equal(t, want, changes.FindAllString(runIcefs(t, 0, tableArgs("explain", tb, file.Location)...).stdout, -1), file.Location)
 	}
 	assert.NotZero(t, removals)
 }
@@ -97,8 +97,8 @@ func TestExplainOtherPaths(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "parquet_basic")
 	for path, says := range map[string]string{"data": "it is a folder", ".": "it is a folder", ".icefs/status.json": "icefs makes this file", "nothing": "no such file"} {
-		assert.Contains(t, icefs(t, 1, tableArgs("explain", tb, path)...).stderr, says)
+		assert.Contains(t, runIcefs(t, 1, tableArgs("explain", tb, path)...).stderr, says)
 	}
 	path := tb.Path(tb.Live("data")[0].Location)
-	assert.Equal(t, icefs(t, 0, tableArgs("explain", tb, path)...), icefs(t, 0, tableArgs("explain", tb, ".icefs/json/"+path+".jsonl")...))
+	assert.Equal(t, runIcefs(t, 0, tableArgs("explain", tb, path)...), runIcefs(t, 0, tableArgs("explain", tb, ".icefs/json/"+path+".jsonl")...))
 }

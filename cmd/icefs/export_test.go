@@ -38,7 +38,7 @@ func TestExportReadsAsJavaDoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb, dest := testlake.Copy(t, name), exportDest(t)
-			result := icefs(t, 0, tableArgs("export", tb, dest)...)
+			result := runIcefs(t, 0, tableArgs("export", tb, dest)...)
 			assert.Equal(t, plainMetadataPath(t, dest)+"\n", result.stdout)
 			require.NoError(t, os.RemoveAll(tb.Lake))
 			assertScans(t, tb, dest, tb.Snapshots...)
@@ -58,7 +58,7 @@ func TestExportOneSnapshot(t *testing.T) {
 	rich, history := testlake.Load(t, "parquet_rich"), testlake.Load(t, "history")
 	check := func(tb *testlake.Table, snapshot testlake.Snapshot, flags ...string) map[string]any {
 		dest := exportDest(t)
-		icefs(t, 0, append(tableArgs("export", tb, dest), flags...)...)
+		runIcefs(t, 0, append(tableArgs("export", tb, dest), flags...)...)
 		assertScans(t, tb, dest, snapshot)
 		assert.Len(t, testlake.Fingerprint(t, dest), len(snapshot.Files)+2)
 		metadata := plainMetadata(t, dest)
@@ -77,15 +77,15 @@ func TestExportOneSnapshot(t *testing.T) {
 
 	expired := history.Expected.Snapshots[1]
 	require.True(t, expired.Expired)
-	assert.Contains(t, icefs(t, 1, tableArgs("export", history, exportDest(t), "--snapshot", fmt.Sprint(expired.ID))...).stderr, "--history")
+	assert.Contains(t, runIcefs(t, 1, tableArgs("export", history, exportDest(t), "--snapshot", fmt.Sprint(expired.ID))...).stderr, "--history")
 	check(history, expired, "--snapshot", fmt.Sprint(expired.ID), "--history")
 }
 
 func TestExportRecordsAnotherLocation(t *testing.T) {
 	t.Parallel()
 	tb, dest, final := testlake.Load(t, "deletes"), exportDest(t), filepath.Join(t.TempDir(), "final")
-	icefs(t, 2, tableArgs("export", tb, dest, "--location", "relative")...)
-	icefs(t, 0, tableArgs("export", tb, dest, "--location", "file://"+final)...)
+	runIcefs(t, 2, tableArgs("export", tb, dest, "--location", "relative")...)
+	runIcefs(t, 0, tableArgs("export", tb, dest, "--location", "file://"+final)...)
 	require.NoError(t, os.Rename(dest, final))
 	assert.Equal(t, "file://"+final, plainMetadata(t, final)["location"])
 	assertScans(t, tb, final, tb.Snapshots...)
@@ -101,7 +101,7 @@ func TestExportRefusesDest(t *testing.T) {
 		filepath.Dir(file): "is not empty", file: "is a file", file + "/below": "not a directory",
 		tb.Folder: "inside the table", tb.Folder + "/plain": "inside the table", link + "/a/b": "inside the table",
 	} {
-		assert.Contains(t, icefs(t, 1, tableArgs("export", tb, dest)...).stderr, says)
+		assert.Contains(t, runIcefs(t, 1, tableArgs("export", tb, dest)...).stderr, says)
 	}
 	assert.Equal(t, paths, pathsUnder(t, tb.Lake))
 	assert.Equal(t, sums, testlake.Fingerprint(t, tb.Lake))
@@ -123,7 +123,7 @@ func TestExportNamesASnapshotThatIsComplete(t *testing.T) {
 	t.Parallel()
 	tb, dest := testlake.Copy(t, "parquet_basic"), exportDest(t)
 	fails := func() string {
-		result := icefs(t, 1, tableArgs("export", tb, dest)...)
+		result := runIcefs(t, 1, tableArgs("export", tb, dest)...)
 		assertNothingExported(t, dest)
 		assert.Empty(t, result.stdout)
 		return result.stderr
@@ -143,7 +143,7 @@ func TestExportNamesASnapshotThatIsComplete(t *testing.T) {
 	assert.Contains(t, late, advice(0))
 
 	advised := exportDest(t)
-	icefs(t, 0, tableArgs("export", tb, advised, "--snapshot", fmt.Sprint(tb.Snapshots[0].ID))...)
+	runIcefs(t, 0, tableArgs("export", tb, advised, "--snapshot", fmt.Sprint(tb.Snapshots[0].ID))...)
 	assertScans(t, tb, advised, tb.Snapshots[0])
 	damageAddedBy(t, tb, 0)
 	assert.Contains(t, fails(), "no retained snapshot is complete")
@@ -155,7 +155,7 @@ func TestExportFailsWithoutItsDeletes(t *testing.T) {
 		tb, dest := testlake.Copy(t, "deletes"), exportDest(t)
 		_, deletes := firstWith(t, tb, kind)
 		testlake.Flip(t, tb.Stored(deletes.Location), 60)
-		assert.Contains(t, icefs(t, 1, tableArgs("export", tb, dest)...).stderr, tb.Path(deletes.Location))
+		assert.Contains(t, runIcefs(t, 1, tableArgs("export", tb, dest)...).stderr, tb.Path(deletes.Location))
 		assertNothingExported(t, dest)
 	}
 }
@@ -174,12 +174,12 @@ func TestExportFailsIfTheCurrentSnapshotIsLost(t *testing.T) {
 		document := tb.ReadMetadata(t)
 		lose(tb, document)
 		tb.WriteMetadata(t, document)
-		assert.Contains(t, icefs(t, 1, tableArgs("export", tb, dest)...).stderr, says)
-		icefs(t, 1, tableArgs("export", tb, dest, "--snapshot", "main")...)
-		icefs(t, 1, tableArgs("verify", tb, "--snapshot", "main")...)
+		assert.Contains(t, runIcefs(t, 1, tableArgs("export", tb, dest)...).stderr, says)
+		runIcefs(t, 1, tableArgs("export", tb, dest, "--snapshot", "main")...)
+		runIcefs(t, 1, tableArgs("verify", tb, "--snapshot", "main")...)
 		assertNothingExported(t, dest)
-		assert.NotContains(t, icefs(t, 0, tableArgs("log", tb, "--json")...).stdout, "a file that is not one")
-		icefs(t, 0, tableArgs("export", tb, dest, "--snapshot", fmt.Sprint(tb.Snapshots[0].ID))...)
+		assert.NotContains(t, runIcefs(t, 0, tableArgs("log", tb, "--json")...).stdout, "a file that is not one")
+		runIcefs(t, 0, tableArgs("export", tb, dest, "--snapshot", fmt.Sprint(tb.Snapshots[0].ID))...)
 	}
 }
 
@@ -191,7 +191,7 @@ func TestExportToAFullDiskLeavesNothing(t *testing.T) {
 	}
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(disk, 2)) }) // lazily: a child being forked may hold it
 	dest := filepath.Join(disk, "new", "plain")
-	result := icefs(t, 1, tableArgs("export", testlake.Load(t, "parquet_rich"), dest)...)
+	result := runIcefs(t, 1, tableArgs("export", testlake.Load(t, "parquet_rich"), dest)...)
 	assert.Contains(t, result.stderr, "no space left")
 	assert.NotContains(t, result.stderr, "snapshot", "the table is not to blame")
 	assertNothingExported(t, dest)

@@ -23,10 +23,10 @@ func onSparkTable(command, table string, more ...string) []string {
 
 func TestATableThatIsNotEncryptedIsCalledSo(t *testing.T) {
 	t.Parallel()
-	result := icefs(t, 0, onSparkTable("verify", "hr.db/typo")...)
+	result := runIcefs(t, 0, onSparkTable("verify", "hr.db/typo")...)
 	assert.Regexp(t, `note +not-encrypted .* it has the property`, result.stdout)
 	assert.Contains(t, result.stderr, notEncrypted)
-	assert.Contains(t, icefs(t, 0, onSparkTable("log", "hr.db/typo")...).stderr, notEncrypted)
+	assert.Contains(t, runIcefs(t, 0, onSparkTable("log", "hr.db/typo")...).stderr, notEncrypted)
 	for _, name := range []string{"parquet_basic", "empty", "upgraded"} {
 		assert.Empty(t, verifyWithNotes(t, anyExit, testlake.Load(t, name)).only("not-encrypted"), name)
 	}
@@ -39,9 +39,9 @@ func TestUnusedKeysOpenWhatExpiryLeft(t *testing.T) {
 		Code  string
 		Files []string
 	}
-	found := parseJSONLines[finding](t, icefs(t, 0, onSparkTable("verify", table, "--json")...).stdout)
+	found := parseJSONLines[finding](t, runIcefs(t, 0, onSparkTable("verify", table, "--json")...).stdout)
 	unused := found[slices.IndexFunc(found, func(f finding) bool { return f.Code == "unused-key" })]
-	without := icefs(t, 0, onSparkTable("ls", table, "--json")...).stdout
+	without := runIcefs(t, 0, onSparkTable("ls", table, "--json")...).stdout
 	var keyless []string
 	for _, file := range parseJSONLines[struct{ Path, Status string }](t, without) {
 		if file.Status == "no-key" {
@@ -50,10 +50,10 @@ func TestUnusedKeysOpenWhatExpiryLeft(t *testing.T) {
 	}
 	require.NotEmpty(t, keyless)
 	assert.Subset(t, unused.Files, keyless)
-	assert.NotContains(t, icefs(t, 0, onSparkTable("ls", table, "--json", "--history")...).stdout, "no-key")
+	assert.NotContains(t, runIcefs(t, 0, onSparkTable("ls", table, "--json", "--history")...).stdout, "no-key")
 	var explained string
 	for _, path := range keyless {
-		explained += icefs(t, 0, onSparkTable("explain", table, path, "--history")...).stdout
+		explained += runIcefs(t, 0, onSparkTable("explain", table, path, "--history")...).stdout
 	}
 	assert.Contains(t, explained, "but the unused key")
 }
@@ -84,8 +84,8 @@ func TestABorrowedKeyIsAWarning(t *testing.T) {
 	found := verifyTable(t, 1, tb, "--history", "--strict").only("borrowed-key")
 	require.Equal(t, []string{"borrowed-key " + list.Location}, found.brief())
 	assert.Contains(t, found[0].Message, tb.Path(tb.Expected.MetadataFiles[len(tb.Expected.MetadataFiles)-2]))
-	assert.Contains(t, icefs(t, 0, tableArgs("explain", tb, list.Location, "--history")...).stdout, "borrowed-key")
-	assert.Contains(t, icefs(t, 0, tableArgs("log", tb, "--history")...).stderr, "engines cannot read")
+	assert.Contains(t, runIcefs(t, 0, tableArgs("explain", tb, list.Location, "--history")...).stdout, "borrowed-key")
+	assert.Contains(t, runIcefs(t, 0, tableArgs("log", tb, "--history")...).stderr, "engines cannot read")
 }
 
 func TestAnUnusedKeyStandsInForALostKeyID(t *testing.T) {
@@ -108,15 +108,15 @@ func TestHistoryReadsFailedCommits(t *testing.T) {
 		return slices.Concat([]string{command, before}, more, tb.Flags())
 	}
 	data := fileAddedBy(t, tb, len(tb.Snapshots)-1, "data")
-	icefs(t, 1, on("explain", data.Location)...)
-	assert.Contains(t, icefs(t, 0, on("explain", data.Location, "--history")...).stdout, "a commit that failed or came later")
-	assert.Equal(t, 1, strings.Count(icefs(t, 0, on("log", "--history")...).stdout, "(uncommitted)"))
-	assert.NotContains(t, icefs(t, 0, on("verify", "--history")...).stdout, "only expired snapshots")
+	runIcefs(t, 1, on("explain", data.Location)...)
+	assert.Contains(t, runIcefs(t, 0, on("explain", data.Location, "--history")...).stdout, "a commit that failed or came later")
+	assert.Equal(t, 1, strings.Count(runIcefs(t, 0, on("log", "--history")...).stdout, "(uncommitted)"))
+	assert.NotContains(t, runIcefs(t, 0, on("verify", "--history")...).stdout, "only expired snapshots")
 }
 
 func TestANormalExpiryIsNoDamage(t *testing.T) {
 	t.Parallel()
-	result := icefs(t, 0, onSparkTable("log", "sales.db/expired", "--history")...)
+	result := runIcefs(t, 0, onSparkTable("log", "sales.db/expired", "--history")...)
 	assert.Contains(t, result.stdout, "cleaned up")
 	assert.Contains(t, result.stderr, " 0 cannot be read")
 	assert.NotContains(t, result.stderr, "damage begins")
@@ -128,7 +128,7 @@ func TestAMountpointStandsForItsTable(t *testing.T) {
 	m := mountTable(t, tb)
 	for _, name := range []string{m.dir, m.path(tb.Path(tb.Expected.CurrentMetadata))} {
 		for _, command := range []string{"log", "verify", "ls"} {
-			result := icefs(t, 0, command, name, "--key-file", tb.KeyFile)
+			result := runIcefs(t, 0, command, name, "--key-file", tb.KeyFile)
 			assert.NotContains(t, result.stdout, "corrupt")
 			assert.Contains(t, result.stderr, "using the stored table, "+tb.Metadata)
 		}
@@ -144,6 +144,6 @@ func TestACopyThatReadsOriginalsSaysSo(t *testing.T) {
 	moved, err := json.Marshal(filepath.Join(outside, "list.avro"))
 	require.NoError(t, err)
 	writeTestFile(t, tb.Metadata, strings.Replace(string(testlake.ReadFile(t, tb.Metadata)), `"`+list.Location+`"`, string(moved), 1))
-	assert.Contains(t, icefs(t, 0, tableArgs("verify", tb, "--json")...).stderr, "reads the originals under "+outside)
-	assert.NotContains(t, icefs(t, 0, tableArgs("verify", tb, "--map", outside+"="+outside)...).stderr, "originals")
+	assert.Contains(t, runIcefs(t, 0, tableArgs("verify", tb, "--json")...).stderr, "reads the originals under "+outside)
+	assert.NotContains(t, runIcefs(t, 0, tableArgs("verify", tb, "--map", outside+"="+outside)...).stderr, "originals")
 }

@@ -145,8 +145,8 @@ type icefsResult struct {
 // anyExit stands for an exit code that the caller checks itself.
 const anyExit = -2
 
-// icefs runs a command to its end, and stops the test unless it exits with code.
-func icefs(t *testing.T, code int, args ...string) icefsResult {
+// runIcefs runs a command to its end, and stops the test unless it exits with code.
+func runIcefs(t *testing.T, code int, args ...string) icefsResult {
 	t.Helper()
 	return newIcefs(t, args...).finish(code)
 }
@@ -266,7 +266,7 @@ func (p *icefsProcess) cleanUp() {
 	}
 }
 
-// icefsOnTerminal is icefs with stdout on a terminal.
+// icefsOnTerminal is runIcefs with stdout on a terminal.
 func icefsOnTerminal(t *testing.T, code int, args ...string) icefsResult {
 	t.Helper()
 	screen, terminal, err := pty.Open()
@@ -361,7 +361,7 @@ func (m *testMount) unmount() {
 	var result icefsResult
 	// A child that another test forks holds our open files until its exec.
 	waitUntil(m.t, "the mount is idle", func() bool {
-		result = icefs(m.t, anyExit, "unmount", m.dir)
+		result = runIcefs(m.t, anyExit, "unmount", m.dir)
 		return !strings.Contains(result.stderr, "in use")
 	})
 	require.Zero(m.t, result.code, result.stderr)

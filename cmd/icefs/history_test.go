@@ -33,6 +33,6 @@ func TestHistoryRevivesALostKey(t *testing.T) {
 	tb := testlake.Copy(t, "parquet_basic")
 	editChainOf(t, tb, 0, func(_, listKey map[string]any) { clear(listKey) })
 	list := fileAddedBy(t, tb, 0, "manifest-list")
-	assert.Regexp(t, `Next: icefs explain .* --history`, icefs(t, 1, tableArgs("explain", tb, list.Location)...).stderr)
-	testlake.AssertPlaintext(t, []byte(icefs(t, 0, tableArgs("cat", tb, list.Location, "--history")...).stdout), list)
+	assert.Regexp(t, `Next: icefs explain .* --history`, runIcefs(t, 1, tableArgs("explain", tb, list.Location)...).stderr)
+	testlake.AssertPlaintext(t, []byte(runIcefs(t, 0, tableArgs("cat", tb, list.Location, "--history")...).stdout), list)
 }

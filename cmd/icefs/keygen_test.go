@@ -20,13 +20,13 @@ func TestKeygenAddsAndNeverReplaces(t *testing.T) {
 		require.NoError(t, json.Unmarshal(testlake.ReadFile(t, keyFile), &keys))
 		return keys
 	}
-	result := icefs(t, 0, "keygen", "--key-id", "first", keyFile)
+	result := runIcefs(t, 0, "keygen", "--key-id", "first", keyFile)
 	first := read()["first"]
 	assert.Len(t, first, 32)
 	assert.NotContains(t, result.stdout+result.stderr, base64.StdEncoding.EncodeToString(first))
 
-	icefs(t, 0, "keygen", keyFile, "--key-id", "second")
-	assert.Contains(t, icefs(t, 1, "keygen", "--key-id", "first", keyFile).stderr, `"first"`)
+	runIcefs(t, 0, "keygen", keyFile, "--key-id", "second")
+	assert.Contains(t, runIcefs(t, 1, "keygen", "--key-id", "first", keyFile).stderr, `"first"`)
 	assert.Equal(t, first, read()["first"])
 	assert.Len(t, read()["second"], 32)
 	assert.NotEqual(t, first, read()["second"])
@@ -38,6 +38,6 @@ func TestKeygenAddsAndNeverReplaces(t *testing.T) {
 func TestKeygenLeavesOtherFilesAlone(t *testing.T) {
 	t.Parallel()
 	notes := writeTestFile(t, filepath.Join(t.TempDir(), "notes.txt"), "my notes")
-	assert.Contains(t, icefs(t, 1, "keygen", "--key-id", "k", notes).stderr, notes)
+	assert.Contains(t, runIcefs(t, 1, "keygen", "--key-id", "k", notes).stderr, notes)
 	assert.Equal(t, "my notes", string(testlake.ReadFile(t, notes)))
 }

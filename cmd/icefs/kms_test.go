@@ -138,15 +138,15 @@ func TestKMSFailuresSayWhatToCheck(t *testing.T) {
 			tb := testlake.Copy(t, "parquet_basic")
 			vault := newFakeTransit(t, tb)
 			vault.refuse(refusal, vault.keys...)
-			said := icefs(t, exitKey, append([]string{"verify", tb.Folder}, vault.flags...)...).stderr
+			said := runIcefs(t, exitKey, append([]string{"verify", tb.Folder}, vault.flags...)...).stderr
 			for _, want := range []string{`"master-0"`, "Vault could not unwrap", refusal.message, says} {
 				assert.Contains(t, said, want)
 			}
 		})
 	}
 	folder := testlake.Load(t, "parquet_basic").Folder
-	assert.Contains(t, icefs(t, exitKey, "verify", folder, "--conf", "encryption.kms-type=exec").stderr, "set kms.exec.command")
-	assert.Contains(t, icefs(t, exitUsage, "verify", folder, "--conf", "kms-type=aws").stderr, "did you mean encryption.kms-type?")
+	assert.Contains(t, runIcefs(t, exitKey, "verify", folder, "--conf", "encryption.kms-type=exec").stderr, "set kms.exec.command")
+	assert.Contains(t, runIcefs(t, exitUsage, "verify", folder, "--conf", "kms-type=aws").stderr, "did you mean encryption.kms-type?")
 }
 
 func TestKMSOutageForAnOlderKEKHeals(t *testing.T) {
@@ -190,7 +190,7 @@ func TestKMSSecretsFromConfAreInNoOutput(t *testing.T) {
 	flags := append(vault.flags, "-v", "--conf", "s3.secret-access-key="+transitToken, "--conf", "ours.pin="+transitToken)
 	run := func(code int, command string, more ...string) {
 		t.Helper()
-		result := icefs(t, code, slices.Concat([]string{command, tb.Folder}, more, flags)...)
+		result := runIcefs(t, code, slices.Concat([]string{command, tb.Folder}, more, flags)...)
 		assert.Empty(t, leakedSecrets(secrets, result.stdout+result.stderr), "%s said: %s", command, result.stderr)
 	}
 	run(0, "log")

@@ -27,7 +27,7 @@ type loggedSnapshot struct {
 
 func loggedSnapshots(t *testing.T, tb *testlake.Table, flags ...string) []loggedSnapshot {
 	t.Helper()
-	return parseJSONLines[loggedSnapshot](t, icefs(t, 0, tableArgs("log", tb, append(flags, "--json")...)...).stdout)
+	return parseJSONLines[loggedSnapshot](t, runIcefs(t, 0, tableArgs("log", tb, append(flags, "--json")...)...).stdout)
 }
 
 // fileAddedBy returns a file of a kind that the i-th retained snapshot has, and the one before lacks.
@@ -64,24 +64,24 @@ func TestLogFindsTheCommitThatBrokeIt(t *testing.T) {
 	file := fileAddedBy(t, tb, 1, "data")
 	testlake.Flip(t, tb.Stored(file.Location), 100)
 	assert.Equal(t, []string{"ok", "ok", "ok"}, statuses())
-	assert.Contains(t, icefs(t, 0, tableArgs("log", tb)...).stderr, "The data was not read")
+	assert.Contains(t, runIcefs(t, 0, tableArgs("log", tb)...).stderr, "The data was not read")
 	assert.Equal(t, []string{"corrupt", "corrupt", "ok"}, statuses("--deep"))
 
 	require.NoError(t, os.Remove(tb.Stored(file.Location)))
-	result := icefs(t, 0, tableArgs("log", tb)...)
+	result := runIcefs(t, 0, tableArgs("log", tb)...)
 	assert.Equal(t, 2, strings.Count(result.stdout, "missing: "+tb.Path(file.Location)))
 	assert.Contains(t, result.stderr, fmt.Sprint("Broken since snapshot ", tb.Snapshots[1].ID))
 	assert.Contains(t, result.stderr, fmt.Sprint("The last good snapshot is ", tb.Snapshots[0].ID))
 
 	require.NoError(t, os.Remove(tb.Stored(fileAddedBy(t, tb, 0, "manifest").Location)))
-	assert.Contains(t, icefs(t, 0, tableArgs("log", tb)...).stderr, "No snapshot is whole")
+	assert.Contains(t, runIcefs(t, 0, tableArgs("log", tb)...).stderr, "No snapshot is whole")
 }
 
 func TestLogWhenOnlyThePastIsDamaged(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "parquet_basic")
 	testlake.Flip(t, tb.Stored(fileAddedBy(t, tb, 1, "manifest-list").Location), 100)
-	said := icefs(t, 0, tableArgs("log", tb)...).stderr
+	said := runIcefs(t, 0, tableArgs("log", tb)...).stderr
 	assert.Contains(t, said, "The current snapshot can be read")
 	assert.NotContains(t, said, "Broken since")
 }
@@ -99,15 +99,15 @@ func TestLogChecksPlainFiles(t *testing.T) {
 func TestLogDoesNotCallWhatIsOutOfReachBroken(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "history")
-	said := icefs(t, 0, "log", tb.Folder, "--key-file", tb.KeyFile).stderr
+	said := runIcefs(t, 0, "log", tb.Folder, "--key-file", tb.KeyFile).stderr
 	assert.Contains(t, said, "They may be sound")
 	assert.NotContains(t, said, "last good snapshot")
 }
 
 func TestLogMarksPlaintextSnapshots(t *testing.T) {
 	t.Parallel()
-	assert.Equal(t, 2, strings.Count(icefs(t, 0, tableArgs("log", testlake.Load(t, "upgraded"))...).stdout, "not encrypted"))
-	assert.NotContains(t, icefs(t, 0, tableArgs("log", testlake.Load(t, "plain"))...).stdout, "not encrypted")
+	assert.Equal(t, 2, strings.Count(runIcefs(t, 0, tableArgs("log", testlake.Load(t, "upgraded"))...).stdout, "not encrypted"))
+	assert.NotContains(t, runIcefs(t, 0, tableArgs("log", testlake.Load(t, "plain"))...).stdout, "not encrypted")
 }
 
 func TestSuggestedCommandsRun(t *testing.T) {

@@ -26,7 +26,7 @@ type lsLine struct {
 func listedByPath(t *testing.T, tb *testlake.Table, flags ...string) map[string]lsLine {
 	t.Helper()
 	files, previous := map[string]lsLine{}, ""
-	for _, line := range parseJSONLines[lsLine](t, icefs(t, 0, tableArgs("ls", tb, append(flags, "--json")...)...).stdout) {
+	for _, line := range parseJSONLines[lsLine](t, runIcefs(t, 0, tableArgs("ls", tb, append(flags, "--json")...)...).stdout) {
 		require.Less(t, previous, line.Path)
 		files[line.Path], previous = line, line.Path
 	}
@@ -42,7 +42,7 @@ func TestLsHashesWhatJavaRead(t *testing.T) {
 			path, hash := tb.Path(file.Location), file.PlaintextSHA256
 			if file.Envelope == "parquet" { // Java has no one plaintext for it
 				if hash = listed[path].SHA256; name == "parquet_basic" {
-					hash = testlake.SHA256([]byte(icefs(t, 0, tableArgs("cat", tb, path)...).stdout))
+					hash = testlake.SHA256([]byte(runIcefs(t, 0, tableArgs("cat", tb, path)...).stdout))
 				}
 			}
 			stored := testlake.SHA256(testlake.ReadFile(t, tb.Stored(file.Location)))
@@ -75,7 +75,7 @@ func TestDamagedNewestMetadataPointsToAnEarlierFile(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "parquet_basic")
 	require.NoError(t, os.Truncate(tb.Metadata, 100))
-	assert.Contains(t, icefs(t, 3, tableArgs("ls", tb)...).stderr, "an earlier metadata file")
+	assert.Contains(t, runIcefs(t, 3, tableArgs("ls", tb)...).stderr, "an earlier metadata file")
 }
 
 func TestLsHashesADamagedFileAsStored(t *testing.T) {
@@ -108,9 +108,9 @@ func TestLsEscapesNamesAndEqualsFilesJSONL(t *testing.T) {
 	tb := testlake.Copy(t, "history")
 	const name = "data/a\x1b[2J\nok"
 	writeTestFile(t, filepath.Join(tb.Folder, name), "stray")
-	shown := icefs(t, 0, tableArgs("ls", tb)...).stdout
+	shown := runIcefs(t, 0, tableArgs("ls", tb)...).stdout
 	assert.Contains(t, shown, `data/a\x1b[2J\nok`)
-	assert.NotContains(t, shown+icefs(t, 0, tableArgs("explain", tb, name)...).stdout, "\x1b")
+	assert.NotContains(t, shown+runIcefs(t, 0, tableArgs("explain", tb, name)...).stdout, "\x1b")
 	assert.Contains(t, listedByPath(t, tb), name)
-	assert.Equal(t, icefs(t, 0, tableArgs("ls", tb, "--json")...).stdout, icefs(t, 0, tableArgs("cat", tb, ".icefs/files.jsonl")...).stdout)
+	assert.Equal(t, runIcefs(t, 0, tableArgs("ls", tb, "--json")...).stdout, runIcefs(t, 0, tableArgs("cat", tb, ".icefs/files.jsonl")...).stdout)
 }

@@ -461,10 +461,10 @@ func TestUnmountWhileInUse(t *testing.T) {
 	tb := testlake.Load(t, "avro_data")
 	m, file := mountTable(t, tb), tb.Live("data")[0]
 	open := openUntilEnd(t, m.path(tb.Path(file.Location)))
-	assert.Contains(t, icefs(t, 1, "unmount", m.dir).stderr, "--lazy")
+	assert.Contains(t, runIcefs(t, 1, "unmount", m.dir).stderr, "--lazy")
 	assert.True(t, isMounted(m.dir))
 
-	icefs(t, 0, "unmount", "--lazy", m.dir)
+	runIcefs(t, 0, "unmount", "--lazy", m.dir)
 	assert.False(t, isMounted(m.dir))
 	data, err := io.ReadAll(open)
 	require.NoError(t, err)
@@ -478,15 +478,15 @@ func TestUnmountAfterACrash(t *testing.T) {
 	tb := testlake.Load(t, "parquet_basic")
 	m := mountTable(t, tb)
 	again := tableArgs("mount", tb, m.dir)
-	assert.Contains(t, icefs(t, 1, again...).stderr, "already mounted")
+	assert.Contains(t, runIcefs(t, 1, again...).stderr, "already mounted")
 	require.True(t, m.daemonRuns())
 	require.NoError(t, syscall.Kill(m.daemonPID(), syscall.SIGKILL))
 	waitUntil(t, "the mount is dead", func() bool { return unix.Statfs(m.dir, new(unix.Statfs_t)) == syscall.ENOTCONN })
 
-	assert.Regexp(t, "stale.*icefs unmount", icefs(t, 1, again...).stderr)
-	icefs(t, 0, "unmount", m.dir)
-	assert.Contains(t, icefs(t, 1, "unmount", m.dir).stderr, "not an icefs mount")
-	icefs(t, 0, again...)
+	assert.Regexp(t, "stale.*icefs unmount", runIcefs(t, 1, again...).stderr)
+	runIcefs(t, 0, "unmount", m.dir)
+	assert.Contains(t, runIcefs(t, 1, "unmount", m.dir).stderr, "not an icefs mount")
+	runIcefs(t, 0, again...)
 	m.assertFiles(tb, tb.Files...)
 }
 
@@ -497,10 +497,10 @@ func TestMountRefusesBadMountpoints(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "link")
 	require.NoError(t, os.Symlink(tb.Folder, link))
 	for _, mountpoint := range []string{tb.Folder, filepath.Dir(tb.Folder), filepath.Join(tb.Folder, "data"), link} {
-		assert.Contains(t, icefs(t, 2, tableArgs("mount", tb, mountpoint)...).stderr, "overlaps")
+		assert.Contains(t, runIcefs(t, 2, tableArgs("mount", tb, mountpoint)...).stderr, "overlaps")
 	}
 	keyFile := writeTestFile(t, filepath.Join(t.TempDir(), "keys.json"), testlake.ReadFile(t, tb.KeyFile))
-	assert.Contains(t, icefs(t, 2, "mount", tb.Folder, filepath.Dir(keyFile), "--key-file", keyFile).stderr, "overlaps the key file")
-	assert.Contains(t, icefs(t, 1, tableArgs("mount", tb, filepath.Join(tb.Lake, "absent"))...).stderr, "mkdir -p")
-	assert.Contains(t, icefs(t, 1, tableArgs("mount", tb, keyFile)...).stderr, "not a folder")
+	assert.Contains(t, runIcefs(t, 2, "mount", tb.Folder, filepath.Dir(keyFile), "--key-file", keyFile).stderr, "overlaps the key file")
+	assert.Contains(t, runIcefs(t, 1, tableArgs("mount", tb, filepath.Join(tb.Lake, "absent"))...).stderr, "mkdir -p")
+	assert.Contains(t, runIcefs(t, 1, tableArgs("mount", tb, keyFile)...).stderr, "not a folder")
 }

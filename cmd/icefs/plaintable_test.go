@@ -247,7 +247,7 @@ func TestPlainTableIsDeterministic(t *testing.T) {
 			require.Greater(t, len(want), len(tb.Snapshots))
 			m.unmount()
 
-			icefs(t, 0, tableArgs("mount", tb, m.dir, "--cache-size", "1KiB")...)
+			runIcefs(t, 0, tableArgs("mount", tb, m.dir, "--cache-size", "1KiB")...)
 			for _, path := range slices.Backward(paths) {
 				if sum, isFile := want[path]; isFile {
 					assert.Equal(t, sum, testlake.SHA256(m.read(plainView+"/"+path)), path)

@@ -24,7 +24,7 @@ func TestRecordsOfVersion1StillOpen(t *testing.T) {
 	folder, keyFlags := filepath.Join(recordsV1, "table"), []string{"--key-file", filepath.Join(recordsV1, "keys.json")}
 	files := map[string]string{"hello.txt": "Hello, records.\n", "empty": "", "notes/née +%2F.txt": "Written twice, then renamed.\n"}
 	for name, text := range files {
-		assert.Equal(t, text, icefs(t, 0, append([]string{"cat", folder, name}, keyFlags...)...).stdout)
+		assert.Equal(t, text, runIcefs(t, 0, append([]string{"cat", folder, name}, keyFlags...)...).stdout)
 	}
 	m := mountDaemon(t, folder, keyFlags...)
 	for name, mode := range map[string]fs.FileMode{"hello.txt": 0o640, "notes": fs.ModeDir | 0o750} {
@@ -54,8 +54,8 @@ func TestRecordedFilesInCommands(t *testing.T) {
 	line := listedByPath(t, tb)["data/mine.parquet"]
 	assert.Equal(t, []any{"other", "ags1", "ok"}, []any{line.Kind, line.Envelope, line.Status})
 	assert.EqualValues(t, len(data), line.Size)
-	assert.True(t, string(data) == icefs(t, 0, tableArgs("cat", tb, "data/mine.parquet")...).stdout)
-	assert.Contains(t, icefs(t, 0, tableArgs("explain", tb, "data/mine.parquet")...).stdout, "bytes authenticated")
+	assert.True(t, string(data) == runIcefs(t, 0, tableArgs("cat", tb, "data/mine.parquet")...).stdout)
+	assert.Contains(t, runIcefs(t, 0, tableArgs("explain", tb, "data/mine.parquet")...).stdout, "bytes authenticated")
 	for _, finding := range verifyTable(t, 0, tb) {
 		assert.Equal(t, "expected.json", finding.Path)
 	}
@@ -123,8 +123,8 @@ func TestRecordedFilesThatAreDamaged(t *testing.T) {
 	for name, c := range cases {
 		assert.Equal(t, []string{c.code}, codes[name], name)
 	}
-	assert.Contains(t, icefs(t, 0, tableArgs("explain", tb, "intact")...).stdout, testlake.MasterKeyID)
-	assert.Contains(t, icefs(t, 1, tableArgs("cat", tb, "record-newer")...).stderr, "upgrade")
-	result := icefs(t, 1, tableArgs("explain", tb, "record-moved")...)
+	assert.Contains(t, runIcefs(t, 0, tableArgs("explain", tb, "intact")...).stdout, testlake.MasterKeyID)
+	assert.Contains(t, runIcefs(t, 1, tableArgs("cat", tb, "record-newer")...).stderr, "upgrade")
+	result := runIcefs(t, 1, tableArgs("explain", tb, "record-moved")...)
 	assert.Contains(t, result.stdout+result.stderr, "is another file's")
 }

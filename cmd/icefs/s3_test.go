@@ -37,7 +37,7 @@ func uploadToS3(t *testing.T, server *testserver.S3, name string, flags ...strin
 
 func (tb *s3Table) run(t *testing.T, code int, args ...string) icefsResult {
 	t.Helper()
-	return icefs(t, code, append(args, tb.flags...)...)
+	return runIcefs(t, code, append(args, tb.flags...)...)
 }
 
 // laterReads matches the requests for a file but the one that opens it, which brings its first 64 KiB.
@@ -70,7 +70,7 @@ func testCommandsOnS3(t *testing.T, server *testserver.S3) {
 	}
 
 	tb.run(t, 0, "export", location, "s3://lake/copy")
-	icefs(t, 0, append([]string{"verify", "s3://lake/copy"}, testserver.ConfFlags(testserver.S3Properties(server.URL))...)...)
+	runIcefs(t, 0, append([]string{"verify", "s3://lake/copy"}, testserver.ConfFlags(testserver.S3Properties(server.URL))...)...)
 	copied := slices.DeleteFunc(server.Keys(t, "s3://lake/copy/"), func(key string) bool { return path.Base(key) != path.Base(file.Location) })
 	require.Len(t, copied, 1)
 	testlake.AssertPlaintext(t, server.Get(t, "s3://lake/"+copied[0]), file)

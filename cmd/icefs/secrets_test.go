@@ -58,7 +58,7 @@ func secretsOf(t *testing.T, tb *testlake.Table) map[string]string {
 		if !strings.HasPrefix(file.Kind, "manifest") {
 			continue
 		}
-		records, err := ocf.NewDecoder(strings.NewReader(icefs(t, 0, tableArgs("cat", tb, file.Location)...).stdout))
+		records, err := ocf.NewDecoder(strings.NewReader(runIcefs(t, 0, tableArgs("cat", tb, file.Location)...).stdout))
 		require.NoError(t, err)
 		for records.HasNext() {
 			var record struct {
@@ -124,7 +124,7 @@ func TestNoOutputHoldsAKey(t *testing.T) {
 				commands = append(commands, []string{"explain", file.Location})
 			}
 			for _, command := range append(commands, views) {
-				result := icefs(t, anyExit, tableArgs(command[0], tb, append(command[1:], "-v")...)...)
+				result := runIcefs(t, anyExit, tableArgs(command[0], tb, append(command[1:], "-v")...)...)
 				require.LessOrEqual(t, result.code, exitFailed, result.stderr)
 				assert.Empty(t, leakedSecrets(secrets, result.stdout+result.stderr), command)
 			}
@@ -154,7 +154,7 @@ func TestShowKeysMakesTheSearchHit(t *testing.T) {
 	secrets := secretsOf(t, tb)
 	for kind, role := range map[string]string{"manifest-list": "manifest key", "manifest": "data key"} {
 		view := ".icefs/json/" + tb.Path(tb.Live(kind)[0].Location) + ".jsonl"
-		assert.Equal(t, []string{role}, leakedSecrets(secrets, icefs(t, 0, tableArgs("cat", tb, view, "--show-keys")...).stdout))
+		assert.Equal(t, []string{role}, leakedSecrets(secrets, runIcefs(t, 0, tableArgs("cat", tb, view, "--show-keys")...).stdout))
 	}
 	for key, role := range secrets {
 		for _, before := range []string{"", "a", "ab"} {

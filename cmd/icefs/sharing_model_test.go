@@ -207,7 +207,7 @@ func TestSharingModel(t *testing.T) {
 				m.readers.Wait()
 
 				assert.Equal(t, log.String(), site.cat("log"))
-				icefs(t, 0, site.args("verify")...) // a file that has parted from its key is an error
+				runIcefs(t, 0, site.args("verify")...) // a file that has parted from its key is an error
 				paths, err := filepath.Glob(site.mount().path("folder*", "new*"))
 				require.NoError(t, err)
 				found := map[string]int64{}

@@ -75,8 +75,8 @@ func TestCatReachesTheSpecialFolder(t *testing.T) {
 	for _, path := range paths {
 		want = append(want, m.read(path)...)
 	}
-	assert.Equal(t, testlake.SHA256(want), testlake.SHA256([]byte(icefs(t, 0, tableArgs("cat", tb, paths...)...).stdout)))
-	status := parseJSONLines[map[string]any](t, icefs(t, 0, tableArgs("cat", tb, ".icefs/status.json")...).stdout)[0]
+	assert.Equal(t, testlake.SHA256(want), testlake.SHA256([]byte(runIcefs(t, 0, tableArgs("cat", tb, paths...)...).stdout)))
+	status := parseJSONLines[map[string]any](t, runIcefs(t, 0, tableArgs("cat", tb, ".icefs/status.json")...).stdout)[0]
 	assert.Equal(t, fmt.Sprint(tb.Current.ID), status["current_snapshot_id"])
 }
 
@@ -99,7 +99,7 @@ func TestRefNamesStayDistinct(t *testing.T) {
 	}
 	tb.WriteMetadata(t, document)
 	for i, name := range []string{"a%2Fb", "a%252Fb", "a%25252Fb", "%.."} {
-		list := icefs(t, 0, tableArgs("cat", tb, ".icefs/refs/"+name+"/manifest-list.avro")...).stdout
+		list := runIcefs(t, 0, tableArgs("cat", tb, ".icefs/refs/"+name+"/manifest-list.avro")...).stdout
 		testlake.AssertPlaintext(t, []byte(list), fileAddedBy(t, tb, i%3, "manifest-list"))
 	}
 }

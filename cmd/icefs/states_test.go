@@ -176,7 +176,7 @@ func assertCatServes(t *testing.T, tb *testlake.Table, files []testlake.File, fl
 	t.Helper()
 	require.NotEmpty(t, files)
 	for _, file := range files {
-		testlake.AssertPlaintext(t, []byte(icefs(t, 0, tableArgs("cat", tb, append(flags, file.Location)...)...).stdout), file)
+		testlake.AssertPlaintext(t, []byte(runIcefs(t, 0, tableArgs("cat", tb, append(flags, file.Location)...)...).stdout), file)
 	}
 }
 
@@ -189,7 +189,7 @@ func TestStateConcurrentCommitLostAKey(t *testing.T) {
 	findings, previous := verifyTable(t, 1, tb), tb.Snapshots[len(tb.Snapshots)-2]
 	require.Equal(t, []string{"no-key " + tb.Live("manifest-list")[0].Location}, findings.brief())
 	assert.Contains(t, findings[0].Message, lost)
-	said := icefs(t, 1, tableArgs("verify", tb)...).stderr
+	said := runIcefs(t, 1, tableArgs("verify", tb)...).stderr
 	assert.Contains(t, said, "2 files could not be attributed")
 	assert.Contains(t, said, fmt.Sprint("The newest whole snapshot is ", previous.ID))
 
@@ -208,7 +208,7 @@ func TestStateDeletionVectorKeyNeverRecorded(t *testing.T) {
 	lake := filepath.Join(testlake.Dir(), "../lost-dv-key")
 	args := []string{filepath.Join(lake, "warehouse/deletes"), "--key-file", filepath.Join(lake, "keys.json")}
 	command := func(code int, words ...string) icefsResult {
-		return icefs(t, code, slices.Concat(words[:1], args, words[1:])...)
+		return runIcefs(t, code, slices.Concat(words[:1], args, words[1:])...)
 	}
 	findings := verifyFindings(parseJSONLines[verifyFinding](t, command(1, "verify", "--json").stdout)).only("error")
 	require.Len(t, findings, 1)
@@ -227,7 +227,7 @@ func TestStateRewrittenPathsUnderAnotherKey(t *testing.T) {
 	findings := verifyTable(t, 1, b.tb)
 	require.Equal(t, []string{"corrupt " + list}, findings.brief())
 	assert.Contains(t, findings[0].Message, "every block fails")
-	assert.Empty(t, icefs(t, 1, tableArgs("cat", b.tb, list)...).stdout)
+	assert.Empty(t, runIcefs(t, 1, tableArgs("cat", b.tb, list)...).stdout)
 	newest := addedByCurrent(t, b.tb, "data").Location
 	assertCatServes(t, b.tb, slices.DeleteFunc(b.tb.Live("data"), func(f testlake.File) bool { return f.Location == newest }))
 }

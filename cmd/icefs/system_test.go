@@ -204,7 +204,7 @@ func TestMountRefusesABadLogFile(t *testing.T) {
 	t.Parallel()
 	tb, dir := testlake.Copy(t, "parquet_basic"), newMountpoint(t)
 	for log, code := range map[string]int{filepath.Join(tb.Folder, "log"): 2, filepath.Join(dir, "log"): 2, filepath.Join(tb.Lake, "absent", "log"): 1} {
-		assert.Contains(t, icefs(t, code, tableArgs("mount", tb, dir, "--log-file", log)...).stderr, log)
+		assert.Contains(t, runIcefs(t, code, tableArgs("mount", tb, dir, "--log-file", log)...).stderr, log)
 		assert.NoFileExists(t, log)
 		assert.False(t, isMounted(dir))
 	}

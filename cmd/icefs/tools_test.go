@@ -51,8 +51,8 @@ func TestSeekingHolesAndData(t *testing.T) {
 func TestExportIntoAWritableMount(t *testing.T) {
 	t.Parallel()
 	m := mountTable(t, testlake.Copy(t, "empty"), "--rw")
-	icefs(t, 0, tableArgs("export", testlake.Load(t, "deletes"), m.path("copy"))...)
-	icefs(t, 0, "verify", "--strict", m.path("copy"))
+	runIcefs(t, 0, tableArgs("export", testlake.Load(t, "deletes"), m.path("copy"))...)
+	runIcefs(t, 0, "verify", "--strict", m.path("copy"))
 }
 
 func TestExportWithoutHardLinks(t *testing.T) {
@@ -64,5 +64,5 @@ func TestExportWithoutHardLinks(t *testing.T) {
 		"-e", "inject=renameat2:error=EINVAL", "-e", "inject=linkat:error=EPERM"}, p.Args...)
 	p.Path, _ = exec.LookPath("strace")
 	p.finish(0)
-	icefs(t, 0, "verify", "--strict", dest)
+	runIcefs(t, 0, "verify", "--strict", dest)
 }

@@ -34,9 +34,9 @@ func assertEditIsCaught(t *testing.T, name, file string, flags []string) {
 	require.NotEqual(t, original, edited)
 	writeTestFile(t, file, edited)
 	defer writeTestFile(t, file, original)
-	assert.Contains(t, icefs(t, exitTable, slices.Concat([]string{"ls", name}, flags)...).stderr, "is not what the catalog committed")
-	assert.Contains(t, icefs(t, anyExit, slices.Concat([]string{"log", name}, flags)...).stderr, "metadata-mismatch")
-	assert.Contains(t, icefs(t, exitFailed, slices.Concat([]string{"verify", name, "--json"}, flags)...).stdout, "metadata-mismatch")
+	assert.Contains(t, runIcefs(t, exitTable, slices.Concat([]string{"ls", name}, flags)...).stderr, "is not what the catalog committed")
+	assert.Contains(t, runIcefs(t, anyExit, slices.Concat([]string{"log", name}, flags)...).stderr, "metadata-mismatch")
+	assert.Contains(t, runIcefs(t, exitFailed, slices.Concat([]string{"verify", name, "--json"}, flags)...).stdout, "metadata-mismatch")
 }
 
 func TestTheCatalogOutranksTheStoredFile(t *testing.T) {
@@ -61,7 +61,7 @@ func TestTheCatalogOutranksTheStoredFile(t *testing.T) {
 			commit(tb.Expected.CurrentMetadata, genuine)
 			m.awaitStderr("is not what the catalog committed")
 			assert.Equal(t, fmt.Sprint(tb.Snapshots[0].ID), shownSnapshot(m))
-			icefs(t, 0, append([]string{"ls", file}, tb.Flags()...)...)
+			runIcefs(t, 0, append([]string{"ls", file}, tb.Flags()...)...)
 			writeTestFile(t, file, genuine)
 			m.await("the restored file shows", func() bool { return shownSnapshot(m) == fmt.Sprint(tb.Current.ID) })
 		})
@@ -75,11 +75,11 @@ func TestOnlyACatalogThatVouchesChoosesAmongAKMSsKeys(t *testing.T) {
 		fake := fakeCatalogs[kind](t, tb.Expected.CurrentMetadata)
 		args := catalogFlags(kind, fake.Properties, "append", catalogtest.Name, "absent.parquet", "--detached", "--map", testlake.Bucket+"="+tb.Lake,
 			"--conf", "encryption.kms-type=exec", "--conf", "kms.exec.command=false")
-		assert.Contains(t, icefs(t, exitUsage, args...).stderr, "needs --key-id")
+		assert.Contains(t, runIcefs(t, exitUsage, args...).stderr, "needs --key-id")
 		fake.With(func(s *catalogtest.State) { s.Parameters["encryption.key-id"] = testlake.MasterKeyID })
-		assert.Contains(t, icefs(t, exitFailed, args...).stderr, "absent.parquet")
+		assert.Contains(t, runIcefs(t, exitFailed, args...).stderr, "absent.parquet")
 		fake.With(func(s *catalogtest.State) { s.Parameters["encryption.key-id"] = "the-real-one" })
-		assert.Contains(t, icefs(t, exitTable, args...).stderr, "the-real-one")
+		assert.Contains(t, runIcefs(t, exitTable, args...).stderr, "the-real-one")
 	}
 }
 
@@ -87,8 +87,8 @@ func TestOnlyACatalogThatVouchesChoosesAmongAKMSsKeys(t *testing.T) {
 func encryptedCopy(t *testing.T, name, keyFile string) (metadata, rows string) {
 	t.Helper()
 	tb, plain := testlake.Load(t, name), exportDest(t)
-	icefs(t, 0, tableArgs("export", tb, plain)...)
-	metadata = icefs(t, 0, "encrypt", plain, exportDest(t), "--key-id", testlake.MasterKeyID, "--key-file", keyFile).stdout
+	runIcefs(t, 0, tableArgs("export", tb, plain)...)
+	metadata = runIcefs(t, 0, "encrypt", plain, exportDest(t), "--key-id", testlake.MasterKeyID, "--key-file", keyFile).stdout
 	return strings.TrimSpace(metadata), filepath.Join(plain, tb.Path(tb.Live("data")[0].Location))
 }
 
@@ -99,12 +99,12 @@ func assertHiveCatchesEdits(t *testing.T, hive *catalogtest.Server, flags []stri
 	for _, name := range []string{"parquet_basic", "deletes"} {
 		metadata, rows := encryptedCopy(t, name, hive.KeyFile)
 		hive.Register(t, name, metadata)
-		icefs(t, 0, slices.Concat([]string{"verify", "db." + name}, flags)...)
+		runIcefs(t, 0, slices.Concat([]string{"verify", "db." + name}, flags)...)
 		assertEditIsCaught(t, "db."+name, metadata, flags)
 
-		metadata = strings.TrimSpace(icefs(t, 0, slices.Concat([]string{"append", "db." + name, rows, "--detached"}, flags)...).stdout)
+		metadata = strings.TrimSpace(runIcefs(t, 0, slices.Concat([]string{"append", "db." + name, rows, "--detached"}, flags)...).stdout)
 		hive.Register(t, name+"_appended", metadata)
-		icefs(t, 0, slices.Concat([]string{"verify", "db." + name + "_appended"}, flags)...)
+		runIcefs(t, 0, slices.Concat([]string{"verify", "db." + name + "_appended"}, flags)...)
 	}
 }
 
@@ -147,6 +147,6 @@ func TestMetadataThatIsPassedOverIsNamed(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, os.Rename(writeTestFile(t, filepath.Join(tb.Folder, "draft"), data), filepath.Join(tb.Folder, stray)))
 	m.awaitStderr("newer-metadata: " + stray)
-	assert.Contains(t, icefs(t, 0, tableArgs("ls", tb)...).stderr, "newer-metadata: "+stray)
+	assert.Contains(t, runIcefs(t, 0, tableArgs("ls", tb)...).stderr, "newer-metadata: "+stray)
 	assert.Equal(t, 1, strings.Count(m.stderr.String(), stray))
 }

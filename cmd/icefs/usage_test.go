@@ -10,19 +10,19 @@ import (
 
 func TestVersionFlag(t *testing.T) {
 	t.Parallel()
-	assert.Regexp(t, `^icefs v?\d+\.\d+\.\d+\S*\n$`, icefs(t, 0, "--version").stdout)
+	assert.Regexp(t, `^icefs v?\d+\.\d+\.\d+\S*\n$`, runIcefs(t, 0, "--version").stdout)
 }
 
 func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 	t.Parallel()
-	overview := icefs(t, 0, "--help").stdout
+	overview := runIcefs(t, 0, "--help").stdout
 	assert.Contains(t, overview, "Exit codes:")
 	for _, command := range newRootCommand(nil).Commands() {
 		if command.Hidden {
 			continue
 		}
 		assert.Contains(t, overview, "\n  "+command.Name()+" ")
-		_, examples, _ := strings.Cut(icefs(t, 0, command.Name(), "--help").stdout, "Examples:")
+		_, examples, _ := strings.Cut(runIcefs(t, 0, command.Name(), "--help").stdout, "Examples:")
 		assert.Contains(t, examples, "icefs "+command.Name())
 	}
 }
@@ -30,10 +30,10 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 func TestShellCompletion(t *testing.T) {
 	t.Parallel()
 	for _, shell := range []string{"bash", "zsh", "fish"} {
-		assert.Contains(t, icefs(t, 0, "completion", shell).stdout, shell+" completion")
+		assert.Contains(t, runIcefs(t, 0, "completion", shell).stdout, shell+" completion")
 	}
-	assert.Contains(t, icefs(t, 0, "__complete", "unm").stdout, "unmount")
-	assert.Contains(t, icefs(t, 0, "__complete", "mount", "--key").stdout, "--key-file")
+	assert.Contains(t, runIcefs(t, 0, "__complete", "unm").stdout, "unmount")
+	assert.Contains(t, runIcefs(t, 0, "__complete", "mount", "--key").stdout, "--key-file")
 }
 
 func TestWrongUsage(t *testing.T) {
@@ -50,7 +50,7 @@ func TestWrongUsage(t *testing.T) {
 		"RECORDED=ACTUAL":       {"cat", absent, "file", "--map", "s3://lake"},
 		"--key-id":              {"keygen", absent},
 	} {
-		result := icefs(t, 2, args...)
+		result := runIcefs(t, 2, args...)
 		assert.Contains(t, result.stderr, says)
 		assert.Contains(t, result.stderr, "--help")
 		assert.Empty(t, result.stdout)

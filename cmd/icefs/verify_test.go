@@ -31,7 +31,7 @@ func verifyTable(t *testing.T, code int, tb *testlake.Table, flags ...string) ve
 // verifyWithNotes leaves out expected.json, which is no part of a table.
 func verifyWithNotes(t *testing.T, code int, tb *testlake.Table, flags ...string) verifyFindings {
 	t.Helper()
-	result := icefs(t, code, tableArgs("verify", tb, append(flags, "--json")...)...)
+	result := runIcefs(t, code, tableArgs("verify", tb, append(flags, "--json")...)...)
 	return slices.DeleteFunc(parseJSONLines[verifyFinding](t, result.stdout), func(f verifyFinding) bool { return f.Path == "expected.json" })
 }
 
@@ -161,7 +161,7 @@ func TestFileReplacedByItsPlaintextIsNotCalledTruncated(t *testing.T) {
 		tb := testlake.Copy(t, "deletes")
 		location := tb.Live(kind)[0].Location
 		path := tb.Path(location)
-		writeTestFile(t, tb.Stored(location), icefs(t, 0, tableArgs("cat", tb, path)...).stdout)
+		writeTestFile(t, tb.Stored(location), runIcefs(t, 0, tableArgs("cat", tb, path)...).stdout)
 		findings := verifyTable(t, 1, tb).only("error")
 		require.Equal(t, []string{"corrupt " + location}, findings.brief())
 		assert.Contains(t, findings[0].Message, "not encrypted")
@@ -192,7 +192,7 @@ func TestVerifyParsesPlainFiles(t *testing.T) {
 func TestVerifyAsksForAMap(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "history")
-	findings := verifyFindings(parseJSONLines[verifyFinding](t, icefs(t, 1, "verify", "--json", tb.Folder, "--key-file", tb.KeyFile).stdout)).only("error")
+	findings := verifyFindings(parseJSONLines[verifyFinding](t, runIcefs(t, 1, "verify", "--json", tb.Folder, "--key-file", tb.KeyFile).stdout)).only("error")
 	require.NotEmpty(t, findings)
 	for _, finding := range findings {
 		assert.Equal(t, "unmapped", finding.Code)
@@ -245,7 +245,7 @@ func TestVerifyNamesNoOrphansBehindADamagedManifest(t *testing.T) {
 	findings := verifyTable(t, 1, tb, "--quick")
 	assert.Equal(t, []string{"corrupt " + victim}, findings.only("error").brief())
 	assert.Equal(t, []string{"notes.txt"}, findings.only("orphan").paths())
-	assert.Contains(t, icefs(t, 1, tableArgs("verify", tb)...).stderr, "1 file could not be attributed")
+	assert.Contains(t, runIcefs(t, 1, tableArgs("verify", tb)...).stderr, "1 file could not be attributed")
 }
 
 func TestVerifyLetsADeletedFileBeAbsent(t *testing.T) {
@@ -275,7 +275,7 @@ func TestVerifyNoticesALostSnapshot(t *testing.T) {
 	findings := verifyTable(t, 1, tb)
 	require.Equal(t, []string{"corrupt "}, findings.brief(), "its files are no orphans")
 	assert.Contains(t, findings[0].Message, fmt.Sprint(tb.Current.ID))
-	assert.Contains(t, icefs(t, 0, tableArgs("log", tb)...).stderr, findings[0].Message)
+	assert.Contains(t, runIcefs(t, 0, tableArgs("log", tb)...).stderr, findings[0].Message)
 }
 
 func TestVerifyNoticesThatMainIsNotCurrent(t *testing.T) {
@@ -316,7 +316,7 @@ func TestMetadataFilesAreKnownInAnyFolder(t *testing.T) {
 		writeTestFile(t, filepath.Join(tb.Folder, name+".metadata.json"), testlake.ReadFile(t, tb.Metadata))
 	}
 	chosen := filepath.Join(tb.Folder, "now/00009-a.metadata.json")
-	result := icefs(t, 0, "verify", chosen, "--key-file", tb.KeyFile)
+	result := runIcefs(t, 0, "verify", chosen, "--key-file", tb.KeyFile)
 	assert.NotContains(t, result.stdout, ".metadata.json")
 	assert.NotContains(t, result.stderr, "--map")
 
@@ -332,8 +332,8 @@ func TestMetadataKeptApartAsksForAMap(t *testing.T) {
 	tb.WriteMetadata(t, document)
 	require.NoError(t, os.MkdirAll(filepath.Join(tb.Lake, "apart/basic"), 0o700))
 	chosen := writeTestFile(t, filepath.Join(tb.Lake, "apart/basic/00009-a.metadata.json"), testlake.ReadFile(t, tb.Metadata))
-	assert.Contains(t, icefs(t, 1, "verify", chosen, "--key-file", tb.KeyFile).stderr, "--map "+tb.Expected.Location+"=FOLDER")
-	assert.NotContains(t, icefs(t, 0, "verify", chosen, "--key-file", tb.KeyFile, "--map", tb.Expected.Location+"="+tb.Folder).stderr, "=FOLDER")
+	assert.Contains(t, runIcefs(t, 1, "verify", chosen, "--key-file", tb.KeyFile).stderr, "--map "+tb.Expected.Location+"=FOLDER")
+	assert.NotContains(t, runIcefs(t, 0, "verify", chosen, "--key-file", tb.KeyFile, "--map", tb.Expected.Location+"="+tb.Folder).stderr, "=FOLDER")
 }
 
 func TestVerifyPassesOverHadoopsChecksums(t *testing.T) {
@@ -357,7 +357,7 @@ func TestVerifyForPeople(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "parquet_basic")
 	require.NoError(t, os.Remove(filepath.Join(tb.Folder, "expected.json")))
-	result := icefs(t, 0, tableArgs("verify", tb, "--strict")...)
+	result := runIcefs(t, 0, tableArgs("verify", tb, "--strict")...)
 	assert.Empty(t, result.stdout)
 	assert.Regexp(t, `Checked 9 files \(\d+ KiB\): 0 errors, 0 warnings, 0 notes.\nNext: icefs log `, result.stderr)
 
@@ -365,13 +365,13 @@ func TestVerifyForPeople(t *testing.T) {
 	require.NoError(t, os.Remove(tb.Stored(victim)))
 	writeTestFile(t, filepath.Join(tb.Folder, "evil\x1b[2J\n"), "x")
 	backdate(t, tb)
-	result = icefs(t, 1, tableArgs("verify", tb)...)
+	result = runIcefs(t, 1, tableArgs("verify", tb)...)
 	lines := strings.Split(strings.TrimSpace(result.stdout), "\n")
 	require.Len(t, lines, 3)
 	assert.Contains(t, lines[0], "error    missing             "+tb.Path(victim)+": ")
 	assert.Contains(t, lines[1], `warning  plaintext           evil\x1b[2J\n: `)
 	assert.Contains(t, result.stderr, fmt.Sprint("The newest whole snapshot is ", whole))
 	assert.Contains(t, result.stderr, "Next: icefs explain "+tb.Folder+" "+tb.Path(victim)+" --key-file ")
-	assert.Contains(t, icefs(t, 1, tableArgs("verify", tb, "--json")...).stdout, `"location":null`)
+	assert.Contains(t, runIcefs(t, 1, tableArgs("verify", tb, "--json")...).stdout, `"location":null`)
 	assert.Empty(t, verifyTable(t, 0, tb, "--snapshot", fmt.Sprint(whole)))
 }

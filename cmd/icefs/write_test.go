@@ -74,7 +74,7 @@ func (s *writeSite) mount(flags ...string) *testMount {
 // cat reads what is published, as another host would.
 func (s *writeSite) cat(name string) string {
 	s.t.Helper()
-	return icefs(s.t, 0, s.args("cat", name)...).stdout
+	return runIcefs(s.t, 0, s.args("cat", name)...).stdout
 }
 
 // names lists the stored files.
@@ -347,7 +347,7 @@ func TestWriteKeyIDRule(t *testing.T) {
 	assertMountRefused(t, 2, "--key-id", plain.Folder, append(plain.Flags(), "--rw")...)
 	assertMountRefused(t, 4, "another", plain.Folder, append(plain.Flags(), "--rw", "--key-id", "another")...)
 	writeTestFile(t, mountTable(t, plain, "--rw", "--key-id", testlake.MasterKeyID).path("f"), "text")
-	assert.Equal(t, "text", icefs(t, 0, tableArgs("cat", plain, "f")...).stdout)
+	assert.Equal(t, "text", runIcefs(t, 0, tableArgs("cat", plain, "f")...).stdout)
 
 	transit := newFakeTransit(t, tb)
 	document := tb.ReadMetadata(t)
@@ -355,7 +355,7 @@ func TestWriteKeyIDRule(t *testing.T) {
 	tb.WriteMetadata(t, document)
 	assertMountRefused(t, 2, "--key-id", tb.Folder, append(transit.flags, "--rw")...)
 	writeTestFile(t, mountDaemon(t, tb.Folder, append(transit.flags, "--rw", "--key-id", transit.keys[0])...).path("f"), "text")
-	assert.Equal(t, "text", icefs(t, 0, append([]string{"cat", tb.Folder, "f"}, transit.flags...)...).stdout)
+	assert.Equal(t, "text", runIcefs(t, 0, append([]string{"cat", tb.Folder, "f"}, transit.flags...)...).stdout)
 }
 
 func TestWritePutsNoPlaintextOnDisk(t *testing.T) {
