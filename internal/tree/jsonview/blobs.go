@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/puffin"
+	"icefs/internal/format/spell"
 )
 
 // writeBlobs writes a line for each blob of a Puffin file. A damaged deletion
@@ -44,21 +45,21 @@ func writeBlobs(out *output, src io.ReaderAt, blobs []puffin.Blob) (err error) {
 }
 
 func (o *output) blobMembers(blob puffin.Blob) {
-	o.buf = appendString(append(o.buf, `"type":`...), []byte(blob.Type))
+	o.buf = spell.String(append(o.buf, `"type":`...), []byte(blob.Type))
 	o.literal(`,"fields":[`)
 	for _, id := range blob.Fields {
-		o.buf = append(appendInteger(o.buf, int64(id)), ',')
+		o.buf = append(spell.Integer(o.buf, int64(id)), ',')
 	}
 	o.end(']')
 	o.buf = appendID(append(o.buf, `,"snapshot_id":`...), blob.SnapshotID)
-	o.buf = appendInteger(append(o.buf, `,"sequence_number":`...), blob.SequenceNumber)
-	o.buf = appendInteger(append(o.buf, `,"offset":`...), blob.Offset)
-	o.buf = appendInteger(append(o.buf, `,"length":`...), blob.Length)
+	o.buf = spell.Integer(append(o.buf, `,"sequence_number":`...), blob.SequenceNumber)
+	o.buf = spell.Integer(append(o.buf, `,"offset":`...), blob.Offset)
+	o.buf = spell.Integer(append(o.buf, `,"length":`...), blob.Length)
 	o.optionalText(`,"compression_codec":`, blob.CompressionCodec)
 	o.literal(`,"properties":{`)
 	for _, name := range slices.Sorted(maps.Keys(blob.Properties)) {
-		o.literal(keyOf(name))
-		o.buf = append(appendString(o.buf, []byte(blob.Properties[name])), ',')
+		o.literal(spell.Key(name))
+		o.buf = append(spell.String(o.buf, []byte(blob.Properties[name])), ',')
 	}
 	o.end('}')
 }
@@ -75,16 +76,17 @@ func (o *output) vectorMembers(blob puffin.Blob, positions iter.Seq[int64]) erro
 			}
 			pending = 0
 		}
-		o.buf = append(appendInteger(o.buf, position), ',')
+		o.buf = append(spell.Integer(o.buf, position), ',')
 	}
 	o.end(']')
 	return nil
 }
 
 func (o *output) optionalText(key, text string) {
-	if o.literal(key); text == "" {
+	o.literal(key)
+	if text == "" {
 		o.literal("null")
 	} else {
-		o.buf = appendString(o.buf, []byte(text))
+		o.buf = spell.String(o.buf, []byte(text))
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"icefs/internal/format/spell"
 	"icefs/internal/format/variant"
 )
 
@@ -16,12 +17,12 @@ type boundFormat func(o *output, data []byte)
 var boundFormats = map[string]boundFormat{
 	"boolean": booleanBound,
 	// A promoted column's older files keep the shorter form, so the length decides.
-	"int": numberBound(appendInteger, appendInteger), "long": numberBound(appendInteger, appendInteger),
-	"float": bytesBound(appendFloat), "double": bytesBound(appendFloat),
-	"date": numberBound(appendDate, nil), "time": numberBound(nil, micros.appendTime),
-	"timestamp": numberBound(appendDate, micros.timestamp(false)), "timestamptz": numberBound(nil, micros.timestamp(true)),
-	"timestamp_ns": numberBound(appendDate, nanos.timestamp(false)), "timestamptz_ns": numberBound(nil, nanos.timestamp(true)),
-	"string": bytesBound(appendString), "uuid": bytesBound(appendUUID),
+	"int": numberBound(spell.Integer, spell.Integer), "long": numberBound(spell.Integer, spell.Integer),
+	"float": bytesBound(spell.StoredFloat), "double": bytesBound(spell.StoredFloat),
+	"date": numberBound(spell.Date, nil), "time": numberBound(nil, spell.Micros.Time),
+	"timestamp": numberBound(spell.Date, spell.Micros.Timestamp(false)), "timestamptz": numberBound(nil, spell.Micros.Timestamp(true)),
+	"timestamp_ns": numberBound(spell.Date, spell.Nanos.Timestamp(false)), "timestamptz_ns": numberBound(nil, spell.Nanos.Timestamp(true)),
+	"string": bytesBound(spell.String), "uuid": bytesBound(spell.UUID),
 	"geometry": pointBound, "geography": pointBound, "variant": variantBound,
 }
 
@@ -31,7 +32,7 @@ func boundFormatOf(icebergType string) boundFormat {
 	if name == "decimal" {
 		_, scaleText, _ := strings.Cut(parameters, ",")
 		if scale, err := strconv.ParseUint(strings.Trim(scaleText, " )"), 10, 8); err == nil {
-			return func(o *output, data []byte) { o.buf = appendDecimal(o.buf, data, int(scale)) }
+			return func(o *output, data []byte) { o.buf = spell.Decimal(o.buf, data, int(scale)) }
 		}
 	}
 	if format, found := boundFormats[name]; found {
@@ -40,7 +41,7 @@ func boundFormatOf(icebergType string) boundFormat {
 	return hexBound
 }
 
-func hexBound(o *output, data []byte) { o.buf = appendHex(o.buf, data) }
+func hexBound(o *output, data []byte) { o.buf = spell.Hex(o.buf, data) }
 
 func bytesBound(format func(dst, data []byte) []byte) boundFormat {
 	return func(o *output, data []byte) { o.buf = format(o.buf, data) }
@@ -54,13 +55,13 @@ func booleanBound(o *output, data []byte) {
 	}
 }
 
-func numberBound(of4Bytes, of8Bytes numberFormat) boundFormat {
+func numberBound(of4Bytes, of8Bytes spell.Number) boundFormat {
 	return func(o *output, data []byte) {
 		switch {
 		case len(data) == 4 && of4Bytes != nil:
-			o.buf = of4Bytes(o.buf, littleEndian(data))
+			o.buf = of4Bytes(o.buf, spell.LittleEndian(data))
 		case len(data) == 8 && of8Bytes != nil:
-			o.buf = of8Bytes(o.buf, littleEndian(data))
+			o.buf = of8Bytes(o.buf, spell.LittleEndian(data))
 		default:
 			hexBound(o, data)
 		}
@@ -77,7 +78,7 @@ func pointBound(o *output, data []byte) {
 	for i, key := range []string{`"x":`, `"y":`, `"z":`, `"m":`}[:len(data)/8] {
 		if coordinate := data[8*i:][:8]; !math.IsNaN(math.Float64frombits(binary.LittleEndian.Uint64(coordinate))) {
 			o.literal(key)
-			o.buf = append(appendFloat(o.buf, coordinate), ',')
+			o.buf = append(spell.StoredFloat(o.buf, coordinate), ',')
 		}
 	}
 	o.end('}')
@@ -86,7 +87,11 @@ func pointBound(o *output, data []byte) {
 // variantBound takes a variant's metadata and value, joined: an object of bounds by JSON path.
 func variantBound(o *output, data []byte) {
 	start := len(o.buf)
-	if keys, value, err := variant.ParseDictionary(data); err != nil || o.variant(keys, value) != nil {
-		o.buf = appendHex(o.buf[:start], data)
+	keys, value, err := variant.ParseDictionary(data)
+	if err == nil {
+		o.buf, err = spell.Variant(o.buf, keys, value)
+	}
+	if err != nil {
+		o.buf = spell.Hex(o.buf[:start], data)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"icefs/internal/base/bound"
+	"icefs/internal/format/spell"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -18,7 +19,7 @@ type column struct {
 }
 
 func newColumn(name string, bound boundFormat) column {
-	return column{string(appendString(nil, []byte(name))), bound}
+	return column{string(spell.String(nil, []byte(name))), bound}
 }
 
 var reservedColumns = map[int64]column{

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/spell"
 )
 
 // A manifestView renders the fields of lists, manifests and partition
@@ -44,7 +45,7 @@ func (v *manifestView) special(field avrofile.Field) renderer {
 		v.hasSpecID = true
 		specID := optional(t, func(o *output, d *avrofile.Decoder) {
 			id := d.Long()
-			o.buf, v.summaries = appendInteger(o.buf, id), v.columns.partitionFields(id)
+			o.buf, v.summaries = spell.Integer(o.buf, id), v.columns.partitionFields(id)
 		})
 		return func(o *output, d *avrofile.Decoder) {
 			v.summaries = nil

@@ -5,13 +5,10 @@ import (
 	"io"
 
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/spell"
 )
 
-const (
-	flushSize = 64 << 10
-	// maxLine bounds what a few bytes of repeated empty values can grow to.
-	maxLine = 256 << 20
-)
+const flushSize = 64 << 10
 
 // An output gathers lines, and passes them on in large writes.
 type output struct {
@@ -23,26 +20,21 @@ type output struct {
 }
 
 func newOutput(ctx context.Context, dst io.Writer) *output {
-	return &output{ctx: ctx, dst: dst, maxLine: maxLine}
+	return &output{ctx: ctx, dst: dst, maxLine: spell.MaxLine}
 }
 
 func (o *output) literal(text string) { o.buf = append(o.buf, text...) }
 
 // end closes an object or an array, each of whose members was followed by a comma.
-func (o *output) end(bracket byte) {
-	if last := len(o.buf) - 1; o.buf[last] == ',' {
-		o.buf[last] = bracket
-	} else {
-		o.buf = append(o.buf, bracket)
-	}
-}
+func (o *output) end(bracket byte) { o.buf = spell.End(o.buf, bracket) }
 
-func (o *output) isOverfull() bool { return len(o.buf) > o.maxLine }
+// appendID quotes a snapshot id, which jq would round.
+func appendID(dst []byte, id int64) []byte { return append(spell.Integer(append(dst, '"'), id), '"') }
 
 // endMember follows a member with a comma, and reports whether the record can go on.
 func (o *output) endMember(d *avrofile.Decoder) bool {
 	o.buf = append(o.buf, ',')
-	if o.isOverfull() {
+	if len(o.buf) > o.maxLine {
 		d.Fail("a record takes over %d bytes as JSON, which is the limit", o.maxLine)
 	}
 	return d.Err() == nil

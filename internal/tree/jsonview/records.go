@@ -6,6 +6,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/spell"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
@@ -35,10 +36,11 @@ func writeRecords(out *output, src io.Reader, kind metaindex.Kind, meta *tableme
 		out.literal("{")
 		if isRows {
 			out.literal(`"_pos":`)
-			out.buf = append(appendInteger(out.buf, position), ',')
+			out.buf = append(spell.Integer(out.buf, position), ',')
 			position++
 		}
-		if members(out, d); d.Err() != nil {
+		members(out, d)
+		if d.Err() != nil {
 			out.buf = out.buf[:start]
 			return d.Err()
 		}

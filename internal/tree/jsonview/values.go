@@ -1,10 +1,10 @@
 package jsonview
 
 import (
-	"bytes"
 	"strconv"
 
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/spell"
 	"icefs/internal/format/variant"
 )
 
@@ -18,7 +18,7 @@ type compiler struct {
 	nameOf  func(avrofile.Field) string
 	// namesVariant knows the variants that the file does not mark. It may be nil.
 	namesVariant func(id int, path []string) bool
-	// These spare a named type being compiled at each use.
+	// A named type is compiled once, however often it is used.
 	done, doneMembers map[*avrofile.Type]renderer
 }
 
@@ -81,7 +81,7 @@ func (c *compiler) buildMembers(t *avrofile.Type) renderer {
 	}
 	members := make([]member, len(t.Fields))
 	for i, field := range t.Fields {
-		members[i].key = keyOf(c.nameOf(field))
+		members[i].key = spell.Key(c.nameOf(field))
 		if c.special != nil {
 			members[i].render = c.special(field)
 		}
@@ -92,7 +92,8 @@ func (c *compiler) buildMembers(t *avrofile.Type) renderer {
 	return func(o *output, d *avrofile.Decoder) {
 		for _, m := range members {
 			o.literal(m.key)
-			if m.render(o, d); !o.endMember(d) {
+			m.render(o, d)
+			if !o.endMember(d) {
 				return
 			}
 		}
@@ -142,8 +143,9 @@ func object(t *avrofile.Type, key, value renderer) renderer {
 func asKey(render renderer) renderer {
 	return func(o *output, d *avrofile.Decoder) {
 		start := len(o.buf)
-		if render(o, d); d.Err() == nil && o.buf[start] != '"' {
-			o.buf = appendString(o.buf[:start], bytes.Clone(o.buf[start:]))
+		render(o, d)
+		if d.Err() == nil {
+			o.buf = spell.AsKey(o.buf, start)
 		}
 	}
 }
@@ -163,7 +165,7 @@ func variantRecord(t *avrofile.Type) renderer {
 		}
 		keys, _, err := variant.ParseDictionary(metadata)
 		if err == nil {
-			err = o.variant(keys, value)
+			o.buf, err = spell.Variant(o.buf, keys, value)
 		}
 		if err != nil {
 			d.Fail("%v", err)
@@ -171,7 +173,7 @@ func variantRecord(t *avrofile.Type) renderer {
 	}
 }
 
-func renderString(o *output, d *avrofile.Decoder) { o.buf = appendString(o.buf, d.Bytes()) }
+func renderString(o *output, d *avrofile.Decoder) { o.buf = spell.String(o.buf, d.Bytes()) }
 
 func primitive(t *avrofile.Type) renderer {
 	switch t.Kind {
@@ -184,9 +186,9 @@ func primitive(t *avrofile.Type) renderer {
 		format := logicalNumber(t)
 		return func(o *output, d *avrofile.Decoder) { o.buf = format(o.buf, d.Long()) }
 	case avrofile.Float:
-		return func(o *output, d *avrofile.Decoder) { o.buf = appendFloat(o.buf, d.Fixed(4)) }
+		return func(o *output, d *avrofile.Decoder) { o.buf = spell.StoredFloat(o.buf, d.Fixed(4)) }
 	case avrofile.Double:
-		return func(o *output, d *avrofile.Decoder) { o.buf = appendFloat(o.buf, d.Fixed(8)) }
+		return func(o *output, d *avrofile.Decoder) { o.buf = spell.StoredFloat(o.buf, d.Fixed(8)) }
 	case avrofile.String:
 		return renderString
 	case avrofile.Bytes:
@@ -198,7 +200,7 @@ func primitive(t *avrofile.Type) renderer {
 	case avrofile.Enum:
 		return func(o *output, d *avrofile.Decoder) {
 			if index := d.Long(); index >= 0 && index < int64(len(t.Symbols)) {
-				o.buf = appendString(o.buf, []byte(t.Symbols[index]))
+				o.buf = spell.String(o.buf, []byte(t.Symbols[index]))
 			} else {
 				d.Fail("an enum has no symbol %d", index)
 			}
@@ -207,33 +209,33 @@ func primitive(t *avrofile.Type) renderer {
 	return func(o *output, _ *avrofile.Decoder) { o.literal("null") }
 }
 
-func logicalNumber(t *avrofile.Type) numberFormat {
+func logicalNumber(t *avrofile.Type) spell.Number {
 	hasZone := t.AdjustToUTC != nil && *t.AdjustToUTC // Iceberg takes no mark for no zone
 	switch t.Logical {
 	case "date":
-		return appendDate
+		return spell.Date
 	case "time-millis":
-		return millis.appendTime
+		return spell.Millis.Time
 	case "time-micros":
-		return micros.appendTime
+		return spell.Micros.Time
 	case "time-nanos":
-		return nanos.appendTime
+		return spell.Nanos.Time
 	case "timestamp-millis", "local-timestamp-millis":
-		return millis.timestamp(hasZone)
+		return spell.Millis.Timestamp(hasZone)
 	case "timestamp-micros", "local-timestamp-micros":
-		return micros.timestamp(hasZone)
+		return spell.Micros.Timestamp(hasZone)
 	case "timestamp-nanos", "local-timestamp-nanos":
-		return nanos.timestamp(hasZone)
+		return spell.Nanos.Timestamp(hasZone)
 	}
-	return appendInteger
+	return spell.Integer
 }
 
 func logicalBytes(t *avrofile.Type) func(dst, data []byte) []byte {
 	switch t.Logical {
 	case "decimal":
-		return func(dst, data []byte) []byte { return appendDecimal(dst, data, t.Scale) }
+		return func(dst, data []byte) []byte { return spell.Decimal(dst, data, t.Scale) }
 	case "uuid":
-		return appendUUID
+		return spell.UUID
 	}
-	return appendHex
+	return spell.Hex
 }

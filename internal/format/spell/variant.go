@@ -1,4 +1,4 @@
-package jsonview
+package spell
 
 import (
 	"errors"
@@ -10,21 +10,26 @@ import (
 
 const maxVariantDepth = 1024
 
-// A variantWriter appends a variant as the JSON that it stands for.
 type variantWriter struct {
-	*output
-	keys variant.Dictionary
+	buf   []byte
+	limit int // of buf's length
+	keys  variant.Dictionary
 	// unspent counts the bytes that no value has accounted for. Values that
 	// overlap run out of them, where they could otherwise double at each level.
 	unspent int
 }
 
-func (o *output) variant(keys variant.Dictionary, value []byte) error {
+// Variant appends a variant's value as the JSON that it stands for.
+func Variant(dst []byte, keys variant.Dictionary, value []byte) ([]byte, error) {
 	if len(value) == 0 {
-		return errors.New("a variant has no value")
+		return dst, errors.New("a variant has no value")
 	}
-	return (&variantWriter{o, keys, len(value)}).value(value, 0)
+	w := variantWriter{dst, len(dst) + MaxLine, keys, len(value)}
+	err := w.value(value, 0)
+	return w.buf, err
 }
+
+func (w *variantWriter) literal(text string) { w.buf = append(w.buf, text...) }
 
 func (w *variantWriter) value(value []byte, depth int) error {
 	switch w.unspent--; {
@@ -32,7 +37,7 @@ func (w *variantWriter) value(value []byte, depth int) error {
 		return errors.New("a variant's values overlap")
 	case depth > maxVariantDepth:
 		return fmt.Errorf("a variant is nested over %d deep, which is the limit", maxVariantDepth)
-	case w.isOverfull(): // a long key can be used any number of times
+	case len(w.buf) > w.limit: // a long key can be used any number of times
 		return errors.New("a variant is too large to show as JSON")
 	}
 	if kind := variant.KindOf(value[0]); kind == variant.Object || kind == variant.Array {
@@ -62,22 +67,22 @@ func (w *variantWriter) container(value []byte, depth int) error {
 			if err != nil {
 				return err
 			}
-			w.buf = append(appendString(w.buf, key), ':')
+			w.buf = append(String(w.buf, key), ':')
 		}
 		if err := w.value(c.Data[c.Offset(i):], depth+1); err != nil {
 			return err
 		}
 		w.literal(",")
 	}
-	w.end(brackets[1])
+	w.buf = End(w.buf, brackets[1])
 	return nil
 }
 
-var variantNumbers = map[byte]numberFormat{
-	variant.Int8: appendInteger, variant.Int16: appendInteger, variant.Int32: appendInteger, variant.Int64: appendInteger,
-	variant.Date: appendDate, variant.Time: micros.appendTime,
-	variant.Timestamp: micros.timestamp(true), variant.LocalTimestamp: micros.timestamp(false),
-	variant.TimestampNanos: nanos.timestamp(true), variant.LocalTimestampNanos: nanos.timestamp(false),
+var variantNumbers = map[byte]Number{
+	variant.Int8: Integer, variant.Int16: Integer, variant.Int32: Integer, variant.Int64: Integer,
+	variant.Date: Date, variant.Time: Micros.Time,
+	variant.Timestamp: Micros.Timestamp(true), variant.LocalTimestamp: Micros.Timestamp(false),
+	variant.TimestampNanos: Nanos.Timestamp(true), variant.LocalTimestampNanos: Nanos.Timestamp(false),
 }
 
 // primitive spells a value as a column of its type would be spelt.
@@ -93,24 +98,24 @@ func (w *variantWriter) primitive(first byte, content []byte) {
 	case variant.False:
 		w.literal("false")
 	case variant.Float, variant.Double:
-		w.buf = appendFloat(w.buf, content)
+		w.buf = StoredFloat(w.buf, content)
 	case variant.Decimal4, variant.Decimal8, variant.Decimal16:
 		unscaled := slices.Clone(content[1:])
 		slices.Reverse(unscaled)
-		w.buf = appendDecimal(w.buf, unscaled, int(content[0]))
+		w.buf = Decimal(w.buf, unscaled, int(content[0]))
 	case variant.String:
-		w.buf = appendString(w.buf, content)
+		w.buf = String(w.buf, content)
 	case variant.Binary:
-		w.buf = appendHex(w.buf, content)
+		w.buf = Hex(w.buf, content)
 	case variant.UUID:
-		w.buf = appendUUID(w.buf, content)
+		w.buf = UUID(w.buf, content)
 	default:
-		w.buf = variantNumbers[first](w.buf, littleEndian(content))
+		w.buf = variantNumbers[first](w.buf, LittleEndian(content))
 	}
 }
 
-// littleEndian reads a signed number of one to eight bytes.
-func littleEndian(data []byte) int64 {
+// LittleEndian reads a signed number of one to eight bytes.
+func LittleEndian(data []byte) int64 {
 	n := int64(int8(data[len(data)-1]))
 	for i := len(data) - 2; i >= 0; i-- {
 		n = n<<8 | int64(data[i])

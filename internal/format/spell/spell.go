@@ -1,0 +1,174 @@
+// Package spell appends single values as JSON, in the one spelling that .icefs/json and the commands share.
+package spell
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"math"
+	"math/big"
+	"strconv"
+	"unicode/utf8"
+)
+
+// MaxLine bounds a record's JSON, since a few stored bytes can stand for any number of repeated values.
+const MaxLine = 256 << 20
+
+const (
+	hexDigits   = "0123456789abcdef"
+	del, lastC1 = 0x7f, 0x9f
+)
+
+// isPlain marks the ASCII characters that need no escape.
+var isPlain = func() (table [256]bool) {
+	for c := ' '; c < del; c++ {
+		table[c] = c != '"' && c != '\\'
+	}
+	return table
+}()
+
+// String escapes only what JSON or a terminal needs, so that grep finds
+// the rest. A byte that is not UTF-8 becomes U+FFFD.
+func String(dst, text []byte) []byte {
+	dst = append(dst, '"')
+	start := 0
+	for i := 0; i < len(text); {
+		if isPlain[text[i]] {
+			i++
+			continue
+		}
+		r, size := utf8.DecodeRune(text[i:])
+		if r > lastC1 && size > 1 {
+			i += size
+			continue
+		}
+		dst = append(dst, text[start:i]...)
+		switch r {
+		case '"', '\\':
+			dst = append(dst, '\\', byte(r))
+		case '\n':
+			dst = append(dst, `\n`...)
+		case '\r':
+			dst = append(dst, `\r`...)
+		case '\t':
+			dst = append(dst, `\t`...)
+		default:
+			dst = append(dst, '\\', 'u', hexDigits[r>>12], hexDigits[r>>8&15], hexDigits[r>>4&15], hexDigits[r&15])
+		}
+		i += size
+		start = i
+	}
+	return append(append(dst, text[start:]...), '"')
+}
+
+// Key returns the text that begins an object's member.
+func Key(name string) string { return string(append(String(nil, []byte(name)), ':')) }
+
+// AsKey quotes the JSON from start on, unless it is a string already, so that it can be a map's key.
+func AsKey(dst []byte, start int) []byte {
+	if dst[start] == '"' {
+		return dst
+	}
+	return String(dst[:start], bytes.Clone(dst[start:]))
+}
+
+// End closes an object or an array, each of whose members was followed by a comma.
+func End(dst []byte, bracket byte) []byte {
+	if last := len(dst) - 1; dst[last] == ',' {
+		dst = dst[:last]
+	}
+	return append(dst, bracket)
+}
+
+// Hex appends bytes as a string of hex digits.
+func Hex(dst, data []byte) []byte {
+	return append(hex.AppendEncode(append(dst, '"'), data), '"')
+}
+
+// UUID falls back to hex for anything but 16 bytes.
+func UUID(dst, id []byte) []byte {
+	if len(id) != 16 {
+		return Hex(dst, id)
+	}
+	dst = hex.AppendEncode(append(dst, '"'), id[:4])
+	for _, group := range [...][]byte{id[4:6], id[6:8], id[8:10], id[10:]} {
+		dst = hex.AppendEncode(append(dst, '-'), group)
+	}
+	return append(dst, '"')
+}
+
+// Integer appends a bare number.
+func Integer(dst []byte, n int64) []byte { return strconv.AppendInt(dst, n, 10) }
+
+// A Number appends an int or a long as what it stands for.
+type Number func(dst []byte, n int64) []byte
+
+// Float appends the shortest text that gives back a float of 32 or 64 bits. NaN and the infinities are strings.
+func Float(dst []byte, value float64, bits int) []byte {
+	notation := byte('f')
+	switch size := math.Abs(value); {
+	case math.IsNaN(value):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(value, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(value, -1):
+		return append(dst, `"-Infinity"`...)
+	case size != 0 && size < 1e-6, size >= 1e21:
+		notation = 'e'
+	}
+	return strconv.AppendFloat(dst, value, notation, -1, bits)
+}
+
+// StoredFloat takes a little-endian float or double, by its length.
+func StoredFloat(dst, data []byte) []byte {
+	switch len(data) {
+	case 4:
+		return Float(dst, float64(math.Float32frombits(binary.LittleEndian.Uint32(data))), 32)
+	case 8:
+		return Float(dst, math.Float64frombits(binary.LittleEndian.Uint64(data)), 64)
+	}
+	return Hex(dst, data)
+}
+
+// Decimal takes a big-endian two's complement number.
+func Decimal(dst, unscaled []byte, scale int) []byte {
+	const maxBytes, maxScale = 64, 128 // far beyond Iceberg's 38 digits
+	if len(unscaled) == 0 || len(unscaled) > maxBytes || scale > maxScale {
+		return Hex(dst, unscaled)
+	}
+	for len(unscaled) > 8 && unscaled[0] == byte(int8(unscaled[1])>>7) {
+		unscaled = unscaled[1:]
+	}
+	var scratch [48]byte
+	digits := scratch[:0]
+	if len(unscaled) <= 8 {
+		n := int64(int8(unscaled[0]))
+		for _, b := range unscaled[1:] {
+			n = n<<8 | int64(b)
+		}
+		digits = Integer(digits, n)
+	} else {
+		n := new(big.Int).SetBytes(unscaled)
+		if int8(unscaled[0]) < 0 {
+			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
+		}
+		digits = n.Append(digits, 10)
+	}
+	dst = append(dst, '"')
+	if digits[0] == '-' {
+		dst, digits = append(dst, '-'), digits[1:]
+	}
+	whole := len(digits) - scale
+	if whole > 0 {
+		dst, digits = append(dst, digits[:whole]...), digits[whole:]
+	} else {
+		dst = append(dst, '0')
+	}
+	if scale > 0 {
+		dst = append(dst, '.')
+	}
+	for ; whole < 0; whole++ {
+		dst = append(dst, '0')
+	}
+	return append(append(dst, digits...), '"')
+}
