@@ -5,6 +5,7 @@ import (
 
 	"icefs/internal/base/text"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/load"
 )
 
 func newAppendCommand() *cobra.Command {
@@ -35,17 +36,15 @@ Any other table needs --detached.
 		}
 		t.Close() // appending reads no manifests
 		bar := newProgress("appending", true)
-		options := commit.Options{Detached: *detached, Progress: bar}
+		options := load.Options{Options: commit.Options{Catalog: f.catalogTable, Detached: *detached}, Progress: bar}
 		if t.Meta.MasterKeyID() != "" { // or Append says that the table is not encrypted
 			if options.MasterKeyID, err = f.masterKeyFor(t); err != nil {
 				return err
 			}
 		}
-		if f.catalog == "rest" {
-			options.Catalog = f.catalogTable
-		}
-		result, err := commit.Append(command.Context(), t, args[1:], options)
-		if bar.Close(); err != nil {
+		result, err := load.Append(command.Context(), t, args[1:], options)
+		bar.Close()
+		if err != nil {
 			return err
 		}
 		added := text.Count(result.Rows, "row") + " in " + text.Count(result.Files, "file")

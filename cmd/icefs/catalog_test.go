@@ -177,9 +177,10 @@ func TestCatalogOfSeaweed(t *testing.T) {
 	table, err := catalog.Open(t.Context(), "rest", catalogtest.Name, properties)
 	require.NoError(t, err)
 	commit := func(schemaID int) (string, error) {
-		return table.Commit(t.Context(),
-			[]json.RawMessage{fmt.Appendf(nil, `{"type": "assert-current-schema-id", "current-schema-id": %d}`, schemaID)},
-			[]json.RawMessage{[]byte(`{"action": "set-properties", "updates": {"colour": "turquoise"}}`)})
+		return table.Commit(t.Context(), catalog.Change{
+			Requirements: []any{map[string]any{"type": "assert-current-schema-id", "current-schema-id": schemaID}},
+			Updates:      []any{json.RawMessage(`{"action": "set-properties", "updates": {"colour": "turquoise"}}`)},
+		})
 	}
 	_, err = commit(7)
 	require.ErrorIs(t, err, catalog.ErrConflict)

@@ -4,7 +4,6 @@ package catalog
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -34,10 +33,25 @@ var (
 	ErrUnknownOutcome = errors.New("the commit may or may not have been applied")
 )
 
+// UnknownOutcome wraps ErrUnknownOutcome and its cause, and says what to do.
+func UnknownOutcome(cause error) error {
+	return fmt.Errorf("%w (%w): look at `icefs log` before trying again", ErrUnknownOutcome, cause)
+}
+
+// A Change is what a commit asks of a catalog.
+type Change struct {
+	// Requirements and Updates go to a REST catalog, as JSON.
+	Requirements, Updates []any
+}
+
+// Kind returns rest, glue or hive.
+func (t *Table) Kind() string { return t.kind }
+
 // A Table is one table in one catalog. It is safe for concurrent use, and needs no closing.
 type Table struct {
 	// title names the table and the catalog in errors.
 	title   string
+	kind    string
 	backend backend
 	secrets *secrets
 	// busy is held while the backend is in use. Unlike with a mutex, a wait for it can be cancelled.
@@ -59,7 +73,7 @@ type backend interface {
 func Open(_ context.Context, kind, name string, properties map[string]string) (*Table, error) {
 	properties = maps.Clone(properties)
 	t := &Table{
-		secrets: newSecrets(properties), busy: make(chan struct{}, 1),
+		kind: kind, secrets: newSecrets(properties), busy: make(chan struct{}, 1),
 		attemptTimeout: 30 * time.Second, firstPause: 200 * time.Millisecond,
 	}
 	identifier := strings.Split(name, ".")
@@ -131,7 +145,7 @@ func (t *Table) Vended(ctx context.Context) (props map[string]string, expires ti
 
 // Commit sends requirements and updates to a REST catalog, unchanged and at most
 // once. After any error but ErrUnknownOutcome the commit was not applied.
-func (t *Table) Commit(ctx context.Context, requirements, updates []json.RawMessage) (metadataLocation string, err error) {
+func (t *Table) Commit(ctx context.Context, change Change) (metadataLocation string, err error) {
 	err = t.exclusively(ctx, func(ctx context.Context) error {
 		r, isREST := t.backend.(*restCatalog)
 		if !isREST {
@@ -142,12 +156,12 @@ func (t *Table) Commit(ctx context.Context, requirements, updates []json.RawMess
 		if err != nil {
 			return err
 		}
-		if addsSnapshot(updates) && hidesKeys(current.metadata) {
+		if change.addsSnapshot() && hidesKeys(current.metadata) {
 			return errHidesKeys
 		}
 		ctx, cancel := context.WithTimeout(ctx, 2*t.attemptTimeout)
 		defer cancel()
-		metadataLocation, err = r.commit(ctx, requirements, updates)
+		metadataLocation, err = r.commit(ctx, change)
 		return err
 	})
 	return metadataLocation, err

@@ -126,7 +126,7 @@ func TestGlueAndHiveOnlyLocateIcebergTables(t *testing.T) {
 		require.NoError(t, err)
 		assert.Nil(t, props)
 		assert.Zero(t, expires)
-		_, err = table.Commit(t.Context(), nil, nil)
+		_, err = table.Commit(t.Context(), Change{})
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 
 		fake.With(func(s *catalogtest.State) { s.Parameters["table_type"] = "ICEBERG_VIEW" })

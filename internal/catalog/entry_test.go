@@ -120,7 +120,7 @@ func TestATablesOwnToken(t *testing.T) {
 	assertLocation(t, first, table) // the table's token is refused, so the catalog's gets a new one
 
 	acceptToken(fake, "for-the-table", 0)
-	_, err := table.Commit(t.Context(), nil, nil)
+	_, err := table.Commit(t.Context(), Change{})
 	assert.NoError(t, err)
 }
 

@@ -29,7 +29,7 @@ func TestNoSnapshotGoesToACatalogThatHidesKeys(t *testing.T) {
 		defer server.Close()
 		table, err := Open(t.Context(), "rest", "db.t", map[string]string{"uri": server.URL})
 		require.NoError(t, err)
-		_, err = table.Commit(t.Context(), nil, []json.RawMessage{json.RawMessage(`{"action":"add-snapshot"}`)})
+		_, err = table.Commit(t.Context(), Change{Updates: []any{json.RawMessage(`{"action":"add-snapshot"}`)}})
 		if refused {
 			assert.ErrorContains(t, err, "without their keys")
 			assert.Zero(t, commits.Load())

@@ -160,7 +160,7 @@ func (r *restCatalog) load(ctx context.Context) (_ entry, err error) {
 }
 
 // commit needs the session of a load.
-func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.RawMessage) (string, error) {
+func (r *restCatalog) commit(ctx context.Context, change Change) (string, error) {
 	type identifier struct {
 		Namespace []string `json:"namespace"`
 		Name      string   `json:"name"`
@@ -168,8 +168,8 @@ func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.R
 	last := len(r.identifier) - 1
 	body, err := json.Marshal(map[string]any{
 		"identifier":   identifier{r.identifier[:last], r.identifier[last]},
-		"requirements": append([]json.RawMessage{}, requirements...),
-		"updates":      append([]json.RawMessage{}, updates...),
+		"requirements": append([]any{}, change.Requirements...),
+		"updates":      append([]any{}, change.Updates...),
 	})
 	if err != nil {
 		return "", err
@@ -190,11 +190,12 @@ func (r *restCatalog) commit(ctx context.Context, requirements, updates []json.R
 	case f.status >= 400 && f.status < 499 && f.status != http.StatusRequestTimeout: // proxies give 408 and 499 when they stop waiting
 		return "", f.explain()
 	}
-	return "", fmt.Errorf("%w (%w): look at `icefs log` before trying again", ErrUnknownOutcome, err)
+	return "", UnknownOutcome(err)
 }
 
-func addsSnapshot(updates []json.RawMessage) bool {
-	return slices.ContainsFunc(updates, func(message json.RawMessage) bool {
+func (c Change) addsSnapshot() bool {
+	return slices.ContainsFunc(c.Updates, func(value any) bool {
+		message, _ := json.Marshal(value)
 		var update struct{ Action string }
 		return json.Unmarshal(message, &update) == nil && update.Action == "add-snapshot"
 	})

@@ -186,7 +186,7 @@ func TestACatalogThatCannotVend(t *testing.T) {
 		refuseVending(fake, status)
 		table := openFake(t, fake)
 		assertLocation(t, first, table)
-		_, err := table.Commit(t.Context(), nil, nil)
+		_, err := table.Commit(t.Context(), Change{})
 		assert.NoError(t, err)
 
 		fake.Properties["header.x-iceberg-access-delegation"] = "vended-credentials"
@@ -208,12 +208,12 @@ func TestCommitIsSentVerbatim(t *testing.T) {
 	table := openFake(t, fake)
 	assertLocation(t, first, table)
 	acceptToken(fake, "token-two", 3600) // writing the files took a while
-	location, err := table.Commit(t.Context(), []json.RawMessage{[]byte(requirement)}, []json.RawMessage{[]byte(update)})
+	location, err := table.Commit(t.Context(), Change{Requirements: []any{json.RawMessage(requirement)}, Updates: []any{json.RawMessage(update)}})
 	require.NoError(t, err)
 	assert.Equal(t, "s3://lake/commit-1.json", location)
 	assert.Equal(t, []string{`{"identifier":{"namespace":["db"],"name":"t"},"requirements":[` + requirement + `],"updates":[` + update + `]}`}, fake.State().Commits)
 
-	_, err = table.Commit(t.Context(), nil, []json.RawMessage{[]byte("{")})
+	_, err = table.Commit(t.Context(), Change{Updates: []any{json.RawMessage("{")}})
 	require.Error(t, err)
 	assert.NotErrorIs(t, err, ErrUnknownOutcome)
 }
@@ -263,7 +263,7 @@ func TestCommitOutcomes(t *testing.T) {
 				}
 				return r.Method == http.MethodPost
 			})
-			_, err := openFake(t, fake).Commit(ctx, nil, nil)
+			_, err := openFake(t, fake).Commit(ctx, Change{})
 			require.ErrorContains(t, err, "table db.t in the REST catalog")
 			for _, outcome := range []error{ErrConflict, ErrUnknownOutcome} {
 				assert.Equal(t, errors.Is(c.want, outcome), errors.Is(err, outcome), err)

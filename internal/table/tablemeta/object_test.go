@@ -21,10 +21,8 @@ func TestObjectKeepsJavasBytes(t *testing.T) {
 	o, err := ParseObject(data)
 	require.NoError(t, err)
 	var snapshots []*Object
-	found, err := o.Get("snapshots", &snapshots)
-	require.NoError(t, err)
-	require.True(t, found)
-	require.NoError(t, o.Set("snapshots", snapshots))
+	require.True(t, o.Get("snapshots", &snapshots))
+	o.Set("snapshots", snapshots)
 	assert.Equal(t, string(data), marshal(t, o))
 }
 
@@ -32,27 +30,22 @@ func TestObjectEdits(t *testing.T) {
 	o, err := ParseObject([]byte(`{"z": 0, "id": 9007199254740993, "z": 1.50, "gone": null, "list": [{"b": "<&>", "a": 1}, null]}`))
 	require.NoError(t, err)
 	var id any
-	_, err = o.Get("id", &id)
-	require.NoError(t, err)
-	var list []*Object
-	_, err = o.Get("list", &list)
-	require.NoError(t, err)
-	for _, element := range list {
-		element.Delete("a")
-	}
-	assert.ErrorContains(t, list[1].Set("a", 1), "null")
-	require.NoError(t, o.Set("list", list))
-	require.NoError(t, o.Set("id", id))
-	require.NoError(t, o.Set("<new>", "a&b"))
+	require.True(t, o.Get("id", &id))
+	o.Each("list", func(item *Object) { item.Delete("a") })
+	o.Append("list", 5)
+	o.Set("id", id)
+	o.SetDefault("z", 2)
+	o.SetDefault("<new>", "a&b")
+	assert.False(t, o.Has("gone"))
 	o.Delete("gone", "never there")
 	assert.Equal(t, []string{"z", "id", "list", "<new>"}, o.Keys())
-	assert.Equal(t, `{"z":1.50,"id":9007199254740993,"list":[{"b":"<&>"},null],"<new>":"a&b"}`, marshal(t, o))
+	assert.Equal(t, `{"z":1.50,"id":9007199254740993,"list":[{"b":"<&>"},5],"<new>":"a&b"}`, marshal(t, o))
+	assert.False(t, o.Get("gone", &id))
 
-	found, err := o.Get("gone", &id)
-	assert.NoError(t, err)
-	assert.False(t, found)
-	_, err = o.Get("id", new(string))
-	assert.ErrorContains(t, err, `field "id"`)
+	o.Set("list", []any{map[string]int{"id": 1}})
+	o.Filter("list", func(item *Object) bool { return item.Text("id") != "" })
+	_, err = o.MarshalJSON()
+	assert.ErrorContains(t, err, `field "id"`, "a failure counts even in an item that was dropped")
 	assert.Equal(t, "{}", marshal(t, new(Object)))
 	for _, text := range []string{"", "null", "[]", `{"a":1`, `{} {}`} {
 		_, err := ParseObject([]byte(text))

@@ -19,35 +19,35 @@ const (
 )
 
 // checkDestination refuses a commit that the table's readers would not see, or that would drop other commits.
-func (a *appender) checkDestination(ctx context.Context) error {
-	t := a.table
+func (c *Commit) checkDestination(ctx context.Context) error {
+	t := c.Table
 	if t.Catalog != nil {
-		if a.Catalog == nil && !a.Detached {
+		if !c.options.Detached && (c.options.Catalog == nil || c.options.Catalog.Kind() != "rest") {
 			return errors.New("icefs commits through a REST catalog, but not through Hive or Glue: " + useDetached)
 		}
 		return nil
 	}
 	dir, base := store.Split(t.Source.Name)
 	_, catalogStyle, versioned := tablemeta.VersionOf(base)
-	if !a.Detached && (catalogStyle || !versioned || dir != metadataDir) {
+	if !c.options.Detached && (catalogStyle || !versioned || dir != metadataDir) {
 		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog rest, or %s", t.Source.URI(), useDetached)
 	}
 	if t.Source.Discovered {
-		return a.checkNothingPassedOver(ctx, t.Source.PassedOver)
+		return c.checkNothingPassedOver(ctx, t.Source.PassedOver)
 	}
 	if !versioned {
 		return nil
 	}
 	newest, err := tablemeta.Discover(ctx, t.Source.Store)
-	if err != nil && !a.Detached { // with it, the user has settled a tie, or the folder cannot be listed
+	if err != nil && !c.options.Detached { // with it, the user has settled a tie, or the folder cannot be listed
 		return err
 	}
 	for _, other := range append([]string{newest.Name}, newest.PassedOver...) {
-		if err := a.checkNotBehind(ctx, other); err != nil {
+		if err := c.checkNotBehind(ctx, other); err != nil {
 			return err
 		}
 	}
-	if a.Detached {
+	if c.options.Detached {
 		return nil
 	}
 	if newest.Name != t.Source.Name {
@@ -55,41 +55,39 @@ func (a *appender) checkDestination(ctx context.Context) error {
 			newest.Name, t.Source.URI(), metadataDir, useDetached)
 	}
 	t.Name = t.Source.Store.URI("") // so that a retry finds the commit that won
-	return a.checkNothingPassedOver(ctx, newest.PassedOver)
+	return c.checkNothingPassedOver(ctx, newest.PassedOver)
 }
 
 // checkNothingPassedOver refuses to commit beside metadata files that may be newer.
-func (a *appender) checkNothingPassedOver(ctx context.Context, names []string) error {
+func (c *Commit) checkNothingPassedOver(ctx context.Context, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
 	// Java gives a commit's file a random name for a moment.
-	select {
-	case <-time.After(renamePause):
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := sleep(ctx, renamePause); err != nil {
+		return err
 	}
 	for _, name := range names {
-		if _, err := a.table.Source.Store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
-			return a.errBehind(name)
+		if _, err := c.Table.Source.Store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
+			return c.errBehind(name)
 		}
 	}
 	return nil
 }
 
-func (a *appender) errBehind(other string) error {
+func (c *Commit) errBehind(other string) error {
 	remedy := "name the table's folder or its catalog; if you did, repair version-hint.text, or move that file away if its commit failed"
 	if _, catalogStyle, _ := tablemeta.VersionOf(path.Base(other)); catalogStyle {
 		// Once a folder is registered in a catalog, its hint stays at the last vN.
 		remedy = "a catalog commits to this table, so name it with --catalog"
 	}
-	return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: %s", a.table.Source.URI(), other, remedy)
+	return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: %s", c.Table.Source.URI(), other, remedy)
 }
 
 // checkCommitted makes sure that the file just created is part of the table. Its name
 // can have been free because a writer spells it otherwise, or deletes old metadata files.
-func (a *appender) checkCommitted(ctx context.Context, name string, snapshotID int64) error {
-	s := a.table.Source.Store
+func (c *Commit) checkCommitted(ctx context.Context, name string, snapshotID int64) error {
+	s := c.Table.Source.Store
 	newest, err := tablemeta.Discover(ctx, s)
 	if err != nil {
 		return err
@@ -110,11 +108,11 @@ func (a *appender) checkCommitted(ctx context.Context, name string, snapshotID i
 }
 
 // checkNotBehind refuses to build on the table's metadata file if the other is a later commit.
-func (a *appender) checkNotBehind(ctx context.Context, other string) error {
+func (c *Commit) checkNotBehind(ctx context.Context, other string) error {
 	if other == "" {
 		return nil
 	}
-	t := a.table
+	t := c.Table
 	dir, base := store.Split(t.Source.Name)
 	_, otherBase := store.Split(other)
 	version, catalogStyle, _ := tablemeta.VersionOf(base)
@@ -128,7 +126,7 @@ func (a *appender) checkNotBehind(ctx context.Context, other string) error {
 		behind = err == nil && meta.UUID == t.Meta.UUID && meta.LastUpdatedMS > t.Meta.LastUpdatedMS
 	}
 	if behind {
-		return a.errBehind(other)
+		return c.errBehind(other)
 	}
 	return nil
 }

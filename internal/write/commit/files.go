@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"log/slog"
 	"sync"
-	"time"
 
 	"icefs/ags1"
 	"icefs/internal/format/avrofile"
@@ -18,38 +17,39 @@ import (
 	"icefs/metaindex"
 )
 
-// cleanupTimeout bounds each step that must outlive an interrupt.
-const cleanupTimeout = time.Minute
-
-// stored is a file that has been written. Its key has its length.
-type stored struct {
-	location string
-	key      keymeta.Metadata
+// A File has been written encrypted. Its key has its stored length.
+type File struct {
+	Location string
+	Key      keymeta.Metadata
 }
 
-// writeEncrypted creates a file under a fresh key. metadata.json is not
-// authenticated, so outside the table's folder it writes only where a --map leads.
-func (a *appender) writeEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (stored, error) {
-	s, name, err := a.table.Locate(ctx, metaindex.File{Location: location, Path: a.table.Path(location)})
+// WriteEncrypted creates a file under a fresh key, and may be called concurrently. metadata.json
+// is not authenticated, so outside the table's folder it writes only where a --map leads.
+func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (File, error) {
+	s, name, err := c.Table.Locate(ctx, metaindex.File{Location: location, Path: c.Table.Path(location)})
 	if err != nil {
-		return stored{}, fmt.Errorf("cannot write %s: %w", location, err)
+		return File{}, fmt.Errorf("cannot write %s: %w", location, err)
 	}
-	key, err := keymeta.Generate(a.keyLength)
+	length, err := c.Table.KeyLength()
 	if err != nil {
-		return stored{}, err
+		return File{}, err
 	}
-	a.written.add(s, name) // first, since a write that fails may yet have taken effect
+	key, err := keymeta.Generate(length)
+	if err != nil {
+		return File{}, err
+	}
+	c.written.add(s, name) // first, since a write that fails may yet have taken effect
 	key.FileLength, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) error { return fill(dst, key) })
-	return stored{location, key}, err
+	return File{location, key}, err
 }
 
 // writeAvro creates a manifest or a manifest list. header alternates keys and values.
-func (a *appender) writeAvro(ctx context.Context, location string, header []string, records func(*avrofile.Writer) error) (stored, error) {
+func (c *Commit) writeAvro(ctx context.Context, location string, header []string, records func(*avrofile.Writer) error) (File, error) {
 	var properties []avrofile.Property
 	for i := 0; i < len(header); i += 2 {
 		properties = append(properties, avrofile.Property{Key: header[i], Value: []byte(header[i+1])})
 	}
-	return a.writeEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) error {
+	return c.WriteEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) error {
 		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
 		if err != nil {
 			return err
@@ -60,6 +60,11 @@ func (a *appender) writeAvro(ctx context.Context, location string, header []stri
 		}
 		return cmp.Or(records(container), container.Flush(), stream.Close())
 	})
+}
+
+func (c *Commit) metadataLocation(name string) string {
+	meta := c.Table.Meta
+	return store.Join(cmp.Or(meta.Properties["write.metadata.path"], store.Join(meta.Location, "metadata")), name)
 }
 
 // written lists the files that nothing refers to yet.
@@ -95,9 +100,10 @@ func (w *written) removeSince(ctx context.Context, count int, log *slog.Logger) 
 		if file.kept {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		ctx, cancel := uninterrupted(ctx)
 		err := file.store.Remove(ctx, file.name)
-		if cancel(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		cancel()
+		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			log.Warn("files that no snapshot needs may be left behind, for orphan cleanup to remove", "error", err)
 			break // the store would fail the rest too, and slowly
 		}

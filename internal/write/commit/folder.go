@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"path"
 	"strings"
 
 	"icefs/internal/catalog"
@@ -21,71 +22,85 @@ const (
 )
 
 // recorded returns what the table calls a file in one of its stores.
-func (a *appender) recorded(s store.Store, name string) string {
-	if s == a.table.Folder && !strings.HasSuffix(s.URI(""), "/") { // Join would drop a key's second slash
-		return store.Join(a.table.Meta.Location, name)
+func (c *Commit) recorded(s store.Store, name string) string {
+	if s == c.Table.Folder && !strings.HasSuffix(s.URI(""), "/") { // Join would drop a key's second slash
+		return store.Join(c.Table.Meta.Location, name)
 	}
 	return s.URI(name)
 }
 
-func (a *appender) recordedSource() string {
-	return a.recorded(a.table.Source.Store, a.table.Source.Name)
+func (c *Commit) recordedSource() string {
+	return c.recorded(c.Table.Source.Store, c.Table.Source.Name)
+}
+
+// A nextFile is the metadata file that follows the table's.
+type nextFile struct {
+	data    []byte
+	version int
+	suffix  string
+}
+
+func (c *Commit) nextFile(edit *Edit) (nextFile, error) {
+	t := c.Table
+	data, err := edit.apply(t.Meta, c.recordedSource())
+	if err != nil {
+		return nextFile{}, fmt.Errorf("%s: %w", t.Source.URI(), err)
+	}
+	version, _, _ := tablemeta.VersionOf(path.Base(t.Source.Name))
+	// Writers exclude each other only if they spell the name alike.
+	if !strings.EqualFold(t.Meta.Properties["write.metadata.compression-codec"], "gzip") {
+		return nextFile{data, version + 1, ".metadata.json"}, nil
+	}
+	var packed bytes.Buffer
+	zip := gzip.NewWriter(&packed)
+	_, err = zip.Write(data)
+	err = cmp.Or(err, zip.Close())
+	return nextFile{packed.Bytes(), version + 1, ".gz.metadata.json"}, err
+}
+
+func (c *Commit) publishDetached(ctx context.Context, edit *Edit) (Result, error) {
+	next, err := c.nextFile(edit)
+	if err != nil {
+		return Result{}, err
+	}
+	s, name := c.Table.Folder, fmt.Sprintf("%s/%05d-%s%s", detachedDir, next.version, c.ID, next.suffix)
+	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, createExclusively(ctx, s, name, next.data)
 }
 
 // publishToFolder creates the next metadata file, which only one writer can.
-func (a *appender) publishToFolder(ctx context.Context, c *change) (Result, error) {
-	t := a.table
-	data, err := c.apply(t.Meta, a.recordedSource())
+func (c *Commit) publishToFolder(ctx context.Context, edit *Edit) (Result, error) {
+	next, err := c.nextFile(edit)
 	if err != nil {
-		return Result{}, fmt.Errorf("%s: %w", t.Source.URI(), err)
-	}
-	suffix := ".metadata.json"
-	// Writers exclude each other only if they spell the name alike.
-	if strings.EqualFold(t.Meta.Properties["write.metadata.compression-codec"], "gzip") {
-		var packed bytes.Buffer
-		zip := gzip.NewWriter(&packed)
-		if _, err := zip.Write(data); cmp.Or(err, zip.Close()) != nil {
-			return Result{}, errors.New("cannot compress the metadata file")
-		}
-		data, suffix = packed.Bytes(), ".gz"+suffix
-	}
-	_, base := store.Split(t.Source.Name)
-	version, _, _ := tablemeta.VersionOf(base)
-	s, name := t.Source.Store, fmt.Sprintf("%s/v%d%s", metadataDir, version+1, suffix)
-	if a.Detached {
-		s, name = t.Folder, fmt.Sprintf("%s/%05d-%s%s", detachedDir, version+1, a.id, suffix)
-	}
-	if !a.Detached {
-		if err := a.checkStillNewest(ctx); err != nil {
-			return Result{}, err
-		}
-	}
-	if err := createExclusively(ctx, s, name, data); err != nil {
 		return Result{}, err
 	}
-	if !a.Detached {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
-		defer cancel()
-		if err := a.checkCommitted(ctx, name, c.snapshot.ID); err != nil {
-			return Result{}, fmt.Errorf("%w (%w): look at `icefs log` before trying again", catalog.ErrUnknownOutcome, err)
-		}
-		if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, version+1)); err != nil {
-			t.Log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
-		}
+	if err := c.checkStillNewest(ctx); err != nil {
+		return Result{}, err
 	}
-	return Result{Metadata: s.URI(name), Recorded: a.recorded(s, name)}, nil
+	s, name := c.Table.Source.Store, fmt.Sprintf("%s/v%d%s", metadataDir, next.version, next.suffix)
+	if err := createExclusively(ctx, s, name, next.data); err != nil {
+		return Result{}, err
+	}
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
+	if err := c.checkCommitted(ctx, name, edit.snapshot.ID); err != nil {
+		return Result{}, catalog.UnknownOutcome(err)
+	}
+	if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, next.version)); err != nil {
+		c.Table.Log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
+	}
+	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, nil
 }
 
 // checkStillNewest finds the commits that creating the next file would not run into.
-func (a *appender) checkStillNewest(ctx context.Context) error {
-	newest, err := tablemeta.Discover(ctx, a.table.Source.Store)
+func (c *Commit) checkStillNewest(ctx context.Context) error {
+	newest, err := tablemeta.Discover(ctx, c.Table.Source.Store)
 	if err != nil {
 		return err
 	}
-	if newest.Name != a.table.Source.Name {
-		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, a.table.Source.Store.URI(newest.Name))
+	if newest.Name != c.Table.Source.Name {
+		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, c.Table.Source.Store.URI(newest.Name))
 	}
-	return a.checkNothingPassedOver(ctx, newest.PassedOver)
+	return c.checkNothingPassedOver(ctx, newest.PassedOver)
 }
 
 // createExclusively fails in the ways that a catalog's commit does.
@@ -100,7 +115,7 @@ func createExclusively(ctx context.Context, s store.Store, name string, data []b
 	}
 	if err = w.Commit(); errors.Is(err, fs.ErrExist) {
 		// The file is ours if a proxy sent the request twice.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
+		ctx, cancel := uninterrupted(ctx)
 		defer cancel()
 		var found []byte
 		found, _, err = store.ReadFile(ctx, s, name, int64(len(data)))
@@ -109,7 +124,7 @@ func createExclusively(ctx context.Context, s store.Store, name string, data []b
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("%w (%w): look at `icefs log` before trying again", catalog.ErrUnknownOutcome, err)
+		return catalog.UnknownOutcome(err)
 	}
 	return nil
 }

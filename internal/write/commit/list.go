@@ -8,6 +8,7 @@ import (
 
 	"icefs/internal/format/avrofile"
 	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/datafile"
 	"icefs/metaindex"
 )
@@ -246,7 +247,7 @@ func (d *listDecoder) boolean(t *avrofile.Type) *bool {
 }
 
 // writeList writes a snapshot's list. Data manifests that lack row ids get the next ones, which it counts in AddedRows.
-func (a *appender) writeList(ctx context.Context, attempt int, s *snapshot, entries []listEntry) (stored, error) {
+func (c *Commit) writeList(ctx context.Context, s *snapshot, entries []listEntry) (File, error) {
 	parent := "null"
 	if s.ParentID != nil {
 		parent = fmt.Sprint(*s.ParentID)
@@ -257,9 +258,9 @@ func (a *appender) writeList(ctx context.Context, attempt int, s *snapshot, entr
 		"sequence-number", fmt.Sprint(s.SequenceNumber),
 		"first-row-id", fmt.Sprint(s.FirstRowID),
 		"format-version", "3",
-		"avro.schema", string(marshal(listSchema())),
+		"avro.schema", string(tablemeta.JSON(listSchema())),
 	}
-	return a.writeAvro(ctx, a.metadataLocation(fmt.Sprintf("snap-%d-%d-%s.avro", s.ID, attempt, a.id)), header, func(w *avrofile.Writer) error {
+	return c.writeAvro(ctx, c.metadataLocation(fmt.Sprintf("snap-%d-%d-%s.avro", s.ID, c.attempt, c.ID)), header, func(w *avrofile.Writer) error {
 		for _, e := range entries {
 			if _, assigned := e.numbers[idFirstRowID]; e.isData() && !assigned {
 				e.numbers[idFirstRowID] = s.FirstRowID + s.AddedRows

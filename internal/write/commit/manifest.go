@@ -7,6 +7,7 @@ import (
 	"github.com/apache/iceberg-go"
 
 	"icefs/internal/format/avrofile"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/datafile"
 )
 
@@ -49,29 +50,30 @@ func manifestSchema(spec []datafile.PartitionField) object {
 	)
 }
 
-func (a *appender) manifestEntry(in *input, snapshotID int64) (record, error) {
+func manifestEntry(layout *datafile.Layout, file DataFile, snapshotID int64) (record, error) {
+	in := file.Content
 	r := new(record)
 	r.long(int64(iceberg.EntryStatusADDED))
 	r.present(true)
 	r.long(snapshotID)
 	r.nulls(2) // sequence numbers come from the list
 	r.long(int64(iceberg.EntryContentData))
-	r.bytes([]byte(in.location))
+	r.bytes([]byte(file.Location))
 	r.bytes([]byte(iceberg.ParquetFile))
-	for i, field := range a.layout.Partition {
+	for i, field := range layout.Partition {
 		if err := r.partitionValue(field.Type, in.Partition[i]); err != nil {
-			return nil, fmt.Errorf("%s: %w", in.path, err)
+			return nil, fmt.Errorf("%s: %w", file.Location, err)
 		}
 	}
-	r.long(in.Rows, in.stored.key.FileLength)
+	r.long(in.Rows, file.Key.FileLength)
 	long := func(n int64) { r.long(n) }
 	for _, counts := range []map[int]int64{in.Metrics.Sizes, in.Metrics.Values, in.Metrics.Nulls, in.Metrics.NaNs} {
 		optionalMap(r, counts, long)
 	}
 	optionalMap(r, in.Metrics.Lower, r.bytes)
 	optionalMap(r, in.Metrics.Upper, r.bytes)
-	r.optionalBytes(in.stored.key.Marshal())
-	optionalList(r, in.splitOffsets, long)
+	r.optionalBytes(file.Key.Marshal())
+	optionalList(r, file.SplitOffsets, long)
 	r.nulls(1)
 	r.present(true)
 	r.long(0)  // the sort order that promises nothing
@@ -79,23 +81,23 @@ func (a *appender) manifestEntry(in *input, snapshotID int64) (record, error) {
 	return *r, nil
 }
 
-// writeManifest writes the inputs' entries, and returns the manifest's own entry for the list.
-func (a *appender) writeManifest(ctx context.Context, attempt int, s *snapshot) (listEntry, error) {
+// writeManifest writes the files' entries, and returns the manifest's own entry for the list.
+func (c *Commit) writeManifest(ctx context.Context, layout *datafile.Layout, files []DataFile, s *snapshot) (listEntry, error) {
 	header := []string{
-		"schema", string(marshal(a.layout.SchemaJSON)),
-		"schema-id", fmt.Sprint(a.layout.SchemaID),
-		"partition-spec", string(marshal(a.layout.SpecJSON)),
-		"partition-spec-id", fmt.Sprint(a.layout.SpecID),
+		"schema", string(tablemeta.JSON(layout.SchemaJSON)),
+		"schema-id", fmt.Sprint(layout.SchemaID),
+		"partition-spec", string(tablemeta.JSON(layout.SpecJSON)),
+		"partition-spec-id", fmt.Sprint(layout.SpecID),
 		"format-version", "3",
 		"content", "data",
-		"avro.schema", string(marshal(manifestSchema(a.layout.Partition))),
+		"avro.schema", string(tablemeta.JSON(manifestSchema(layout.Partition))),
 	}
 	var rows int64
 	var partitions [][]iceberg.Literal
-	manifest, err := a.writeAvro(ctx, a.metadataLocation(fmt.Sprintf("%s-m%d.avro", a.id, attempt-1)), header, func(w *avrofile.Writer) error {
-		for _, in := range a.inputs {
-			rows, partitions = rows+in.Rows, append(partitions, in.Partition)
-			entry, err := a.manifestEntry(in, s.ID)
+	manifest, err := c.writeAvro(ctx, c.metadataLocation(fmt.Sprintf("%s-m%d.avro", c.ID, c.attempt-1)), header, func(w *avrofile.Writer) error {
+		for _, file := range files {
+			rows, partitions = rows+file.Content.Rows, append(partitions, file.Content.Partition)
+			entry, err := manifestEntry(layout, file, s.ID)
 			if err == nil {
 				err = w.Append(entry)
 			}
@@ -106,11 +108,11 @@ func (a *appender) writeManifest(ctx context.Context, attempt int, s *snapshot) 
 		return nil
 	})
 	return listEntry{
-		path: []byte(manifest.location), key: manifest.key.Marshal(), partitions: a.layout.Summarize(partitions),
+		path: []byte(manifest.Location), key: manifest.Key.Marshal(), partitions: layout.Summarize(partitions),
 		numbers: map[int]int64{
-			idLength: manifest.key.FileLength, idSpec: int64(a.layout.SpecID), idSnapshot: s.ID,
+			idLength: manifest.Key.FileLength, idSpec: int64(layout.SpecID), idSnapshot: s.ID,
 			idSequence: s.SequenceNumber, idMinSequence: s.SequenceNumber,
-			idAddedFiles: int64(len(a.inputs)), idAddedRows: rows,
+			idAddedFiles: int64(len(files)), idAddedRows: rows,
 		},
 	}, err
 }

@@ -1,19 +1,16 @@
 package commit
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"strconv"
 
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/datafile"
 	"icefs/keymeta"
 )
-
-const mainBranch = "main"
 
 type snapshot struct {
 	SequenceNumber int64             `json:"sequence-number"`
@@ -28,150 +25,106 @@ type snapshot struct {
 	KeyID          string            `json:"key-id"`
 }
 
-// A change is one attempt's snapshot, with its files written, and the metadata that it builds on.
-type change struct {
-	base     *tablemeta.Object
-	snapshot *snapshot
-	kek      keymeta.Entry
-	listKey  keymeta.Entry
-	// newKeys are the list's key, after the KEK if that is new.
-	newKeys []keymeta.Entry
-	// main is the branch as it will be, with its retention settings.
-	main map[string]json.RawMessage
+// A DataFile is a Parquet file that WriteEncrypted has written.
+type DataFile struct {
+	File
+	Content      *datafile.File
+	SplitOffsets []int64
 }
 
-func (a *appender) prepare(ctx context.Context, attempt int) (*change, error) {
-	t := a.table
-	kept, err := readList(ctx, t)
-	if err != nil {
-		return nil, err
+// CheckAppend finds what would fail any Append, so that a caller can fail before it writes files.
+func (c *Commit) CheckAppend(ctx context.Context) error {
+	if _, err := c.Table.KeyLength(); err != nil {
+		return err
 	}
-	c, err := a.newChange(len(kept))
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.Source.URI(), err)
-	}
-	added, err := a.writeManifest(ctx, attempt, c.snapshot)
-	if err != nil {
-		return nil, err
-	}
-	list, err := a.writeList(ctx, attempt, c.snapshot, append([]listEntry{added}, kept...))
-	if err != nil {
-		return nil, err
-	}
-	ring := t.Ring.WithEntries(t.Meta.Keys) // --history may have added KEKs that the table no longer has
-	var created bool
-	if c.kek, created, err = ring.KEK(ctx, a.MasterKeyID, a.keyLength, a.now()); err != nil {
-		return nil, err
-	} else if created {
-		c.newKeys = append(c.newKeys, c.kek)
-	}
-	c.listKey, err = ring.Seal(ctx, c.kek, list.key)
-	c.newKeys = append(c.newKeys, c.listKey)
-	c.snapshot.ManifestList, c.snapshot.KeyID = list.location, c.listKey.KeyID
-	return c, err
+	_, err := readList(ctx, c.Table)
+	return err
 }
 
-func (a *appender) newChange(keptManifests int) (*change, error) {
-	meta := a.table.Meta
+// Append writes a manifest and a list, and returns the edit that adds files to main as one snapshot.
+func (c *Commit) Append(ctx context.Context, layout *datafile.Layout, files []DataFile) (*Edit, error) {
+	kept, err := readList(ctx, c.Table)
+	if err != nil {
+		return nil, err
+	}
+	s, err := c.newSnapshot()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.Table.Source.URI(), err)
+	}
+	added, err := c.writeManifest(ctx, layout, files, s)
+	if err != nil {
+		return nil, err
+	}
+	var rows, size int64
+	partitions := map[string]bool{}
+	for _, file := range files {
+		rows, size = rows+file.Content.Rows, size+file.Key.FileLength
+		partitions[layout.PartitionPath(file.Content.Partition)] = true
+	}
+	s.Summary = map[string]string{
+		"operation": "append", "engine-name": "icefs", "changed-partition-count": fmt.Sprint(len(partitions)),
+		"manifests-created": "1", "manifests-kept": fmt.Sprint(len(kept)), "manifests-replaced": "0",
+	}
+	c.count(s, map[string]int64{"data-files": int64(len(files)), "records": rows, "files-size": size})
+	return c.addSnapshot(ctx, s, append([]listEntry{added}, kept...))
+}
+
+// newSnapshot follows the current one. Each attempt has an id, a sequence number and row ids of its own.
+func (c *Commit) newSnapshot() (*snapshot, error) {
+	meta := c.Table.Meta
 	base, err := tablemeta.ParseObject(meta.Raw)
 	if err != nil {
 		return nil, err
 	}
 	s := &snapshot{
-		ID: 1 + rand.Int64N(math.MaxInt64), SchemaID: a.layout.SchemaID, Summary: a.summary(keptManifests),
-		TimestampMS: max(a.now().UnixMilli(), meta.LastUpdatedMS+1), // Java refuses logs that run backwards
+		ID: 1 + rand.Int64N(math.MaxInt64), SchemaID: meta.CurrentSchemaID,
+		TimestampMS: max(c.options.Now().UnixMilli(), meta.LastUpdatedMS+1), // Java refuses logs that run backwards
 	}
 	if parent := meta.Current(); parent != nil {
 		s.ParentID = &parent.ID
 	}
 	for key, into := range map[string]*int64{"last-sequence-number": &s.SequenceNumber, "next-row-id": &s.FirstRowID} {
-		*into = -1
-		if _, err := base.Get(key, into); err != nil || *into < 0 || *into > math.MaxInt64/2 {
+		if !base.Has(key) || !base.Get(key, into) || *into < 0 || *into > math.MaxInt64/2 {
 			return nil, fmt.Errorf("it has no valid %s, which format version 3 requires: repair it", key)
 		}
 	}
 	s.SequenceNumber++
-	var refs map[string]map[string]json.RawMessage
-	if _, err := base.Get("refs", &refs); err != nil {
-		return nil, err
-	}
-	main := refs[mainBranch]
-	if main == nil {
-		main = map[string]json.RawMessage{}
-	}
-	main["snapshot-id"], main["type"] = marshal(s.ID), marshal("branch")
-	return &change{base: base, snapshot: s, main: main}, nil
+	return s, nil
 }
 
-func (a *appender) summary(keptManifests int) map[string]string {
-	var rows, size int64
-	partitions := map[string]bool{}
-	for _, in := range a.inputs {
-		rows, size = rows+in.Rows, size+in.stored.key.FileLength
-		partitions[a.layout.PartitionPath(in.Partition)] = true
-	}
-	summary := map[string]string{
-		"operation": "append", "engine-name": "icefs", "changed-partition-count": fmt.Sprint(len(partitions)),
-		"manifests-created": "1", "manifests-kept": fmt.Sprint(keptManifests), "manifests-replaced": "0",
-	}
-	parent := a.table.Meta.Current()
-	for name, added := range map[string]int64{
-		"data-files": int64(len(a.inputs)), "records": rows, "files-size": size, "delete-files": 0, "position-deletes": 0, "equality-deletes": 0,
-	} {
-		if added > 0 {
-			summary["added-"+name] = fmt.Sprint(added)
+// count records in a snapshot's summary what it adds, and the new totals.
+func (c *Commit) count(s *snapshot, added map[string]int64) {
+	parent := c.Table.Meta.Current()
+	for _, name := range []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"} {
+		if added[name] > 0 {
+			s.Summary["added-"+name] = fmt.Sprint(added[name])
 		}
 		before := "0"
 		if parent != nil {
 			before = parent.Summary["total-"+name]
 		}
 		if total, err := strconv.ParseInt(before, 10, 64); err == nil { // a total that was lost stays unknown
-			summary["total-"+name] = fmt.Sprint(total + added)
+			s.Summary["total-"+name] = fmt.Sprint(total + added[name])
 		}
 	}
-	return summary
 }
 
-// apply returns the next metadata.json. previous is where the table records the one that it builds on.
-func (c *change) apply(meta *tablemeta.Metadata, previous string) ([]byte, error) {
-	s, document := c.snapshot, c.base
-	extend := func(key string, limit int, added ...any) error {
-		var items []json.RawMessage
-		if _, err := document.Get(key, &items); err != nil {
-			return err
-		}
-		for _, item := range added {
-			items = append(items, marshal(item))
-		}
-		return document.Set(key, items[max(len(items)-limit, 0):])
-	}
-	logLimit, err := strconv.Atoi(meta.Properties["write.metadata.previous-versions-max"])
-	if err != nil {
-		logLimit = 100
-	}
-	var keys []any
-	for _, key := range c.newKeys {
-		keys = append(keys, key)
-	}
-	var refs *tablemeta.Object
-	if _, err := document.Get("refs", &refs); err != nil {
-		return nil, err
-	}
-	refs = cmp.Or(refs, new(tablemeta.Object))
-	err = cmp.Or(
-		document.Set("last-sequence-number", s.SequenceNumber),
-		document.Set("last-updated-ms", s.TimestampMS),
-		document.Set("current-snapshot-id", s.ID),
-		document.Set("next-row-id", s.FirstRowID+s.AddedRows),
-		refs.Set(mainBranch, c.main),
-		document.Set("refs", refs),
-		extend("encryption-keys", math.MaxInt, keys...),
-		extend("snapshots", math.MaxInt, s),
-		extend("snapshot-log", math.MaxInt, object{"timestamp-ms": s.TimestampMS, "snapshot-id": s.ID}),
-		extend("metadata-log", max(logLimit, 1), object{"timestamp-ms": meta.LastUpdatedMS, "metadata-file": previous}),
-	)
+// addSnapshot writes a snapshot's list, and seals its key.
+func (c *Commit) addSnapshot(ctx context.Context, s *snapshot, manifests []listEntry) (*Edit, error) {
+	list, err := c.writeList(ctx, s, manifests)
 	if err != nil {
 		return nil, err
 	}
-	return document.MarshalJSON()
+	ring := c.Table.Ring.WithEntries(c.Table.Meta.Keys) // --history may have added KEKs that the table no longer has
+	kek, created, err := ring.KEK(ctx, c.options.MasterKeyID, len(list.Key.Key), c.options.Now())
+	if err != nil {
+		return nil, err
+	}
+	listKey, err := ring.Seal(ctx, kek, list.Key)
+	s.ManifestList, s.KeyID = list.Location, listKey.KeyID
+	edit := &Edit{snapshot: s, chain: []keymeta.Entry{kek, listKey}, AddKeys: []keymeta.Entry{listKey}}
+	if created {
+		edit.AddKeys = edit.chain
+	}
+	return edit, err
 }

@@ -10,124 +10,153 @@ import (
 
 const firstPartitionID = 1000
 
+type document = *tablemeta.Object
+
 // complete gives metadata the members without which Java refuses its format
 // version, with the values that more lenient readers assume.
 func complete(d document) {
-	version := d.long("format-version")
-	d.dropNulls("current-snapshot-id")
-	d.edit("properties", document.quoteValues)
+	version := d.Long("format-version")
+	dropNulls(d, "current-snapshot-id")
+	d.Edit("properties", quoteValues)
 	completeSchemas(d, version)
 	completeSpecs(d, version)
-	if version > 1 || d.has("sort-orders") {
-		d.setDefault("default-sort-order-id", 0)
-		if !slices.Contains(d.ids("sort-orders", "order-id"), d.long("default-sort-order-id")) {
+	if version > 1 || d.Has("sort-orders") {
+		d.SetDefault("default-sort-order-id", 0)
+		if !slices.Contains(idsOf(d, "sort-orders", "order-id"), d.Long("default-sort-order-id")) {
 			makeUnsorted(d)
 		}
 	}
 	completeSnapshots(d, version)
-	d.edit("refs", func(refs document) {
-		if refs.has("main") {
-			refs.edit("main", func(main document) {
-				main.setDefault("type", "branch")
-				d.setDefault("current-snapshot-id", main.long("snapshot-id"))
+	d.Edit("refs", func(refs document) {
+		if refs.Has("main") {
+			refs.Edit("main", func(main document) {
+				main.SetDefault("type", "branch")
+				d.SetDefault("current-snapshot-id", main.Long("snapshot-id"))
 			})
 		}
 	})
 }
 
 func completeSchemas(d document, version int64) {
-	d.edit("schema", func(schema document) {
-		if version > 1 || d.has("schemas") {
-			schema.setDefault("schema-id", 0)
-			d.setDefault("schemas", []*tablemeta.Object{schema.Object})
-			d.setDefault("current-schema-id", schema.long("schema-id"))
+	d.Edit("schema", func(schema document) {
+		if version > 1 || d.Has("schemas") {
+			schema.SetDefault("schema-id", 0)
+			d.SetDefault("schemas", []*tablemeta.Object{schema})
+			d.SetDefault("current-schema-id", schema.Long("schema-id"))
 		}
 	})
-	d.each("schemas", func(schema document) {
-		schema.setDefault("type", "struct")
-		schema.setDefault("schema-id", 0)
+	d.Each("schemas", func(schema document) {
+		schema.SetDefault("type", "struct")
+		schema.SetDefault("schema-id", 0)
 	})
-	if ids := d.ids("schemas", "schema-id"); len(ids) > 0 {
-		d.setDefault("current-schema-id", ids[len(ids)-1])
+	if ids := idsOf(d, "schemas", "schema-id"); len(ids) > 0 {
+		d.SetDefault("current-schema-id", ids[len(ids)-1])
 	}
 	var highest int64
 	for _, key := range []string{"schema", "schemas"} {
 		var schemas any
-		d.get(key, &schemas)
+		d.Get(key, &schemas)
 		for id := range collect(schemas, "id", "element-id", "key-id", "value-id") {
 			highest = max(highest, id)
 		}
 	}
-	d.raise("last-column-id", highest)
+	raise(d, "last-column-id", highest)
 }
 
 func completeSpecs(d document, version int64) {
-	if len(d.ids("partition-specs", "spec-id")) == 0 {
+	if len(idsOf(d, "partition-specs", "spec-id")) == 0 {
 		fields := []json.RawMessage{}
-		d.get("partition-spec", &fields)
+		d.Get("partition-spec", &fields)
 		if version == 1 {
 			d.Delete("partition-specs")
-			d.set("partition-spec", fields)
+			d.Set("partition-spec", fields)
 			return
 		}
-		d.set("partition-specs", []map[string]any{{"spec-id": d.long("default-spec-id"), "fields": fields}})
+		d.Set("partition-specs", []map[string]any{{"spec-id": d.Long("default-spec-id"), "fields": fields}})
 	}
 	var newest int64
 	highest := int64(firstPartitionID - 1)
-	d.each("partition-specs", func(spec document) {
-		spec.setDefault("spec-id", 0)
-		spec.setDefault("fields", []any{})
-		newest = spec.long("spec-id")
+	d.Each("partition-specs", func(spec document) {
+		spec.SetDefault("spec-id", 0)
+		spec.SetDefault("fields", []any{})
+		newest = spec.Long("spec-id")
 		id := firstPartitionID
-		spec.each("fields", func(field document) {
-			field.setDefault("field-id", id)
-			id, highest = id+1, max(highest, field.long("field-id"))
+		spec.Each("fields", func(field document) {
+			field.SetDefault("field-id", id)
+			id, highest = id+1, max(highest, field.Long("field-id"))
 		})
 	})
-	d.setDefault("default-spec-id", newest)
+	d.SetDefault("default-spec-id", newest)
 	if version > 1 {
-		d.raise("last-partition-id", highest)
+		raise(d, "last-partition-id", highest)
 	}
 }
 
 // makeUnsorted makes the order that sorts nothing the default.
 func makeUnsorted(d document) {
-	if !slices.Contains(d.ids("sort-orders", "order-id"), 0) {
-		var orders []json.RawMessage
-		d.get("sort-orders", &orders)
-		d.set("sort-orders", append(orders, json.RawMessage(`{"order-id":0,"fields":[]}`)))
+	if !slices.Contains(idsOf(d, "sort-orders", "order-id"), 0) {
+		d.Append("sort-orders", json.RawMessage(`{"order-id":0,"fields":[]}`))
 	}
-	d.set("default-sort-order-id", 0)
+	d.Set("default-sort-order-id", 0)
 }
 
 func completeSnapshots(d document, version int64) {
 	var sequenceNumber, nextRowID int64
-	updated := d.long("last-updated-ms")
-	d.each("snapshots", func(snapshot document) {
-		snapshot.dropNulls()
-		snapshot.setDefault("timestamp-ms", d.long("last-updated-ms"))
+	updated := d.Long("last-updated-ms")
+	d.Each("snapshots", func(snapshot document) {
+		dropNulls(snapshot)
+		snapshot.SetDefault("timestamp-ms", d.Long("last-updated-ms"))
 		if version > 1 {
-			snapshot.setDefault("sequence-number", 0)
-			snapshot.setDefault("summary", struct{}{})
+			snapshot.SetDefault("sequence-number", 0)
+			snapshot.SetDefault("summary", struct{}{})
 		}
 		var added int64
-		snapshot.edit("summary", func(summary document) {
-			summary.quoteValues()
-			summary.setDefault("operation", "overwrite") // as Java reads one that names none: it promises nothing
-			added, _ = strconv.ParseInt(summary.text("added-records"), 10, 64)
+		snapshot.Edit("summary", func(summary document) {
+			quoteValues(summary)
+			summary.SetDefault("operation", "overwrite") // as Java reads one that names none: it promises nothing
+			added, _ = strconv.ParseInt(summary.Text("added-records"), 10, 64)
 		})
-		if snapshot.has("first-row-id") {
-			snapshot.setDefault("added-rows", added)
-			nextRowID = max(nextRowID, snapshot.long("first-row-id")+snapshot.long("added-rows"))
+		if snapshot.Has("first-row-id") {
+			snapshot.SetDefault("added-rows", added)
+			nextRowID = max(nextRowID, snapshot.Long("first-row-id")+snapshot.Long("added-rows"))
 		}
-		sequenceNumber, updated = max(sequenceNumber, snapshot.long("sequence-number")), max(updated, snapshot.long("timestamp-ms"))
+		sequenceNumber, updated = max(sequenceNumber, snapshot.Long("sequence-number")), max(updated, snapshot.Long("timestamp-ms"))
 	})
-	d.setDefault("last-updated-ms", updated)
-	d.each("snapshot-log", func(entry document) { d.raise("last-updated-ms", entry.long("timestamp-ms")) })
+	d.SetDefault("last-updated-ms", updated)
+	d.Each("snapshot-log", func(entry document) { raise(d, "last-updated-ms", entry.Long("timestamp-ms")) })
 	if version > 1 {
-		d.raise("last-sequence-number", sequenceNumber)
+		raise(d, "last-sequence-number", sequenceNumber)
 	}
 	if version > 2 {
-		d.raise("next-row-id", nextRowID)
+		raise(d, "next-row-id", nextRowID)
+	}
+}
+
+// idsOf returns one number of each item of a member that is an array of objects.
+func idsOf(d document, key, idKey string) (ids []int64) {
+	d.Each(key, func(item document) { ids = append(ids, item.Long(idKey)) })
+	return ids
+}
+
+// raise sets a number that is absent or lower.
+func raise(d document, key string, least int64) {
+	if !d.Has(key) || d.Long(key) < least {
+		d.Set(key, least)
+	}
+}
+
+// dropNulls removes the members that are null, but for those named.
+func dropNulls(d document, except ...string) {
+	d.Delete(slices.DeleteFunc(d.Keys(), func(key string) bool { return d.Has(key) || slices.Contains(except, key) })...)
+}
+
+// quoteValues makes every member a string, as those of properties and summaries must be.
+func quoteValues(d document) {
+	dropNulls(d)
+	for _, key := range d.Keys() {
+		var value json.RawMessage
+		if d.Get(key, &value) && value[0] != '"' {
+			d.Set(key, string(value))
+		}
 	}
 }

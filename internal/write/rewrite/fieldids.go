@@ -88,21 +88,21 @@ func fieldsOf(fields []avrofile.Field, name string) []avrofile.Field {
 }
 
 func (ids idTree) stamp(record document) {
-	record.each("fields", func(field document) {
-		known, found := ids[field.text("name")]
+	record.Each("fields", func(field document) {
+		known, found := ids[field.Text("name")]
 		if !found {
 			return
 		}
-		field.setDefault("field-id", known.id)
+		field.SetDefault("field-id", known.id)
 		editType(field, "type", func(fieldType document) {
-			if !fieldType.has("items") {
+			if !fieldType.Has("items") {
 				known.fields.stamp(fieldType)
 				return
 			}
 			if known.element != 0 {
-				fieldType.setDefault("element-id", known.element)
+				fieldType.SetDefault("element-id", known.element)
 			} else {
-				fieldType.setDefault("logicalType", "map")
+				fieldType.SetDefault("logicalType", "map")
 			}
 			editType(fieldType, "items", known.fields.stamp)
 		})

@@ -31,19 +31,18 @@ func header(file metaindex.File, reader *avrofile.Reader) []avrofile.Property {
 }
 
 func withPartition(text []byte) ([]byte, error) {
-	object, err := tablemeta.ParseObject(text)
+	schema, err := tablemeta.ParseObject(text)
 	if err != nil {
 		return nil, err
 	}
-	schema := newDocument(object)
 	editDataFile(schema, addPartition)
-	return schema.marshal()
+	return schema.MarshalJSON()
 }
 
 // editDataFile changes the data_file record in a manifest's Avro schema.
 func editDataFile(schema document, change func(document)) {
-	schema.each("fields", func(field document) {
-		if field.text("name") == "data_file" {
+	schema.Each("fields", func(field document) {
+		if field.Text("name") == "data_file" {
 			editType(field, "type", change)
 		}
 	})
@@ -56,32 +55,32 @@ func editType(d document, key string, change func(document)) {
 		if err != nil {
 			return text
 		}
-		change(document{object, d.err})
+		change(object)
 		return object
 	}
 	var text json.RawMessage
 	var union []json.RawMessage
-	if !d.get(key, &text) {
+	if !d.Get(key, &text) {
 		return
 	}
 	if json.Unmarshal(text, &union) != nil {
-		d.set(key, edit(text))
+		d.Set(key, edit(text))
 		return
 	}
 	branches := make([]any, len(union))
 	for i, branch := range union {
 		branches[i] = edit(branch)
 	}
-	d.set(key, branches)
+	d.Set(key, branches)
 }
 
 func addPartition(dataFile document) {
 	var fields []json.RawMessage
 	var named []struct{ Name string }
-	dataFile.get("fields", &fields)
-	dataFile.get("fields", &named)
+	dataFile.Get("fields", &fields)
+	dataFile.Get("fields", &named)
 	index := func(name string) int { return slices.Index(named, struct{ Name string }{name}) }
 	if index("partition") < 0 {
-		dataFile.set("fields", slices.Insert(fields, index("file_format")+1, json.RawMessage(emptyPartition)))
+		dataFile.Set("fields", slices.Insert(fields, index("file_format")+1, json.RawMessage(emptyPartition)))
 	}
 }

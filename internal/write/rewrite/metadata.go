@@ -35,20 +35,19 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 			return nil, err
 		}
 	}
-	object, err := tablemeta.ParseObject(meta.Raw)
+	d, err := tablemeta.ParseObject(meta.Raw)
 	if err != nil {
 		return nil, err
 	}
-	d := newDocument(object)
 	complete(d)
 	if t.Snapshot != "" {
 		keepOnly(d, t)
 	}
 	// With the original's UUID or log, purging the copy or writing to it could reach the original.
-	d.set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+c.Location)).String())
-	d.set("location", spell(t, c.Location))
+	d.Set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+c.Location)).String())
+	d.Set("location", spell(t, c.Location))
 	d.Delete("encryption-keys", "metadata-log")
-	d.edit("properties", func(properties document) {
+	d.Edit("properties", func(properties document) {
 		for _, name := range properties.Keys() {
 			if strings.HasPrefix(name, "encryption.") || pathProperty.MatchString(name) {
 				properties.Delete(name)
@@ -58,31 +57,31 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	relocate := func(location string, kind metaindex.Kind) string {
 		return spell(t, c.Target.Location(metaindex.File{Path: t.Path(location), Kind: kind}))
 	}
-	d.filter("snapshots", func(snapshot document) bool {
+	d.Filter("snapshots", func(snapshot document) bool {
 		snapshot.Delete(keyFields...)
 		var manifests []string
-		if list := snapshot.text("manifest-list"); list != "" {
-			snapshot.set("manifest-list", relocate(list, metaindex.ManifestList))
+		if list := snapshot.Text("manifest-list"); list != "" {
+			snapshot.Set("manifest-list", relocate(list, metaindex.ManifestList))
 			snapshot.Delete("manifests")
-		} else if snapshot.get("manifests", &manifests) {
+		} else if snapshot.Get("manifests", &manifests) {
 			for i, manifest := range manifests {
 				manifests[i] = relocate(manifest, metaindex.Manifest)
 			}
-			snapshot.set("manifests", manifests)
+			snapshot.Set("manifests", manifests)
 		}
 		return true
 	})
 	for _, key := range []string{"statistics", "partition-statistics"} {
-		d.filter(key, func(statistics document) bool {
-			location := statistics.text("statistics-path")
+		d.Filter(key, func(statistics document) bool {
+			location := statistics.Text("statistics-path")
 			stored, kept := c.Statistics[t.Path(location)]
 			statistics.Delete(keyFields...)
-			statistics.set("statistics-path", relocate(location, metaindex.Statistics))
-			statistics.set("file-size-in-bytes", stored.Size)
+			statistics.Set("statistics-path", relocate(location, metaindex.Statistics))
+			statistics.Set("file-size-in-bytes", stored.Size)
 			return kept
 		})
 	}
-	data, err := d.marshal()
+	data, err := d.MarshalJSON()
 	if err != nil {
 		return nil, fmt.Errorf("%s is malformed: %w", t.Source.URI(), err)
 	}

@@ -12,19 +12,19 @@ import (
 // keepOnly makes the snapshot that a table was opened at its whole history.
 func keepOnly(d document, t *table.Table) {
 	s := t.Snapshots[0]
-	d.set("current-snapshot-id", s.ID)
-	d.filter("snapshots", func(snapshot document) bool { return snapshot.long("snapshot-id") == s.ID })
-	d.set("snapshot-log", []map[string]int64{{"snapshot-id": s.ID, "timestamp-ms": s.TimestampMS}})
-	d.setDefault("refs", struct{}{})
-	d.edit("refs", func(refs document) {
+	d.Set("current-snapshot-id", s.ID)
+	d.Filter("snapshots", func(snapshot document) bool { return snapshot.Long("snapshot-id") == s.ID })
+	d.Set("snapshot-log", []map[string]int64{{"snapshot-id": s.ID, "timestamp-ms": s.TimestampMS}})
+	d.SetDefault("refs", struct{}{})
+	d.Edit("refs", func(refs document) {
 		for _, name := range refs.Keys() {
 			var id int64
-			refs.edit(name, func(ref document) { id = ref.long("snapshot-id") })
+			refs.Edit(name, func(ref document) { id = ref.Long("snapshot-id") })
 			if id != s.ID {
 				refs.Delete(name)
 			}
 		}
-		refs.setDefault("main", map[string]any{"snapshot-id": s.ID, "type": "branch"})
+		refs.SetDefault("main", map[string]any{"snapshot-id": s.ID, "type": "branch"})
 	})
 	// As in time travel, a branch has the table's columns, and an id or a tag those that the snapshot had.
 	isBranch := t.Snapshot != strconv.FormatInt(s.ID, 10) && t.Meta.Refs[t.Snapshot].Type == "branch"
@@ -36,49 +36,47 @@ func keepOnly(d document, t *table.Table) {
 // useSchema makes a schema the current one. Java refuses a default partition
 // spec or sort order with a column that it lacks, so those go back too.
 func useSchema(d document, id int64) {
-	columns := d.collectByID("schemas", "schema-id", "id")[id]
-	if len(columns) == 0 || id == d.long("current-schema-id") {
+	columns := collectByID(d, "schemas", "schema-id", "id")[id]
+	if len(columns) == 0 || id == d.Long("current-schema-id") {
 		return
 	}
 	fits := func(sources map[int64]bool) bool {
 		return !slices.ContainsFunc(slices.Collect(maps.Keys(sources)), func(source int64) bool { return !columns[source] })
 	}
-	specs := d.collectByID("partition-specs", "spec-id", "source-id")
-	if !fits(specs[d.long("default-spec-id")]) {
-		ids := d.ids("partition-specs", "spec-id")
+	specs := collectByID(d, "partition-specs", "spec-id", "source-id")
+	if !fits(specs[d.Long("default-spec-id")]) {
+		ids := idsOf(d, "partition-specs", "spec-id")
 		fitting := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return !fits(specs[id]) })
 		if len(fitting) == 0 {
-			var all []any
-			d.each("partition-specs", func(spec document) { all = append(all, spec.Object) })
 			fitting = []int64{slices.Max(ids) + 1}
-			d.set("partition-specs", append(all, map[string]any{"spec-id": fitting[0], "fields": []any{}}))
+			d.Append("partition-specs", map[string]any{"spec-id": fitting[0], "fields": []any{}})
 		}
-		d.set("default-spec-id", slices.Max(fitting))
+		d.Set("default-spec-id", slices.Max(fitting))
 	}
-	if !fits(d.collectByID("sort-orders", "order-id", "source-id")[d.long("default-sort-order-id")]) {
+	if !fits(collectByID(d, "sort-orders", "order-id", "source-id")[d.Long("default-sort-order-id")]) {
 		makeUnsorted(d)
 	}
-	d.set("current-schema-id", id)
-	if d.long("format-version") > 1 {
+	d.Set("current-schema-id", id)
+	if d.Long("format-version") > 1 {
 		return
 	}
-	d.each("schemas", func(schema document) {
-		if schema.long("schema-id") == id {
-			d.set("schema", schema.Object)
+	d.Each("schemas", func(schema document) {
+		if schema.Long("schema-id") == id {
+			d.Set("schema", schema)
 		}
 	})
-	d.each("partition-specs", func(spec document) {
+	d.Each("partition-specs", func(spec document) {
 		var fields json.RawMessage
-		if spec.long("spec-id") == d.long("default-spec-id") && spec.get("fields", &fields) {
-			d.set("partition-spec", fields)
+		if spec.Long("spec-id") == d.Long("default-spec-id") && spec.Get("fields", &fields) {
+			d.Set("partition-spec", fields)
 		}
 	})
 }
 
 // collectByID returns, by the id of each item of a list, the numbers that it has under a key.
-func (d document) collectByID(listKey, idKey, wanted string) map[int64]map[int64]bool {
+func collectByID(d document, listKey, idKey, wanted string) map[int64]map[int64]bool {
 	var items []any
-	d.get(listKey, &items)
+	d.Get(listKey, &items)
 	found := map[int64]map[int64]bool{}
 	for _, item := range items {
 		members, _ := item.(map[string]any)

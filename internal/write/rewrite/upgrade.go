@@ -111,22 +111,18 @@ func converted(reader *avrofile.Reader, convert func([]byte, *avrofile.Decoder) 
 }
 
 func addFields(record document, added []addedField) {
-	var fields []json.RawMessage
-	record.get("fields", &fields)
 	for _, field := range added {
-		fields = append(fields, field.schema())
+		record.Append("fields", field.schema())
 	}
-	record.set("fields", fields)
 }
 
 // editSchema changes a reader's schema, and its header to match.
 func editSchema(reader *avrofile.Reader, change func(document)) error {
-	object, err := tablemeta.ParseObject(reader.Property("avro.schema"))
+	schema, err := tablemeta.ParseObject(reader.Property("avro.schema"))
 	var text []byte
 	if err == nil {
-		schema := newDocument(object)
 		change(schema)
-		text, err = schema.marshal()
+		text, err = schema.MarshalJSON()
 	}
 	if err == nil {
 		reader.Schema, err = avrofile.ParseSchema(text)

@@ -52,7 +52,7 @@ func (u *Upgrade) widenList(ctx context.Context, reader *avrofile.Reader) (eachR
 	}
 	dropProperties(reader, "format-version") // a list need not have one
 	err := editSchema(reader, func(schema document) {
-		schema.filter("fields", func(field document) bool { _, replaced := optional[field.text("name")]; return !replaced })
+		schema.Filter("fields", func(field document) bool { _, replaced := optional[field.Text("name")]; return !replaced })
 		addFields(schema, added)
 	})
 	return converted(reader, func(wide []byte, d *avrofile.Decoder) ([]byte, error) {

@@ -27,25 +27,24 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 	if err != nil {
 		return nil, err
 	}
-	object, err := tablemeta.ParseObject(plain)
+	d, err := tablemeta.ParseObject(plain)
 	if err != nil {
 		return nil, err
 	}
-	d := newDocument(object)
-	d.set("format-version", encryptedVersion)
+	d.Set("format-version", encryptedVersion)
 	complete(d)
 	d.Delete("schema", "partition-spec") // version 1's, which their plurals replace
-	if current := d.long("current-snapshot-id"); current == -1 {
-		d.set("current-snapshot-id", nil)
-	} else if d.has("current-snapshot-id") {
-		d.setDefault("refs", struct{}{})
-		d.edit("refs", func(refs document) { refs.setDefault("main", tablemeta.Ref{SnapshotID: current, Type: "branch"}) })
+	if current := d.Long("current-snapshot-id"); current == -1 {
+		d.Set("current-snapshot-id", nil)
+	} else if d.Has("current-snapshot-id") {
+		d.SetDefault("refs", struct{}{})
+		d.Edit("refs", func(refs document) { refs.SetDefault("main", tablemeta.Ref{SnapshotID: current, Type: "branch"}) })
 	}
-	d.setDefault("properties", struct{}{})
-	d.edit("properties", func(properties document) {
-		properties.set("encryption.key-id", keys.KEK.EncryptedByID)
+	d.SetDefault("properties", struct{}{})
+	d.Edit("properties", func(properties document) {
+		properties.Set("encryption.key-id", keys.KEK.EncryptedByID)
 		if length := u.table.Meta.Properties[keyLengthProperty]; length != "" {
-			properties.set(keyLengthProperty, length)
+			properties.Set(keyLengthProperty, length)
 		}
 	})
 	snapshots := map[int64]table.Snapshot{}
@@ -53,20 +52,20 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 		snapshots[s.ID] = s
 	}
 	entries := []keymeta.Entry{keys.KEK}
-	d.filter("snapshots", func(snapshot document) bool {
-		id := snapshot.long("snapshot-id")
+	d.Filter("snapshots", func(snapshot document) bool {
+		id := snapshot.Long("snapshot-id")
 		key, found := keys.Lists[id]
 		if !found {
-			d.fail(fmt.Errorf("snapshot %d was not copied", id))
+			d.Fail(fmt.Errorf("snapshot %d was not copied", id))
 		}
 		entries = append(entries, key)
 		snapshot.Delete("manifests")
-		snapshot.set("manifest-list", u.target.Location(u.ListOf(snapshots[id])))
-		snapshot.set("key-id", key.KeyID)
+		snapshot.Set("manifest-list", u.target.Location(u.ListOf(snapshots[id])))
+		snapshot.Set("key-id", key.KeyID)
 		return true
 	})
-	d.set("encryption-keys", entries)
-	data, err := d.marshal()
+	d.Set("encryption-keys", entries)
+	data, err := d.MarshalJSON()
 	if err != nil {
 		return nil, fmt.Errorf("%s is malformed: %w", u.table.Source.URI(), err)
 	}

@@ -41,21 +41,20 @@ func (r rewriter) deletionVectors(ctx context.Context, dst io.Writer, file metai
 }
 
 func (r rewriter) relocateBlobs(ctx context.Context, footer *puffin.Footer) ([]byte, error) {
-	payload, err := tablemeta.ParseObject(footer.Payload)
+	d, err := tablemeta.ParseObject(footer.Payload)
 	if err != nil {
 		return nil, err
 	}
-	d := newDocument(payload)
-	d.filter("blobs", func(blob document) bool {
-		blob.edit("properties", func(properties document) {
+	d.Filter("blobs", func(blob document) bool {
+		blob.Edit("properties", func(properties document) {
 			var location string
-			if properties.get(puffin.ReferencedDataFile, &location) {
+			if properties.Get(puffin.ReferencedDataFile, &location) {
 				relocated, err := r.dataLocation(ctx, location)
-				d.fail(err)
-				properties.set(puffin.ReferencedDataFile, relocated)
+				d.Fail(err)
+				properties.Set(puffin.ReferencedDataFile, relocated)
 			}
 		})
 		return true
 	})
-	return d.marshal()
+	return d.MarshalJSON()
 }

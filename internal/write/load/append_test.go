@@ -1,4 +1,4 @@
-package commit
+package load
 
 import (
 	"encoding/json"
@@ -23,7 +23,13 @@ import (
 
 type lineage struct {
 	NextRowID int64 `json:"next-row-id"`
-	Snapshots []snapshot
+	Snapshots []struct {
+		SequenceNumber int64  `json:"sequence-number"`
+		ParentID       *int64 `json:"parent-snapshot-id"`
+		FirstRowID     int64  `json:"first-row-id"`
+		AddedRows      int64  `json:"added-rows"`
+		Summary        map[string]string
+	}
 }
 
 func TestMetadataAfterAnAppend(t *testing.T) {
@@ -91,7 +97,7 @@ func TestKEKRotation(t *testing.T) {
 	var keks []string
 	start := time.Now()
 	for _, days := range []int{0, 729, 731, 732} {
-		options.now = func() time.Time { return start.Add(time.Duration(days) * 24 * time.Hour) }
+		options.Now = func() time.Time { return start.Add(time.Duration(days) * 24 * time.Hour) }
 		f.append(options, threeRows(t))
 		after := f.open()
 		keks = append(keks, after.Ring.Chain(after.Meta.Current().Key)[0].KeyID)
@@ -111,7 +117,7 @@ func TestConcurrentAppends(t *testing.T) {
 	for range writers {
 		opened, file, options := f.open(), threeRows(t), underMasterKey
 		arrive := sync.OnceFunc(checked.Done)
-		options.now = func() time.Time { arrive(); checked.Wait(); return time.Now() } // all build on version 1
+		options.Now = func() time.Time { arrive(); checked.Wait(); return time.Now() } // all build on version 1
 		group.Go(func() {
 			defer arrive()
 			_, err := Append(t.Context(), opened, []string{file}, options)
@@ -142,7 +148,7 @@ func TestARivalCommitIsCheckedAgain(t *testing.T) {
 		f, options := newFolderFixture(t, "deletes", nil), underMasterKey
 		rival, name := f.ReadMetadata(t), filepath.Join(f.Folder, "metadata/v2.metadata.json")
 		edit(rival)
-		options.now = func() time.Time {
+		options.Now = func() time.Time {
 			assert.NoError(t, os.WriteFile(name, marshal(rival), 0o600))
 			return time.Now()
 		}
@@ -250,7 +256,7 @@ func TestS3(t *testing.T) {
 	proxy.Inject(testserver.On("PUT", "v2.metadata.json"), 1, testserver.LoseAnswer)
 	assert.Equal(t, s3Folder+"/metadata/v2.metadata.json", f.append(underMasterKey, rows).Metadata)
 	options, rival := underMasterKey, sync.OnceFunc(func() { f.append(underMasterKey, rows) })
-	options.now = func() time.Time { rival(); return time.Now() }
+	options.Now = func() time.Time { rival(); return time.Now() }
 	result, err := Append(t.Context(), stale, []string{rows}, options)
 	require.NoError(t, err)
 	assert.Equal(t, s3Folder+"/metadata/v4.metadata.json", result.Metadata)
@@ -263,13 +269,11 @@ func TestS3(t *testing.T) {
 	assert.Equal(t, keys, server.Keys(t, s3Folder))
 
 	proxy.Heal()
-	proxy.Inject(testserver.On("PUT", "v5.metadata.json"), testserver.Always, testserver.LoseAnswer)
-	opened := f.open()
-	options.now = func() time.Time {
+	proxy.Inject(testserver.On("PUT", "v5.metadata.json"), testserver.Always, func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		proxy.Inject(testserver.On("HEAD", "v5.metadata.json"), testserver.Always, testserver.S3Error(500, "InternalError"))
-		return time.Now()
-	}
-	_, err = Append(t.Context(), opened, []string{rows}, options)
+		testserver.LoseAnswer(w, r, next)
+	})
+	_, err = Append(t.Context(), f.open(), []string{rows}, underMasterKey)
 	require.ErrorContains(t, err, "may or may not")
 	proxy.Heal()
 	assert.True(t, strings.HasSuffix(f.open().Source.Name, "v5.metadata.json"))

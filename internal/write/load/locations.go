@@ -1,4 +1,4 @@
-package commit
+package load
 
 import (
 	"cmp"
@@ -13,7 +13,7 @@ import (
 
 // dataLocation places a data file as Java's LocationProviders do.
 func (a *appender) dataLocation(partition, name string) string {
-	meta := a.table.Meta
+	meta := a.commit.Table.Meta
 	root := cmp.Or(meta.Properties["write.data.path"], store.Join(meta.Location, "data"))
 	partitioned := strings.TrimPrefix(partition+"/"+name, "/")
 	if !strings.EqualFold(meta.Properties["write.object-storage.enabled"], "true") {
@@ -29,9 +29,4 @@ func (a *appender) dataLocation(partition, name string) string {
 	}
 	bits := fmt.Sprintf("%020b", murmur3.StringSum32(name)&(1<<20-1))
 	return store.Join(root, path.Join(bits[:4], bits[4:8], bits[8:12], bits[12:])+separator+name)
-}
-
-func (a *appender) metadataLocation(name string) string {
-	meta := a.table.Meta
-	return store.Join(cmp.Or(meta.Properties["write.metadata.path"], store.Join(meta.Location, "metadata")), name)
 }

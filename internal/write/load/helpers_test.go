@@ -1,4 +1,4 @@
-package commit
+package load
 
 import (
 	"bytes"
@@ -19,8 +19,10 @@ import (
 	"icefs/internal/inspect/verify"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/testkit/testserver"
+	"icefs/internal/write/commit"
 	"icefs/kms"
 )
 
@@ -29,7 +31,11 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-var underMasterKey = Options{MasterKeyID: testlake.MasterKeyID}
+var underMasterKey = Options{Options: commit.Options{MasterKeyID: testlake.MasterKeyID}}
+
+type object = map[string]any
+
+var marshal = tablemeta.JSON
 
 // A fixture is a copy of one of Java's tables.
 type fixture struct {
@@ -53,6 +59,7 @@ func newFolderFixture(t *testing.T, name string, edit func(object)) *fixture {
 	t.Helper()
 	f := newFixture(t, name)
 	document := f.ReadMetadata(t)
+	document["last-updated-ms"] = parsed[int64](t, marshal(document["last-updated-ms"])) + 1 // or the catalog's file may be the newer
 	if edit != nil {
 		edit(document)
 	}

@@ -1,4 +1,4 @@
-package commit
+package load
 
 import (
 	"context"
@@ -17,6 +17,7 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/store"
+	"icefs/internal/write/commit"
 	"icefs/internal/write/datafile"
 	"icefs/keymeta"
 	"icefs/parquetcrypt"
@@ -31,9 +32,7 @@ type input struct {
 	info     fs.FileInfo
 	location string
 	*datafile.File
-
-	stored       stored
-	splitOffsets []int64
+	stored commit.DataFile
 }
 
 func (a *appender) checkInputs(ctx context.Context, paths []string) error {
@@ -67,7 +66,7 @@ func (a *appender) checkInputs(ctx context.Context, paths []string) error {
 	}
 	a.inputs = slices.DeleteFunc(a.inputs, func(in *input) bool {
 		if in.Rows == 0 {
-			a.table.Log.Warn(in.path + " has no rows, and is left out")
+			a.commit.Table.Log.Warn(in.path + " has no rows, and is left out")
 		}
 		return in.Rows == 0
 	})
@@ -76,7 +75,7 @@ func (a *appender) checkInputs(ctx context.Context, paths []string) error {
 	}
 	a.warnOfGaps()
 	for i, in := range a.inputs {
-		in.location = a.dataLocation(a.layout.PartitionPath(in.Partition), fmt.Sprintf("00000-0-%s-%05d.parquet", a.id, i+1))
+		in.location = a.dataLocation(a.layout.PartitionPath(in.Partition), fmt.Sprintf("00000-0-%s-%05d.parquet", a.commit.ID, i+1))
 	}
 	return nil
 }
@@ -98,7 +97,7 @@ func (a *appender) warnOfGaps() {
 		if others := len(files[gap]) - 1; others > 0 {
 			where += " and " + text.Count(others, "other file")
 		}
-		a.table.Log.Warn(where + ": " + gap)
+		a.commit.Table.Log.Warn(where + ": " + gap)
 	}
 }
 
@@ -122,8 +121,9 @@ func (a *appender) encryptInputs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		in.stored, err = a.writeEncrypted(ctx, in.location, func(dst io.Writer, key keymeta.Metadata) (err error) {
-			in.splitOffsets, err = parquetcrypt.Encrypt(dst, stamped, stamped.Size(), parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
+		in.stored.Content = in.File
+		in.stored.File, err = a.commit.WriteEncrypted(ctx, in.location, func(dst io.Writer, key keymeta.Metadata) (err error) {
+			in.stored.SplitOffsets, err = parquetcrypt.Encrypt(dst, stamped, stamped.Size(), parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
 			return err
 		})
 		return err

@@ -1,4 +1,4 @@
-package commit
+package load
 
 import (
 	"bytes"
@@ -6,7 +6,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -15,8 +14,6 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/schema"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"icefs/internal/format/avrofile"
 )
 
 // newTableOf returns an empty table with these columns, partitioned by those with the ids in sources.
@@ -132,25 +129,4 @@ func TestJSONAndEnumAreStampedAsString(t *testing.T) {
 		assert.Equal(t, schema.StringLogicalType{}, column.LogicalType())
 		assert.EqualValues(t, schema.ConvertedTypes.UTF8, *stored.MetaData().FileMetaData.Schema[1].ConvertedType)
 	}
-}
-
-func TestAListWithoutFieldIDsIsReadByName(t *testing.T) {
-	f := newFolderFixture(t, "deletes", nil)
-	f.append(underMasterKey, threeRows(t))
-	want, err := readList(t.Context(), f.open())
-	require.NoError(t, err)
-	withoutIDs := regexp.MustCompile(`"field-id":\d+,`).ReplaceAll(marshal(listSchema()), nil)
-	var data bytes.Buffer
-	writer, err := avrofile.NewWriter(&data, []avrofile.Property{{Key: "avro.schema", Value: withoutIDs}}, avrofile.Deflate)
-	require.NoError(t, err)
-	for _, e := range want {
-		require.NoError(t, writer.Append(e.encode()))
-	}
-	require.NoError(t, writer.Flush())
-	reader, err := avrofile.NewReader(&data)
-	require.NoError(t, err)
-	require.Equal(t, -1, reader.Schema.Fields[0].ID)
-	got, err := decodeEntries(reader)
-	require.NoError(t, err)
-	assert.Equal(t, want, got)
 }
