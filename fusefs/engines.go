@@ -43,7 +43,7 @@ func (e *engines) has(pid uint32) bool {
 // file's first scans do: one that is read again and again is worth keeping.
 func (n *node) scansDirectly(ctx context.Context, path string, size int64) bool {
 	e := &n.fs.engines
-	if !n.fs.mapsDirect.Load() || n.fs.tree.Table().Folder.Remote() { // there, the page cache saves requests
+	if !n.fs.mapsDirect.Load() || n.fs.tree.Table().Folder.Capabilities().Slow { // there, the page cache saves requests
 		return false
 	}
 	if strings.HasPrefix(path, plaintable.Dir+"/") && strings.HasSuffix(path, ".metadata.json") {

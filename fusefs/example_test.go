@@ -20,7 +20,7 @@ func ExampleMount() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	dialer := &store.Dialer{Mountpoint: mountpoint}
+	dialer := &store.Dialer{}
 	defer func() { _ = dialer.Close() }()
 	orders, err := table.Open(context.Background(), table.Options{Name: "warehouse/orders", KMS: keys, Dialer: dialer})
 	if err != nil {

@@ -73,7 +73,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		file.directBytes = &n.directBytes
 		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 	}
-	if opened.Size <= largestPreloaded && tree.IsStored(path) && !n.fs.tree.Table().Folder.Remote() {
+	if opened.Size <= largestPreloaded && tree.IsStored(path) && !n.fs.tree.Table().Folder.Capabilities().Slow {
 		n.preloaded.Do(func() { n.preload(call, handle) })
 	}
 	return file, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0

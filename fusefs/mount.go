@@ -73,7 +73,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	}
 	// Each request under way holds a buffer of its size: 1 MiB from a disk, and 128 KiB from a network.
 	background := max(4*runtime.GOMAXPROCS(0), 8)
-	if t.Table().Folder.Remote() {
+	if t.Table().Folder.Capabilities().Slow {
 		background = 64
 	}
 	settings := &fs.Options{
@@ -113,7 +113,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	}
 	shared.mapsDirect.Store(server.KernelSettings().Flags64()&mapDirect != 0)
 	// Over a network, reading far ahead would fetch columns that nobody wants.
-	if !t.Table().Folder.Remote() {
+	if !t.Table().Folder.Capabilities().Slow {
 		mounts.SetReadAhead(mountpoint, localReadAhead)
 	}
 	return &Server{server, mountpoint}, nil

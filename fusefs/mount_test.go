@@ -38,7 +38,8 @@ func mount(t *testing.T, tb *testlake.Table, writable bool) string {
 	dir := t.TempDir()
 	keys, err := kms.OpenKeyFile(tb.KeyFile)
 	require.NoError(t, err)
-	dialer := &store.Dialer{Mountpoint: dir}
+	dialer := &store.Dialer{}
+	require.NoError(t, dialer.Avoid(dir))
 	t.Cleanup(func() { _ = dialer.Close() })
 	opened, err := table.Open(t.Context(), table.Options{Name: tb.Folder, KMS: keys, Dialer: dialer})
 	require.NoError(t, err)

@@ -92,7 +92,6 @@ func catAlone(ctx context.Context, f *tableFlags, keyMetadataFile, name string) 
 		return fmt.Errorf("%s: %w", name, err)
 	}
 	defer func() { _ = file.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
 	if view := file.ParquetView(); view != nil && !view.Authenticated() {
 		tell("warning: %s is marked AES_GCM_CTR_V1, so no tag covers its pages: they may be wrong", name)
 	} else if file.Kind == envelope.AGS1 && key.FileLength == 0 {

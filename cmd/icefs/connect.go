@@ -10,7 +10,7 @@ import (
 	"icefs/cmd/icefs/internal/conf"
 	"icefs/internal/catalog"
 	"icefs/internal/store"
-	"icefs/internal/store/s3store"
+	"icefs/internal/store/stores"
 	"icefs/internal/table"
 	"icefs/kms"
 )
@@ -20,7 +20,7 @@ func (f *tableFlags) loadProperties() (map[string]string, error) {
 	if f.properties != nil {
 		return f.properties, nil
 	}
-	properties, warnings, err := conf.Load(f.confFiles, f.confPairs, slices.Concat(kms.PropertyNames(), s3store.PropertyNames, catalog.PropertyNames))
+	properties, warnings, err := conf.Load(f.confFiles, f.confPairs, slices.Concat(kms.PropertyNames(), stores.PropertyNames(), catalog.PropertyNames))
 	if err != nil {
 		return nil, usageError{err}
 	}
@@ -33,7 +33,7 @@ func (f *tableFlags) loadProperties() (map[string]string, error) {
 
 // options checks the flags, and prepares the clients that they name. It makes no request.
 func (f *tableFlags) options(ctx context.Context, name string) (options table.Options, err error) {
-	options = table.Options{Name: name, History: f.history, Snapshot: f.snapshot, Dialer: &f.dialer, Log: f.logger()}
+	options = table.Options{Name: name, History: f.history, Snapshot: f.snapshot, Log: f.logger()}
 	for _, text := range f.mappings {
 		mapping, err := store.ParseMapping(text)
 		if err != nil {
@@ -45,16 +45,15 @@ func (f *tableFlags) options(ctx context.Context, name string) (options table.Op
 	if err != nil {
 		return options, err
 	}
-	s3Options := s3store.Options{Properties: properties}
+	f.dialer = stores.NewDialer(properties)
 	if f.catalog != "" {
 		if f.catalogTable, err = catalog.Open(ctx, f.catalog, name, properties); err != nil {
 			return options, usageError{err}
 		}
 		options.Catalog, options.Check = f.catalogTable.MetadataLocation, f.catalogTable.Check
-		options.OpenMismatched, s3Options.Vended = f.examines, f.catalogTable.Vended
+		options.OpenMismatched, f.dialer = f.examines, f.dialer.ForTable(f.catalogTable.Vended)
 	}
-	f.s3 = s3store.New(s3Options)
-	f.dialer.Remote = f.s3.Open
+	options.Dialer = f.dialer
 	options.KMS, err = f.keySource(ctx, properties)
 	return options, err
 }

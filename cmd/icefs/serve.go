@@ -30,7 +30,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	if err := mounts.Check(mountpoint); err != nil {
 		return err
 	}
-	f.dialer.Mountpoint = mountpoint
+	f.mountpoint = mountpoint
 	if err := f.checkOverlap(name); err != nil {
 		return err
 	}
@@ -40,6 +40,9 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	}
 	if _, inside := store.Within(t.Folder.URI(""), mountpoint); inside {
 		return usagef("the mountpoint %s overlaps the table's folder %s: mount somewhere else", mountpoint, t.Folder.URI(""))
+	}
+	if err := f.dialer.Avoid(mountpoint); err != nil {
+		return err
 	}
 	if err := f.chooseLogFile(t); err != nil {
 		return err
@@ -124,7 +127,7 @@ func (f *mountFlags) follow(ctx context.Context, files *tree.Tree) {
 			return
 		case <-time.After(f.refresh):
 		}
-		f.s3.Forget()
+		f.dialer.ForgetListings()
 		var changed bool
 		err := task.Guard(func() (err error) {
 			changed, err = files.Refresh(ctx)
@@ -153,8 +156,8 @@ func (f *mountFlags) checkOverlap(name string) error {
 		command = found
 	}
 	for _, used := range [][2]string{{"the table", name}, {"the key file", f.keyFile}, {"the KMS command", command}, {"the log file", f.logFile}} {
-		if _, covered := store.Within(f.dialer.Mountpoint, store.Absolute(used[1])); covered && used[1] != "" {
-			return usagef("the mountpoint %s overlaps %s %s: mount somewhere else", f.dialer.Mountpoint, used[0], used[1])
+		if _, covered := store.Within(f.mountpoint, store.Absolute(used[1])); covered && used[1] != "" {
+			return usagef("the mountpoint %s overlaps %s %s: mount somewhere else", f.mountpoint, used[0], used[1])
 		}
 	}
 	return nil
@@ -170,7 +173,7 @@ func (f *mountFlags) chooseLogFile(t *table.Table) error {
 		return nil
 	}
 	f.logFile = store.ResolvePath(f.logFile)
-	misplaced := slices.ContainsFunc([]string{t.Folder.URI(""), f.dialer.Mountpoint}, func(folder string) bool {
+	misplaced := slices.ContainsFunc([]string{t.Folder.URI(""), f.mountpoint}, func(folder string) bool {
 		_, inside := store.Within(folder, f.logFile)
 		return inside
 	})

@@ -15,7 +15,6 @@ import (
 	"icefs/internal/base/logging"
 	"icefs/internal/catalog"
 	"icefs/internal/store"
-	"icefs/internal/store/s3store"
 	"icefs/internal/table"
 	"icefs/internal/tree"
 )
@@ -39,9 +38,9 @@ type tableFlags struct {
 	examines bool
 
 	log          *logging.Log
-	dialer       store.Dialer
+	dialer       *store.Dialer
+	mountpoint   string
 	properties   map[string]string
-	s3           *s3store.Client
 	catalogTable *catalog.Table
 }
 
@@ -126,8 +125,8 @@ func (f *tableFlags) newTree(t *table.Table) *tree.Tree {
 	blocks := cache.New(int64(f.cacheSize))
 	heap.Exempt(func() int64 { return blocks.Stats().Bytes })
 	return tree.New(t, tree.Options{
-		Cache: blocks, Mountpoint: f.dialer.Mountpoint, ShowKeys: f.showKeys,
-		RecentErrors: f.log.Recent, LogFile: f.logFile, StoreCounts: f.s3.Counts,
+		Cache: blocks, Mountpoint: f.mountpoint, ShowKeys: f.showKeys,
+		RecentErrors: f.log.Recent, LogFile: f.logFile, StoreCounts: f.dialer.Counts,
 	})
 }
 

@@ -12,25 +12,25 @@ import (
 
 // MakeDir creates a folder, which in an object store is an empty marker.
 func MakeDir(ctx context.Context, s Store, name string) error {
-	if l, ok := s.(*local); ok {
-		return l.writeError(name, l.makeDirs(name, 0o777))
+	if d := s.Capabilities().Disk; d != nil {
+		return d.writeError(name, d.makeDirs(name, 0o777))
 	}
 	return WriteFile(ctx, s, name+"/", CreateOptions{Replace: true}, nil)
 }
 
 // Delete durably removes a file or an empty folder.
 func Delete(ctx context.Context, s Store, name string, isDir bool) error {
-	l, ok := s.(*local)
-	if !ok {
+	d := s.Capabilities().Disk
+	if d == nil {
 		if isDir {
 			name += "/"
 		}
 		return s.Remove(ctx, name)
 	}
-	if err := l.Remove(ctx, name); err != nil {
+	if err := d.Remove(ctx, name); err != nil {
 		return err
 	}
-	return l.writeError(name, l.syncDir(path.Dir(name)))
+	return d.writeError(name, d.syncDir(path.Dir(name)))
 }
 
 // RemoveVersion deletes a file, unless it has been replaced by another version than the one named.
@@ -46,19 +46,19 @@ func RemoveVersion(ctx context.Context, s Store, name, version string) error {
 
 // Rename moves a file or a folder on a disk, replacing a file or an empty folder.
 func Rename(s Store, from, to string, isDir bool) error {
-	l, ok := s.(*local)
-	if !ok {
+	d := s.Capabilities().Disk
+	if d == nil {
 		return errors.ErrUnsupported
 	}
 	if isDir {
-		_ = l.root.Remove(to) // Go's Rename replaces no folder; it reports what is still in the way
+		_ = d.root.Remove(to) // Go's Rename replaces no folder; it reports what is still in the way
 	}
 	CrashPoint()
-	err := l.root.Rename(from, to)
+	err := d.root.Rename(from, to)
 	if err == nil {
-		err = errors.Join(l.syncDir(path.Dir(to)), l.syncDir(path.Dir(from)))
+		err = errors.Join(d.syncDir(path.Dir(to)), d.syncDir(path.Dir(from)))
 	}
-	return l.writeError(to, err)
+	return d.writeError(to, err)
 }
 
 func upload(ctx context.Context, s Store, name string, replace bool, src io.ReaderAt, size int64) error {
@@ -74,9 +74,9 @@ func upload(ctx context.Context, s Store, name string, replace bool, src io.Read
 
 // FreeSpace returns the bytes that a store has room for.
 func FreeSpace(s Store) int64 {
-	if l, ok := s.(*local); ok {
+	if d := s.Capabilities().Disk; d != nil {
 		var stat syscall.Statfs_t
-		if syscall.Statfs(l.dir, &stat) == nil {
+		if syscall.Statfs(d.dir, &stat) == nil {
 			return int64(stat.Bavail) * int64(stat.Bsize)
 		}
 	}

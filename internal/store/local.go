@@ -14,61 +14,77 @@ import (
 	"syscall"
 )
 
-// local is a folder on a disk. It holds the folder open, so it keeps working
+// A Disk is a local folder. It holds the folder open, so it keeps working
 // after the process changes its directory.
-type local struct {
+type Disk struct {
 	root *os.Root
-	dir  string
-	// fence is a folder inside dir that must never be entered: the daemon's own mountpoint.
-	fence string
+	// resolved is dir without symlinks.
+	dir, resolved string
+	// mountpoints returns the folders that this process serves, and so must never enter.
+	mountpoints func() []string
 }
 
 // OpenLocal opens an existing folder.
-func OpenLocal(dir string) (Store, error) { return openLocal(dir, "") }
+func OpenLocal(dir string) (Store, error) { return openDisk(dir, func() []string { return nil }) }
 
-func openLocal(dir, mountpoint string) (*local, error) {
+func openDisk(dir string, mountpoints func() []string) (Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	l := &local{dir: dir}
-	if mountpoint != "" {
-		resolved := ResolvePath(dir)
-		if _, inside := Within(mountpoint, resolved); inside {
-			return nil, fmt.Errorf("%s is inside the mountpoint %s: mount somewhere else", dir, mountpoint)
-		}
-		l.fence, _ = Within(resolved, mountpoint)
-	}
-	if l.root, err = os.OpenRoot(dir); err != nil {
+	d := &Disk{dir: dir, resolved: ResolvePath(dir), mountpoints: mountpoints}
+	if err := d.checkOutside(mountpoints()); err != nil {
 		return nil, err
 	}
-	return l, nil
+	if d.root, err = os.OpenRoot(dir); err != nil {
+		return nil, err
+	}
+	return d, nil
 }
 
-func (l *local) URI(name string) string { return filepath.Join(l.dir, name) }
-func (l *local) Remote() bool           { return false }
-func (l *local) Close() error           { return l.root.Close() }
+func (d *Disk) checkOutside(mountpoints []string) error {
+	for _, mountpoint := range mountpoints {
+		if _, inside := Within(mountpoint, d.resolved); inside {
+			return fmt.Errorf("%s is inside the mountpoint %s: mount somewhere else", d.dir, mountpoint)
+		}
+	}
+	return nil
+}
 
-func (l *local) Stat(_ context.Context, name string) (Info, error) {
-	if err := l.checkFence(name); err != nil {
+// fences returns the mountpoints inside the folder, relative to it.
+func (d *Disk) fences() (names []string) {
+	for _, mountpoint := range d.mountpoints() {
+		if name, _ := Within(d.resolved, mountpoint); name != "" {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+func (d *Disk) URI(name string) string     { return filepath.Join(d.dir, name) }
+func (d *Disk) Capabilities() Capabilities { return Capabilities{Disk: d} }
+func (d *Disk) Close() error               { return d.root.Close() }
+
+func (d *Disk) Stat(_ context.Context, name string) (Info, error) {
+	if err := d.checkFence(name); err != nil {
 		return Info{}, err
 	}
-	info, err := l.root.Lstat(path.Clean("./" + name))
+	info, err := d.root.Lstat(path.Clean("./" + name))
 	if err != nil {
-		return Info{}, l.describe(name, err)
+		return Info{}, d.describe(name, err)
 	}
-	return l.follow(name, info), nil
+	return d.follow(name, info), nil
 }
 
 // follow describes a symlink by its target. One that dangles or leads out of
 // the root stays visible, as an empty file that cannot be opened.
-func (l *local) follow(name string, info fs.FileInfo) Info {
+func (d *Disk) follow(name string, info fs.FileInfo) Info {
 	if info.Mode()&fs.ModeSymlink == 0 {
 		return infoOf(info)
 	}
 	result := Info{Name: info.Name(), ModTime: info.ModTime()}
-	if l.fence == "" {
-		if target, err := l.root.Stat(name); err == nil {
+	if d.fences() == nil {
+		if target, err := d.root.Stat(name); err == nil {
 			result = infoOf(target)
 		}
 	}
@@ -76,8 +92,8 @@ func (l *local) follow(name string, info fs.FileInfo) Info {
 	return result
 }
 
-func (l *local) List(_ context.Context, dir string) ([]Info, error) {
-	folder, err := l.open(dir, syscall.O_DIRECTORY)
+func (d *Disk) List(_ context.Context, dir string) ([]Info, error) {
+	folder, err := d.open(dir, syscall.O_DIRECTORY)
 	if err != nil {
 		return nil, err
 	}
@@ -86,18 +102,18 @@ func (l *local) List(_ context.Context, dir string) ([]Info, error) {
 	for {
 		batch, err := folder.Readdir(1024)
 		for _, info := range batch {
-			infos = append(infos, l.follow(path.Join(dir, info.Name()), info))
+			infos = append(infos, d.follow(path.Join(dir, info.Name()), info))
 		}
 		if len(batch) == 0 || err != nil {
 			slices.SortFunc(infos, func(a, b Info) int { return strings.Compare(a.Name, b.Name) })
-			return infos, l.describe(dir, ignoreEOF(err))
+			return infos, d.describe(dir, ignoreEOF(err))
 		}
 	}
 }
 
-func (l *local) Open(_ context.Context, name string) (Object, error) {
+func (d *Disk) Open(ctx context.Context, name string) (Object, error) {
 	// O_NONBLOCK, because opening a FIFO that was put in a file's place would hang.
-	file, err := l.open(name, syscall.O_NONBLOCK)
+	file, err := d.open(name, syscall.O_NONBLOCK)
 	if err != nil {
 		return nil, err
 	}
@@ -107,47 +123,49 @@ func (l *local) Open(_ context.Context, name string) (Object, error) {
 	}
 	if err != nil {
 		_ = file.Close()
-		return nil, l.describe(name, err)
+		return nil, d.describe(name, err)
 	}
-	return &localObject{file, infoOf(info)}, nil
+	return &localObject{file, infoOf(info), ctx}, nil
 }
 
-func (l *local) open(name string, flags int) (*os.File, error) {
-	if err := l.checkFence(name); err != nil {
+func (d *Disk) open(name string, flags int) (*os.File, error) {
+	if err := d.checkFence(name); err != nil {
 		return nil, err
 	}
 	clean := path.Clean("./" + name)
-	file, err := l.root.OpenFile(clean, os.O_RDONLY|flags|noAtime, 0)
+	file, err := d.root.OpenFile(clean, os.O_RDONLY|flags|noAtime, 0)
 	if errors.Is(err, syscall.EPERM) { // only a file's owner may keep its atime
-		file, err = l.root.OpenFile(clean, os.O_RDONLY|flags, 0)
+		file, err = d.root.OpenFile(clean, os.O_RDONLY|flags, 0)
 	}
-	return file, l.describe(name, err)
+	return file, d.describe(name, err)
 }
 
 // checkFence keeps the daemon out of its own mount, where it would wait for
 // itself. A symlink could lead there unseen, so a fenced root follows none.
-func (l *local) checkFence(name string) error {
-	if l.fence == "" {
+func (d *Disk) checkFence(name string) error {
+	fences := d.fences()
+	if fences == nil {
 		return nil
 	}
 	walked := ""
 	for element := range strings.SplitSeq(path.Clean("./"+name), "/") {
-		if walked = path.Join(walked, element); walked == l.fence {
-			return fmt.Errorf("%s is inside icefs's own mountpoint: mount somewhere else", l.URI(name))
+		walked = path.Join(walked, element)
+		if slices.Contains(fences, walked) {
+			return fmt.Errorf("%s is inside icefs's own mountpoint: mount somewhere else", d.URI(name))
 		}
-		info, err := l.root.Lstat(walked)
+		info, err := d.root.Lstat(walked)
 		if err != nil {
-			return l.describe(name, err)
+			return d.describe(name, err)
 		}
 		if info.Mode()&fs.ModeSymlink != 0 {
-			return fmt.Errorf("%s is a symlink, which is not followed here: add --map with its target", l.URI(walked))
+			return fmt.Errorf("%s is a symlink, which is not followed here: add --map with its target", d.URI(walked))
 		}
 	}
 	return nil
 }
 
 // describe names the whole path, where os.Root names only a part of it.
-func (l *local) describe(name string, err error) error {
+func (d *Disk) describe(name string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -157,7 +175,7 @@ func (l *local) describe(name string, err error) error {
 	if errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
 		err = syscall.ENOENT
 	}
-	return fmt.Errorf("%s: %w", l.URI(name), err)
+	return fmt.Errorf("%s: %w", d.URI(name), err)
 }
 
 func infoOf(info fs.FileInfo) Info {
@@ -176,9 +194,19 @@ func infoOf(info fs.FileInfo) Info {
 }
 
 type localObject struct {
-	*os.File
+	file *os.File
 	info Info
+	ctx  context.Context
 }
 
 func (o *localObject) Info() Info   { return o.info }
 func (o *localObject) Remote() bool { return false }
+func (o *localObject) Detach()      { o.ctx = context.Background() }
+func (o *localObject) Close() error { return o.file.Close() }
+
+func (o *localObject) ReadAt(p []byte, off int64) (int, error) {
+	if err := o.ctx.Err(); err != nil {
+		return 0, err
+	}
+	return o.file.ReadAt(p, off)
+}

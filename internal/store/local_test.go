@@ -91,8 +91,11 @@ func TestAnOpenObjectKeepsItsVersion(t *testing.T) {
 func TestTheMountpointIsNeverEntered(t *testing.T) {
 	dir := folderWith(t, "a/mnt/f", "a/mnt2/f")
 	require.NoError(t, os.Symlink("a/mnt", dir+"/link"))
-	dialer := &Dialer{Mountpoint: dir + "/a/mnt"}
+	shared := &Dialer{}
+	dialer := shared.ForTable(nil)
 	s := dial(t, dialer, dir)
+	assert.ErrorContains(t, dialer.Avoid(filepath.Dir(dir)), "inside the mountpoint")
+	require.NoError(t, shared.Avoid(dir+"/a/mnt"))
 	for name, message := range map[string]string{"a/mnt": "own mountpoint", "a//mnt/f": "own mountpoint", "a/mnt2/../mnt/f": "own mountpoint", "link/f": "symlink"} {
 		_, openErr := s.Open(t.Context(), name)
 		_, statErr := s.Stat(t.Context(), name)

@@ -16,24 +16,24 @@ const TempPrefix = ".icefs-tmp-"
 // tempPrefixInMount takes its place in an icefs mount, which keeps TempPrefix for its own folder.
 const tempPrefixInMount = ".icefs-new-"
 
-func (l *local) writeError(name string, err error) error {
+func (d *Disk) writeError(name string, err error) error {
 	if err == nil {
 		return nil
 	}
 	if linkErr, ok := errors.AsType[*os.LinkError](err); ok {
 		err = linkErr.Err
 	}
-	return &WriteError{l.describe(name, err)}
+	return &WriteError{d.describe(name, err)}
 }
 
-func (l *local) Create(_ context.Context, name string, options CreateOptions) (Writer, error) {
+func (d *Disk) Create(_ context.Context, name string, options CreateOptions) (Writer, error) {
 	mode := fs.FileMode(0o777)
 	if options.Private {
 		mode = 0o700
 	}
 	name = path.Clean("./" + name)
-	w := &localWriter{store: l, name: name, replace: options.Replace}
-	err := l.makeDirs(path.Dir(name), mode)
+	w := &localWriter{store: d, name: name, replace: options.Replace}
+	err := d.makeDirs(path.Dir(name), mode)
 	if err == nil {
 		err = w.begin(TempPrefix, mode)
 	}
@@ -41,28 +41,28 @@ func (l *local) Create(_ context.Context, name string, options CreateOptions) (W
 		err = w.begin(tempPrefixInMount, mode)
 	}
 	if err != nil {
-		return nil, l.writeError(name, err)
+		return nil, d.writeError(name, err)
 	}
 	return w, nil
 }
 
 // makeDirs is MkdirAll that makes each new folder durable.
-func (l *local) makeDirs(dir string, mode fs.FileMode) error {
-	if _, err := l.root.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == "." {
+func (d *Disk) makeDirs(dir string, mode fs.FileMode) error {
+	if _, err := d.root.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == "." {
 		return err
 	}
-	if err := l.makeDirs(path.Dir(dir), mode); err != nil {
+	if err := d.makeDirs(path.Dir(dir), mode); err != nil {
 		return err
 	}
-	if err := l.root.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := d.root.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return l.syncDir(path.Dir(dir))
+	return d.syncDir(path.Dir(dir))
 }
 
-func (l *local) syncDir(dir string) error {
+func (d *Disk) syncDir(dir string) error {
 	CrashPoint()
-	folder, err := l.root.Open(dir)
+	folder, err := d.root.Open(dir)
 	if err != nil {
 		return err
 	}
@@ -72,13 +72,13 @@ func (l *local) syncDir(dir string) error {
 	return errors.Join(err, folder.Close())
 }
 
-func (l *local) Remove(_ context.Context, name string) error {
+func (d *Disk) Remove(_ context.Context, name string) error {
 	CrashPoint()
-	return l.writeError(name, l.root.Remove(path.Clean("./"+name)))
+	return d.writeError(name, d.root.Remove(path.Clean("./"+name)))
 }
 
 type localWriter struct {
-	store      *local
+	store      *Disk
 	file       *os.File
 	name, temp string
 	replace    bool
@@ -119,35 +119,35 @@ func (w *localWriter) Abort() {
 }
 
 // renameExclusive moves a file, unless the new name is taken. It may leave the old name too.
-func (l *local) renameExclusive(from, to string) (err error) {
+func (d *Disk) renameExclusive(from, to string) (err error) {
 	var folders [2]*os.File
 	for i, name := range []string{from, to} {
-		if folders[i], err = l.root.Open(path.Dir(name)); err != nil {
+		if folders[i], err = d.root.Open(path.Dir(name)); err != nil {
 			return err
 		}
 		defer func() { _ = folders[i].Close() }()
 	}
 	err = renameNoReplace(folders[0], path.Base(from), folders[1], path.Base(to))
 	if isUnsupported(err) { // NFS has only links
-		err = l.root.Link(from, to)
+		err = d.root.Link(from, to)
 		if isUnsupported(err) || errors.Is(err, syscall.EPERM) { // rclone's mounts and exFAT have neither
-			err = l.renameOverPlaceholder(from, to)
+			err = d.renameOverPlaceholder(from, to)
 		}
 	}
 	return err
 }
 
 // renameOverPlaceholder claims a name with an empty file, which a crash can leave behind.
-func (l *local) renameOverPlaceholder(from, to string) error {
-	placeholder, err := l.root.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+func (d *Disk) renameOverPlaceholder(from, to string) error {
+	placeholder, err := d.root.OpenFile(to, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
 	if err = placeholder.Close(); err == nil {
-		err = l.root.Rename(from, to)
+		err = d.root.Rename(from, to)
 	}
 	if err != nil {
-		_ = l.root.Remove(to)
+		_ = d.root.Remove(to)
 	}
 	return err
 }

@@ -17,15 +17,15 @@ import (
 // locks byte ranges of the file lockName, which the kernel frees if the process dies. In a store
 // that has no such locks, or no room or folder for that file, it does nothing.
 func Lock(ctx context.Context, s Store, lockName string, names []string) (unlock func(), err error) {
-	l, ok := s.(*local)
-	if !ok {
+	d := s.Capabilities().Disk
+	if d == nil {
 		return func() {}, nil
 	}
-	file, err := l.root.OpenFile(lockName, os.O_RDWR|os.O_CREATE|unix.O_NONBLOCK, 0o666)
+	file, err := d.root.OpenFile(lockName, os.O_RDWR|os.O_CREATE|unix.O_NONBLOCK, 0o666)
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 		return func() {}, nil // then nobody holds one
 	} else if err != nil {
-		return nil, l.writeError(lockName, err)
+		return nil, d.writeError(lockName, err)
 	}
 	unlock = func() {
 		_ = setLock(file, unix.F_UNLCK, 0, 0) // a child that is being started may still share the descriptor

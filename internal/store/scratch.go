@@ -24,8 +24,8 @@ type Scratch struct {
 
 // NewScratch begins a file, in dir if the store is a disk.
 func NewScratch(s Store, dir string) (*Scratch, error) {
-	l, ok := s.(*local)
-	if !ok {
+	d := s.Capabilities().Disk
+	if d == nil {
 		file, err := os.CreateTemp("", TempPrefix)
 		if err != nil {
 			return nil, &WriteError{err}
@@ -34,12 +34,12 @@ func NewScratch(s Store, dir string) (*Scratch, error) {
 		return &Scratch{File: file, store: s}, nil
 	}
 	name := dir + "/" + TempPrefix + rand.Text()
-	if err := l.makeDirs(dir, 0o777); err != nil {
-		return nil, l.writeError(dir, err)
+	if err := d.makeDirs(dir, 0o777); err != nil {
+		return nil, d.writeError(dir, err)
 	}
-	file, err := l.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := d.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)
 	if err != nil {
-		return nil, l.writeError(name, err)
+		return nil, d.writeError(name, err)
 	}
 	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_EX) // tells SweepScratch that it is in use
 	return &Scratch{File: file, store: s, name: name}, nil
@@ -84,29 +84,29 @@ func (s *Scratch) Finish(size int64) error {
 
 // Publish makes a finished Scratch of size bytes visible as name. It can still be read. Errors are as those of Writer.Commit.
 func (s *Scratch) Publish(ctx context.Context, name string, size int64, replace bool) (err error) {
-	l, ok := s.store.(*local)
-	if !ok {
+	d := s.store.Capabilities().Disk
+	if d == nil {
 		return upload(ctx, s.store, name, replace, s, size)
 	}
 	CrashPoint()
 	if replace {
-		err = l.root.Rename(s.name, name)
+		err = d.root.Rename(s.name, name)
 	} else {
-		err = l.renameExclusive(s.name, name)
+		err = d.renameExclusive(s.name, name)
 	}
 	if errors.Is(err, syscall.EXDEV) { // a part of the table is another filesystem
-		return upload(ctx, l, name, replace, s, size)
+		return upload(ctx, d, name, replace, s, size)
 	}
 	if err == nil {
 		s.unlink()
-		err = l.syncDir(path.Dir(name))
+		err = d.syncDir(path.Dir(name))
 	}
-	return l.writeError(name, err)
+	return d.writeError(name, err)
 }
 
 func (s *Scratch) unlink() {
-	if l, ok := s.store.(*local); ok && s.name != "" {
-		_ = l.root.Remove(s.name)
+	if s.name != "" {
+		_ = s.store.Capabilities().Disk.root.Remove(s.name)
 		s.name = ""
 	}
 }
@@ -119,19 +119,19 @@ func (s *Scratch) Close() error {
 
 // SweepScratch removes the files that killed processes left in dir. Their keys are gone.
 func SweepScratch(ctx context.Context, s Store, dir string) {
-	l, ok := s.(*local)
-	if !ok {
+	d := s.Capabilities().Disk
+	if d == nil {
 		return
 	}
-	entries, _ := l.List(ctx, dir)
+	entries, _ := d.List(ctx, dir)
 	for _, entry := range entries {
 		const lockedWithin = time.Minute // a new file is unlocked for a moment
 		if !strings.HasPrefix(entry.Name, TempPrefix) || entry.Size == 0 && time.Since(entry.ModTime) < lockedWithin {
 			continue
 		}
-		if file, err := l.root.OpenFile(dir+"/"+entry.Name, os.O_RDWR|syscall.O_NONBLOCK, 0); err == nil {
+		if file, err := d.root.OpenFile(dir+"/"+entry.Name, os.O_RDWR|syscall.O_NONBLOCK, 0); err == nil {
 			if syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) == nil {
-				_ = l.root.Remove(dir + "/" + entry.Name)
+				_ = d.root.Remove(dir + "/" + entry.Name)
 			}
 			_ = file.Close()
 		}

@@ -18,17 +18,27 @@ type Store interface {
 	Stat(ctx context.Context, name string) (Info, error)
 	// List returns a folder's entries, sorted by name.
 	List(ctx context.Context, dir string) ([]Info, error)
-	// Open returns the present version of a file. ctx bounds only the opening.
+	// Open returns the present version of a file. Its reads fail once ctx ends, unless it is detached.
 	Open(ctx context.Context, name string) (Object, error)
 	// Create begins a file, and the folders that lead to it. Nothing shows until the Writer commits.
 	Create(ctx context.Context, name string, options CreateOptions) (Writer, error)
 	// Remove deletes a file or an empty folder.
 	Remove(ctx context.Context, name string) error
-	// URI spells a name for people and for metadata: an absolute path or an s3:// location.
+	// URI spells a name for people and for metadata: an absolute path, or a location such as s3://bucket/key.
 	URI(name string) string
-	// Remote reports whether each request crosses a network.
-	Remote() bool
+	Capabilities() Capabilities
 	Close() error
+}
+
+// Capabilities say how a store differs from the others.
+type Capabilities struct {
+	// Slow is set if each request crosses a network, so that it pays to make few, and many at once.
+	Slow bool
+	// Flat is set for an object store, which has keys and no folders. It cannot rename, names
+	// must be UTF-8, a//b is not a/b, and credentials that may read need not be allowed to list.
+	Flat bool
+	// Disk is set for a local folder, which can also rename, lock and hold scratch files.
+	Disk *Disk
 }
 
 // Info describes a stored file or folder.
@@ -51,6 +61,9 @@ type Object interface {
 	Info() Info
 	// Remote reports whether each read crosses a network.
 	Remote() bool
+	// Detach lets reads outlive the context that opened the object, as those of a file in a mount must.
+	// No read may be under way.
+	Detach()
 }
 
 // ErrTooLarge is returned by ReadFile for a file over its limit.
@@ -63,7 +76,6 @@ func ReadFile(ctx context.Context, s Store, name string, limit int64) ([]byte, I
 		return nil, Info{}, err
 	}
 	defer func() { _ = object.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
 	info := object.Info()
 	if info.Size > limit {
 		return nil, info, fmt.Errorf("%s: %w: %d bytes, and the limit is %d", s.URI(name), ErrTooLarge, info.Size, limit)

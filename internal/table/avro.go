@@ -17,13 +17,11 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	if err != nil {
 		return nil, err
 	}
-	stop := context.AfterFunc(ctx, func() { _ = plain.Close() })
-	container := &avroStream{Reader: plain.Stream(), close: func() error { stop(); return plain.Close() }}
+	container := &avroStream{Reader: plain.Stream(), close: plain.Close}
 	if err = t.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
 		var rows io.ReadCloser
 		if rows, err = parquetrows.AsAvroWithVariants(plain, plain.Size(), bound.MeterOf(ctx), VariantColumns(t.Meta)); err == nil {
-			closeFile := container.close
-			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), closeFile()) }
+			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), plain.Close()) }
 		}
 	}
 	if err != nil {

@@ -95,13 +95,12 @@ func (t *Table) OpenStored(ctx context.Context, file metaindex.File) (store.Obje
 }
 
 // OpenFile opens a file's plaintext. It never serves ciphertext. Its errors
-// have a fault.Status, and leave it to the caller to name the file.
+// have a fault.Status, and leave it to the caller to name the file. Its reads fail once ctx ends.
 func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.File, error) {
 	object, err := t.OpenStored(ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	defer context.AfterFunc(ctx, func() { _ = object.Close() })() // ends a read of the header that hangs
 	// An envelope's largest block or footer is held stored and decrypted.
 	bound.MeterOf(ctx).Take(2 * int(min(object.Info().Size, 256<<20)))
 	spec, err := t.Spec(ctx, file)

@@ -13,6 +13,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/tree"
 	"icefs/kms"
@@ -70,7 +71,7 @@ func newFlipTable(t *testing.T, name string) *flipTable {
 	keys, err := kms.OpenKeyFile(f.KeyFile)
 	require.NoError(t, err)
 	f.store = &flipStore{Store: local}
-	dialer := &store.Dialer{Remote: func(context.Context, string) (store.Store, error) { return f.store, nil }}
+	dialer := storetest.Dialer(func(context.Context, string) (store.Store, error) { return f.store, nil })
 	f.options = table.Options{Name: f.Expected.Location, KMS: keys, Dialer: dialer}
 	return f
 }

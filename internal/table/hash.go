@@ -35,7 +35,6 @@ func (t *Table) Hash(ctx context.Context, r Record, advance func(int64)) Hashed 
 		return h
 	}
 	defer func() { _ = object.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
 	h.StoredSize, h.ModTime = new(object.Info().Size), new(object.Info().ModTime.UTC())
 	asStored, _ := envelope.Open(object, envelope.Spec{}) // cannot fail without a key
 	h.StoredSHA256, err = digest(asStored, advance)
@@ -72,7 +71,6 @@ func (t *Table) Read(ctx context.Context, file metaindex.File, use func(*envelop
 		return err
 	}
 	defer func() { _ = plain.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = plain.Close() })()
 	err = use(plain)
 	return cmp.Or(ctx.Err(), err)
 }

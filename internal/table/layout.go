@@ -41,7 +41,7 @@ func (t *Table) layout(ctx context.Context) store.Layout {
 // lostDoubleSlashes reports whether a table that records a//b has a/b in its
 // bucket: Hadoop's S3A writes it so, and so does a copy by way of a disk.
 func (t *Table) lostDoubleSlashes(ctx context.Context, own string) bool {
-	if !t.Folder.Remote() || strings.HasSuffix(t.Folder.URI(""), "/") {
+	if !t.Folder.Capabilities().Flat || strings.HasSuffix(t.Folder.URI(""), "/") {
 		return false
 	}
 	for _, snapshot := range slices.Backward(t.Meta.Snapshots) {

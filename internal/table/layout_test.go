@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/store"
-	"icefs/internal/store/s3store"
+	"icefs/internal/store/stores"
 	"icefs/internal/table"
 	"icefs/internal/testkit/testserver"
 )
@@ -59,8 +59,7 @@ func TestDoubleSlashesInABucket(t *testing.T) {
 	}
 	proxy := testserver.NewProxy(t, server.URL)
 	open := func(name string) {
-		client := s3store.New(s3store.Options{Properties: testserver.S3Properties(proxy.URL)})
-		requireUsualFiles(t, table.Options{Name: name, Dialer: &store.Dialer{Remote: client.Open}})
+		requireUsualFiles(t, table.Options{Name: name, Dialer: stores.NewDialer(testserver.S3Properties(proxy.URL))})
 	}
 	open("s3://lake/t")
 	open("s3://lake/squeezed")

@@ -255,7 +255,6 @@ func (t *Table) storedHead(ctx context.Context, file metaindex.File, n int) ([]b
 		return nil, err
 	}
 	defer func() { _ = object.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
 	head := make([]byte, n)
 	if n, err = object.ReadAt(head, 0); err != nil && err != io.EOF {
 		return nil, err

@@ -85,7 +85,7 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 		return Source{}, err
 	}
 	choice, err := tablemeta.Discover(ctx, folder)
-	if fault.Of(err) == fault.Missing && folder.Remote() && !strings.HasSuffix(location, "/") {
+	if fault.Of(err) == fault.Missing && folder.Capabilities().Flat && !strings.HasSuffix(location, "/") {
 		// Some writers add "/metadata" to a location that ends in a slash.
 		if source, err := o.discover(ctx, location+"/"); fault.Of(err) != fault.Missing {
 			return source, err

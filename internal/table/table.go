@@ -186,7 +186,7 @@ func (t *Table) checkWithCatalog() error {
 
 // Workers returns how many of the table's files to read at once.
 func (t *Table) Workers() int {
-	if t.Folder.Remote() {
+	if t.Folder.Capabilities().Slow {
 		return max(16, runtime.GOMAXPROCS(0))
 	}
 	return runtime.GOMAXPROCS(0) + 1

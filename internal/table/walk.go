@@ -31,7 +31,7 @@ func (t *Table) walk(ctx context.Context, use func(Record) error) error {
 		return err
 	}
 	batchSize := 256
-	if t.Folder.Remote() {
+	if t.Folder.Capabilities().Slow {
 		batchSize = 8
 	}
 	var spareRecords task.Spares[Record]

@@ -52,7 +52,7 @@ func (f folder) hides(ctx context.Context, path string) bool {
 
 // cannotList recognises a bucket that refuses to list. The index then stands in for its folders.
 func (f folder) cannotList(err error) bool {
-	return f.table.Folder.Remote() && errors.Is(err, fs.ErrPermission)
+	return f.table.Folder.Capabilities().Flat && errors.Is(err, fs.ErrPermission)
 }
 
 func (f folder) list(ctx context.Context, path string) ([]Node, error) {

@@ -47,6 +47,7 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 		node.Size = file.Size()
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
+	file.Stored.Detach()
 	id := fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path)
 	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
 }

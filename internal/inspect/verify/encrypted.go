@@ -25,13 +25,13 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 		read = v.File.Err != nil || kind != envelope.AGS1
 	}
 	if read || listsFiles(v.File) || length != stored { // only the footer tells a wrong record from a wrong file
-		f, closeFile, err := r.open(ctx, v)
+		f, err := r.table.OpenFile(ctx, v.File)
 		if errors.Is(err, parquetcrypt.ErrCorrupt) {
 			return fmt.Errorf("%w; without the footer, every page fails", err)
 		} else if err != nil {
 			return err
 		}
-		defer closeFile()
+		defer func() { _ = f.Close() }()
 		kind, stored, size, length = f.Kind, f.Stored.Info().Size, f.Size(), f.Length
 		v.Envelope, v.Size = kind, size
 		switch {

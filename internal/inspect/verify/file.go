@@ -89,15 +89,6 @@ func (r *verifier) checkProtection(v *verdict) {
 	}
 }
 
-// open opens a file so that the end of ctx ends its reads.
-func (r *verifier) open(ctx context.Context, v *verdict) (f *envelope.File, closeFile func(), err error) {
-	if f, err = r.table.OpenFile(ctx, v.File); err != nil {
-		return nil, nil, err
-	}
-	stop := context.AfterFunc(ctx, func() { _ = f.Close() })
-	return f, func() { stop(); _ = f.Close() }, nil
-}
-
 func (v *verdict) addTrailing(stored, length int64) {
 	effect := "icefs ignores the rest, and other readers may fail"
 	if !v.File.HasKey() { // it is served as it is

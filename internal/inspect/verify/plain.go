@@ -21,11 +21,11 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	if !sizeDiffers && (r.Quick || listsFiles(v.File)) { // the index has parsed the latter
 		return nil
 	}
-	f, closeFile, err := r.open(ctx, v)
+	f, err := r.table.OpenFile(ctx, v.File)
 	if err != nil {
 		return err
 	}
-	defer closeFile()
+	defer func() { _ = f.Close() }()
 	format := metaindex.UnknownFormat // a file that is no part of the table is only read, as ORC is
 	if v.File.Location != "" {
 		if format, err = table.ReadFormat(v.File, f); err != nil {

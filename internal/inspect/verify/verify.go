@@ -122,7 +122,7 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 	var bytes int64
 	err := r.table.Records(ctx, func(record table.Record) error {
 		batch, bytes = append(batch, verdict{Record: record}), bytes+record.Size
-		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Folder.Remote() {
+		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Folder.Capabilities().Slow {
 			return nil
 		}
 		full := batch

@@ -14,6 +14,7 @@ import (
 
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testlake"
 	"icefs/kms"
 )
@@ -28,7 +29,9 @@ type hookedStore struct {
 	hook     readHook
 }
 
-func (s hookedStore) Remote() bool           { return true }
+func (s hookedStore) Capabilities() store.Capabilities {
+	return store.Capabilities{Slow: true, Flat: true}
+}
 func (s hookedStore) URI(name string) string { return store.Join(s.location, name) }
 
 func (s hookedStore) Open(ctx context.Context, name string) (store.Object, error) {
@@ -36,7 +39,7 @@ func (s hookedStore) Open(ctx context.Context, name string) (store.Object, error
 	if err != nil || !strings.HasPrefix(name, "data/") {
 		return object, err
 	}
-	alive, stop := context.WithCancel(context.Background())
+	alive, stop := context.WithCancel(ctx)
 	return hookedObject{object, name, s.hook, alive.Done(), stop}, nil
 }
 
@@ -67,10 +70,10 @@ func openTable(t *testing.T, tb *testlake.Table, hook readHook) *table.Table {
 	options := table.Options{Name: tb.Folder, KMS: keys, Dialer: &local}
 	if hook != nil {
 		options.Name = tb.Expected.Location
-		options.Dialer = &store.Dialer{Remote: func(ctx context.Context, location string) (store.Store, error) {
+		options.Dialer = storetest.Dialer(func(ctx context.Context, location string) (store.Store, error) {
 			folder, err := local.Open(ctx, filepath.Join(tb.Lake, strings.TrimPrefix(location, testlake.Bucket)))
 			return &hookedStore{folder, location, hook}, err
-		}}
+		})
 	}
 	opened, err := table.Open(t.Context(), options)
 	require.NoError(t, err)

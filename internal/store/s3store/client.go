@@ -2,7 +2,6 @@
 package s3store
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -15,32 +14,30 @@ import (
 	"icefs/internal/store"
 )
 
-// Options say how to reach S3.
-type Options struct {
-	Properties map[string]string
-	// Vended, if set, returns a catalog's s3.* credentials and settings, and when
-	// they expire (zero for never). It is asked again shortly before that, and when
-	// the server refuses them. Properties win over it.
-	Vended func(ctx context.Context) (props map[string]string, expires time.Time, err error)
-	// ListingTTL is how long a listing answers Stat. Zero means a minute.
-	ListingTTL time.Duration
-}
-
-// A Client holds what all buckets share: credentials, connections and listings.
-type Client struct {
-	options Options
+// shared is what the clients of all tables have in common.
+type shared struct {
+	properties map[string]string
 	// started stands in for the time of folders, which have none.
 	started   time.Time
 	listings  *listings
 	uploading *semaphore.Weighted // bytes of parts under way
+	http      atomic.Pointer[watchfulClient]
+
+	gets, heads, lists, puts, deletes, retries, bytesRead, bytesWritten atomic.Int64
+}
+
+// A Client reaches any bucket with one source of credentials.
+type Client struct {
+	*shared
+	// vended is set for the client of one table. parent then has the user's own credentials.
+	vended store.Vended
+	parent *Client
 
 	renewing *semaphore.Weighted // a lock whose wait can be interrupted
 	session  atomic.Pointer[session]
 
 	mu      sync.Mutex
 	buckets map[string]*bucket
-
-	gets, heads, lists, puts, deletes, retries, bytesRead, bytesWritten atomic.Int64
 }
 
 // A bucket holds what its answers have taught.
@@ -53,16 +50,24 @@ type bucket struct {
 	refusesVersions atomic.Bool
 }
 
-// New returns a client. It reads no configuration and makes no request until it is used.
-func New(options Options) *Client {
-	return &Client{
-		options:   options,
-		started:   wholeSeconds(time.Now()),
-		listings:  newListings(cmp.Or(options.ListingTTL, time.Minute), maxRemembered),
-		uploading: semaphore.NewWeighted(uploadBudget),
-		renewing:  semaphore.NewWeighted(1),
-		buckets:   map[string]*bucket{},
-	}
+// New returns a driver. It reads no configuration and makes no request until it is used.
+func New(properties map[string]string) store.Driver {
+	return newClient(&shared{
+		properties: properties,
+		started:    wholeSeconds(time.Now()),
+		listings:   newListings(time.Minute, maxRemembered),
+		uploading:  semaphore.NewWeighted(uploadBudget),
+	})
+}
+
+func newClient(s *shared) *Client {
+	return &Client{shared: s, renewing: semaphore.NewWeighted(1), buckets: map[string]*bucket{}}
+}
+
+func (c *Client) ForTable(vended store.Vended) store.Driver {
+	child := newClient(c.shared)
+	child.vended, child.parent = vended, c
+	return child
 }
 
 // Open returns the store at s3://bucket/prefix. It makes no request.
@@ -73,7 +78,7 @@ func (c *Client) Open(_ context.Context, location string) (store.Store, error) {
 	if !isS3 || !bucketName.MatchString(name) {
 		return nil, fmt.Errorf("%q names no bucket: write s3://BUCKET/FOLDER", location)
 	}
-	if _, err := parseSettings(c.options.Properties); err != nil {
+	if _, err := parseSettings(c.properties); err != nil {
 		return nil, err
 	}
 	if prefix != "" {
@@ -87,8 +92,7 @@ func (c *Client) Open(_ context.Context, location string) (store.Store, error) {
 	return &folder{c.buckets[name], prefix}, nil
 }
 
-// Forget drops the remembered listings.
-func (c *Client) Forget() { c.listings.clear() }
+func (c *Client) ForgetListings() { c.listings.clear() }
 
 // Counts returns the requests made, with every retry, and the bytes of objects moved.
 func (c *Client) Counts() map[string]int64 {

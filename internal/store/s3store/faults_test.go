@@ -136,6 +136,7 @@ func TestCloseEndsReadsAndTheContextOnlyTheOpening(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	object, err := r.Open(ctx, "f.bin")
 	require.NoError(t, err)
+	object.Detach()
 	cancel()
 	_, err = object.ReadAt(make([]byte, 10), startSize)
 	require.NoError(t, err)

@@ -39,8 +39,8 @@ func (f *folder) URI(name string) string {
 	}
 	return f.uri(f.prefix + name)
 }
-func (f *folder) Remote() bool { return true }
-func (f *folder) Close() error { return nil }
+func (f *folder) Capabilities() store.Capabilities { return store.Capabilities{Slow: true, Flat: true} }
+func (f *folder) Close() error                     { return nil }
 
 // key refuses what S3 cannot hold, and "..", which some servers and proxies would resolve.
 func (f *folder) key(name string) (string, error) {

@@ -100,14 +100,15 @@ func TestStatAnswersFromAListing(t *testing.T) {
 	assert.ErrorIs(t, r.statError("m/v1.json"), fs.ErrNotExist)
 
 	r.names("m")
-	r.client.Forget()
+	r.client.ForgetListings()
 	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("m/v2.json") }))
 	counts := r.client.Counts()
 	assert.Equal(t, []int64{2, 4, 3, 30}, []int64{counts["s3_get"], counts["s3_head"], counts["s3_list"], counts["s3_bytes_read"]})
 }
 
 func TestListingsExpireAndAreBounded(t *testing.T) {
-	r := newRig(t, func(o *Options) { o.ListingTTL = time.Nanosecond })
+	r := newRig(t)
+	r.client.listings.ttl = time.Nanosecond
 	r.put("a.json", 1)
 	r.names("")
 	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("a.json") }))

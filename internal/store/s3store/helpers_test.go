@@ -18,6 +18,11 @@ func TestMain(m *testing.M) {
 }
 
 // A rig is the store at s3://lake/t, reached through a proxy.
+type Options struct {
+	Properties map[string]string
+	Vended     store.Vended
+}
+
 type rig struct {
 	store.Store
 	t      *testing.T
@@ -41,7 +46,11 @@ func rigOn(t *testing.T, server *testserver.S3, adjust ...func(*Options)) *rig {
 	for _, f := range adjust {
 		f(&options)
 	}
-	r.client = New(options)
+	driver := New(options.Properties)
+	if options.Vended != nil {
+		driver = driver.ForTable(options.Vended)
+	}
+	r.client = driver.(*Client)
 	var err error
 	r.Store, err = r.client.Open(t.Context(), "s3://lake/t")
 	require.NoError(t, err)

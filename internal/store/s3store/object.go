@@ -25,6 +25,7 @@ type object struct {
 	key   string
 	start []byte
 
+	ctx   context.Context // the caller's
 	open  context.Context // ends at Close
 	close context.CancelFunc
 }
@@ -34,7 +35,7 @@ func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &object{bucket: f.bucket, key: key}
+	o := &object{bucket: f.bucket, key: key, ctx: ctx}
 	if o.header, o.start, err = f.getStart(ctx, key, startSize); err != nil {
 		if errors.Is(err, fs.ErrNotExist) {
 			f.client.listings.forget(f.uri(key))
@@ -112,6 +113,7 @@ func (b *bucket) readBody(body io.Reader, p []byte) error {
 
 func (o *object) Info() store.Info { return o.info }
 func (o *object) Remote() bool     { return true }
+func (o *object) Detach()          { o.ctx = context.Background() }
 
 func (o *object) Close() error {
 	o.close()
@@ -130,6 +132,8 @@ func (o *object) ReadAt(p []byte, off int64) (int, error) {
 	switch {
 	case o.open.Err() != nil:
 		return 0, fmt.Errorf("%s: %w", o.uri(o.key), fs.ErrClosed)
+	case o.ctx.Err() != nil:
+		return 0, o.ctx.Err()
 	case err != nil:
 		return 0, err
 	case len(want) < len(p):
@@ -140,6 +144,9 @@ func (o *object) ReadAt(p []byte, off int64) (int, error) {
 
 // fetch fills p from the version that was opened. It checks the answer too, since some servers ignore conditions or ranges.
 func (o *object) fetch(p []byte, off int64) error {
+	ctx, cancel := context.WithCancel(o.ctx)
+	defer cancel()
+	defer context.AfterFunc(o.open, cancel)()
 	receive := func(got header, from, length int64, body io.Reader) error {
 		switch {
 		case got.info.Version != o.info.Version:
@@ -157,9 +164,9 @@ func (o *object) fetch(p []byte, off int64) error {
 	if id := aws.ToString(o.versionID); id != "" && id != "null" && !o.refusesVersions.Load() {
 		input.VersionId, input.IfMatch = o.versionID, nil // seaweedfs would match the tag against the newest version
 	}
-	err := o.get(o.open, input, receive)
+	err := o.get(ctx, input, receive)
 	if input.VersionId != nil && (errors.Is(err, fs.ErrPermission) || statusOf(err) == http.StatusNotImplemented) {
-		if err = o.get(o.open, byTag, receive); err == nil {
+		if err = o.get(ctx, byTag, receive); err == nil {
 			o.refusesVersions.Store(true)
 		}
 	}

@@ -29,7 +29,6 @@ const (
 type session struct {
 	settings
 	api      *s3.Client
-	http     *watchfulClient
 	provider aws.CredentialsProvider
 	region   string
 
@@ -67,7 +66,7 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 	if old = c.session.Load(); !old.due() {
 		return old, nil
 	}
-	s, err := c.newSession(ctx, old)
+	s, err := c.newSession(ctx)
 	if err != nil && old.usable() {
 		old.renewAt.Store(time.Now().Add(renewPause).UnixNano())
 		return old, nil
@@ -78,14 +77,17 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 	return s, err
 }
 
-func (c *Client) newSession(ctx context.Context, old *session) (s *session, err error) {
+func (c *Client) newSession(ctx context.Context) (s *session, err error) {
 	ctx, cancel := context.WithTimeout(ctx, renewTimeout)
 	defer cancel()
 	s = &session{}
 	var vended map[string]string
-	if c.options.Vended != nil {
-		if vended, s.expires, err = c.options.Vended(ctx); err != nil {
+	if c.vended != nil {
+		if vended, s.expires, err = c.vended(ctx); err != nil {
 			return nil, fmt.Errorf("the catalog gave no credentials for S3: %w", err)
+		}
+		if len(vended) == 0 { // many tables need not each search for the user's credentials
+			return c.parent.connect(ctx)
 		}
 	}
 	if left := time.Until(s.expires); !s.expires.IsZero() {
@@ -95,7 +97,7 @@ func (c *Client) newSession(ctx context.Context, old *session) (s *session, err 
 		}
 		s.renewAt.Store(time.Now().Add(wait).UnixNano())
 	}
-	props := overlay(vended, c.options.Properties)
+	props := overlay(vended, c.properties)
 	if s.settings, err = parseSettings(props); err != nil {
 		return nil, err
 	}
@@ -111,16 +113,12 @@ func (c *Client) newSession(ctx context.Context, old *session) (s *session, err 
 	}
 	cfg.Region = cmp.Or(cfg.Region, "us-east-1") // which names any bucket's own region
 	s.provider, s.region = cfg.Credentials, cfg.Region
-	if old != nil {
-		s.http = old.http
-	} else {
-		s.http = newWatchfulClient(cfg, s.settings)
-	}
+	c.http.CompareAndSwap(nil, newWatchfulClient(cfg, s.settings))
 	s.api = s3.NewFromConfig(cfg, func(o *s3.Options) {
 		o.BaseEndpoint = cmp.Or(optional(s.endpoint), o.BaseEndpoint)
 		s.endpoint = aws.ToString(o.BaseEndpoint)
 		o.UsePathStyle = s.pathStyle
-		o.HTTPClient = s.http
+		o.HTTPClient = c.http.Load()
 		if s.requesterPays {
 			o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue("X-Amz-Request-Payer", "requester"))
 		}

@@ -114,11 +114,11 @@ func TestBadSettingsNameTheProperty(t *testing.T) {
 		propEndpoint: "localhost:9000", propPathStyle: "yes", propAccessKey: "alone", propSessionToken: "alone",
 		propRetries: "-1", propSocketTimeout: "5s", propSSEType: "custom",
 	} {
-		_, err := New(Options{Properties: map[string]string{name: value}}).Open(t.Context(), "s3://lake")
+		_, err := New(map[string]string{name: value}).Open(t.Context(), "s3://lake")
 		assert.ErrorContains(t, err, name)
 	}
 	for _, location := range []string{"s3://", "s3:///key", "s3://a b/key", "s3:/lake"} {
-		_, err := New(Options{}).Open(t.Context(), location)
+		_, err := New(nil).Open(t.Context(), location)
 		assert.ErrorContains(t, err, "s3://BUCKET/FOLDER")
 	}
 }

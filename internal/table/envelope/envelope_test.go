@@ -29,6 +29,7 @@ type object struct {
 func stored(data []byte) *object { return &object{data: data, size: int64(len(data))} }
 
 func (o *object) Info() store.Info { return store.Info{Size: o.size} }
+func (o *object) Detach()          {}
 func (o *object) Remote() bool     { return false }
 func (o *object) Close() error     { o.closed = true; return nil }
 

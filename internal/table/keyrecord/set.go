@@ -51,7 +51,7 @@ func (s *Set) Refresh(ctx context.Context) error { return s.names.refresh(ctx, r
 // most such paths it needs no request. It may lag behind other mounts. Do not change the result.
 func (s *Set) Find(ctx context.Context, path string) (*Record, error) {
 	maxAge := recentTTL
-	if s.folder.Remote() {
+	if s.folder.Capabilities().Slow {
 		maxAge = listingTTL
 	}
 	if err := s.names.refresh(ctx, maxAge); err != nil || len(s.names.of(path)) == 0 {
@@ -71,7 +71,7 @@ func (s *Set) Of(ctx context.Context, path string, info store.Info) (*Record, er
 	}
 	entry := &Entry{Path: path, Info: info}
 	// A path's only record is taken on trust if its length fits, which saves a request.
-	if tags := s.names.of(path); len(tags) == 1 && s.folder.Remote() && info.IsDir == (tags[0] == DirTag) {
+	if tags := s.names.of(path); len(tags) == 1 && s.folder.Capabilities().Slow && info.IsDir == (tags[0] == DirTag) {
 		if _, err := s.readRecord(ctx, entry, tags[0]); err != nil {
 			return nil, err
 		}

@@ -24,7 +24,6 @@ func readHead(ctx context.Context, s store.Store, name string) (head, error) {
 		return head{}, err
 	}
 	defer func() { _ = object.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = object.Close() })()
 	source := &watchedReader{Reader: io.NewSectionReader(object, 0, object.Info().Size)}
 	h := scanHead(source)
 	if source.failure != nil {

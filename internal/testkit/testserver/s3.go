@@ -61,7 +61,7 @@ type S3 struct {
 // S3At returns the server at a loopback URL.
 func S3At(url string) *S3 {
 	return &S3{url, s3.New(s3.Options{
-		BaseEndpoint: &url, UsePathStyle: true, Region: Region,
+		BaseEndpoint: &url, UsePathStyle: true, Region: Region, DisableS3ExpressSessionAuth: new(true),
 		Credentials:                credentials.NewStaticCredentialsProvider(AccessKey, SecretKey, ""),
 		RequestChecksumCalculation: aws.RequestChecksumCalculationWhenRequired,
 		ResponseChecksumValidation: aws.ResponseChecksumValidationWhenRequired,

@@ -42,7 +42,6 @@ func writePuffinFile(ctx context.Context, out *output, t *table.Table, file meta
 		return err
 	}
 	defer func() { _ = plain.Close() }()
-	defer context.AfterFunc(ctx, func() { _ = plain.Close() })() // ends a read that hangs
 	blobs, err := t.Blobs(ctx, file, plain)
 	if err != nil {
 		return err

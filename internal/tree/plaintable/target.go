@@ -41,7 +41,7 @@ func (t target) Live(ctx context.Context, files []metaindex.File) (map[string]re
 	// A remote table can have too many files to ask for each. The files of one
 	// manifest are written alike, so there one stands for the others.
 	confirm := true
-	if sample := slices.IndexFunc(files, isData); sample >= 0 && t.source.Folder.Remote() {
+	if sample := slices.IndexFunc(files, isData); sample >= 0 && t.source.Folder.Capabilities().Slow {
 		inferred, err := t.describe(ctx, files[sample], false)
 		confirmed, confirmErr := t.describe(ctx, files[sample], true)
 		if err = cmp.Or(err, confirmErr); err != nil {

@@ -74,6 +74,7 @@ func (d *Folder) openContent(entry *keyrecord.Entry) (content, error) {
 	} else if err != nil {
 		return damagedContent{err}, nil
 	}
+	file.Stored.Detach()
 	return storedContent{d.cache.NewReader("written "+entry.Record.Tag+" "+entry.Version, file), file}, nil
 }
 

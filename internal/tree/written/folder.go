@@ -118,7 +118,7 @@ func (d *Folder) checkNewName(ctx context.Context, path string) error {
 	if _, name := store.Split(path); len(name) > maxNameLength {
 		return syscall.ENAMETOOLONG
 	}
-	if d.store().Remote() && !utf8.ValidString(path) {
+	if d.store().Capabilities().Flat && !utf8.ValidString(path) {
 		return syscall.EILSEQ
 	}
 	return d.checkName(ctx, path)

@@ -127,7 +127,7 @@ func (d *Folder) commit(ctx context.Context, path string, sealed *sealedContent,
 // or removed them while the file was being written. An object store needs none.
 func (d *Folder) restoreFolders(ctx context.Context, path string) error {
 	dir, _ := store.Split(path)
-	if dir == "" || d.store().Remote() {
+	if dir == "" || d.store().Capabilities().Flat {
 		return nil
 	}
 	if _, err := d.store().Stat(ctx, dir); !errors.Is(err, fs.ErrNotExist) {

@@ -61,7 +61,7 @@ func (d *Folder) rename(ctx context.Context, from, to string, replace bool) erro
 		return err
 	case sources[0].stored == nil && target.stored != nil:
 		return errUnpublished
-	case d.store().Remote():
+	case d.store().Capabilities().Flat:
 		return d.moveObjects(ctx, sources, target, replace)
 	}
 	return d.moveOnDisk(ctx, sources, target)

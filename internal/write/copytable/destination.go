@@ -47,7 +47,7 @@ func openDestination(ctx context.Context, source *table.Table, location string, 
 	entries, err := d.List(ctx, "")
 	if len(entries) > 0 {
 		return nil, fmt.Errorf("%s is not empty: name a new or empty folder", location)
-	} else if err != nil && !errors.Is(err, fs.ErrNotExist) && (!d.Remote() || !errors.Is(err, fs.ErrPermission)) {
+	} else if err != nil && !errors.Is(err, fs.ErrNotExist) && (!d.Capabilities().Flat || !errors.Is(err, fs.ErrPermission)) {
 		return nil, err
 	}
 	return d, nil
@@ -102,11 +102,11 @@ func (d *destination) discard(ctx context.Context) (left error) {
 	for _, name := range slices.Backward(d.written) {
 		if err := d.remove(ctx, name); err != nil {
 			// No file may go while metadata.json names it, and a store that is down is slow to say so.
-			if left = err; name == metadataName || d.Remote() {
+			if left = err; name == metadataName || d.Capabilities().Slow {
 				return left
 			}
 		}
-		for dir := path.Dir(name); dir != "." && !d.Remote(); dir = path.Dir(dir) {
+		for dir := path.Dir(name); dir != "." && !d.Capabilities().Flat; dir = path.Dir(dir) {
 			_ = d.Remove(ctx, dir) // it goes with its last file
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/store/s3store"
+	"icefs/internal/store/stores"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/testkit/testserver"
 )
@@ -232,7 +232,7 @@ func newS3Fixture(t *testing.T) (*fixture, *testserver.S3, *testserver.Proxy) {
 	proxy := testserver.NewProxy(t, server.URL)
 	properties := testserver.S3Properties(proxy.URL)
 	properties["s3.retry.num-retries"], properties["s3.retry.min-wait-ms"] = "1", "1"
-	f.options.Name, f.options.Mappings, f.options.Dialer.Remote = s3Folder, nil, s3store.New(s3store.Options{Properties: properties}).Open
+	f.options.Name, f.options.Mappings, f.options.Dialer = s3Folder, nil, stores.NewDialer(properties)
 	return f, server, proxy
 }
 
