@@ -13,7 +13,6 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
-	"icefs/internal/inspect/explain"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 )
@@ -212,15 +211,14 @@ func summarizeLog(t *table.Table, entries []logEntry, broken map[int64]table.Tal
 	if current := slices.IndexFunc(bad, func(e logEntry) bool { return e.Current }); current >= 0 {
 		first = bad[current]
 	}
-	for range bad { // bounded, since parents could form a circle
-		if first.ParentID == nil {
+	for s := range t.Ancestors(first.ID) {
+		entry, found := byID[s.ID]
+		if !found || entry.Readable {
 			break
 		}
-		if parent, found := byID[*first.ParentID]; found && !parent.Readable {
-			first = parent
-		}
+		first = entry
 	}
-	since := explain.Describe(first.snapshot)
+	since := first.snapshot
 	damaged := func(e logEntry) bool { return e.Status != fault.Unmapped && e.Status != fault.Unreadable }
 	switch good, found := t.NewestWhole(broken); {
 	case !slices.ContainsFunc(bad, damaged): // or someone would roll back a sound table

@@ -24,26 +24,6 @@ func (t *Table) Problems(ctx context.Context) (map[string]error, error) {
 	return problems, err
 }
 
-// Manifests returns a snapshot's manifests, and its list if it has one. If the
-// list's Err is set, the manifests are those before the damage.
-func (t *Table) Manifests(ctx context.Context, s Snapshot) (list metaindex.File, manifests []metaindex.File, err error) {
-	if s.ManifestList != "" {
-		list, manifests, _, err = t.Index.Entries(ctx, t.Path(s.ManifestList))
-		return list, manifests, err
-	}
-	if err := s.Err(); err != nil {
-		return list, nil, err
-	}
-	for _, location := range s.Manifests { // format version 1 can name them in metadata.json
-		manifest, err := t.Lookup(ctx, t.Path(location))
-		if err != nil {
-			return list, nil, err
-		}
-		manifests = append(manifests, manifest)
-	}
-	return list, manifests, nil
-}
-
 // A Tally counts the files of a snapshot that a test picks out.
 type Tally struct {
 	// Count is the number of entries that name such a file, and First the first of them.
@@ -63,28 +43,33 @@ func (t *Tally) add(other Tally) {
 // Tally counts, for each snapshot by id, its list, manifests and live files
 // whose paths match. It looks at each manifest once.
 func (t *Table) Tally(ctx context.Context, matches func(path string) bool) (map[int64]Tally, error) {
-	count := func(parent metaindex.File, err error, files []metaindex.File) Tally {
-		tally := Tally{Whole: err == nil && parent.Err == nil}
-		for _, file := range append([]metaindex.File{parent}, files...) {
-			if file.Path != "" && matches(file.Path) {
-				tally.add(Tally{1, file.Path, true})
-			}
-		}
-		return tally
-	}
 	bySnapshot, byManifest := map[int64]Tally{}, map[string]Tally{}
 	for _, snapshot := range t.Snapshots {
-		list, manifests, err := t.Manifests(ctx, snapshot)
-		total := count(list, err, nil)
-		for _, manifest := range manifests {
+		total := Tally{Whole: true}
+		addKnown := func(manifest metaindex.File) bool {
 			tally, known := byManifest[manifest.Path]
-			if !known {
-				parent, live, _, err := t.Index.Entries(ctx, manifest.Path)
-				tally = count(parent, err, live)
-				byManifest[manifest.Path] = tally
+			if known {
+				total.add(tally)
+			}
+			return known
+		}
+		err := t.Walk(ctx, snapshot, addKnown, func(l Listing) {
+			tally := Tally{Whole: l.Err == nil}
+			count := func(file metaindex.File) {
+				if matches(file.Path) {
+					tally.add(Tally{1, file.Path, true})
+				}
+			}
+			count(l.File)
+			if l.Kind == metaindex.Manifest {
+				for _, file := range l.Live {
+					count(file)
+				}
+				byManifest[l.Path] = tally
 			}
 			total.add(tally)
-		}
+		})
+		total.Whole = total.Whole && err == nil
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
@@ -98,20 +83,10 @@ func (t *Table) Tally(ctx context.Context, matches func(path string) bool) (map[
 func (t *Table) NewestWhole(broken map[int64]Tally) (Snapshot, bool) {
 	uncommitted := t.Uncommitted()
 	whole := func(s Snapshot) bool { return broken[s.ID].Count == 0 && broken[s.ID].Whole && !uncommitted[s.ID] }
-	byID := map[int64]Snapshot{}
-	for _, s := range t.Snapshots {
-		byID[s.ID] = s
-	}
-	for id := t.Meta.CurrentSnapshotID; ; {
-		s, found := byID[id]
-		if found && whole(s) {
+	for s := range t.Ancestors(t.Meta.CurrentSnapshotID) {
+		if whole(s) {
 			return s, true
 		}
-		if !found || s.ParentID == nil {
-			break
-		}
-		delete(byID, id) // parents could form a circle
-		id = *s.ParentID
 	}
 	for _, s := range t.Snapshots {
 		if whole(s) {

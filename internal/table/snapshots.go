@@ -2,6 +2,9 @@ package table
 
 import (
 	"cmp"
+	"context"
+	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"time"
@@ -24,14 +27,19 @@ func (s Snapshot) Time() time.Time {
 	return time.UnixMilli(min(max(s.TimestampMS, 0), endOfYear9999)).UTC()
 }
 
+// String names the snapshot in a sentence.
+func (s Snapshot) String() string {
+	return fmt.Sprintf("snapshot %d (%s, %s UTC)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(time.DateTime))
+}
+
 func (t *Table) addSnapshots(meta *tablemeta.Metadata, name string) {
 	for _, snapshot := range meta.Snapshots {
 		t.Snapshots = append(t.Snapshots, Snapshot{snapshot, meta != t.Meta, name})
 	}
 }
 
-// orderSnapshots sorts them as the Snapshots field says, and applies Options.Snapshot.
-func (t *Table) orderSnapshots() error {
+// orderSnapshots sorts them as the Snapshots field says.
+func (t *Table) orderSnapshots() {
 	rank := func(s Snapshot) int {
 		switch {
 		case s.Expired:
@@ -45,20 +53,93 @@ func (t *Table) orderSnapshots() error {
 	slices.SortStableFunc(t.Snapshots, func(a, b Snapshot) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.SequenceNumber, a.SequenceNumber), cmp.Compare(b.TimestampMS, a.TimestampMS))
 	})
+	t.byID = make(map[int64]Snapshot, len(t.Snapshots))
+	for _, s := range slices.Backward(t.Snapshots) {
+		t.byID[s.ID] = s
+	}
+}
+
+// keepSelected applies Options.Snapshot and Options.AsOf.
+func (t *Table) keepSelected(ctx context.Context) error {
+	if t.AsOf != nil {
+		chosen, err := t.ResolveTime(ctx, *t.AsOf)
+		if err != nil {
+			return err
+		}
+		t.Snapshot = fmt.Sprint(chosen.ID)
+	}
 	if t.Snapshot == "" {
 		return nil
 	}
-	candidates := tablemeta.Metadata{Refs: t.Meta.Refs} // with the expired snapshots, if there are any
-	for _, snapshot := range t.Snapshots {
-		candidates.Snapshots = append(candidates.Snapshots, snapshot.Snapshot)
+	chosen, err := t.Selected()
+	t.Snapshots = []Snapshot{chosen.Snapshot}
+	return err
+}
+
+// Ancestors yields a snapshot, then its parent, and so on while the table has them.
+func (t *Table) Ancestors(id int64) iter.Seq[Snapshot] {
+	return func(yield func(Snapshot) bool) {
+		seen := map[int64]bool{} // parents could form a circle
+		for next := &id; next != nil && !seen[*next]; {
+			s, found := t.byID[*next]
+			if !found || !yield(s) {
+				return
+			}
+			seen[s.ID], next = true, s.ParentID
+		}
 	}
-	chosen, err := candidates.Snapshot(t.Snapshot)
+}
+
+// Manifests returns a snapshot's manifests, and its list if it has one. If the
+// list's Err is set, the manifests are those before the damage.
+func (t *Table) Manifests(ctx context.Context, s Snapshot) (list metaindex.File, manifests []metaindex.File, err error) {
+	if s.ManifestList != "" {
+		list, manifests, _, err = t.Index.Entries(ctx, t.Path(s.ManifestList))
+		return list, manifests, err
+	}
+	for _, location := range s.Manifests { // format version 1 can name them in metadata.json
+		manifest, err := t.Lookup(ctx, t.Path(location))
+		if err != nil {
+			return list, nil, err
+		}
+		manifests = append(manifests, manifest)
+	}
+	return list, manifests, s.Err()
+}
+
+// A Listing is a manifest list or a manifest, with the files that it names. If
+// its Err is set, they are those before the damage.
+type Listing struct {
+	metaindex.File
+	Live, Deleted []metaindex.File
+}
+
+// Walk visits a snapshot's list, if it has one, and then each of its manifests in order,
+// except those that skip picks. skip may be nil. Damage is reported in each Listing's Err.
+func (t *Table) Walk(ctx context.Context, s Snapshot, skip func(manifest metaindex.File) bool, visit func(Listing)) error {
+	list, manifests, err := t.Manifests(ctx, s)
 	if err != nil {
 		return err
 	}
-	at := slices.IndexFunc(t.Snapshots, func(s Snapshot) bool { return s.ID == chosen.ID })
-	t.Snapshots = []Snapshot{t.Snapshots[at]}
-	return chosen.Err()
+	if list.Path != "" {
+		visit(Listing{File: list, Live: manifests})
+	}
+	for _, manifest := range manifests {
+		if skip != nil && skip(manifest) {
+			continue
+		}
+		read, live, deleted, err := t.Index.Entries(ctx, manifest.Path)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil { // the table also names it as another kind of file
+			read = manifest
+			read.Err = err
+		}
+		read.Kind = metaindex.Manifest // even if a forged list names another list
+		visit(Listing{read, live, deleted})
+	}
+	return nil
 }
 
 func (t *Table) roots(statistics []tablemeta.Statistics) (roots []metaindex.File) {

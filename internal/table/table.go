@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go/encryption"
 
@@ -36,7 +37,9 @@ type Options struct {
 	History bool
 	// Snapshot, an id or a ref, limits the table to one snapshot.
 	Snapshot string
-	Log      *slog.Logger
+	// AsOf, if set, replaces Snapshot with the id of the one that was current at that time.
+	AsOf *time.Time
+	Log  *slog.Logger
 }
 
 // A Table is pinned to one metadata file.
@@ -58,6 +61,8 @@ type Table struct {
 	// History the expired ones; each group newest first.
 	Snapshots []Snapshot
 
+	// byID has every snapshot, also when the table is limited to one.
+	byID         map[int64]Snapshot
 	locator      *store.Locator
 	metadataDirs map[string]bool
 	// passedOver is what the last warning named.
@@ -150,7 +155,8 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	if options.History {
 		keys, statistics = t.readHistory(ctx)
 	}
-	if err := t.orderSnapshots(); err != nil {
+	t.orderSnapshots()
+	if err := t.keepSelected(ctx); err != nil {
 		return nil, err
 	}
 	t.Ring = previous.Ring.WithEntries(keys)

@@ -170,33 +170,23 @@ func (d snapshotsDir) files(ctx context.Context, s table.Snapshot) (*snapshotFil
 func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (*snapshotFiles, error) {
 	files := &snapshotFiles{folders: map[string]map[string]string{"manifests": {}, "data": {}, "deletes": {}}}
 	defer func() { files.gathered = time.Now() }()
-	noteFailure := func(parent metaindex.File) {
-		if parent.Err != nil {
-			record, _ := d.table.Describe(ctx, parent.Path) // its reason has the remedy
-			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", parent.Path, cmp.Or(record.Err(), parent.Err))))
+	return files, d.table.Walk(ctx, s, nil, func(l table.Listing) {
+		if l.Err != nil {
+			record, _ := d.table.Describe(ctx, l.Path) // its reason has the remedy
+			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", l.Path, cmp.Or(record.Err(), l.Err))))
 		}
-	}
-	list, manifests, err := d.table.Manifests(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	noteFailure(list)
-	for _, manifest := range manifests {
-		addLink(files.folders["manifests"], manifest.Path)
-		manifest, live, _, err := d.table.Index.Entries(ctx, manifest.Path)
-		if err != nil {
-			return nil, err
+		if l.Kind != metaindex.Manifest {
+			return
 		}
-		noteFailure(manifest)
-		for _, file := range live {
+		addLink(files.folders["manifests"], l.Path)
+		for _, file := range l.Live {
 			if file.Kind == metaindex.Data {
 				addLink(files.folders["data"], file.Path)
 			} else {
 				addLink(files.folders["deletes"], file.Path)
 			}
 		}
-	}
-	return files, nil
+	})
 }
 
 // addLink names a link after its file. The folders are flat, so that diff

@@ -3,9 +3,7 @@ package explain
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/verify"
@@ -50,15 +48,15 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		switch {
 		case uncommitted[s.ID]:
 			if here.Count > 0 && parent.Count == 0 {
-				r.note("Named by %s in %s, a commit that failed or came later.", Describe(s), s.MetadataName)
+				r.note("Named by %s in %s, a commit that failed or came later.", s, s.MetadataName)
 			}
 		case here.Count > 0 && parent.Count == 0 && (parent.Whole || file.Kind == metaindex.ManifestList):
-			r.note("Added by %s.", Describe(s))
+			r.note("Added by %s.", s)
 		case here.Count > 0 && parent.Count == 0:
-			r.note("First seen in %s, whose parent has expired or cannot be read.", Describe(s))
+			r.note("First seen in %s, whose parent has expired or cannot be read.", s)
 		case file.Kind == metaindex.ManifestList:
 		case here.Count == 0 && (here.Whole && parent.Count > 0 || !parent.Whole && marksDeleted(ctx, t, s, file.Path)):
-			r.note("Removed by %s.", Describe(s))
+			r.note("Removed by %s.", s)
 		}
 		holders += min(here.Count, 1)
 	}
@@ -77,15 +75,9 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 }
 
 // marksDeleted looks for a DELETED entry, which is all that shows a removal once the parent has expired.
-func marksDeleted(ctx context.Context, t *table.Table, s table.Snapshot, path string) bool {
-	_, manifests, _ := t.Manifests(ctx, s)
-	return slices.ContainsFunc(manifests, func(manifest metaindex.File) bool {
-		_, _, deleted, _ := t.Index.Entries(ctx, manifest.Path)
-		return slices.ContainsFunc(deleted, func(f metaindex.File) bool { return f.Path == path })
+func marksDeleted(ctx context.Context, t *table.Table, s table.Snapshot, path string) (found bool) {
+	_ = t.Walk(ctx, s, nil, func(l table.Listing) {
+		found = found || slices.ContainsFunc(l.Deleted, func(f metaindex.File) bool { return f.Path == path })
 	})
-}
-
-// Describe names a snapshot in a sentence.
-func Describe(s table.Snapshot) string {
-	return fmt.Sprintf("snapshot %d (%s, %s UTC)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(time.DateTime))
+	return found
 }

@@ -57,28 +57,24 @@ func (c *copier) firstDamage(broken map[int64]table.Tally) error {
 
 // readSnapshot reads the files of a snapshot that are not yet known to be sound.
 func (c *copier) readSnapshot(ctx context.Context, snapshot table.Snapshot) error {
-	list, manifests, err := c.source.Manifests(ctx, snapshot)
+	var files, listings []metaindex.File
+	err := c.source.Walk(ctx, snapshot, nil, func(l table.Listing) {
+		listings = append(listings, l.File)
+		if l.Kind == metaindex.Manifest {
+			files = append(files, l.Live...)
+		}
+	})
 	if err != nil {
 		return err
 	}
+	slices.Reverse(listings) // a list is copied after its manifests
+	seen := map[string]bool{}
 	var unread []metaindex.File
-	seen := map[string]bool{"": true} // a snapshot need not have a list
-	add := func(files ...metaindex.File) {
-		for _, file := range files {
-			if _, sound := c.copied[file.Path]; !sound && !seen[file.Path] {
-				unread, seen[file.Path] = append(unread, file), true
-				c.Progress.Expect(file.Size)
-			}
+	for _, file := range append(files, listings...) {
+		if _, sound := c.copied[file.Path]; !sound && !seen[file.Path] {
+			unread, seen[file.Path] = append(unread, file), true
+			c.Progress.Expect(file.Size)
 		}
 	}
-	for _, manifest := range manifests {
-		_, live, _, err := c.source.Index.Entries(ctx, manifest.Path)
-		if err != nil {
-			return err
-		}
-		add(live...)
-	}
-	add(manifests...)
-	add(list)
 	return c.copyFiles(ctx, slices.Values(unread), true)
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"icefs/internal/base/text"
+	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/rewrite"
 	"icefs/metaindex"
@@ -51,23 +52,15 @@ func (c *copier) countCurrentData(ctx context.Context, currentID int64) (int, er
 	if len(c.source.Snapshots) == 0 || c.source.Snapshots[0].ID != currentID {
 		return 0, nil
 	}
-	_, manifests, err := c.source.Manifests(ctx, c.source.Snapshots[0])
-	if err != nil {
-		return 0, err
-	}
 	paths := map[string]bool{}
-	for _, manifest := range manifests {
-		_, live, _, err := c.source.Index.Entries(ctx, manifest.Path)
-		if err != nil {
-			return 0, err
-		}
-		for _, file := range live {
+	err := c.source.Walk(ctx, c.source.Snapshots[0], nil, func(l table.Listing) {
+		for _, file := range l.Live {
 			if file.Kind == metaindex.Data {
 				paths[file.Path] = true
 			}
 		}
-	}
-	return len(paths), nil
+	})
+	return len(paths), err
 }
 
 // droppedColumns names the columns that the current schema lacks, and that an earlier one or a snapshot's has.

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 
 	"icefs/internal/table"
 )
@@ -26,9 +25,7 @@ func keepOnly(d document, t *table.Table) {
 		}
 		refs.SetDefault("main", map[string]any{"snapshot-id": s.ID, "type": "branch"})
 	})
-	// As in time travel, a branch has the table's columns, and an id or a tag those that the snapshot had.
-	isBranch := t.Snapshot != strconv.FormatInt(s.ID, 10) && t.Meta.Refs[t.Snapshot].Type == "branch"
-	if !isBranch && s.SchemaID != nil {
+	if chosen, _ := t.Selected(); chosen.OwnSchema && s.SchemaID != nil {
 		useSchema(d, int64(*s.SchemaID))
 	}
 }
