@@ -15,8 +15,8 @@ import (
 	"sync"
 	"time"
 
-	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
+	"icefs/internal/base/memory"
 )
 
 // A Source gives an index access to a table's files. It must be safe for concurrent use.
@@ -75,7 +75,7 @@ type Progress struct {
 
 // New starts to build an index in the background. Once it would outgrow two thirds of
 // the memory that the process may use, the remaining manifests fail.
-func New(config Config) *Index { return newIndex(config, bound.Memory()/3*2) }
+func New(config Config) *Index { return newIndex(config, memory.Process().Limit()) }
 
 func newIndex(config Config, memory int64) *Index {
 	x := &Index{config: config, budget: newBudget(memory), nodes: newNodes(), changed: make(chan struct{}), building: true}

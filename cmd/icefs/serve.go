@@ -14,8 +14,8 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"icefs/fusefs"
-	"icefs/internal/base/heap"
 	"icefs/internal/base/logging"
+	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
@@ -82,7 +82,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
 		t.Log.Warn("cannot tell systemd that the mount is ready", "error", err)
 	}
-	go heap.Shed()
+	go memory.Shed()
 	if f.refresh > 0 {
 		go f.follow(ctx, files)
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/cache"
-	"icefs/internal/base/heap"
 	"icefs/internal/base/logging"
+	"icefs/internal/base/memory"
 	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -93,7 +93,7 @@ func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error
 	if err != nil {
 		return nil, err
 	}
-	heap.Tighten()
+	memory.Tighten()
 	t, err := table.Open(ctx, options)
 	if err != nil {
 		return nil, err
@@ -123,7 +123,7 @@ func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, err
 
 func (f *tableFlags) newTree(t *table.Table) *tree.Tree {
 	blocks := cache.New(int64(f.cacheSize))
-	heap.Exempt(func() int64 { return blocks.Stats().Bytes })
+	memory.Exempt(func() int64 { return blocks.Stats().Bytes })
 	return tree.New(t, tree.Options{
 		Cache: blocks, Mountpoint: f.mountpoint, ShowKeys: f.showKeys,
 		RecentErrors: f.log.Recent, LogFile: f.logFile, StoreCounts: f.dialer.Counts,

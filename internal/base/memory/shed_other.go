@@ -1,6 +1,6 @@
 //go:build !linux
 
-package heap
+package memory
 
 // Shed matters only to a daemon, which runs only on Linux.
 func Shed() {}

@@ -1,5 +1,4 @@
-// Package heap keeps the process's memory close to what it really holds.
-package heap
+package memory
 
 import (
 	"os"
