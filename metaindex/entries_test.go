@@ -54,7 +54,7 @@ func list(rows ...row) []byte {
 	return container(listSchema, rows, func(r row) []byte { return avro(r.path, r.size, r.key) })
 }
 
-func manifest(rows ...row) []byte {
+func manifestOf(rows ...row) []byte {
 	return container(manifestSchema, rows, func(r row) []byte { return avro(r.status, r.path, r.size, r.key, r.content, r.format) })
 }
 
@@ -69,7 +69,7 @@ func TestEntryKinds(t *testing.T) {
 		EqualityDeletes: {path: "f", content: 2, format: "AVRO"},
 		DeletionVector:  {path: "f", content: 1, format: "PUFFIN"},
 	} {
-		entries, err := parse(manifest(r), Manifest)
+		entries, err := parse(manifestOf(r), Manifest)
 		require.NoError(t, err)
 		assert.Equal(t, want, entries[0].kind)
 		assert.Equal(t, want <= PositionDeletes, entries[0].format == Parquet)
@@ -78,10 +78,10 @@ func TestEntryKinds(t *testing.T) {
 
 func TestBadEntries(t *testing.T) {
 	for message, data := range map[string][]byte{
-		"has no location":         manifest(row{}),
-		"unknown content 9":       manifest(row{path: "f", content: 9}),
-		"location has":            manifest(row{path: strings.Repeat("x", maxLocation+1)}),
-		"key_metadata has":        manifest(row{path: "f", key: strings.Repeat("x", maxKeyMetadata+1)}),
+		"has no location":         manifestOf(row{}),
+		"unknown content 9":       manifestOf(row{path: "f", content: 9}),
+		"location has":            manifestOf(row{path: strings.Repeat("x", 16<<10+1)}),
+		"key_metadata has":        manifestOf(row{path: "f", key: strings.Repeat("x", 16<<10+1)}),
 		"not those of a manifest": list(row{path: "m"}),
 	} {
 		_, err := parse(data, Manifest)
@@ -128,7 +128,7 @@ func TestEntriesAgreeWithIcebergGo(t *testing.T) {
 
 func FuzzEntries(f *testing.F) {
 	f.Add(list(row{path: "m", key: "k", size: 1}))
-	f.Add(manifest(row{path: "f", key: "k", content: 1, format: "PUFFIN"}, row{path: "g", status: 2}))
+	f.Add(manifestOf(row{path: "f", key: "k", content: 1, format: "PUFFIN"}, row{path: "g", status: 2}))
 	table := testlake.Load(f, "plain_v3")
 	for _, kind := range []string{"manifest-list", "manifest"} {
 		f.Add(testlake.ReadFile(f, table.Stored(table.Live(kind)[0].Location)))

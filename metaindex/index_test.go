@@ -84,8 +84,8 @@ func twoSnapshots() *source {
 	return &source{files: map[string][]byte{
 		"current": list(row{path: "m1"}),
 		"old":     list(row{path: "m1"}, row{path: "m2"}),
-		"m1":      manifest(row{path: "d/a", key: "ka"}, row{path: "d/b", size: 1}, row{path: "d/gone", key: "kg", status: 2}),
-		"m2":      manifest(row{path: "d/b", key: "kb", size: 9, format: "PARQUET"}, row{path: "d/a"}, row{path: "d/c", key: "kc"}),
+		"m1":      manifestOf(row{path: "d/a", key: "ka"}, row{path: "d/b", size: 1}, row{path: "d/gone", key: "kg", status: 2}),
+		"m2":      manifestOf(row{path: "d/b", key: "kb", size: 9, format: "PARQUET"}, row{path: "d/a"}, row{path: "d/c", key: "kc"}),
 	}}
 }
 
@@ -160,8 +160,8 @@ func TestTheEarlierEntryWinsWhicheverIsReadFirst(t *testing.T) {
 			gate := make(chan struct{})
 			src := &source{files: map[string][]byte{
 				"current": list(row{path: "m1"}, row{path: "m2"}),
-				"m1":      manifest(row{path: "a", key: "first"}),
-				"m2":      manifest(row{path: "a", key: "second"}),
+				"m1":      manifestOf(row{path: "a", key: "first"}),
+				"m2":      manifestOf(row{path: "a", key: "second"}),
 			}, before: func(_ context.Context, file File) error {
 				if file.Path == slow {
 					<-gate

@@ -20,7 +20,7 @@ func TestFullIndexRefusesTheSameManifestsWhateverTheWorkers(t *testing.T) {
 			files[i].path = fmt.Sprintf("%d/%04d", m, i)
 		}
 		manifests = append(manifests, row{path: fmt.Sprint("m", m)})
-		s.files[manifests[m].path] = manifest(files...)
+		s.files[manifests[m].path] = manifestOf(files...)
 	}
 	s.files["list"] = list(manifests...)
 	for _, workers := range []int{1, 3, 16} {

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strconv"
 
+	"icefs/internal/format/manifest"
 	"icefs/internal/table/tablemeta"
 )
-
-const firstPartitionID = 1000
 
 type document = *tablemeta.Object
 
@@ -75,12 +74,12 @@ func completeSpecs(d document, version int64) {
 		d.Set("partition-specs", []map[string]any{{"spec-id": d.Long("default-spec-id"), "fields": fields}})
 	}
 	var newest int64
-	highest := int64(firstPartitionID - 1)
+	highest := int64(manifest.FirstPartitionID - 1)
 	d.Each("partition-specs", func(spec document) {
 		spec.SetDefault("spec-id", 0)
 		spec.SetDefault("fields", []any{})
 		newest = spec.Long("spec-id")
-		id := firstPartitionID
+		id := manifest.FirstPartitionID
 		spec.Each("fields", func(field document) {
 			field.SetDefault("field-id", id)
 			id, highest = id+1, max(highest, field.Long("field-id"))

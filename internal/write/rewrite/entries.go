@@ -5,15 +5,10 @@ import (
 	"context"
 	"io"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/base/fault"
-	"icefs/internal/format/avrofile"
+	"icefs/internal/format/manifest"
 	"icefs/metaindex"
 )
-
-// The field ids under which a position delete file's entry bounds its file_path column. DuckDB uses that of _file.
-const filePathID, fileColumnID = 2147483546, 2147483646
 
 // A splicer rewrites the entries of one manifest or list.
 type splicer struct {
@@ -58,56 +53,23 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 	if s.removed, err = r.target.Removed(ctx, deleted); err != nil {
 		return err
 	}
-	edit := func(entry *avrofile.Fields) error { return s.manifestEntry(ctx, entry) }
-	if file.Kind == metaindex.ManifestList {
-		edit = s.listEntry
-	}
-	return r.spliceAvro(ctx, dst, file, func(each func(func(*avrofile.Fields) (bool, error)) error) error {
-		return each(func(record *avrofile.Fields) (bool, error) { return true, edit(record) })
-	})
+	return s.copy(ctx, dst, file)
 }
 
-// spliceAvro copies a container's header, and then lets passes go over its
-// records as often as it needs to. Each pass writes the records that it keeps.
-func (r rewriter) spliceAvro(ctx context.Context, dst io.Writer, file metaindex.File, passes func(each func(keep func(*avrofile.Fields) (bool, error)) error) error) error {
-	var writer *avrofile.Writer
-	var encoded []byte
-	err := passes(func(keep func(*avrofile.Fields) (bool, error)) error {
-		container, err := r.table.OpenAvro(ctx, file)
-		if err != nil {
-			return err
-		}
-		defer func() { _ = container.Close() }()
-		reader, err := avrofile.NewReader(container)
-		if err != nil {
-			return err
-		}
-		if err := addFieldIDs(file, reader); err != nil {
-			return err
-		}
-		records := reader.Each
-		if r.upgrade != nil {
-			records, err = r.upgrade.widen(ctx, file, reader)
-		}
-		if err == nil && writer == nil {
-			writer, err = avrofile.NewWriter(dst, header(file, reader), avrofile.Deflate)
-		}
-		if err != nil {
-			return err
-		}
-		return records(func(d *avrofile.Decoder) error {
-			record := d.Fields(reader.Schema)
-			if kept, err := keep(record); err != nil || !kept || d.Err() != nil {
-				return err
-			}
-			encoded = record.Append(encoded[:0])
-			return writer.Append(encoded)
-		})
-	})
+func (s *splicer) copy(ctx context.Context, dst io.Writer, file metaindex.File) error {
+	src, err := s.table.OpenAvro(ctx, file)
 	if err != nil {
 		return err
 	}
-	return writer.Flush()
+	defer func() { _ = src.Close() }()
+	switch upgrading := s.upgrade != nil; {
+	case file.Kind == metaindex.Manifest:
+		options := manifest.CopyOptions{Keys: upgrading, ZeroSequence: upgrading && s.table.Meta.FormatVersion == 1}
+		return manifest.Copy(dst, src, options, func(entry *manifest.Edit) error { return s.moveFile(ctx, entry) })
+	case upgrading:
+		return s.upgradeList(ctx, dst, src)
+	}
+	return manifest.CopyList(dst, src, s.moveManifest)
 }
 
 func otherKind(file metaindex.File) error {
@@ -127,31 +89,14 @@ func (s *splicer) find(location []byte, deleted bool) (metaindex.File, Stored, e
 	return file, stored, nil
 }
 
-func (s *splicer) listEntry(entry *avrofile.Fields) error {
-	manifest, stored, err := s.find(entry.Bytes("manifest_path"), false)
-	entry.SetBytes("manifest_path", []byte(s.target.Location(manifest)))
-	entry.SetLong("manifest_length", stored.Size)
-	setKey(entry, stored)
-	return err
+func (s *splicer) moveManifest(old []byte) (location string, length int64, key []byte, err error) {
+	file, stored, err := s.find(old, false)
+	return s.target.Location(file), stored.Size, stored.KeyMetadata, err
 }
 
-func setKey(entry *avrofile.Fields, stored Stored) {
-	if stored.KeyMetadata == nil {
-		entry.SetNull("key_metadata")
-	} else {
-		entry.SetBytes("key_metadata", stored.KeyMetadata)
-	}
-}
-
-func (s *splicer) manifestEntry(ctx context.Context, entry *avrofile.Fields) (err error) {
-	deleted := entry.Long("status") == int64(iceberg.EntryStatusDELETED)
-	entry.Edit("data_file", func(fields *avrofile.Fields) { err = s.dataFile(ctx, fields, deleted) })
-	return err
-}
-
-func (s *splicer) dataFile(ctx context.Context, entry *avrofile.Fields, deleted bool) error {
-	byPosition := entry.Long("content") == int64(iceberg.EntryContentPosDeletes)
-	file, stored, err := s.find(entry.Bytes("file_path"), deleted)
+func (s *splicer) moveFile(ctx context.Context, entry *manifest.Edit) error {
+	deleted, byPosition := entry.Status == manifest.Deleted, entry.Content == manifest.PositionDeletes
+	file, stored, err := s.find(entry.Location, deleted)
 	if err != nil {
 		return err
 	}
@@ -159,66 +104,36 @@ func (s *splicer) dataFile(ctx context.Context, entry *avrofile.Fields, deleted 
 		return otherKind(file)
 	}
 	if !deleted && file.Kind == metaindex.Data {
-		if err := s.checkSpelling(ctx, file, string(entry.Bytes("file_path"))); err != nil {
+		if err := s.checkSpelling(ctx, file, string(entry.Location)); err != nil {
 			return err
 		}
 	}
-	entry.SetBytes("file_path", []byte(s.target.Location(file)))
-	entry.SetLong("file_size_in_bytes", stored.Size)
-	setKey(entry, stored)
-	if referenced := entry.Bytes("referenced_data_file"); len(referenced) > 0 {
-		relocated, err := s.dataLocation(ctx, string(referenced))
+	entry.SetFile(s.target.Location(file), stored.Size, stored.KeyMetadata)
+	if len(entry.ReferencedDataFile) > 0 {
+		relocated, err := s.dataLocation(ctx, string(entry.ReferencedDataFile))
 		if err != nil {
 			return err
 		}
-		entry.SetBytes("referenced_data_file", []byte(relocated))
+		entry.SetReferencedDataFile(relocated)
 	}
-	if len(stored.SplitOffsets) > 0 && entry.Has("split_offsets") {
-		entry.SetLongs("split_offsets", stored.SplitOffsets)
-	} else if stored.Moved {
-		entry.SetNull("split_offsets")
+	if stored.Moved || len(stored.SplitOffsets) > 0 {
+		entry.SetSplitOffsets(stored.SplitOffsets)
 	}
 	if byPosition {
-		return s.setPathBounds(ctx, entry, stored)
+		return s.movePathBounds(ctx, entry, stored)
 	}
 	return nil
 }
 
-func (s *splicer) setPathBounds(ctx context.Context, entry *avrofile.Fields, stored Stored) (err error) {
+// movePathBounds replaces the bounds by which engines skip a delete file.
+func (s *splicer) movePathBounds(ctx context.Context, entry *manifest.Edit, stored Stored) (err error) {
 	// Equal bounds name the one data file that the deletes apply to, so their own spelling counts.
-	if only := pathBound(entry, "lower_bounds"); only != "" && only == pathBound(entry, "upper_bounds") &&
-		s.target.Location(metaindex.File{Path: s.table.Path(only), Kind: metaindex.Data}) == stored.FirstPath && stored.FirstPath == stored.LastPath {
+	lower, upper := entry.PathBounds()
+	if only := string(lower); only != "" && only == string(upper) && stored.FirstPath == stored.LastPath &&
+		s.target.Location(metaindex.File{Path: s.table.Path(only), Kind: metaindex.Data}) == stored.FirstPath {
 		stored.FirstPath, err = s.dataLocation(ctx, only)
 		stored.LastPath = stored.FirstPath
 	}
-	setPathBound(entry, "lower_bounds", stored.FirstPath)
-	setPathBound(entry, "upper_bounds", stored.LastPath)
+	entry.SetPathBounds(stored.FirstPath, stored.LastPath)
 	return err
-}
-
-func boundsPath(bound *avrofile.Fields) bool {
-	id := bound.Long("key")
-	return id == filePathID || id == fileColumnID
-}
-
-func pathBound(entry *avrofile.Fields, bounds string) (path string) {
-	entry.Filter(bounds, func(bound *avrofile.Fields) bool {
-		if boundsPath(bound) {
-			path = string(bound.Bytes("value"))
-		}
-		return true
-	})
-	return path
-}
-
-// setPathBound replaces a bound on file_path, by which engines skip a delete
-// file. It drops one whose new value is not known.
-func setPathBound(entry *avrofile.Fields, bounds, path string) {
-	entry.Filter(bounds, func(bound *avrofile.Fields) bool {
-		if !boundsPath(bound) {
-			return true
-		}
-		bound.SetBytes("value", []byte(path))
-		return path != ""
-	})
 }

@@ -8,13 +8,12 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
-	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
 // positionDeletes rewrites the file_path of every row.
 func (r rewriter) positionDeletes(ctx context.Context, dst io.Writer, file metaindex.File) (Stored, error) {
-	if table.FormatOf(file) == metaindex.ORC {
+	if file.Format == metaindex.ORC {
 		return Stored{}, fault.New(fault.Corrupt, "icefs cannot rewrite position deletes in ORC: have the table's engine rewrite them as Parquet")
 	}
 	relocate := func(location string) (string, error) { return r.dataLocation(ctx, location) }
@@ -29,20 +28,41 @@ func (r rewriter) positionDeletes(ctx context.Context, dst io.Writer, file metai
 }
 
 func (r rewriter) avroPositions(ctx context.Context, dst io.Writer, file metaindex.File, plan *rowPlan) error {
-	return r.spliceAvro(ctx, dst, file, func(each func(func(*avrofile.Fields) (bool, error)) error) error {
-		err := each(func(row *avrofile.Fields) (bool, error) { return false, plan.add(row.Bytes("file_path")) })
-		for pass := range plan.passes() {
-			if err != nil {
-				break
-			}
-			err = each(func(row *avrofile.Fields) (bool, error) {
-				run, err := plan.find(row.Bytes("file_path"))
-				row.SetBytes("file_path", []byte(run.relocated))
-				return run.pass == pass, err
-			})
+	var header []avrofile.Property
+	eachRow := func(use func(row *avrofile.Fields) error) error {
+		src, err := r.table.OpenAvro(ctx, file)
+		if err != nil {
+			return err
 		}
+		defer func() { _ = src.Close() }()
+		reader, err := avrofile.NewReader(src)
+		if err != nil {
+			return err
+		}
+		header = reader.Header
+		return reader.Each(func(d *avrofile.Decoder) error { return use(d.Fields(reader.Schema)) })
+	}
+	if err := eachRow(func(row *avrofile.Fields) error { return plan.add(row.Bytes("file_path")) }); err != nil {
 		return err
-	})
+	}
+	writer, err := avrofile.NewWriter(dst, header, avrofile.Deflate)
+	if err != nil {
+		return err
+	}
+	for pass := range plan.passes() {
+		err := eachRow(func(row *avrofile.Fields) error {
+			run, err := plan.find(row.Bytes("file_path"))
+			if err != nil || run.pass != pass {
+				return err
+			}
+			row.SetBytes("file_path", []byte(run.relocated))
+			return writer.Append(row.Append(nil))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return writer.Flush()
 }
 
 // A rowPlan keeps a delete file's rows sorted by their new locations, without

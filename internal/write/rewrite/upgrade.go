@@ -1,18 +1,15 @@
 package rewrite
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
 	"sync"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/manifest"
 	"icefs/internal/table"
-	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
 
@@ -22,7 +19,7 @@ import (
 type Upgrade struct {
 	table     *table.Table
 	target    Target
-	summaries sync.Map // a manifest's path to its *summary
+	summaries sync.Map // a manifest's path to its manifest.File
 }
 
 // NewUpgrade returns the Upgrade of a table of version 1 to 3.
@@ -33,108 +30,81 @@ func (u *Upgrade) File(ctx context.Context, dst io.Writer, file metaindex.File) 
 	return rewriter{table: u.table, target: u.target, upgrade: u}.file(ctx, dst, file)
 }
 
-// An addedField is a field of Iceberg's Avro schemas that old files lack. One zero byte is its default: null for a key, and else 0.
-type addedField struct {
-	id         int
-	name, kind string
-}
-
-func (f addedField) schema() json.RawMessage {
-	if f.kind == "bytes" {
-		return fmt.Appendf(nil, `{"name":%q,"type":["null","bytes"],"default":null,"field-id":%d}`, f.name, f.id)
+// upgradeList gives a list the form of version 2, if it has an older one. DuckDB
+// needs its sequence numbers, and iceberg-go then refuses optional counts.
+func (s *splicer) upgradeList(ctx context.Context, dst io.Writer, src io.Reader) error {
+	header, manifests, err := manifest.ReadList(src)
+	if err != nil {
+		return err
 	}
-	return fmt.Appendf(nil, `{"name":%q,"type":%q,"field-id":%d}`, f.name, f.kind, f.id)
-}
-
-// is also goes by the id, since writers differ in names.
-func (f addedField) is(field avrofile.Field) bool { return field.ID == f.id || field.Name == f.name }
-
-func missingFrom(present []avrofile.Field, wanted ...addedField) []addedField {
-	return slices.DeleteFunc(slices.Clone(wanted), func(f addedField) bool { return slices.ContainsFunc(present, f.is) })
-}
-
-var (
-	fileKeyField = addedField{131, "key_metadata", "bytes"}
-	// Version 1 lacks sequence numbers, which then count as 0. DuckDB assumes that only while the table has version 1.
-	entrySequenceFields = []addedField{{3, "sequence_number", "long"}, {4, "file_sequence_number", "long"}}
-)
-
-// An eachRecord is like avrofile.Reader's Each.
-type eachRecord = func(use func(*avrofile.Decoder) error) error
-
-// widen changes the header and schema of a manifest's or list's reader to have
-// the fields that they lack, and returns its Each for records of that schema.
-func (u *Upgrade) widen(ctx context.Context, file metaindex.File, reader *avrofile.Reader) (eachRecord, error) {
-	if file.Kind == metaindex.ManifestList {
-		return u.widenList(ctx, reader)
-	}
-	old := reader.Schema.Fields
-	dataFile := slices.IndexFunc(old, func(f avrofile.Field) bool { return f.Name == "data_file" })
-	if file.Kind != metaindex.Manifest || dataFile < 0 {
-		return reader.Each, nil
-	}
-	var inEntry []addedField
-	if u.table.Meta.FormatVersion == 1 { // in a later table, entries may inherit other numbers
-		inEntry = missingFrom(old, entrySequenceFields...)
-	}
-	inDataFile := missingFrom(old[dataFile].Type.NonNull().Fields, fileKeyField)
-	if len(inEntry)+len(inDataFile) == 0 {
-		return reader.Each, nil
-	}
-	err := editSchema(reader, func(schema document) {
-		addFields(schema, inEntry)
-		editDataFile(schema, func(record document) { addFields(record, inDataFile) })
-	})
-	return converted(reader, func(wide []byte, d *avrofile.Decoder) ([]byte, error) {
-		for i, field := range old {
-			if wide = append(wide, d.Raw(field.Type)...); i == dataFile {
-				wide = append(wide, make([]byte, len(inDataFile))...)
-			}
-		}
-		return append(wide, make([]byte, len(inEntry))...), nil
-	}), err
-}
-
-// converted returns a reader's Each for the records that convert appends to a buffer.
-func converted(reader *avrofile.Reader, convert func([]byte, *avrofile.Decoder) ([]byte, error)) eachRecord {
-	var wide []byte
-	return func(use func(*avrofile.Decoder) error) error {
-		return reader.Each(func(d *avrofile.Decoder) (err error) {
-			if wide, err = convert(wide[:0], d); err != nil || d.Err() != nil {
+	for i := range manifests {
+		m := &manifests[i]
+		if !m.IsComplete() {
+			summary, err := s.upgrade.summarize(ctx, s.table.Path(string(m.Location)))
+			if err != nil {
 				return err
 			}
-			widened := avrofile.NewDecoder(wide)
-			err = use(widened)
-			return cmp.Or(widened.Err(), err)
-		})
+			m.Files, m.Rows = summary.Files, summary.Rows
+			if m.AddedBy == manifest.Absent {
+				m.AddedBy = summary.AddedBy
+			}
+		}
+		var location string
+		if location, m.Length, m.KeyMetadata, err = s.moveManifest(m.Location); err != nil {
+			return err
+		}
+		m.Location = []byte(location)
 	}
+	isVersion1 := func(p avrofile.Property) bool { return p.Key == "format-version" && string(p.Value) == "1" }
+	return manifest.WriteList(dst, slices.DeleteFunc(header, isVersion1), manifests)
 }
 
-func addFields(record document, added []addedField) {
-	for _, field := range added {
-		record.Append("fields", field.schema())
+func (u *Upgrade) summarize(ctx context.Context, path string) (summary manifest.File, err error) {
+	if known, found := u.summaries.Load(path); found {
+		return known.(manifest.File), nil
 	}
-}
-
-// editSchema changes a reader's schema, and its header to match.
-func editSchema(reader *avrofile.Reader, change func(document)) error {
-	schema, err := tablemeta.ParseObject(reader.Property("avro.schema"))
-	var text []byte
-	if err == nil {
-		change(schema)
-		text, err = schema.MarshalJSON()
-	}
-	if err == nil {
-		reader.Schema, err = avrofile.ParseSchema(text)
-	}
+	file, err := u.table.Lookup(ctx, path)
 	if err != nil {
-		return fault.New(fault.Corrupt, "its Avro schema cannot be upgraded: %v", err)
+		return summary, err
 	}
-	dropProperties(reader, "avro.schema", "iceberg.schema") // Java's second copy is optional, and would now disagree
-	reader.Header = append(reader.Header, avrofile.Property{Key: "avro.schema", Value: text})
-	return nil
+	container, err := u.table.OpenAvro(ctx, file)
+	if err != nil {
+		return summary, Blame(file, err)
+	}
+	defer func() { _ = container.Close() }()
+	if summary, err = manifest.Summarize(container); err == nil {
+		u.summaries.Store(path, summary)
+	}
+	return summary, Blame(file, err)
 }
 
-func dropProperties(reader *avrofile.Reader, keys ...string) {
-	reader.Header = slices.DeleteFunc(reader.Header, func(p avrofile.Property) bool { return slices.Contains(keys, p.Key) })
+// ListOf returns a snapshot's manifest list: its own, or else the one that List makes for it.
+func (u *Upgrade) ListOf(s table.Snapshot) metaindex.File {
+	path := fmt.Sprintf("metadata/snap-%d-upgraded.avro", s.ID)
+	if s.ManifestList != "" {
+		path = u.table.Path(s.ManifestList)
+	}
+	return metaindex.File{Path: path, Kind: metaindex.ManifestList}
+}
+
+// List writes the plaintext of a manifest list for a version 1 snapshot that
+// names its manifests itself, and so has no place for their keys.
+func (u *Upgrade) List(ctx context.Context, dst io.Writer, s table.Snapshot) error {
+	_, files, err := u.table.Manifests(ctx, s)
+	if err != nil {
+		return err
+	}
+	copies, err := u.target.Live(ctx, files)
+	if err != nil {
+		return err
+	}
+	manifests := make([]manifest.File, len(files))
+	for i, file := range files {
+		m := &manifests[i]
+		if *m, err = u.summarize(ctx, file.Path); err != nil {
+			return err
+		}
+		m.Location, m.Length, m.KeyMetadata = []byte(u.target.Location(file)), copies[file.Path].Size, copies[file.Path].KeyMetadata
+	}
+	return manifest.WriteList(dst, manifest.Header("snapshot-id", s.ID), manifests)
 }
