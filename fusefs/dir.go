@@ -10,7 +10,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"icefs/internal/base/vfs"
-	"icefs/internal/store"
 )
 
 const (
@@ -73,8 +72,7 @@ func (h *dirHandle) pathOf(name string) string {
 	case name == ".":
 		return h.path
 	case name == "..":
-		parent, _ := store.Split(h.path)
-		return parent
+		return h.path[:max(strings.LastIndexByte(h.path, '/'), 0)]
 	case h.path == "":
 		return name
 	}

@@ -7,7 +7,6 @@ import (
 	"syscall"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/store"
 )
 
 // errno translates a failure, and logs what the errno cannot say.
@@ -29,7 +28,7 @@ func (f *filesystem) errno(operation, path string, err error) syscall.Errno {
 			return errno
 		}
 	}
-	if _, writing := errors.AsType[*store.WriteError](err); writing && errors.Is(err, fs.ErrPermission) {
+	if errors.Is(err, fault.ErrWrite) && errors.Is(err, fs.ErrPermission) {
 		return syscall.EACCES
 	}
 	if status == fault.NoKey {

@@ -10,7 +10,6 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 
 	"icefs/internal/base/vfs"
-	"icefs/internal/tree"
 )
 
 const largestPreloaded = 32 << 10
@@ -51,7 +50,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	}
 	var handle vfs.Handle
 	if err == nil {
-		handle, err = n.fs.tree.Open(call, path)
+		handle, err = n.fs.tree.Open(vfs.WithCaller(call, callerOf(ctx)), path)
 	}
 	if err != nil {
 		return nil, 0, n.fs.errno("open", path, err)
@@ -69,17 +68,18 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		n.update(known)
 		_ = n.NotifyContent(-1, 0) // drops only the attributes, and fails only if the kernel has none
 	}
-	if n.scansDirectly(ctx, path, opened.Size) {
+	// Filling the page cache costs more than decrypting, but a file that is scanned again and again is worth keeping.
+	if opened.Reading == vfs.Scanned && n.fs.mapsDirect.Load() && n.directBytes.Load() < 2*opened.Size {
 		file.directBytes = &n.directBytes
 		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 	}
-	if opened.Size <= largestPreloaded && tree.IsStored(path) && !n.fs.tree.Table().Folder.Capabilities().Slow {
+	if opened.Size <= largestPreloaded && opened.Reading == vfs.Nearby {
 		n.preloaded.Do(func() { n.preload(call, handle) })
 	}
 	return file, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
 }
 
-// preload puts a small file into the page cache, which spares its reader a request. A failure is
+// preload puts a small file into the page cache, which saves its reader a request. A failure is
 // left for that request to meet. No other open may return meanwhile: a read would lock the pages,
 // and a daemon that is killed while it waits for them could never exit.
 func (n *node) preload(ctx context.Context, handle vfs.Handle) {

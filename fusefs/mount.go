@@ -1,12 +1,11 @@
-// Package fusefs serves a table's tree through FUSE. It turns calls into
-// paths, and errors into errnos.
-//
-// Its arguments are built by the icefs command, which is how to mount a table.
+// Package fusefs serves a tree of files through FUSE, such as that of an
+// icefs.Table. It turns calls into paths, and errors into errnos.
 package fusefs
 
 import (
 	"cmp"
 	"fmt"
+	iofs "io/fs"
 	"log/slog"
 	"os"
 	"runtime"
@@ -18,15 +17,14 @@ import (
 
 	"icefs/internal/base/vfs"
 	"icefs/internal/host/mounts"
-	"icefs/internal/tree"
 )
 
 const (
 	maxRequest = 1 << 20
 	// The kernel trusts names and attributes for this long. With no time-out each read costs a GETATTR.
 	attrTimeout = time.Second
-	// The files that a table names are written once, and open checks their version anyway.
-	tableFileTimeout = 10 * time.Second
+	// Files that are not volatile are written once, and open checks their version anyway.
+	stableFileTimeout = 10 * time.Second
 	// localReadAhead replaces the kernel's 128 KiB, which leaves a core idle at every request.
 	localReadAhead = 2 << 20
 )
@@ -39,30 +37,47 @@ type Options struct {
 	AllowOther bool
 	// UID and GID own every file, and Umask holds the permissions to withhold.
 	UID, GID, Umask uint32
-	// Refreshes says that the tree follows new commits.
+	// Refreshes says that the tree will be refreshed, so the kernel must not remember what that can change.
 	Refreshes bool
+}
+
+// A Tree is what can be mounted. The files of its FS must be io.ReaderAt.
+type Tree interface {
+	FS() iofs.FS
 }
 
 // A Server serves one mount.
 type Server struct {
 	fuse       *fuse.Server
+	volume     vfs.Volume
 	mountpoint string
 }
 
 // filesystem is what all nodes of a mount share.
 type filesystem struct {
 	Options
-	tree    *tree.Tree
-	writer  vfs.Writer // nil if the mount is read-only
-	engines engines
+	tree   vfs.Volume
+	writer vfs.Writer // nil if the mount is read-only
 	// mapsDirect says that the kernel can still map a file that is opened for direct I/O.
 	mapsDirect atomic.Bool
 }
 
-// Mount serves a tree at mountpoint, an absolute path, and returns once it answers.
-func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
+// Mount serves a tree at mountpoint, and returns once it answers.
+func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
+	mountpoint = mounts.Resolve(mountpoint)
+	if err := mounts.Check(mountpoint); err != nil {
+		return nil, err
+	}
+	volume := vfs.Behind(tree.FS())
+	if volume == nil {
+		volume = foreign{tree.FS()}
+	}
+	traits, err := volume.Attach(mountpoint)
+	if err != nil {
+		return nil, err
+	}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	shared := &filesystem{Options: options, tree: t, writer: t.Writer()}
+	shared := &filesystem{Options: options, tree: volume, writer: traits.Writer}
 	root := &node{fs: shared, attr: vfs.Node{Type: vfs.Dir}}
 	mountOptions, flags := []string{"noatime"}, uintptr(mountFlags)
 	if shared.writer == nil {
@@ -73,7 +88,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	}
 	// Each request under way holds a buffer of its size: 1 MiB from a disk, and 128 KiB from a network.
 	background := max(4*runtime.GOMAXPROCS(0), 8)
-	if t.Table().Folder.Capabilities().Slow {
+	if traits.Slow {
 		background = 64
 	}
 	settings := &fs.Options{
@@ -82,7 +97,7 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 		RootStableAttr: &fs.StableAttr{Ino: 1},
 		MountOptions: fuse.MountOptions{
 			Name:             "icefs",
-			FsName:           mounts.SourceName(t.Table().Name), // mount -a knows a line of fstab by it
+			FsName:           mounts.SourceName(traits.Source), // mount -a knows a line of fstab by it
 			Options:          mountOptions,
 			AllowOther:       options.AllowOther,
 			DirectMount:      true,
@@ -113,18 +128,22 @@ func Mount(mountpoint string, t *tree.Tree, options Options) (*Server, error) {
 	}
 	shared.mapsDirect.Store(server.KernelSettings().Flags64()&mapDirect != 0)
 	// Over a network, reading far ahead would fetch columns that nobody wants.
-	if !t.Table().Folder.Capabilities().Slow {
+	if !traits.Slow {
 		mounts.SetReadAhead(mountpoint, localReadAhead)
 	}
-	return &Server{server, mountpoint}, nil
+	return &Server{server, volume, mountpoint}, nil
 }
 
 // Wait returns once the filesystem has been unmounted.
-func (s *Server) Wait() { s.fuse.Wait() }
+func (s *Server) Wait() {
+	s.fuse.Wait()
+	s.volume.Detach()
+}
 
 // Unmount detaches the mount, also while it is in use.
 func (s *Server) Unmount() error {
 	if s.fuse.Unmount() == nil {
+		s.volume.Detach()
 		return nil
 	}
 	return mounts.Unmount(s.mountpoint, true)

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"io/fs"
 	"log/slog"
 	"math/rand/v2"
 	"os"
@@ -15,18 +16,16 @@ import (
 	"sync"
 	"syscall"
 	"testing"
+	"testing/fstest"
 	"unsafe"
+
+	"icefs"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/cache"
 	"icefs/internal/base/vfs"
-	"icefs/internal/store"
-	"icefs/internal/table"
 	"icefs/internal/testkit/testlake"
-	"icefs/internal/tree"
-	"icefs/kms"
 )
 
 // These tests serve a mount from their own process, where the race detector
@@ -34,21 +33,18 @@ import (
 
 func mount(t *testing.T, tb *testlake.Table, writable bool) string {
 	t.Helper()
+	// The cache is small, so that blocks are evicted.
+	table, err := icefs.Open(t.Context(), tb.Folder, icefs.Options{KeyFile: tb.KeyFile, CacheSize: 2 << 20, Writable: writable})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, table.Close()) })
+	return mountTree(t, table)
+}
+
+func mountTree(t *testing.T, tree Tree) string {
+	t.Helper()
 	testlake.RequireFUSE(t)
 	dir := t.TempDir()
-	keys, err := kms.OpenKeyFile(tb.KeyFile)
-	require.NoError(t, err)
-	dialer := &store.Dialer{}
-	require.NoError(t, dialer.Avoid(dir))
-	t.Cleanup(func() { _ = dialer.Close() })
-	opened, err := table.Open(t.Context(), table.Options{Name: tb.Folder, KMS: keys, Dialer: dialer})
-	require.NoError(t, err)
-	t.Cleanup(opened.Close)
-	files := tree.New(opened, tree.Options{Cache: cache.New(2 << 20), Mountpoint: dir}) // small, so that blocks are evicted
-	if writable {
-		require.NoError(t, files.EnableWriting(t.Context(), "test-master-key"))
-	}
-	server, err := Mount(dir, files, Options{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())})
+	server, err := Mount(dir, tree, Options{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())})
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		require.NoError(t, server.Unmount())
@@ -204,4 +200,16 @@ func TestAListingLeavesOutWhatLinuxRefuses(t *testing.T) {
 	}
 	assert.Equal(t, []string{".", "..", longest, "...", "\xff\n"}, names)
 	assert.Contains(t, log.String(), "path=data names=6")
+}
+
+type anyTree struct{ files fstest.MapFS }
+
+func (a anyTree) FS() fs.FS { return a.files }
+
+func TestAnyTreeCanBeMounted(t *testing.T) {
+	large := bytes.Repeat([]byte("0123456789"), 1000)
+	dir := mountTree(t, anyTree{fstest.MapFS{"a/b/large": {Data: large}, "a/small": {Data: []byte("small")}, "empty": {}}})
+	require.NoError(t, fstest.TestFS(os.DirFS(dir), "a/b/large", "a/small", "empty"))
+	assert.True(t, bytes.Equal(large, testlake.ReadFile(t, filepath.Join(dir, "a/b/large"))))
+	assert.NoFileExists(t, filepath.Join(dir, "absent"))
 }

@@ -16,7 +16,6 @@ import (
 
 	"icefs/internal/base/vfs"
 	"icefs/internal/host/caller"
-	"icefs/internal/store"
 )
 
 // A node is one version of what is at a path. A file that changes becomes
@@ -142,7 +141,7 @@ func (f *filesystem) timeout(attr vfs.Node) time.Duration {
 	case f.Refreshes && (attr.Volatile || attr.Type == vfs.Link), attr.ID != "" && attr.Type == vfs.File:
 		return 0
 	case attr.Type == vfs.File && !attr.Volatile:
-		return tableFileTimeout
+		return stableFileTimeout
 	}
 	return attrTimeout
 }
@@ -233,15 +232,12 @@ func (n *node) Readlink(context.Context) ([]byte, syscall.Errno) {
 
 func (n *node) Statfs(_ context.Context, out *fuse.StatfsOut) syscall.Errno {
 	const blockSize = 4096
-	progress := n.fs.tree.Table().Index.Progress()
+	usage := n.fs.tree.Usage()
+	free := uint64(usage.FreeBytes) / blockSize
 	*out = fuse.StatfsOut{
 		Bsize: blockSize, Frsize: blockSize, NameLen: maxNewName,
-		Blocks: uint64(progress.Bytes)/blockSize + 1, Files: uint64(progress.Files),
-	}
-	if n.fs.writer != nil {
-		free := uint64(store.FreeSpace(n.fs.tree.Table().Folder)) / blockSize
-		out.Blocks, out.Bfree, out.Bavail = out.Blocks+free, free, free
-		out.Files, out.Ffree = out.Files+free, free
+		Blocks: uint64(usage.Bytes)/blockSize + 1 + free, Bfree: free, Bavail: free,
+		Files: uint64(usage.Files) + free, Ffree: free,
 	}
 	return 0
 }

@@ -2,14 +2,13 @@ package fusefs
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
 
 	"icefs/internal/base/vfs"
-	"icefs/internal/table"
-	"icefs/internal/tree"
 )
 
 var _ interface {
@@ -19,60 +18,34 @@ var _ interface {
 	fs.NodeRemovexattrer
 } = (*node)(nil)
 
-const xattrPrefix = "user.icefs."
-
-var xattrNames = []string{"kind", "envelope", "status", "location", "reason"}
-
-func xattrValue(record *table.Record, name string) (value string, found bool) {
-	switch name {
-	case "kind":
-		return record.Kind.String(), true
-	case "envelope":
-		return string(record.Envelope), true
-	case "status":
-		return string(record.Status), true
-	case "location":
-		return record.File.Location, true
-	case "reason":
-		if record.Reason != nil {
-			value = *record.Reason
-		}
-		return value, true
-	}
-	return "", false
-}
-
 func (n *node) Getxattr(ctx context.Context, attr string, dest []byte) (uint32, syscall.Errno) {
 	if !strings.HasPrefix(attr, "user.") {
 		return 0, syscall.ENOTSUP // so ls -l asks for ACLs and security labels once, and not of each file
 	}
-	name, ours := strings.CutPrefix(attr, xattrPrefix)
-	if !ours || n.attributes().Type != vfs.File {
+	path, err := n.path()
+	if n.attributes().Type != vfs.File || err == nil && !slices.Contains(n.fs.tree.XattrNames(path), attr) {
 		return 0, fs.ENOATTR
 	}
-	path, err := n.path()
-	var record *table.Record
+	var value string
 	if err == nil {
 		call := interruptible(ctx)
 		defer call.end()
-		record, err = n.fs.tree.Describe(call, path)
+		value, err = n.fs.tree.Xattr(call, path, attr)
 	}
 	if err != nil {
 		return 0, n.fs.errno("getxattr", path, err)
 	}
-	if record != nil {
-		if value, found := xattrValue(record, name); found {
-			return reply(dest, value)
-		}
-	}
-	return 0, fs.ENOATTR
+	return reply(dest, value)
 }
 
 func (n *node) Listxattr(_ context.Context, dest []byte) (uint32, syscall.Errno) {
-	if path, err := n.path(); err != nil || n.attributes().Type != vfs.File || !tree.IsStored(path) {
-		return 0, 0
+	var names strings.Builder
+	if path, err := n.path(); err == nil && n.attributes().Type == vfs.File {
+		for _, name := range n.fs.tree.XattrNames(path) {
+			names.WriteString(name + "\x00")
+		}
 	}
-	return reply(dest, xattrPrefix+strings.Join(xattrNames, "\x00"+xattrPrefix)+"\x00")
+	return reply(dest, names.String())
 }
 
 // Setxattr says "not supported" of what a mount made, which cp -p passes over.

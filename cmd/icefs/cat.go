@@ -11,8 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/base/vfs"
 	"icefs/internal/store"
+	"icefs/internal/store/stores"
 	"icefs/internal/table/envelope"
 	"icefs/internal/tree"
 	"icefs/keymeta"
@@ -72,18 +75,19 @@ func catPath(ctx context.Context, files *tree.Tree, name string) error {
 		return err
 	}
 	defer handle.Close()
-	return tree.Copy(ctx, guardedStdout(), handle)
+	return vfs.Copy(ctx, guardedStdout(), handle)
 }
 
 func catAlone(ctx context.Context, f *tableFlags, keyMetadataFile, name string) error {
 	key, err := readKeyMetadata(keyMetadataFile)
 	if err != nil {
-		return keySourceError{fmt.Errorf("--key-metadata-file %s: %w", keyMetadataFile, err)}
+		return fault.KeySourceError{Err: fmt.Errorf("--key-metadata-file %s: %w", keyMetadataFile, err)}
 	}
-	if _, err := f.options(ctx, ""); err != nil {
+	options, err := f.parse()
+	if err != nil {
 		return err
 	}
-	object, err := f.dialer.OpenFile(ctx, store.Absolute(name))
+	object, err := stores.NewDialer(options.Properties).OpenFile(ctx, store.Absolute(name))
 	if err != nil {
 		return err
 	}

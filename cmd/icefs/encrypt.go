@@ -31,7 +31,7 @@ The plain table stays as it is. If a file cannot be read, it leaves nothing.
 	f.addKeyIDFlag(command, "the `ID` of the master key, in the key file or the KMS (required)")
 	location := addLocationFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if f.keyID == "" {
+		if f.options.KeyID == "" {
 			return usagef("name the master key with --key-id")
 		}
 		options, err := copyOptions(args[1], *location)
@@ -46,7 +46,7 @@ The plain table stays as it is. If a file cannot be read, it leaves nothing.
 		}
 		bar := newProgress("encrypting", true)
 		options.Progress = bar
-		result, err := copytable.Encrypt(command.Context(), t, f.keyID, options)
+		result, err := copytable.Encrypt(command.Context(), t, f.options.KeyID, options)
 		if bar.Close(); err != nil {
 			return err
 		}

@@ -11,21 +11,33 @@ import (
 	"icefs/internal/host/mounts"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/tree"
 )
 
 // openToExamine opens a table for a command that judges its stored files.
 func (f *tableFlags) openToExamine(ctx context.Context, name string) (*table.Table, error) {
-	t, err := f.openIndexed(ctx, f.behindMount(name))
-	if err == nil {
-		warnOfOriginals(ctx, t)
+	files, err := f.openTreeToExamine(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	return t, err
+	return files.Table(), nil
+}
+
+func (f *tableFlags) openTreeToExamine(ctx context.Context, name string) (*tree.Tree, error) {
+	files, err := f.openTree(ctx, f.behindMount(name))
+	if err == nil {
+		err = awaitIndex(ctx, files.Table())
+	}
+	if err == nil {
+		warnOfOriginals(ctx, files.Table())
+	}
+	return files, err
 }
 
 // behindMount returns the stored table if name is a mountpoint or one of its metadata files,
 // and otherwise name. A mount's files are already decrypted, so they would all seem corrupt.
 func (f *tableFlags) behindMount(name string) string {
-	if f.catalog != "" || store.Scheme(store.Canonical(name)) != "file" {
+	if f.options.Catalog != "" || store.Scheme(store.Canonical(name)) != "file" {
 		return name
 	}
 	mountpoint, file := mounts.Resolve(store.Canonical(name)), ""

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/keymeta"
@@ -30,8 +31,6 @@ const exitCodeHelp = `Exit codes:
 
 type (
 	usageError struct{ error }
-	// A keySourceError says that the key file or the KMS could not be set up.
-	keySourceError struct{ error }
 	// exitStatus ends a command that has already said what is wrong.
 	exitStatus int
 )
@@ -54,7 +53,7 @@ func report(err error, command *cobra.Command) int {
 		return int(status)
 	}
 	switch {
-	case isA[usageError](err):
+	case isA[usageError](err), isA[fault.UsageError](err):
 		for line := range strings.Lines(strings.TrimSpace(err.Error())) { // cobra lists its suggestions on lines of their own
 			if line = strings.TrimSpace(line); line != "" {
 				tell("%s", line)
@@ -73,7 +72,7 @@ func report(err error, command *cobra.Command) int {
 	}
 	tell("%v", err)
 	switch {
-	case isA[keySourceError](err), isA[*keymeta.MasterKeyError](err):
+	case isA[fault.KeySourceError](err), isA[*keymeta.MasterKeyError](err):
 		return exitKey
 	case isA[table.OpenError](err):
 		return exitTable

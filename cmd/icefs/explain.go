@@ -24,11 +24,12 @@ PATH is a path in the mount, or a location as the table records it.
 	f := addTableFlags(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
-		t, err := f.openToExamine(ctx, args[0])
+		files, err := f.openTreeToExamine(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		path, err := f.newTree(t).LocateStored(ctx, args[1])
+		t := files.Table()
+		path, err := files.LocateStored(ctx, args[1])
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)
 		}
@@ -47,7 +48,7 @@ PATH is a path in the mount, or a location as the table records it.
 		case report.Failure == nil:
 			suggest(command, args[0], "verify")
 			return nil
-		case report.HistoryMayHelp() && !f.history:
+		case report.HistoryMayHelp() && !f.options.History:
 			suggest(command, args[0], "explain", asArgument(path), "--history")
 		default:
 			suggest(command, args[0], "log", "--deep")

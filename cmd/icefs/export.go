@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"os"
-	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -58,15 +57,7 @@ func addLocationFlag(command *cobra.Command) *string {
 }
 
 func copyOptions(dest, location string) (copytable.Options, error) {
-	return copytable.Options{Dest: store.Absolute(dest), Location: location}, checkLocation(location)
-}
-
-// checkLocation refuses a --location that would depend on an engine's working directory.
-func checkLocation(location string) error {
-	if location != "" && store.Scheme(location) == "file" && !strings.HasPrefix(store.Canonical(location), "/") {
-		return usagef("--location %q must be a URI or an absolute path", location)
-	}
-	return nil
+	return copytable.Options{Dest: store.Absolute(dest), Location: location}, store.CheckLocation(location)
 }
 
 // printLocation prints a result that scripts read, so it is escaped only for a terminal.

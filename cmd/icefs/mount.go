@@ -17,8 +17,7 @@ const defaultCacheSize = 256 << 20
 type mountFlags struct {
 	*tableFlags
 	foreground bool
-	writable   bool
-	location   string
+	logFile    string
 	refresh    time.Duration
 	allowOther bool
 	uid, gid   uint32
@@ -26,7 +25,7 @@ type mountFlags struct {
 }
 
 func newMountFlags(table *tableFlags) *mountFlags {
-	table.cacheSize = defaultCacheSize
+	table.options.CacheSize = defaultCacheSize
 	return &mountFlags{tableFlags: table, uid: uint32(os.Getuid()), gid: uint32(os.Getgid()), umask: 0o077}
 }
 
@@ -52,11 +51,11 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 	f.addShowKeysFlag(command)
 	flags := command.Flags()
 	flags.BoolVarP(&f.foreground, "foreground", "f", false, "stay in the foreground, and log to stderr")
-	flags.Var(&f.cacheSize, "cache-size", "memory for decrypted blocks")
+	flags.Var((*byteSize)(&f.options.CacheSize), "cache-size", "memory for decrypted blocks")
 	flags.DurationVar(&f.refresh, "refresh", 0, "look for new commits this often, such as 30s")
-	flags.StringVar(&f.location, "location", "", "the `URI` that .icefs/table records for MOUNTPOINT, such as file:///data")
+	flags.StringVar(&f.options.Location, "location", "", "the `URI` that .icefs/table records for MOUNTPOINT, such as file:///data")
 	flags.StringVar(&f.logFile, "log-file", "", "log to this `FILE` (default for a daemon: ~/.local/state/icefs/icefs.log)")
-	flags.BoolVar(&f.writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
+	flags.BoolVar(&f.options.Writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
 	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed with a KMS, unless a catalog names the table")
 	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; they can read the file keys in manifests too")
 	flags.Uint32Var(&f.uid, "uid", f.uid, "the user `ID` that owns the files")
@@ -65,9 +64,6 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if f.refresh < 0 {
 			return usagef("--refresh must not be negative")
-		}
-		if err := checkLocation(f.location); err != nil {
-			return err
 		}
 		if f.allowOther && !flags.Changed("umask") {
 			f.umask = 0o022

@@ -10,53 +10,45 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"icefs/cache"
+	"icefs"
+	"icefs/cmd/icefs/internal/conf"
 	"icefs/internal/base/logging"
 	"icefs/internal/base/memory"
 	"icefs/internal/catalog"
 	"icefs/internal/store"
+	"icefs/internal/store/stores"
 	"icefs/internal/table"
 	"icefs/internal/tree"
+	"icefs/kms"
 )
 
 // tableFlags are the flags of every command that opens a table.
 type tableFlags struct {
-	keyFile   string
+	// options receives the flags that need no parsing.
+	options   icefs.Options
 	mappings  []string
 	confPairs []string
 	confFiles []string
-	catalog   string
-	history   bool
 	verbose   bool
-	// Only some commands have these.
-	keyID     string
-	logFile   string
-	showKeys  bool
-	snapshot  string
-	cacheSize byteSize
-	// examines is set for a command that reports on a table which the catalog disowns, where others refuse it.
-	examines bool
 
-	log          *logging.Log
-	dialer       *store.Dialer
-	mountpoint   string
-	properties   map[string]string
-	catalogTable *catalog.Table
+	log *logging.Log
 }
 
 const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://;
 or namespace.table with --catalog.`
 
 func addTableFlags(command *cobra.Command) *tableFlags {
-	f := &tableFlags{cacheSize: 64 << 20, examines: slices.Contains([]string{"verify", "log", "explain"}, command.Name())}
+	f := &tableFlags{}
+	// These report on a table that the catalog disowns, where the others refuse it.
+	f.options.AllowMismatch = slices.Contains([]string{"verify", "log", "explain", "info"}, command.Name())
 	flags := command.Flags()
-	flags.StringVar(&f.keyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
+	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
 	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, S3 or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable)")
-	flags.StringVar(&f.catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
+	flags.StringVar(&f.options.Catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
 	_ = command.RegisterFlagCompletionFunc("catalog", cobra.FixedCompletions([]string{"rest", "glue", "hive"}, cobra.ShellCompDirectiveNoFileComp))
-	flags.BoolVar(&f.history, "history", false, "also read older metadata files, for expired snapshots and lost keys")
+	flags.BoolVar(&f.options.History, "history", false, "also read older metadata files, for expired snapshots and lost keys")
 	for _, name := range []string{"key-file", "map", "conf", "conf-file", "catalog", "history"} {
 		_ = flags.SetAnnotation(name, carriedFlag, nil) // fails only for an unknown flag
 	}
@@ -65,11 +57,15 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 }
 
 func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
-	command.Flags().StringVar(&f.snapshot, "snapshot", "", "only this snapshot: an `ID|REF`")
+	command.Flags().StringVar(&f.options.Snapshot, "snapshot", "", "only this snapshot: an `ID|REF`")
 }
 
 func (f *tableFlags) addShowKeysFlag(command *cobra.Command) {
-	command.Flags().BoolVar(&f.showKeys, "show-keys", false, "show file keys in .icefs/json, in base64")
+	command.Flags().BoolVar(&f.options.ShowKeys, "show-keys", false, "show file keys in .icefs/json, in base64")
+}
+
+func (f *tableFlags) addKeyIDFlag(command *cobra.Command, usage string) {
+	command.Flags().StringVar(&f.options.KeyID, "key-id", "", usage)
 }
 
 func (f *tableFlags) logger() *slog.Logger {
@@ -88,20 +84,55 @@ func (f *tableFlags) logger() *slog.Logger {
 	return f.log.Logger()
 }
 
-func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error) {
-	options, err := f.options(ctx, name)
+// parse completes the options. It reads each --conf-file only once, since one can be a pipe.
+func (f *tableFlags) parse() (icefs.Options, error) {
+	f.options.Log = f.logger()
+	if f.options.Properties == nil {
+		properties, warnings, err := conf.Load(f.confFiles, f.confPairs, slices.Concat(kms.PropertyNames(), stores.PropertyNames(), catalog.PropertyNames))
+		if err != nil {
+			return f.options, usageError{err}
+		}
+		for _, warning := range warnings {
+			f.options.Log.Warn(warning)
+		}
+		f.options.Properties = properties
+	}
+	options := f.options
+	for _, text := range f.mappings {
+		mapping, err := store.ParseMapping(text)
+		if err != nil {
+			return options, usageError{err}
+		}
+		options.Mappings = append(options.Mappings, icefs.Mapping(mapping))
+	}
+	return options, nil
+}
+
+func (f *tableFlags) openTable(ctx context.Context, name string) (*icefs.Table, error) {
+	options, err := f.parse()
 	if err != nil {
 		return nil, err
 	}
 	memory.Tighten()
-	t, err := table.Open(ctx, options)
+	return icefs.Open(ctx, name, options)
+}
+
+// openTree is for a command that takes paths as a mount shows them.
+func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, error) {
+	t, err := f.openTable(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if t.Source.Discovered {
-		options.Log.Info(fmt.Sprintf("using %s (%s)", t.Source.Name, t.Source.How))
+	return tree.Behind(t.FS()), nil
+}
+
+// open is for a command that works on one version of the table.
+func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error) {
+	files, err := f.openTree(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	return t, nil
+	return files.Table(), nil
 }
 
 // openIndexed is open for a command that needs every manifest.
@@ -111,23 +142,6 @@ func (f *tableFlags) openIndexed(ctx context.Context, name string) (*table.Table
 		return nil, err
 	}
 	return t, awaitIndex(ctx, t)
-}
-
-func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, error) {
-	t, err := f.open(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return f.newTree(t), nil
-}
-
-func (f *tableFlags) newTree(t *table.Table) *tree.Tree {
-	blocks := cache.New(int64(f.cacheSize))
-	memory.Exempt(func() int64 { return blocks.Stats().Bytes })
-	return tree.New(t, tree.Options{
-		Cache: blocks, Mountpoint: f.mountpoint, ShowKeys: f.showKeys,
-		RecentErrors: f.log.Recent, LogFile: f.logFile, StoreCounts: f.dialer.Counts,
-	})
 }
 
 // byteSize is a flag such as 256MiB.
@@ -142,5 +156,8 @@ func (s *byteSize) Set(text string) error {
 		return fmt.Errorf("write a size such as 256MiB or 2GiB")
 	}
 	*s = byteSize(size)
+	if size == 0 { // in the options, 0 asks for the default
+		*s = -1
+	}
 	return nil
 }

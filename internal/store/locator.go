@@ -24,6 +24,11 @@ type Mapping struct{ Recorded, Actual string }
 // Both sides can hold "=", as in zone=east, so prefer the one that a path or a URI follows.
 var mappingSeparator = regexp.MustCompile(`=(/|\.\.?(/|$)|[a-zA-Z0-9]+:/)`)
 
+// NewMapping returns the canonical form of a mapping that a user typed.
+func NewMapping(recorded, actual string) Mapping {
+	return Mapping{Recorded(recorded), Absolute(actual)}
+}
+
 // ParseMapping parses RECORDED=ACTUAL.
 func ParseMapping(text string) (Mapping, error) {
 	at := strings.IndexByte(text, '=')
@@ -33,7 +38,7 @@ func ParseMapping(text string) (Mapping, error) {
 	if at < 1 || at == len(text)-1 {
 		return Mapping{}, fmt.Errorf("--map %q must be RECORDED=ACTUAL, such as s3://bucket/warehouse=/copy/warehouse", text)
 	}
-	return Mapping{Recorded(text[:at]), Absolute(text[at+1:])}, nil
+	return NewMapping(text[:at], text[at+1:]), nil
 }
 
 // Absolute returns the canonical form of a location that a user typed.
@@ -42,6 +47,14 @@ func Absolute(location string) string {
 		return ResolvePath(location)
 	}
 	return strings.TrimRight(location, "/")
+}
+
+// CheckLocation refuses a --location that would depend on an engine's working directory.
+func CheckLocation(location string) error {
+	if location != "" && Scheme(location) == "file" && !strings.HasPrefix(Canonical(location), "/") {
+		return fault.Usagef("--location %q must be a URI or an absolute path", location)
+	}
+	return nil
 }
 
 // Apply relocates a canonical location by the longest prefix that covers it.

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"io"
+
+	"icefs/internal/base/fault"
 )
 
 // CreateOptions say how a file is created.
@@ -67,5 +69,6 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 // A WriteError is a failure of the store that is written to, not of what was being copied there.
 type WriteError struct{ Err error }
 
-func (e *WriteError) Error() string { return "cannot write " + e.Err.Error() }
-func (e *WriteError) Unwrap() error { return e.Err }
+func (e *WriteError) Error() string        { return "cannot write " + e.Err.Error() }
+func (e *WriteError) Unwrap() error        { return e.Err }
+func (e *WriteError) Is(target error) bool { return target == fault.ErrWrite }

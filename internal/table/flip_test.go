@@ -11,6 +11,7 @@ import (
 
 	"icefs/cache"
 	"icefs/internal/base/fault"
+	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/testkit/storetest"
@@ -90,7 +91,7 @@ func (f *flipTable) learn(shown *tree.Tree, file testlake.File) string {
 	require.NoError(f.t, err)
 	defer handle.Close()
 	var data bytes.Buffer
-	require.NoError(f.t, tree.Copy(f.t.Context(), &data, handle))
+	require.NoError(f.t, vfs.Copy(f.t.Context(), &data, handle))
 	testlake.AssertPlaintext(f.t, data.Bytes(), file)
 	f.want[path] = data.Bytes()
 	return path

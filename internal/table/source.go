@@ -46,7 +46,7 @@ func (o Options) find(ctx context.Context) (source Source, err error) {
 	location := o.Name
 	source.How = "named on the command line"
 	if o.Catalog != nil {
-		if location, err = o.Catalog(ctx); err != nil {
+		if location, err = o.Catalog.MetadataLocation(ctx); err != nil {
 			return source, err
 		}
 		location, source.How = store.Recorded(location), "named by the catalog"

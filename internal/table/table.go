@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/table/keyrecord"
 	"icefs/internal/table/tablemeta"
@@ -24,16 +25,18 @@ import (
 type Options struct {
 	// Name is a folder or a metadata file. It is ignored if Catalog is set.
 	Name string
-	// Catalog returns the location of the current metadata file.
-	Catalog func(context.Context) (string, error)
-	// Check, if set, compares the file that Catalog has just named with what the catalog knows of it.
-	Check func(*tablemeta.Metadata) (vouched bool, mismatch error)
-	// OpenMismatched opens a table that fails Check, with a warning, for a command that examines it.
+	// Catalog, if set, names the current metadata file, and checks it.
+	Catalog *catalog.Table
+	// OpenMismatched opens a table that the catalog disowns, with a warning, for a command that examines it.
 	OpenMismatched bool
 	Mappings       []store.Mapping
 	Dialer         *store.Dialer
 	// KMS is nil if the user gave no key source.
-	KMS     encryption.KeyManagementClient
+	KMS encryption.KeyManagementClient
+	// OwnKeys says that KMS is a key file, in which every key is the user's own.
+	OwnKeys bool
+	// KeyID is the master key that the user expects the table to have.
+	KeyID   string
 	History bool
 	// Snapshot, an id or a ref, limits the table to one snapshot.
 	Snapshot string
@@ -175,11 +178,11 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 }
 
 func (t *Table) checkWithCatalog() error {
-	if t.Check == nil {
+	if t.Catalog == nil {
 		return nil
 	}
 	var difference error
-	if t.Vouched, difference = t.Check(t.Meta); difference == nil {
+	if t.Vouched, difference = t.Catalog.Check(t.Meta); difference == nil {
 		return nil
 	}
 	t.Mismatch = fmt.Errorf("%s is not what the catalog committed: %w", t.Source.URI(), difference)

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/vfs"
 )
 
 // keptMetadata is how many of .icefs/table's earlier metadata files stay
@@ -15,9 +16,12 @@ const keptMetadata = 4
 
 // Refresh shows the table's latest commit, and reports whether that is a new
 // one. The view changes at once and whole, or on failure not at all. Open files
-// keep reading. Only one goroutine may call it.
+// keep reading.
 func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
+	t.changing.Lock()
+	defer t.changing.Unlock()
 	old := t.view.Load()
+	old.table.Dialer.ForgetListings()
 	// This finds what has been restored. It also completes the index, which calls under way on the old view need.
 	if err := old.table.Index.Retry(ctx); err != nil {
 		return false, err
@@ -43,7 +47,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 			return false, fmt.Errorf("%s needs %s: %w", newer.Source.Name, file.Path, file.Err)
 		}
 	}
-	v := t.newView(newer)
+	v := t.newView(newer, old.location)
 	v.former = old.formerAndOwn(ctx, v.plain.MetadataName())
 	t.view.Store(v)
 	t.written.Follow(newer)
@@ -63,7 +67,7 @@ func (v *view) formerAndOwn(ctx context.Context, nextName string) []memoryFile {
 	if name := v.plain.MetadataName(); v.plainOpened.Load() {
 		if handle, err := (plainDir{v}).open(ctx, name); err == nil {
 			defer handle.Close()
-			if data := new(bytes.Buffer); Copy(ctx, data, handle) == nil {
+			if data := new(bytes.Buffer); vfs.Copy(ctx, data, handle) == nil {
 				files = append(files, memoryFile{name, handle.Node(), data.Bytes()})
 			}
 		}

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"icefs/cache"
+	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/testkit/testlake"
@@ -29,7 +30,7 @@ func treeOf(t *testing.T, tb *testlake.Table) *Tree {
 	dialer := &store.Dialer{}
 	opened, err := table.Open(t.Context(), table.Options{Name: tb.Folder, KMS: keys, Dialer: dialer})
 	require.NoError(t, err)
-	tree := New(opened, Options{Cache: cache.New(1 << 20), Mountpoint: "/mnt"})
+	tree := New(opened, Options{Cache: cache.New(1 << 20), Location: "/mnt"})
 	t.Cleanup(func() {
 		tree.Table().Close()
 		_ = dialer.Close()
@@ -44,7 +45,7 @@ func readWhole(t *testing.T, tree *Tree, path string) ([]byte, error) {
 	}
 	defer handle.Close()
 	var data bytes.Buffer
-	err = Copy(t.Context(), &data, handle)
+	err = vfs.Copy(t.Context(), &data, handle)
 	return data.Bytes(), err
 }
 

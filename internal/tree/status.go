@@ -51,11 +51,9 @@ func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
 	if current := t.Meta.Current(); current != nil {
 		s.CurrentSnapshotID = &current.ID
 	}
-	if s.LogFile = v.options.LogFile; v.options.StoreCounts != nil {
-		maps.Copy(s.Requests, v.options.StoreCounts())
-	}
-	if v.options.RecentErrors != nil {
-		s.RecentErrors = v.options.RecentErrors()
+	maps.Copy(s.Requests, t.Dialer.Counts())
+	if log := logging.Behind(t.Log); log != nil {
+		s.LogFile, s.RecentErrors = log.File(), log.Recent()
 	}
 	return text.NewJSONEncoder(dst).Encode(s)
 }

@@ -3,7 +3,6 @@ package tree
 import (
 	"context"
 	"fmt"
-	"io"
 	"sync"
 
 	"icefs/cache"
@@ -48,6 +47,7 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
 	file.Stored.Detach()
+	node.Reading = v.reading(ctx, path, node.Size)
 	id := fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path)
 	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
 }
@@ -57,21 +57,4 @@ func (h *storedHandle) Node() Node { return h.node }
 func (h *storedHandle) Close() {
 	h.Reader.Close()
 	_ = h.file.Close()
-}
-
-// Copy writes all of an open file to dst.
-func Copy(ctx context.Context, dst io.Writer, handle Handle) error {
-	buffer := make([]byte, 256<<10)
-	for off := int64(0); ctx.Err() == nil; {
-		n, readErr := handle.ReadAt(ctx, buffer, off)
-		if _, err := dst.Write(buffer[:n]); err != nil {
-			return err
-		}
-		if off += int64(n); readErr == io.EOF {
-			return nil
-		} else if readErr != nil {
-			return readErr
-		}
-	}
-	return ctx.Err()
 }

@@ -8,6 +8,8 @@ import (
 	"io"
 	"testing"
 
+	"icefs/internal/base/vfs"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -36,7 +38,7 @@ func TestStreamFailureIsNeverAShortFile(t *testing.T) {
 			return failure
 		})
 		var out bytes.Buffer
-		err := Copy(t.Context(), &out, h)
+		err := vfs.Copy(t.Context(), &out, h)
 		assert.EqualError(t, err, failure.Error())
 		assert.NotErrorIs(t, err, io.EOF)
 		assert.Equal(t, "sound", out.String())
@@ -61,5 +63,5 @@ func TestStreamEndsItsGenerators(t *testing.T) {
 	<-ended // by seeking back
 	h.Close()
 	<-ended
-	assert.ErrorIs(t, Copy(t.Context(), io.Discard, h), context.Canceled)
+	assert.ErrorIs(t, vfs.Copy(t.Context(), io.Discard, h), context.Canceled)
 }

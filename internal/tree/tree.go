@@ -8,15 +8,14 @@ import (
 	"context"
 	"io/fs"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"icefs/cache"
-	"icefs/internal/base/fault"
-	"icefs/internal/base/logging"
 	"icefs/internal/base/vfs"
+	"icefs/internal/store"
 	"icefs/internal/table"
-	"icefs/internal/table/envelope"
 	"icefs/internal/tree/plaintable"
 	"icefs/internal/tree/written"
 )
@@ -46,27 +45,24 @@ type branch interface {
 // Options configure a Tree.
 type Options struct {
 	Cache *cache.Cache
-	// Mountpoint begins the locations in .icefs/table, unless SetLocation names another beginning.
-	Mountpoint string
+	// Location begins the locations in .icefs/table. By default the mountpoint does.
+	Location string
 	// ShowKeys puts the keys that manifests hold into .icefs/json.
 	ShowKeys bool
-	// RecentErrors, if set, is shown in status.json.
-	RecentErrors func() []logging.Entry
-	// LogFile and StoreCounts, if set, are shown in status.json.
-	LogFile     string
-	StoreCounts func() map[string]int64
 }
 
 // A Tree is safe for concurrent use.
 type Tree struct {
 	options Options
-	// location stands for the mountpoint in .icefs/table.
-	location string
-	view     atomic.Pointer[view]
+	view    atomic.Pointer[view]
+	// changing is held while the next view is made.
+	changing sync.Mutex
 	opened   openFiles
+	engines  engines
 	counts   counters
 	written  *written.Folder
 	writable bool
+	detached atomic.Bool
 }
 
 // A view is the tree of one version of the table.
@@ -74,6 +70,8 @@ type view struct {
 	*Tree
 	table *table.Table
 	plain *plaintable.Table
+	// location stands for the root in .icefs/table.
+	location string
 	// former holds the plain table's earlier metadata files, and plainOpened says that an engine has used this one.
 	former      []memoryFile
 	plainOpened atomic.Bool
@@ -87,19 +85,22 @@ const SpecialDir = ".icefs"
 
 // New returns the tree of a table.
 func New(t *table.Table, options Options) *Tree {
-	tree := &Tree{options: options, location: options.Mountpoint, written: written.New(t, options.Cache)}
-	tree.view.Store(tree.newView(t))
+	tree := &Tree{options: options, written: written.New(t, options.Cache)}
+	tree.view.Store(tree.newView(t, options.Location))
 	return tree
 }
 
-// SetLocation says where engines find the mount. Call it before the tree is used.
-func (t *Tree) SetLocation(location string) {
-	t.location = location
-	t.view.Store(t.newView(t.Table()))
+// Behind returns the tree that an icefs.Table shows as files.
+func Behind(files fs.FS) *Tree { return vfs.Behind(files).(*Tree) }
+
+// Close waits for the files that are being published, discards other changes, and stops the indexing.
+func (t *Tree) Close() error {
+	defer t.Table().Close()
+	return t.written.Close(t.detached.Load())
 }
 
-func (t *Tree) newView(table *table.Table) *view {
-	v := &view{Tree: t, table: table, plain: plaintable.New(table, t.location, t.options.Cache)}
+func (t *Tree) newView(table *table.Table, location string) *view {
+	v := &view{Tree: t, table: table, location: location, plain: plaintable.New(table, location, t.options.Cache)}
 	v.special = map[string]branch{
 		"status.json": streamFile{v, v.writeStatus},
 		"files.jsonl": streamFile{v, v.writeFiles},
@@ -115,6 +116,12 @@ func (t *Tree) newView(table *table.Table) *view {
 
 // Table returns the version of the table that is shown.
 func (t *Tree) Table() *table.Table { return t.view.Load().table }
+
+// PlainLocations returns what stands for the root in .icefs/table, and the location of its metadata file.
+func (t *Tree) PlainLocations() (root, metadata string) {
+	v := t.view.Load()
+	return v.location, store.Join(v.location, plaintable.Dir+"/"+v.plain.MetadataName())
+}
 
 func (t *Tree) route(path string) (branch, string) {
 	v := t.view.Load()
@@ -154,20 +161,6 @@ func (t *Tree) Open(ctx context.Context, path string) (Handle, error) {
 
 // IsStored reports whether a path stands for something in a store, and not for something that icefs makes.
 func IsStored(path string) bool { return !table.IsHidden(path) || table.IsExternal(path) }
-
-// Describe returns the record of a stored file, or nil for any other path.
-func (t *Tree) Describe(ctx context.Context, path string) (*table.Record, error) {
-	if !IsStored(path) {
-		return nil, nil
-	}
-	record, err := t.Table().Describe(ctx, path)
-	if record.Status == fault.Missing {
-		if _, unpublished, _ := t.written.Stat(ctx, path); unpublished {
-			record = table.Record{Path: path, Envelope: envelope.AGS1, Status: fault.OK}
-		}
-	}
-	return &record, err
-}
 
 // made returns the node of something that icefs makes from the table's metadata.
 func (v *view) made(name string, nodeType Type) Node {

@@ -7,9 +7,12 @@ import (
 	"icefs/internal/base/vfs"
 )
 
-// EnableWriting lets files be written under a master key. Call it before the tree is used.
-func (t *Tree) EnableWriting(ctx context.Context, masterKeyID string) error {
-	err := t.written.EnableWriting(ctx, masterKeyID)
+// EnableWriting lets files be written under the table's master key. Call it before the tree is used.
+func (t *Tree) EnableWriting(ctx context.Context) error {
+	masterKeyID, err := t.Table().KeyForWriting()
+	if err == nil {
+		err = t.written.EnableWriting(ctx, masterKeyID)
+	}
 	t.writable = err == nil
 	return err
 }
@@ -21,10 +24,6 @@ func (t *Tree) Writer() vfs.Writer {
 	}
 	return t.written
 }
-
-// FinishWriting waits for the files that are being published. With unmounted, the kernel has
-// closed every file, so those that only wait for a release are published too. The rest is discarded.
-func (t *Tree) FinishWriting(unmounted bool) error { return t.written.Close(unmounted) }
 
 // isNamed reports whether the index has a path so far. The table's own key outranks any record.
 func (v *view) isNamed(path string) bool {

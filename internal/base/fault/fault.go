@@ -22,6 +22,9 @@ const (
 	Truncated  Status = "truncated"
 )
 
+// ErrWrite marks a failure of the store that is written to, not of what was being copied there.
+var ErrWrite = errors.New("cannot write")
+
 type statusError struct {
 	status Status
 	error

@@ -31,10 +31,10 @@ func DefaultFile() string {
 // CheckFile makes sure that a log file can be written.
 func CheckFile(name string) error { return appendLine(name, "") }
 
-// FileSink appends lines, marked with label, to a file that it creates at the
+// fileSink appends lines, marked with label, to a file that it creates at the
 // first line. It opens the file for each, so anything may rotate it, and
 // itself keeps one older file.
-func FileSink(name, label string) func(Entry) {
+func fileSink(name, label string) func(Entry) {
 	return func(entry Entry) {
 		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() && info.Size() > maxFileSize {
 			_ = os.Rename(name, name+".1")

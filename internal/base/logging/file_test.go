@@ -28,7 +28,7 @@ func TestDefaultFile(t *testing.T) {
 
 func TestFileSinkRotates(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "new", "icefs.log")
-	sink := FileSink(name, "/mnt")
+	sink := fileSink(name, "/mnt")
 	log := func(message string) string {
 		sink(Entry{time.Unix(0, 0), slog.LevelWarn, message})
 		return "1970-01-01T00:00:00Z WARN /mnt: " + message + "\n"

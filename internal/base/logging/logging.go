@@ -33,17 +33,31 @@ type Log struct {
 
 	mu     sync.Mutex
 	sink   func(Entry)
+	file   string
 	recent []Entry
 }
 
 // New returns a log of the records at level and above.
 func New(level slog.Level, sink func(Entry)) *Log { return &Log{level: level, sink: sink} }
 
-// Redirect replaces the sink.
-func (l *Log) Redirect(sink func(Entry)) {
+// Behind returns the Log that a logger writes to, or nil for any other logger.
+func Behind(logger *slog.Logger) *Log {
+	ours, _ := logger.Handler().(handler)
+	return ours.log
+}
+
+// ToFile sends all further lines to a file, marked with label.
+func (l *Log) ToFile(name, label string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.sink = sink
+	l.file, l.sink = name, fileSink(name, label)
+}
+
+// File returns the name that ToFile was given, or "".
+func (l *Log) File() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.file
 }
 
 // Recent returns the latest warnings and errors, oldest first.

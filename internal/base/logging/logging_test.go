@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,14 +19,17 @@ func collect(lines *[]string) func(Entry) {
 }
 
 func TestLines(t *testing.T) {
-	var first, second []string
+	var first []string
 	log := New(slog.LevelInfo, collect(&first))
 	log.Logger().Debug("hidden")
 	log.Logger().With("table", "t").Error("cannot read", "error", errors.New("bad\ntag"), "path", "a b")
-	log.Redirect(collect(&second))
+	file := filepath.Join(t.TempDir(), "log")
+	log.ToFile(file, "/mnt")
 	log.Logger().Info("mounted", "path", "\x1b[2J")
 	assert.Equal(t, []string{`cannot read path='a b' table=t: bad\ntag`}, first)
-	assert.Equal(t, []string{`mounted path=$'\033[2J'`}, second)
+	second, err := os.ReadFile(log.File())
+	require.NoError(t, err)
+	assert.Contains(t, string(second), `INFO /mnt: mounted path=$'\033[2J'`)
 	assert.Len(t, log.Recent(), 1, "only failures are kept")
 }
 

@@ -1,9 +1,7 @@
 package load
 
 import (
-	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -41,7 +39,7 @@ func newRESTFixture(t *testing.T, name string) *restFixture {
 	f.server.With(func(s *catalogtest.State) { s.Intercept = f.serveCommit })
 	client, err := catalog.Open(t.Context(), "rest", catalogtest.Name, f.server.Properties)
 	require.NoError(t, err)
-	f.options.Catalog, f.through.Catalog = client.MetadataLocation, client
+	f.options.Catalog, f.through.Catalog = client, client
 	return f
 }
 
@@ -191,13 +189,15 @@ func TestARefusalThatCannotBeCheckedDeletesNothing(t *testing.T) {
 		down.Store(true)
 		return http.StatusBadRequest
 	}
-	locate := f.options.Catalog
-	f.options.Catalog = func(ctx context.Context) (string, error) {
-		if down.Load() {
-			return "", errors.New("the catalog is down")
+	f.server.With(func(s *catalogtest.State) {
+		s.Intercept = func(w http.ResponseWriter, r *http.Request) bool {
+			if down.Load() {
+				w.WriteHeader(http.StatusForbidden)
+				return true
+			}
+			return f.serveCommit(w, r)
 		}
-		return locate(ctx)
-	}
+	})
 	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, f.through)
 	require.Error(t, err)
 	down.Store(false)

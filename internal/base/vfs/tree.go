@@ -1,0 +1,73 @@
+package vfs
+
+import (
+	"context"
+	"io"
+)
+
+// A Tree says what is at each path. It is safe for concurrent use, and each
+// call stops waiting when its context ends.
+type Tree interface {
+	// Stat describes a path, without following a link.
+	Stat(ctx context.Context, path string) (Node, error)
+	List(ctx context.Context, path string) ([]Node, error)
+	Open(ctx context.Context, path string) (Handle, error)
+}
+
+// A Volume is a Tree with the rest of what a mounted filesystem has.
+type Volume interface {
+	Tree
+	// Attach is called just before the volume is mounted. From then on it must
+	// not read beneath the mountpoint, where it would wait for itself.
+	Attach(mountpoint string) (Traits, error)
+	// Detach is called once the kernel has closed every file.
+	Detach()
+	Usage() Usage
+	// XattrNames lists a file's extended attributes, without reading anything.
+	XattrNames(path string) []string
+	// Xattr returns the value of one of those.
+	Xattr(ctx context.Context, path, name string) (string, error)
+}
+
+// Traits say how a Volume is best served.
+type Traits struct {
+	// Source names the volume in the system's list of mounts.
+	Source string
+	// Slow says that reads cross a network.
+	Slow bool
+	// Writer is nil if the volume is read-only.
+	Writer Writer
+}
+
+// Usage is what df shows.
+type Usage struct{ Files, Bytes, FreeBytes int64 }
+
+type callerKey struct{}
+
+// WithCaller records which thread of which program a call is made for.
+func WithCaller(ctx context.Context, thread uint32) context.Context {
+	return context.WithValue(ctx, callerKey{}, thread)
+}
+
+// Caller returns the thread that WithCaller recorded, or 0.
+func Caller(ctx context.Context) uint32 {
+	thread, _ := ctx.Value(callerKey{}).(uint32)
+	return thread
+}
+
+// Copy writes all of an open file to dst.
+func Copy(ctx context.Context, dst io.Writer, handle Handle) error {
+	buffer := make([]byte, 256<<10)
+	for off := int64(0); ctx.Err() == nil; {
+		n, readErr := handle.ReadAt(ctx, buffer, off)
+		if _, err := dst.Write(buffer[:n]); err != nil {
+			return err
+		}
+		if off += int64(n); readErr == io.EOF {
+			return nil
+		} else if readErr != nil {
+			return readErr
+		}
+	}
+	return ctx.Err()
+}

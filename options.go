@@ -1,0 +1,48 @@
+package icefs
+
+import (
+	"log/slog"
+
+	"github.com/apache/iceberg-go/encryption"
+)
+
+// Options say how to reach a table and its master key. Each field has the
+// meaning of the command's flag of that name, and errors name that flag.
+type Options struct {
+	// KeyFile names a JSON file of master key id to base64 key. It outranks a KMS that
+	// Properties name, so that a catalog's whole configuration works with a copy of its key.
+	KeyFile string
+	// KMS, if set, unwraps keys in place of both.
+	KMS encryption.KeyManagementClient
+	// Properties configure the KMS, the stores and the catalog, under the names that Spark uses.
+	Properties map[string]string
+	// Catalog is "rest", "glue" or "hive", if a catalog is to find the table.
+	Catalog string
+	// AllowMismatch opens, with a warning, a metadata file that is not what the catalog committed.
+	AllowMismatch bool
+	// Mappings say where the files are that the table records elsewhere.
+	Mappings []Mapping
+
+	// History also reads older metadata files, for expired snapshots and lost keys.
+	History bool
+	// Snapshot, an id or a ref, limits the table to one snapshot.
+	Snapshot string
+
+	// Location is the URI by which engines reach the mount. The default is the mountpoint.
+	Location string
+	// ShowKeys puts the keys that manifests hold into .icefs/json.
+	ShowKeys bool
+	// Writable lets a mount take new files, which are stored encrypted.
+	Writable bool
+	// KeyID is the master key that the table must have to be written to. With a
+	// KMS it is needed, unless a catalog vouches for the key that the table names.
+	KeyID string
+
+	// CacheSize is the memory for decrypted blocks, in bytes. The default is 64 MiB, and a negative size means none.
+	CacheSize int64
+	// Log receives warnings, and the causes of failures. The default discards them.
+	Log *slog.Logger
+}
+
+// A Mapping says that what a table records under one prefix is now under another.
+type Mapping struct{ Recorded, Actual string }
