@@ -36,7 +36,7 @@ func open(t *testing.T, kind, name string, properties map[string]string) *Table 
 	t.Helper()
 	table, err := Open(t.Context(), kind, name, properties)
 	require.NoError(t, err)
-	table.firstPause = time.Millisecond
+	table.catalog.retries.MinWait = time.Millisecond
 	return table
 }
 
@@ -131,7 +131,7 @@ func TestGlueAndHiveOnlyLocateIcebergTables(t *testing.T) {
 
 		fake.With(func(s *catalogtest.State) { s.Parameters["table_type"] = "ICEBERG_VIEW" })
 		assert.Contains(t, strings.ToLower(assertFails(t, table).Error()), "not an iceberg table")
-		assert.Equal(t, 1, fake.State().Loads)
+		assert.Equal(t, 2, fake.State().Loads)
 	}
 }
 
@@ -139,7 +139,7 @@ func TestBrokenServers(t *testing.T) {
 	for _, kind := range []string{"rest", "glue", "hive"} {
 		t.Run(kind+" is silent", func(t *testing.T) {
 			table := open(t, kind, "db.t", at(kind, catalogtest.Listen(t, silent)))
-			table.attemptTimeout = 50 * time.Millisecond
+			table.catalog.attemptTimeout = 50 * time.Millisecond
 			_ = assertFails(t, table, "table db.t", "check")
 		})
 		t.Run(kind+" is interrupted", func(t *testing.T) {
@@ -151,7 +151,7 @@ func TestBrokenServers(t *testing.T) {
 			}))
 			properties["credential"] = catalogtest.Credential // so that REST waits for its token
 			table := open(t, kind, "db.t", properties)
-			table.attemptTimeout = time.Hour
+			table.catalog.attemptTimeout = time.Hour
 			_, err := table.MetadataLocation(ctx)
 			assert.ErrorIs(t, err, context.Canceled)
 		})
@@ -218,7 +218,7 @@ func TestHiveFailsOverAndStaysThere(t *testing.T) {
 	hangsUp := catalogtest.Listen(t, func(net.Conn) { knocks.Add(1) })
 	uri := "thrift://" + hangsUp + ", thrift://" + catalogtest.Listen(t, silent) + "," + catalogtest.Hive(t, first).Properties["uri"]
 	table := open(t, "hive", "db.t", map[string]string{"uri": uri})
-	table.attemptTimeout = 2 * time.Second
+	table.catalog.attemptTimeout = 2 * time.Second
 	assertLocation(t, first, table)
 	before := knocks.Load()
 	assertLocation(t, first, table)

@@ -140,7 +140,7 @@ func TestRetryAfter(t *testing.T) {
 			assertLocation(t, first, openFake(t, fake))
 			assert.GreaterOrEqual(t, time.Since(start), time.Second)
 		} else {
-			_ = assertFails(t, openFake(t, fake), "left alone")
+			_ = assertFails(t, openFake(t, fake), "asks for a pause")
 			assert.EqualValues(t, 1, requests.Load())
 		}
 	}

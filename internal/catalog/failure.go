@@ -10,6 +10,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"icefs/internal/base/retry"
 )
 
 // statusTokenExpired is the REST specification's AuthenticationTimeoutResponse.
@@ -21,6 +23,7 @@ const (
 	askToken step = iota
 	askConfig
 	askTable
+	askList
 	sendCommit
 )
 
@@ -38,8 +41,8 @@ type restFailure struct {
 
 func (f *restFailure) Unwrap() error { return f.error }
 
-// refusal quotes an error in the form of the REST specification, of OAuth or of AWS.
-func refusal(response *http.Response, body []byte) error {
+// refusal quotes an error in the form of the REST specification, of OAuth or of AWS, without the token that was sent.
+func refusal(response *http.Response, body []byte, token string) error {
 	if to, err := response.Location(); err == nil && response.StatusCode/100 == 3 {
 		return fmt.Errorf("HTTP %d: redirected to %s://%s", response.StatusCode, to.Scheme, to.Host)
 	}
@@ -54,6 +57,9 @@ func refusal(response *http.Response, body []byte) error {
 		_ = json.Unmarshal(outer.Error, &inner.Type)
 	}
 	said := strings.Trim(cmp.Or(inner.Type, outer.Type)+": "+cmp.Or(inner.Message, outer.Description, outer.Message), ": ")
+	if token != "" {
+		said = strings.ReplaceAll(said, token, "[hidden]")
+	}
 	return fmt.Errorf("HTTP %d: %s", response.StatusCode, cmp.Or(said, http.StatusText(response.StatusCode)))
 }
 
@@ -67,8 +73,7 @@ func (f *restFailure) untrusted() bool {
 }
 
 func (f *restFailure) mayPass() bool {
-	return f.broken && !f.untrusted() || f.status == http.StatusRequestTimeout || f.status == http.StatusTooManyRequests ||
-		f.status >= 500 && f.status != http.StatusNotImplemented
+	return f.broken && !f.untrusted() || retry.TemporaryStatus(f.status)
 }
 
 // explain adds what to check.
@@ -89,6 +94,8 @@ func (f *restFailure) explain() error {
 		check = "check the catalog's health, or try later"
 	case f.step == askConfig:
 		check = "check warehouse, and that uri is an Iceberg REST catalog's, without /v1"
+	case f.status == http.StatusNotFound && f.step == askList:
+		return fmt.Errorf("%w (%w): check its name, and warehouse", errNoNamespace, f)
 	case f.status == http.StatusNotFound:
 		return fmt.Errorf("%w (%w): check the names of the namespace and the table, and warehouse", errNoTable, f)
 	case f.status >= 400:

@@ -7,28 +7,29 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/aws-sdk-go-v2/service/glue"
 	"github.com/aws/aws-sdk-go-v2/service/glue/types"
 	"github.com/aws/smithy-go"
 
 	"icefs/internal/base/awsconf"
+	"icefs/internal/base/retry"
 )
 
 // passingGlueCodes come with status 400, so the SDK takes them for the caller's fault.
 var passingGlueCodes = []string{"OperationTimeoutException", "FederationSourceRetryableException", "ResourceNotReadyException"}
 
-type glueCatalog struct {
-	identifier []string
+type glueClient struct {
 	properties map[string]string
-
-	client *glue.Client
-	region string
+	catalogID  *string
+	// sdk is nil until it is needed.
+	sdk atomic.Pointer[glue.Client]
 }
 
-func newGlue(identifier []string, properties map[string]string) (backend, string, error) {
+func newGlue(properties map[string]string) (client, string, error) {
 	where := "the Glue catalog"
 	if id := properties["glue.id"]; id != "" {
 		where += " " + id
@@ -40,61 +41,117 @@ func newGlue(identifier []string, properties map[string]string) (backend, string
 		}
 		where += " at " + endpoint.String()
 	}
-	return &glueCatalog{identifier: identifier, properties: properties}, where, nil
+	return &glueClient{properties: properties, catalogID: optional(properties["glue.id"])}, where, nil
 }
 
-func (g *glueCatalog) connect(ctx context.Context) error {
+func optional(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func (g *glueClient) connect(ctx context.Context) (*glue.Client, error) {
+	if sdk := g.sdk.Load(); sdk != nil {
+		return sdk, nil
+	}
 	config, err := awsconf.Load(ctx, g.properties)
+	if err != nil {
+		return nil, err
+	}
+	if config.Region == "" {
+		return nil, errors.New("no AWS region is set: add --conf client.region=REGION, or set AWS_REGION")
+	}
+	sdk := glue.NewFromConfig(config, func(options *glue.Options) {
+		options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0 // the Catalog retries
+		options.BaseEndpoint = cmp.Or(optional(g.properties["glue.endpoint"]), options.BaseEndpoint)
+	})
+	g.sdk.Store(sdk)
+	return sdk, nil
+}
+
+// call makes one request. missing is the error for something that does not exist.
+func (g *glueClient) call(ctx context.Context, action string, missing error, request func(*glue.Client) error) error {
+	sdk, err := g.connect(ctx)
 	if err != nil {
 		return err
 	}
-	if g.region = config.Region; g.region == "" {
-		return errors.New("no AWS region is set: add --conf client.region=REGION, or set AWS_REGION")
+	if err = request(sdk); err == nil {
+		return nil
 	}
-	g.client = glue.NewFromConfig(config, func(options *glue.Options) {
-		options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0 // Table.locate retries
-		if endpoint := g.properties["glue.endpoint"]; endpoint != "" {
-			options.BaseEndpoint = &endpoint
-		}
-	})
-	return nil
+	region := sdk.Options().Region
+	if failure, ok := errors.AsType[*smithy.OperationError](err); ok {
+		err = failure.Err
+	}
+	if _, notFound := errors.AsType[*types.EntityNotFoundException](err); notFound {
+		return fmt.Errorf("%w in %s: check the names of the database and the table, client.region and glue.id", missing, region)
+	}
+	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(passingGlueCodes, refusal.ErrorCode()) {
+		return retry.Temporary(fmt.Errorf("%w: check Glue's health, or try later", err), 0)
+	}
+	_, garbled := errors.AsType[*smithy.DeserializationError](err)
+	if garbled || ctx.Err() != nil || awsretry.IsErrorRetryables(awsretry.DefaultRetryables).IsErrorRetryable(err).Bool() {
+		return retry.Temporary(fmt.Errorf("%w: check the network, glue.endpoint and client.region", err), 0)
+	}
+	g.sdk.CompareAndSwap(sdk, nil) // the next call reads ~/.aws again, where credentials may have been replaced
+	return fmt.Errorf("%w: check the AWS credentials, and that they allow glue:%s in %s", err, action, region)
 }
 
-func (g *glueCatalog) locate(ctx context.Context) (entry, error) {
-	if g.client == nil {
-		if err := g.connect(ctx); err != nil {
-			return entry{}, err
+func isIcebergInGlue(table types.Table) bool {
+	kind := cmp.Or(table.Parameters["table_type"], aws.ToString(table.TableType))
+	return strings.EqualFold(kind, "iceberg") || strings.EqualFold(kind, "customer") // the second is the type of S3 Tables
+}
+
+func (g *glueClient) load(ctx context.Context, t *Table) (entry, error) {
+	var answer *glue.GetTableOutput
+	err := g.call(ctx, "GetTable", errNoTable, func(sdk *glue.Client) (err error) {
+		answer, err = sdk.GetTable(ctx, &glue.GetTableInput{CatalogId: g.catalogID, DatabaseName: &t.identifier[0], Name: &t.identifier[1]})
+		if err == nil && answer.Table == nil {
+			err = &types.EntityNotFoundException{}
 		}
-	}
-	request := &glue.GetTableInput{DatabaseName: &g.identifier[0], Name: &g.identifier[1]}
-	if id := g.properties["glue.id"]; id != "" {
-		request.CatalogId = &id
-	}
-	answer, err := g.client.GetTable(ctx, request)
-	if _, missing := errors.AsType[*types.EntityNotFoundException](err); missing || err == nil && answer.Table == nil {
-		return entry{}, fmt.Errorf("%w in %s: check the names of the database and the table, client.region and glue.id", errNoTable, g.region)
-	}
+		return err
+	})
 	if err != nil {
-		return entry{}, g.explain(ctx, err)
+		return entry{}, err
 	}
-	kind := cmp.Or(answer.Table.Parameters["table_type"], aws.ToString(answer.Table.TableType))
-	if !strings.EqualFold(kind, "iceberg") && !strings.EqualFold(kind, "customer") { // the second is the type of S3 Tables
+	if !isIcebergInGlue(*answer.Table) {
 		return entry{}, errNotIceberg
 	}
 	return entryOf(answer.Table.Parameters), nil
 }
 
-func (g *glueCatalog) explain(ctx context.Context, err error) error {
-	if failure, ok := errors.AsType[*smithy.OperationError](err); ok {
-		err = failure.Err
-	}
-	if refusal, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(passingGlueCodes, refusal.ErrorCode()) {
-		return transient{error: fmt.Errorf("%w: check Glue's health, or try later", err)}
-	}
-	_, garbled := errors.AsType[*smithy.DeserializationError](err)
-	if garbled || ctx.Err() != nil || retry.IsErrorRetryables(retry.DefaultRetryables).IsErrorRetryable(err).Bool() {
-		return transient{error: fmt.Errorf("%w: check the network, glue.endpoint and client.region", err)}
-	}
-	g.client = nil // the next call reads ~/.aws again, where credentials may have been replaced
-	return fmt.Errorf("%w: check the AWS credentials, and that they allow glue:GetTable in %s", err, g.region)
+func (g *glueClient) namespaces(ctx context.Context, _ []string, token string) (found page, err error) {
+	err = g.call(ctx, "GetDatabases", errNoNamespace, func(sdk *glue.Client) error {
+		answer, err := sdk.GetDatabases(ctx, &glue.GetDatabasesInput{CatalogId: g.catalogID, NextToken: optional(token)})
+		if err != nil {
+			return err
+		}
+		for _, database := range answer.DatabaseList {
+			found.names = append(found.names, aws.ToString(database.Name))
+		}
+		found.next = aws.ToString(answer.NextToken)
+		return nil
+	})
+	return found, err
+}
+
+func (g *glueClient) tables(ctx context.Context, namespace []string, token string) (found page, err error) {
+	err = g.call(ctx, "GetTables", errNoNamespace, func(sdk *glue.Client) error {
+		answer, err := sdk.GetTables(ctx, &glue.GetTablesInput{CatalogId: g.catalogID, DatabaseName: &namespace[0], NextToken: optional(token)})
+		if err != nil {
+			return err
+		}
+		for _, table := range answer.TableList {
+			if isIcebergInGlue(table) {
+				found.names = append(found.names, aws.ToString(table.Name))
+			}
+		}
+		found.next = aws.ToString(answer.NextToken)
+		return nil
+	})
+	return found, err
+}
+
+func (g *glueClient) commit(context.Context, *Table, entry, Change) (string, error) {
+	return "", fmt.Errorf("%w: icefs does not commit through Glue", errors.ErrUnsupported)
 }

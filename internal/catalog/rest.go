@@ -11,27 +11,33 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"icefs/internal/base/retry"
 )
 
 // delegationHeader asks for storage credentials.
 const delegationHeader = "X-Iceberg-Access-Delegation"
 
-var vendingRefusals = []int{http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity}
-
-var errHidesKeys = errors.New("the catalog shows this encrypted table's snapshots without their keys, so any commit through it " +
-	"could erase them: upgrade the catalog, or add --detached")
-
-type restCatalog struct {
-	identifier []string
+type restClient struct {
 	properties map[string]string
 	transport  *http.Transport
-	secrets    *secrets
+	// mustVend is set if the user has set delegationHeader.
+	mustVend bool
+	// tokenLapsed says that the property token was refused, so that credential has to do.
+	tokenLapsed atomic.Bool
 
+	connecting lock
 	// session is nil until it is needed, and again after a failure.
-	session *session
-	vended  vended
-	// mayDropVending holds until the first load, unless the user has set delegationHeader.
-	mayDropVending, dropsVending bool
+	session atomic.Pointer[session]
+}
+
+// grants are what a REST catalog has given for one table. They never serve another.
+type grants struct {
+	token  string
+	vended vended
+	// loaded is set after the first load, which settles whether to ask for storage credentials.
+	loaded, withoutVending bool
 }
 
 type configAnswer struct {
@@ -49,7 +55,7 @@ type tableAnswer struct {
 	} `json:"storage-credentials"`
 }
 
-func newREST(identifier []string, properties map[string]string, secrets *secrets) (backend, string, error) {
+func newREST(properties map[string]string) (client, string, error) {
 	maps.DeleteFunc(properties, func(name, value string) bool { return value == "" && !strings.HasPrefix(name, "header.") })
 	if properties["uri"] == "" {
 		return nil, "", errors.New("a REST catalog needs its address: add --conf uri=https://HOST/PATH")
@@ -64,8 +70,8 @@ func newREST(identifier []string, properties map[string]string, secrets *secrets
 	if kind := properties["rest.auth.type"]; !slices.Contains([]string{"", "none", "oauth2", "sigv4"}, strings.ToLower(kind)) {
 		return nil, "", fmt.Errorf("rest.auth.type is %q: icefs knows none, oauth2 and sigv4; for others, set header.Authorization", kind)
 	}
-	r := &restCatalog{identifier: identifier, properties: properties, transport: http.DefaultTransport.(*http.Transport).Clone(), secrets: secrets}
-	r.mayDropVending = !slices.ContainsFunc(slices.Collect(maps.Keys(properties)), func(name string) bool {
+	r := &restClient{properties: properties, transport: http.DefaultTransport.(*http.Transport).Clone(), connecting: newLock()}
+	r.mustVend = slices.ContainsFunc(slices.Collect(maps.Keys(properties)), func(name string) bool {
 		return strings.EqualFold(name, "header."+delegationHeader)
 	})
 	return r, "the REST catalog at " + uri.String(), nil
@@ -80,137 +86,132 @@ func parseHTTP(properties map[string]string, name string) (*url.URL, error) {
 	return u, nil
 }
 
-// connect asks for the catalog's settings, which say where the table is.
-func (r *restCatalog) connect(ctx context.Context) (*session, error) {
-	s := &session{transport: r.transport, secrets: r.secrets, vends: !r.dropsVending}
-	if err := s.configure(r.properties); err != nil {
+// connect logs in, and asks for the catalog's settings.
+func (r *restClient) connect(ctx context.Context) (*session, error) {
+	s, own := &session{transport: r.transport, login: newLock()}, maps.Clone(r.properties)
+	if r.tokenLapsed.Load() {
+		delete(own, "token")
+	}
+	if err := s.configure(ctx, own); err != nil {
 		return nil, err
 	}
 	address := s.root.JoinPath("config")
-	if warehouse := r.properties["warehouse"]; warehouse != "" {
+	if warehouse := own["warehouse"]; warehouse != "" {
 		address.RawQuery = url.Values{"warehouse": {warehouse}}.Encode()
 	}
-	if err := s.call(ctx, askConfig, address.String(), nil, &s.config); err != nil {
+	if err := s.do(ctx, call{step: askConfig, address: address.String()}, &s.config); err != nil {
 		return nil, err
 	}
 	merged := map[string]string{}
-	for _, layer := range []map[string]string{s.config.Defaults, r.properties, s.config.Overrides} {
+	for _, layer := range []map[string]string{s.config.Defaults, own, s.config.Overrides} {
 		maps.Copy(merged, layer)
 	}
-	if err := s.configure(merged); err != nil {
+	if err := s.configure(ctx, merged); err != nil {
 		return nil, fmt.Errorf("in the catalog's own settings, %w", err)
 	}
-	var parts []string
-	for _, part := range r.identifier { // Java's servers read a bare + as a space
-		parts = append(parts, strings.ReplaceAll(url.QueryEscape(part), "+", "%20"))
-	}
-	namespace := strings.Join(parts[:len(parts)-1], cmp.Or(merged["namespace-separator"], "%1F"))
-	s.tableAddress = s.root.JoinPath(merged["prefix"], "namespaces", namespace, "tables", parts[len(parts)-1]).String()
 	return s, nil
 }
 
-// locate does without vended credentials if the catalog refuses the table with
-// them, as Polaris does where it cannot vend, or the principal may read only metadata.
-func (r *restCatalog) locate(ctx context.Context) (entry, error) {
-	found, err := r.load(ctx)
-	if f, failed := errors.AsType[*restFailure](err); failed && r.mayDropVending && f.step == askTable && slices.Contains(vendingRefusals, f.status) {
-		r.dropsVending = true
-		found, err = r.load(ctx)
-		r.dropsVending = err == nil
-	}
+// withSession calls use, and explains its failure.
+func (r *restClient) withSession(ctx context.Context, use func(*session) error) error {
+	var s *session
+	isNew, hasSpareLogin := false, r.properties["token"] != "" && r.properties["credential"] != "" && !r.tokenLapsed.Load()
+	err := r.connecting.hold(ctx, func() (err error) {
+		if s = r.session.Load(); s == nil {
+			isNew = true
+			s, err = r.connect(ctx)
+			r.session.Store(s)
+		}
+		return err
+	})
 	if err == nil {
-		r.mayDropVending = false // a later refusal must not cost a mount its credentials
+		err = use(s)
+	}
+	f, requested := errors.AsType[*restFailure](err)
+	if !requested {
+		return err
+	}
+	r.session.CompareAndSwap(s, nil) // the next one gets a new token, and the catalog's settings anew
+	if f.unauthorized() && hasSpareLogin {
+		r.tokenLapsed.Store(true)
+	}
+	if f.mayPass() || f.unauthorized() && (hasSpareLogin || !isNew) {
+		return retry.Temporary(f.explain(), f.retryAfter)
+	}
+	return f.explain()
+}
+
+func (t *Table) restCall(s *session, step step, body []byte) call {
+	last := len(t.identifier) - 1
+	return call{step, s.address(t.identifier[:last], "tables", t.identifier[last]), body, t.grants.token, !t.grants.withoutVending}
+}
+
+func (r *restClient) load(ctx context.Context, t *Table) (entry, error) {
+	var answer tableAnswer
+	err := r.withSession(ctx, func(s *session) error {
+		g := &t.grants
+		ask := func() error { return s.do(ctx, t.restCall(s, askTable, nil), &answer) }
+		err := ask()
+		if g.token != "" && refusedWith(err, http.StatusUnauthorized, statusTokenExpired, http.StatusForbidden) {
+			g.token = "" // the catalog's own login gets a new one
+			err = ask()
+		}
+		// Polaris refuses where it cannot vend, or the principal may read only metadata.
+		// After the first load, a refusal must not cost a mount its credentials.
+		if !g.loaded && !r.mustVend && refusedWith(err, http.StatusBadRequest, http.StatusForbidden, http.StatusUnprocessableEntity) {
+			g.withoutVending = true
+			err = ask()
+			g.withoutVending = err == nil
+		}
+		if err == nil {
+			g.loaded, g.token, g.vended = true, cmp.Or(answer.Config["token"], g.token), vend(s.config, answer)
+		}
+		return err
+	})
+	return entry{location: answer.MetadataLocation, metadata: answer.Metadata}, err
+}
+
+func refusedWith(err error, statuses ...int) bool {
+	f, requested := errors.AsType[*restFailure](err)
+	return requested && f.step == askTable && slices.Contains(statuses, f.status)
+}
+
+type listAnswer struct {
+	Namespaces  [][]string
+	Identifiers []struct{ Name string }
+	Next        string `json:"next-page-token"`
+}
+
+// list reads a page. An empty token tells the server that it may send pages.
+func (r *restClient) list(ctx context.Context, token string, address func(*session) string) (answer listAnswer, err error) {
+	err = r.withSession(ctx, func(s *session) error {
+		return s.do(ctx, call{step: askList, address: address(s) + "pageToken=" + url.QueryEscape(token)}, &answer)
+	})
+	return answer, err
+}
+
+func (r *restClient) namespaces(ctx context.Context, parent []string, token string) (page, error) {
+	answer, err := r.list(ctx, token, func(s *session) string {
+		if len(parent) == 0 {
+			return s.address(nil) + "?"
+		}
+		return s.address(nil) + "?parent=" + s.spell(parent...) + "&"
+	})
+	found := page{next: answer.Next}
+	for _, namespace := range answer.Namespaces {
+		// A server without nested namespaces may ignore parent, and answer with the top again.
+		if len(namespace) == len(parent)+1 && slices.Equal(namespace[:len(parent)], parent) {
+			found.names = append(found.names, namespace[len(parent)])
+		}
 	}
 	return found, err
 }
 
-func (r *restCatalog) load(ctx context.Context) (_ entry, err error) {
-	earlier := r.session
-	if earlier == nil {
-		r.session, err = r.connect(ctx)
+func (r *restClient) tables(ctx context.Context, namespace []string, token string) (page, error) {
+	answer, err := r.list(ctx, token, func(s *session) string { return s.address(namespace, "tables") + "?" })
+	found := page{next: answer.Next}
+	for _, identifier := range answer.Identifiers {
+		found.names = append(found.names, identifier.Name)
 	}
-	var answer tableAnswer
-	if err == nil {
-		err = r.session.call(ctx, askTable, r.session.tableAddress, nil, &answer)
-	}
-	if err == nil {
-		r.session.tableToken = cmp.Or(answer.Config["token"], r.session.tableToken)
-		r.vended = vend(r.session.config, answer)
-		return entry{location: answer.MetadataLocation, metadata: answer.Metadata}, nil
-	}
-	r.session = nil // the next one gets a new token, and the catalog's settings anew
-	f, requested := errors.AsType[*restFailure](err)
-	if !requested {
-		return entry{}, err
-	}
-	mayPass := f.mayPass()
-	switch {
-	case earlier != nil && earlier.tableToken != "" && (f.unauthorized() || f.status == http.StatusForbidden):
-		mayPass = true
-	case f.unauthorized() && r.properties["token"] != "" && r.properties["credential"] != "":
-		delete(r.properties, "token")
-		mayPass = true
-	case f.unauthorized():
-		mayPass = earlier != nil
-	}
-	if err = f.explain(); mayPass {
-		err = transient{err, f.retryAfter}
-	}
-	return entry{}, err
-}
-
-// commit needs the session of a load.
-func (r *restCatalog) commit(ctx context.Context, change Change) (string, error) {
-	type identifier struct {
-		Namespace []string `json:"namespace"`
-		Name      string   `json:"name"`
-	}
-	last := len(r.identifier) - 1
-	body, err := json.Marshal(map[string]any{
-		"identifier":   identifier{r.identifier[:last], r.identifier[last]},
-		"requirements": append([]any{}, change.Requirements...),
-		"updates":      append([]any{}, change.Updates...),
-	})
-	if err != nil {
-		return "", err
-	}
-	var answer tableAnswer
-	err = r.session.call(ctx, sendCommit, r.session.tableAddress, body, &answer)
-	switch f, requested := errors.AsType[*restFailure](err); {
-	case answer.MetadataLocation != "":
-		return answer.MetadataLocation, nil
-	case err == nil:
-		err = errors.New("the answer has no metadata location")
-	case !requested:
-		return "", err
-	case f.step != sendCommit || !f.connected.Load():
-		return "", f.explain()
-	case f.status == http.StatusConflict:
-		return "", fmt.Errorf("%w (%v)", ErrConflict, err)
-	case f.status >= 400 && f.status < 499 && f.status != http.StatusRequestTimeout: // proxies give 408 and 499 when they stop waiting
-		return "", f.explain()
-	}
-	return "", UnknownOutcome(err)
-}
-
-func (c Change) addsSnapshot() bool {
-	return slices.ContainsFunc(c.Updates, func(value any) bool {
-		message, _ := json.Marshal(value)
-		var update struct{ Action string }
-		return json.Unmarshal(message, &update) == nil && update.Action == "add-snapshot"
-	})
-}
-
-// hidesKeys recognises a catalog that does not know a snapshot's key-id. It
-// writes each metadata file from what it knows, as it does this answer.
-func hidesKeys(answered json.RawMessage) bool {
-	type snapshot struct {
-		KeyID string `json:"key-id"`
-	}
-	var metadata struct {
-		Properties map[string]any
-		Snapshots  []snapshot
-	}
-	return json.Unmarshal(answered, &metadata) == nil && metadata.Properties["encryption.key-id"] != nil &&
-		len(metadata.Snapshots) > 0 && !slices.ContainsFunc(metadata.Snapshots, func(s snapshot) bool { return s.KeyID != "" })
+	return found, err
 }

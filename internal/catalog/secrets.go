@@ -4,23 +4,15 @@ import (
 	"net/url"
 	"slices"
 	"strings"
-	"sync"
 
 	"icefs/internal/base/text"
 )
 
 // secrets keeps passwords and tokens out of errors, since a server may echo what it was sent.
-type secrets struct {
-	fixed []string
+type secrets []string
 
-	mu sync.Mutex
-	// bearer is the token that was sent last.
-	bearer string
-}
-
-func newSecrets(properties map[string]string) *secrets {
+func newSecrets(properties map[string]string) (s secrets) {
 	const shortestHeader = 8 // shorter values are words such as "true"
-	s := &secrets{}
 	for name, value := range properties {
 		switch {
 		case name == "credential":
@@ -33,27 +25,17 @@ func newSecrets(properties map[string]string) *secrets {
 		default:
 			continue
 		}
-		s.fixed = append(s.fixed, value, url.QueryEscape(value))
+		s = append(s, value, url.QueryEscape(value))
 	}
-	slices.SortFunc(s.fixed, func(a, b string) int { return len(b) - len(a) }) // one may contain another
+	slices.SortFunc(s, func(a, b string) int { return len(b) - len(a) }) // one may contain another
 	return s
 }
 
-func (s *secrets) sent(authorization string) {
-	if token, found := strings.CutPrefix(authorization, "Bearer "); found {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.bearer = token
-	}
-}
-
 // hide returns err with a message that is short, free of secrets and safe for a terminal.
-func (s *secrets) hide(err error) error {
+func (s secrets) hide(err error) error {
 	const head, tail = 700, 300 // the remedy comes last
-	s.mu.Lock()
-	defer s.mu.Unlock()
 	message := err.Error()
-	for _, secret := range append([]string{s.bearer}, s.fixed...) {
+	for _, secret := range s {
 		if secret != "" {
 			message = strings.ReplaceAll(message, secret, "[hidden]")
 		}

@@ -18,60 +18,106 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
 	"github.com/aws/aws-sdk-go-v2/credentials"
-	"github.com/hashicorp/go-retryablehttp"
 	"golang.org/x/oauth2"
 
 	"icefs/internal/base/awsconf"
+	"icefs/internal/base/retry"
 )
 
 // maxBody is generous because an answer holds the table's whole metadata, keys and all.
 const maxBody = 512 << 20
 
-// A session sends requests to a REST catalog, with its settings and credentials.
+// A session sends requests to a REST catalog, with its settings and credentials. Once it is configured, it is safe for concurrent use.
 type session struct {
 	transport *http.Transport
-	secrets   *secrets
-	vends     bool
-
-	config configAnswer
+	config    configAnswer
 	// properties are the user's, and then merged with config.
-	properties   map[string]string
-	root         *url.URL
-	tableAddress string
+	properties map[string]string
+	root       *url.URL
+	// aws is set if requests are signed.
+	aws *aws.Config
 
+	login lock // guards the rest
 	token *oauth2.Token
 	// tokenRequest is the request that gave token.
 	tokenRequest string
-	// tableToken came with the table, and outranks any other.
-	tableToken string
-	aws        *aws.Config
 }
 
-func (s *session) configure(properties map[string]string) error {
-	uri, err := parseHTTP(properties, "uri")
-	if err == nil {
-		s.properties, s.root = properties, uri.JoinPath("v1")
-	}
-	return err
+// A call is one request to a REST catalog.
+type call struct {
+	step    step
+	address string
+	// body is nil for a GET.
+	body []byte
+	// token, if set, outranks the session's.
+	token string
+	vends bool
 }
 
-// call decodes the answer to one request. It returns a *restFailure if any request was tried.
-func (s *session) call(ctx context.Context, step step, address string, body []byte, answer any) error {
-	token, err := s.bearer(ctx)
+func (s *session) configure(ctx context.Context, p map[string]string) error {
+	uri, err := parseHTTP(p, "uri")
 	if err != nil {
 		return err
 	}
-	return s.send(ctx, step, address, token, body, answer)
+	s.properties, s.root, s.aws = p, uri.JoinPath("v1"), nil
+	if kind := strings.ToLower(p["rest.auth.type"]); kind == "none" || kind != "sigv4" && !strings.EqualFold(p["rest.sigv4-enabled"], "true") {
+		return nil
+	}
+	config, err := awsconf.Load(ctx, p)
+	if err != nil {
+		return err
+	}
+	if id := p["rest.access-key-id"]; id != "" {
+		config.Credentials = credentials.NewStaticCredentialsProvider(id, p["rest.secret-access-key"], p["rest.session-token"])
+	}
+	if config.Region = cmp.Or(p["rest.signing-region"], config.Region); config.Region == "" {
+		return errors.New("no region is set to sign requests for: add --conf rest.signing-region=REGION")
+	}
+	s.aws = &config
+	return nil
 }
 
-func (s *session) bearer(ctx context.Context) (string, error) {
+// address returns that of a namespace, or of what lies at a path beneath it.
+func (s *session) address(namespace []string, beneath ...string) string {
+	parts := []string{s.properties["prefix"], "namespaces", s.spell(namespace...)}
+	for _, part := range beneath {
+		parts = append(parts, s.spell(part))
+	}
+	return s.root.JoinPath(parts...).String()
+}
+
+// spell escapes a name, or the levels of a namespace, for an address.
+func (s *session) spell(levels ...string) string {
+	var escaped []string
+	for _, level := range levels { // Java's servers read a bare + as a space
+		escaped = append(escaped, strings.ReplaceAll(url.QueryEscape(level), "+", "%20"))
+	}
+	text := strings.Join(escaped, cmp.Or(s.properties["namespace-separator"], "%1F"))
+	if text == "." || text == ".." {
+		return strings.ReplaceAll(text, ".", "%2E")
+	}
+	return text
+}
+
+// do decodes the answer to a call. It returns a *restFailure if any request was tried.
+func (s *session) do(ctx context.Context, c call, answer any) error {
+	c.token = cmp.Or(c.token, s.properties["token"])
+	if strings.EqualFold(s.properties["rest.auth.type"], "none") {
+		c.token = ""
+	} else if c.token == "" && s.properties["credential"] != "" {
+		err := s.login.hold(ctx, func() (err error) {
+			c.token, err = s.oauthToken(ctx)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return s.send(ctx, c, answer)
+}
+
+func (s *session) oauthToken(ctx context.Context) (string, error) {
 	p := s.properties
-	if strings.EqualFold(p["rest.auth.type"], "none") {
-		return "", nil
-	}
-	if token := cmp.Or(s.tableToken, p["token"]); token != "" || p["credential"] == "" {
-		return token, nil
-	}
 	id, secret, hasID := strings.Cut(p["credential"], ":")
 	if !hasID {
 		id, secret = "", id
@@ -90,7 +136,7 @@ func (s *session) bearer(ctx context.Context) (string, error) {
 		Token   string      `json:"access_token"`
 		Seconds json.Number `json:"expires_in"`
 	}
-	if err := s.send(ctx, askToken, server, "", []byte(body), &answer); err != nil {
+	if err := s.send(ctx, call{step: askToken, address: server, body: []byte(body)}, &answer); err != nil {
 		return "", err
 	}
 	if answer.Token == "" {
@@ -103,19 +149,19 @@ func (s *session) bearer(ctx context.Context) (string, error) {
 	return answer.Token, nil
 }
 
-func (s *session) newRequest(ctx context.Context, step step, address, token string, body []byte) (*http.Request, error) {
+func (s *session) newRequest(ctx context.Context, c call) (*http.Request, error) {
 	method := http.MethodGet
-	if body != nil {
+	if c.body != nil {
 		method = http.MethodPost
 	}
-	request, err := http.NewRequestWithContext(ctx, method, address, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, c.address, bytes.NewReader(c.body))
 	if err != nil {
 		return nil, err
 	}
 	header := request.Header
 	header.Set("User-Agent", "icefs")
 	header.Set("Content-Type", "application/json")
-	if s.vends {
+	if c.vends {
 		header.Set(delegationHeader, "vended-credentials")
 	}
 	for name, value := range s.properties {
@@ -123,61 +169,46 @@ func (s *session) newRequest(ctx context.Context, step step, address, token stri
 			header.Set(name, value)
 		}
 	}
-	if token != "" {
-		header.Set("Authorization", "Bearer "+token)
+	if c.token != "" {
+		header.Set("Authorization", "Bearer "+c.token)
 	}
-	s.secrets.sent(header.Get("Authorization"))
-	switch step {
+	switch c.step {
 	case askToken:
 		header.Set("Content-Type", "application/x-www-form-urlencoded")
 	case sendCommit:
 		request.GetBody = nil // or net/http may send it again
 	}
-	return request, s.sign(request, body)
+	return request, s.sign(request, c.body)
 }
 
 // sign adds AWS's signature, if the properties ask for it.
 func (s *session) sign(request *http.Request, body []byte) error {
-	p, ctx := s.properties, request.Context()
-	if kind := strings.ToLower(p["rest.auth.type"]); kind == "none" || kind != "sigv4" && !strings.EqualFold(p["rest.sigv4-enabled"], "true") {
+	if s.aws == nil {
 		return nil
 	}
-	if s.aws == nil {
-		config, err := awsconf.Load(ctx, p)
-		if err != nil {
-			return err
-		}
-		if id := p["rest.access-key-id"]; id != "" {
-			config.Credentials = credentials.NewStaticCredentialsProvider(id, p["rest.secret-access-key"], p["rest.session-token"])
-		}
-		s.aws = &config
-	}
-	region := cmp.Or(p["rest.signing-region"], s.aws.Region)
-	if region == "" {
-		return errors.New("no region is set to sign requests for: add --conf rest.signing-region=REGION")
-	}
+	ctx := request.Context()
 	keys, err := s.aws.Credentials.Retrieve(ctx)
 	if err != nil {
 		return fmt.Errorf("%w: check the AWS credentials", err)
 	}
 	digest := fmt.Sprintf("%x", sha256.Sum256(body))
 	request.Header.Set("X-Amz-Content-Sha256", digest)
-	return v4.NewSigner().SignHTTP(ctx, keys, request, digest, cmp.Or(p["rest.signing-name"], "execute-api"), region, time.Now())
+	return v4.NewSigner().SignHTTP(ctx, keys, request, digest, cmp.Or(s.properties["rest.signing-name"], "execute-api"), s.aws.Region, time.Now())
 }
 
-func (s *session) send(ctx context.Context, step step, address, token string, body []byte, answer any) error {
-	f := &restFailure{step: step}
+func (s *session) send(ctx context.Context, c call, answer any) error {
+	f := &restFailure{step: c.step}
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { f.connected.Store(true) }})
-	request, err := s.newRequest(ctx, step, address, token, body)
+	request, err := s.newRequest(ctx, c)
 	if err != nil {
 		return err
 	}
 	client := http.Client{Transport: s.transport, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
 		const maxRedirects = 10
-		if step == sendCommit || len(earlier) > maxRedirects || next.URL.Host != request.URL.Host || next.URL.Scheme != request.URL.Scheme {
+		if c.step == sendCommit || len(earlier) > maxRedirects || next.URL.Host != request.URL.Host || next.URL.Scheme != request.URL.Scheme {
 			return http.ErrUseLastResponse // neither a token nor a commit goes wherever a server says
 		}
-		return s.sign(next, body)
+		return s.sign(next, c.body)
 	}}
 	response, err := client.Do(request)
 	var data []byte
@@ -193,8 +224,8 @@ func (s *session) send(ctx context.Context, step step, address, token string, bo
 	case len(data) > maxBody:
 		f.error = fmt.Errorf("the answer is longer than %d MiB", maxBody>>20)
 	case f.status != http.StatusOK:
-		f.error = refusal(response, data)
-		f.retryAfter = max(retryablehttp.DefaultBackoff(0, 0, 0, response), 0) // with no pause of its own, this is Retry-After
+		f.error = refusal(response, data, c.token)
+		f.retryAfter = retry.After(f.status, response.Header)
 	default:
 		if err = json.Unmarshal(data, answer); err == nil {
 			return nil

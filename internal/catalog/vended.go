@@ -15,7 +15,7 @@ type vended struct {
 	received, expires time.Time
 }
 
-// usable says whether to hand it out and spare the catalog a request.
+// usable reports whether it is fresh enough to be handed out without another request.
 func (v vended) usable() bool {
 	const margin = time.Minute
 	if v.expires.IsZero() {

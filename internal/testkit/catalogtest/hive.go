@@ -2,7 +2,6 @@ package catalogtest
 
 import (
 	"context"
-	"maps"
 	"net"
 	"sync"
 	"testing"
@@ -13,15 +12,21 @@ import (
 )
 
 // Hive starts a metastore that, like Hive 4.0.1, has get_table_req and no get_table.
-func Hive(t testing.TB, location string) *Catalog { return startHive(t, location, "get_table") }
+func Hive(t testing.TB, location string) *Catalog {
+	return startHive(t, location, "get_table", "get_table_objects_by_name")
+}
 
-// OldHive starts a metastore that has only get_table.
-func OldHive(t testing.TB, location string) *Catalog { return startHive(t, location, "get_table_req") }
+// OldHive starts a metastore that has only the older calls.
+func OldHive(t testing.TB, location string) *Catalog {
+	return startHive(t, location, "get_table_req", "get_table_objects_by_name_req")
+}
 
-func startHive(t testing.TB, location, lackedMethod string) *Catalog {
+func startHive(t testing.TB, location string, lackedMethods ...string) *Catalog {
 	c := newCatalog("hive", location)
 	processor := metastore.NewThriftHiveMetastoreProcessor(hiveHandler{catalog: c})
-	delete(processor.ProcessorMap(), lackedMethod)
+	for _, method := range lackedMethods {
+		delete(processor.ProcessorMap(), method)
+	}
 	c.Properties = map[string]string{"uri": "thrift://" + Listen(t, func(conn net.Conn) {
 		protocol := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(conn), nil)
 		for {
@@ -70,7 +75,7 @@ func (h hiveHandler) GetTable(_ context.Context, database, name string) (table *
 	}
 	h.catalog.With(func(s *State) {
 		s.Loads++
-		table = &metastore.Table{DbName: database, TableName: name, Sd: &metastore.StorageDescriptor{SerdeInfo: &metastore.SerDeInfo{}}, Parameters: maps.Clone(s.Parameters)}
+		table = s.hiveTable(name)
 	})
 	return table, nil
 }
@@ -78,4 +83,33 @@ func (h hiveHandler) GetTable(_ context.Context, database, name string) (table *
 func (h hiveHandler) GetTableReq(ctx context.Context, request *metastore.GetTableRequest) (*metastore.GetTableResult_, error) {
 	table, err := h.GetTable(ctx, request.DbName, request.TblName)
 	return &metastore.GetTableResult_{Table: table}, err
+}
+
+func (s *State) hiveTable(name string) *metastore.Table {
+	return &metastore.Table{DbName: "db", TableName: name, Sd: &metastore.StorageDescriptor{SerdeInfo: &metastore.SerDeInfo{}}, Parameters: s.parametersOf(name)}
+}
+
+func (hiveHandler) GetAllDatabases(context.Context) ([]string, error) { return []string{"db"}, nil }
+
+func (hiveHandler) GetDatabase(context.Context, string) (*metastore.Database, error) {
+	return nil, &metastore.NoSuchObjectException{Message: "database not found"} // db is never empty, so nobody asks for it
+}
+
+func (h hiveHandler) GetAllTables(_ context.Context, database string) (names []string, _ error) {
+	if names = []string{}; database == "db" {
+		h.catalog.With(func(s *State) { names = s.names() })
+	}
+	return names, nil
+}
+
+func (h hiveHandler) GetTableObjectsByName(_ context.Context, _ string, names []string) (tables []*metastore.Table, _ error) {
+	for _, name := range names {
+		h.catalog.With(func(s *State) { tables = append(tables, s.hiveTable(name)) })
+	}
+	return tables, nil
+}
+
+func (h hiveHandler) GetTableObjectsByNameReq(ctx context.Context, request *metastore.GetTablesRequest) (*metastore.GetTablesResult_, error) {
+	tables, err := h.GetTableObjectsByName(ctx, request.DbName, request.TblNames)
+	return &metastore.GetTablesResult_{Tables: tables}, err
 }

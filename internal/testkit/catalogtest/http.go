@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -25,6 +27,8 @@ type State struct {
 	Parameters map[string]string
 	// Metadata, if set, is what the REST catalog answers with.
 	Metadata json.RawMessage
+	// Others are the names of tables that are listed beside db.t. In Glue and Hive, those that begin with "csv" are not Iceberg's.
+	Others []string
 	// Loads counts the requests for the table.
 	Loads int
 
@@ -38,6 +42,24 @@ type State struct {
 	TokensIssued int
 	// Commits are the bodies of the commits that the REST catalog applied.
 	Commits []string
+}
+
+func (s *State) names() []string { return append([]string{"t"}, s.Others...) }
+
+// page returns one table of a listing, and the next token or nil.
+func (s *State) page(token string) (name string, next any) {
+	at, _ := strconv.Atoi(token)
+	if at < len(s.Others) {
+		next = strconv.Itoa(at + 1)
+	}
+	return s.names()[at], next
+}
+
+func (s *State) parametersOf(name string) map[string]string {
+	if strings.HasPrefix(name, "csv") {
+		return nil
+	}
+	return maps.Clone(s.Parameters)
 }
 
 // A Catalog is a running server.
@@ -112,6 +134,11 @@ func answerREST(s *State, r *http.Request) (int, any) {
 		return http.StatusOK, map[string]any{
 			"defaults": map[string]string{"client.region": "eu-north-1"}, "overrides": map[string]string{"prefix": "main"},
 		}
+	case r.URL.Path == "/v1/main/namespaces":
+		return http.StatusOK, map[string]any{"namespaces": [][]string{{"db"}}}
+	case r.URL.Path == "/v1/main/namespaces/db/tables":
+		name, next := s.page(r.FormValue("pageToken"))
+		return http.StatusOK, map[string]any{"identifiers": []any{map[string]any{"namespace": []string{"db"}, "name": name}}, "next-page-token": next}
 	case r.URL.Path != "/v1/main/namespaces/db/tables/t":
 		return refuse(http.StatusNotFound, "NoSuchTableException", "nothing at "+r.URL.EscapedPath())
 	}
@@ -138,12 +165,19 @@ func Glue(t testing.TB, location string) *Catalog {
 }
 
 func answerGlue(s *State, r *http.Request) (int, any) {
-	var request struct{ DatabaseName, Name, CatalogID string }
-	if json.NewDecoder(r.Body).Decode(&request) != nil || !strings.HasSuffix(r.Header.Get("X-Amz-Target"), ".GetTable") {
+	var request struct{ DatabaseName, Name, CatalogID, NextToken string }
+	if json.NewDecoder(r.Body).Decode(&request) != nil {
 		return http.StatusBadRequest, map[string]string{"__type": "InvalidInputException"}
 	}
 	if request.CatalogID != "" {
 		return http.StatusBadRequest, map[string]string{"__type": "AccessDeniedException", "Message": "not the account " + request.CatalogID}
+	}
+	switch action := r.Header.Get("X-Amz-Target"); {
+	case action == "AWSGlue.GetDatabases":
+		return http.StatusOK, map[string]any{"DatabaseList": []any{map[string]string{"Name": "db"}}}
+	case action == "AWSGlue.GetTables" && request.DatabaseName == "db":
+		name, next := s.page(request.NextToken)
+		return http.StatusOK, map[string]any{"TableList": []any{map[string]any{"Name": name, "Parameters": s.parametersOf(name)}}, "NextToken": next}
 	}
 	if request.DatabaseName+"."+request.Name != Name {
 		return http.StatusBadRequest, map[string]string{"__type": "EntityNotFoundException"}
