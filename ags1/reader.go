@@ -86,7 +86,7 @@ func readHeader(src io.ReaderAt) (blockLength int64, err error) {
 // authenticate checks one block and keeps nothing.
 func (r *Reader) authenticate(block int64) error {
 	start, end := r.layout.extent(block)
-	// See that a large block is there before allocating what the header claims.
+	// Check that a large block exists before allocating what the header claims.
 	if end-start > BlockSize {
 		if n, err := fetch(r.src, make([]byte, 1), end-1); err != nil {
 			return err

@@ -9,13 +9,14 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	awskms "github.com/aws/aws-sdk-go-v2/service/kms"
 	"github.com/aws/aws-sdk-go-v2/service/kms/types"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 
 	"icefs/internal/base/awsconf"
+	"icefs/internal/base/retry"
 )
 
 const (
@@ -144,9 +145,9 @@ func awsFailure(err error) *failure {
 		return unanswered(err, checkAWSAccess)
 	}
 	cause := answer.ErrorCode() + ": " + answer.ErrorMessage()
-	_, throttled := retry.DefaultThrottleErrorCodes[answer.ErrorCode()]
-	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); throttled || ok && isPassingStatus(response.HTTPStatusCode()) {
-		return outage(cause)
+	_, throttled := awsretry.DefaultThrottleErrorCodes[answer.ErrorCode()]
+	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && (throttled || retry.TemporaryStatus(response.HTTPStatusCode())) {
+		return busy(cause, response.HTTPStatusCode(), response.Response.Header)
 	}
 	switch answer.ErrorCode() {
 	case "InvalidCiphertextException", "IncorrectKeyException":

@@ -16,6 +16,8 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azkeys"
 	"github.com/apache/iceberg-go/encryption"
+
+	"icefs/internal/base/retry"
 )
 
 const (
@@ -155,8 +157,8 @@ func (p *azureProvider) diagnose(err error) *failure {
 	}
 	cause := fmt.Sprintf("status %d %s: %s", answer.StatusCode, answer.ErrorCode, body.Error.Message)
 	switch {
-	case isPassingStatus(answer.StatusCode):
-		return outage(cause)
+	case retry.TemporaryStatus(answer.StatusCode):
+		return busy(cause, answer.StatusCode, answer.RawResponse.Header)
 	case answer.ErrorCode == "KeyNotFound":
 		return noSuchKey(cause, "check "+azureURLProperty)
 	case answer.StatusCode == http.StatusBadRequest:

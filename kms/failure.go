@@ -7,9 +7,11 @@ import (
 	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/base/retry"
 	"icefs/internal/base/text"
 )
 
@@ -18,10 +20,12 @@ const checkService = "check the KMS's address, the network and the service's hea
 // A failure is why a call failed, and what to do about it.
 type failure struct {
 	cause, remedy string
-	// verdict is set only if the KMS has answered about the key itself, since callers then call the key lost.
+	// verdict makes callers report the key as lost, so it is set only if the KMS has answered about the key itself.
 	verdict error
 	// passing means that another attempt may succeed right away.
 	passing bool
+	// retryAfter is the pause that the service asks for, or 0.
+	retryAfter time.Duration
 }
 
 // Error makes one short, harmless line of a cause that a server or a command wrote.
@@ -40,10 +44,18 @@ func (f *failure) hiding(secret string) *failure {
 	return f
 }
 
+// mendable is a failure that the user can fix, and that says nothing about the key.
 func mendable(cause, remedy string) *failure { return &failure{cause: cause, remedy: remedy} }
 
 func outage(cause string) *failure {
 	return &failure{cause: cause, remedy: checkService, passing: true}
+}
+
+// busy is an outage that the service has reported itself, perhaps with Retry-After.
+func busy(cause string, status int, header http.Header) *failure {
+	failed := outage(cause)
+	failed.retryAfter = retry.After(status, header)
+	return failed
 }
 
 func noSuchKey(cause, remedy string) *failure {
@@ -55,10 +67,6 @@ func doesNotFit(cause, remedy string) *failure {
 }
 
 const checkWriter = "check that the table was written with this KMS and key"
-
-func isPassingStatus(status int) bool {
-	return status >= 500 || status == http.StatusTooManyRequests || status == http.StatusRequestTimeout
-}
 
 // unanswered explains an error that is not the service's answer: either the
 // network failed, or there were no credentials to ask with.

@@ -97,7 +97,8 @@ func (f *fakeKMS) prepare(serve func(w http.ResponseWriter, r *http.Request, bod
 		}
 		handle := func(w http.ResponseWriter, r *http.Request) { serve(w, r, body) }
 		f.mu.Lock()
-		if f.requests = append(f.requests, r); len(f.faults) > 0 {
+		f.requests = append(f.requests, r)
+		if len(f.faults) > 0 {
 			handle, f.faults = f.faults[0], f.faults[1:]
 		}
 		f.mu.Unlock()

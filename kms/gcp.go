@@ -18,6 +18,8 @@ import (
 	"google.golang.org/api/cloudkms/v1"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/api/option"
+
+	"icefs/internal/base/retry"
 )
 
 const (
@@ -134,7 +136,7 @@ func (p *gcpProvider) diagnose(err error) *failure {
 
 func gcpFailure(err error) *failure {
 	// net/http hands on the token service's refusal as if the network had failed.
-	if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil && !isPassingStatus(refusal.Response.StatusCode) {
+	if refusal, ok := errors.AsType[*auth.Error](err); ok && refusal.Response != nil && !retry.TemporaryStatus(refusal.Response.StatusCode) {
 		return mendable(refusal.Error(), checkGCPAccess)
 	}
 	answer, ok := errors.AsType[*googleapi.Error](err)
@@ -143,8 +145,8 @@ func gcpFailure(err error) *failure {
 	}
 	cause := fmt.Sprintf("status %d: %s", answer.Code, cmp.Or(answer.Message, http.StatusText(answer.Code)))
 	switch invalid := answer.Code == http.StatusBadRequest; {
-	case isPassingStatus(answer.Code), invalid && strings.Contains(answer.Message, "checksum"):
-		return outage(cause)
+	case retry.TemporaryStatus(answer.Code), invalid && strings.Contains(answer.Message, "checksum"):
+		return busy(cause, answer.Code, answer.Header)
 	case answer.Message == "": // not from the KMS, so it says nothing about the key
 		return mendable(cause, checkService)
 	case answer.Code == http.StatusNotFound:

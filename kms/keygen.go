@@ -83,7 +83,8 @@ func followLinks(path string) (string, error) {
 		if err != nil {
 			return path, nil // not a link; opening it reports any other trouble
 		}
-		if path = link; !filepath.IsAbs(link) {
+		path = link
+		if !filepath.IsAbs(link) {
 			path = dir + "/" + link // not cleaned: ".." may follow another link
 		}
 	}

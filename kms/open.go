@@ -41,7 +41,7 @@ func PropertyNames() []string {
 // Open makes no request. The client is safe for concurrent use, and retries an
 // outage for at most 40 seconds. Its errors wrap encryption.ErrUnknownKeyID if
 // there is no such key, and encryption.ErrAuthenticationFailed if the wrapped
-// key does not fit. Any other failure may pass, or be mended.
+// key does not fit. Any other failure is temporary, or one of configuration.
 func Open(ctx context.Context, properties map[string]string) (encryption.KeyManagementClient, error) {
 	var (
 		client = &remote{limits: usualLimits}

@@ -5,10 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	mathrand "math/rand/v2"
 	"time"
 
 	"github.com/apache/iceberg-go/encryption"
+
+	"icefs/internal/base/retry"
 )
 
 // A provider makes one attempt at a call, with its SDK's own retries turned off.
@@ -70,23 +71,28 @@ type operation func(ctx context.Context, keyID string, input []byte) ([]byte, er
 func (r *remote) call(caller context.Context, verb string, do operation, keyID string, input []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(caller, r.limits.total)
 	defer cancel()
-	for attempt, pause := 1, r.limits.pause; ; attempt, pause = attempt+1, 2*pause {
-		output, failed := r.attempt(ctx, do, keyID, input)
-		if failed == nil {
-			return output, nil
+	var output []byte
+	tries, err := retry.Policy{Tries: r.limits.attempts, MinWait: r.limits.pause}.Do(ctx, func() error {
+		var failed *failure
+		output, failed = r.attempt(ctx, do, keyID, input)
+		switch {
+		case failed == nil:
+			return nil
+		case failed.passing:
+			return retry.Temporary(failed, failed.retryAfter)
 		}
-		if failed.passing && attempt < r.limits.attempts && sleep(ctx, pause/2+mathrand.N(pause)) {
-			continue
-		}
-		what := fmt.Sprintf("%s could not %s with the key %.300q", r.name, verb, keyID)
-		if caller.Err() != nil {
-			return nil, fmt.Errorf("%s: %w", what, caller.Err())
-		}
-		if attempt > 1 {
-			what += fmt.Sprintf(" in %d attempts", attempt)
-		}
-		return nil, fmt.Errorf("%s: %w", what, failed)
+		return failed
+	})
+	if err == nil {
+		return output, nil
 	}
+	what := fmt.Sprintf("%s could not %s with the key %.300q", r.name, verb, keyID)
+	if caller.Err() != nil {
+		err = caller.Err()
+	} else if tries > 1 {
+		what += fmt.Sprintf(" in %d attempts", tries)
+	}
+	return nil, fmt.Errorf("%s: %w", what, err)
 }
 
 func (r *remote) attempt(ctx context.Context, do operation, keyID string, input []byte) ([]byte, *failure) {
@@ -106,13 +112,4 @@ func (r *remote) attempt(ctx context.Context, do operation, keyID string, input 
 		failed = outage("no answer in time: " + failed.cause)
 	}
 	return nil, failed
-}
-
-// sleep reports whether ctx outlived it.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -259,3 +259,14 @@ func TestOpen(t *testing.T) {
 		assert.Contains(t, PropertyNames(), c.name)
 	}
 }
+
+func TestRetryAfterIsHonoured(t *testing.T) {
+	forEachFake(t, func(t *testing.T, f *fakeKMS, wrapped []byte) {
+		f.failNext(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "3600")
+			f.refuse(w, http.StatusTooManyRequests, "Throttled", "slow down")
+		})
+		assertFails(t, f.client, f.keyID, wrapped, nil, "pause of 1h0m0s")
+		assert.Len(t, f.seen(), 1)
+	})
+}

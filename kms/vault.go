@@ -12,8 +12,11 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	vault "github.com/hashicorp/vault/api"
+
+	"icefs/internal/base/retry"
 )
 
 const (
@@ -95,27 +98,35 @@ func (p *vaultProvider) wrap(ctx context.Context, keyID string, key []byte) ([]b
 	if found, err := logical.ReadWithContext(ctx, path.Join(p.mount, "keys", keyID)); err == nil && found == nil {
 		return nil, noSuchKey("there is no such transit key", "create it, or "+checkVaultMount)
 	}
-	answer, err := logical.WriteWithContext(ctx, path.Join(p.mount, "encrypt", keyID), map[string]any{"plaintext": key})
-	return []byte(vaultField(answer, "ciphertext")), err
+	wrapped, err := p.post(ctx, path.Join("encrypt", keyID), map[string]any{"plaintext": key}, "ciphertext")
+	return []byte(wrapped), err
 }
 
 func (p *vaultProvider) unwrap(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
-	logical, err := p.connect(keyID)
-	if err != nil {
+	if _, err := p.connect(keyID); err != nil {
 		return nil, err
 	}
-	answer, err := logical.WriteWithContext(ctx, path.Join(p.mount, "decrypt", keyID), map[string]any{"ciphertext": string(wrapped)})
-	if key, ok := decodeKey(vaultField(answer, "plaintext")); ok {
+	encoded, err := p.post(ctx, path.Join("decrypt", keyID), map[string]any{"ciphertext": string(wrapped)}, "plaintext")
+	if key, ok := decodeKey(encoded); ok {
 		return key, err
 	}
 	return nil, outage("the answer is not base64")
 }
 
-func vaultField(answer *vault.Secret, name string) (value string) {
-	if answer != nil {
-		value, _ = answer.Data[name].(string)
+// post returns one field of the answer. Vault's errors lack the headers, so it looks for Retry-After itself.
+func (p *vaultProvider) post(ctx context.Context, endpoint string, body map[string]any, field string) (value string, err error) {
+	var wait time.Duration
+	client := p.client.WithResponseCallbacks(func(r *vault.Response) { wait = retry.After(r.StatusCode, r.Header) })
+	answer, err := client.Logical().WriteWithContext(ctx, path.Join(p.mount, endpoint), body)
+	if err != nil {
+		failed := p.diagnose(err)
+		failed.retryAfter = wait
+		return "", failed
 	}
-	return value
+	if answer != nil {
+		value, _ = answer.Data[field].(string)
+	}
+	return value, nil
 }
 
 func (p *vaultProvider) diagnose(err error) *failure {
@@ -130,7 +141,7 @@ func vaultFailure(err error) *failure {
 	said := strings.Join(answer.Errors, "; ")
 	cause := fmt.Sprintf("status %d: %s", answer.StatusCode, said)
 	switch invalid := answer.StatusCode == http.StatusBadRequest; {
-	case isPassingStatus(answer.StatusCode), answer.StatusCode == http.StatusPreconditionFailed: // a replica lags
+	case retry.TemporaryStatus(answer.StatusCode), answer.StatusCode == http.StatusPreconditionFailed: // a replica lags
 		return outage(cause)
 	case answer.StatusCode == http.StatusNotFound:
 		return mendable(cause, checkVaultMount)

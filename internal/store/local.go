@@ -51,8 +51,8 @@ func (d *Disk) checkOutside(mountpoints []string) error {
 	return nil
 }
 
-// fences returns the mountpoints inside the folder, relative to it.
-func (d *Disk) fences() (names []string) {
+// innerMounts returns the mountpoints inside the folder, relative to it.
+func (d *Disk) innerMounts() (names []string) {
 	for _, mountpoint := range d.mountpoints() {
 		if name, _ := Within(d.resolved, mountpoint); name != "" {
 			names = append(names, name)
@@ -66,7 +66,7 @@ func (d *Disk) Capabilities() Capabilities { return Capabilities{Disk: d} }
 func (d *Disk) Close() error               { return d.root.Close() }
 
 func (d *Disk) Stat(_ context.Context, name string) (Info, error) {
-	if err := d.checkFence(name); err != nil {
+	if err := d.checkPath(name); err != nil {
 		return Info{}, err
 	}
 	info, err := d.root.Lstat(path.Clean("./" + name))
@@ -83,7 +83,7 @@ func (d *Disk) follow(name string, info fs.FileInfo) Info {
 		return infoOf(info)
 	}
 	result := Info{Name: info.Name(), ModTime: info.ModTime()}
-	if d.fences() == nil {
+	if d.innerMounts() == nil {
 		if target, err := d.root.Stat(name); err == nil {
 			result = infoOf(target)
 		}
@@ -129,7 +129,7 @@ func (d *Disk) Open(ctx context.Context, name string) (Object, error) {
 }
 
 func (d *Disk) open(name string, flags int) (*os.File, error) {
-	if err := d.checkFence(name); err != nil {
+	if err := d.checkPath(name); err != nil {
 		return nil, err
 	}
 	clean := path.Clean("./" + name)
@@ -140,17 +140,17 @@ func (d *Disk) open(name string, flags int) (*os.File, error) {
 	return file, d.describe(name, err)
 }
 
-// checkFence keeps the daemon out of its own mount, where it would wait for
-// itself. A symlink could lead there unseen, so a fenced root follows none.
-func (d *Disk) checkFence(name string) error {
-	fences := d.fences()
-	if fences == nil {
+// checkPath keeps the daemon out of its own mount, where it would wait for
+// itself. A symlink could lead there unseen, so a folder that holds a mountpoint follows none.
+func (d *Disk) checkPath(name string) error {
+	mounts := d.innerMounts()
+	if mounts == nil {
 		return nil
 	}
 	walked := ""
 	for element := range strings.SplitSeq(path.Clean("./"+name), "/") {
 		walked = path.Join(walked, element)
-		if slices.Contains(fences, walked) {
+		if slices.Contains(mounts, walked) {
 			return fmt.Errorf("%s is inside icefs's own mountpoint: mount somewhere else", d.URI(name))
 		}
 		info, err := d.root.Lstat(walked)

@@ -13,7 +13,7 @@ import (
 // TempPrefix begins the name of a local file that has not been committed.
 const TempPrefix = ".icefs-tmp-"
 
-// tempPrefixInMount takes its place in an icefs mount, which keeps TempPrefix for its own folder.
+// tempPrefixInMount is used when the folder is itself an icefs mount, which refuses names with TempPrefix.
 const tempPrefixInMount = ".icefs-new-"
 
 func (d *Disk) writeError(name string, err error) error {
@@ -66,7 +66,8 @@ func (d *Disk) syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	if err = folder.Sync(); isUnsupported(err) {
+	err = folder.Sync()
+	if isUnsupported(err) {
 		err = nil // some filesystems have nothing to sync
 	}
 	return errors.Join(err, folder.Close())

@@ -35,7 +35,8 @@ func Canonical(location string) string {
 // Recorded is Canonical for a location that another machine wrote. One that is
 // relative to the writer's working directory begins with "./", or is ".".
 func Recorded(location string) string {
-	if location = Canonical(location); !IsRelative(location) {
+	location = Canonical(location)
+	if !IsRelative(location) {
 		return location
 	}
 	location = path.Clean(forwardSlashes(strings.TrimPrefix(location, "file:")))

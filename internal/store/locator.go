@@ -43,7 +43,8 @@ func ParseMapping(text string) (Mapping, error) {
 
 // Absolute returns the canonical form of a location that a user typed.
 func Absolute(location string) string {
-	if location = Canonical(location); Scheme(location) == "file" {
+	location = Canonical(location)
+	if Scheme(location) == "file" {
 		return ResolvePath(location)
 	}
 	return strings.TrimRight(location, "/")
@@ -178,7 +179,7 @@ func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Sto
 	if !mapped {
 		if !keyed || IsRelative(location) || Scheme(location) != Scheme(l.folder) {
 			dir, _ := Split(location)
-			return nil, "", fault.New(fault.Unmapped, "it lies outside the table's folder: add --map %s, naming where that is now", text.Shell(l.parting(dir)+"=FOLDER"))
+			return nil, "", fault.New(fault.Unmapped, "it lies outside the table's folder: add --map %s, naming where that is now", text.Shell(l.firstUnshared(dir)+"=FOLDER"))
 		}
 		root, name = splitRoot(location)
 	}
@@ -189,9 +190,9 @@ func (l *Locator) Resolve(ctx context.Context, location string, keyed bool) (Sto
 	return s, name, err
 }
 
-// parting shortens dir to the first folder that it does not share with the
+// firstUnshared shortens dir to the first folder that it does not share with the
 // table's location, so that one --map covers the files' whole tree.
-func (l *Locator) parting(dir string) string {
+func (l *Locator) firstUnshared(dir string) string {
 	for top, _ := splitRoot(dir); ; {
 		parent, _ := Split(dir)
 		if _, shared := Within(parent, l.Location); shared || len(dir) <= len(top) {

@@ -32,8 +32,8 @@ func Lock(ctx context.Context, s Store, lockName string, names []string) (unlock
 		_ = file.Close()
 	}
 	kinds := lockKinds(names)
-	for _, at := range slices.Sorted(maps.Keys(kinds)) { // one order for all, so that none wait for each other
-		// The byte before a lock is its gate. Holding it while waiting keeps newcomers from overtaking for ever.
+	for _, at := range slices.Sorted(maps.Keys(kinds)) { // all lock in one order, to avoid deadlock
+		// A waiter first takes the byte before the lock, so that later readers queue behind it and it cannot starve.
 		if err = awaitLock(ctx, file, kinds[at], at); err == nil {
 			err = awaitLock(ctx, file, kinds[at], at+1)
 		}

@@ -45,7 +45,7 @@ func NewScratch(s Store, dir string) (*Scratch, error) {
 	return &Scratch{File: file, store: s, name: name}, nil
 }
 
-// Written says that a range is complete, so that a disk can begin to write it and publishing waits for less.
+// Written starts flushing a finished range to the disk, which shortens the fsync before publishing.
 func (s *Scratch) Written(off, size int64) {
 	if s.name != "" {
 		startWriteback(s.File, off, size)

@@ -11,12 +11,14 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"icefs/internal/base/retry"
 	"icefs/internal/store"
 )
 
 // shared is what the clients of all tables have in common.
 type shared struct {
 	properties map[string]string
+	policy     retry.Policy
 	// started stands in for the time of folders, which have none.
 	started   time.Time
 	listings  *listings
@@ -52,7 +54,9 @@ type bucket struct {
 
 // New returns a driver. It reads no configuration and makes no request until it is used.
 func New(properties map[string]string) store.Driver {
+	s, _ := parseSettings(properties) // Open reports what is wrong
 	return newClient(&shared{
+		policy:     retry.Policy{Tries: s.retries + 1, MinWait: s.minWait, MaxWait: s.maxWait, Patience: max(minPatience, patienceInTimeouts*s.socketTimeout)},
 		properties: properties,
 		started:    wholeSeconds(time.Now()),
 		listings:   newListings(time.Minute, maxRemembered),

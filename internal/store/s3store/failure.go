@@ -12,10 +12,11 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
+	awsretry "github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
-	"github.com/hashicorp/go-retryablehttp"
+
+	"icefs/internal/base/retry"
 )
 
 // A kind says whether a failure is worth another try.
@@ -66,7 +67,7 @@ func (s *session) classify(err error, permission string) *failure {
 	f := &failure{}
 	if answer, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && answer.Response != nil && answer.Response.Response != nil {
 		f.status, f.region = answer.Response.StatusCode, answer.Response.Header.Get("X-Amz-Bucket-Region")
-		f.retryAfter = retryablehttp.DefaultBackoff(0, 0, 0, answer.Response.Response) // which then is Retry-After alone
+		f.retryAfter = retry.After(f.status, answer.Response.Header)
 	}
 	refusal, refused := errors.AsType[smithy.APIError](err)
 	if !refused {
@@ -78,7 +79,7 @@ func (s *session) classify(err error, permission string) *failure {
 		f.text += fmt.Sprintf(" (%.400q)", message)
 	}
 	var remedy string
-	_, throttled := retry.DefaultThrottleErrorCodes[strings.TrimPrefix(f.code, "KMS.")] // under SSE-KMS also with status 400
+	_, throttled := awsretry.DefaultThrottleErrorCodes[strings.TrimPrefix(f.code, "KMS.")] // under SSE-KMS also with status 400
 	switch code := f.code; {
 	case code == "ExpiredToken", code == "TokenRefreshRequired", code == "AccessDenied" && strings.Contains(refusal.ErrorMessage(), "expired"):
 		f.kind, remedy = badCredentials, "the credentials have expired: renew them"
@@ -104,7 +105,7 @@ func (s *session) classify(err error, permission string) *failure {
 		remedy = "the object is archived: restore it first"
 	case throttled, f.status == http.StatusTooManyRequests:
 		f.kind, remedy = passing, "the server is throttling requests: read with fewer threads, or try later"
-	case f.status >= 500 && f.status != http.StatusNotImplemented, f.status == http.StatusRequestTimeout,
+	case retry.TemporaryStatus(f.status),
 		code == "InternalError", code == "RequestTimeout", code == "BadDigest", code == "IncompleteBody",
 		code == "ConditionalRequestConflict", code == "OperationAborted":
 		f.kind, remedy = passing, "check the health of "+s.server()

@@ -107,7 +107,8 @@ func (f *folder) List(ctx context.Context, dir string) ([]store.Info, error) {
 		if !aws.ToBool(page.IsTruncated) {
 			break
 		}
-		if token = page.NextContinuationToken; seen[aws.ToString(token)] {
+		token = page.NextContinuationToken
+		if seen[aws.ToString(token)] {
 			return nil, fmt.Errorf("%s: the server's listing goes round in a circle: check that it supports ListObjectsV2", f.URI(dir))
 		}
 		seen[*token] = true
@@ -133,7 +134,8 @@ func (b *bucket) addEntries(entries map[string]store.Info, prefix string, page *
 		if !inside || name == "" || name == "." || name == ".." || strings.ContainsRune(name, 0) {
 			return
 		}
-		if name = strings.Clone(name); isDir {
+		name = strings.Clone(name)
+		if isDir {
 			describe = b.folderInfo
 		}
 		info := describe(name)

@@ -57,7 +57,8 @@ func (b *bucket) getStart(ctx context.Context, key string, size int64) (h header
 		}
 		return b.readBody(body, start)
 	}
-	if err = b.get(ctx, input, receive); statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // it is empty
+	err = b.get(ctx, input, receive)
+	if statusOf(err) == http.StatusRequestedRangeNotSatisfiable { // it is empty
 		input.Range = nil
 		err = b.get(ctx, input, receive)
 	}

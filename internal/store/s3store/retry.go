@@ -1,13 +1,16 @@
 package s3store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+
+	"icefs/internal/base/retry"
 )
 
 // The IAM actions that a refusal names.
@@ -38,75 +41,59 @@ type attempt struct {
 
 // do makes a request about key until it succeeds or is not worth another try. Its error names the key.
 func (b *bucket) do(ctx context.Context, key, permission string, count *atomic.Int64, request func(attempt) error) error {
-	var giveUp time.Time
-	var repeated, redirected bool
-	for tries := 1; ; tries++ {
+	var repeated bool
+	var failures int
+	tries, err := b.client.policy.Do(ctx, func() error {
 		s, err := b.client.connect(ctx)
-		if ctx.Err() != nil {
-			return ctx.Err()
+		if err != nil {
+			return errors.New(err.Error()) // a catalog's refusal says nothing about the object
 		}
-		if err != nil { // not wrapped: a catalog's refusal says nothing about the object
-			return fmt.Errorf("%s: %v", b.uri(key), err)
+		if failures > 0 {
+			b.client.retries.Add(1)
 		}
-		region := s.region
-		if learnt := b.region.Load(); learnt != nil {
-			region = *learnt
+		f := b.try(ctx, attempt{session: s, repeated: repeated}, permission, count, request)
+		if f == nil {
+			return nil
 		}
-		if err = s.checkCredentials(ctx); err == nil {
+		failures++
+		if f.kind == badCredentials {
+			s.refused.Store(true)
+		}
+		if f.kind == final || f.kind != passing && failures > briefRetries || ctx.Err() != nil {
+			return f
+		}
+		repeated = repeated || f.kind == passing && (f.status < 400 || f.status >= 500)
+		return retry.Temporary(f, f.retryAfter)
+	})
+	switch {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case tries > 1:
+		return fmt.Errorf("%s: after %d tries: %w", b.uri(key), tries, err)
+	}
+	return fmt.Errorf("%s: %w", b.uri(key), err)
+}
+
+// try makes a request once, or twice if the bucket turns out to be in another region.
+func (b *bucket) try(ctx context.Context, a attempt, permission string, count *atomic.Int64, request func(attempt) error) (f *failure) {
+	for range 2 {
+		region := *cmp.Or(b.region.Load(), &a.region)
+		a.inRegion = func(o *s3.Options) { o.Region = region }
+		err := a.checkCredentials(ctx)
+		if err == nil {
 			count.Add(1)
-			err = request(attempt{s, func(o *s3.Options) { o.Region = region }, repeated})
+			err = request(a)
 		}
 		if err == nil {
 			return nil
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
+		f = a.classify(err, permission)
+		if f.region == "" || f.region == region {
+			break
 		}
-		f := s.classify(err, permission)
-		if f.region != "" && f.region != region && !redirected {
-			b.region.Store(&f.region)
-			redirected = true
-			tries--
-			continue
-		}
-		if f.kind == badCredentials {
-			s.refused.Store(true)
-		}
-		if tries == 1 {
-			giveUp = time.Now().Add(max(minPatience, patienceInTimeouts*s.socketTimeout))
-		}
-		if f.kind == passing && f.retryAfter > time.Until(giveUp) {
-			return fmt.Errorf("%s: the server asks for a pause of %v: %w", b.uri(key), f.retryAfter.Round(time.Second), f)
-		}
-		wait := max(s.backoff(tries), f.retryAfter)
-		if tries > s.retriesFor(f) || time.Now().Add(wait).After(giveUp) {
-			if tries > 1 && f.kind != final {
-				return fmt.Errorf("%s: after %d tries: %w", b.uri(key), tries, f)
-			}
-			return fmt.Errorf("%s: %w", b.uri(key), f)
-		}
-		repeated = repeated || f.kind == passing && (f.status < 400 || f.status >= 500)
-		b.client.retries.Add(1)
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-			return ctx.Err()
-		}
+		b.region.Store(&f.region)
 	}
-}
-
-func (s *settings) retriesFor(f *failure) int {
-	switch f.kind {
-	case final:
-		return 0
-	case passing:
-		return s.retries
-	}
-	return min(s.retries, briefRetries)
-}
-
-// backoff doubles, with jitter so that parallel reads do not come back together.
-func (s *settings) backoff(tries int) time.Duration {
-	wait := min(s.minWait<<min(tries-1, 10), s.maxWait)
-	return wait/2 + rand.N(wait/2)
+	return f
 }

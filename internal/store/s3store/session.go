@@ -63,7 +63,8 @@ func (c *Client) connect(ctx context.Context) (*session, error) {
 		return old, nil
 	}
 	defer c.renewing.Release(1)
-	if old = c.session.Load(); !old.due() {
+	old = c.session.Load()
+	if !old.due() {
 		return old, nil
 	}
 	s, err := c.newSession(ctx)

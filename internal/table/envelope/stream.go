@@ -29,7 +29,7 @@ func (s *stream) Read(p []byte) (int, error) {
 	return n, nil
 }
 
-// WriteTo spares io.Copy a copy of every byte.
+// WriteTo lets io.Copy skip its own buffer.
 func (s *stream) WriteTo(w io.Writer) (total int64, err error) {
 	for {
 		if len(s.unread) > 0 {
@@ -40,7 +40,8 @@ func (s *stream) WriteTo(w io.Writer) (total int64, err error) {
 			}
 		}
 		if s.err != nil {
-			if s.finish(); s.err == io.EOF {
+			s.finish()
+			if s.err == io.EOF {
 				return total, nil
 			}
 			return total, s.err
@@ -55,7 +56,8 @@ func (s *stream) fill() {
 		return
 	}
 	_, end, err := s.file.Block(s.next)
-	if s.err = err; err != nil {
+	if err != nil {
+		s.err = err
 		return
 	}
 	size := int(end - s.next)
