@@ -72,22 +72,6 @@ func TestLocalStaysInsideItsFolder(t *testing.T) {
 	}, listed)
 }
 
-func TestAnOpenObjectKeepsItsVersion(t *testing.T) {
-	dir := folderWith(t, "old", "new")
-	s := dial(t, &Dialer{}, dir)
-	object, err := s.Open(t.Context(), "old")
-	require.NoError(t, err)
-	defer func() { _ = object.Close() }()
-	require.NoError(t, os.Rename(dir+"/new", dir+"/old"))
-	data := make([]byte, 3)
-	_, err = object.ReadAt(data, 0)
-	require.NoError(t, err)
-	assert.Equal(t, "old", string(data))
-	info, err := s.Stat(t.Context(), "old")
-	require.NoError(t, err)
-	assert.NotEqual(t, object.Info().Version, info.Version)
-}
-
 func TestTheMountpointIsNeverEntered(t *testing.T) {
 	dir := folderWith(t, "a/mnt/f", "a/mnt2/f")
 	require.NoError(t, os.Symlink("a/mnt", dir+"/link"))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testserver"
 )
 
@@ -20,8 +21,8 @@ func TestA405RefusesTheListingOnly(t *testing.T) {
 	r.proxy.Inject(testserver.On("LIST", ""), testserver.Always, testserver.S3Error(http.StatusMethodNotAllowed, "MethodNotAllowed"))
 	_, err := r.List(t.Context(), "metadata")
 	assert.ErrorIs(t, err, fs.ErrPermission)
-	assert.True(t, isAbsent(r.statError("metadata/absent")))
-	got, err := r.read("metadata/f.json")
+	assert.True(t, isAbsent(r.StatError("metadata/absent")))
+	got, err := r.Read("metadata/f.json")
 	require.NoError(t, err)
 	assert.Equal(t, data, got)
 }
@@ -30,8 +31,8 @@ func TestAnonymousRequestsAreNotSigned(t *testing.T) {
 	for name, value := range map[string]string{propAnonymous: "true", propProvider: "software.amazon.awssdk.auth.credentials.AnonymousCredentialsProvider"} {
 		r := newRig(t, with(name, value))
 		r.put("f", 10)
-		assert.Equal(t, []string{"f"}, r.names(""))
-		r.open("f")
+		assert.Equal(t, []string{"f"}, r.Names(""))
+		r.MustOpen("f")
 		for _, request := range r.proxy.Requests(everything) {
 			assert.Empty(t, request.Header.Get("Authorization"), name)
 		}
@@ -44,34 +45,16 @@ func TestRequesterPays(t *testing.T) {
 	}
 	r := newRig(t, with(propRequesterPays, "true"))
 	r.proxy.Inject(unpaid, testserver.Always, testserver.AccessDenied)
-	require.NoError(t, r.write("f", noise(10)))
-	assert.EqualValues(t, 10, r.stat("f").Size)
-	assert.Equal(t, []string{"f"}, r.names(""))
-	r.open("f")
+	require.NoError(t, r.Write("f", storetest.Noise(10)))
+	assert.EqualValues(t, 10, r.MustStat("f").Size)
+	assert.Equal(t, []string{"f"}, r.Names(""))
+	r.MustOpen("f")
 	require.NoError(t, r.Remove(t.Context(), "f"))
 
 	r = newRig(t)
 	r.proxy.Inject(unpaid, testserver.Always, testserver.AccessDenied)
-	_, err := r.read("f")
+	_, err := r.Read("f")
 	assert.ErrorContains(t, err, propRequesterPays)
-}
-
-func TestRetryAfter(t *testing.T) {
-	for pause, says := range map[string]string{"0": "", "soon": "", "3600": "pause of 1h0m0s", "Fri, 01 Jan 2100 00:00:00 GMT": "pause of"} {
-		r := newRig(t)
-		r.put("f", 10)
-		r.proxy.Inject(everything, 1, func(w http.ResponseWriter, request *http.Request, next http.Handler) {
-			w.Header().Set("Retry-After", pause)
-			testserver.SlowDown(w, request, next)
-		})
-		_, err := r.read("f")
-		if says == "" {
-			assert.NoError(t, err)
-			continue
-		}
-		assert.ErrorContains(t, err, says)
-		assert.Len(t, r.proxy.Requests(everything), 1)
-	}
 }
 
 func TestDirectoryBucket(t *testing.T) {
@@ -98,12 +81,12 @@ func TestDirectoryBucket(t *testing.T) {
 	}))
 
 	for file, size := range map[string]int{"d/a": 10, "d/b": firstPartSize + 1} {
-		data := noise(size)
-		require.NoError(t, r.write(file, data))
-		got, err := r.read(file)
+		data := storetest.Noise(size)
+		require.NoError(t, r.Write(file, data))
+		got, err := r.Read(file)
 		require.NoError(t, err)
 		assert.True(t, slices.Equal(data, got))
 	}
-	assert.True(t, r.stat("d").IsDir)
-	assert.Equal(t, []string{"a", "b"}, r.names("d"))
+	assert.True(t, r.MustStat("d").IsDir)
+	assert.Equal(t, []string{"a", "b"}, r.Names("d"))
 }

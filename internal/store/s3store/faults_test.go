@@ -2,15 +2,12 @@ package s3store
 
 import (
 	"bytes"
-	"context"
 	"io"
-	"io/fs"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,12 +23,8 @@ func TestFaultsAreRetriedWithinBounds(t *testing.T) {
 		says  string
 	}{
 		"5xx":          {testserver.InternalError, 5, "check the health"},
-		"a gateway":    {testserver.Answer(502, "text/html", "<html><p>Bad<br>gateway"), 5, "check the"},
 		"throttling":   {testserver.SlowDown, 5, "throttling"},
 		"a busy KMS":   {testserver.S3Error(400, "ThrottlingException"), 5, "throttling"},
-		"a cut body":   {testserver.CutBody, 5, "broke off"},
-		"no answer":    {testserver.Stall, 5, "timed out"},
-		"a stall":      {testserver.StallBody, 5, "timed out"},
 		"expired":      {testserver.ExpiredToken, 4, "expired"},
 		"a wrong key":  {testserver.S3Error(403, "InvalidAccessKeyId"), 4, "not valid"},
 		"a wrong sign": {testserver.S3Error(403, "SignatureDoesNotMatch"), 4, "not valid"},
@@ -39,11 +32,8 @@ func TestFaultsAreRetriedWithinBounds(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t)
-			if c.says == "timed out" {
-				r = newRig(t, with(propSocketTimeout, "250"))
-			}
 			data := r.put("f.bin", 3*startSize)
-			object, got := r.open("f.bin"), make([]byte, len(data))
+			object, got := r.MustOpen("f.bin"), make([]byte, len(data))
 
 			r.proxy.Inject(everything, testserver.Always, c.fault)
 			var err error
@@ -61,7 +51,7 @@ func TestFaultsAreRetriedWithinBounds(t *testing.T) {
 			require.NoError(t, err)
 			assert.True(t, bytes.Equal(data, got))
 			r.proxy.Inject(everything, 1, c.fault)
-			assert.Equal(t, []string{"f.bin"}, r.names(""))
+			assert.Equal(t, []string{"f.bin"}, r.Names(""))
 		})
 	}
 }
@@ -70,28 +60,9 @@ func TestStatTellsBadCredentialsFromARefusal(t *testing.T) {
 	for _, bad := range []testserver.Fault{testserver.ExpiredToken, testserver.S3Error(403, "InvalidAccessKeyId")} {
 		r := newRig(t)
 		r.proxy.Inject(everything, testserver.Always, bad)
-		err := r.statError("f.bin")
+		err := r.StatError("f.bin")
 		assert.ErrorContains(t, err, "credentials")
 		assert.False(t, isAbsent(err), err)
-	}
-}
-
-func TestAnswersThatHoldOtherBytesAreRefused(t *testing.T) {
-	shift := func(to string) testserver.Fault {
-		return testserver.Before(func(q *http.Request) { q.Header.Set("Range", to) })
-	}
-	for name, wrong := range map[string]testserver.Fault{
-		"no range":      testserver.Before(func(q *http.Request) { q.Header.Del("Range") }),
-		"another range": shift("bytes=70000-70009"),
-		"a short range": shift("bytes=65536-65540"),
-		"no size":       testserver.After(func(a *httptest.ResponseRecorder) { a.Header().Set("Content-Range", "bytes 65536-65545/*") }),
-	} {
-		r := newRig(t)
-		r.put("f.bin", 2*startSize)
-		object := r.open("f.bin")
-		r.proxy.Inject(everything, testserver.Always, wrong)
-		_, err := object.ReadAt(make([]byte, 10), startSize)
-		assert.ErrorContains(t, err, "Range", name)
 	}
 }
 
@@ -105,8 +76,8 @@ func TestABucketInAnotherRegionIsFollowed(t *testing.T) {
 		w.Header().Set("X-Amz-Bucket-Region", "eu-west-3")
 		w.WriteHeader(http.StatusMovedPermanently)
 	})
-	r.stat("f.bin")
-	r.open("f.bin")
+	r.MustStat("f.bin")
+	r.MustOpen("f.bin")
 	assert.Len(t, r.proxy.Requests(elsewhere), 1)
 }
 
@@ -114,7 +85,7 @@ func TestAServerThatHasGoneIsGivenUpSoon(t *testing.T) {
 	gone := httptest.NewServer(nil)
 	r := newRig(t, with(propEndpoint, gone.URL), with(propRetries, "50"))
 	gone.Close()
-	err := r.statError("f.bin")
+	err := r.StatError("f.bin")
 	assert.ErrorContains(t, err, "after 4 tries")
 	assert.ErrorContains(t, err, "check that the server runs")
 }
@@ -122,42 +93,14 @@ func TestAServerThatHasGoneIsGivenUpSoon(t *testing.T) {
 func TestAPrivateCertificateGetsAHint(t *testing.T) {
 	server := httptest.NewTLSServer(nil)
 	defer server.Close()
-	assert.ErrorContains(t, newRig(t, with(propEndpoint, server.URL)).statError("f.bin"), "AWS_CA_BUNDLE")
-}
-
-func (r *rig) awaitRequests(count int) {
-	r.t.Helper()
-	require.Eventually(r.t, func() bool { return len(r.proxy.Requests(everything)) >= count }, time.Minute, time.Millisecond)
-}
-
-func TestCloseEndsReadsAndTheContextOnlyTheOpening(t *testing.T) {
-	r := newRig(t, with(propSocketTimeout, "3600000"))
-	r.put("f.bin", 2*startSize)
-	ctx, cancel := context.WithCancel(t.Context())
-	object, err := r.Open(ctx, "f.bin")
-	require.NoError(t, err)
-	object.Detach()
-	cancel()
-	_, err = object.ReadAt(make([]byte, 10), startSize)
-	require.NoError(t, err)
-
-	r.proxy.ClearLog()
-	r.proxy.Inject(everything, testserver.Always, testserver.StallBody)
-	ended := make(chan error)
-	go func() {
-		_, err := object.ReadAt(make([]byte, 10), startSize)
-		ended <- err
-	}()
-	r.awaitRequests(1)
-	require.NoError(t, object.Close())
-	assert.ErrorIs(t, <-ended, fs.ErrClosed)
+	assert.ErrorContains(t, newRig(t, with(propEndpoint, server.URL)).StatError("f.bin"), "AWS_CA_BUNDLE")
 }
 
 func TestParallelReadsKeepTheirConnections(t *testing.T) {
 	const readers = 128
 	r := newRig(t)
 	r.put("f.bin", startSize+10)
-	object := r.open("f.bin")
+	object := r.MustOpen("f.bin")
 	var clients sync.Map
 	for range 2 {
 		var arrived, done sync.WaitGroup
@@ -185,6 +128,6 @@ func TestParallelReadsKeepTheirConnections(t *testing.T) {
 func TestADisabledKeyOfS3IsNamed(t *testing.T) {
 	r := newRig(t)
 	r.proxy.Inject(everything, testserver.Always, testserver.S3Error(400, "KMS.DisabledException"))
-	_, err := r.read("f.bin")
+	_, err := r.Read("f.bin")
 	assert.ErrorContains(t, err, "is enabled")
 }

@@ -25,7 +25,7 @@ func TestListingIsPaged(t *testing.T) {
 	r.proxy.Inject(everything, testserver.Always, testserver.Before(func(q *http.Request) {
 		q.URL.RawQuery = strings.Replace(q.URL.RawQuery, "max-keys=1000", "max-keys=10", 1)
 	}))
-	assert.Equal(t, []string{"LIST", "LIST", "LIST"}, r.ops(func() { assert.Equal(t, want, r.names("data")) }))
+	assert.Equal(t, []string{"LIST", "LIST", "LIST"}, r.ops(func() { assert.Equal(t, want, r.Names("data")) }))
 }
 
 func listingOf(inner string) testserver.Fault {
@@ -42,10 +42,10 @@ func TestListingsAsAWSSpellsThem(t *testing.T) {
 		page += "<CommonPrefixes><Prefix>" + prefix + "</Prefix></CommonPrefixes>"
 	}
 	r.proxy.Inject(everything, 1, listingOf(page))
-	assert.Equal(t, []string{"a b+c%2F", "é/"}, r.names(""))
+	assert.Equal(t, []string{"a b+c%2F", "é/"}, r.Names(""))
 
 	r.proxy.Inject(everything, 1, listingOf("<Contents><Key>t/marked/</Key></Contents>"))
-	assert.Empty(t, r.names("marked"), "a marker alone is an empty folder")
+	assert.Empty(t, r.Names("marked"), "a marker alone is an empty folder")
 }
 
 func TestBrokenListingsAreErrors(t *testing.T) {
@@ -69,39 +69,39 @@ func TestANameThatIsBothKeyAndPrefix(t *testing.T) {
 		r.put(name, size)
 		r.put(name+"/inner", 1)
 	}
-	assert.True(t, r.stat("data").IsDir)
-	assert.True(t, r.stat("v=1.0").IsDir)
-	assert.False(t, r.stat("real.avro").IsDir)
-	assert.Equal(t, []string{"data/", "real.avro", "v=1.0/"}, r.names(""))
+	assert.True(t, r.MustStat("data").IsDir)
+	assert.True(t, r.MustStat("v=1.0").IsDir)
+	assert.False(t, r.MustStat("real.avro").IsDir)
+	assert.Equal(t, []string{"data/", "real.avro", "v=1.0/"}, r.Names(""))
 }
 
 func TestStatAnswersFromAListing(t *testing.T) {
 	r := newRig(t)
 	r.put("m/v1.json", 10)
 	r.put("m/sub/x", 10)
-	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("m/v1.json") }))
-	r.names("m")
-	assert.Empty(t, r.ops(func() { r.stat("m/v1.json"); r.stat("m/sub") }))
+	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.MustStat("m/v1.json") }))
+	r.Names("m")
+	assert.Empty(t, r.ops(func() { r.MustStat("m/v1.json"); r.MustStat("m/sub") }))
 
 	r.put("m/v2.json", 20)
-	assert.EqualValues(t, 20, r.stat("m/v2.json").Size, "a new commit shows at once")
+	assert.EqualValues(t, 20, r.MustStat("m/v2.json").Size, "a new commit shows at once")
 
 	r.put("m/v1.json", 30)
 	assert.Equal(t, []string{"GET"}, r.ops(func() {
-		data, err := r.read("m/v1.json")
+		data, err := r.Read("m/v1.json")
 		require.NoError(t, err)
 		assert.Len(t, data, 30)
-		assert.EqualValues(t, 30, r.stat("m/v1.json").Size, "opening corrects the listing")
+		assert.EqualValues(t, 30, r.MustStat("m/v1.json").Size, "opening corrects the listing")
 	}))
 
 	r.server.Delete(t, r.URI("m/v1.json"))
-	_, err := r.read("m/v1.json")
+	_, err := r.Read("m/v1.json")
 	assert.ErrorIs(t, err, fs.ErrNotExist)
-	assert.ErrorIs(t, r.statError("m/v1.json"), fs.ErrNotExist)
+	assert.ErrorIs(t, r.StatError("m/v1.json"), fs.ErrNotExist)
 
-	r.names("m")
+	r.Names("m")
 	r.client.ForgetListings()
-	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("m/v2.json") }))
+	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.MustStat("m/v2.json") }))
 	counts := r.client.Counts()
 	assert.Equal(t, []int64{2, 4, 3, 30}, []int64{counts["s3_get"], counts["s3_head"], counts["s3_list"], counts["s3_bytes_read"]})
 }
@@ -110,8 +110,8 @@ func TestListingsExpireAndAreBounded(t *testing.T) {
 	r := newRig(t)
 	r.client.listings.ttl = time.Nanosecond
 	r.put("a.json", 1)
-	r.names("")
-	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.stat("a.json") }))
+	r.Names("")
+	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.MustStat("a.json") }))
 
 	l := newListings(time.Hour, 3)
 	knows := func(uri string) bool { _, found := l.lookup(uri); return found }
@@ -125,9 +125,9 @@ func TestABucketThatRefusesToList(t *testing.T) {
 	r := newRig(t)
 	r.put("data/plain", 7)
 	r.proxy.RefuseList()
-	assert.EqualValues(t, 7, r.stat("data/plain").Size)
-	assert.ErrorIs(t, r.statError("data"), fs.ErrPermission)
-	assert.ErrorIs(t, r.statError("absent.json"), fs.ErrPermission)
+	assert.EqualValues(t, 7, r.MustStat("data/plain").Size)
+	assert.ErrorIs(t, r.StatError("data"), fs.ErrPermission)
+	assert.ErrorIs(t, r.StatError("absent.json"), fs.ErrPermission)
 	_, err := r.List(t.Context(), "")
 	assert.ErrorIs(t, err, fs.ErrPermission)
 	assert.ErrorContains(t, err, "s3:ListBucket")
@@ -137,10 +137,10 @@ func TestNamesThatLeadOutAreNeverSent(t *testing.T) {
 	r := newRig(t)
 	assert.Empty(t, r.ops(func() {
 		for _, name := range []string{"../other/file", "a/../../b", "\xff", strings.Repeat("x", 1024)} {
-			assert.ErrorIs(t, r.statError(name), fs.ErrNotExist)
-			_, err := r.read(name)
+			assert.ErrorIs(t, r.StatError(name), fs.ErrNotExist)
+			_, err := r.Read(name)
 			assert.ErrorIs(t, err, fs.ErrNotExist)
-			assert.Error(t, r.write(name, nil))
+			assert.Error(t, r.Write(name, nil))
 		}
 	}))
 }

@@ -1,7 +1,6 @@
 package s3store
 
 import (
-	"crypto/rand"
 	"maps"
 	"os"
 	"testing"
@@ -9,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/store"
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testserver"
 )
 
@@ -17,15 +17,14 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A rig is the store at s3://lake/t, reached through a proxy.
 type Options struct {
 	Properties map[string]string
 	Vended     store.Vended
 }
 
+// A rig is the store at s3://lake/t, reached through a proxy.
 type rig struct {
-	store.Store
-	t      *testing.T
+	storetest.Folder
 	server *testserver.S3
 	proxy  *testserver.Proxy
 	client *Client
@@ -40,7 +39,7 @@ func newRig(t *testing.T, adjust ...func(*Options)) *rig {
 
 func rigOn(t *testing.T, server *testserver.S3, adjust ...func(*Options)) *rig {
 	t.Helper()
-	r := &rig{t: t, server: server, proxy: testserver.NewProxy(t, server.URL)}
+	r := &rig{Folder: storetest.Folder{T: t}, server: server, proxy: testserver.NewProxy(t, server.URL)}
 	options := Options{Properties: testserver.S3Properties(r.proxy.URL)}
 	maps.Copy(options.Properties, map[string]string{propRetries: "4", propMinWait: "1"})
 	for _, f := range adjust {
@@ -61,61 +60,12 @@ func with(name, value string) func(*Options) {
 	return func(o *Options) { o.Properties[name] = value }
 }
 
-func noise(size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.Read(data)
-	return data
-}
-
 // put stores random bytes behind the store's back.
 func (r *rig) put(name string, size int) []byte {
-	r.t.Helper()
-	data := noise(size)
-	r.server.Put(r.t, r.URI(name), data)
+	r.T.Helper()
+	data := storetest.Noise(size)
+	r.server.Put(r.T, r.URI(name), data)
 	return data
-}
-
-func (r *rig) open(name string) store.Object {
-	r.t.Helper()
-	object, err := r.Open(r.t.Context(), name)
-	require.NoError(r.t, err)
-	r.t.Cleanup(func() { _ = object.Close() })
-	return object
-}
-
-func (r *rig) stat(name string) store.Info {
-	r.t.Helper()
-	info, err := r.Stat(r.t.Context(), name)
-	require.NoError(r.t, err)
-	return info
-}
-
-func (r *rig) statError(name string) error {
-	_, err := r.Stat(r.t.Context(), name)
-	return err
-}
-
-// names lists a folder, with a slash after each folder in it.
-func (r *rig) names(dir string) (names []string) {
-	r.t.Helper()
-	infos, err := r.List(r.t.Context(), dir)
-	require.NoError(r.t, err)
-	for _, info := range infos {
-		if info.IsDir {
-			info.Name += "/"
-		}
-		names = append(names, info.Name)
-	}
-	return names
-}
-
-func (r *rig) read(name string) ([]byte, error) {
-	data, _, err := store.ReadFile(r.t.Context(), r, name, 1<<30)
-	return data, err
-}
-
-func (r *rig) write(name string, data []byte) error {
-	return store.WriteFile(r.t.Context(), r, name, store.CreateOptions{}, data)
 }
 
 // ops returns the requests that do makes.

@@ -53,7 +53,7 @@ func TestExpiredVendedCredentialsAreRenewedOnce(t *testing.T) {
 	r.proxy.Inject(bearing("token-1"), testserver.Always, testserver.ExpiredToken)
 	var readers sync.WaitGroup
 	for range 16 {
-		readers.Go(func() { assert.NoError(t, r.statError("f.bin")) })
+		readers.Go(func() { assert.NoError(t, r.StatError("f.bin")) })
 	}
 	readers.Wait()
 	assert.EqualValues(t, 2, c.asked.Load())
@@ -63,29 +63,29 @@ func TestVendedCredentialsAreRenewedAhead(t *testing.T) {
 	var c catalog
 	r := newRig(t, withoutKeys, c.attach)
 	r.put("f.bin", 1)
-	r.stat("f.bin")
+	r.MustStat("f.bin")
 	s := r.client.session.Load()
 	assert.WithinRange(t, time.Unix(0, s.renewAt.Load()), s.expires.Add(-2*renewAhead), s.expires.Add(-renewAhead/2))
 
 	c.down.Store(true)
 	s.renewAt.Store(1)
-	r.stat("f.bin") // the old ones still work
+	r.MustStat("f.bin") // the old ones still work
 
 	s.refused.Store(true)
-	err := r.statError("f.bin")
+	err := r.StatError("f.bin")
 	assert.ErrorContains(t, err, "the catalog gave no credentials")
 	assert.False(t, isAbsent(err), err)
 
 	c.down.Store(false)
 	s.refused.Store(false)
 	s.renewAt.Store(1)
-	r.stat("f.bin")
+	r.MustStat("f.bin")
 	assert.Len(t, r.proxy.Requests(bearing("token-2")), 1)
 }
 
 func TestTheUsersCredentialsWinWhole(t *testing.T) {
 	r := newRig(t, new(catalog).attach)
-	r.names("")
+	r.Names("")
 	header := r.proxy.Requests(everything)[0].Header
 	assert.Contains(t, header.Get("Authorization"), "Credential=test/")
 	assert.Empty(t, header.Get("X-Amz-Security-Token"))
@@ -100,12 +100,12 @@ func TestACredentialsFileIsReadAgainAfterExpiry(t *testing.T) {
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", file)
 	r := newRig(t, withoutKeys)
-	assert.ErrorContains(t, r.statError("f.bin"), "found no AWS credentials")
+	assert.ErrorContains(t, r.StatError("f.bin"), "found no AWS credentials")
 	save("old")
-	r.names("")
+	r.Names("")
 	r.proxy.Inject(bearing("old"), testserver.Always, testserver.ExpiredToken)
 	save("new")
-	r.names("")
+	r.Names("")
 	assert.Len(t, r.proxy.Requests(bearing("new")), 1)
 }
 
@@ -125,14 +125,14 @@ func TestBadSettingsNameTheProperty(t *testing.T) {
 
 func TestServerSideEncryption(t *testing.T) {
 	r := newRig(t, with(propSSEType, "kms"), with(propSSEKey, "alias/lake"))
-	require.NoError(t, r.write("f.bin", nil))
+	require.NoError(t, r.Write("f.bin", nil))
 	assert.Equal(t, "alias/lake", r.proxy.Requests(everything)[0].Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"))
 
 	key := base64.StdEncoding.EncodeToString([]byte(strings.Repeat("k", 32)))
 	r = newRig(t, with(propSSEType, "custom"), with(propSSEKey, key))
-	require.NoError(t, r.write("f.bin", []byte("x")))
-	r.stat("f.bin")
-	r.open("f.bin")
+	require.NoError(t, r.Write("f.bin", []byte("x")))
+	r.MustStat("f.bin")
+	r.MustOpen("f.bin")
 	assert.Len(t, r.proxy.Requests(func(q testserver.Request) bool {
 		return q.Header.Get("X-Amz-Server-Side-Encryption-Customer-Key") == key
 	}), 3)
