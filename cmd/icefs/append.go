@@ -36,7 +36,7 @@ Any other table needs --detached.
 		}
 		t.Close() // appending reads no manifests
 		bar := newProgress("appending", true)
-		options := load.Options{Options: commit.Options{Catalog: t.Catalog, Detached: *detached}, Progress: bar}
+		options := load.Options{Options: commit.Options{Detached: *detached}, Progress: bar}
 		if t.Meta.MasterKeyID() != "" { // or Append says that the table is not encrypted
 			if options.MasterKeyID, err = t.KeyForWriting(); err != nil {
 				return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strings"
 
 	"github.com/apache/iceberg-go/encryption"
 
@@ -41,7 +40,7 @@ func (t *Table) Spec(ctx context.Context, file metaindex.File) (envelope.Spec, e
 func (t *Table) classifyKeyError(err error) error {
 	switch {
 	case errors.Is(err, keymeta.ErrKeyNotFound), errors.Is(err, keymeta.ErrCorrupt):
-		if !t.History && errors.Is(err, keymeta.ErrKeyNotFound) && !strings.Contains(err.Error(), "--history") {
+		if !t.History && errors.Is(err, keymeta.ErrKeyNotFound) && fault.Of(err) != fault.NoKey { // one with that status already has the hint
 			err = fmt.Errorf("%w; an older metadata file may still have it: try --history", err)
 		}
 		return fault.Mark(fault.NoKey, err)

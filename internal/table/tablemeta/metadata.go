@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 
 	"icefs/internal/base/fault"
 	"icefs/keymeta"
@@ -104,26 +103,7 @@ func (m *Metadata) Current() *Snapshot {
 	if m.CurrentSnapshotID == noSnapshot {
 		return nil
 	}
-	return m.byID(m.CurrentSnapshotID)
-}
-
-// Snapshot finds a snapshot by its id, or else by the name of a branch or tag.
-func (m *Metadata) Snapshot(idOrRef string) (*Snapshot, error) {
-	if id, err := strconv.ParseInt(idOrRef, 10, 64); err == nil {
-		if snapshot := m.byID(id); snapshot != nil {
-			return snapshot, nil
-		}
-	}
-	ref, ok := m.Refs[idOrRef]
-	if !ok {
-		names := slices.Sorted(maps.Keys(m.Refs))
-		return nil, fmt.Errorf("the table has no snapshot or ref %q (its refs are %s): `icefs log` lists its snapshots, and --history adds the expired",
-			idOrRef, quoteSome(names))
-	}
-	if snapshot := m.byID(ref.SnapshotID); snapshot != nil {
-		return snapshot, nil
-	}
-	return nil, fmt.Errorf("%q points at snapshot %d, which the table no longer has: icefs log lists the snapshots", idOrRef, ref.SnapshotID)
+	return m.ByID(m.CurrentSnapshotID)
 }
 
 // Inconsistencies describes the refs whose snapshot is gone, and the snapshots that lead to nothing.
@@ -146,7 +126,8 @@ func (m *Metadata) Inconsistencies() (found []string) {
 	return found
 }
 
-func (m *Metadata) byID(id int64) *Snapshot {
+// ByID returns a snapshot, or nil.
+func (m *Metadata) ByID(id int64) *Snapshot {
 	for i := range m.Snapshots {
 		if m.Snapshots[i].ID == id {
 			return &m.Snapshots[i]

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -102,19 +101,12 @@ func TestEveryFormOfKey(t *testing.T) {
 	assert.True(t, mustParse(t, v3(`"properties":{"encryption.key-id":"k"}`)).Encrypted())
 }
 
-func TestSnapshotByIDOrRef(t *testing.T) {
+func TestSnapshotByID(t *testing.T) {
 	m := mustParse(t, v3(`"snapshots":[{"snapshot-id":9223372036854775807},{"snapshot-id":2}],
 		"refs":{"main":{"snapshot-id":2},"2026":{"snapshot-id":9223372036854775807},"lost":{"snapshot-id":3}}`))
-	for name, want := range map[string]int{"9223372036854775807": 0, "2026": 0, "main": 1} {
-		got, err := m.Snapshot(name)
-		require.NoError(t, err)
-		assert.Same(t, &m.Snapshots[want], got)
-	}
+	assert.Same(t, &m.Snapshots[0], m.ByID(9223372036854775807))
 	assert.Same(t, &m.Snapshots[1], m.Current())
-	_, err := m.Snapshot("mian")
-	assert.ErrorContains(t, err, `"mian" (its refs are ["2026" "lost" "main"])`)
-	_, err = m.Snapshot("lost")
-	assert.ErrorContains(t, err, "snapshot 3")
+	assert.Nil(t, m.ByID(3))
 }
 
 func TestBadMetadata(t *testing.T) {
@@ -156,8 +148,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		for _, snapshot := range m.Snapshots {
-			_, err := m.Snapshot(strconv.FormatInt(snapshot.ID, 10))
-			require.NoError(t, err)
+			require.NotNil(t, m.ByID(snapshot.ID))
 		}
 		object, err := ParseObject(m.Raw)
 		require.NoError(t, err)

@@ -2,117 +2,79 @@ package commit
 
 import (
 	"context"
-	"fmt"
+	"io"
 
 	"github.com/apache/iceberg-go"
 
-	"icefs/internal/format/avrofile"
+	"icefs/internal/format/manifest"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/datafile"
 )
 
-func manifestSchema(spec []datafile.PartitionField) object {
-	var partition []object
-	for _, field := range spec {
-		avroField := optional(field.ID, avroName(field.Name), partitionType(field))
-		if avroField["name"] != field.Name {
-			avroField["iceberg-field-name"] = field.Name
-		}
-		partition = append(partition, avroField)
-	}
-	return recordOf("manifest_entry",
-		required(0, "status", "int"),
-		optional(1, "snapshot_id", "long"),
-		optional(3, "sequence_number", "long"),
-		optional(4, "file_sequence_number", "long"),
-		required(2, "data_file", recordOf("r2",
-			required(134, "content", "int"),
-			required(100, "file_path", "string"),
-			required(101, "file_format", "string"),
-			required(102, "partition", recordOf("r102", partition...)),
-			required(103, "record_count", "long"),
-			required(104, "file_size_in_bytes", "long"),
-			optional(108, "column_sizes", byColumn(117, 118, "long")),
-			optional(109, "value_counts", byColumn(119, 120, "long")),
-			optional(110, "null_value_counts", byColumn(121, 122, "long")),
-			optional(137, "nan_value_counts", byColumn(138, 139, "long")),
-			optional(125, "lower_bounds", byColumn(126, 127, "bytes")),
-			optional(128, "upper_bounds", byColumn(129, 130, "bytes")),
-			optional(131, "key_metadata", "bytes"),
-			optional(132, "split_offsets", listOf(133, "long")),
-			optional(135, "equality_ids", listOf(136, "int")),
-			optional(140, "sort_order_id", "int"),
-			optional(142, "first_row_id", "long"),
-			optional(143, "referenced_data_file", "string"),
-			optional(144, "content_offset", "long"),
-			optional(145, "content_size_in_bytes", "long"),
-		)),
-	)
+// A DataFile is a Parquet file that WriteEncrypted has written.
+type DataFile struct {
+	File
+	Content      *datafile.File
+	SplitOffsets []int64
 }
 
-func manifestEntry(layout *datafile.Layout, file DataFile, snapshotID int64) (record, error) {
-	in := file.Content
-	r := new(record)
-	r.long(int64(iceberg.EntryStatusADDED))
-	r.present(true)
-	r.long(snapshotID)
-	r.nulls(2) // sequence numbers come from the list
-	r.long(int64(iceberg.EntryContentData))
-	r.bytes([]byte(file.Location))
-	r.bytes([]byte(iceberg.ParquetFile))
-	for i, field := range layout.Partition {
-		if err := r.partitionValue(field.Type, in.Partition[i]); err != nil {
-			return nil, fmt.Errorf("%s: %w", file.Location, err)
-		}
+// CheckAppend finds what would fail any Append, so that a caller can fail before it writes files.
+func (c *Commit) CheckAppend(ctx context.Context) error {
+	if _, err := c.Table.KeyLength(); err != nil {
+		return err
 	}
-	r.long(in.Rows, file.Key.FileLength)
-	long := func(n int64) { r.long(n) }
-	for _, counts := range []map[int]int64{in.Metrics.Sizes, in.Metrics.Values, in.Metrics.Nulls, in.Metrics.NaNs} {
-		optionalMap(r, counts, long)
-	}
-	optionalMap(r, in.Metrics.Lower, r.bytes)
-	optionalMap(r, in.Metrics.Upper, r.bytes)
-	r.optionalBytes(file.Key.Marshal())
-	optionalList(r, file.SplitOffsets, long)
-	r.nulls(1)
-	r.present(true)
-	r.long(0)  // the sort order that promises nothing
-	r.nulls(4) // the first row id comes from the list, and the rest is for deletes
-	return *r, nil
+	_, err := currentManifests(ctx, c.Table)
+	return err
 }
 
-// writeManifest writes the files' entries, and returns the manifest's own entry for the list.
-func (c *Commit) writeManifest(ctx context.Context, layout *datafile.Layout, files []DataFile, s *snapshot) (listEntry, error) {
-	header := []string{
-		"schema", string(tablemeta.JSON(layout.SchemaJSON)),
-		"schema-id", fmt.Sprint(layout.SchemaID),
-		"partition-spec", string(tablemeta.JSON(layout.SpecJSON)),
-		"partition-spec-id", fmt.Sprint(layout.SpecID),
-		"format-version", "3",
-		"content", "data",
-		"avro.schema", string(tablemeta.JSON(manifestSchema(layout.Partition))),
+// Append writes a manifest and a list, and returns the edit that adds files to main as one snapshot.
+func (c *Commit) Append(ctx context.Context, layout *datafile.Layout, files []DataFile) (*Edit, error) {
+	kept, err := currentManifests(ctx, c.Table)
+	if err != nil {
+		return nil, err
 	}
-	var rows int64
+	s, err := c.newSnapshot("append")
+	if err != nil {
+		return nil, err
+	}
+	added, err := c.writeManifest(ctx, func(dst io.Writer) (manifest.File, error) { return writeAdded(dst, layout, files, s) })
+	if err != nil {
+		return nil, err
+	}
+	var size int64
+	partitions := map[string]bool{}
+	for _, file := range files {
+		size += file.Key.FileLength
+		partitions[layout.PartitionPath(file.Content.Partition)] = true
+	}
+	s.note("changed-partition-count", len(partitions))
+	s.noteManifests(1, len(kept), 0)
+	s.noteTotals(c.Table.Meta.Current(), map[string]int64{"data-files": int64(len(files)), "records": added.Rows[manifest.Added], "files-size": size})
+	return c.addSnapshot(ctx, s, append([]manifest.File{added}, kept...))
+}
+
+func writeAdded(dst io.Writer, layout *datafile.Layout, files []DataFile, s *snapshot) (manifest.File, error) {
+	var spec []manifest.PartitionField
+	for _, field := range layout.Partition {
+		spec = append(spec, manifest.PartitionField{ID: field.ID, Name: field.Name, Type: field.Type})
+	}
+	var entries []manifest.DataFile
 	var partitions [][]iceberg.Literal
-	manifest, err := c.writeAvro(ctx, c.metadataLocation(fmt.Sprintf("%s-m%d.avro", c.ID, c.attempt-1)), header, func(w *avrofile.Writer) error {
-		for _, file := range files {
-			rows, partitions = rows+file.Content.Rows, append(partitions, file.Content.Partition)
-			entry, err := manifestEntry(layout, file, s.ID)
-			if err == nil {
-				err = w.Append(entry)
-			}
-			if err != nil {
-				return err
-			}
+	for _, file := range files {
+		m := file.Content.Metrics
+		entry := manifest.DataFile{
+			Location: file.Location, KeyMetadata: file.Key.Marshal(), Records: file.Content.Rows, Size: file.Key.FileLength, SplitOffsets: file.SplitOffsets,
+			Sizes: m.Sizes, Values: m.Values, Nulls: m.Nulls, NaNs: m.NaNs, Lower: m.Lower, Upper: m.Upper,
 		}
-		return nil
-	})
-	return listEntry{
-		path: []byte(manifest.Location), key: manifest.Key.Marshal(), partitions: layout.Summarize(partitions),
-		numbers: map[int]int64{
-			idLength: manifest.Key.FileLength, idSpec: int64(layout.SpecID), idSnapshot: s.ID,
-			idSequence: s.SequenceNumber, idMinSequence: s.SequenceNumber,
-			idAddedFiles: int64(len(files)), idAddedRows: rows,
-		},
-	}, err
+		for _, value := range file.Content.Partition {
+			entry.Partition = append(entry.Partition, datafile.Encode(value))
+		}
+		entries, partitions = append(entries, entry), append(partitions, file.Content.Partition)
+	}
+	header := manifest.Header("schema", string(tablemeta.JSON(layout.SchemaJSON)), "schema-id", layout.SchemaID,
+		"partition-spec", string(tablemeta.JSON(layout.SpecJSON)), "partition-spec-id", layout.SpecID, "format-version", 3, "content", "data")
+	written, err := manifest.WriteAdded(dst, header, spec, s.ID, entries)
+	written.SpecID, written.Partitions = layout.SpecID, layout.Summarize(partitions)
+	written.SequenceNumber, written.MinSequenceNumber = s.SequenceNumber, s.SequenceNumber
+	return written, err
 }

@@ -7,29 +7,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/google/uuid"
 
+	"icefs/internal/base/retry"
 	"icefs/internal/catalog"
 	"icefs/internal/table"
 )
 
-const (
-	maxAttempts = 40
-	firstPause  = 20 * time.Millisecond
-	maxPause    = 2 * time.Second
-	// cleanupTimeout bounds each step that must outlive an interrupt.
-	cleanupTimeout = time.Minute
-)
+// cleanupTimeout bounds each step that must outlive an interrupt.
+const cleanupTimeout = time.Minute
+
+var onConflict = retry.Policy{Tries: 40, MinWait: 20 * time.Millisecond, MaxWait: 2 * time.Second}
 
 // Options say how to commit.
 type Options struct {
 	// MasterKeyID is the master key that the table must have, if the commit makes keys.
 	MasterKeyID string
-	// Catalog is where the table was found, or nil.
-	Catalog *catalog.Table
 	// Detached writes a metadata file that nothing leads to.
 	Detached bool
 	// Now is time.Now if it is nil.
@@ -54,8 +49,9 @@ type Commit struct {
 	ID string
 
 	options Options
-	attempt int
-	written written
+	// attempt and manifests count, for the names of files.
+	attempt, manifests int
+	written            written
 }
 
 // Begin checks that t's readers would see a commit, and that it would drop no other. It writes nothing.
@@ -73,54 +69,49 @@ func (c *Commit) Close(ctx context.Context) { c.written.removeSince(ctx, 0, c.Ta
 
 // Publish asks prepare for an edit of c.Table, and commits it. If another writer
 // gets in between, it removes the files that prepare wrote and asks again.
-func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Edit, error)) (Result, error) {
+func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Edit, error)) (result Result, _ error) {
 	sharedFiles := c.written.count()
-	if err := c.refresh(ctx); err != nil { // writing those may have taken long
-		return Result{}, err
-	}
-	for pause := firstPause; ; pause = min(2*pause, maxPause) {
-		c.attempt++
-		edit, err := prepare(ctx)
-		if err != nil {
-			return Result{}, err
+	var edit *Edit
+	attempts, err := onConflict.Do(ctx, func() (err error) {
+		if err := c.refresh(ctx); err != nil {
+			return err
 		}
-		result, err := c.publish(ctx, edit)
-		result.SnapshotID = edit.snapshot.ID
+		if edit != nil && c.isOnMain(edit.snapshot.ID) { // a proxy sent the commit twice
+			result = Result{Metadata: c.Table.Source.URI(), Recorded: c.recordedSource()}
+			return nil
+		}
+		c.written.removeSince(ctx, sharedFiles, c.Table.Log)
+		c.attempt++
+		if edit, err = prepare(ctx); err != nil {
+			return err
+		}
+		result, err = c.publish(ctx, edit)
 		switch {
-		case err == nil:
-			c.written.keep()
-			return result, nil
 		case errors.Is(err, catalog.ErrUnknownOutcome):
 			c.written.keep()
 			// Not wrapped: if it were taken for an interrupt, the user would not be told.
-			return result, fmt.Errorf("%v; the files of snapshot %d were kept", err, result.SnapshotID)
-		case !errors.Is(err, catalog.ErrConflict):
-			return result, err
+			return fmt.Errorf("%v; the files of snapshot %d were kept", err, edit.snapshot.ID)
+		case errors.Is(err, catalog.ErrConflict):
+			c.Table.Log.Debug("another writer committed first", "attempt", c.attempt, "error", err)
+			return retry.Temporary(err, 0)
 		}
-		c.Table.Log.Debug("another writer committed first", "attempt", c.attempt, "error", err)
-		if err := sleep(ctx, pause/2+rand.N(pause)); err != nil {
-			return result, err
-		}
-		if err := c.refresh(ctx); err != nil {
-			return result, err
-		}
-		if c.isOnMain(edit.snapshot.ID) { // a proxy sent the commit twice
-			c.written.keep()
-			result.Metadata, result.Recorded = c.Table.Source.URI(), c.recordedSource()
-			return result, nil
-		}
-		if c.attempt == maxAttempts {
-			return result, fmt.Errorf("%w, %d times, so nothing was committed: try again when other writers are less busy", err, c.attempt)
-		}
-		c.written.removeSince(ctx, sharedFiles, c.Table.Log)
+		return err
+	})
+	if errors.Is(err, catalog.ErrConflict) {
+		err = fmt.Errorf("%w, %d times, so nothing was committed: try again when other writers are less busy", err, attempts)
 	}
+	if err == nil {
+		c.written.keep()
+		result.SnapshotID = edit.snapshot.ID
+	}
+	return result, err
 }
 
 func (c *Commit) publish(ctx context.Context, edit *Edit) (Result, error) {
 	switch {
 	case c.options.Detached:
 		return c.publishDetached(ctx, edit)
-	case c.options.Catalog != nil:
+	case c.Table.Catalog != nil:
 		return c.publishByREST(ctx, edit)
 	}
 	return c.publishToFolder(ctx, edit)
@@ -137,28 +128,12 @@ func (c *Commit) refresh(ctx context.Context) error {
 }
 
 func (c *Commit) isOnMain(id int64) bool {
-	parents := map[int64]*int64{}
-	for _, snapshot := range c.Table.Meta.Snapshots {
-		parents[snapshot.ID] = snapshot.ParentID
-	}
-	for at := &c.Table.Meta.CurrentSnapshotID; at != nil; {
-		if *at == id {
+	for s := range c.Table.Ancestors(c.Table.Meta.CurrentSnapshotID) {
+		if s.ID == id {
 			return true
 		}
-		parent := parents[*at]
-		delete(parents, *at) // parents could form a circle
-		at = parent
 	}
 	return false
-}
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // uninterrupted returns a context for a step that must finish even after an interrupt.

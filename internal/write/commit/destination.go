@@ -22,7 +22,7 @@ const (
 func (c *Commit) checkDestination(ctx context.Context) error {
 	t := c.Table
 	if t.Catalog != nil {
-		if !c.options.Detached && (c.options.Catalog == nil || c.options.Catalog.Kind() != "rest") {
+		if !c.options.Detached && (t.Catalog.Kind() != "rest") {
 			return errors.New("icefs commits through a REST catalog, but not through Hive or Glue: " + useDetached)
 		}
 		return nil
@@ -64,8 +64,10 @@ func (c *Commit) checkNothingPassedOver(ctx context.Context, names []string) err
 		return nil
 	}
 	// Java gives a commit's file a random name for a moment.
-	if err := sleep(ctx, renamePause); err != nil {
-		return err
+	select {
+	case <-time.After(renamePause):
+	case <-ctx.Done():
+		return ctx.Err()
 	}
 	for _, name := range names {
 		if _, err := c.Table.Source.Store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
@@ -97,8 +99,8 @@ func (c *Commit) checkCommitted(ctx context.Context, name string, snapshotID int
 			continue
 		}
 		meta, err := tablemeta.Load(ctx, s, other)
-		if err == nil {
-			_, err = meta.Snapshot(fmt.Sprint(snapshotID))
+		if err == nil && meta.ByID(snapshotID) == nil {
+			err = fmt.Errorf("it lacks snapshot %d", snapshotID)
 		}
 		if err != nil {
 			return fmt.Errorf("%s was written, but %s may not build on it: %w", name, other, err)

@@ -11,7 +11,6 @@ import (
 	"sync"
 
 	"icefs/ags1"
-	"icefs/internal/format/avrofile"
 	"icefs/internal/store"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -43,22 +42,14 @@ func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(
 	return File{location, key}, err
 }
 
-// writeAvro creates a manifest or a manifest list. header alternates keys and values.
-func (c *Commit) writeAvro(ctx context.Context, location string, header []string, records func(*avrofile.Writer) error) (File, error) {
-	var properties []avrofile.Property
-	for i := 0; i < len(header); i += 2 {
-		properties = append(properties, avrofile.Property{Key: header[i], Value: []byte(header[i+1])})
-	}
-	return c.WriteEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) error {
+// writeMetadata creates a manifest or a manifest list.
+func (c *Commit) writeMetadata(ctx context.Context, name string, fill func(io.Writer) error) (File, error) {
+	return c.WriteEncrypted(ctx, c.metadataLocation(name), func(dst io.Writer, key keymeta.Metadata) error {
 		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
 		if err != nil {
 			return err
 		}
-		container, err := avrofile.NewWriter(stream, properties, avrofile.Deflate)
-		if err != nil {
-			return err
-		}
-		return cmp.Or(records(container), container.Flush(), stream.Close())
+		return cmp.Or(fill(stream), stream.Close())
 	})
 }
 

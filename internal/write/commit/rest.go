@@ -82,19 +82,16 @@ func mainUpdate(base *tablemeta.Object, id int64) any {
 
 func (c *Commit) send(ctx context.Context, requirements []any, updates ...any) (string, error) {
 	sameTable := []any{object{"type": "assert-table-uuid", "uuid": c.Table.Meta.UUID}}
-	return c.options.Catalog.Commit(ctx, catalog.Change{Requirements: append(sameTable, requirements...), Updates: updates})
+	return c.Table.Catalog.Commit(ctx, catalog.Change{Requirements: append(sameTable, requirements...), Updates: updates})
 }
 
-func (c *Commit) has(snapshotID int64) bool {
-	_, err := c.Table.Meta.Snapshot(fmt.Sprint(snapshotID))
-	return err == nil
-}
+func (c *Commit) has(snapshotID int64) bool { return c.Table.Meta.ByID(snapshotID) != nil }
 
 // keeps reports whether the table as last read has a snapshot with this chain of keys.
 func (c *Commit) keeps(snapshotID int64, chain []keymeta.Entry) bool {
 	meta := c.Table.Meta
-	snapshot, err := meta.Snapshot(fmt.Sprint(snapshotID))
-	return err == nil && slices.EqualFunc(c.Table.Ring.WithEntries(meta.Keys).Chain(snapshot.Key), chain, func(x, y keymeta.Entry) bool {
+	snapshot := meta.ByID(snapshotID)
+	return snapshot != nil && slices.EqualFunc(c.Table.Ring.WithEntries(meta.Keys).Chain(snapshot.Key), chain, func(x, y keymeta.Entry) bool {
 		sameProperties := maps.Equal(x.Properties, y.Properties)
 		x.Properties, y.Properties = nil, nil
 		return sameProperties && reflect.DeepEqual(x, y)

@@ -7,8 +7,8 @@ import (
 	"math/rand/v2"
 	"strconv"
 
+	"icefs/internal/format/manifest"
 	"icefs/internal/table/tablemeta"
-	"icefs/internal/write/datafile"
 	"icefs/keymeta"
 )
 
@@ -17,7 +17,7 @@ type snapshot struct {
 	ID             int64             `json:"snapshot-id"`
 	ParentID       *int64            `json:"parent-snapshot-id,omitempty"`
 	TimestampMS    int64             `json:"timestamp-ms"`
-	Summary        map[string]string `json:"summary"`
+	Summary        *tablemeta.Object `json:"summary"`
 	ManifestList   string            `json:"manifest-list"`
 	SchemaID       int               `json:"schema-id"`
 	FirstRowID     int64             `json:"first-row-id"`
@@ -25,59 +25,15 @@ type snapshot struct {
 	KeyID          string            `json:"key-id"`
 }
 
-// A DataFile is a Parquet file that WriteEncrypted has written.
-type DataFile struct {
-	File
-	Content      *datafile.File
-	SplitOffsets []int64
-}
-
-// CheckAppend finds what would fail any Append, so that a caller can fail before it writes files.
-func (c *Commit) CheckAppend(ctx context.Context) error {
-	if _, err := c.Table.KeyLength(); err != nil {
-		return err
-	}
-	_, err := readList(ctx, c.Table)
-	return err
-}
-
-// Append writes a manifest and a list, and returns the edit that adds files to main as one snapshot.
-func (c *Commit) Append(ctx context.Context, layout *datafile.Layout, files []DataFile) (*Edit, error) {
-	kept, err := readList(ctx, c.Table)
-	if err != nil {
-		return nil, err
-	}
-	s, err := c.newSnapshot()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.Table.Source.URI(), err)
-	}
-	added, err := c.writeManifest(ctx, layout, files, s)
-	if err != nil {
-		return nil, err
-	}
-	var rows, size int64
-	partitions := map[string]bool{}
-	for _, file := range files {
-		rows, size = rows+file.Content.Rows, size+file.Key.FileLength
-		partitions[layout.PartitionPath(file.Content.Partition)] = true
-	}
-	s.Summary = map[string]string{
-		"operation": "append", "engine-name": "icefs", "changed-partition-count": fmt.Sprint(len(partitions)),
-		"manifests-created": "1", "manifests-kept": fmt.Sprint(len(kept)), "manifests-replaced": "0",
-	}
-	c.count(s, map[string]int64{"data-files": int64(len(files)), "records": rows, "files-size": size})
-	return c.addSnapshot(ctx, s, append([]listEntry{added}, kept...))
-}
-
 // newSnapshot follows the current one. Each attempt has an id, a sequence number and row ids of its own.
-func (c *Commit) newSnapshot() (*snapshot, error) {
+func (c *Commit) newSnapshot(operation string) (*snapshot, error) {
 	meta := c.Table.Meta
 	base, err := tablemeta.ParseObject(meta.Raw)
 	if err != nil {
 		return nil, err
 	}
 	s := &snapshot{
-		ID: 1 + rand.Int64N(math.MaxInt64), SchemaID: meta.CurrentSchemaID,
+		ID: 1 + rand.Int64N(math.MaxInt64), SchemaID: meta.CurrentSchemaID, Summary: new(tablemeta.Object),
 		TimestampMS: max(c.options.Now().UnixMilli(), meta.LastUpdatedMS+1), // Java refuses logs that run backwards
 	}
 	if parent := meta.Current(); parent != nil {
@@ -85,32 +41,41 @@ func (c *Commit) newSnapshot() (*snapshot, error) {
 	}
 	for key, into := range map[string]*int64{"last-sequence-number": &s.SequenceNumber, "next-row-id": &s.FirstRowID} {
 		if !base.Has(key) || !base.Get(key, into) || *into < 0 || *into > math.MaxInt64/2 {
-			return nil, fmt.Errorf("it has no valid %s, which format version 3 requires: repair it", key)
+			return nil, fmt.Errorf("%s has no valid %s, which format version 3 requires: restore it", c.Table.Source.URI(), key)
 		}
 	}
 	s.SequenceNumber++
+	s.note("operation", operation) // first, as Java has it
+	s.note("engine-name", "icefs")
 	return s, nil
 }
 
-// count records in a snapshot's summary what it adds, and the new totals.
-func (c *Commit) count(s *snapshot, added map[string]int64) {
-	parent := c.Table.Meta.Current()
+func (s *snapshot) note(name string, value any) { s.Summary.Set(name, fmt.Sprint(value)) }
+
+func (s *snapshot) noteManifests(created, kept, replaced int) {
+	s.note("manifests-created", created)
+	s.note("manifests-kept", kept)
+	s.note("manifests-replaced", replaced)
+}
+
+// noteTotals records what the snapshot adds, and the new totals.
+func (s *snapshot) noteTotals(parent *tablemeta.Snapshot, added map[string]int64) {
 	for _, name := range []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"} {
 		if added[name] > 0 {
-			s.Summary["added-"+name] = fmt.Sprint(added[name])
+			s.note("added-"+name, added[name])
 		}
 		before := "0"
 		if parent != nil {
 			before = parent.Summary["total-"+name]
 		}
 		if total, err := strconv.ParseInt(before, 10, 64); err == nil { // a total that was lost stays unknown
-			s.Summary["total-"+name] = fmt.Sprint(total + added[name])
+			s.note("total-"+name, total+added[name])
 		}
 	}
 }
 
 // addSnapshot writes a snapshot's list, and seals its key.
-func (c *Commit) addSnapshot(ctx context.Context, s *snapshot, manifests []listEntry) (*Edit, error) {
+func (c *Commit) addSnapshot(ctx context.Context, s *snapshot, manifests []manifest.File) (*Edit, error) {
 	list, err := c.writeList(ctx, s, manifests)
 	if err != nil {
 		return nil, err

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/manifest"
 )
 
 // A PartitionField is one field of the table's partition spec.
@@ -134,18 +136,10 @@ func (l *Layout) partitioners(root *column) []*partitioner {
 	return all
 }
 
-// A Summary tells readers which values of a partition field a manifest has.
-type Summary struct {
-	ContainsNull bool
-	// ContainsNaN is nil if that is not known.
-	ContainsNaN  *bool
-	Lower, Upper []byte
-}
-
 // Summarize returns a Summary for each partition field. It returns nil if one
 // has no certain bounds, since readers take absent bounds to mean only nulls.
-func (l *Layout) Summarize(partitions [][]iceberg.Literal) []Summary {
-	summaries := make([]Summary, len(l.Partition))
+func (l *Layout) Summarize(partitions [][]iceberg.Literal) []manifest.Summary {
+	summaries := make([]manifest.Summary, len(l.Partition))
 	for i, field := range l.Partition {
 		var t tally
 		for _, partition := range partitions {
@@ -159,7 +153,7 @@ func (l *Layout) Summarize(partitions [][]iceberg.Literal) []Summary {
 			return nil
 		}
 		lower, upper := t.bounds(field.Type, modeFull)
-		summaries[i] = Summary{t.nulls > 0, new(t.nans > 0), lower, upper}
+		summaries[i] = manifest.Summary{ContainsNull: t.nulls > 0, ContainsNaN: new(t.nans > 0), Lower: lower, Upper: upper}
 	}
 	return summaries
 }

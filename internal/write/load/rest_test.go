@@ -21,8 +21,7 @@ import (
 // A restFixture is a table in a REST catalog that applies commits.
 type restFixture struct {
 	*fixture
-	server  *catalogtest.Catalog
-	through Options
+	server *catalogtest.Catalog
 
 	mu       sync.Mutex
 	document object
@@ -34,12 +33,12 @@ type restFixture struct {
 
 func newRESTFixture(t *testing.T, name string) *restFixture {
 	t.Helper()
-	f := &restFixture{fixture: newFixture(t, name), through: underMasterKey}
+	f := &restFixture{fixture: newFixture(t, name)}
 	f.document, f.server = f.ReadMetadata(t), catalogtest.REST(t, f.Expected.CurrentMetadata)
 	f.server.With(func(s *catalogtest.State) { s.Intercept = f.serveCommit })
 	client, err := catalog.Open(t.Context(), "rest", catalogtest.Name, f.server.Properties)
 	require.NoError(t, err)
-	f.options.Catalog, f.through.Catalog = client, client
+	f.options.Catalog = client
 	return f
 }
 
@@ -110,8 +109,7 @@ func applyUpdate(document, update object) (status int) {
 
 func TestREST(t *testing.T) {
 	f := newRESTFixture(t, "empty")
-	f.refuse(underMasterKey, "--detached", threeRows(t)) // as with Hive and Glue
-	result := f.append(f.through, threeRows(t))
+	result := f.append(underMasterKey, threeRows(t))
 	assert.Equal(t, []string{"add-encryption-key", "add-encryption-key", "add-snapshot", "set-snapshot-ref"}, f.actions)
 	assert.Equal(t, f.server.State().Parameters["metadata_location"], result.Metadata)
 
@@ -119,7 +117,7 @@ func TestREST(t *testing.T) {
 	for range 4 {
 		opened, file := f.open(), threeRows(t)
 		group.Go(func() {
-			_, err := Append(t.Context(), opened, []string{file}, f.through)
+			_, err := Append(t.Context(), opened, []string{file}, underMasterKey)
 			assert.NoError(t, err)
 		})
 	}
@@ -156,7 +154,7 @@ func TestACatalogThatDropsKeys(t *testing.T) {
 			}
 			return http.StatusOK
 		}
-		_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, f.through)
+		_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 		require.ErrorContains(t, err, c.message)
 		assert.Equal(t, c.mainMoves, slices.Contains(f.actions, "set-snapshot-ref"))
 		after := f.open()
@@ -174,7 +172,7 @@ func TestAnUnknownOutcomeDeletesNothing(t *testing.T) {
 			}
 			return http.StatusOK
 		}
-		_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, f.through)
+		_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 		require.ErrorContains(t, err, message)
 		assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
 		assert.Empty(t, f.verify())
@@ -198,7 +196,7 @@ func TestARefusalThatCannotBeCheckedDeletesNothing(t *testing.T) {
 			return f.serveCommit(w, r)
 		}
 	})
-	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, f.through)
+	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 	require.Error(t, err)
 	down.Store(false)
 	assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
