@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -55,6 +56,39 @@ func TestEncryptRoundTrip(t *testing.T) {
 	}
 }
 
+func TestEncryptAnEncryptedTableUnderNewKeys(t *testing.T) {
+	t.Parallel()
+	newKeys := filepath.Join(t.TempDir(), "keys.json")
+	runIcefs(t, 0, "keygen", "--key-id", "next", newKeys)
+	for _, name := range []string{"deletes", "parquet_rich", "parquet_in_ags1"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tb, copied, plain := testlake.Load(t, name), exportDest(t), exportDest(t)
+			runIcefs(t, 0, tableArgs("encrypt", tb, copied, "--key-id", "next", "--to-key-file", newKeys)...)
+			runIcefs(t, 0, "verify", "--strict", copied, "--key-file", newKeys)
+			runIcefs(t, 4, "verify", copied, "--key-file", tb.KeyFile)
+			runIcefs(t, 0, "export", copied, plain, "--key-file", newKeys)
+			assertScans(t, tb, plain, tb.Snapshots...)
+
+			// The manifests of both tables hold their files' keys, DELETED entries too.
+			old, fresh := shownKeys(t, tb.Folder, tb.KeyFile, tb.Flags()...), shownKeys(t, copied, newKeys)
+			require.NotEmpty(t, old)
+			assert.False(t, slices.ContainsFunc(old, func(key string) bool { return slices.Contains(fresh, key) }))
+		})
+	}
+}
+
+// shownKeys returns the start of every file key in a table's manifests and lists.
+func shownKeys(t *testing.T, folder, keyFile string, flags ...string) (keys []string) {
+	files, err := filepath.Glob(filepath.Join(folder, "metadata", "*.avro"))
+	require.NoError(t, err)
+	args := append([]string{"cat", "--show-keys", "--key-file", keyFile, folder}, flags...)
+	for _, file := range files {
+		args = append(args, ".icefs/json/metadata/"+filepath.Base(file)+".jsonl")
+	}
+	return regexp.MustCompile(`"key_metadata":"[^"]{24}`).FindAllString(runIcefs(t, 0, args...).stdout, -1)
+}
+
 func TestEncryptOneSnapshotToS3(t *testing.T) {
 	t.Parallel()
 	tb, s3, again := testlake.Load(t, "position_deletes"), testserver.FakeS3(t, "vault"), exportDest(t)
@@ -82,7 +116,9 @@ func TestEncryptExitCodes(t *testing.T) {
 		{2, "--key-id", []string{plain.Folder, "--key-file", otherKeys}},
 		{4, "--key-file", []string{plain.Folder, "--key-id", "other"}},
 		{4, "absent", []string{plain.Folder, "--key-id", "absent", "--key-file", otherKeys}},
-		{1, "already encrypted", []string{encrypted.Folder, "--key-id", "other", "--key-file", otherKeys}},
+		{4, testlake.MasterKeyID, []string{encrypted.Folder, "--key-id", "other", "--key-file", otherKeys}},
+		{4, "--to-key-file", []string{plain.Folder, "--key-id", "other", "--to-key-file", otherKeys + ".absent"}},
+		{2, "names no KMS", []string{plain.Folder, "--key-id", "other", "--to-conf-file", os.DevNull}},
 	} {
 		assert.Contains(t, runIcefs(t, c.code, slices.Concat([]string{"encrypt"}, c.args, []string{dest})...).stderr, c.says)
 		assertNothingExported(t, dest)

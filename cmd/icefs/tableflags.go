@@ -88,12 +88,9 @@ func (f *tableFlags) logger() *slog.Logger {
 func (f *tableFlags) parse() (icefs.Options, error) {
 	f.options.Log = f.logger()
 	if f.options.Properties == nil {
-		properties, warnings, err := conf.Load(f.confFiles, f.confPairs, slices.Concat(kms.PropertyNames(), stores.PropertyNames(), catalog.PropertyNames))
+		properties, err := f.loadProperties(f.confFiles, f.confPairs)
 		if err != nil {
-			return f.options, usageError{err}
-		}
-		for _, warning := range warnings {
-			f.options.Log.Warn(warning)
+			return f.options, err
 		}
 		f.options.Properties = properties
 	}
@@ -106,6 +103,17 @@ func (f *tableFlags) parse() (icefs.Options, error) {
 		options.Mappings = append(options.Mappings, icefs.Mapping(mapping))
 	}
 	return options, nil
+}
+
+func (f *tableFlags) loadProperties(files, pairs []string) (map[string]string, error) {
+	properties, warnings, err := conf.Load(files, pairs, slices.Concat(kms.PropertyNames(), stores.PropertyNames(), catalog.PropertyNames))
+	if err != nil {
+		return nil, usageError{err}
+	}
+	for _, warning := range warnings {
+		f.logger().Warn(warning)
+	}
+	return properties, nil
 }
 
 func (f *tableFlags) openTable(ctx context.Context, name string) (*icefs.Table, error) {

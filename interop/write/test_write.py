@@ -38,11 +38,11 @@ def scratch(tmp_path_factory: pytest.TempPathFactory) -> Path:
 
 @pytest.fixture(scope="module")
 def copies(scratch: Path) -> dict[str, Path]:
-    """The metadata file of each source's encrypted copy. Encrypted sources are exported first."""
+    """The metadata file of each source's encrypted copy. Avro data is exported first, to be a plain source."""
     written = {}
     for table in SOURCES:
         source = table_args(table)
-        if table.name not in PLAIN:
+        if table.name == "avro_data":
             source = [icefs("export", *source, scratch / "plain" / table.name), "--key-file", KEYS]
         written[table.name] = Path(icefs(*ENCRYPT, *source, scratch / table.name))
     return written
@@ -107,6 +107,14 @@ def test_java_commits_on_a_copy(name: str, java: Java, copies: dict[str, Path]) 
     assert_same(only(after, {row["id"] for row in before.rows}), before.rows, without=LINEAGE)
     assert_unique_row_ids(after)
     icefs("verify", metadata, "--key-file", KEYS)
+
+
+def test_a_copy_needs_no_old_key(java: Java, scratch: Path) -> None:
+    table, keys = next(table for table in SOURCES if table.name == "deletes"), scratch / "next.json"
+    icefs("keygen", "--key-id", "next", keys)
+    copy = icefs("encrypt", *table_args(table), scratch / "moved", "--key-id", "next", "--to-key-file", keys)
+    got, want = java.ask("read", Path(copy), keys=keys, version=None), java.read(table.metadata)
+    assert_same(Answer(got["rows"], types=want.types), want.rows)
 
 
 def test_every_file_is_encrypted(copies: dict[str, Path], events: Path) -> None:

@@ -8,6 +8,8 @@ import (
 	"io"
 	"time"
 
+	"github.com/apache/iceberg-go/encryption"
+
 	"icefs/ags1"
 	"icefs/internal/base/text"
 	"icefs/internal/table"
@@ -18,22 +20,25 @@ import (
 	"icefs/parquetcrypt"
 )
 
-// ErrEncrypted refuses to encrypt a table a second time.
-var ErrEncrypted = errors.New("the table is already encrypted: to put it under another key, `icefs export` it and encrypt the result")
+// A MasterKey is what a copy is encrypted under.
+type MasterKey struct {
+	ID string
+	// KMS is nil for the one that opens the table.
+	KMS encryption.KeyManagementClient
+}
 
-// Encrypt writes an encrypted copy of a plain table, in format version 3 and
-// under a master key of the table's KMS. It fails as Export does, and writes
-// nothing unless the table can be encrypted and the master key works.
-func Encrypt(ctx context.Context, t *table.Table, masterKeyID string, options Options) (result Result, err error) {
-	if t.Meta.Encrypted() {
-		return result, ErrEncrypted
+// Encrypt writes a copy of a table, plain or encrypted, in format version 3 and with every key new. It fails
+// as Export does, and writes nothing unless the table can be encrypted and the master key works.
+func Encrypt(ctx context.Context, t *table.Table, master MasterKey, options Options) (result Result, err error) {
+	if master.KMS == nil {
+		master.KMS = t.KMS
 	}
 	if t.Meta.FormatVersion > 3 {
 		return result, fmt.Errorf("the table has format version %d, and icefs encrypts versions 1 to 3: have its engine copy the rows into a version 3 table", t.Meta.FormatVersion)
 	}
 	c := &copier{Options: options, source: t, copied: map[string]rewrite.Stored{}}
-	e := &encrypter{copier: c, upgrade: rewrite.NewUpgrade(t, target{c}), ring: keymeta.NewRing(nil, t.KMS)}
-	if err := e.makeKEK(ctx, masterKeyID); err != nil {
+	e := &encrypter{copier: c, upgrade: rewrite.NewUpgrade(t, target{c}), ring: keymeta.NewRing(nil, master.KMS)}
+	if err := e.makeKEK(ctx, master); err != nil {
 		return result, err
 	}
 	if err := e.checkFiles(ctx); err != nil {
@@ -53,21 +58,21 @@ type encrypter struct {
 }
 
 // makeKEK also has the KMS unwrap the new key, since a copy that cannot be
-// decrypted would only be found out after the plain table has been deleted.
-func (e *encrypter) makeKEK(ctx context.Context, masterKeyID string) (err error) {
+// decrypted would only be found out after the original has been deleted.
+func (e *encrypter) makeKEK(ctx context.Context, master MasterKey) (err error) {
 	if e.keyLength, err = e.source.KeyLength(); err != nil {
 		return err
 	}
-	if e.kek, _, err = e.ring.KEK(ctx, masterKeyID, e.keyLength, time.Now()); err != nil {
+	if e.kek, _, err = e.ring.KEK(ctx, master.ID, e.keyLength, time.Now()); err != nil {
 		return err
 	}
 	probe, err := e.ring.Seal(ctx, e.kek, keymeta.Metadata{Key: make([]byte, e.keyLength)})
 	if err != nil {
 		return err
 	}
-	_, err = keymeta.NewRing([]keymeta.Entry{e.kek, probe}, e.source.KMS).Unwrap(ctx, keymeta.Ref{KeyID: probe.KeyID})
+	_, err = keymeta.NewRing([]keymeta.Entry{e.kek, probe}, master.KMS).Unwrap(ctx, keymeta.Ref{KeyID: probe.KeyID})
 	if errors.Is(err, keymeta.ErrCorrupt) {
-		return &keymeta.MasterKeyError{MasterKeyID: masterKeyID, Err: errors.New("the KMS does not give back the key that it wrapped")}
+		return &keymeta.MasterKeyError{MasterKeyID: master.ID, Err: errors.New("the KMS does not give back the key that it wrapped")}
 	}
 	return err
 }
@@ -77,18 +82,26 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 	if err := e.source.Index.Wait(ctx); err != nil {
 		return err
 	}
-	statistics := 0
+	statistics, plain := 0, 0
 	for file := range e.source.Index.Files("") {
-		switch {
-		case !file.Needed:
-		case file.Kind == metaindex.Statistics:
+		if !file.Needed {
+			continue
+		}
+		if file.Kind == metaindex.Statistics {
 			statistics++
-		case file.HasKey():
-			return rewrite.Blame(file, fmt.Errorf("it has a key, so %w", ErrEncrypted))
-		case e.isORC(ctx, file):
+			continue
+		}
+		if e.isORC(ctx, file) {
 			return rewrite.Blame(file, errors.New("ORC files cannot be encrypted: have the table's engine rewrite them as Parquet or Avro, "+
 				"then expire the older snapshots or add --snapshot main"))
 		}
+		if e.source.Meta.Encrypted() && !file.HasKey() {
+			plain++
+		}
+	}
+	if plain > 0 {
+		e.source.Log.Warn(fmt.Sprintf("this encrypted table has %s without a key, which anyone could have forged; the copy will not show that: run `icefs verify` on the original",
+			text.Count(plain, "file")))
 	}
 	if statistics > 0 {
 		e.source.Log.Warn(fmt.Sprintf("leaving out %s, since Iceberg 1.12 cannot read them encrypted, and they show values in the clear: "+

@@ -39,7 +39,7 @@ func openWithLakeKey(t *testing.T, name string) *table.Table {
 
 func tryEncrypt(t *testing.T, source *table.Table, keyID string) (dest string, err error) {
 	dest = store.Absolute(filepath.Join(t.TempDir(), "encrypted"))
-	_, err = copytable.Encrypt(t.Context(), source, keyID, copytable.Options{Dest: dest, Progress: task.NoProgress{}})
+	_, err = copytable.Encrypt(t.Context(), source, copytable.MasterKey{ID: keyID}, copytable.Options{Dest: dest, Progress: task.NoProgress{}})
 	return dest, err
 }
 
@@ -228,7 +228,6 @@ func TestEncryptRefusesBeforeItWrites(t *testing.T) {
 		return err
 	}
 	open := func(name string) *table.Table { return openWithLakeKey(t, testlake.Load(t, name).Folder) }
-	assert.ErrorIs(t, refused(open("empty"), testlake.MasterKeyID), copytable.ErrEncrypted)
 	assert.ErrorContains(t, refused(open("v4_plain"), testlake.MasterKeyID), "format version 4")
 	plain := open("plain")
 	assert.ErrorAs(t, refused(plain, "unknown"), new(*keymeta.MasterKeyError))
