@@ -3,6 +3,7 @@ package parquetcrypt
 import (
 	"math/bits"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -12,8 +13,8 @@ const minBloomHeader, maxBloomHeader, minBitset = 15, 19, 32
 // leaveOutPlainBloom takes the chunk's bloom filter out of the footer if it is not encrypted, as
 // parquet-rs writes it. Whoever cleared a bit of it would make readers skip rows.
 func (b *layoutBuilder) leaveOutPlainBloom(g *region) error {
-	start, length := number(b.column, columnBloomOffset), number(b.column, columnBloomLength)
-	if start < magicSize || start >= b.dataEnd {
+	start, length := b.column.Int(parquet.ColumnBloomOffset), b.column.Int(parquet.ColumnBloomLength)
+	if start < parquet.MagicSize || start >= b.dataEnd {
 		return nil
 	}
 	if !g.plain {
@@ -21,8 +22,8 @@ func (b *layoutBuilder) leaveOutPlainBloom(g *region) error {
 			return err
 		}
 	}
-	b.column.Delete(columnBloomOffset, columnBloomLength)
-	b.chunk.Set(chunkMetadata, b.column.Value())
+	b.column.Delete(parquet.ColumnBloomOffset, parquet.ColumnBloomLength)
+	b.chunk.Set(parquet.ChunkMetadata, b.column.Value())
 	b.quirks.PlainBloomFilters++
 	return nil
 }
@@ -43,7 +44,7 @@ func (b *layoutBuilder) isPlainBloom(start, length int64) (bool, error) {
 			return false, err
 		}
 		header, n, err := thrift.Parse(stored)
-		b.bloomProbed, b.bloomsPlain = true, err == nil && n == len(stored) && number(header, bloomBitsetSize) == bitset
+		b.bloomProbed, b.bloomsPlain = true, err == nil && n == len(stored) && header.Int(parquet.BloomBitsetSize) == bitset
 	}
 	return b.bloomsPlain, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -19,8 +20,8 @@ func TestPlainBloomFiltersAreLeftOut(t *testing.T) {
 	start := int64(len(f.data))
 	f.data = slices.Concat(f.data, plainFilter, plainFilter, plainFilter)
 	stored := f.withColumns(func(i int, column *thrift.Struct) {
-		column.Set(columnBloomOffset, int64Value(start+int64(i*len(plainFilter))))
-		column.Set(columnBloomLength, int32Value(int64(len(plainFilter))))
+		column.Set(parquet.ColumnBloomOffset, thrift.I64(start+int64(i*len(plainFilter))))
+		column.Set(parquet.ColumnBloomLength, thrift.I32(int64(len(plainFilter))))
 	})
 	r, view := must(open(stored, testOptions)), viewOf(stored, testOptions)
 	must(r.Verify())

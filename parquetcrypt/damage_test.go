@@ -11,8 +11,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -34,13 +35,13 @@ func wantError(t *testing.T, err, kind error, words ...string) {
 func TestRefusals(t *testing.T) {
 	stored := write(100, encryption(testKey))
 	size := int64(len(stored))
-	signed := write(100, encryption(testKey, parquet.WithPlaintextFooter()))
-	ownKey := parquet.ColumnPathToEncryptionPropsMap{"b": parquet.NewColumnEncryptionProperties("b", parquet.WithKey(testPrefix))}
-	prefixed := parquet.NewFileEncryptionProperties(testKey, parquet.WithAadPrefix("another"))
+	signed := write(100, encryption(testKey, arrowpq.WithPlaintextFooter()))
+	ownKey := arrowpq.ColumnPathToEncryptionPropsMap{"b": arrowpq.NewColumnEncryptionProperties("b", arrowpq.WithKey(testPrefix))}
+	prefixed := arrowpq.NewFileEncryptionProperties(testKey, arrowpq.WithAadPrefix("another"))
 	setInB := func(id int16, n int64) []byte {
 		return takeApart(stored).withColumns(func(i int, column *thrift.Struct) {
 			if i == 1 {
-				column.Set(id, thrift.Int(thrift.TypeI64, n))
+				column.Set(id, thrift.I64(n))
 			}
 		})
 	}
@@ -53,19 +54,19 @@ func TestRefusals(t *testing.T) {
 		"wrong key":      {stored, Options{Key: []byte(testPrefix), AADPrefix: []byte(testPrefix)}, ErrCorrupt, "key is wrong"},
 		"wrong prefix":   {stored, Options{Key: []byte(testKey), AADPrefix: []byte("x")}, ErrCorrupt, "swapped"},
 		"missing prefix": {stored, Options{Key: []byte(testKey)}, ErrCorrupt, "asks for an AAD prefix"},
-		"stored prefix":  {write(100, parquet.WithEncryptionProperties(prefixed)), testOptions, ErrCorrupt, "stored AAD prefix"},
+		"stored prefix":  {write(100, arrowpq.WithEncryptionProperties(prefixed)), testOptions, ErrCorrupt, "stored AAD prefix"},
 		"signed footer":  {flipped(signed, int64(bytes.LastIndex(signed, []byte("schema")))), testOptions, ErrCorrupt, "fails authentication"},
 		"not encrypted":  {write(100), testOptions, ErrCorrupt, "not encrypted"},
 		"CTR":            {fixture("java-ctr.encrypted"), testOptions, ErrCorrupt, "CTR"},
-		"column key":     {write(100, encryption(testKey, parquet.WithEncryptedColumns(ownKey))), testOptions, ErrUnsupported, `column "b"`},
+		"column key":     {write(100, encryption(testKey, arrowpq.WithEncryptedColumns(ownKey))), testOptions, ErrUnsupported, `column "b"`},
 		"empty":          {nil, testOptions, ErrCorrupt, "too few"},
 		"first magic":    {flipped(stored, 0), testOptions, ErrCorrupt, "starts with neither"},
 		"last magic":     {flipped(stored, size-1), testOptions, ErrCorrupt, "does not end"},
 		"footer length":  {flipped(stored, size-5), testOptions, ErrCorrupt, "footer claims"},
-		"overlap":        {setInB(columnDictionaryOffset, 10), testOptions, ErrCorrupt, "overlaps"},
-		"huge chunk":     {setInB(columnStoredSize, math.MaxInt64), testOptions, ErrCorrupt, "outside"},
-		"negative chunk": {setInB(columnStoredSize, -1), testOptions, ErrCorrupt, "outside"},
-		"distant bloom":  {setInB(columnBloomOffset, size), testOptions, ErrCorrupt, "outside"},
+		"overlap":        {setInB(parquet.ColumnDictionaryOffset, 10), testOptions, ErrCorrupt, "overlaps"},
+		"huge chunk":     {setInB(parquet.ColumnStoredSize, math.MaxInt64), testOptions, ErrCorrupt, "outside"},
+		"negative chunk": {setInB(parquet.ColumnStoredSize, -1), testOptions, ErrCorrupt, "outside"},
+		"distant bloom":  {setInB(parquet.ColumnBloomOffset, size), testOptions, ErrCorrupt, "outside"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, err := open(c.stored, c.opts)
@@ -76,7 +77,7 @@ func TestRefusals(t *testing.T) {
 
 func TestRelabelledAsCTR(t *testing.T) {
 	stored := fixture("java-v2.encrypted")
-	stored[must(open(stored, testOptions)).dataEnd+1] = algorithmCTR<<4 | byte(thrift.TypeStruct)
+	stored[must(open(stored, testOptions)).dataEnd+1] = parquet.AlgorithmCTR<<4 | byte(thrift.TypeStruct)
 	_, err := open(stored, testOptions)
 	wantError(t, err, ErrCorrupt, "CTR")
 	_, err = must(open(stored, ctrOptions)).ReadAt(dirty(100), 0)

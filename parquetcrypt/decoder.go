@@ -4,6 +4,7 @@ import (
 	"io"
 	"sync"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -149,7 +150,7 @@ func (d *decoder) decodeBloom(g *region, out output) (int64, error) {
 		return 0, err
 	}
 	size := int64(len(module) - gcmOverhead)
-	if size != number(d.fields, bloomBitsetSize) {
+	if size != d.fields.Int(parquet.BloomBitsetSize) {
 		return 0, d.damaged(g, id, off, errLength)
 	}
 	// Given a length, some readers take everything after the header for the

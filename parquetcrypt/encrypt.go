@@ -3,10 +3,10 @@ package parquetcrypt
 import (
 	"bufio"
 	"crypto/rand"
-	"encoding/binary"
 	"io"
 	"slices"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -44,7 +44,7 @@ func Encrypt(dst io.Writer, src io.ReaderAt, size int64, opts Options) (splitOff
 	if err != nil {
 		return nil, err
 	}
-	if err := e.write([]byte(magicEncrypted)); err != nil {
+	if err := e.write([]byte(parquet.MagicEncrypted)); err != nil {
 		return nil, err
 	}
 	for _, pass := range []func(*plainChunk) error{e.copyPages, e.copyColumnIndex, e.copyOffsetIndex, e.copyBloom} {
@@ -59,11 +59,11 @@ func Encrypt(dst io.Writer, src io.ReaderAt, size int64, opts Options) (splitOff
 	encoded := make([]thrift.Value, len(groups))
 	for i, group := range groups {
 		encoded[i] = group.encode(i)
-		if number(group.fields, groupStoredSize) > 0 { // offsets must differ
-			splitOffsets = append(splitOffsets, number(group.fields, groupOffset))
+		if group.fields.Int(parquet.GroupStoredSize) > 0 { // offsets must differ
+			splitOffsets = append(splitOffsets, group.fields.Int(parquet.GroupOffset))
 		}
 	}
-	meta.Set(fileRowGroups, thrift.List(thrift.TypeStruct, encoded))
+	meta.Set(parquet.FileRowGroups, thrift.List(thrift.TypeStruct, encoded))
 	if err := e.writeFooter(meta, unique, len(opts.AADPrefix) > 0); err != nil {
 		return nil, err
 	}
@@ -100,25 +100,25 @@ type plainChunk struct {
 // readPlainFooter returns the source's FileMetaData, and its row groups unpacked.
 func (e *encrypter) readPlainFooter(size int64) (thrift.Struct, []*plainGroup, error) {
 	magic, footer, err := readFooter(&e.window, size)
-	if magic == magicEncrypted {
+	if magic == parquet.MagicEncrypted {
 		return nil, nil, unsupportedf("it is already encrypted")
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	e.dataEnd = size - trailerSize - int64(len(footer))
-	e.unspent = e.dataEnd - magicSize
+	e.dataEnd = size - parquet.TrailerSize - int64(len(footer))
+	e.unspent = e.dataEnd - parquet.MagicSize
 	meta, _, err := thrift.Parse(slices.Clone(footer))
 	switch {
 	case err != nil:
 		return nil, nil, corruptf("footer: %v", err)
-	case meta.Get(fileAlgorithm).Present():
+	case meta.Get(parquet.FileAlgorithm).Present():
 		return nil, nil, unsupportedf("it is already encrypted")
-	case !meta.Get(fileRowGroups).Present():
+	case !meta.Get(parquet.FileRowGroups).Present():
 		return nil, nil, corruptf("the footer has no list of row groups")
 	}
 	var groups []*plainGroup
-	for i, item := range meta.Get(fileRowGroups).Items() {
+	for i, item := range meta.Get(parquet.FileRowGroups).Items() {
 		if i > maxOrdinal {
 			return nil, nil, unsupportedf("an encrypted file holds at most %d row groups: rewrite it with larger ones", maxOrdinal+1)
 		}
@@ -133,23 +133,23 @@ func (e *encrypter) readPlainFooter(size int64) (thrift.Struct, []*plainGroup, e
 
 func unpackGroup(ordinal uint16, encoded thrift.Value) (*plainGroup, error) {
 	group := &plainGroup{fields: encoded.Struct()}
-	for i, item := range group.fields.Get(groupColumns).Items() {
+	for i, item := range group.fields.Get(parquet.GroupColumns).Items() {
 		if i > maxOrdinal {
 			return nil, unsupportedf("an encrypted file holds at most %d columns", maxOrdinal+1)
 		}
 		c := &plainChunk{place: region{ordinal: ordinal, column: uint16(i)}, fields: item.Struct()}
-		c.column = c.fields.Get(chunkMetadata).Struct()
+		c.column = c.fields.Get(parquet.ChunkMetadata).Struct()
 		switch {
-		case c.fields.Get(chunkCrypto).Present(), c.fields.Get(chunkEncryptedMetadata).Present():
+		case c.fields.Get(parquet.ChunkCrypto).Present(), c.fields.Get(parquet.ChunkEncryptedMetadata).Present():
 			return nil, c.fail(unsupportedf, "it is already encrypted")
-		case len(c.fields.Get(chunkFilePath).Bytes()) > 0:
+		case len(c.fields.Get(parquet.ChunkFilePath).Bytes()) > 0:
 			return nil, c.fail(unsupportedf, "it is stored in another file")
-		case !c.column.Get(columnStoredSize).Present():
+		case !c.column.Get(parquet.ColumnStoredSize).Present():
 			return nil, c.fail(corruptf, "it has no usable metadata")
 		}
 		group.chunks = append(group.chunks, c)
 	}
-	if !group.fields.Get(groupColumns).Present() {
+	if !group.fields.Get(parquet.GroupColumns).Present() {
 		return nil, corruptf("row group %d has no columns", ordinal)
 	}
 	return group, nil
@@ -158,44 +158,44 @@ func unpackGroup(ordinal uint16, encoded thrift.Value) (*plainGroup, error) {
 // fail returns an error of the given kind that names the chunk.
 func (c *plainChunk) fail(kind func(string, ...any) error, format string, args ...any) error {
 	return kind("row group %d, column %q: "+format,
-		append([]any{c.place.ordinal, dottedPath(c.column.Get(columnPath))}, args...)...)
+		append([]any{c.place.ordinal, dottedPath(c.column.Get(parquet.ColumnPath))}, args...)...)
 }
 
 // encode returns the RowGroup, once its chunks have been written.
 func (g *plainGroup) encode(ordinal int) thrift.Value {
-	underFooterKey := thrift.Struct{{ID: withFooterKey, Value: thrift.Struct{}.Value()}}.Value()
+	underFooterKey := thrift.Struct{{ID: parquet.WithFooterKey, Value: thrift.Struct{}.Value()}}.Value()
 	var plainSize, storedSize int64
 	chunks := make([]thrift.Value, len(g.chunks))
 	for i, c := range g.chunks {
 		if i == 0 {
-			g.fields.Set(groupOffset, int64Value(chunkStart(c.column)))
+			g.fields.Set(parquet.GroupOffset, thrift.I64(parquet.ChunkStart(c.column)))
 		}
-		plainSize += number(c.column, columnPlainSize)
-		storedSize += number(c.column, columnStoredSize)
-		c.fields.Set(chunkFileOffset, int64Value(0)) // no copy of the metadata lies outside the footer
-		c.fields.Set(chunkMetadata, c.column.Value())
-		c.fields.Set(chunkCrypto, underFooterKey)
+		plainSize += c.column.Int(parquet.ColumnPlainSize)
+		storedSize += c.column.Int(parquet.ColumnStoredSize)
+		c.fields.Set(parquet.ChunkFileOffset, thrift.I64(0)) // no copy of the metadata lies outside the footer
+		c.fields.Set(parquet.ChunkMetadata, c.column.Value())
+		c.fields.Set(parquet.ChunkCrypto, underFooterKey)
 		chunks[i] = c.fields.Value()
 	}
-	g.fields.Set(groupColumns, thrift.List(thrift.TypeStruct, chunks))
-	g.fields.Set(groupPlainSize, int64Value(plainSize))
-	g.fields.Set(groupStoredSize, int64Value(storedSize))
-	g.fields.Set(groupOrdinal, thrift.Int(thrift.TypeI16, int64(ordinal)))
+	g.fields.Set(parquet.GroupColumns, thrift.List(thrift.TypeStruct, chunks))
+	g.fields.Set(parquet.GroupPlainSize, thrift.I64(plainSize))
+	g.fields.Set(parquet.GroupStoredSize, thrift.I64(storedSize))
+	g.fields.Set(parquet.GroupOrdinal, thrift.Int(thrift.TypeI16, int64(ordinal)))
 	return g.fields.Value()
 }
 
 func (e *encrypter) writeFooter(meta thrift.Struct, unique []byte, hasPrefix bool) error {
-	params := thrift.Struct{{ID: aadFileUnique, Value: thrift.Binary(unique)}}
+	params := thrift.Struct{{ID: parquet.AADFileUnique, Value: thrift.Binary(unique)}}
 	if hasPrefix {
-		params.Set(aadSupplyPrefix, thrift.Bool(true))
+		params.Set(parquet.AADSupplyPrefix, thrift.Bool(true))
 	}
-	algorithm := thrift.Struct{{ID: algorithmGCM, Value: params.Value()}}
-	footer := thrift.Struct{{ID: cryptoAlgorithm, Value: algorithm.Value()}}.Append(nil)
+	algorithm := thrift.Struct{{ID: parquet.AlgorithmGCM, Value: params.Value()}}
+	footer := thrift.Struct{{ID: parquet.CryptoAlgorithm, Value: algorithm.Value()}}.Append(nil)
 	footer = e.seal(footer, moduleID{typ: moduleFooter}, meta.Append(nil))
-	if len(footer) > maxFooterSize {
-		return unsupportedf("its footer would have %d bytes, and the limit is %d", len(footer), maxFooterSize)
+	if len(footer) > parquet.MaxFooterSize {
+		return unsupportedf("its footer would have %d bytes, and the limit is %d", len(footer), parquet.MaxFooterSize)
 	}
-	return e.write(append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magicEncrypted...))
+	return e.write(parquet.AppendTrailer(footer, parquet.MagicEncrypted))
 }
 
 func (e *encrypter) seal(dst []byte, id moduleID, plain []byte) []byte {
@@ -219,7 +219,7 @@ func (e *encrypter) writeStruct(id moduleID) error {
 // claim checks that a part lies in the source's data. Parts that add up to more
 // than that overlap, and would let a small file grow without bound.
 func (e *encrypter) claim(c *plainChunk, kind regionKind, start, length int64) error {
-	if start < magicSize || length < 0 || start > e.dataEnd || length > e.dataEnd-start {
+	if start < parquet.MagicSize || length < 0 || start > e.dataEnd || length > e.dataEnd-start {
 		return c.fail(corruptf, "the %s of %d bytes at offset %d lies outside the file's data", regionNames[kind], length, start)
 	}
 	if e.unspent -= length; e.unspent < 0 {
@@ -259,6 +259,3 @@ func withoutPadding(s thrift.Struct) thrift.Struct {
 	}
 	return s
 }
-
-func int32Value(n int64) thrift.Value { return thrift.Int(thrift.TypeI32, n) }
-func int64Value(n int64) thrift.Value { return thrift.Int(thrift.TypeI64, n) }

@@ -1,41 +1,44 @@
 package parquetcrypt
 
-import "icefs/internal/format/thrift"
+import (
+	"icefs/internal/format/parquet"
+	"icefs/internal/format/thrift"
+)
 
 func (e *encrypter) copyColumnIndex(c *plainChunk) error {
-	found, err := e.readIndex(c, regionColumnIndex, chunkColumnIndexOffset, chunkColumnIndexLength)
+	found, err := e.readIndex(c, regionColumnIndex, parquet.ChunkColumnIndexOffset, parquet.ChunkColumnIndexLength)
 	if !found {
 		return err
 	}
-	return e.writeIndex(c, moduleColumnIndex, chunkColumnIndexOffset, chunkColumnIndexLength)
+	return e.writeIndex(c, moduleColumnIndex, parquet.ChunkColumnIndexOffset, parquet.ChunkColumnIndexLength)
 }
 
 func (e *encrypter) copyOffsetIndex(c *plainChunk) error {
-	found, err := e.readIndex(c, regionOffsetIndex, chunkOffsetIndexOffset, chunkOffsetIndexLength)
+	found, err := e.readIndex(c, regionOffsetIndex, parquet.ChunkOffsetIndexOffset, parquet.ChunkOffsetIndexLength)
 	if !found {
 		return err
 	}
 	locations := make([]thrift.Value, 0, len(c.pages))
-	for i, item := range e.fields.Get(indexLocations).Items() {
+	for i, item := range e.fields.Get(parquet.IndexLocations).Items() {
 		location := item.Struct()
-		if i >= len(c.pages) || number(location, locationOffset) != c.pages[i].from {
+		if i >= len(c.pages) || location.Int(parquet.LocationOffset) != c.pages[i].from {
 			return c.fail(corruptf, "the offset index lists page %d where it does not start", i)
 		}
-		location.Set(locationOffset, int64Value(c.pages[i].to))
-		location.Set(locationSize, int32Value(c.pages[i].size))
+		location.Set(parquet.LocationOffset, thrift.I64(c.pages[i].to))
+		location.Set(parquet.LocationSize, thrift.I32(c.pages[i].size))
 		locations = append(locations, location.Value())
 	}
 	if len(locations) != len(c.pages) {
 		return c.fail(corruptf, "the offset index lists %d of its %d pages", len(locations), len(c.pages))
 	}
 	c.pages = nil
-	e.fields.Set(indexLocations, thrift.List(thrift.TypeStruct, locations))
-	return e.writeIndex(c, moduleOffsetIndex, chunkOffsetIndexOffset, chunkOffsetIndexLength)
+	e.fields.Set(parquet.IndexLocations, thrift.List(thrift.TypeStruct, locations))
+	return e.writeIndex(c, moduleOffsetIndex, parquet.ChunkOffsetIndexOffset, parquet.ChunkOffsetIndexLength)
 }
 
 // readIndex parses into e.fields the index that two fields of the chunk locate.
 func (e *encrypter) readIndex(c *plainChunk, kind regionKind, offsetID, lengthID int16) (found bool, err error) {
-	start, length := number(c.fields, offsetID), number(c.fields, lengthID)
+	start, length := c.fields.Int(offsetID), c.fields.Int(lengthID)
 	c.fields.Delete(offsetID, lengthID)
 	if length == 0 {
 		return false, nil
@@ -51,15 +54,15 @@ func (e *encrypter) readIndex(c *plainChunk, kind regionKind, offsetID, lengthID
 func (e *encrypter) writeIndex(c *plainChunk, t moduleType, offsetID, lengthID int16) error {
 	start := e.pos
 	err := e.writeStruct(c.place.module(t))
-	c.fields.Set(offsetID, int64Value(start))
-	c.fields.Set(lengthID, int32Value(e.pos-start))
+	c.fields.Set(offsetID, thrift.I64(start))
+	c.fields.Set(lengthID, thrift.I32(e.pos-start))
 	return err
 }
 
 // copyBloom goes by the filter's header, since older writers record no length.
 func (e *encrypter) copyBloom(c *plainChunk) error {
-	from := number(c.column, columnBloomOffset)
-	c.column.Delete(columnBloomOffset, columnBloomLength)
+	from := c.column.Int(parquet.ColumnBloomOffset)
+	c.column.Delete(parquet.ColumnBloomOffset, parquet.ColumnBloomLength)
 	if from <= 0 {
 		return nil
 	}
@@ -71,7 +74,7 @@ func (e *encrypter) copyBloom(c *plainChunk) error {
 	if err != nil {
 		return err
 	}
-	size := number(e.fields, bloomBitsetSize)
+	size := e.fields.Int(parquet.BloomBitsetSize)
 	if size <= 0 || size > maxModuleSize-blockSize {
 		return c.fail(corruptf, "the bloom filter at offset %d claims %d bytes", from, size)
 	}
@@ -88,7 +91,7 @@ func (e *encrypter) copyBloom(c *plainChunk) error {
 		return err
 	}
 	err = e.write(e.body)
-	c.column.Set(columnBloomOffset, int64Value(start))
-	c.column.Set(columnBloomLength, int32Value(e.pos-start))
+	c.column.Set(parquet.ColumnBloomOffset, thrift.I64(start))
+	c.column.Set(parquet.ColumnBloomLength, thrift.I32(e.pos-start))
 	return err
 }

@@ -3,6 +3,7 @@ package parquetcrypt
 import (
 	"hash/crc32"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -11,7 +12,7 @@ type movedPage struct{ from, to, size int64 }
 
 // copyPages encrypts a column chunk, and brings its metadata up to date.
 func (e *encrypter) copyPages(c *plainChunk) error {
-	pos, length := chunkStart(c.column), number(c.column, columnStoredSize)
+	pos, length := parquet.ChunkStart(c.column), c.column.Int(parquet.ColumnStoredSize)
 	if length != 0 {
 		if err := e.claim(c, regionChunk, pos, length); err != nil {
 			return err
@@ -22,53 +23,53 @@ func (e *encrypter) copyPages(c *plainChunk) error {
 	var ordinal int
 	var values, plainSize int64
 	limit := end // early parquet-mr left the dictionary's header out of the length, so the pages may run over by that
-	for pos < end || pos < limit && values < number(c.column, columnValues) {
+	for pos < end || pos < limit && values < c.column.Int(parquet.ColumnValues) {
 		body, err := e.readStruct(c, "the page header", pos, min(limit, pos+maxHeaderSize-gcmOverhead))
 		if err != nil {
 			return err
 		}
-		size := number(e.fields, pageStoredSize)
+		size := e.fields.Int(parquet.PageStoredSize)
 		if size < 0 || size > limit-body {
 			return c.fail(corruptf, "the size of the page at offset %d does not fit its place", pos)
 		}
 		p, to := page{start: pos, body: body, end: body + size, ordinal: ordinal}, e.pos
-		switch kind, ok := e.fields.Get(pageType).Int(); {
-		case !ok, kind == typeDictionary && e.pos != start:
+		switch kind, ok := e.fields.Get(parquet.PageType).Int(); {
+		case !ok, kind == parquet.DictionaryPage && e.pos != start:
 			return c.fail(corruptf, "the page at offset %d has no type, or is a dictionary after another page", pos)
-		case kind == typeDictionary:
+		case kind == parquet.DictionaryPage:
 			p.ordinal, limit = dictionaryOrdinal, min(end+body-pos, e.dataEnd)
 		case ordinal > maxOrdinal:
 			return c.fail(unsupportedf, "an encrypted column chunk holds at most %d data pages: "+
 				"rewrite the file with larger pages or smaller row groups", maxOrdinal+1)
-		case kind == typeDataV1:
-			values += number(e.fields.Get(pageV1).Struct(), dataValues)
-		case kind == typeDataV2:
-			values += number(e.fields.Get(pageV2).Struct(), dataValues)
+		case kind == parquet.DataPageV1:
+			values += e.fields.Get(parquet.PageV1).Struct().Int(parquet.PageValues)
+		case kind == parquet.DataPageV2:
+			values += e.fields.Get(parquet.PageV2).Struct().Int(parquet.PageValues)
 		default:
 			return c.fail(unsupportedf, "the page at offset %d has the type %d, which cannot be encrypted", pos, kind)
 		}
 		if err := e.copyPage(c, p); err != nil {
 			return err
 		}
-		plainSize += int64(len(e.module)) + number(e.fields, pagePlainSize)
+		plainSize += int64(len(e.module)) + e.fields.Int(parquet.PagePlainSize)
 		if pos = p.end; p.ordinal == dictionaryOrdinal {
 			dataStart = e.pos
 			continue
 		}
 		ordinal++
-		if c.fields.Get(chunkOffsetIndexOffset).Present() {
+		if c.fields.Get(parquet.ChunkOffsetIndexOffset).Present() {
 			c.pages = append(c.pages, movedPage{from: p.start, to: to, size: e.pos - to})
 		}
 	}
-	if want := number(c.column, columnValues); values != want {
+	if want := c.column.Int(parquet.ColumnValues); values != want {
 		return c.fail(corruptf, "its pages hold %d values, and the footer says %d", values, want)
 	}
-	c.column.Set(columnPlainSize, int64Value(plainSize))
-	c.column.Set(columnStoredSize, int64Value(e.pos-start))
-	c.column.Set(columnDataOffset, int64Value(dataStart))
-	c.column.Delete(columnIndexPageOffset, columnDictionaryOffset)
+	c.column.Set(parquet.ColumnPlainSize, thrift.I64(plainSize))
+	c.column.Set(parquet.ColumnStoredSize, thrift.I64(e.pos-start))
+	c.column.Set(parquet.ColumnDataOffset, thrift.I64(dataStart))
+	c.column.Delete(parquet.ColumnIndexPageOffset, parquet.ColumnDictionaryOffset)
 	if dataStart > start {
-		c.column.Set(columnDictionaryOffset, int64Value(start))
+		c.column.Set(parquet.ColumnDictionaryOffset, thrift.I64(start))
 	}
 	if ordinal > 0 {
 		declareDictionary(&c.column, dataStart > start)
@@ -86,15 +87,15 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 	if err != nil {
 		return err
 	}
-	crc, hasCRC := e.fields.Get(pageCRC).Int()
+	crc, hasCRC := e.fields.Get(parquet.PageCRC).Int()
 	if hasCRC && uint32(crc) != crc32.ChecksumIEEE(plain) {
 		return c.fail(corruptf, "the page at offset %d fails its CRC", p.start)
 	}
 	var levels int64
-	if number(e.fields, pageType) == typeDataV2 {
-		v2 := e.fields.Get(pageV2).Struct()
-		for _, id := range [...]int16{v2RepetitionLength, v2DefinitionLength} {
-			n := number(v2, id)
+	if e.fields.Int(parquet.PageType) == parquet.DataPageV2 {
+		v2 := e.fields.Get(parquet.PageV2).Struct()
+		for _, id := range [...]int16{parquet.V2RepetitionLength, parquet.V2DefinitionLength} {
+			n := v2.Int(id)
 			if n < 0 || n > int64(len(plain))-levels {
 				return c.fail(corruptf, "the levels of the page at offset %d do not fit in it", p.start)
 			}
@@ -103,9 +104,9 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 	}
 	headerID, bodyID := c.place.pageModules(p.ordinal)
 	e.body = e.seal(append(e.body[:0], plain[:levels]...), bodyID, plain[levels:])
-	e.fields.Set(pageStoredSize, int32Value(int64(len(e.body))))
+	e.fields.Set(parquet.PageStoredSize, thrift.I32(int64(len(e.body))))
 	if hasCRC || levels > 0 { // nothing else protects the levels
-		e.fields.Set(pageCRC, int32Value(int64(int32(crc32.ChecksumIEEE(e.body)))))
+		e.fields.Set(parquet.PageCRC, thrift.I32(int64(int32(crc32.ChecksumIEEE(e.body)))))
 	}
 	if err := e.writeStruct(headerID); err != nil {
 		return err
@@ -119,19 +120,19 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 func declareDictionary(column *thrift.Struct, exists bool) {
 	var others []thrift.Value
 	var declared bool
-	for _, encoding := range column.Get(columnEncodings).Items() {
+	for _, encoding := range column.Get(parquet.ColumnEncodings).Items() {
 		if isDictionaryEncoding(encoding) {
 			declared = true
 		} else {
 			others = append(others, encoding)
 		}
 	}
-	if stats := column.Get(columnEncodingStats); stats.Present() {
+	if stats := column.Get(parquet.ColumnEncodingStats); stats.Present() {
 		var counted, used bool
 		for _, item := range stats.Items() {
-			if s := item.Struct(); number(s, statsPageType) == typeDictionary {
+			if s := item.Struct(); s.Int(parquet.StatsPageType) == parquet.DictionaryPage {
 				counted = true
-			} else if isDictionaryEncoding(s.Get(statsEncoding)) {
+			} else if isDictionaryEncoding(s.Get(parquet.StatsEncoding)) {
 				used = true
 			}
 		}
@@ -141,13 +142,13 @@ func declareDictionary(column *thrift.Struct, exists bool) {
 		return
 	}
 	if exists {
-		others = append(others, int32Value(encodingRLEDictionary))
+		others = append(others, thrift.I32(parquet.RLEDictionary))
 	}
-	column.Delete(columnEncodingStats)
-	column.Set(columnEncodings, thrift.List(thrift.TypeI32, others))
+	column.Delete(parquet.ColumnEncodingStats)
+	column.Set(parquet.ColumnEncodings, thrift.List(thrift.TypeI32, others))
 }
 
 func isDictionaryEncoding(v thrift.Value) bool {
 	n, _ := v.Int()
-	return n == encodingPlainDictionary || n == encodingRLEDictionary
+	return n == parquet.PlainDictionary || n == parquet.RLEDictionary
 }

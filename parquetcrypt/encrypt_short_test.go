@@ -6,33 +6,34 @@ import (
 	"slices"
 	"testing"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
 func TestEncryptAChunkRecordedWithoutItsDictionaryHeader(t *testing.T) {
 	plain := write(100)
-	end := len(plain) - trailerSize - int(binary.LittleEndian.Uint32(plain[len(plain)-trailerSize:]))
+	end := len(plain) - parquet.TrailerSize - int(binary.LittleEndian.Uint32(plain[len(plain)-parquet.TrailerSize:]))
 	for _, extra := range []int64{0, 1} {
 		meta, _, err := thrift.Parse(plain[end:])
 		check(err)
 		var group *plainGroup
-		for _, item := range meta.Get(fileRowGroups).Items() {
+		for _, item := range meta.Get(parquet.FileRowGroups).Items() {
 			group = must(unpackGroup(0, item))
 		}
 		var chunks []thrift.Value
 		for _, c := range group.chunks {
-			if at := number(c.column, columnDictionaryOffset); at > 0 {
+			if at := c.column.Int(parquet.ColumnDictionaryOffset); at > 0 {
 				_, header, err := thrift.Parse(plain[at:])
 				check(err)
-				c.column.Set(columnStoredSize, int64Value(number(c.column, columnStoredSize)-int64(header)-extra))
+				c.column.Set(parquet.ColumnStoredSize, thrift.I64(c.column.Int(parquet.ColumnStoredSize)-int64(header)-extra))
 			}
-			c.fields.Set(chunkMetadata, c.column.Value())
+			c.fields.Set(parquet.ChunkMetadata, c.column.Value())
 			chunks = append(chunks, c.fields.Value())
 		}
-		group.fields.Set(groupColumns, thrift.List(thrift.TypeStruct, chunks))
-		meta.Set(fileRowGroups, thrift.List(thrift.TypeStruct, []thrift.Value{group.fields.Value()}))
+		group.fields.Set(parquet.GroupColumns, thrift.List(thrift.TypeStruct, chunks))
+		meta.Set(parquet.FileRowGroups, thrift.List(thrift.TypeStruct, []thrift.Value{group.fields.Value()}))
 		footer := meta.Append(nil)
-		short := slices.Concat(plain[:end], footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magicPlain))
+		short := slices.Concat(plain[:end], footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(parquet.Magic))
 
 		var stored bytes.Buffer
 		_, err = Encrypt(&stored, bytes.NewReader(short), int64(len(short)), testOptions)

@@ -8,9 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -27,12 +28,12 @@ func encrypted(plain []byte) []byte {
 }
 
 func smallPlainFile() []byte {
-	return write(40, parquet.WithPageIndexEnabled(true), parquet.WithBatchSize(10), parquet.WithDataPageSize(64),
-		parquet.WithBloomFilterEnabledFor("a", true), parquet.WithMaxBloomFilterBytes(64))
+	return write(40, arrowpq.WithPageIndexEnabled(true), arrowpq.WithBatchSize(10), arrowpq.WithDataPageSize(64),
+		arrowpq.WithBloomFilterEnabledFor("a", true), arrowpq.WithMaxBloomFilterBytes(64))
 }
 
 func TestEncryptKeepsRows(t *testing.T) {
-	plains := map[string][]byte{"arrow-go": smallPlainFile(), "arrow-go v2": write(9000, parquet.WithDataPageVersion(parquet.DataPageV2))}
+	plains := map[string][]byte{"arrow-go": smallPlainFile(), "arrow-go v2": write(9000, arrowpq.WithDataPageVersion(arrowpq.DataPageV2))}
 	for _, name := range twins {
 		plains[name] = fixture(name + ".parquet")
 		plains["view of "+name] = viewOf(fixture(name+".encrypted"), ctrOptions)
@@ -83,9 +84,9 @@ func TestEncryptKeepsRows(t *testing.T) {
 
 func TestArrowDecryptsWhatEncryptWrote(t *testing.T) {
 	const rows = 20_000
-	props := parquet.NewReaderProperties(nil)
-	props.FileDecryptProps = parquet.NewFileDecryptionProperties(parquet.WithFooterKey(testKey), parquet.WithDecryptAadPrefix(testPrefix))
-	stored := encrypted(write(rows, parquet.WithPageIndexEnabled(true)))
+	props := arrowpq.NewReaderProperties(nil)
+	props.FileDecryptProps = arrowpq.NewFileDecryptionProperties(arrowpq.WithFooterKey(testKey), arrowpq.WithDecryptAadPrefix(testPrefix))
+	stored := encrypted(write(rows, arrowpq.WithPageIndexEnabled(true)))
 	group := must(file.NewParquetReader(bytes.NewReader(stored), file.WithReadProps(props))).RowGroup(0)
 	for c := range 3 {
 		values := make([]int64, rows)
@@ -120,30 +121,30 @@ func TestEncryptKeepsIndexesAndBloomFilters(t *testing.T) {
 
 // craft returns a file whose row groups each hold one column with the given pages.
 func craft(groups int, pages []byte, values int64) []byte {
-	data := []byte(magicPlain)
+	data := []byte(parquet.Magic)
 	var list []thrift.Value
 	for range groups {
 		column := thrift.Struct{
-			{ID: columnValues, Value: int64Value(values)},
-			{ID: columnStoredSize, Value: int64Value(int64(len(pages)))},
-			{ID: columnDataOffset, Value: int64Value(int64(len(data)))},
+			{ID: parquet.ColumnValues, Value: thrift.I64(values)},
+			{ID: parquet.ColumnStoredSize, Value: thrift.I64(int64(len(pages)))},
+			{ID: parquet.ColumnDataOffset, Value: thrift.I64(int64(len(data)))},
 		}
-		chunk := thrift.Struct{{ID: chunkMetadata, Value: column.Value()}}
-		list = append(list, thrift.Struct{{ID: groupColumns, Value: thrift.List(thrift.TypeStruct, []thrift.Value{chunk.Value()})}}.Value())
+		chunk := thrift.Struct{{ID: parquet.ChunkMetadata, Value: column.Value()}}
+		list = append(list, thrift.Struct{{ID: parquet.GroupColumns, Value: thrift.List(thrift.TypeStruct, []thrift.Value{chunk.Value()})}}.Value())
 		data = append(data, pages...)
 	}
-	footer := thrift.Struct{{ID: fileRowGroups, Value: thrift.List(thrift.TypeStruct, list)}}.Append(nil)
+	footer := thrift.Struct{{ID: parquet.FileRowGroups, Value: thrift.List(thrift.TypeStruct, list)}}.Append(nil)
 	n := len(footer)
-	return slices.Concat(data, footer, []byte{byte(n), byte(n >> 8), byte(n >> 16), 0}, []byte(magicPlain))
+	return slices.Concat(data, footer, []byte{byte(n), byte(n >> 8), byte(n >> 16), 0}, []byte(parquet.Magic))
 }
 
 func craftPage(kind int64, extra ...thrift.Field) []byte {
-	header := thrift.Struct{{ID: pageType, Value: int32Value(kind)}, {ID: pageStoredSize, Value: int32Value(1)}}
+	header := thrift.Struct{{ID: parquet.PageType, Value: thrift.I32(kind)}, {ID: parquet.PageStoredSize, Value: thrift.I32(1)}}
 	return append(append(header, extra...).Append(nil), 7)
 }
 
 func TestEncryptRefuses(t *testing.T) {
-	page := craftPage(typeDataV1)
+	page := craftPage(parquet.DataPageV1)
 	for _, c := range []struct {
 		plain []byte
 		kind  error
@@ -151,15 +152,15 @@ func TestEncryptRefuses(t *testing.T) {
 	}{
 		{craft(maxOrdinal+1, page, 0), nil, ""},
 		{craft(maxOrdinal+2, page, 0), ErrUnsupported, "at most 32768 row groups"},
-		{craft(1, slices.Concat(craftPage(typeDictionary), bytes.Repeat(page, maxOrdinal+1)), 0), nil, ""},
+		{craft(1, slices.Concat(craftPage(parquet.DictionaryPage), bytes.Repeat(page, maxOrdinal+1)), 0), nil, ""},
 		{craft(1, bytes.Repeat(page, maxOrdinal+2), 0), ErrUnsupported, "at most 32768 data pages"},
 		{craft(1, craftPage(1), 0), ErrUnsupported, "the type 1"},
-		{craft(1, slices.Concat(page, craftPage(typeDictionary)), 0), ErrCorrupt, "dictionary after"},
-		{craft(1, craftPage(typeDataV1, thrift.Field{ID: pageCRC, Value: int32Value(1)}), 0), ErrCorrupt, "fails its CRC"},
+		{craft(1, slices.Concat(page, craftPage(parquet.DictionaryPage)), 0), ErrCorrupt, "dictionary after"},
+		{craft(1, craftPage(parquet.DataPageV1, thrift.Field{ID: parquet.PageCRC, Value: thrift.I32(1)}), 0), ErrCorrupt, "fails its CRC"},
 		{craft(1, page, 5), ErrCorrupt, "hold 0 values"},
 		{craft(1, page[:len(page)-1], 0), ErrCorrupt, "does not fit"},
 		{smallFile(), ErrUnsupported, "already encrypted"},
-		{smallFile(parquet.WithPlaintextFooter()), ErrUnsupported, "already encrypted"},
+		{smallFile(arrowpq.WithPlaintextFooter()), ErrUnsupported, "already encrypted"},
 		{[]byte("some other kind of file"), ErrCorrupt, "starts with neither"},
 	} {
 		stored, _, err := encrypt(c.plain)
@@ -172,7 +173,7 @@ func TestEncryptRefuses(t *testing.T) {
 }
 
 func TestEncryptDeclaresAnUnusedDictionary(t *testing.T) {
-	meta, _, err := thrift.Parse(takeApart(encrypted(craft(1, slices.Concat(craftPage(typeDictionary), craftPage(typeDataV1)), 0))).footer)
+	meta, _, err := thrift.Parse(takeApart(encrypted(craft(1, slices.Concat(craftPage(parquet.DictionaryPage), craftPage(parquet.DataPageV1)), 0))).footer)
 	check(err)
 	first := func(list thrift.Value) (item thrift.Value) {
 		for _, item = range list.Items() {
@@ -180,8 +181,8 @@ func TestEncryptDeclaresAnUnusedDictionary(t *testing.T) {
 		}
 		return item
 	}
-	column := first(first(meta.Get(fileRowGroups)).Struct().Get(groupColumns)).Struct().Get(chunkMetadata).Struct()
-	if number(column, columnDictionaryOffset) != magicSize || !isDictionaryEncoding(first(column.Get(columnEncodings))) {
+	column := first(first(meta.Get(parquet.FileRowGroups)).Struct().Get(parquet.GroupColumns)).Struct().Get(parquet.ChunkMetadata).Struct()
+	if column.Int(parquet.ColumnDictionaryOffset) != parquet.MagicSize || !isDictionaryEncoding(first(column.Get(parquet.ColumnEncodings))) {
 		t.Errorf("the dictionary is not declared: %v", column)
 	}
 }

@@ -3,11 +3,11 @@ package parquetcrypt
 import (
 	"bytes"
 	"crypto/subtle"
-	"encoding/binary"
 	"errors"
 	"io"
 	"slices"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -22,7 +22,7 @@ func IsEncrypted(src io.ReaderAt, size int64) (bool, error) {
 	defer d.release()
 	magic, footer, err := readFooter(&d.window, size)
 	switch {
-	case magic == magicEncrypted:
+	case magic == parquet.MagicEncrypted:
 		return true, nil
 	case errors.Is(err, ErrCorrupt), errors.Is(err, ErrTruncated), errors.Is(err, ErrUnsupported):
 		return false, nil
@@ -30,41 +30,36 @@ func IsEncrypted(src io.ReaderAt, size int64) (bool, error) {
 		return false, err
 	}
 	meta, _, _ := thrift.Parse(footer)
-	return meta.Get(fileAlgorithm).Present(), nil
+	return meta.Get(parquet.FileAlgorithm).Present(), nil
 }
 
 // readFooter returns the stored footer, and even with an error the leading
 // magic if it could be read.
 func readFooter(w *window, size int64) (magic string, footer []byte, err error) {
-	if size < magicSize+trailerSize {
+	if size < parquet.MagicSize+parquet.TrailerSize {
 		return "", nil, corruptf("%d bytes are too few for Parquet", size)
 	}
 	if size <= tailReadSize {
 		w.limit = size
 	}
-	head, err := w.bytes(0, magicSize)
+	head, err := w.bytes(0, parquet.MagicSize)
 	if err != nil {
 		return "", nil, err
 	}
-	if magic = string(head); magic != magicEncrypted && magic != magicPlain {
-		return magic, nil, corruptf("it starts with neither %s nor %s", magicEncrypted, magicPlain)
+	if magic = string(head); magic != parquet.MagicEncrypted && magic != parquet.Magic {
+		return magic, nil, corruptf("it starts with neither %s nor %s", parquet.MagicEncrypted, parquet.Magic)
 	}
 	tail, err := w.bytes(max(0, size-tailReadSize), size)
 	if err != nil {
 		return magic, nil, err
 	}
-	trailer := tail[len(tail)-trailerSize:]
-	if string(trailer[lengthSize:]) != magic {
-		return magic, nil, corruptf("it starts with %s but does not end with it at offset %d", magic, size-magicSize)
+	start, err := parquet.FooterStart(tail[len(tail)-parquet.TrailerSize:], size, magic)
+	if errors.Is(err, parquet.ErrLargeFooter) {
+		return magic, nil, unsupportedf("%v", err)
+	} else if err != nil {
+		return magic, nil, corruptf("%v", err)
 	}
-	length, end := int64(binary.LittleEndian.Uint32(trailer)), size-trailerSize
-	if length > end-magicSize {
-		return magic, nil, corruptf("its footer claims %d bytes of the file's %d", length, size)
-	}
-	if length > maxFooterSize {
-		return magic, nil, unsupportedf("its footer claims %d bytes, and the limit is %d", length, maxFooterSize)
-	}
-	footer, err = w.bytes(end-length, end)
+	footer, err = w.bytes(start, size-parquet.TrailerSize)
 	return magic, footer, err
 }
 
@@ -74,9 +69,9 @@ func (c *fileCipher) openFooter(magic string, footer []byte, opts Options) (thri
 	if err != nil {
 		return nil, corruptf("footer: %v", err)
 	}
-	algorithm := first.Get(cryptoAlgorithm)
-	if magic == magicPlain {
-		if algorithm = first.Get(fileAlgorithm); !algorithm.Present() {
+	algorithm := first.Get(parquet.CryptoAlgorithm)
+	if magic == parquet.Magic {
+		if algorithm = first.Get(parquet.FileAlgorithm); !algorithm.Present() {
 			return nil, corruptf("a key is recorded but the file is not encrypted")
 		}
 	}
@@ -86,7 +81,7 @@ func (c *fileCipher) openFooter(magic string, footer []byte, opts Options) (thri
 	}
 	aad := c.appendAAD(nil, moduleID{typ: moduleFooter})
 	plain := footer[:n]
-	if magic == magicPlain {
+	if magic == parquet.Magic {
 		err = c.checkSignature(plain, footer[n:], aad)
 	} else {
 		plain, err = c.open(nil, footer[n:], aad)
@@ -94,7 +89,7 @@ func (c *fileCipher) openFooter(magic string, footer []byte, opts Options) (thri
 	if errors.Is(err, errTag) {
 		return nil, corruptf("the footer fails authentication: the key is wrong, or the file was swapped or its footer damaged%s", hint)
 	}
-	if err == nil && magic == magicEncrypted {
+	if err == nil && magic == parquet.MagicEncrypted {
 		first, _, err = thrift.Parse(plain)
 	}
 	if err != nil {
@@ -106,27 +101,27 @@ func (c *fileCipher) openFooter(magic string, footer []byte, opts Options) (thri
 // configure applies an EncryptionAlgorithm, which may be unauthenticated. The
 // hint is a likely reason, should authentication then fail.
 func (c *fileCipher) configure(algorithm thrift.Struct, opts Options) (hint string, err error) {
-	if len(algorithm) != 1 || algorithm[0].ID != algorithmGCM && algorithm[0].ID != algorithmCTR {
+	if len(algorithm) != 1 || algorithm[0].ID != parquet.AlgorithmGCM && algorithm[0].ID != parquet.AlgorithmCTR {
 		return "", corruptf("the footer names no known encryption algorithm")
 	}
-	if c.ctr = algorithm[0].ID == algorithmCTR; c.ctr && !opts.AllowCTR {
+	if c.ctr = algorithm[0].ID == parquet.AlgorithmCTR; c.ctr && !opts.AllowCTR {
 		return "", corruptf("it is labelled AES_GCM_CTR_V1, whose pages cannot be authenticated; Iceberg never writes that")
 	}
 	params, prefix := algorithm[0].Value.Struct(), opts.AADPrefix
-	if asks := params.Get(aadSupplyPrefix).True(); len(prefix) == 0 {
+	if asks := params.Get(parquet.AADSupplyPrefix).True(); len(prefix) == 0 {
 		c.wrongPrefixFlag = asks && prefix == nil
 	} else {
-		c.wrongPrefixFlag = !asks && params.Get(aadPrefix).Bytes() == nil
+		c.wrongPrefixFlag = !asks && params.Get(parquet.AADPrefix).Bytes() == nil
 	}
-	if stored := params.Get(aadPrefix); stored.Present() {
+	if stored := params.Get(parquet.AADPrefix); stored.Present() {
 		if len(prefix) > 0 && !bytes.Equal(prefix, stored.Bytes()) {
 			return "", corruptf("its stored AAD prefix is not the one recorded with the key: the file was swapped or its footer damaged")
 		}
 		prefix = stored.Bytes()
-	} else if len(prefix) == 0 && params.Get(aadSupplyPrefix).True() {
+	} else if len(prefix) == 0 && params.Get(parquet.AADSupplyPrefix).True() {
 		hint = "; it asks for an AAD prefix, and none was given"
 	}
-	c.fileAAD = slices.Concat(prefix, params.Get(aadFileUnique).Bytes())
+	c.fileAAD = slices.Concat(prefix, params.Get(parquet.AADFileUnique).Bytes())
 	return hint, nil
 }
 

@@ -10,10 +10,11 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -63,22 +64,22 @@ func flipped(stored []byte, offsets ...int64) []byte {
 }
 
 // encryption asks arrow-go for Iceberg's kind of encryption, changed by opts.
-func encryption(key string, opts ...parquet.EncryptOption) parquet.WriterProperty {
-	opts = append(opts, parquet.WithAadPrefix(testPrefix), parquet.DisableAadPrefixStorage())
-	return parquet.WithEncryptionProperties(parquet.NewFileEncryptionProperties(key, opts...))
+func encryption(key string, opts ...arrowpq.EncryptOption) arrowpq.WriterProperty {
+	opts = append(opts, arrowpq.WithAadPrefix(testPrefix), arrowpq.DisableAadPrefixStorage())
+	return arrowpq.WithEncryptionProperties(arrowpq.NewFileEncryptionProperties(key, opts...))
 }
 
 // write has arrow-go write one row group with the int64 columns a, b and c.
-func write(rows int, props ...parquet.WriterProperty) []byte {
+func write(rows int, props ...arrowpq.WriterProperty) []byte {
 	var fields schema.FieldList
 	for _, name := range []string{"a", "b", "c"} {
-		fields = append(fields, schema.NewInt64Node(name, parquet.Repetitions.Required, -1))
+		fields = append(fields, schema.NewInt64Node(name, arrowpq.Repetitions.Required, -1))
 	}
-	root := must(schema.NewGroupNode("schema", parquet.Repetitions.Required, fields, -1))
-	props = append([]parquet.WriterProperty{parquet.WithDictionaryDefault(false), parquet.WithDictionaryFor("b", true),
-		parquet.WithDictionaryPageSizeLimit(32 << 10), parquet.WithDataPageSize(32 << 10)}, props...)
+	root := must(schema.NewGroupNode("schema", arrowpq.Repetitions.Required, fields, -1))
+	props = append([]arrowpq.WriterProperty{arrowpq.WithDictionaryDefault(false), arrowpq.WithDictionaryFor("b", true),
+		arrowpq.WithDictionaryPageSizeLimit(32 << 10), arrowpq.WithDataPageSize(32 << 10)}, props...)
 	var buf bytes.Buffer
-	w := file.NewParquetWriter(&buf, root, file.WithWriterProps(parquet.NewWriterProperties(props...)))
+	w := file.NewParquetWriter(&buf, root, file.WithWriterProps(arrowpq.NewWriterProperties(props...)))
 	group := must(w.AppendRowGroupChecked())
 	values := make([]int64, rows)
 	for c := range fields {
@@ -96,9 +97,9 @@ func write(rows int, props ...parquet.WriterProperty) []byte {
 
 // Files whose chunks span several blocks.
 var (
-	bigIndexed = sync.OnceValue(func() []byte { return write(300_000, encryption(testKey), parquet.WithPageIndexEnabled(true)) })
+	bigIndexed = sync.OnceValue(func() []byte { return write(300_000, encryption(testKey), arrowpq.WithPageIndexEnabled(true)) })
 	bigWalked  = sync.OnceValue(func() []byte { return write(300_000, encryption(testKey)) })
-	bigPages   = sync.OnceValue(func() []byte { return write(300_000, encryption(testKey), parquet.WithDataPageSize(1200<<10)) })
+	bigPages   = sync.OnceValue(func() []byte { return write(300_000, encryption(testKey), arrowpq.WithDataPageSize(1200<<10)) })
 )
 
 func samples() map[string][]byte {
@@ -110,7 +111,7 @@ func samples() map[string][]byte {
 }
 
 // columnsOf has arrow-go read a plain file, and prints each column's values and levels.
-func columnsOf(t *testing.T, plain parquet.ReaderAtSeeker) []string {
+func columnsOf(t *testing.T, plain arrowpq.ReaderAtSeeker) []string {
 	t.Helper()
 	r := must(file.NewParquetReader(plain))
 	columns := make([]string, r.MetaData().Schema.NumColumns())
@@ -155,7 +156,7 @@ type sealedFile struct {
 
 func takeApart(stored []byte) sealedFile {
 	r := must(open(stored, testOptions))
-	footer := stored[r.dataEnd : len(stored)-trailerSize]
+	footer := stored[r.dataEnd : len(stored)-parquet.TrailerSize]
 	_, n, err := thrift.Parse(footer)
 	check(err)
 	return sealedFile{r, stored[:r.dataEnd], footer[:n], must(r.cipher.open(nil, footer[n:], r.cipher.appendAAD(nil, moduleID{})))}
@@ -170,7 +171,7 @@ func (f sealedFile) seal(id moduleID, plain []byte) []byte {
 // withFooter returns the file with another FileMetaData.
 func (f sealedFile) withFooter(footer []byte) []byte {
 	footer = slices.Concat(f.crypto, f.seal(moduleID{}, footer))
-	return slices.Concat(f.data, footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(magicEncrypted))
+	return slices.Concat(f.data, footer, binary.LittleEndian.AppendUint32(nil, uint32(len(footer))), []byte(parquet.MagicEncrypted))
 }
 
 // withColumns returns the file with every ColumnMetaData edited.
@@ -186,11 +187,11 @@ func (f sealedFile) withColumns(edit func(position int, column *thrift.Struct)) 
 	}
 	meta, _, err := thrift.Parse(f.footer)
 	check(err)
-	each(&meta, fileRowGroups, func(_ int, group *thrift.Struct) {
-		each(group, groupColumns, func(i int, chunk *thrift.Struct) {
-			column := chunk.Get(chunkMetadata).Struct()
+	each(&meta, parquet.FileRowGroups, func(_ int, group *thrift.Struct) {
+		each(group, parquet.GroupColumns, func(i int, chunk *thrift.Struct) {
+			column := chunk.Get(parquet.ChunkMetadata).Struct()
 			edit(i, &column)
-			chunk.Set(chunkMetadata, column.Value())
+			chunk.Set(parquet.ChunkMetadata, column.Value())
 		})
 	})
 	return f.withFooter(meta.Append(nil))

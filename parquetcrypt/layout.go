@@ -2,12 +2,21 @@ package parquetcrypt
 
 import (
 	"cmp"
-	"encoding/binary"
+	"math"
 	"slices"
 	"sort"
 	"strings"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
+)
+
+// Limits on what a file may ask for. Nothing is ever allocated for bytes that
+// lie outside the file, either.
+const (
+	maxHeaderSize = 64 << 20      // a page header, statistics included
+	maxModuleSize = 1 << 30       // a page, an index or a bloom filter
+	maxOrdinal    = math.MaxInt16 // of a row group, a column or a data page
 )
 
 type regionKind byte
@@ -57,17 +66,16 @@ type layoutBuilder struct {
 func (r *Reader) loadLayout(meta thrift.Struct) error {
 	b := layoutBuilder{Reader: r}
 	var groups []thrift.Value
-	for i, group := range meta.Get(fileRowGroups).Items() {
+	for i, group := range meta.Get(parquet.FileRowGroups).Items() {
 		plain, err := b.addGroup(i, group.Struct())
 		if err != nil {
 			return err
 		}
 		groups = append(groups, plain)
 	}
-	meta.Set(fileRowGroups, thrift.List(thrift.TypeStruct, groups))
-	meta.Delete(fileAlgorithm, fileSigningKey)
-	footer := meta.Append(nil)
-	r.tail = append(binary.LittleEndian.AppendUint32(footer, uint32(len(footer))), magicPlain...)
+	meta.Set(parquet.FileRowGroups, thrift.List(thrift.TypeStruct, groups))
+	meta.Delete(parquet.FileAlgorithm, parquet.FileSigningKey)
+	r.tail = parquet.AppendTrailer(meta.Append(nil), parquet.Magic)
 	if int64(len(r.tail)) > r.size-r.dataEnd {
 		return corruptf("the plain footer is longer than the stored one")
 	}
@@ -75,15 +83,12 @@ func (r *Reader) loadLayout(meta thrift.Struct) error {
 }
 
 func (b *layoutBuilder) addGroup(position int, group thrift.Struct) (thrift.Value, error) {
-	ordinal, ok := group.Get(groupOrdinal).Int()
-	if !ok {
-		ordinal = int64(position)
-	}
-	if !group.Get(groupColumns).Present() || position > maxOrdinal || ordinal < 0 || ordinal > maxOrdinal {
+	ordinal := group.IntOr(parquet.GroupOrdinal, int64(position))
+	if !group.Get(parquet.GroupColumns).Present() || position > maxOrdinal || ordinal < 0 || ordinal > maxOrdinal {
 		return thrift.Value{}, corruptf("row group %d has no columns or an impossible ordinal", position)
 	}
 	chunks := make([]thrift.Value, 0, len(b.columns))
-	for i, chunk := range group.Get(groupColumns).Items() {
+	for i, chunk := range group.Get(parquet.GroupColumns).Items() {
 		if i > maxOrdinal {
 			return thrift.Value{}, unsupportedf("row group %d has more than %d columns", position, maxOrdinal+1)
 		}
@@ -93,43 +98,43 @@ func (b *layoutBuilder) addGroup(position int, group thrift.Struct) (thrift.Valu
 		}
 		chunks = append(chunks, b.chunk.Value())
 	}
-	group.Set(groupColumns, thrift.List(thrift.TypeStruct, chunks))
+	group.Set(parquet.GroupColumns, thrift.List(thrift.TypeStruct, chunks))
 	return group.Value(), nil
 }
 
 // addChunk makes b.chunk plain and adds its regions, for which g is the template.
 func (b *layoutBuilder) addChunk(g region) error {
-	g.plain = !b.chunk.Get(chunkCrypto).Present()
+	g.plain = !b.chunk.Get(parquet.ChunkCrypto).Present()
 	if err := b.openColumn(&g); err != nil {
 		return err
 	}
-	b.chunk.Delete(chunkCrypto, chunkEncryptedMetadata)
+	b.chunk.Delete(parquet.ChunkCrypto, parquet.ChunkEncryptedMetadata)
 	if int(g.column) == len(b.columns) {
-		b.columns = append(b.columns, dottedPath(b.column.Get(columnPath)))
+		b.columns = append(b.columns, dottedPath(b.column.Get(parquet.ColumnPath)))
 	}
-	if len(b.chunk.Get(chunkFilePath).Bytes()) > 0 {
+	if len(b.chunk.Get(parquet.ChunkFilePath).Bytes()) > 0 {
 		return unsupportedf("%s is stored in another file", b.describe(&g))
 	}
 	if err := b.leaveOutPlainBloom(&g); err != nil {
 		return err
 	}
-	start := chunkStart(b.column)
-	index := number(b.chunk, chunkOffsetIndexOffset)
+	start := parquet.ChunkStart(b.column)
+	index := b.chunk.Int(parquet.ChunkOffsetIndexOffset)
 	for _, part := range [...]struct {
 		kind                regionKind
 		start, length, peer int64
 	}{
-		{regionChunk, start, number(b.column, columnStoredSize), index},
-		{regionColumnIndex, number(b.chunk, chunkColumnIndexOffset), number(b.chunk, chunkColumnIndexLength), 0},
-		{regionOffsetIndex, index, number(b.chunk, chunkOffsetIndexLength), start},
-		{regionBloom, number(b.column, columnBloomOffset), number(b.column, columnBloomLength), 0},
+		{regionChunk, start, b.column.Int(parquet.ColumnStoredSize), index},
+		{regionColumnIndex, b.chunk.Int(parquet.ChunkColumnIndexOffset), b.chunk.Int(parquet.ChunkColumnIndexLength), 0},
+		{regionOffsetIndex, index, b.chunk.Int(parquet.ChunkOffsetIndexLength), start},
+		{regionBloom, b.column.Int(parquet.ColumnBloomOffset), b.column.Int(parquet.ColumnBloomLength), 0},
 	} {
 		g.kind, g.start, g.end, g.peer = part.kind, part.start, part.start+part.length, part.peer
 		g.openEnded = part.kind == regionBloom && part.start > 0 && part.length == 0
 		if part.length == 0 && !g.openEnded {
 			continue
 		}
-		if g.start < magicSize || g.start >= b.dataEnd || part.length < 0 || part.length > b.dataEnd-g.start {
+		if g.start < parquet.MagicSize || g.start >= b.dataEnd || part.length < 0 || part.length > b.dataEnd-g.start {
 			return corruptf("%s: the %s of %d bytes at offset %d lies outside the file's data",
 				b.describe(&g), regionNames[g.kind], part.length, g.start)
 		}
@@ -144,15 +149,15 @@ func (b *layoutBuilder) addChunk(g region) error {
 // openColumn sets b.column to the chunk's ColumnMetaData, inlining it if it was encrypted.
 func (b *layoutBuilder) openColumn(g *region) error {
 	var scratch [1]thrift.Field
-	crypto := b.chunk.Get(chunkCrypto).StructInto(scratch[:0])
-	if own := crypto.Get(withColumnKey); own.Present() {
+	crypto := b.chunk.Get(parquet.ChunkCrypto).StructInto(scratch[:0])
+	if own := crypto.Get(parquet.WithColumnKey); own.Present() {
 		return unsupportedf("column %q is encrypted with a key of its own, and only the footer key is known",
-			dottedPath(own.Struct().Get(columnKeyPath)))
+			dottedPath(own.Struct().Get(parquet.ColumnKeyPath)))
 	}
-	if !g.plain && !crypto.Get(withFooterKey).Present() {
+	if !g.plain && !crypto.Get(parquet.WithFooterKey).Present() {
 		return unsupportedf("row group %d, column %d is encrypted in an unknown way", g.group, g.column)
 	}
-	if sealed := b.chunk.Get(chunkEncryptedMetadata); sealed.Present() {
+	if sealed := b.chunk.Get(parquet.ChunkEncryptedMetadata); sealed.Present() {
 		plain, err := b.cipher.open(nil, sealed.Bytes(), b.cipher.appendAAD(nil, g.module(moduleColumnMetadata)))
 		if err == nil {
 			b.column, _, err = thrift.ParseInto(b.column, plain)
@@ -160,11 +165,11 @@ func (b *layoutBuilder) openColumn(g *region) error {
 		if err != nil {
 			return corruptf("row group %d, column %d, column metadata: %v", g.group, g.column, err)
 		}
-		b.chunk.Set(chunkMetadata, b.column.Value())
+		b.chunk.Set(parquet.ChunkMetadata, b.column.Value())
 	} else {
-		b.column = b.chunk.Get(chunkMetadata).StructInto(b.column)
+		b.column = b.chunk.Get(parquet.ChunkMetadata).StructInto(b.column)
 	}
-	if _, ok := b.column.Get(columnStoredSize).Int(); !ok {
+	if _, ok := b.column.Get(parquet.ColumnStoredSize).Int(); !ok {
 		return corruptf("row group %d, column %d has no usable metadata", g.group, g.column)
 	}
 	return nil
@@ -188,22 +193,6 @@ func (r *Reader) sortRegions() error {
 		}
 	}
 	return nil
-}
-
-// chunkStart returns the offset of a chunk's first page, from its ColumnMetaData.
-func chunkStart(column thrift.Struct) int64 {
-	// Writers leave 0 in the offset of a kind of page that the chunk lacks.
-	start := number(column, columnDataOffset)
-	if dictionary := number(column, columnDictionaryOffset); dictionary > 0 && (start == 0 || dictionary < start) {
-		start = dictionary
-	}
-	return start
-}
-
-// number returns an integer field, or 0 if it is absent.
-func number(s thrift.Struct, id int16) int64 {
-	n, _ := s.Get(id).Int()
-	return n
 }
 
 func dottedPath(list thrift.Value) string {

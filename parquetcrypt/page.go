@@ -4,6 +4,7 @@ import (
 	"errors"
 	"hash/crc32"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -35,7 +36,7 @@ func (d *decoder) readHeader(g *region, ordinal int, start, limit int64) (page, 
 	if err != nil {
 		return page{}, err
 	}
-	size := number(d.fields, pageStoredSize)
+	size := d.fields.Int(parquet.PageStoredSize)
 	if size < int64(d.cipher.pageOverhead()) || size > min(limit-body, maxModuleSize) {
 		return page{}, d.damaged(g, id, start, "the page's size does not fit its place")
 	}
@@ -72,8 +73,8 @@ func (d *decoder) decodePage(g *region, p page, out output) (int64, error) {
 	if err != nil {
 		return 0, d.damaged(g, id, p.body, err)
 	}
-	d.fields.Set(pageStoredSize, thrift.Int(thrift.TypeI32, size))
-	d.fields.Delete(pageCRC)
+	d.fields.Set(parquet.PageStoredSize, thrift.I32(size))
+	d.fields.Delete(parquet.PageCRC)
 	if err := d.padStruct(g, headerID, p.start, start); err != nil {
 		return 0, err
 	}
@@ -104,7 +105,7 @@ func (d *decoder) openBody(dst, stored []byte, id moduleID) (untagged int64, err
 	if d.cipher.ctr {
 		untagged = int64(len(dst))
 	}
-	if crc, ok := d.fields.Get(pageCRC).Int(); ok && untagged > 0 && uint32(crc) != crc32.ChecksumIEEE(stored) {
+	if crc, ok := d.fields.Get(parquet.PageCRC).Int(); ok && untagged > 0 && uint32(crc) != crc32.ChecksumIEEE(stored) {
 		return 0, errors.New("fails its CRC")
 	}
 	return untagged, nil
@@ -112,6 +113,6 @@ func (d *decoder) openBody(dst, stored []byte, id moduleID) (untagged int64, err
 
 // levelsSize returns the length of the levels if d.fields is a v2 page header.
 func (d *decoder) levelsSize() int64 {
-	d.nested = d.fields.Get(pageV2).StructInto(d.nested)
-	return number(d.nested, v2DefinitionLength) + number(d.nested, v2RepetitionLength)
+	d.nested = d.fields.Get(parquet.PageV2).StructInto(d.nested)
+	return d.nested.Int(parquet.V2DefinitionLength) + d.nested.Int(parquet.V2RepetitionLength)
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"icefs/internal/format/parquet"
 )
 
 const (
@@ -182,9 +184,9 @@ func (r *Reader) needsIndex(g *region) bool {
 // mapFromIndex returns nil unless the OffsetIndex in d.fields tiles the chunk g.
 func (d *decoder) mapFromIndex(g *region) *pageMap {
 	m := newPageMap(g)
-	for i, location := range d.fields.Get(indexLocations).Items() {
+	for i, location := range d.fields.Get(parquet.IndexLocations).Items() {
 		d.nested = location.StructInto(d.nested)
-		start, size := number(d.nested, locationOffset), number(d.nested, locationSize)
+		start, size := d.nested.Int(parquet.LocationOffset), d.nested.Int(parquet.LocationSize)
 		if i == 0 && start > g.start && start-g.start <= maxModuleSize {
 			m.first = dictionaryOrdinal
 			m.add(start)

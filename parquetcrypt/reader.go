@@ -22,6 +22,8 @@ import (
 	"fmt"
 	"io"
 	"sync"
+
+	"icefs/internal/format/parquet"
 )
 
 // Options holds what is needed to decrypt or encrypt a file.
@@ -79,7 +81,7 @@ func NewReader(src io.ReaderAt, size int64, opts Options) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Reader{src: src, size: size, cipher: c, dataEnd: size - trailerSize - int64(len(footer))}
+	r := &Reader{src: src, size: size, cipher: c, dataEnd: size - parquet.TrailerSize - int64(len(footer))}
 	r.quirks.WrongPrefixFlag = c.wrongPrefixFlag
 	if err := r.loadLayout(meta); err != nil {
 		return nil, err
@@ -151,8 +153,8 @@ func (d *decoder) read(out output) (int64, error) {
 
 func (d *decoder) fillGap(out output, start, end int64) {
 	clear(out.part(start, end))
-	if start < magicSize {
-		out.put(0, []byte(magicPlain))
+	if start < parquet.MagicSize {
+		out.put(0, []byte(parquet.Magic))
 	}
 }
 

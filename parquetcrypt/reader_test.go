@@ -9,9 +9,10 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -38,24 +39,24 @@ func TestViewHasTheRowsOfThePlainTwin(t *testing.T) {
 func TestKindsOfEncryption(t *testing.T) {
 	const rows = 5000
 	want := columnsOf(t, bytes.NewReader(write(rows)))
-	storedPrefix := func() parquet.WriterProperty {
-		return parquet.WithEncryptionProperties(parquet.NewFileEncryptionProperties(testKey, parquet.WithAadPrefix(testPrefix)))
+	storedPrefix := func() arrowpq.WriterProperty {
+		return arrowpq.WithEncryptionProperties(arrowpq.NewFileEncryptionProperties(testKey, arrowpq.WithAadPrefix(testPrefix)))
 	}
-	onlyB := func() parquet.EncryptOption {
-		return parquet.WithEncryptedColumns(parquet.ColumnPathToEncryptionPropsMap{"b": parquet.NewColumnEncryptionProperties("b")})
+	onlyB := func() arrowpq.EncryptOption {
+		return arrowpq.WithEncryptedColumns(arrowpq.ColumnPathToEncryptionPropsMap{"b": arrowpq.NewColumnEncryptionProperties("b")})
 	}
 	for name, c := range map[string]struct {
-		encryption  parquet.WriterProperty
+		encryption  arrowpq.WriterProperty
 		key, prefix string
 		clear       bool
 	}{
 		"24-byte key":                     {encryption(testKey + "abcdefgh"), testKey + "abcdefgh", testPrefix, false},
 		"32-byte key":                     {encryption(testKey + testKey), testKey + testKey, testPrefix, false},
-		"no prefix":                       {parquet.WithEncryptionProperties(parquet.NewFileEncryptionProperties(testKey)), testKey, "", false},
+		"no prefix":                       {arrowpq.WithEncryptionProperties(arrowpq.NewFileEncryptionProperties(testKey)), testKey, "", false},
 		"stored prefix":                   {storedPrefix(), testKey, "", false},
 		"stored and supplied prefix":      {storedPrefix(), testKey, testPrefix, false},
-		"plaintext footer":                {encryption(testKey, parquet.WithPlaintextFooter()), testKey, testPrefix, false},
-		"plaintext footer, clear columns": {encryption(testKey, parquet.WithPlaintextFooter(), onlyB()), testKey, testPrefix, true},
+		"plaintext footer":                {encryption(testKey, arrowpq.WithPlaintextFooter()), testKey, testPrefix, false},
+		"plaintext footer, clear columns": {encryption(testKey, arrowpq.WithPlaintextFooter(), onlyB()), testKey, testPrefix, true},
 		"clear columns":                   {encryption(testKey, onlyB()), testKey, testPrefix, true},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -83,7 +84,7 @@ func TestIndexesSurvive(t *testing.T) {
 	}
 	for _, location := range must(indexes.GetOffsetIndex(0)).GetPageLocations() {
 		header, n, err := thrift.Parse(view[location.Offset:])
-		if err != nil || int64(n)+number(header, pageStoredSize) != int64(location.CompressedPageSize) || header.Get(pageCRC).Present() {
+		if err != nil || int64(n)+header.Int(parquet.PageStoredSize) != int64(location.CompressedPageSize) || header.Get(parquet.PageCRC).Present() {
 			t.Fatalf("the page at %d does not fill its location: %v", location.Offset, err)
 		}
 	}
@@ -99,7 +100,7 @@ func TestBloomFilters(t *testing.T) {
 	for _, length := range []bool{true, false} {
 		view := viewOf(f.withColumns(func(_ int, column *thrift.Struct) {
 			if !length {
-				column.Delete(columnBloomLength)
+				column.Delete(parquet.ColumnBloomLength)
 			}
 		}), testOptions)[g.start:g.end]
 		_, n, err := thrift.Parse(view)
@@ -245,15 +246,15 @@ func TestOffsetsBeyondFourGiB(t *testing.T) {
 	const hole = 5 << 30
 	small := write(5000, encryption(testKey))
 	stored := takeApart(small).withColumns(func(_ int, column *thrift.Struct) {
-		for _, id := range []int16{columnDataOffset, columnDictionaryOffset} {
-			if off := number(*column, id); off > 0 {
-				column.Set(id, thrift.Int(thrift.TypeI64, off+hole))
+		for _, id := range []int16{parquet.ColumnDataOffset, parquet.ColumnDictionaryOffset} {
+			if off := column.Int(id); off > 0 {
+				column.Set(id, thrift.I64(off+hole))
 			}
 		}
 	})
 	r := must(NewReader(readerAtFunc(func(p []byte, off int64) (int, error) {
 		if off == 0 {
-			return copy(p, magicEncrypted), nil
+			return copy(p, parquet.MagicEncrypted), nil
 		}
 		return bytes.NewReader(stored).ReadAt(p, off-hole)
 	}), hole+int64(len(stored)), testOptions))

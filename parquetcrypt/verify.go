@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+
+	"icefs/internal/format/parquet"
 )
 
 // Report counts the stored bytes that Verify could not vouch for.
@@ -57,7 +59,7 @@ func (v *verifier) count(err error) error {
 }
 
 func (v *verifier) checkAll() error {
-	pos := int64(magicSize)
+	pos := int64(parquet.MagicSize)
 	for i := range v.regions {
 		g := &v.regions[i]
 		stray, err := v.nonZero(pos, g.start)

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"io"
 	"io/fs"
-	"slices"
 	"strings"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -14,7 +13,7 @@ import (
 	"icefs/internal/format/avrofile"
 )
 
-// AsAvro presents a plain Parquet file as an uncompressed Avro container, with
+// AsAvro presents a plain Parquet file as an parquet.Uncompressed Avro container, with
 // the schema that Iceberg's Java library would write and the footer's key-value
 // pairs in its header. The same file always gives the same bytes.
 //
@@ -42,9 +41,12 @@ func AsAvroWithVariants(src io.ReaderAt, size int64, meter bound.Meter, isVarian
 	}); err != nil {
 		return nil, err
 	}
-	header := slices.DeleteFunc(f.Metadata(), func(p avrofile.Property) bool {
-		return p.Key == "ARROW:schema" || strings.HasPrefix(p.Key, "avro.")
-	})
+	var header []avrofile.Property
+	for _, p := range f.footer.Properties {
+		if p.Key != "ARROW:schema" && !strings.HasPrefix(p.Key, "avro.") {
+			header = append(header, avrofile.Property{Key: p.Key, Value: []byte(p.Value)})
+		}
+	}
 	header = append(header, avrofile.Property{Key: "avro.schema", Value: schema})
 	if s.writer, err = avrofile.NewWriter(&s.out, header, avrofile.Uncompressed); err != nil {
 		return nil, err

@@ -17,12 +17,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/arrow-go/v18/parquet/variant"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 	"icefs/internal/testkit/testlake"
 	"icefs/parquetcrypt"
@@ -177,12 +178,12 @@ func TestINT96BecomesMicroseconds(t *testing.T) {
 }
 
 func TestFarTimestamps(t *testing.T) {
-	file := handmade{schema: []thrift.Struct{group("table", required, 1), leaf("n", required, typeInt96)}, rows: 2, values: 2}
+	file := handmade{schema: []thrift.Struct{group("table", required, 1), leaf("n", required, parquet.Int96)}, rows: 2, values: 2}
 	var values []byte
 	for _, julianDay := range []uint32{1721426, 5373484} {
 		values = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint64(values, 1_000_002_000), julianDay)
 	}
-	file.pages = page(2, encodingPlain, values)
+	file.pages = page(2, parquet.Plain, values)
 	_, rows := decode(t, toAvro(t, file.bytes()))
 	require.JSONEq(t, `[{"n":"0001-01-01T00:00:01.000002Z"},{"n":"9999-12-31T00:00:01.000002Z"}]`, asJSON(t, rows))
 
@@ -192,9 +193,9 @@ func TestFarTimestamps(t *testing.T) {
 
 func TestMapWithOptionalKeys(t *testing.T) {
 	byKey := group("m", required, 1)
-	byKey.Set(nodeConverted, i32(convertedMap))
-	nodes := []thrift.Struct{group("table", required, 1), byKey, group("key_value", repeated, 2), leaf("key", optional, typeInt32), leaf("value", optional, typeInt32)}
-	header, _ := decode(t, toAvro(t, frame(nil, fields(fileVersion, 1, fileSchema, nodes, fileRows, int64(0)).Append(nil))))
+	byKey.Set(parquet.NodeConverted, thrift.I32(parquet.ConvertedMap))
+	nodes := []thrift.Struct{group("table", required, 1), byKey, group("key_value", repeated, 2), leaf("key", optional, parquet.Int32), leaf("value", optional, parquet.Int32)}
+	header, _ := decode(t, toAvro(t, frame(nil, fields(parquet.FileVersion, 1, parquet.FileSchema, nodes, parquet.FileRows, int64(0)).Append(nil))))
 	require.Contains(t, string(header["avro.schema"]), `"name":"key","type":["null","int"]`)
 }
 
@@ -208,7 +209,7 @@ func TestDuckDBsVariantsAndDeltas(t *testing.T) {
 	}
 }
 
-func nestedFile(t testing.TB, options ...parquet.WriterProperty) []byte {
+func nestedFile(t testing.TB, options ...arrowpq.WriterProperty) []byte {
 	long, text, pair := arrow.PrimitiveTypes.Int64, arrow.BinaryTypes.String, &arrow.FixedSizeBinaryType{ByteWidth: 2}
 	return write(t, batchOf(t, `[
 		{"1 é": {"a": "AAE=", "b": "AAI="}, "list": [1, null], "byName": [{"key": "k", "value": 3}], "byNumber": [{"key": 4, "value": null}]},
@@ -239,7 +240,7 @@ func TestNestedTypes(t *testing.T) {
 func TestClashingNamesWithoutIDs(t *testing.T) {
 	inner := arrow.StructOf(arrow.Field{Name: "n", Type: arrow.PrimitiveTypes.Int32})
 	batch := batchOf(t, `[{"a b": {"n": 1}, "a_x20b": {"n": 2}}]`, arrow.Field{Name: "a b", Type: inner}, arrow.Field{Name: "a_x20b", Type: inner})
-	header, rows := decode(t, toAvro(t, write(t, batch, parquet.WithRootName("int"))))
+	header, rows := decode(t, toAvro(t, write(t, batch, arrowpq.WithRootName("int"))))
 	require.JSONEq(t, `[{"a_x20b":{"n":1},"a_x20b_2":{"n":2}}]`, asJSON(t, rows))
 	require.Contains(t, string(header["avro.schema"]), `"iceberg-field-name":"a_x20b"`)
 	require.NotContains(t, string(header["avro.schema"]), "field-id")
@@ -247,13 +248,13 @@ func TestClashingNamesWithoutIDs(t *testing.T) {
 
 func TestLegacyLists(t *testing.T) {
 	list := group("n", required, 1)
-	list.Set(nodeConverted, i32(convertedList))
+	list.Set(parquet.NodeConverted, thrift.I32(parquet.ConvertedList))
 	for name, nodes := range map[string][]thrift.Struct{
-		"two levels": {list, leaf("array", repeated, typeInt32)},
-		"bare":       {leaf("n", repeated, typeInt32)},
+		"two levels": {list, leaf("array", repeated, parquet.Int32)},
+		"bare":       {leaf("n", repeated, parquet.Int32)},
 	} {
 		levels := []byte{4, 0, 0, 0, 2, 0, 2, 1, 2, 0, 0, 0, 4, 1} // repetition 0, 1; definition 1, 1
-		file := handmade{schema: append([]thrift.Struct{group("table", required, 1)}, nodes...), rows: 1, values: 2, pages: page(2, encodingPlain, append(levels, sevenAndEight...))}
+		file := handmade{schema: append([]thrift.Struct{group("table", required, 1)}, nodes...), rows: 1, values: 2, pages: page(2, parquet.Plain, append(levels, sevenAndEight...))}
 		header, rows := decode(t, toAvro(t, file.bytes()))
 		require.JSONEq(t, `[{"n":[7,8]}]`, asJSON(t, rows), name)
 		require.Contains(t, string(header["avro.schema"]), `"items":"int"`, name)
@@ -262,9 +263,9 @@ func TestLegacyLists(t *testing.T) {
 
 func TestEnumsShapesAndUnknownTypes(t *testing.T) {
 	const geometry, geography, future = 17, 18, 2555
-	for logical, want := range map[int]any{logicalEnum: "x", geometry: []byte("x"), geography: []byte("x"), future: []byte("x")} {
-		file := handmade{schema: twoInts().schema, rows: 1, values: 1, pages: page(1, encodingPlain, []byte{1, 0, 0, 0, 'x'})}
-		file.schema[1] = fields(nodeType, typeBytes, 3, required, nodeName, "n", nodeLogical, fields(logical, thrift.Struct{}))
+	for logical, want := range map[int]any{parquet.LogicalEnum: "x", geometry: []byte("x"), geography: []byte("x"), future: []byte("x")} {
+		file := handmade{schema: twoInts().schema, rows: 1, values: 1, pages: page(1, parquet.Plain, []byte{1, 0, 0, 0, 'x'})}
+		file.schema[1] = fields(parquet.NodeType, parquet.Bytes, 3, required, parquet.NodeName, "n", parquet.NodeLogical, fields(logical, thrift.Struct{}))
 		_, rows := decode(t, toAvro(t, file.bytes()))
 		require.Equal(t, want, rows[0]["n"])
 	}
@@ -335,7 +336,7 @@ func TestShreddedPrimitives(t *testing.T) {
 		storage := batchOf(t, `[{"v":{"metadata":"AQAA","typed_value":`+test.value+`}}]`, column("v", "1", arrowType.StorageType(), false))
 		batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{column("v", "1", arrowType, false)}, nil),
 			[]arrow.Array{array.NewExtensionArrayWithStorage(arrowType, storage.Column(0))}, 1)
-		_, rows := decode(t, toAvro(t, write(t, batch, parquet.WithStoreDecimalAsInteger(true))))
+		_, rows := decode(t, toAvro(t, write(t, batch, arrowpq.WithStoreDecimalAsInteger(true))))
 		require.Equal(t, test.want, fmt.Sprintf("%x", rows[0]["v"].(map[string]any)["value"]), test.arrowType)
 	}
 }
@@ -346,13 +347,13 @@ func TestCodecsEncodingsAndPageVersions(t *testing.T) {
 		want = append(want, map[string]any{"n": i * i, "words": []any{fmt.Sprint("prefix", i), nil, strings.Repeat("x", i%40)}})
 	}
 	batch := batchOf(t, asJSON(t, want), column("n", "1", arrow.PrimitiveTypes.Int64, false), column("words", "2", arrow.ListOf(arrow.BinaryTypes.String), false))
-	encodings := []parquet.Encoding{parquet.Encodings.Plain, parquet.Encodings.DeltaByteArray, parquet.Encodings.DeltaLengthByteArray}
+	encodings := []arrowpq.Encoding{arrowpq.Encodings.Plain, arrowpq.Encodings.DeltaByteArray, arrowpq.Encodings.DeltaLengthByteArray}
 	codecs := compress.Codecs
 	for i, codec := range []compress.Compression{codecs.Uncompressed, codecs.Snappy, codecs.Gzip, codecs.Brotli, codecs.Zstd, codecs.Lz4Raw} {
-		for _, version := range []parquet.DataPageVersion{parquet.DataPageV1, parquet.DataPageV2} {
-			file := write(t, batch, parquet.WithCompression(codec), parquet.WithDataPageVersion(version), parquet.WithDictionaryDefault(i == 0),
-				parquet.WithEncoding(encodings[i%3]), parquet.WithEncodingFor("n", parquet.Encodings.DeltaBinaryPacked),
-				parquet.WithMaxRowGroupLength(700), parquet.WithDataPageSize(2000), parquet.WithBatchSize(300))
+		for _, version := range []arrowpq.DataPageVersion{arrowpq.DataPageV1, arrowpq.DataPageV2} {
+			file := write(t, batch, arrowpq.WithCompression(codec), arrowpq.WithDataPageVersion(version), arrowpq.WithDictionaryDefault(i == 0),
+				arrowpq.WithEncoding(encodings[i%3]), arrowpq.WithEncodingFor("n", arrowpq.Encodings.DeltaBinaryPacked),
+				arrowpq.WithMaxRowGroupLength(700), arrowpq.WithDataPageSize(2000), arrowpq.WithBatchSize(300))
 			_, rows := decode(t, toAvro(t, file))
 			require.Equal(t, asJSON(t, want), asJSON(t, rows), "%v, page version %v", codec, version)
 		}
@@ -376,7 +377,7 @@ func TestHadoopLZ4(t *testing.T) {
 	block := append([]byte{8 << 4}, sevenAndEight...) // eight literals
 	for _, stored := range [][]byte{block, append(binary.BigEndian.AppendUint64(nil, 8<<32|9), block...)} {
 		file := twoInts()
-		file.codec, file.pages = codecHadoopLZ4, append(pageHeader(2, encodingPlain, 8, len(stored)).Append(nil), stored...)
+		file.codec, file.pages = parquet.HadoopLZ4, append(pageHeader(2, parquet.Plain, 8, len(stored)).Append(nil), stored...)
 		_, rows := decode(t, toAvro(t, file.bytes()))
 		require.JSONEq(t, `[{"n":7},{"n":8}]`, asJSON(t, rows))
 	}
@@ -384,7 +385,7 @@ func TestHadoopLZ4(t *testing.T) {
 
 func TestFooterCannotReplaceTheAvroHeader(t *testing.T) {
 	file := twoInts()
-	footer := append(file.footer(), fields(fileProperties, []thrift.Struct{
+	footer := append(file.footer(), fields(parquet.FileProperties, []thrift.Struct{
 		fields(1, "avro.schema", 2, `"string"`), fields(1, "avro.codec", 2, "snappy"), fields(1, "ARROW:schema", 2, "junk"), fields(1, "kept", 2, "yes"),
 	})...)
 	header, rows := decode(t, toAvro(t, frame(file.pages, footer.Append(nil))))

@@ -5,9 +5,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"icefs/internal/format/parquet"
 )
 
 // Batches start small and grow while they stay light, since a footer does not say how large rows unpack.
@@ -22,7 +24,7 @@ type cursor struct {
 	file    *File
 	columns []int
 	schema  *arrow.Schema
-	groups  []rowGroup // not yet begun
+	groups  []parquet.RowGroup // not yet begun
 
 	pages     *pageSource
 	memory    *budget
@@ -43,7 +45,7 @@ func (f *File) newCursor(columns []int) *cursor {
 	for i, column := range columns {
 		fields[i] = f.schema.Field(column)
 	}
-	return &cursor{file: f, columns: columns, schema: arrow.NewSchema(fields, nil), groups: f.footer.groups, batchRows: firstBatchRows}
+	return &cursor{file: f, columns: columns, schema: arrow.NewSchema(fields, nil), groups: f.footer.Groups, batchRows: firstBatchRows}
 }
 
 // next returns a batch that is valid until the next call. It must not be called after an error.
@@ -82,7 +84,7 @@ func (c *cursor) advance() error {
 		}
 		defer column.Release()
 		if !hasLength(column.Data(), int(rows)) {
-			return corrupt("the column %.80q does not have the number of rows that the footer claims", c.schema.Field(i).Name)
+			return parquet.Corrupt("the column %.80q does not have the number of rows that the footer claims", c.schema.Field(i).Name)
 		}
 		arrays[i] = column
 	}
@@ -126,16 +128,16 @@ func hasLength(data arrow.ArrayData, length int) bool {
 
 func (c *cursor) beginRowGroup() error {
 	group := c.groups[0]
-	c.groups, c.rowsLeft, c.readers = c.groups[1:], group.rows, nil
-	c.memory, c.pages = &budget{meter: c.file.meter}, &pageSource{columns: make([]columnPages, len(group.chunks))}
-	readAhead := int64(min(max(16<<20/len(group.chunks), 4<<10), 256<<10))
-	leaves := make(map[int]bool, len(group.chunks))
-	for i, chunk := range group.chunks {
-		c.pages.columns[i] = columnPages{chunk: chunk, src: c.file.src, column: c.file.meta.Schema.Column(i), memory: c.memory, readAhead: readAhead}
+	c.groups, c.rowsLeft, c.readers = c.groups[1:], group.Rows, nil
+	c.memory, c.pages = &budget{meter: c.file.meter}, &pageSource{columns: make([]columnPages, len(group.Chunks))}
+	readAhead := int64(min(max(16<<20/len(group.Chunks), 4<<10), 256<<10))
+	leaves := make(map[int]bool, len(group.Chunks))
+	for i, chunk := range group.Chunks {
+		c.pages.columns[i] = columnPages{Chunk: chunk, dataEnd: c.file.footer.Start, src: c.file.src, column: c.file.meta.Schema.Column(i), memory: c.memory, readAhead: readAhead}
 		leaves[i] = true
 	}
 
-	properties := parquet.NewReaderProperties(c.memory)
+	properties := arrowpq.NewReaderProperties(c.memory)
 	properties.BufferedStreamEnabled, properties.MaxCompressedPageSize = true, maxPage
 	pages, err := file.NewParquetReader(c.pages, file.WithMetadata(c.file.meta), file.WithReadProps(properties))
 	if err != nil {

@@ -8,10 +8,9 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
-)
 
-// Codecs, numbered as in parquet.thrift.
-const uncompressed, codecSnappy, codecGzip, codecBrotli, codecHadoopLZ4, codecZstd, codecLZ4 = 0, 1, 2, 4, 5, 6, 7
+	"icefs/internal/format/parquet"
+)
 
 var errWrongSize = errors.New("its size is not the one in its header")
 
@@ -26,29 +25,29 @@ func decompress(codec int64, plain, stored []byte) (err error) {
 		return nil
 	}
 	switch codec {
-	case uncompressed:
+	case parquet.Uncompressed:
 		if copy(plain, stored); len(stored) != len(plain) {
 			err = errWrongSize
 		}
-	case codecSnappy:
+	case parquet.Snappy:
 		if size, _ := snappy.DecodedLen(stored); size != len(plain) {
 			err = errWrongSize
 		} else {
 			_, err = snappy.Decode(plain, stored)
 		}
-	case codecZstd:
+	case parquet.Zstd:
 		err = decompressZstd(plain, stored)
-	case codecGzip, codecBrotli, codecLZ4:
+	case parquet.Gzip, parquet.Brotli, parquet.LZ4:
 		err = decompressWithArrow(codec, plain, stored)
-	case codecHadoopLZ4:
+	case parquet.HadoopLZ4:
 		if !decompressHadoopLZ4(plain, stored) { // some writers leave out Hadoop's frames
-			err = decompressWithArrow(codecLZ4, plain, stored)
+			err = decompressWithArrow(parquet.LZ4, plain, stored)
 		}
 	default:
 		return unsupported("codec %d (it reads snappy, gzip, brotli, lz4 and zstd)", codec)
 	}
 	if err != nil {
-		return corrupt("a page does not decompress: %v", err)
+		return parquet.Corrupt("a page does not decompress: %v", err)
 	}
 	return nil
 }
@@ -83,7 +82,7 @@ func decompressHadoopLZ4(plain, stored []byte) bool {
 		plainSize, storedSize := int64(binary.BigEndian.Uint32(stored)), int64(binary.BigEndian.Uint32(stored[4:]))
 		stored = stored[8:]
 		if plainSize > int64(len(plain)) || storedSize > int64(len(stored)) ||
-			decompressWithArrow(codecLZ4, plain[:plainSize], stored[:storedSize]) != nil {
+			decompressWithArrow(parquet.LZ4, plain[:plainSize], stored[:storedSize]) != nil {
 			return false
 		}
 		plain, stored = plain[plainSize:], stored[storedSize:]

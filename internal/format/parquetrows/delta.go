@@ -4,38 +4,36 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
-
-// Encodings, numbered as in parquet.thrift.
-const encodingPlain, encodingBitPacked, deltaNumbers, deltaLengths, deltaPrefixes, lastEncoding = 0, 4, 5, 6, 7, 9
 
 // maxDeltaBlock bounds the values in a block. Writers use 128 to 2048.
 const maxDeltaBlock = 1 << 16
 
-var errDelta = corrupt("a delta-encoded page is inconsistent, or claims more than the limit")
+var errDelta = parquet.Corrupt("a delta-encoded page is inconsistent, or claims more than the limit")
 
 // checkDeltas bounds the claims inside a delta-encoded page, from which
 // arrow-go sizes buffers without asking its allocator. data follows a v2 page's levels.
 func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byte) error {
-	encodingField, values := int16(v2Encoding), number(*details, pageValues)
-	if kind == dataPageV1 {
-		encodingField = v1Encoding
-		data = skipLevels(data, c.column.MaxRepetitionLevel(), number(*details, v1RepEncoding), values)
-		data = skipLevels(data, c.column.MaxDefinitionLevel(), number(*details, v1DefEncoding), values)
+	encodingField, values := int16(parquet.V2Encoding), details.IntOr(parquet.PageValues, -1)
+	if kind == parquet.DataPageV1 {
+		encodingField = parquet.V1Encoding
+		data = skipLevels(data, c.column.MaxRepetitionLevel(), details.IntOr(parquet.V1RepetitionEncoding, -1), values)
+		data = skipLevels(data, c.column.MaxDefinitionLevel(), details.IntOr(parquet.V1DefinitionEncoding, -1), values)
 	}
-	encoding := number(*details, encodingField)
-	if encoding > lastEncoding {
+	encoding := details.IntOr(encodingField, -1)
+	if encoding > parquet.ByteStreamSplit {
 		return unsupported("encoding %d", encoding)
-	} else if encoding < deltaNumbers || encoding > deltaPrefixes {
+	} else if encoding < parquet.DeltaNumbers || encoding > parquet.DeltaPrefixes {
 		return nil
 	}
-	isFixed := encoding == deltaPrefixes && c.column.PhysicalType() == parquet.Types.FixedLenByteArray
-	isInt32 := encoding == deltaNumbers && c.column.PhysicalType() == parquet.Types.Int32
+	isFixed := encoding == parquet.DeltaPrefixes && c.column.PhysicalType() == arrowpq.Types.FixedLenByteArray
+	isInt32 := encoding == parquet.DeltaNumbers && c.column.PhysicalType() == arrowpq.Types.Int32
 	if isFixed || isInt32 {
-		details.Set(encodingField, i32(encodingPlain))
+		details.Set(encodingField, thrift.I32(parquet.Plain))
 	}
 	if len(data) == 0 {
 		return nil // all null, or else arrow-go finds no values either
@@ -49,14 +47,14 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 		return c.unpackInt32(levels, &run)
 	}
 	held := 8 * int(run.blockSize)
-	if encoding != deltaNumbers {
+	if encoding != parquet.DeltaNumbers {
 		held += 16 * int(min(run.count, maxMemory/16)) // the lengths are unpacked all at once
 	}
 	if held > c.lengthsCharged {
 		c.memory.charge(held - c.lengthsCharged)
 		c.lengthsCharged = held
 	}
-	if encoding != deltaPrefixes {
+	if encoding != parquet.DeltaPrefixes {
 		return nil
 	}
 	prefixes := run.readLengths()
@@ -115,7 +113,7 @@ func skipLevels(data []byte, maxLevel int16, encoding, values int64) []byte {
 	var size int64
 	switch {
 	case maxLevel == 0:
-	case encoding == encodingBitPacked:
+	case encoding == parquet.BitPacked:
 		size = (values*int64(bits.Len16(uint16(maxLevel))) + 7) / 8
 	case len(data) >= 4:
 		size = 4 + int64(binary.LittleEndian.Uint32(data))

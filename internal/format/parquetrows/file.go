@@ -15,7 +15,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/metadata"
@@ -23,7 +22,7 @@ import (
 
 	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
-	"icefs/internal/format/avrofile"
+	"icefs/internal/format/parquet"
 )
 
 // A File is an open Parquet file. It holds nothing that needs closing, and is
@@ -41,11 +40,12 @@ type File struct {
 func Open(src io.ReaderAt, size int64) (*File, error) { return openMetered(src, size, nil) }
 
 func openMetered(src io.ReaderAt, size int64, meter bound.Meter) (*File, error) {
-	footer, err := readFooter(src, size, meter)
+	stored, err := parquet.ReadFooter(src, size, meter)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{src: src, meter: meter, footer: footer}
+	f := &File{src: src, meter: meter, footer: &footer{Footer: stored}}
+	f.footer.addNode(stored.Nodes[0], parquet.ConvertedMap, false)
 	if err := guard(f.loadSchema); err != nil {
 		return nil, err
 	}
@@ -75,10 +75,10 @@ func (f *File) loadSchema() (err error) {
 func (f *File) Schema() *arrow.Schema { return f.schema }
 
 // NumRows returns the number of rows that the footer claims.
-func (f *File) NumRows() int64 { return f.footer.rows }
+func (f *File) NumRows() int64 { return f.footer.Rows }
 
-// Metadata returns the footer's key-value pairs, in the file's order.
-func (f *File) Metadata() []avrofile.Property { return slices.Clone(f.footer.properties) }
+// Footer returns the file's metadata.
+func (f *File) Footer() *parquet.Footer { return f.footer.Footer }
 
 // Each calls visit with every row, in order and in small batches. columns are
 // distinct positions in Schema, and give the batches' columns in that order;
@@ -108,13 +108,13 @@ func (f *File) Each(columns []int, visit func(arrow.RecordBatch) error) error {
 // CheckPages checks each page's header and checksum, and that it decompresses.
 // It decodes no values, and passes over a column that it could not decode.
 func (f *File) CheckPages() error {
-	pages := columnPages{src: f.src, memory: &budget{}, readAhead: 256 << 10}
-	for _, group := range f.footer.groups {
-		for i, chunk := range group.chunks {
-			pages.chunk, pages.column, pages.unparsed, pages.slack = chunk, f.meta.Schema.Column(i), nil, 0
+	pages := columnPages{src: f.src, dataEnd: f.footer.Start, memory: &budget{}, readAhead: 256 << 10}
+	for _, group := range f.footer.Groups {
+		for i, chunk := range group.Chunks {
+			pages.Chunk, pages.column, pages.unparsed, pages.slack = chunk, f.meta.Schema.Column(i), nil, 0
 			var err error
 			if panicked := guard(func() error {
-				for err == nil && pages.values > 0 {
+				for err == nil && pages.Values > 0 {
 					err = pages.nextPage()
 				}
 				return nil
@@ -122,7 +122,7 @@ func (f *File) CheckPages() error {
 				err = panicked
 			}
 			if fault.Of(err) == fault.Corrupt {
-				return fmt.Errorf("column %.80q, whose pages begin at offset %d: %w", pages.column.Path(), chunk.start, err)
+				return fmt.Errorf("column %.80q, whose pages begin at offset %d: %w", pages.column.Path(), chunk.Start, err)
 			} else if err != nil && !errors.Is(err, errUnsupported) {
 				return err
 			}

@@ -41,7 +41,7 @@ func TestEachReadsOnlyTheChosenColumns(t *testing.T) {
 	src := &watchedSource{data: testlake.ReadFile(t, table.Stored(want.Location))}
 	f := must(Open(src, int64(len(src.data))))
 	require.Equal(t, want.RecordCount, f.NumRows())
-	require.Equal(t, "iceberg.schema", f.Metadata()[0].Key)
+	require.Equal(t, "iceberg.schema", f.Footer().Properties[0].Key)
 
 	src.reads = 0
 	var ids []int64

@@ -3,32 +3,22 @@ package parquetrows
 import (
 	"errors"
 	"fmt"
-	"io"
 	"sync/atomic"
 
 	"github.com/apache/arrow-go/v18/arrow/memory"
 
 	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
+	"icefs/internal/format/parquet"
 )
 
 // Limits on what a file may claim. Java's pages hold about 1 MB.
 const (
-	maxFooter        = 256 << 20
-	maxProperties    = 1 << 16
-	maxSchemaNodes   = 1 << 16
-	maxSchemaDepth   = 64
-	maxPathBytes     = 32 << 20 // of all the columns' dotted names together
-	maxFixedSize     = 16 << 20
 	maxPageHeader    = 16 << 20
 	maxPage          = 256 << 20
 	maxVariantFields = 1 << 20 // of an object that is only partly shredded
 	maxMemory        = 1 << 30 // for the pages and the batch in hand
 )
-
-func corrupt(format string, args ...any) error {
-	return fault.New(fault.Corrupt, "malformed Parquet: "+format, args...)
-}
 
 var errUnsupported = errors.New("icefs cannot decode Parquet's")
 
@@ -42,23 +32,11 @@ func unsupported(format string, args ...any) error {
 func guard(run func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			err = corrupt("%.300q", fmt.Sprint(cause))
+			err = parquet.Corrupt("%.300q", fmt.Sprint(cause))
 		}
 	}()
 	if err = run(); err != nil && fault.Of(err) != fault.Corrupt {
-		return corrupt("%.300q", err.Error())
-	}
-	return err
-}
-
-// readAt fills p from a range that lies within the size that the caller gave.
-func readAt(src io.ReaderAt, p []byte, offset int64) error {
-	n, err := src.ReadAt(p, offset)
-	if (err == nil || err == io.EOF) && n < len(p) {
-		return fault.New(fault.Truncated, "the Parquet file ends at byte %d, before its stated size", offset+int64(n))
-	}
-	if err == io.EOF {
-		return nil
+		return parquet.Corrupt("%.300q", err.Error())
 	}
 	return err
 }

@@ -10,13 +10,14 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 	"icefs/internal/testkit/testlake"
 )
@@ -45,14 +46,14 @@ func badFiles() []badFile {
 	withSchema := func(nodes ...thrift.Struct) []byte { return edit(func(h *handmade) { h.schema = nodes }) }
 	withStrings := func(count, encoding int, body []byte) []byte {
 		return edit(func(h *handmade) {
-			h.schema[1], h.rows, h.values, h.pages = leaf("n", required, typeBytes), int64(count), int64(count), page(count, encoding, body)
+			h.schema[1], h.rows, h.values, h.pages = leaf("n", required, parquet.Bytes), int64(count), int64(count), page(count, encoding, body)
 		})
 	}
-	good, root, number := twoInts(), group("table", required, 1), leaf("n", required, typeInt32)
+	good, root, number := twoInts(), group("table", required, 1), leaf("n", required, parquet.Int32)
 	bomb := must(zstd.NewWriter(nil)).EncodeAll(make([]byte, 64<<20), nil)
-	wrongSum, wrongTotal := pageHeader(2, encodingPlain, 8, 8), good.footer()
-	wrongSum.Set(pageCRC, i32(1))
-	wrongTotal.Set(fileRows, i64(3))
+	wrongSum, wrongTotal := pageHeader(2, parquet.Plain, 8, 8), good.footer()
+	wrongSum.Set(parquet.PageCRC, thrift.I32(1))
+	wrongTotal.Set(parquet.FileRows, thrift.I64(3))
 	return []badFile{
 		{"empty", "only 0 bytes", nil},
 		{"cut", "does not end with PAR1", good.bytes()[:30]},
@@ -63,7 +64,7 @@ func badFiles() []badFile {
 		{"no columns", "without columns", withSchema(group("table", required, 0))},
 		{"deep schema", "over a limit", withSchema(append(slices.Repeat([]thrift.Struct{root}, 1000), number)...)},
 		{"long paths", "over a limit", withSchema(append([]thrift.Struct{root, group(strings.Repeat("x", 1<<16), required, 1000)}, slices.Repeat([]thrift.Struct{number}, 1000)...)...)},
-		{"fixed size", "claims values of", withSchema(root, fields(nodeType, 7, nodeLength, math.MaxInt32, nodeName, "n"))},
+		{"fixed size", "claims values of", withSchema(root, fields(parquet.NodeType, 7, parquet.NodeLength, math.MaxInt32, parquet.NodeName, "n"))},
 		{"unknown type", "malformed Parquet", withSchema(root, leaf("n", required, 99))},
 		{"missing column", "has 1 columns", withSchema(group("table", required, 2), number, number)},
 		{"pages outside", "outside the file", frame(nil, good.footer().Append(nil))},
@@ -72,24 +73,24 @@ func badFiles() []badFile {
 		{"too few pages", "values to go", edit(func(h *handmade) { h.rows, h.values = 1<<60, 1<<60 })},
 		{"too many rows", "number of rows", edit(func(h *handmade) { h.rows = 1 })},
 		{"too few rows", "number of rows", edit(func(h *handmade) {
-			h.schema[1], h.pages = leaf("n", repeated, typeInt32), page(2, encodingPlain, append([]byte{4, 0, 0, 0, 2, 0, 2, 1, 2, 0, 0, 0, 4, 1}, sevenAndEight...))
+			h.schema[1], h.pages = leaf("n", repeated, parquet.Int32), page(2, parquet.Plain, append([]byte{4, 0, 0, 0, 2, 0, 2, 1, 2, 0, 0, 0, 4, 1}, sevenAndEight...))
 		})},
-		{"too few bytes", "malformed Parquet", edit(func(h *handmade) { h.pages = page(2, encodingPlain, sevenAndEight[:4]) })},
-		{"page values", "more values", withPage(0, pageHeader(math.MaxInt32, encodingPlain, 8, 8), sevenAndEight)},
-		{"plain size", "a page claims", withPage(0, pageHeader(2, encodingPlain, math.MaxInt32, 8), sevenAndEight)},
-		{"stored size", "stored bytes", withPage(0, pageHeader(2, encodingPlain, 8, 100<<20), sevenAndEight)},
-		{"negative size", "stored bytes", withPage(0, pageHeader(2, encodingPlain, 8, -1), sevenAndEight)},
+		{"too few bytes", "malformed Parquet", edit(func(h *handmade) { h.pages = page(2, parquet.Plain, sevenAndEight[:4]) })},
+		{"page values", "more values", withPage(0, pageHeader(math.MaxInt32, parquet.Plain, 8, 8), sevenAndEight)},
+		{"plain size", "a page claims", withPage(0, pageHeader(2, parquet.Plain, math.MaxInt32, 8), sevenAndEight)},
+		{"stored size", "stored bytes", withPage(0, pageHeader(2, parquet.Plain, 8, 100<<20), sevenAndEight)},
+		{"negative size", "stored bytes", withPage(0, pageHeader(2, parquet.Plain, 8, -1), sevenAndEight)},
 		{"checksum", "checksum", withPage(0, wrongSum, sevenAndEight)},
-		{"snappy size", "does not decompress", withPage(codecSnappy, pageHeader(2, encodingPlain, 8, 5), uvarints(math.MaxInt32))},
-		{"zstd bomb", "does not decompress", withPage(codecZstd, pageHeader(2, encodingPlain, 8, len(bomb)), bomb)},
-		{"dictionary", "a dictionary of", withPage(0, fields(pageType, dictionaryPage, pagePlainSize, 8, pageStoredSize, 8, 7, fields(1, math.MaxInt32, 2, 0)), sevenAndEight)},
+		{"snappy size", "does not decompress", withPage(parquet.Snappy, pageHeader(2, parquet.Plain, 8, 5), uvarints(math.MaxInt32))},
+		{"zstd bomb", "does not decompress", withPage(parquet.Zstd, pageHeader(2, parquet.Plain, 8, len(bomb)), bomb)},
+		{"dictionary", "a dictionary of", withPage(0, fields(parquet.PageType, parquet.DictionaryPage, parquet.PagePlainSize, 8, parquet.PageStoredSize, 8, 7, fields(1, math.MaxInt32, 2, 0)), sevenAndEight)},
 		{"no dictionary", "malformed Parquet", edit(func(h *handmade) { h.pages = page(2, 8, []byte{1, 4, 0}) })},
-		{"delta block", "delta", edit(func(h *handmade) { h.pages = page(2, deltaNumbers, uvarints(1<<31, 1, 2, 0, 0, 0)) })},
-		{"delta ends early", "delta", edit(func(h *handmade) { h.pages = page(2, deltaNumbers, uvarints(128, 4, 2, 0)) })},
-		{"delta count", "delta", withStrings(2, deltaLengths, uvarints(128, 4, 1<<30, 0))},
-		{"delta lengths", "memory", withStrings(1<<30, deltaLengths, uvarints(128, 4, 1<<30, 0))},
-		{"delta prefixes", "delta", withStrings(100, deltaPrefixes, uvarints(128, 1, 100, 0, 2<<20, 0, 128, 1, 100, 0, 0, 0))},
-		{"delta suffix block", "delta", withStrings(2, deltaPrefixes, uvarints(128, 1, 2, 0, 0, 0, 1<<31, 1, 2, 0, 0, 0))},
+		{"delta block", "delta", edit(func(h *handmade) { h.pages = page(2, parquet.DeltaNumbers, uvarints(1<<31, 1, 2, 0, 0, 0)) })},
+		{"delta ends early", "delta", edit(func(h *handmade) { h.pages = page(2, parquet.DeltaNumbers, uvarints(128, 4, 2, 0)) })},
+		{"delta count", "delta", withStrings(2, parquet.DeltaLengths, uvarints(128, 4, 1<<30, 0))},
+		{"delta lengths", "memory", withStrings(1<<30, parquet.DeltaLengths, uvarints(128, 4, 1<<30, 0))},
+		{"delta prefixes", "delta", withStrings(100, parquet.DeltaPrefixes, uvarints(128, 1, 100, 0, 2<<20, 0, 128, 1, 100, 0, 0, 0))},
+		{"delta suffix block", "delta", withStrings(2, parquet.DeltaPrefixes, uvarints(128, 1, 2, 0, 0, 0, 1<<31, 1, 2, 0, 0, 0))},
 	}
 }
 
@@ -110,8 +111,8 @@ func TestBadFilesAreCorruptAndCheap(t *testing.T) {
 
 func TestAllocatorRefusesAHugeBatch(t *testing.T) {
 	file := twoInts()
-	file.schema[1] = fields(nodeType, 7, nodeLength, maxFixedSize, 3, optional, nodeName, "n")
-	file.rows, file.values, file.pages = 100, 100, page(100, encodingPlain, []byte{3, 0, 0, 0, 200, 1, 0}) // all null
+	file.schema[1] = fields(parquet.NodeType, 7, parquet.NodeLength, 16<<20, 3, optional, parquet.NodeName, "n")
+	file.rows, file.values, file.pages = 100, 100, page(100, parquet.Plain, []byte{3, 0, 0, 0, 200, 1, 0}) // all null
 	batches := must(Open(bytes.NewReader(file.bytes()), int64(len(file.bytes())))).newCursor(nil)
 	batches.batchRows = 100
 	_, _, err := batches.next()
@@ -121,10 +122,10 @@ func TestAllocatorRefusesAHugeBatch(t *testing.T) {
 
 func TestUnknownNullCountIsNotCalledCorrupt(t *testing.T) {
 	const v2Rows = 3
-	details := fields(pageValues, 2, v2Nulls, -1, v2Rows, 2, v2Encoding, encodingPlain, v2DefBytes, 2, v2RepBytes, 0)
-	header := fields(pageType, dataPageV2, pagePlainSize, 6, pageStoredSize, 6, 8, details)
+	details := fields(parquet.PageValues, 2, parquet.V2Nulls, -1, v2Rows, 2, parquet.V2Encoding, parquet.Plain, parquet.V2DefinitionLength, 2, parquet.V2RepetitionLength, 0)
+	header := fields(parquet.PageType, parquet.DataPageV2, parquet.PagePlainSize, 6, parquet.PageStoredSize, 6, 8, details)
 	file := twoInts()
-	file.schema[1], file.pages = leaf("n", optional, typeInt32), append(header.Append(nil), 3, 0b10, 7, 0, 0, 0)
+	file.schema[1], file.pages = leaf("n", optional, parquet.Int32), append(header.Append(nil), 3, 0b10, 7, 0, 0, 0)
 	_, rows := decode(t, toAvro(t, file.bytes()))
 	require.JSONEq(t, `[{"n":null},{"n":7}]`, asJSON(t, rows))
 }
@@ -137,7 +138,7 @@ func TestEncryptedFileIsNotCalledCorrupt(t *testing.T) {
 
 func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
 	lzo, future := twoInts(), twoInts()
-	lzo.codec, future.pages = 3, page(2, lastEncoding+1, sevenAndEight)
+	lzo.codec, future.pages = 3, page(2, parquet.ByteStreamSplit+1, sevenAndEight)
 	for cause, file := range map[string][]byte{"codec 3": lzo.bytes(), "encoding 10": future.bytes()} {
 		_, err := convert(bytes.NewReader(file), len(file))
 		require.ErrorContains(t, err, cause)
@@ -148,7 +149,7 @@ func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
 func TestHugePageThatTheFooterVouchesForIsNotCalledCorrupt(t *testing.T) {
 	for chunkSize, want := range map[int64]fault.Status{maxPage: fault.Corrupt, 2 * maxPage: fault.Unreadable} {
 		file := twoInts()
-		file.plainSize, file.pages = chunkSize, append(pageHeader(2, encodingPlain, maxPage+1, 8).Append(nil), sevenAndEight...)
+		file.plainSize, file.pages = chunkSize, append(pageHeader(2, parquet.Plain, maxPage+1, 8).Append(nil), sevenAndEight...)
 		data := file.bytes()
 		_, err := convert(bytes.NewReader(data), len(data))
 		require.Equal(t, want, fault.Of(err))
@@ -183,7 +184,7 @@ func checkOutcome(t *testing.T, file []byte) {
 }
 
 func TestEveryByteDamaged(t *testing.T) {
-	file := nestedFile(t, parquet.WithStats(false))
+	file := nestedFile(t, arrowpq.WithStats(false))
 	for i := range file {
 		damaged := slices.Clone(file)
 		damaged[i] ^= 1 << (i % 8)
@@ -198,7 +199,7 @@ func FuzzAsAvro(f *testing.F) {
 	f.Add(testlake.ReadFile(f, "testdata/fixed-prefixes.parquet"))
 	f.Add(testlake.ReadFile(f, "testdata/duckdb.parquet"))
 	f.Add(nestedFile(f))
-	f.Add(nestedFile(f, parquet.WithDataPageVersion(parquet.DataPageV2), parquet.WithCompression(compress.Codecs.Snappy)))
+	f.Add(nestedFile(f, arrowpq.WithDataPageVersion(arrowpq.DataPageV2), arrowpq.WithCompression(compress.Codecs.Snappy)))
 	f.Add(variantFile(f, shreddedType, `{"text":"a","flags":[true],"inner":{"small":1,"more":2},"extra":3}`))
 	for _, file := range badFiles() {
 		if len(file.data) < 1<<10 {

@@ -12,12 +12,13 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
-	"github.com/apache/arrow-go/v18/parquet"
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/ocf"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 	"icefs/internal/testkit/testlake"
 )
@@ -72,13 +73,13 @@ func batchOf(t testing.TB, rows string, fields ...arrow.Field) arrow.RecordBatch
 	return batch
 }
 
-func write(t testing.TB, batch arrow.RecordBatch, options ...parquet.WriterProperty) []byte {
+func write(t testing.TB, batch arrow.RecordBatch, options ...arrowpq.WriterProperty) []byte {
 	return writeWith(t, batch, pqarrow.NewArrowWriterProperties(pqarrow.WithStoreSchema()), options...)
 }
 
-func writeWith(t testing.TB, batch arrow.RecordBatch, properties pqarrow.ArrowWriterProperties, options ...parquet.WriterProperty) []byte {
+func writeWith(t testing.TB, batch arrow.RecordBatch, properties pqarrow.ArrowWriterProperties, options ...arrowpq.WriterProperty) []byte {
 	var file bytes.Buffer
-	writer, err := pqarrow.NewFileWriter(batch.Schema(), &file, parquet.NewWriterProperties(options...), properties)
+	writer, err := pqarrow.NewFileWriter(batch.Schema(), &file, arrowpq.NewWriterProperties(options...), properties)
 	require.NoError(t, err)
 	require.NoError(t, writer.Write(batch))
 	require.NoError(t, writer.Close())
@@ -92,9 +93,9 @@ func fields(pairs ...any) thrift.Struct {
 		id := int16(pair[0].(int))
 		switch value := pair[1].(type) {
 		case int:
-			s.Set(id, i32(int64(value)))
+			s.Set(id, thrift.I32(int64(value)))
 		case int64:
-			s.Set(id, i64(value))
+			s.Set(id, thrift.I64(value))
 		case string:
 			s.Set(id, thrift.Binary([]byte(value)))
 		case thrift.Struct:
@@ -119,19 +120,19 @@ type handmade struct {
 	pages        []byte
 }
 
-const required, optional, repeated, typeInt32, typeBytes, rleEncoding = 0, 1, 2, 1, 6, 3
+const required, optional, repeated, rleEncoding = 0, 1, 2, 3
 
 func group(name string, repetition, children int) thrift.Struct {
-	return fields(3, repetition, nodeName, name, nodeChildren, children)
+	return fields(3, repetition, parquet.NodeName, name, parquet.NodeChildren, children)
 }
 
 func leaf(name string, repetition, physical int) thrift.Struct {
-	return fields(nodeType, physical, 3, repetition, nodeName, name)
+	return fields(parquet.NodeType, physical, 3, repetition, parquet.NodeName, name)
 }
 
 func pageHeader(values, encoding, plainSize, storedSize int) thrift.Struct {
-	details := fields(pageValues, values, v1Encoding, encoding, v1DefEncoding, rleEncoding, v1RepEncoding, rleEncoding)
-	return fields(pageType, dataPageV1, pagePlainSize, plainSize, pageStoredSize, storedSize, 5, details)
+	details := fields(parquet.PageValues, values, parquet.V1Encoding, encoding, parquet.V1DefinitionEncoding, rleEncoding, parquet.V1RepetitionEncoding, rleEncoding)
+	return fields(parquet.PageType, parquet.DataPageV1, parquet.PagePlainSize, plainSize, parquet.PageStoredSize, storedSize, 5, details)
 }
 
 func page(values, encoding int, body []byte) []byte {
@@ -141,13 +142,13 @@ func page(values, encoding int, body []byte) []byte {
 var sevenAndEight = []byte{7, 0, 0, 0, 8, 0, 0, 0}
 
 func twoInts() handmade {
-	return handmade{schema: []thrift.Struct{group("table", required, 1), leaf("n", required, typeInt32)}, rows: 2, values: 2, pages: page(2, encodingPlain, sevenAndEight)}
+	return handmade{schema: []thrift.Struct{group("table", required, 1), leaf("n", required, parquet.Int32)}, rows: 2, values: 2, pages: page(2, parquet.Plain, sevenAndEight)}
 }
 
 func (h handmade) footer() thrift.Struct {
-	meta := fields(metaCodec, h.codec, metaValues, h.values, metaPlainSize, h.plainSize, metaStoredSize, int64(len(h.pages)), metaDataOffset, int64(4))
-	rowGroup := fields(groupColumns, []thrift.Struct{fields(chunkMeta, meta)}, groupRows, h.rows)
-	return fields(fileVersion, 1, fileSchema, h.schema, fileRows, h.rows, fileRowGroups, []thrift.Struct{rowGroup})
+	meta := fields(parquet.ColumnCodec, h.codec, parquet.ColumnValues, h.values, parquet.ColumnPlainSize, h.plainSize, parquet.ColumnStoredSize, int64(len(h.pages)), parquet.ColumnDataOffset, int64(4))
+	rowGroup := fields(parquet.GroupColumns, []thrift.Struct{fields(parquet.ChunkMetadata, meta)}, parquet.GroupRows, h.rows)
+	return fields(parquet.FileVersion, 1, parquet.FileSchema, h.schema, parquet.FileRows, h.rows, parquet.FileRowGroups, []thrift.Struct{rowGroup})
 }
 
 func (h handmade) bytes() []byte { return frame(h.pages, h.footer().Append(nil)) }

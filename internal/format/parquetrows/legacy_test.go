@@ -14,6 +14,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
@@ -27,7 +28,7 @@ func levels(values ...byte) []byte {
 }
 
 func marked(node thrift.Struct, converted int) thrift.Struct {
-	node.Set(nodeConverted, i32(int64(converted)))
+	node.Set(parquet.NodeConverted, thrift.I32(int64(converted)))
 	return node
 }
 
@@ -36,13 +37,13 @@ func oneRow(schema []thrift.Struct, repetition byte, definitions ...byte) []byte
 	var pages []byte
 	var chunks []thrift.Struct
 	for _, definition := range definitions {
-		data := page(2, encodingPlain, slices.Concat(levels(0, repetition), levels(definition, definition), sevenAndEight))
-		meta := fields(metaCodec, 0, metaValues, int64(2), metaStoredSize, int64(len(data)), metaDataOffset, int64(4+len(pages)), metaDictOffset, int64(0))
-		pages, chunks = append(pages, data...), append(chunks, fields(chunkMeta, meta))
+		data := page(2, parquet.Plain, slices.Concat(levels(0, repetition), levels(definition, definition), sevenAndEight))
+		meta := fields(parquet.ColumnCodec, 0, parquet.ColumnValues, int64(2), parquet.ColumnStoredSize, int64(len(data)), parquet.ColumnDataOffset, int64(4+len(pages)), parquet.ColumnDictionaryOffset, int64(0))
+		pages, chunks = append(pages, data...), append(chunks, fields(parquet.ChunkMetadata, meta))
 	}
 	schema = slices.Insert(schema, 0, group("table", required, 1))
-	groups := []thrift.Struct{fields(groupColumns, chunks, groupRows, int64(1))}
-	return frame(pages, fields(fileVersion, 1, fileSchema, schema, fileRows, int64(1), fileRowGroups, groups).Append(nil))
+	groups := []thrift.Struct{fields(parquet.GroupColumns, chunks, parquet.GroupRows, int64(1))}
+	return frame(pages, fields(parquet.FileVersion, 1, parquet.FileSchema, schema, parquet.FileRows, int64(1), parquet.FileRowGroups, groups).Append(nil))
 }
 
 func schemaOf(t *testing.T, container []byte) *avrofile.Type {
@@ -53,20 +54,20 @@ func schemaOf(t *testing.T, container []byte) *avrofile.Type {
 
 func TestListsOfOlderWriters(t *testing.T) {
 	list := func(repetition int, name string) thrift.Struct {
-		return marked(group(name, repetition, 1), convertedList)
+		return marked(group(name, repetition, 1), parquet.ConvertedList)
 	}
 	for name, test := range map[string]struct {
 		file []byte
 		want string
 	}{
-		"no annotation": {oneRow([]thrift.Struct{leaf("c", repeated, typeInt32)}, 1, 1), `[7,8]`},
-		"two levels":    {oneRow([]thrift.Struct{list(required, "c"), leaf("array", repeated, typeInt32)}, 1, 1), `[7,8]`},
+		"no annotation": {oneRow([]thrift.Struct{leaf("c", repeated, parquet.Int32)}, 1, 1), `[7,8]`},
+		"two levels":    {oneRow([]thrift.Struct{list(required, "c"), leaf("array", repeated, parquet.Int32)}, 1, 1), `[7,8]`},
 		"of structs": {
-			oneRow([]thrift.Struct{list(required, "c"), group("c_tuple", repeated, 1), leaf("n", required, typeInt32)}, 1, 1),
+			oneRow([]thrift.Struct{list(required, "c"), group("c_tuple", repeated, 1), leaf("n", required, parquet.Int32)}, 1, 1),
 			`[{"r":{"n":7}},{"r":{"n":8}}]`, // r is the branch of a union
 		},
-		"Hive's bag": {oneRow([]thrift.Struct{list(required, "c"), group("bag", repeated, 1), leaf("array_element", required, typeInt32)}, 1, 1), `[7,8]`},
-		"of lists":   {oneRow([]thrift.Struct{list(required, "c"), list(repeated, "array"), leaf("array", repeated, typeInt32)}, 2, 2), `[[7,8]]`},
+		"Hive's bag": {oneRow([]thrift.Struct{list(required, "c"), group("bag", repeated, 1), leaf("array_element", required, parquet.Int32)}, 1, 1), `[7,8]`},
+		"of lists":   {oneRow([]thrift.Struct{list(required, "c"), list(repeated, "array"), leaf("array", repeated, parquet.Int32)}, 2, 2), `[[7,8]]`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			_, rows := decode(t, toAvro(t, test.file))
@@ -77,19 +78,19 @@ func TestListsOfOlderWriters(t *testing.T) {
 
 func TestMapsOfOlderWriters(t *testing.T) {
 	const logicalNull = 11
-	pairs := func() thrift.Struct { return marked(group("map", repeated, 2), convertedMapKeyValue) }
+	pairs := func() thrift.Struct { return marked(group("map", repeated, 2), parquet.ConvertedMapKeyValue) }
 	nullPairs := pairs()
-	nullPairs.Set(nodeLogical, fields(logicalNull, thrift.Struct{}).Value())
+	nullPairs.Set(parquet.NodeLogical, fields(logicalNull, thrift.Struct{}).Value())
 	mapOf := func(converted int, pairs thrift.Struct, key int) []byte {
-		schema := []thrift.Struct{marked(group("c", required, 1), converted), pairs, leaf("key", key, typeInt32), leaf("value", required, typeInt32)}
+		schema := []thrift.Struct{marked(group("c", required, 1), converted), pairs, leaf("key", key, parquet.Int32), leaf("value", required, parquet.Int32)}
 		return oneRow(schema, 1, byte(1+key), 1)
 	}
 	for name, file := range map[string][]byte{
-		"marked pairs":                  mapOf(convertedMap, pairs(), required),
-		"pairs of the type of nulls":    mapOf(convertedMap, nullPairs, required),
-		"the pairs' mark on the map":    mapOf(convertedMapKeyValue, group("map", repeated, 2), required),
-		"optional keys":                 mapOf(convertedMap, pairs(), optional),
-		"optional keys, the other mark": mapOf(convertedMapKeyValue, pairs(), optional),
+		"marked pairs":                  mapOf(parquet.ConvertedMap, pairs(), required),
+		"pairs of the type of nulls":    mapOf(parquet.ConvertedMap, nullPairs, required),
+		"the pairs' mark on the map":    mapOf(parquet.ConvertedMapKeyValue, group("map", repeated, 2), required),
+		"optional keys":                 mapOf(parquet.ConvertedMap, pairs(), optional),
+		"optional keys, the other mark": mapOf(parquet.ConvertedMapKeyValue, pairs(), optional),
 	} {
 		t.Run(name, func(t *testing.T) {
 			container := toAvro(t, file)
@@ -102,7 +103,7 @@ func TestMapsOfOlderWriters(t *testing.T) {
 
 func TestAChunkMayLeaveOutItsDictionaryHeader(t *testing.T) {
 	const plainDictionary = 2
-	header := fields(pageType, dictionaryPage, pagePlainSize, 8, pageStoredSize, 8, 7, fields(pageValues, 2, v1Encoding, plainDictionary)).Append(nil)
+	header := fields(parquet.PageType, parquet.DictionaryPage, parquet.PagePlainSize, 8, parquet.PageStoredSize, 8, 7, fields(parquet.PageValues, 2, parquet.V1Encoding, plainDictionary)).Append(nil)
 	h := twoInts()
 	pages := slices.Concat(header, sevenAndEight, page(2, plainDictionary, []byte{1, 2, 1, 2, 0}))
 	shortBy := func(n int) []byte {
@@ -137,8 +138,8 @@ func TestVariantsThatTheFileDoesNotMark(t *testing.T) {
 
 func TestATwoLevelListOfStructsKeepsNullAndEmptyApart(t *testing.T) {
 	file := handmade{
-		schema: []thrift.Struct{group("table", required, 1), marked(group("c", optional, 1), convertedList), group("array", repeated, 1), leaf("n", optional, typeInt32)},
-		rows:   4, values: 5, pages: page(5, encodingPlain, slices.Concat(levels(0, 0, 0, 1, 0), levels(0, 1, 3, 2, 3), sevenAndEight)),
+		schema: []thrift.Struct{group("table", required, 1), marked(group("c", optional, 1), parquet.ConvertedList), group("array", repeated, 1), leaf("n", optional, parquet.Int32)},
+		rows:   4, values: 5, pages: page(5, parquet.Plain, slices.Concat(levels(0, 0, 0, 1, 0), levels(0, 1, 3, 2, 3), sevenAndEight)),
 	}
 	_, rows := decode(t, toAvro(t, file.bytes()))
 	assert.JSONEq(t, `[{"c":null},{"c":{"array":[]}},{"c":{"array":[{"r":{"n":7}},{"r":{"n":null}}]}},{"c":{"array":[{"r":{"n":8}}]}}]`, asJSON(t, rows))

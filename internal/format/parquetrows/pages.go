@@ -8,26 +8,16 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
 // columnSpan is the distance between columns in a pageSource. Times maxSchemaNodes it fits an int64.
 const columnSpan = 1 << 46
 
-// Field ids and page types from parquet.thrift.
-const (
-	pageType, pagePlainSize, pageStoredSize, pageCRC = 1, 2, 3, 4
-
-	pageValues, v2Nulls                            = 1, 2
-	v1Encoding, v1DefEncoding, v1RepEncoding       = 2, 3, 4
-	v2Encoding, v2DefBytes, v2RepBytes, v2IsPacked = 4, 5, 6, 7
-
-	dataPageV1, dictionaryPage, dataPageV2 = 0, 2, 3
-)
-
 // pageDetails gives, for each page type, the field that holds its own header,
 // and how many numbers begin that header.
-var pageDetails = map[int64]struct{ field, numbers int16 }{dataPageV1: {5, 4}, dictionaryPage: {7, 2}, dataPageV2: {8, 6}}
+var pageDetails = map[int64]struct{ field, numbers int16 }{parquet.DataPageV1: {parquet.PageV1, 4}, parquet.DictionaryPage: {parquet.PageDictionary, 2}, parquet.DataPageV2: {parquet.PageV2, 6}}
 
 // A pageSource is the file that arrow-go reads: the checked and decompressed
 // pages of one row group. Each column must be read in order.
@@ -53,7 +43,7 @@ func (s *pageSource) ReadAt(p []byte, offset int64) (n int, err error) {
 		case len(c.body) > 0:
 			copied := copy(p[n:], c.body)
 			c.body, n = c.body[copied:], n+copied
-		case c.values == 0:
+		case c.Values == 0:
 			c.served += int64(n)
 			return n, io.EOF
 		default:
@@ -66,11 +56,12 @@ func (s *pageSource) ReadAt(p []byte, offset int64) (n int, err error) {
 
 // columnPages reads one column chunk, and each of its bytes only once.
 type columnPages struct {
-	chunk     // what is left to read from src
-	src       io.ReaderAt
-	column    *schema.Column
-	memory    *budget
-	readAhead int64
+	parquet.Chunk // what is left to read from src
+	dataEnd       int64
+	src           io.ReaderAt
+	column        *schema.Column
+	memory        *budget
+	readAhead     int64
 
 	window, unparsed []byte // stored bytes, and those at their end that are still to come
 	plain            []byte
@@ -94,20 +85,20 @@ func (c *columnPages) resize(buffer []byte, size int64) []byte {
 // fill reads until size bytes are unparsed, or the chunk ends.
 func (c *columnPages) fill(size int64) error {
 	have := int64(len(c.unparsed))
-	if have >= size || c.size == 0 {
+	if have >= size || c.Size == 0 {
 		return nil
 	}
-	more := min(size-have+c.readAhead, c.size)
+	more := min(size-have+c.readAhead, c.Size)
 	c.window = c.resize(c.window, have+more)
 	copy(c.window, c.unparsed)
-	c.unparsed, c.start, c.size = c.window, c.start+more, c.size-more
-	return readAt(c.src, c.window[have:], c.start-more)
+	c.unparsed, c.Start, c.Size = c.window, c.Start+more, c.Size-more
+	return parquet.ReadAt(c.src, c.window[have:], c.Start-more)
 }
 
 // overrun adds the slack to the chunk, and reports whether there was any.
 func (c *columnPages) overrun() bool {
 	slack := c.slack
-	c.size, c.room, c.slack = c.size+slack, c.room-slack, 0
+	c.Size, c.slack = c.Size+slack, 0
 	return slack > 0
 }
 
@@ -119,23 +110,23 @@ func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error
 			return nil, nil, err
 		}
 		header, length, err = thrift.Parse(c.unparsed)
-		if err != nil && (c.size == 0 && !c.overrun() || len(c.unparsed) >= maxPageHeader) {
-			return nil, nil, corrupt("a column has %d values to go, and no valid page header: %v", c.values, err)
+		if err != nil && (c.Size == 0 && !c.overrun() || len(c.unparsed) >= maxPageHeader) {
+			return nil, nil, parquet.Corrupt("a column has %d values to go, and no valid page header: %v", c.Values, err)
 		}
 	}
-	if size := number(header, pagePlainSize); size > maxPage && size <= c.plainSize {
+	if size := header.IntOr(parquet.PagePlainSize, -1); size > maxPage && size <= c.PlainSize {
 		// The footer agrees, so it is no damage: Java puts 100 rows in a page, however large they are.
 		return nil, nil, unsupported("pages of over %d bytes, and one has %d", maxPage, size)
 	}
-	if number(header, pageType) == dictionaryPage {
-		c.slack = min(int64(length), c.room)
+	if header.IntOr(parquet.PageType, -1) == parquet.DictionaryPage {
+		c.slack = min(int64(length), c.dataEnd-c.Start-c.Size)
 	}
-	size := number(header, pageStoredSize)
-	if size > int64(len(c.unparsed)-length)+c.size {
+	size := header.IntOr(parquet.PageStoredSize, -1)
+	if size > int64(len(c.unparsed)-length)+c.Size {
 		c.overrun()
 	}
-	if limit := min(int64(len(c.unparsed)-length)+c.size, maxPage); size < 0 || size > limit {
-		return nil, nil, corrupt("a page claims %d stored bytes, and the limit is %d", size, limit)
+	if limit := min(int64(len(c.unparsed)-length)+c.Size, maxPage); size < 0 || size > limit {
+		return nil, nil, parquet.Corrupt("a page claims %d stored bytes, and the limit is %d", size, limit)
 	}
 	end := int64(length) + size
 	if int64(len(c.unparsed)) < end {
@@ -145,8 +136,8 @@ func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error
 		header, _, _ = thrift.Parse(c.unparsed) // its bytes have moved
 	}
 	stored, c.unparsed = c.unparsed[length:end], c.unparsed[end:]
-	if sum, present := header.Get(pageCRC).Int(); present && uint32(sum) != crc32.ChecksumIEEE(stored) {
-		return nil, nil, corrupt("a page's checksum is wrong")
+	if sum, present := header.Get(parquet.PageCRC).Int(); present && uint32(sum) != crc32.ChecksumIEEE(stored) {
+		return nil, nil, parquet.Corrupt("a page's checksum is wrong")
 	}
 	return header, stored, nil
 }
@@ -157,56 +148,56 @@ func (c *columnPages) nextPage() error {
 	if err != nil {
 		return err
 	}
-	kind, size := number(header, pageType), number(header, pagePlainSize)
+	kind, size := header.IntOr(parquet.PageType, -1), header.IntOr(parquet.PagePlainSize, -1)
 	layout, known := pageDetails[kind]
 	if !known {
 		return nil
 	}
 	if size < 0 || size > maxPage {
-		return corrupt("a page claims %d bytes, and the limit is %d", size, maxPage)
+		return parquet.Corrupt("a page claims %d bytes, and the limit is %d", size, maxPage)
 	}
 	var details thrift.Struct
 	claimed := header.Get(layout.field).Struct()
 	for id := int16(1); id <= layout.numbers; id++ {
-		n := number(claimed, id)
-		if kind == dataPageV2 && id == v2Nulls {
+		n := claimed.IntOr(id, -1)
+		if kind == parquet.DataPageV2 && id == parquet.V2Nulls {
 			n = 0 // the levels decide, and Java writes -1 for a column without statistics
 		}
 		if n < 0 || n > math.MaxInt32 {
-			return corrupt("a page header has a number that is missing or out of range")
+			return parquet.Corrupt("a page header has a number that is missing or out of range")
 		}
-		details.Set(id, i32(n))
+		details.Set(id, thrift.I32(n))
 	}
-	values, codec, levels := number(details, pageValues), c.codec, int64(0)
-	if kind == dataPageV2 {
-		levels = number(details, v2DefBytes) + number(details, v2RepBytes)
-		if packed := claimed.Get(v2IsPacked); packed.Present() && !packed.True() {
-			codec = uncompressed
+	values, codec, levels := details.IntOr(parquet.PageValues, -1), c.Codec, int64(0)
+	if kind == parquet.DataPageV2 {
+		levels = details.IntOr(parquet.V2DefinitionLength, -1) + details.IntOr(parquet.V2RepetitionLength, -1)
+		if packed := claimed.Get(parquet.V2IsCompressed); packed.Present() && !packed.True() {
+			codec = parquet.Uncompressed
 		}
-		details.Set(v2IsPacked, thrift.Bool(false))
+		details.Set(parquet.V2IsCompressed, thrift.Bool(false))
 	}
 	if levels > min(size, int64(len(stored))) {
-		return corrupt("a page's levels are larger than the page")
+		return parquet.Corrupt("a page's levels are larger than the page")
 	}
 	c.plain = c.resize(c.plain, size)
 	copy(c.plain, stored[:levels])
 	if err := decompress(codec, c.plain[levels:], stored[levels:]); err != nil {
 		return err
 	}
-	if kind == dictionaryPage {
+	if kind == parquet.DictionaryPage {
 		if values > size {
-			return corrupt("a dictionary of %d bytes claims %d values", size, values)
+			return parquet.Corrupt("a dictionary of %d bytes claims %d values", size, values)
 		}
-	} else if c.values -= values; c.values < 0 {
-		return corrupt("a column's pages claim more values than the footer does")
+	} else if c.Values -= values; c.Values < 0 {
+		return parquet.Corrupt("a column's pages claim more values than the footer does")
 	} else if err := c.checkDeltas(kind, &details, c.plain[levels:]); err != nil {
 		return err
 	}
 	size = int64(len(c.plain))
 	c.body, c.header = c.plain, thrift.Struct{
-		{ID: pageType, Value: i32(kind)},
-		{ID: pagePlainSize, Value: i32(size)},
-		{ID: pageStoredSize, Value: i32(size)},
+		{ID: parquet.PageType, Value: thrift.I32(kind)},
+		{ID: parquet.PagePlainSize, Value: thrift.I32(size)},
+		{ID: parquet.PageStoredSize, Value: thrift.I32(size)},
 		{ID: layout.field, Value: details.Value()},
 	}.Append(nil)
 	return nil

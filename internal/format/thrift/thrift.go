@@ -55,6 +55,12 @@ type Struct []Field
 // Int returns an integer of type t, which is TypeI16, TypeI32 or TypeI64.
 func Int(t Type, n int64) Value { return Value{typ: t, num: n} }
 
+// I32 returns an i32 value.
+func I32(n int64) Value { return Int(TypeI32, n) }
+
+// I64 returns an i64 value.
+func I64(n int64) Value { return Int(TypeI64, n) }
+
 // Binary returns a binary or string value.
 func Binary(b []byte) Value {
 	return Value{typ: TypeBinary, raw: append(binary.AppendUvarint(nil, uint64(len(b))), b...)}
@@ -91,7 +97,12 @@ func (v Value) Present() bool { return v.typ != typeStop }
 func (v Value) True() bool { return v.typ == typeTrue }
 
 // Int returns an integer of any width.
-func (v Value) Int() (int64, bool) { return v.num, v.typ.isInt() }
+func (v Value) Int() (int64, bool) {
+	if v.typ == typeByte && len(v.raw) == 1 {
+		return int64(int8(v.raw[0])), true
+	}
+	return v.num, v.typ.isInt()
+}
 
 // Bytes returns the content of a binary or string value, or nil.
 func (v Value) Bytes() []byte {
@@ -140,6 +151,17 @@ func (s Struct) Get(id int16) Value {
 		}
 	}
 	return Value{}
+}
+
+// Int returns the integer field id, or 0 if there is none.
+func (s Struct) Int(id int16) int64 { return s.IntOr(id, 0) }
+
+// IntOr returns the integer field id, or fallback if there is none.
+func (s Struct) IntOr(id int16, fallback int64) int64 {
+	if n, ok := s.Get(id).Int(); ok {
+		return n
+	}
+	return fallback
 }
 
 // Set replaces the field id, or inserts it before the first with a higher id.

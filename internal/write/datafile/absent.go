@@ -9,7 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
-	"icefs/internal/format/avrofile"
+	"icefs/internal/format/parquet"
 )
 
 // An absence is a column of the table that a file lacks.
@@ -69,13 +69,13 @@ func folderNaming(filePath, column string) string {
 }
 
 // rangeIndexName returns the name of an index that pandas stored as a start and a step, if it has one.
-func rangeIndexName(properties []avrofile.Property) string {
+func rangeIndexName(properties []parquet.Property) string {
 	for _, property := range properties {
 		var pandas struct {
 			// Only a lone index can be a range. A stored one is a string, and fails to decode.
 			Indexes [1]struct{ Kind, Name string } `json:"index_columns"`
 		}
-		if property.Key == "pandas" && json.Unmarshal(property.Value, &pandas) == nil && pandas.Indexes[0].Kind == "range" {
+		if property.Key == "pandas" && json.Unmarshal([]byte(property.Value), &pandas) == nil && pandas.Indexes[0].Kind == "range" {
 			return pandas.Indexes[0].Name
 		}
 	}

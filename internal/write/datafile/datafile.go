@@ -8,6 +8,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/parquet"
 )
 
 // A File is a plain file that fits a Layout.
@@ -35,15 +37,16 @@ type Metrics struct {
 // Check reads all of the rows of the file at an absolute path.
 // Its errors name the column, and leave it to the caller to name the file.
 func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) {
-	rows, footer, err := open(src, size)
+	rows, err := open(src, size)
 	if err != nil {
 		return nil, err
 	}
+	footer := rows.Footer()
 	root, err := l.fit(footer)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Rows: rows.NumRows(), RangeIndex: rangeIndexName(rows.Metadata()), layout: l}
+	f := &File{Rows: rows.NumRows(), RangeIndex: rangeIndexName(footer.Properties), layout: l}
 	if slices.ContainsFunc(root.children, func(c *column) bool { return c.Name == f.RangeIndex }) {
 		f.RangeIndex = "" // as after set_index(drop=False)
 	}
@@ -62,27 +65,29 @@ func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) 
 	if err != nil {
 		return nil, err
 	}
-	f.Metrics, f.footerSum = l.metrics(root, f.Rows), sha256.Sum256(footer.stamped(root))
+	f.Metrics, f.footerSum = l.metrics(root, footer), sha256.Sum256(stamped(footer, root))
 	for _, p := range partitioners {
 		f.Partition = append(f.Partition, p.result)
 	}
 	return f, nil
 }
 
-func (l *Layout) metrics(root *column, rows int64) Metrics {
+func (l *Layout) metrics(root *column, footer *parquet.Footer) Metrics {
 	m := Metrics{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
 	root.walk(func(c *column) {
 		mode := l.modes[c.ID]
 		if len(c.children) > 0 || mode == modeNone {
 			return
 		}
-		if len(c.node.children) == 0 { // a variant has several chunks, and Java gives it no size
-			m.Sizes[c.ID] = c.node.size
+		if len(c.node.Children) == 0 { // a variant has several chunks, and Java gives it no size
+			for _, group := range footer.Groups {
+				m.Sizes[c.ID] += group.Chunks[c.node.Leaf].Size
+			}
 		}
 		if c.inCollection {
 			return
 		}
-		m.Values[c.ID], m.Nulls[c.ID] = rows, c.tally.nulls
+		m.Values[c.ID], m.Nulls[c.ID] = footer.Rows, c.tally.nulls
 		switch c.Type.(type) {
 		case iceberg.Float32Type, iceberg.Float64Type:
 			m.NaNs[c.ID] = c.tally.nans
@@ -100,17 +105,18 @@ func (l *Layout) metrics(root *column, rows int64) Metrics {
 
 // Stamp returns the file that was checked, opened anew as src, with the table's field ids.
 func (f *File) Stamp(src io.ReaderAt, size int64) (*io.SectionReader, error) {
-	_, footer, err := open(src, size)
+	rows, err := open(src, size)
 	if err != nil {
 		return nil, err
 	}
+	footer := rows.Footer()
 	root, err := f.layout.fit(footer)
 	if err != nil {
 		return nil, err
 	}
-	end := footer.stamped(root)
+	end := stamped(footer, root)
 	if sha256.Sum256(end) != f.footerSum {
 		return nil, ErrChanged
 	}
-	return io.NewSectionReader(spliced{io.NewSectionReader(src, 0, footer.start), bytes.NewReader(end)}, 0, footer.start+int64(len(end))), nil
+	return io.NewSectionReader(spliced{io.NewSectionReader(src, 0, footer.Start), bytes.NewReader(end)}, 0, footer.Start+int64(len(end))), nil
 }

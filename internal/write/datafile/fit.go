@@ -7,13 +7,15 @@ import (
 	"strings"
 
 	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/parquet"
 )
 
 // A column is a part of a file's schema with the table's field that it stands for.
 type column struct {
 	iceberg.NestedField
 	path string
-	node *node
+	node *parquet.Node
 	// children are in the file's order.
 	children []*column
 	// absent are the fields of a struct that the file lacks.
@@ -40,11 +42,13 @@ func misfit(path, format string, args ...any) error {
 }
 
 // fit matches a file's schema with the table's, by name.
-func (l *Layout) fit(f *footer) (*column, error) {
-	if f.uses(codecBrotli) && !l.usesBrotli {
+func (l *Layout) fit(f *parquet.Footer) (*column, error) {
+	isBrotli := func(chunk parquet.Chunk) bool { return chunk.Codec == parquet.Brotli }
+	hasBrotli := slices.ContainsFunc(f.Groups, func(g parquet.RowGroup) bool { return slices.ContainsFunc(g.Chunks, isBrotli) })
+	if hasBrotli && !l.usesBrotli {
 		return nil, errors.New("it is compressed with Brotli, which Java cannot read without an add-on: write it with zstd, snappy or gzip")
 	}
-	root := &column{node: f.nodes[0]}
+	root := &column{node: f.Nodes[0]}
 	return root, root.fitStruct(l.schema.Fields())
 }
 
@@ -54,15 +58,15 @@ func (c *column) fitStruct(fields []iceberg.NestedField) error {
 		byName[field.Name] = i
 	}
 	found := make([]bool, len(fields))
-	for _, n := range c.node.children {
-		at, known := byName[n.name()]
+	for _, n := range c.node.Children {
+		at, known := byName[n.Name()]
 		if !known {
-			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return escapedName(field.Name) == n.name() })
+			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return escapedName(field.Name) == n.Name() })
 		}
 		if at < 0 {
-			return c.unknown(n.name(), fields)
+			return c.unknown(n.Name(), fields)
 		} else if found[at] {
-			return misfit(c.pathOf(n.name()), "occurs twice: drop one")
+			return misfit(c.pathOf(n.Name()), "occurs twice: drop one")
 		}
 		found[at] = true
 		if err := c.add(fields[at], n); err != nil {
@@ -86,7 +90,7 @@ func (c *column) unknown(name string, fields []iceberg.NestedField) error {
 	return misfit(c.pathOf(name), "is not in the table: drop or rename it, or add it to the table first")
 }
 
-func (c *column) add(field iceberg.NestedField, n *node) error {
+func (c *column) add(field iceberg.NestedField, n *parquet.Node) error {
 	_, inStruct := c.Type.(*iceberg.StructType)
 	child := &column{NestedField: field, path: c.pathOf(field.Name), node: n, inCollection: c.inCollection || c.Type != nil && !inStruct}
 	c.children = append(c.children, child)
@@ -95,14 +99,14 @@ func (c *column) add(field iceberg.NestedField, n *node) error {
 
 func (c *column) fit() error {
 	n := c.node
-	if id := intOr(n.Struct, nodeFieldID, -1); id >= 0 && id != int64(c.ID) {
+	if id := n.IntOr(parquet.NodeFieldID, -1); id >= 0 && id != int64(c.ID) {
 		return misfit(c.path, "has the field id %d, but %d in the table: check that the file is meant for this table, and write it without ids", id, c.ID)
 	}
 	const oldForm = "is repeated in a form that icefs does not take: write the file with a current pyarrow or DuckDB"
-	if intOr(n.Struct, nodeRepetition, 0) == repeated {
+	if n.Int(parquet.NodeRepetition) == parquet.Repeated {
 		return misfit(c.path, oldForm)
 	}
-	if stored := n.typeName(); !readsAs(stored, c.Type) {
+	if stored := typeName(n); !readsAs(stored, c.Type) {
 		if _, isUnknown := c.Type.(iceberg.UnknownType); isUnknown {
 			return misfit(c.path, "has the type unknown in the table, which is never stored: drop it")
 		}
@@ -113,15 +117,15 @@ func (c *column) fit() error {
 		return c.fitStruct(t.Fields())
 	case iceberg.NestedType:
 		fields := t.Fields()
-		if len(n.children) != 1 {
+		if len(n.Children) != 1 {
 			return misfit(c.path, oldForm)
 		}
-		middle := n.children[0]
-		if name := middle.name(); intOr(middle.Struct, nodeRepetition, 0) != repeated || len(middle.children) != len(fields) || name == "array" || name == n.name()+"_tuple" {
+		middle := n.Children[0]
+		if name := middle.Name(); middle.Int(parquet.NodeRepetition) != parquet.Repeated || len(middle.Children) != len(fields) || name == "array" || name == n.Name()+"_tuple" {
 			return misfit(c.path, oldForm)
 		}
 		for i, field := range fields {
-			if err := c.add(field, middle.children[i]); err != nil {
+			if err := c.add(field, middle.Children[i]); err != nil {
 				return err
 			}
 		}

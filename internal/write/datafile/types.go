@@ -7,39 +7,18 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
-)
-
-// The members of parquet.thrift's LogicalType.
-const (
-	logicalString, logicalMap, logicalList, logicalEnum, logicalDecimal, logicalDate = 1, 2, 3, 4, 5, 6
-	logicalTime, logicalTimestamp, logicalInteger, logicalNull, logicalJSON          = 7, 8, 10, 11, 12
-	logicalUUID, logicalVariant, logicalGeometry, logicalGeography                   = 14, 16, 17, 18
-
-	convertedString, convertedDecimal = 0, 5
-	unitMillis, unitNanos             = 1, 3
-)
-
-// The physical types.
-const (
-	physicalBoolean = iota
-	physicalInt32
-	physicalInt64
-	physicalInt96
-	physicalFloat
-	physicalDouble
-	physicalBytes
-	physicalFixed
 )
 
 var (
 	physicalNames = map[int64]string{
-		physicalBoolean: "boolean", physicalInt32: "int", physicalInt64: "long", physicalInt96: "INT96 timestamp",
-		physicalFloat: "float", physicalDouble: "double", physicalBytes: "binary",
+		parquet.Boolean: "boolean", parquet.Int32: "int", parquet.Int64: "long", parquet.Int96: "INT96 timestamp",
+		parquet.Float: "float", parquet.Double: "double", parquet.Bytes: "binary",
 	}
 	logicalNames = map[int16]string{
-		logicalString: "string", logicalEnum: "string", logicalJSON: "string", logicalMap: "map", logicalList: "list",
-		logicalDate: "date", logicalNull: "null", logicalUUID: "uuid", logicalVariant: "variant",
+		parquet.LogicalString: "string", parquet.LogicalEnum: "string", parquet.LogicalJSON: "string", parquet.LogicalMap: "map", parquet.LogicalList: "list",
+		parquet.LogicalDate: "date", parquet.LogicalNull: "null", parquet.LogicalUUID: "uuid", parquet.LogicalVariant: "variant",
 	}
 	// Unsigned integers of 8 and 16 bits are stored as ints. Java takes wider ones for signed, or refuses them.
 	convertedNames = map[int64]string{
@@ -55,51 +34,51 @@ const (
 )
 
 // typeName spells a node's type as Iceberg does. A type that Iceberg lacks gets a name that it does not parse.
-func (n *node) typeName() string {
-	physical := intOr(n.Struct, nodeType, -1)
-	if logical := n.Get(nodeLogical).Struct(); len(logical) > 0 {
-		return n.logicalName(logical[0].ID, logical[0].Value.Struct())
+func typeName(n *parquet.Node) string {
+	physical := n.IntOr(parquet.NodeType, -1)
+	if kind, details := n.Logical(); kind != 0 {
+		return logicalName(n, kind, details)
 	}
-	switch converted := intOr(n.Struct, nodeConverted, -1); {
-	case converted == convertedDecimal:
-		return fmt.Sprintf("decimal(%d, %d)", intOr(n.Struct, nodePrecision, 0), intOr(n.Struct, nodeScale, 0))
+	switch converted := n.IntOr(parquet.NodeConverted, -1); {
+	case converted == parquet.ConvertedDecimal:
+		return fmt.Sprintf("decimal(%d, %d)", n.Int(parquet.NodePrecision), n.Int(parquet.NodeScale))
 	case converted >= 0:
 		return cmp.Or(convertedNames[converted], unknownType)
-	case len(n.children) > 0:
+	case len(n.Children) > 0:
 		return "struct"
-	case physical == physicalFixed:
-		return fmt.Sprintf("fixed[%d]", intOr(n.Struct, nodeLength, 0))
+	case physical == parquet.Fixed:
+		return fmt.Sprintf("fixed[%d]", n.Int(parquet.NodeLength))
 	}
 	return cmp.Or(physicalNames[physical], unknownType)
 }
 
-func (n *node) logicalName(kind int16, details thrift.Struct) string {
+func logicalName(n *parquet.Node, kind int16, details thrift.Struct) string {
 	switch kind {
-	case logicalDecimal:
-		return fmt.Sprintf("decimal(%d, %d)", intOr(details, 2, 0), intOr(details, 1, 0))
-	case logicalTime, logicalTimestamp:
+	case parquet.LogicalDecimal:
+		return fmt.Sprintf("decimal(%d, %d)", details.Int(2), details.Int(1))
+	case parquet.LogicalTime, parquet.LogicalTimestamp:
 		name := "time"
-		if kind == logicalTimestamp {
-			if name = "timestamp"; details.Get(1).True() {
+		if kind == parquet.LogicalTimestamp {
+			name = "timestamp"
+			if details.Get(1).True() {
 				name = "timestamptz"
 			}
 		}
-		if unit := details.Get(2).Struct(); unit.Get(unitMillis).Present() {
+		if unit := details.Get(2).Struct(); unit.Get(parquet.UnitMillis).Present() {
 			name += "_ms"
-		} else if unit.Get(unitNanos).Present() {
+		} else if unit.Get(parquet.UnitNanos).Present() {
 			name += "_ns"
 		}
 		return name
-	case logicalInteger:
-		// The width is a byte, which thrift.Value has no accessor for, but it encodes as itself.
-		if bits := (thrift.Struct{{ID: 1, Value: details.Get(1)}}).Append(nil); !details.Get(2).True() && len(bits) > 1 && bits[1] >= 32 {
-			return fmt.Sprint("uint", bits[1])
+	case parquet.LogicalInteger:
+		if bits := details.Int(1); bits >= 32 && !details.Get(2).True() {
+			return fmt.Sprint("uint", bits)
 		}
-		return cmp.Or(physicalNames[intOr(n.Struct, nodeType, -1)], unknownType)
-	case logicalGeometry:
+		return cmp.Or(physicalNames[n.IntOr(parquet.NodeType, -1)], unknownType)
+	case parquet.LogicalGeometry:
 		return fmt.Sprintf("geometry(%s)", cmp.Or(string(details.Get(1).Bytes()), defaultCRS))
-	case logicalGeography:
-		return fmt.Sprintf("geography(%s, %s)", cmp.Or(string(details.Get(1).Bytes()), defaultCRS), edgeNames[intOr(details, 2, 0)])
+	case parquet.LogicalGeography:
+		return fmt.Sprintf("geography(%s, %s)", cmp.Or(string(details.Get(1).Bytes()), defaultCRS), edgeNames[details.Int(2)])
 	}
 	return cmp.Or(logicalNames[kind], unknownType)
 }

@@ -47,11 +47,11 @@ func (r rewriter) parquetPositions(ctx context.Context, dst io.Writer, file meta
 	if err != nil {
 		return err
 	}
-	for _, property := range rows.Metadata() {
+	for _, property := range rows.Footer().Properties {
 		if property.Key == "ARROW:schema" { // it may give file_path another type
 			continue
 		}
-		if err := writer.AppendKeyValueMetadata(property.Key, string(property.Value)); err != nil {
+		if err := writer.AppendKeyValueMetadata(property.Key, property.Value); err != nil {
 			return err
 		}
 	}

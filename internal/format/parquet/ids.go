@@ -1,0 +1,53 @@
+package parquet
+
+// Field ids from parquet.thrift, with the struct that has them.
+const (
+	FileVersion, FileSchema, FileRows, FileRowGroups, FileProperties = 1, 2, 3, 4, 5 // FileMetaData
+	FileColumnOrders, FileAlgorithm, FileSigningKey                  = 7, 8, 9
+	PropertyKey, PropertyValue                                       = 1, 2 // KeyValue
+
+	NodeType, NodeLength, NodeRepetition, NodeName, NodeChildren      = 1, 2, 3, 4, 5 // SchemaElement
+	NodeConverted, NodeScale, NodePrecision, NodeFieldID, NodeLogical = 6, 7, 8, 9, 10
+
+	GroupColumns, GroupPlainSize, GroupRows, GroupOffset, GroupStoredSize, GroupOrdinal = 1, 2, 3, 5, 6, 7 // RowGroup
+
+	ChunkFilePath, ChunkFileOffset, ChunkMetadata, ChunkCrypto, ChunkEncryptedMetadata             = 1, 2, 3, 8, 9 // ColumnChunk
+	ChunkOffsetIndexOffset, ChunkOffsetIndexLength, ChunkColumnIndexOffset, ChunkColumnIndexLength = 4, 5, 6, 7
+
+	ColumnType, ColumnEncodings, ColumnPath, ColumnCodec, ColumnValues, ColumnPlainSize = 1, 2, 3, 4, 5, 6 // ColumnMetaData
+	ColumnStoredSize, ColumnDataOffset, ColumnIndexPageOffset, ColumnDictionaryOffset   = 7, 9, 10, 11
+	ColumnStatistics, ColumnEncodingStats, ColumnBloomOffset, ColumnBloomLength         = 12, 13, 14, 15
+	StatsPageType, StatsEncoding                                                        = 1, 2 // PageEncodingStats
+
+	PageType, PagePlainSize, PageStoredSize, PageCRC, PageV1, PageDictionary, PageV2 = 1, 2, 3, 4, 5, 7, 8 // PageHeader
+	PageValues                                                                       = 1                   // the header of any type of page
+	V1Encoding, V1DefinitionEncoding, V1RepetitionEncoding                           = 2, 3, 4             // DataPageHeader
+	V2Nulls, V2Encoding, V2DefinitionLength, V2RepetitionLength, V2IsCompressed      = 2, 4, 5, 6, 7       // DataPageHeaderV2
+
+	IndexLocations, LocationOffset, LocationSize = 1, 1, 2 // OffsetIndex and PageLocation
+	BloomBitsetSize                              = 1       // BloomFilterHeader
+
+	CryptoAlgorithm, AlgorithmGCM, AlgorithmCTR = 1, 1, 2 // FileCryptoMetaData and EncryptionAlgorithm
+	AADPrefix, AADFileUnique, AADSupplyPrefix   = 1, 2, 3 // AesGcmV1 and AesGcmCtrV1
+	WithFooterKey, WithColumnKey, ColumnKeyPath = 1, 2, 1 // ColumnCryptoMetaData and EncryptionWithColumnKey
+
+	LogicalString, LogicalMap, LogicalList, LogicalEnum, LogicalDecimal, LogicalDate = 1, 2, 3, 4, 5, 6 // LogicalType
+	LogicalTime, LogicalTimestamp, LogicalInteger, LogicalNull, LogicalJSON          = 7, 8, 10, 11, 12
+	LogicalUUID, LogicalFloat16, LogicalVariant, LogicalGeometry, LogicalGeography   = 14, 15, 16, 17, 18
+	UnitMillis, UnitMicros, UnitNanos                                                = 1, 2, 3 // TimeUnit
+)
+
+// Enum values from parquet.thrift.
+const (
+	Boolean, Int32, Int64, Int96, Float, Double, Bytes, Fixed = 0, 1, 2, 3, 4, 5, 6, 7 // Type
+	Required, Optional, Repeated                              = 0, 1, 2                // FieldRepetitionType
+	DataPageV1, DictionaryPage, DataPageV2                    = 0, 2, 3                // PageType
+
+	ConvertedUTF8, ConvertedMap, ConvertedMapKeyValue, ConvertedList = 0, 1, 2, 3 // ConvertedType
+	ConvertedEnum, ConvertedDecimal, ConvertedJSON                   = 4, 5, 19
+
+	Plain, PlainDictionary, BitPacked, DeltaNumbers, DeltaLengths, DeltaPrefixes = 0, 2, 4, 5, 6, 7 // Encoding
+	RLEDictionary, ByteStreamSplit                                               = 8, 9
+
+	Uncompressed, Snappy, Gzip, Brotli, HadoopLZ4, Zstd, LZ4 = 0, 1, 2, 4, 5, 6, 7 // CompressionCodec
+)

@@ -1,0 +1,83 @@
+package parquet
+
+import (
+	"math"
+
+	"icefs/internal/format/thrift"
+)
+
+// Limits on a schema.
+const (
+	maxSchemaNodes = 1 << 16
+	maxSchemaDepth = 64
+	maxPathBytes   = 32 << 20 // of all the columns' dotted names together
+	maxFixedSize   = 16 << 20
+)
+
+// A Node is a SchemaElement: a group if it has children, and otherwise a leaf.
+type Node struct {
+	thrift.Struct
+	Children []*Node
+	Leaf     int // a leaf's position among the leaves
+}
+
+// Name returns the node's own name.
+func (n *Node) Name() string { return string(n.Get(NodeName).Bytes()) }
+
+// Logical returns which logical type the node has, or 0, and that type's parameters.
+func (n *Node) Logical() (kind int16, parameters thrift.Struct) {
+	if union := n.Get(NodeLogical).Struct(); len(union) > 0 {
+		return union[0].ID, union[0].Value.Struct()
+	}
+	return 0, nil
+}
+
+// MarkAsString replaces the node's annotations.
+func (n *Node) MarkAsString() {
+	n.Set(NodeConverted, thrift.I32(ConvertedUTF8))
+	n.Set(NodeLogical, thrift.Struct{{ID: LogicalString, Value: thrift.Struct{}.Value()}}.Value())
+}
+
+// addSchema builds the tree from the list in which it is stored.
+func (f *Footer) addSchema() error {
+	type group struct {
+		*Node
+		pathBytes int
+	}
+	var open []group
+	allPathBytes := 0
+	for i, item := range f.Get(FileSchema).Items() {
+		n := &Node{Struct: item.Struct(), Leaf: len(f.Leaves)}
+		if i > 0 && len(open) == 0 || n.Struct == nil {
+			return Corrupt("the schema is not a tree")
+		}
+		pathBytes := len(n.Name()) + 1
+		if i > 0 {
+			parent := open[len(open)-1]
+			parent.Children, pathBytes = append(parent.Children, n), pathBytes+parent.pathBytes
+		}
+		allPathBytes += pathBytes
+		switch children, length := n.Int(NodeChildren), n.Int(NodeLength); {
+		case i == maxSchemaNodes || len(open) >= maxSchemaDepth || allPathBytes > maxPathBytes:
+			return Corrupt("the schema is over a limit: %d levels, %d parts or %d bytes of names", maxSchemaDepth, maxSchemaNodes, maxPathBytes)
+		case children > 0:
+			open = append(open, group{n, pathBytes})
+		case children < 0 || i == 0 || n.IntOr(NodeType, -1) < 0:
+			return Corrupt("the schema has a group without columns")
+		case length < math.MinInt32 || length > maxFixedSize:
+			return Corrupt("a column claims values of %d bytes, and the limit is %d", length, maxFixedSize)
+		default:
+			f.Leaves = append(f.Leaves, n)
+		}
+		f.Nodes = append(f.Nodes, n)
+		for len(open) > 0 && open[len(open)-1].isComplete() {
+			open = open[:len(open)-1]
+		}
+	}
+	if len(open) > 0 || len(f.Nodes) == 0 {
+		return Corrupt("the schema is cut short")
+	}
+	return nil
+}
+
+func (n *Node) isComplete() bool { return int64(len(n.Children)) == n.Int(NodeChildren) }
