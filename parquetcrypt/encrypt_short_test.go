@@ -6,12 +6,14 @@ import (
 	"slices"
 	"testing"
 
+	arrowpq "github.com/apache/arrow-go/v18/parquet"
+
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
 
 func TestEncryptAChunkRecordedWithoutItsDictionaryHeader(t *testing.T) {
-	plain := write(100)
+	plain := write(100, arrowpq.WithDictionaryCostFallbackFor("b", false))
 	end := len(plain) - parquet.TrailerSize - int(binary.LittleEndian.Uint32(plain[len(plain)-parquet.TrailerSize:]))
 	for _, extra := range []int64{0, 1} {
 		meta, _, err := thrift.Parse(plain[end:])
