@@ -80,7 +80,7 @@ func TestIDsAreStamped(t *testing.T) {
 	data := plaintext(t, after, file.FilePath())
 	rows, err := parquetrows.Open(bytes.NewReader(data), int64(len(data)))
 	require.NoError(t, err)
-	assert.Empty(t, rows.Metadata())
+	assert.Empty(t, rows.Footer().Properties)
 	fields := rows.Schema().Fields()
 	pairs := fields[0].Type.(*arrow.MapType)
 	var ids []string
