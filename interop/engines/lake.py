@@ -111,13 +111,22 @@ def table_args(table: Table) -> list[str | Path]:
     return [table.metadata, "--key-file", table.keys, "--map", f"s3://lake/={table.lake}/"]
 
 
+def location_args(folder: Path, with_scheme: bool) -> list[str]:
+    return ["--location", f"file://{folder}"] if with_scheme else []
+
+
+def export_all(exports: Path, tables: list[Table], with_scheme: bool = False) -> None:
+    for table in tables:
+        icefs("export", *table_args(table), exports / table.name, *location_args(exports / table.name, with_scheme))
+
+
 @contextmanager
-def mounted(mounts: Path) -> Iterator[None]:
+def mounted(mounts: Path, with_scheme: bool = False) -> Iterator[None]:
     """Mounts every table at mounts/NAME."""
     with ExitStack() as stack:
         for table in [*TABLES, DAMAGED]:
             mountpoint = mounts / table.name
             mountpoint.mkdir(parents=True, exist_ok=True)
-            icefs("mount", *table_args(table), mountpoint)
+            icefs("mount", *table_args(table), mountpoint, *location_args(mountpoint, with_scheme))
             stack.callback(icefs, "unmount", mountpoint)
         yield

@@ -5,8 +5,9 @@ same view correctly. So a limit cannot hide a fault of icefs, and one that an en
 """
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from typing import Any
 
 from lake import Scan
 from values import Answer
@@ -37,7 +38,13 @@ LIMITS = [
     Limit("Spark", "the type timestamp_ns", "types_v3/*", "Cannot convert unsupported type to Spark: timestamp_ns"),
     Limit("Spark", "skipping a dropped time", "parquet_rich_narrowed/*", "Unsupported logical type: TIME_MICROS"),
     Limit("Spark", "skipping a dropped timestamp_ns", "types_v3_narrowed/*", "LogicalTypes$TimestampNanos"),
+    Limit("polars", "v2 pages of fixed bytes", "parquet_rich*/[!123]*", '"DeltaByteArray"-encoded'),
+    Limit("ClickHouse", "Avro delete files", AVRO_DELETES, "Position deletes are supported only for parquet"),
+    Limit("ClickHouse", "the type unknown", "types_v3*/*", "Unknown Iceberg type: unknown"),
+    Limit("ClickHouse", "format version 4", "v4*/now", "Iceberg format version 4 is not supported"),
 ]
+# polars has PyIceberg plan its scans.
+LIMITS += [replace(limit, engine="polars") for limit in LIMITS if limit.engine == "PyIceberg"]
 
 
 def limit_of(engine: str, scan: Scan) -> Limit | None:
@@ -55,3 +62,24 @@ def without_null_struct_lists(rich: Answer) -> Answer:
         if row["place"] and row["place"]["stops"] is None:
             row["place"]["stops"] = []
     return rich
+
+
+def in_clickhouse_types(answer: Answer) -> Answer:
+    """ClickHouse has no null list or map, keeps text as bytes, and gives a time as a number of microseconds."""
+
+    def converted(value: Any, kind: Any) -> Any:
+        match value, kind:
+            case _, {"type": "list", "element": element}:
+                return [converted(item, element) for item in value or []]
+            case _, {"type": "map", "key": key, "value": item}:
+                return [[converted(k, key), converted(v, item)] for k, v in value or []]
+            case dict(), {"type": "struct", "fields": fields}:
+                return {field["name"]: converted(value[field["name"]], field["type"]) for field in fields}
+            case str(), "string":
+                return value.encode()
+            case int(), "time":
+                return value // 1000
+        return value
+
+    rows = [{name: converted(value, answer.types[name]) for name, value in row.items()} for row in answer.rows]
+    return replace(answer, rows=rows)

@@ -1,12 +1,16 @@
-"""Reads with Java, DuckDB and PyIceberg. Spark is in spark_cluster.py."""
+"""Reads with every engine but Spark, which is in spark_cluster.py."""
 
 import json
 import subprocess
+from contextlib import chdir
 from importlib.resources import files
 from pathlib import Path
 
+import chdb
 import duckdb
+import polars
 import pyarrow
+from datafusion import SessionContext
 from pyiceberg.table import StaticTable
 
 from lake import ROOT, Scan
@@ -59,6 +63,38 @@ def read_pyiceberg(scan: Scan, location: Path) -> Answer:
     except Exception as error:  # PyIceberg has no common base class
         return Answer(error=f"{type(error).__name__}: {error}")
     return Answer(arrow_rows(rows))
+
+
+def read_polars(scan: Scan, location: Path) -> Answer:
+    try:
+        rows = polars.scan_iceberg(str(location), snapshot_id=scan.snapshot).collect().to_arrow()
+    except Exception as error:  # its own, or PyIceberg's
+        return Answer(error=f"{type(error).__name__}: {error}")
+    return Answer(arrow_rows(rows))
+
+
+def read_datafusion(location: Path) -> Answer:
+    """PyIceberg only finds the metadata file. iceberg-rust plans and reads."""
+    try:
+        context = SessionContext()
+        context.register_table("t", StaticTable.from_metadata(f"file://{location}"))
+        rows = context.sql("select * from t").to_arrow_table()
+    except Exception as error:  # it raises the base class
+        return Answer(error=f"{type(error).__name__}: {error}")
+    return Answer(arrow_rows(rows))
+
+
+def read_clickhouse(scan: Scan, location: Path, root: Path) -> Answer:
+    """It reads only beneath its working folder, root. Text comes as bytes, since it has one type for both."""
+    query = f"select * from icebergLocal('{location}') settings output_format_arrow_string_as_string = 0"
+    if scan.snapshot is not None:
+        query += f", iceberg_snapshot_id = {scan.snapshot}"
+    try:
+        with chdir(root):
+            stream = chdb.query(query, "ArrowStream").bytes()
+    except chdb.ChdbError as error:
+        return Answer(error=str(error))
+    return Answer(arrow_rows(pyarrow.ipc.open_stream(stream).read_all()) if stream else [])
 
 
 def arrow_rows(table: pyarrow.Table) -> list[Row]:

@@ -66,7 +66,6 @@ def started(name: str, scratch: Path, command: list[str | Path]) -> Iterator[sub
         "SPARK_LOCAL_DIRS": str(scratch),
         "SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false",
         "PYSPARK_PYTHON": sys.executable,
-        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",  # six short-lived JVMs share few cores
         "LC_ALL": "C.UTF-8",  # or Java cannot open files with non-ASCII names
         "TZ": "UTC",
     }

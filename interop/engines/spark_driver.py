@@ -12,6 +12,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from lake import LOST_DELETES, SCANS, Scan
+from spark_settings import Settings, common_settings
 from values import LINEAGE, Answer
 
 
@@ -30,24 +31,16 @@ def read(spark: SparkSession, scan: Scan, location: Path) -> Answer:
 
 def main(master: str, mounts: Path, exports: Path, answers: Path) -> None:
     jar = os.environ["ICEBERG_SPARK_JAR"]
-    settings: dict[str, str | int | float | bool | None] = {
-        "spark.driver.host": "127.0.0.1",
-        "spark.driver.bindAddress": "127.0.0.1",
+    settings: Settings = {
         "spark.driver.extraClassPath": jar,
         "spark.executor.extraClassPath": jar,
-        "spark.ui.enabled": False,
-        "spark.ui.showConsoleProgress": False,
         # Wait for both workers before the first task.
         "spark.cores.max": 2,
         "spark.scheduler.minRegisteredResourcesRatio": 1.0,
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "180s",
         "spark.task.maxFailures": 1,  # a retry on the other worker would hide a bad mount
-        "spark.sql.session.timeZone": "UTC",
-        # Tables named by path go through this catalog, which would otherwise start a Hive client.
-        "spark.sql.catalog.default_iceberg": "org.apache.iceberg.spark.SparkCatalog",
-        "spark.sql.catalog.default_iceberg.type": "hadoop",
-        "spark.sql.catalog.default_iceberg.warehouse": str(answers.parent / "warehouse"),
     }
+    settings |= common_settings(answers.parent)
     scans = [*SCANS, LOST_DELETES]
     with SparkSession.builder.master(master).config(map=settings).getOrCreate() as spark, ThreadPoolExecutor(3) as pool:
         read_all = pool.map(lambda scan: read(spark, scan, scan.location(mounts, exports)), scans)

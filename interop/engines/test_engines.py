@@ -8,9 +8,17 @@ from pathlib import Path
 import pytest
 from duckdb import DuckDBPyConnection
 
-from lake import DAMAGED, EXPORTED, LOST_DELETES, SCANS, Scan, icefs, mounted, table_args
-from limits import limit_of, without_null_struct_lists
-from readers import connect_duckdb, read_duckdb, read_java, read_pyiceberg
+from lake import DAMAGED, EXPORTED, LOST_DELETES, SCANS, TABLES, Scan, export_all, mounted
+from limits import in_clickhouse_types, limit_of, without_null_struct_lists
+from readers import (
+    connect_duckdb,
+    read_clickhouse,
+    read_datafusion,
+    read_duckdb,
+    read_java,
+    read_polars,
+    read_pyiceberg,
+)
 from spark_cluster import WORKERS, SparkRun, read_spark
 from values import LINEAGE, Answer, comparable
 
@@ -28,9 +36,17 @@ def mounts(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
 @pytest.fixture(scope="module")
 def exports(tmp_path_factory: pytest.TempPathFactory) -> Path:
     folder = tmp_path_factory.mktemp("exports")
-    for table in EXPORTED:
-        icefs("export", *table_args(table), folder / table.name)
+    export_all(folder, EXPORTED)
     return folder
+
+
+@pytest.fixture(scope="module")
+def with_scheme(tmp_path_factory: pytest.TempPathFactory) -> Iterator[tuple[Path, Path]]:
+    """Mounts and exports that record file:// locations."""
+    mounts, exports = tmp_path_factory.mktemp("mounts"), tmp_path_factory.mktemp("exports")
+    export_all(exports, TABLES, with_scheme=True)
+    with mounted(mounts, with_scheme=True):
+        yield mounts, exports
 
 
 @pytest.fixture(scope="module")
@@ -118,6 +134,26 @@ def test_pyiceberg(scan: Scan, mounts: Path, exports: Path, truth: Answers) -> N
 
 
 @every_scan
+def test_polars(scan: Scan, mounts: Path, exports: Path, truth: Answers) -> None:
+    got = read_polars(scan, scan.location(mounts, exports))
+    check("polars", scan, got, truth[by_snapshot_id(scan)], lineage=False)
+
+
+@pytest.mark.parametrize("exported", [False, True], ids=["view", "export"])
+@pytest.mark.parametrize("scan", [scan for scan in SCANS if scan.label == "now" and not scan.exported], ids=str)
+def test_datafusion(scan: Scan, exported: bool, with_scheme: tuple[Path, Path], truth: Answers) -> None:
+    """It reads only the current snapshot."""
+    got = read_datafusion(replace(scan, exported=exported).location(*with_scheme))
+    check("DataFusion", scan, got, truth[scan], lineage=False)
+
+
+@every_scan
+def test_clickhouse(scan: Scan, mounts: Path, exports: Path, truth: Answers) -> None:
+    got = read_clickhouse(scan, scan.location(mounts, exports), mounts.parent)
+    check("ClickHouse", scan, got, in_clickhouse_types(truth[by_snapshot_id(scan)]), lineage=False)
+
+
+@every_scan
 def test_spark(scan: Scan, spark: SparkRun, truth: Answers) -> None:
     check("Spark", scan, spark.answers[scan], truth[scan], lineage=True)
 
@@ -142,6 +178,18 @@ def test_duckdb_refuses_lost_deletes(db: DuckDBPyConnection, mounts: Path, expor
 
 def test_pyiceberg_refuses_lost_deletes(mounts: Path, exports: Path) -> None:
     assert_refused(read_pyiceberg(LOST_DELETES, LOST_DELETES.location(mounts, exports)))
+
+
+def test_polars_refuses_lost_deletes(mounts: Path, exports: Path) -> None:
+    assert_refused(read_polars(LOST_DELETES, LOST_DELETES.location(mounts, exports)))
+
+
+def test_datafusion_refuses_lost_deletes(with_scheme: tuple[Path, Path]) -> None:
+    assert_refused(read_datafusion(LOST_DELETES.location(*with_scheme)))
+
+
+def test_clickhouse_refuses_lost_deletes(mounts: Path, exports: Path) -> None:
+    assert_refused(read_clickhouse(LOST_DELETES, LOST_DELETES.location(mounts, exports), mounts.parent))
 
 
 def test_spark_refuses_lost_deletes(spark: SparkRun) -> None:

@@ -51,7 +51,7 @@ class Java:
 
 @contextmanager
 def started_java() -> Iterator[Java]:
-    command: list[str | Path] = [ROOT / "interop/java/run", "-XX:TieredStopAtLevel=1", "Inspect"]
+    command: list[str | Path] = [ROOT / "interop/java/run", "Inspect"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
         try:
             yield Java(process)

@@ -1,10 +1,13 @@
 """Java reads what `icefs encrypt` and `icefs append` wrote, and takes turns with icefs in committing to it."""
 
 import json
+import os
+import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -12,7 +15,7 @@ import pytest
 from events import FILES, PROPERTIES, SCHEMA, SPEC, column, write_file
 from filters import BY_BOUNDS, BY_PARTITION, Filter
 from java import KEYS, Java, started_java
-from lake import TABLES, Scan, icefs, read_metadata, scans_of, table_args
+from lake import ROOT, TABLES, TIMEOUT, Scan, icefs, read_metadata, scans_of, table_args
 from readers import connect_duckdb
 from values import LINEAGE, Answer, Row, comparable
 
@@ -181,6 +184,13 @@ def test_java_and_icefs_take_turns(java: Java, events: Path, unfiltered: Answer,
     assert_same(java.read(ours, str(read_metadata(events)["current-snapshot-id"])), unfiltered.rows)
 
 
+def new_table(java: Java, folder: Path, *columns: dict[str, Any]) -> Path:
+    """Makes an encrypted table without partitions, with one row of Java's."""
+    lake, schema = folder.with_suffix(".lake"), {"type": "struct", "fields": columns}
+    plain = java.ask("create", None, lake, name="t", schema=schema, spec=SPEC | {"fields": []}, properties={})
+    return Path(icefs(*ENCRYPT, plain, folder, "--key-file", KEYS, "--map", f"s3://lake/={lake}/"))
+
+
 def duckdb_ids(metadata: Path, dest: Path) -> list[int]:
     exported = icefs("export", metadata, dest, "--key-file", KEYS)
     with connect_duckdb() as db:
@@ -194,10 +204,8 @@ def test_duckdb_reads_what_was_version_1(java: Java, copies: dict[str, Path], sc
 
 
 def test_duckdb_reads_a_partition_field_named_outside_ascii(java: Java, scratch: Path) -> None:
-    lake, rows = scratch / "named_lake", scratch / "named.parquet"
-    schema = {"type": "struct", "fields": [column(1, "id", "long")]}
-    plain = java.ask("create", None, lake, name="named", schema=schema, spec=SPEC | {"fields": []}, properties={})
-    metadata = Path(icefs(*ENCRYPT, plain, scratch / "named", "--key-file", KEYS, "--map", f"s3://lake/={lake}/"))
+    rows = scratch / "named.parquet"
+    metadata = new_table(java, scratch / "named", column(1, "id", "long"))
     # The field comes only now, since DuckDB aborts on the manifest that Java would write for it.
     document = read_metadata(metadata)
     field = {"source-id": 1, "field-id": 1000, "name": "größe", "transform": "truncate[10]"}
@@ -206,3 +214,46 @@ def test_duckdb_reads_a_partition_field_named_outside_ascii(java: Java, scratch:
     pq.write_table(pa.table({"id": [11, 12]}), rows)
     metadata = Path(icefs("append", scratch / "named", rows, "--key-file", KEYS))
     assert duckdb_ids(metadata, scratch / "named_again")[-2:] == [11, 12]
+
+
+@pytest.mark.parametrize("name", ["no_field_ids", "all_nullable"])
+def test_appending_after_odd_manifests(name: str, java: Java, tmp_path: Path) -> None:
+    icefs(*ENCRYPT, ROOT / "testdata/odd" / name, tmp_path / "t", "--key-file", KEYS)
+    pq.write_table(pa.table({"id": [8]}), tmp_path / "new.parquet")
+    after = java.read(Path(icefs("append", tmp_path / "t", tmp_path / "new.parquet", "--key-file", KEYS)))
+    assert sorted(row["id"] for row in after.rows) == [0, 2, 3, 4, 5, 6, 7, 8]
+    assert_unique_row_ids(after)
+
+
+def test_java_filters_on_what_was_json(java: Java, tmp_path: Path) -> None:
+    new_table(java, tmp_path / "t", column(1, "id", "long"), column(2, "doc", "string"))
+    with connect_duckdb() as db:
+        db.sql("select range as id, to_json([range]) as doc from range(5, 9)").write_parquet(str(tmp_path / "rows"))
+    assert pq.read_metadata(tmp_path / "rows").schema.column(1).logical_type.type == "JSON"
+    metadata = Path(icefs("append", tmp_path / "t", tmp_path / "rows", "--key-file", KEYS))
+    assert java.ask("filter", metadata, filter={"type": "eq", "term": "doc", "value": "[7]"})["ids"] == [7]
+
+
+def test_columns_that_pandas_and_duckdb_keep_outside_the_rows(java: Java, tmp_path: Path) -> None:
+    new_table(java, tmp_path / "t", column(1, "id", "long"), column(2, "row no", "long"))
+
+    def refusal(path: Path) -> str:
+        command: list[str | Path] = [os.environ["ICEFS"], "append", tmp_path / "t", path, "--key-file", KEYS]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
+        assert done.returncode != 0 and str(path) in done.stderr
+        return done.stderr
+
+    frame = pd.DataFrame({"id": [5, 6]}).rename_axis("row no")
+    frame.to_parquet(tmp_path / "indexed")
+    assert '"row no" is a range index' in refusal(tmp_path / "indexed")
+    frame.reset_index().to_parquet(tmp_path / "pandas", partition_cols=["row no"])
+    with connect_duckdb() as db:
+        for folder, option in (("duckdb", ""), ("whole", ", write_partition_columns")):
+            options = f'format parquet, partition_by "row no" {option}'
+            db.sql(f"""copy (select 7 as id, 2 as "row no") to '{tmp_path / folder}' ({options})""")
+    for folder in ("pandas", "duckdb"):
+        assert '"row no" is only in the name of the folder' in refusal(min(tmp_path.glob(f"{folder}/*/*")))
+
+    frame.to_parquet(tmp_path / "stored", index=True)  # the remedies that the messages give
+    metadata = icefs("append", tmp_path / "t", tmp_path / "stored", *tmp_path.glob("whole/*/*"), "--key-file", KEYS)
+    assert {5: 0, 6: 1, 7: 2}.items() <= {row["id"]: row["row no"] for row in java.read(Path(metadata)).rows}.items()
