@@ -38,13 +38,21 @@ LIMITS = [
     Limit("Spark", "the type timestamp_ns", "types_v3/*", "Cannot convert unsupported type to Spark: timestamp_ns"),
     Limit("Spark", "skipping a dropped time", "parquet_rich_narrowed/*", "Unsupported logical type: TIME_MICROS"),
     Limit("Spark", "skipping a dropped timestamp_ns", "types_v3_narrowed/*", "LogicalTypes$TimestampNanos"),
-    Limit("polars", "v2 pages of fixed bytes", "parquet_rich*/[!123]*", '"DeltaByteArray"-encoded'),
+    Limit("polars", "v2 pages of fixed bytes", "parquet_rich*/[4nm]*", '"DeltaByteArray"-encoded'),
     Limit("ClickHouse", "Avro delete files", AVRO_DELETES, "Position deletes are supported only for parquet"),
     Limit("ClickHouse", "the type unknown", "types_v3*/*", "Unknown Iceberg type: unknown"),
     Limit("ClickHouse", "format version 4", "v4*/now", "Iceberg format version 4 is not supported"),
+    Limit("ClickHouse", "passing over an unreadable manifest", "lost-dv-key/1", "Required key not available"),
+    Limit("DataFusion", "Avro files", f"avro_data/* {AVRO_DELETES}", "Invalid Parquet file"),
+    Limit("DataFusion", "deletion vectors", "deletes/* plain_v3/*", "Invalid Parquet file"),
 ]
-# polars has PyIceberg plan its scans.
-LIMITS += [replace(limit, engine="polars") for limit in LIMITS if limit.engine == "PyIceberg"]
+# PyIceberg plans polars's scans, and loads DataFusion's metadata.
+LIMITS += [
+    replace(limit, engine=engine)
+    for engine in ("polars", "DataFusion")
+    for limit in LIMITS
+    if limit.engine == "PyIceberg"
+]
 
 
 def limit_of(engine: str, scan: Scan) -> Limit | None:
@@ -65,7 +73,7 @@ def without_null_struct_lists(rich: Answer) -> Answer:
 
 
 def in_clickhouse_types(answer: Answer) -> Answer:
-    """ClickHouse has no null list or map, keeps text as bytes, and gives a time as a number of microseconds."""
+    """ClickHouse has no null list, map or struct, keeps text as bytes, and gives a time as a number of microseconds."""
 
     def converted(value: Any, kind: Any) -> Any:
         match value, kind:
@@ -75,6 +83,9 @@ def in_clickhouse_types(answer: Answer) -> Answer:
                 return [[converted(k, key), converted(v, item)] for k, v in value or []]
             case dict(), {"type": "struct", "fields": fields}:
                 return {field["name"]: converted(value[field["name"]], field["type"]) for field in fields}
+            case None, {"type": "struct", "fields": fields}:
+                zeros = {field["name"]: 0 if field["required"] else None for field in fields}
+                return converted(zeros, kind)
             case str(), "string":
                 return value.encode()
             case int(), "time":

@@ -103,7 +103,7 @@ def assert_refused(answer: Answer) -> None:
     assert not answer.rows
     assert answer.error is not None
     # Some engines report any failed stat as a missing file, so look for the file and not the errno.
-    assert re.search(r"lost-dv-key/\S*(snap-\S*\.avro|\.puffin)", answer.error), answer.error
+    assert re.search(r"lost-dv-key/\S*(\.avro|\.puffin)", answer.error), answer.error
 
 
 @every_scan
