@@ -16,6 +16,7 @@ const Absent = math.MinInt64
 // The ids that Iceberg reserves for the columns of position deletes and for metadata columns.
 const (
 	FileColumn        = math.MaxInt32 - 1
+	PosColumn         = math.MaxInt32 - 2
 	DeletePathColumn  = math.MaxInt32 - 101
 	DeletePosColumn   = math.MaxInt32 - 102
 	DeleteRowColumn   = math.MaxInt32 - 103

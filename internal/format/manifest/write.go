@@ -28,7 +28,13 @@ func withSchema(header []avrofile.Property, schema object) []avrofile.Property {
 
 // WriteList writes a list that readers of version 2 and 3 accept. Each manifest must be complete.
 func WriteList(dst io.Writer, header []avrofile.Property, manifests []File) error {
-	w, err := avrofile.NewWriter(dst, withSchema(header, listSchema()), avrofile.Deflate)
+	schema := listSchema()
+	hasRowIDs := slices.ContainsFunc(header, func(p avrofile.Property) bool { return p.Key == "format-version" && string(p.Value) >= "3" }) ||
+		slices.ContainsFunc(manifests, func(f File) bool { return f.FirstRowID != Absent })
+	if fields := schema["fields"].([]any); !hasRowIDs { // iceberg-go refuses the field in an older list
+		schema["fields"] = fields[:len(fields)-1]
+	}
+	w, err := avrofile.NewWriter(dst, withSchema(header, schema), avrofile.Deflate)
 	if err != nil {
 		return err
 	}
@@ -36,7 +42,7 @@ func WriteList(dst io.Writer, header []avrofile.Property, manifests []File) erro
 		if !f.IsComplete() {
 			return fmt.Errorf("the list has no valid counts for %s: rewrite the table's manifests with an engine first", f.Location)
 		}
-		if err := w.Append(f.encode()); err != nil {
+		if err := w.Append(f.encode(hasRowIDs)); err != nil {
 			return err
 		}
 	}
@@ -54,7 +60,7 @@ func AssignRowIDs(manifests []File, first int64) (used int64) {
 	return used
 }
 
-func (f *File) encode() []byte {
+func (f *File) encode(withRowID bool) []byte {
 	r := new(record)
 	r.bytes(f.Location)
 	r.long(f.Length, int64(f.SpecID))
@@ -74,7 +80,7 @@ func (f *File) encode() []byte {
 		r.optionalBytes(s.Upper)
 	})
 	r.optionalBytes(f.KeyMetadata)
-	if r.present(f.FirstRowID != Absent) {
+	if withRowID && r.present(f.FirstRowID != Absent) {
 		r.long(f.FirstRowID)
 	}
 	return *r
