@@ -34,11 +34,11 @@ func (e *entry) cost() int {
 	return entryCost + len(e.location) + len(e.keyMetadata) + len(e.vector.DataFile)
 }
 
-var spareEntries task.Spares[entry]
+var entryPool task.Spares[entry]
 
 // readEntries returns the entries of a list or manifest: on failure, those before the damage.
 func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string) string) (entries []entry, err error) {
-	entries = spareEntries.Get()
+	entries = entryPool.Get()
 	slab := &textSlab{}
 	keep := func(text []byte) string { return slab.get(slab.keepBytes(text)) }
 	held, charged := 0, 0
@@ -48,7 +48,7 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 		}
 		if held-charged >= chargeStep {
 			r.take(held - charged)
-			if err := r.budget.fits(int64(held)); err != nil {
+			if err := r.account.Check(int64(held)); err != nil {
 				return err
 			}
 			charged = held

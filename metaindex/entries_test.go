@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/memory"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -59,7 +60,8 @@ func manifestOf(rows ...row) []byte {
 }
 
 func parse(data []byte, kind Kind) ([]entry, error) {
-	return newBudget(1<<30).begin(nil).readEntries(bytes.NewReader(data), kind, func(location string) string { return location })
+	r := &reading{ticket: newReadAhead(maxAhead).issue(), account: memory.NewBudget(1<<30).Open("", "")}
+	return r.readEntries(bytes.NewReader(data), kind, func(location string) string { return location })
 }
 
 func TestEntryKinds(t *testing.T) {

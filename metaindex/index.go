@@ -1,9 +1,9 @@
 // Package metaindex walks a table's snapshots, and maps each file that they
 // name to its kind, length and key.
 //
-// Manifests are read in parallel and each only once, but their entries are
-// merged in a fixed order, so the index never depends on timing. A manifest
-// that cannot be read costs only the files beneath it.
+// It reads the current snapshot first, and can stop as soon as its callers have their answers.
+// Manifests are read in parallel and each only once, but their entries are merged in a fixed
+// order. A manifest that cannot be read affects only the files that it names.
 package metaindex
 
 import (
@@ -13,7 +13,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/memory"
@@ -39,25 +38,32 @@ type Config struct {
 	Workers int
 	// Previous, if set, is the index of an earlier commit. What it has read is not read again.
 	Previous *Index
+	// Lazy says to read only as far as Lookup, Entries and Wait need. After the current
+	// snapshot, the others then count as earlier in the order in which they are asked for.
+	Lazy bool
 }
 
 // An Index is safe for concurrent use, also while it is being built.
 type Index struct {
 	config Config
-	roots  []*branch
-	budget *budget
-	alive  context.Context
-	stop   context.CancelFunc
-	passes sync.WaitGroup
+	// roots are the lists and manifests among config.Roots.
+	roots   []*branch
+	account *memory.Account
+	ahead   *readAhead
+	alive   context.Context
+	stop    context.CancelFunc
+	reader  sync.WaitGroup
 
-	mu       sync.RWMutex
+	mu sync.RWMutex
+	schedule
 	nodes    nodes
 	vectors  vectors
+	previous *Index
 	sorted   []nodeID      // by path; nil until someone needs it
 	changed  chan struct{} // closed and replaced at each step
-	building bool
-	retryAt  time.Time
 	failed   []*branch
+	// refusal is set once the memory budget has refused a manifest. Those after it then fail unread.
+	refusal  error
 	progress Progress
 }
 
@@ -73,93 +79,102 @@ type Progress struct {
 	Failed int `json:"manifests_failed"`
 }
 
-// New starts to build an index in the background. Once it would outgrow two thirds of
-// the memory that the process may use, the remaining manifests fail.
-func New(config Config) *Index { return newIndex(config, memory.Process().Limit()) }
+// New returns an index, and unless it is Lazy starts to build it in the background. All indexes share
+// two thirds of the memory that the process may use. Once that is full, the remaining manifests fail.
+func New(config Config) *Index { return newIndex(config, memory.Process()) }
 
-func newIndex(config Config, memory int64) *Index {
-	x := &Index{config: config, budget: newBudget(memory), nodes: newNodes(), changed: make(chan struct{}), building: true}
+func newIndex(config Config, budget *memory.Budget) *Index {
+	x := &Index{
+		account: budget.Open("the table's index", "choose one --snapshot"), ahead: newReadAhead(min(budget.Limit()/6, maxAhead)),
+		config: config, nodes: newNodes(), previous: config.Previous, changed: make(chan struct{}),
+	}
+	x.config.Previous, x.config.Roots = nil, nil
 	x.alive, x.stop = context.WithCancel(context.Background())
+	x.mu.Lock()
+	defer x.mu.Unlock()
 	for _, root := range config.Roots {
 		id, _ := x.add(&entry{
 			path: config.Source.Path(root.Location), location: root.Location, kind: root.Kind, size: root.Size, format: rootFormat(root),
-		}, root.KeyRef, noNode)
+		}, root.KeyRef, noNode, nil)
 		if root.Needed {
 			x.nodes.markNeeded(id)
 		}
-		x.roots = append(x.roots, x.nodes.branchOf(id))
+		if b := x.nodes.listing(id); b != nil {
+			x.markDue(b)
+			x.roots = append(x.roots, b)
+		}
 	}
-	x.passes.Go(x.build)
+	first := min(len(x.roots), 1)
+	x.queue, x.later, x.wantAll = slices.Clone(x.roots[:first]), x.roots[first:], !config.Lazy
+	x.start()
 	return x
 }
 
-// Close stops the building.
+// Close stops the reading, and returns the index's share of the memory budget.
 func (x *Index) Close() {
 	x.mu.Lock()
 	x.stop()
 	x.mu.Unlock()
-	x.passes.Wait()
+	x.reader.Wait()
+	x.account.Close()
 }
 
-// Progress returns the present counts.
+// Progress returns the present counts. It reads nothing.
 func (x *Index) Progress() Progress {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	progress := x.progress
-	progress.Complete, progress.Files, progress.Failed = !x.building, x.nodes.count, len(x.failed)
+	progress.Complete, progress.Files, progress.Failed = x.unread == 0, x.nodes.count, len(x.failed)
 	return progress
 }
 
-// await returns once settled, which runs under the lock, is true or the building has ended.
-func (x *Index) await(ctx context.Context, settled func() bool) error {
-	for {
-		x.mu.RLock()
-		done, changed := settled() || !x.building, x.changed
-		x.mu.RUnlock()
-		if done {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// Wait returns once every manifest has been read, or has failed.
+// Wait returns once every manifest has been read, or has failed. If ctx ends first, the reading goes on.
 func (x *Index) Wait(ctx context.Context) error {
-	return x.await(ctx, func() bool { return false })
+	x.mu.Lock()
+	x.wantAll = true
+	x.start()
+	x.mu.Unlock()
+	return x.await(ctx, request{answered: func() bool { return false }})
 }
 
-// Lookup waits until the file's key is known, or is known not to be recorded.
-// With a context that has already ended it answers only if it need not wait.
+// Lookup waits until the file's key is known, or is known not to be recorded. With a context that has
+// already ended it reads nothing, and returns what is known. Needed can still become true until the index is complete.
 func (x *Index) Lookup(ctx context.Context, path string) (file File, found bool, err error) {
-	err = x.await(ctx, func() bool {
-		id := x.nodes.find(path)
-		if found = id != noNode; found {
-			file = x.nodes.file(id)
-		}
-		return found && (file.HasKey() || !x.config.Encrypted)
-	})
-	return file, found, err
+	err = x.await(ctx, request{answered: func() bool { return x.keyIsFinal(x.nodes.find(path)) }})
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if id := x.nodes.find(path); id != noNode {
+		return x.nodes.file(id), true, err
+	}
+	return File{}, false, err
+}
+
+func (x *Index) keyIsFinal(id nodeID) bool {
+	return id != noNode && (!x.config.Encrypted || x.nodes.hasKey(id))
 }
 
 // Entries waits until a manifest or list has been read, and returns the files
 // that it names. If it is damaged, they are those before the damage.
 func (x *Index) Entries(ctx context.Context, path string) (parent File, live, deleted []File, err error) {
-	err = x.await(ctx, func() bool {
+	r := request{answered: func() bool {
 		b := x.nodes.listing(x.nodes.find(path))
-		if b == nil || !b.read || b.queued {
-			return false
-		}
-		parent, live, deleted = x.nodes.file(b.id), x.nodes.files(b.live), x.nodes.files(b.deleted)
-		return true
-	})
-	if err == nil && parent.Path == "" {
-		err = fault.New(fault.Corrupt, "%s is named as a manifest or list, and also as another kind of file", path)
+		return b != nil && b.read && !b.pending() && (b.err == nil || x.keyIsFinal(b.id))
+	}}
+	x.mu.RLock()
+	if id := x.nodes.find(path); id != noNode && x.nodes.at(id).kind == ManifestList {
+		r.list = x.nodes.branchOf(id)
 	}
-	return parent, live, deleted, err
+	x.mu.RUnlock()
+	if err := x.await(ctx, r); err != nil {
+		return File{}, nil, nil, err
+	}
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	b := x.nodes.listing(x.nodes.find(path))
+	if b == nil || !b.read {
+		return File{}, nil, nil, fault.New(fault.Corrupt, "%s is named as a manifest or list, and also as another kind of file", path)
+	}
+	return x.nodes.file(b.id), x.nodes.files(b.live), x.nodes.files(b.deleted), nil
 }
 
 // Files returns the files found so far whose paths have a prefix, sorted by path. Call Wait first.

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/memory"
 )
 
 func TestFullIndexRefusesTheSameManifestsWhateverTheWorkers(t *testing.T) {
@@ -24,7 +25,7 @@ func TestFullIndexRefusesTheSameManifestsWhateverTheWorkers(t *testing.T) {
 	}
 	s.files["list"] = list(manifests...)
 	for _, workers := range []int{1, 3, 16} {
-		x := newIndex(Config{Source: s, Workers: workers, Roots: []File{{Location: "list", Kind: ManifestList}}}, 1200<<10)
+		x := newIndex(Config{Source: s, Workers: workers, Roots: []File{{Location: "list", Kind: ManifestList}}}, memory.NewBudget(1200<<10))
 		require.NoError(t, x.Wait(t.Context()))
 		require.NoError(t, x.Retry(t.Context()))
 		assert.Equal(t, 1+10+3*2000, x.Progress().Files)
@@ -38,8 +39,8 @@ func TestFullIndexRefusesTheSameManifestsWhateverTheWorkers(t *testing.T) {
 
 func TestLargeReadingWaitsForItsTurn(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b := newBudget(600)
-		first, second := b.begin(nil), b.begin(nil)
+		b := newReadAhead(100)
+		first, second := b.issue(), b.issue()
 		second.take(100)
 		first.take(1000)
 		done := make(chan bool, 1)
@@ -49,7 +50,7 @@ func TestLargeReadingWaitsForItsTurn(t *testing.T) {
 		}()
 		synctest.Wait()
 		assert.Empty(t, done)
-		first.end(0, false)
+		first.end()
 		<-done
 	})
 }

@@ -26,18 +26,22 @@ type nodeID int32
 
 const noNode nodeID = 0
 
-// A branch is what only roots, lists and manifests have.
+// A branch holds the fields that only roots, lists and manifests need.
 type branch struct {
 	id            nodeID
 	keyRef        keymeta.Ref
 	live, deleted []nodeID
 	vectors       []*Vector // for live and then deleted, or nil if no entry has one
 	err           error
-	read          bool
-	readAt        time.Time
-	queued        bool
 	holdsKeys     bool
+	// due says that it must be read, active that it is being read, and read that it has been, whole or not.
+	due, active, read bool
+	// queued says that a list has put it in the queue.
+	queued bool
+	readAt time.Time
 }
+
+func (b *branch) pending() bool { return b.due || b.active }
 
 const nodesPerChunk = 1024
 
@@ -71,8 +75,8 @@ func (s *nodes) findFrom(id nodeID, path string) nodeID {
 	return id
 }
 
-// findOrAdd copies a new entry's text, so that it holds on to nothing of its manifest's.
-func (s *nodes) findOrAdd(e *entry, parent nodeID) (id nodeID, added bool) {
+// findOrAdd returns the node for an entry's path. earlier, if not nil, is the index of an earlier commit.
+func (s *nodes) findOrAdd(e *entry, parent nodeID, earlier *nodes) (id nodeID, added bool) {
 	hash := hashOf(e.path)
 	first := s.byHash[hash]
 	if id = s.findFrom(first, e.path); id != noNode {
@@ -84,20 +88,33 @@ func (s *nodes) findOrAdd(e *entry, parent nodeID) (id nodeID, added bool) {
 	s.count++
 	id = nodeID(s.count)
 	n := s.at(id)
-	*n = node{
-		location: s.text.keep(e.location), keyMetadata: s.text.keep(e.keyMetadata),
-		size: e.size, kind: e.kind, format: e.format, records: e.records, hasRecords: e.hasRecords, parent: parent, sameHash: first,
-	}
-	if strings.HasSuffix(e.location, e.path) {
-		n.path = n.location.suffix(len(e.path))
-	} else {
-		n.path = s.text.keep(e.path)
-	}
+	*n = node{size: e.size, kind: e.kind, format: e.format, records: e.records, hasRecords: e.hasRecords, parent: parent, sameHash: first}
+	s.keepText(n, e, earlier)
 	if parent == noNode || e.kind.listsFiles() {
 		n.branch, s.branches = int32(len(s.branches)), append(s.branches, &branch{id: id})
 	}
 	s.byHash[hash] = id
 	return id, true
+}
+
+// keepText copies an entry's text, so that its manifest's buffers can be freed. Text is most
+// of an index, so what an earlier index has is shared, and a refresh does not double the memory.
+func (s *nodes) keepText(n *node, e *entry, earlier *nodes) {
+	if earlier != nil {
+		if id := earlier.find(e.path); id != noNode {
+			same, from := earlier.at(id), &earlier.text
+			if from.get(same.location) == e.location && from.get(same.keyMetadata) == e.keyMetadata {
+				n.path, n.location, n.keyMetadata = s.text.share(from, same.path), s.text.share(from, same.location), s.text.share(from, same.keyMetadata)
+				return
+			}
+		}
+	}
+	n.location, n.keyMetadata = s.text.keep(e.location), s.text.keep(e.keyMetadata)
+	if strings.HasSuffix(e.location, e.path) {
+		n.path = n.location.suffix(len(e.path))
+	} else {
+		n.path = s.text.keep(e.path)
+	}
 }
 
 // branchOf returns nil for a node that has none.

@@ -21,7 +21,7 @@ func TestPathsWithTheSameHashStayApart(t *testing.T) {
 	s := newNodes()
 	for _, path := range pair {
 		require.Equal(t, noNode, s.find(path))
-		_, added := s.findOrAdd(&entry{path: path, location: "s3://b/" + path, keyMetadata: "key of " + path}, noNode)
+		_, added := s.findOrAdd(&entry{path: path, location: "s3://b/" + path, keyMetadata: "key of " + path}, noNode, nil)
 		require.True(t, added)
 	}
 	for _, path := range pair {
@@ -35,7 +35,7 @@ func TestSortingOnAnyNumberOfCores(t *testing.T) {
 	var ids []nodeID
 	for range 20_001 {
 		path := fmt.Sprint(random.Uint64())
-		id, _ := s.findOrAdd(&entry{path: path, location: "elsewhere"}, 1)
+		id, _ := s.findOrAdd(&entry{path: path, location: "elsewhere"}, 1, nil)
 		want, ids = append(want, path), append(ids, id)
 	}
 	slices.Sort(want)

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestPreviousSparesOnlyWhatWasReadWholeUnderTheSameKey(t *testing.T) {
+func TestPreviousSuppliesOnlyWhatWasReadWholeUnderTheSameKey(t *testing.T) {
 	src := &source{files: map[string][]byte{
 		"first": list(row{path: "same", key: "k"}, row{path: "rekeyed", key: "k"}, row{path: "late", key: "k"}, row{path: "keyless"}, row{path: "dropped", key: "k"}),
 		"next":  list(row{path: "same", key: "k"}, row{path: "rekeyed", key: "k2"}, row{path: "late", key: "k"}, row{path: "keyless"}, row{path: "new", key: "k"}),

@@ -57,7 +57,7 @@ func (t *Table) checkKeyless(file metaindex.File, object store.Object) (envelope
 	if err != nil {
 		return kind, err
 	}
-	// Lists and manifests are read while the index is built, and must not depend on how far it is.
+	// The index itself opens lists and manifests, so the answer for a named file must not depend on how much it has read.
 	if file.Location != "" {
 		if kind == envelope.None {
 			return kind, nil

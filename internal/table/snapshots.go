@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"icefs/internal/base/task"
 	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
@@ -88,6 +89,15 @@ func (t *Table) Ancestors(id int64) iter.Seq[Snapshot] {
 			seen[s.ID], next = true, s.ParentID
 		}
 	}
+}
+
+// List returns a snapshot's manifest list, ready to be opened. It reads nothing.
+func (t *Table) List(s Snapshot) metaindex.File {
+	list, found, _ := t.Index.Lookup(task.NoWait, t.Path(s.ManifestList)) // History may have found its key
+	if !found {                                                           // the table is limited to another snapshot
+		return metaindex.File{Path: t.Path(s.ManifestList), Location: s.ManifestList, Kind: metaindex.ManifestList, Format: metaindex.Avro, KeyRef: s.Key}
+	}
+	return list
 }
 
 // Manifests returns a snapshot's manifests, and its list if it has one. If the

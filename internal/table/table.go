@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/table/keyrecord"
@@ -78,8 +79,8 @@ type OpenError struct{ error }
 
 func (e OpenError) Unwrap() error { return e.error }
 
-// Open reads a table's metadata, checks that the master key fits, and starts
-// to index it. A key that does not fit gives a *keymeta.MasterKeyError.
+// Open reads a table's metadata, and checks that the master key fits. It reads no
+// list or manifest. A key that does not fit gives a *keymeta.MasterKeyError.
 func Open(ctx context.Context, options Options) (*Table, error) {
 	if options.Log == nil {
 		options.Log = slog.New(slog.DiscardHandler)
@@ -122,6 +123,26 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 		return nil, OpenError{fmt.Errorf("%s belongs to another table (UUID %s, not %s): open it anew if that is meant", source.URI(), newer.Meta.UUID, t.Meta.UUID)}
 	}
 	return newer, err
+}
+
+// TakeOver prepares the result of old.Newer to be shown in old's place. It fails if the commit needs
+// files that have not arrived yet, and t must then be closed. Otherwise old needs no Close, and calls under way on it can finish.
+func (t *Table) TakeOver(ctx context.Context, old *Table) error {
+	if err := t.Index.CatchUp(ctx); err != nil {
+		return err
+	}
+	for file := range t.Index.Failures() {
+		// A copy or an outage may end, so such a commit is tried again. Other damage is shown.
+		mayYetArrive := fault.Transient(file.Err) || fault.Of(file.Err) == fault.Missing || fault.Of(file.Err) == fault.Truncated
+		if !file.Needed || !mayYetArrive {
+			continue
+		}
+		if before, _, _, _ := old.Index.Entries(ctx, file.Path); before.Err == nil {
+			return fmt.Errorf("%s needs %s: %w", t.Source.Name, file.Path, file.Err)
+		}
+	}
+	old.Index.Retire()
+	return nil
 }
 
 func (o Options) warnOfPassedOver(source Source) {
@@ -169,7 +190,7 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	if t.KeyRecords = previous.KeyRecords; previous.Folder != t.Folder {
 		t.KeyRecords = keyrecord.NewSet(t.Folder, t.Ring)
 	}
-	config := metaindex.Config{Source: t, Roots: t.withLeftovers(ctx, keys, t.roots(statistics)), Encrypted: t.Meta.Encrypted(), Workers: t.Workers()}
+	config := metaindex.Config{Source: t, Roots: t.withLeftovers(ctx, keys, t.roots(statistics)), Encrypted: t.Meta.Encrypted(), Workers: t.Workers(), Lazy: true}
 	if previous.Meta != nil && previous.Meta.Location == t.Meta.Location && previous.Folder == t.Folder { // or paths would differ
 		config.Previous = previous.Index
 	}

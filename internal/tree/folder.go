@@ -15,8 +15,14 @@ import (
 	"icefs/metaindex"
 )
 
-// lookupTime is about what it costs the kernel to ask for one file's attributes.
-const lookupTime = 100 * time.Microsecond
+// indexWait is how long a listing waits for the index: about what it would cost
+// the kernel to ask for each file's attributes instead.
+func indexWait(files int, slow bool) time.Duration {
+	if slow {
+		return min(time.Duration(files)*100*time.Millisecond, 2*time.Second)
+	}
+	return min(time.Duration(files)*100*time.Microsecond, time.Second)
+}
 
 // folder is the table's own folder, with every file decrypted.
 type folder struct{ *view }
@@ -63,15 +69,17 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	// A listing waits for the index only as long as looking up each of its files would take, and never for the KMS.
-	brief, cancel := context.WithTimeout(ctx, min(time.Duration(len(infos))*lookupTime, time.Second))
-	defer cancel()
-	_ = f.table.Index.Wait(brief)
 	_, _ = f.table.KeyRecords.Find(ctx, path) // renews the listing of records, for which the entries will not wait
+	// A listing waits briefly for the index, and never for the KMS.
+	brief, cancel := context.WithTimeout(ctx, indexWait(len(infos), f.table.Folder.Capabilities().Slow))
+	defer cancel()
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
 		if f.hides(ctx, join(path, info.Name)) {
 			continue
+		}
+		if !info.IsDir && !f.table.IsMetadata(join(path, info.Name)) {
+			_, _, _ = f.table.Index.Lookup(brief, join(path, info.Name))
 		}
 		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
 		if err == nil && f.mayBeWritten(join(path, info.Name), node) {

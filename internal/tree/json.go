@@ -56,6 +56,9 @@ func (d jsonDir) stat(ctx context.Context, path string) (Node, error) {
 		} else if ctx.Err() != nil || err != nil && fault.Of(err) != fault.Missing {
 			return Node{}, cmp.Or(ctx.Err(), err)
 		}
+		if err := d.table.Index.Wait(ctx); err != nil { // any snapshot may need it
+			return Node{}, err
+		}
 		if indexed, err := d.table.Lookup(ctx, file); err == nil && mustShow(indexed) {
 			return d.made("", Stream), nil
 		}
@@ -115,7 +118,7 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 		return []Node{d.made("external", Dir)}, nil
 	}
 	// A manifest that has come back reads well, so nothing would show that its files are left out.
-	if err := d.table.Index.Retry(ctx); err != nil {
+	if err := cmp.Or(d.table.Index.Wait(ctx), d.table.Index.Retry(ctx)); err != nil {
 		return nil, err
 	}
 	b, rest := d.stored(path)

@@ -3,10 +3,8 @@ package tree
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"slices"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/base/vfs"
 )
 
@@ -22,7 +20,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	defer t.changing.Unlock()
 	old := t.view.Load()
 	old.table.Dialer.ForgetListings()
-	// This finds what has been restored. It also completes the index, which calls under way on the old view need.
+	// This finds what has been restored.
 	if err := old.table.Index.Retry(ctx); err != nil {
 		return false, err
 	}
@@ -30,35 +28,15 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	if newer == nil {
 		return false, err
 	}
-	defer func() {
-		if err != nil {
-			newer.Close()
-		}
-	}()
-	if err := newer.Index.Wait(ctx); err != nil {
+	if err := newer.TakeOver(ctx, old.table); err != nil {
+		newer.Close()
 		return false, err
-	}
-	failedBefore := map[string]bool{}
-	for file := range old.table.Index.Failures() {
-		failedBefore[file.Path] = true
-	}
-	for file := range newer.Index.Failures() {
-		if file.Needed && !failedBefore[file.Path] && mayYetArrive(file.Err) {
-			return false, fmt.Errorf("%s needs %s: %w", newer.Source.Name, file.Path, file.Err)
-		}
 	}
 	v := t.newView(newer, old.location)
 	v.former = old.formerAndOwn(ctx, v.plain.MetadataName())
 	t.view.Store(v)
 	t.written.Follow(newer)
-	old.table.Close()
 	return true, nil
-}
-
-// mayYetArrive recognises a file that is still being copied in, or that an
-// outage hides. Its commit is tried again, while other damage is shown.
-func mayYetArrive(err error) bool {
-	return fault.Transient(err) || fault.Of(err) == fault.Missing || fault.Of(err) == fault.Truncated
 }
 
 // formerAndOwn returns the metadata files of .icefs/table that the next view keeps.
