@@ -16,6 +16,12 @@ import (
 // Path returns where a mount shows a recorded location.
 func (t *Table) Path(location string) string { return t.locator.Path(location) }
 
+// CacheID makes an id that is unique within the table unique in a cache that many tables share.
+// It stays the same across commits. Copies of a table have one UUID, so it names the folder too.
+func (t *Table) CacheID(id string) string {
+	return t.Folder.URI("") + "\x00" + t.Meta.UUID + "\x00" + id
+}
+
 // IsExternal reports whether a path lies outside the table's folder.
 func IsExternal(path string) bool { return strings.HasPrefix(path, store.ExternalDir+"/") }
 

@@ -48,7 +48,7 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 	}
 	file.Stored.Detach()
 	node.Reading = v.reading(ctx, path, node.Size)
-	id := fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path)
+	id := v.table.CacheID(fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path))
 	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
 }
 
