@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 
-	"icefs/internal/base/text"
 	"icefs/internal/host/mounts"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -29,7 +28,7 @@ func (f *tableFlags) openTreeToExamine(ctx context.Context, name string) (*tree.
 		err = awaitIndex(ctx, files.Table())
 	}
 	if err == nil {
-		warnOfOriginals(ctx, files.Table())
+		files.Table().WarnOfOriginals(ctx)
 	}
 	return files, err
 }
@@ -61,37 +60,6 @@ func (f *tableFlags) behindMount(name string) string {
 	}
 	f.logger().Info(fmt.Sprintf("%s is an icefs mount, whose files are already decrypted: using the stored table, %s", mountpoint, stored))
 	return stored
-}
-
-// warnOfOriginals tells when a copy of a table is not all that is read: a keyed
-// file outside the table's folder is read where it is recorded.
-func warnOfOriginals(ctx context.Context, t *table.Table) {
-	if t.Meta.Location == "" || store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
-		return
-	}
-	count, common := 0, ""
-	for file := range t.Index.Files(store.ExternalDir + "/") {
-		location := store.Canonical(file.Location)
-		if _, _, mapped := store.Apply(t.Mappings, location); mapped || !file.Needed {
-			continue
-		}
-		if _, _, err := t.Locate(ctx, file); err != nil {
-			continue // it has a status that says so
-		}
-		if count++; count == 1 {
-			common, _ = store.Split(location)
-		}
-		for common != "" {
-			if _, inside := store.Within(common, location); inside {
-				break
-			}
-			common, _ = store.Split(common)
-		}
-	}
-	if count > 0 {
-		t.Log.Warn(fmt.Sprintf("%s is a copy, but the table keeps %s outside its folder, and icefs reads the originals under %s/: "+
-			"to read copies of them, add --map %s", t.Folder.URI(""), text.Count(count, "file"), common, text.Shell(common+"/=FOLDER")))
-	}
 }
 
 // failOnMismatch ends a command that has shown what a metadata file says, though the catalog says otherwise.

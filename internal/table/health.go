@@ -2,8 +2,11 @@ package table
 
 import (
 	"context"
+	"fmt"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
+	"icefs/internal/store"
 	"icefs/metaindex"
 )
 
@@ -109,4 +112,35 @@ func (t *Table) IsPlaintext() bool {
 		}
 	}
 	return true
+}
+
+// WarnOfOriginals tells when a copy of a table is not all that is read: a keyed
+// file outside the table's folder is read where it is recorded. The index must be complete.
+func (t *Table) WarnOfOriginals(ctx context.Context) {
+	if t.Meta.Location == "" || store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
+		return
+	}
+	count, common := 0, ""
+	for file := range t.Index.Files(store.ExternalDir + "/") {
+		location := store.Canonical(file.Location)
+		if _, _, mapped := store.Apply(t.Mappings, location); mapped || !file.Needed {
+			continue
+		}
+		if _, _, err := t.Locate(ctx, file); err != nil {
+			continue // it has a status that says so
+		}
+		if count++; count == 1 {
+			common, _ = store.Split(location)
+		}
+		for common != "" {
+			if _, inside := store.Within(common, location); inside {
+				break
+			}
+			common, _ = store.Split(common)
+		}
+	}
+	if count > 0 {
+		t.Log.Warn(fmt.Sprintf("%s is a copy, but the table keeps %s outside its folder, and icefs reads the originals under %s/: "+
+			"to read copies of them, add --map %s", t.Folder.URI(""), text.Count(count, "file"), common, text.Shell(common+"/=FOLDER")))
+	}
 }

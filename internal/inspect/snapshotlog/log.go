@@ -1,0 +1,150 @@
+// Package snapshotlog says which of a table's snapshots can be read, and where any damage began.
+package snapshotlog
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
+	"icefs/internal/inspect/verify"
+	"icefs/internal/table"
+)
+
+// A Log is the health of a table's snapshots.
+type Log struct {
+	// Entries are newest first.
+	Entries []Entry
+
+	table  *table.Table
+	broken map[int64]table.Tally
+}
+
+// Read checks the files of every snapshot, and logs warnings about the metadata file itself.
+func Read(ctx context.Context, t *table.Table, options verify.Options) (*Log, error) {
+	problems, err := verify.Problems(ctx, t, options)
+	if err != nil {
+		return nil, err
+	}
+	broken, err := t.Tally(ctx, func(path string) bool { return problems[path] != nil })
+	if err != nil {
+		return nil, err
+	}
+	for _, inconsistency := range t.Meta.Inconsistencies() {
+		t.Log.Warn(inconsistency + ": open an older metadata file")
+	}
+	borrowed, err := t.BorrowedKeys(ctx)
+	if len(borrowed) > 0 { // or a snapshot that only --history can read would pass for sound
+		t.Log.Warn(fmt.Sprintf("only --history finds the keys of %s, which engines cannot read: `icefs verify --history` has the details",
+			text.Count(len(borrowed), "needed file")))
+	}
+	return &Log{entriesOf(t, problems, broken), t, broken}, err
+}
+
+// An Entry is a line of `log --json`.
+type Entry struct {
+	ID             int64             `json:"snapshot_id,string"`
+	ParentID       *int64            `json:"parent_id,string"`
+	SequenceNumber int64             `json:"sequence_number"`
+	Time           time.Time         `json:"time"`
+	Operation      string            `json:"operation"`
+	Refs           []string          `json:"refs"`
+	Current        bool              `json:"current"`
+	Expired        bool              `json:"expired"`
+	Uncommitted    bool              `json:"uncommitted"` // only a failed or later commit has it; Expired is set too
+	Encrypted      bool              `json:"encrypted"`
+	Readable       bool              `json:"readable"`
+	Status         fault.Status      `json:"status"`
+	Path           *string           `json:"path"` // the first file that cannot be read
+	Reason         *string           `json:"reason"`
+	Summary        map[string]string `json:"summary"`
+
+	snapshot table.Snapshot
+}
+
+// CleanedUp reports whether a snapshot lacks files because expiry, or a failed commit, has deleted them.
+func (e Entry) CleanedUp() bool { return e.Expired && e.Status == fault.Missing }
+
+func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []Entry) {
+	refs, uncommitted := map[int64][]string{}, t.Uncommitted()
+	for name, ref := range t.Meta.Refs {
+		refs[ref.SnapshotID] = append(refs[ref.SnapshotID], name)
+	}
+	for _, s := range t.Snapshots {
+		entry := Entry{
+			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
+			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta.CurrentSnapshotID, Expired: s.Expired,
+			Uncommitted: uncommitted[s.ID], Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
+		}
+		slices.Sort(entry.Refs)
+		if tally := broken[s.ID]; tally.Count > 0 {
+			problem := problems[tally.First]
+			entry.Status, entry.Path, entry.Reason = fault.Of(problem), &tally.First, new(problem.Error())
+		} else if err := s.Err(); err != nil {
+			entry.Status, entry.Reason = fault.Corrupt, new(err.Error())
+		} else if !tally.Whole {
+			entry.Status, entry.Reason = fault.Corrupt, new("it names as a manifest or list a file that is not one")
+		}
+		entry.Readable = entry.Status == fault.OK
+		entries = append(entries, entry)
+	}
+	slices.SortStableFunc(entries, func(a, b Entry) int {
+		return cmp.Or(cmp.Compare(b.SequenceNumber, a.SequenceNumber), b.Time.Compare(a.Time))
+	})
+	return entries
+}
+
+// Summary says in a few sentences where the damage began, and returns a file to explain, or "".
+func (l *Log) Summary() (sentences []string, path string) {
+	kept := slices.DeleteFunc(slices.Clone(l.Entries), Entry.CleanedUp)
+	bad := slices.DeleteFunc(slices.Clone(kept), func(e Entry) bool { return e.Readable })
+	counts := text.Count(len(l.Entries), "snapshot") + "; "
+	if cleanedUp := len(l.Entries) - len(kept); cleanedUp > 0 {
+		counts += fmt.Sprintf("%d no longer retained and cleaned up, which is normal; of the rest, ", cleanedUp)
+	}
+	say := func(format string, args ...any) { sentences = append(sentences, fmt.Sprintf(format, args...)) }
+	say("%s%d cannot be read.", counts, len(bad))
+	if len(bad) == 0 {
+		return sentences, ""
+	}
+	first := l.firstBroken(bad)
+	damaged := func(e Entry) bool { return e.Status != fault.Unmapped && e.Status != fault.Unreadable }
+	switch good, found := l.table.NewestWhole(l.broken); {
+	case !slices.ContainsFunc(bad, damaged): // or someone would roll back a sound table
+		say("Files are out of reach from %v on. They may be sound: mend the access, and try again.", first.snapshot)
+	case !found:
+		say("Broken since %v. No snapshot is whole.", first.snapshot)
+	case good.ID == l.table.Meta.CurrentSnapshotID:
+		say("The current snapshot can be read. The latest damage begins at %v.", first.snapshot)
+	default:
+		say("Broken since %v.", first.snapshot)
+		say("The last good snapshot is %d.", good.ID)
+	}
+	if first.Path != nil {
+		path = *first.Path
+	}
+	return sentences, path
+}
+
+// firstBroken goes back from the current snapshot, or else the newest bad one, while the parents are bad too.
+func (l *Log) firstBroken(bad []Entry) Entry {
+	byID := map[int64]Entry{}
+	first := bad[0]
+	for _, e := range bad {
+		byID[e.ID] = e
+		if e.Current {
+			first = e
+		}
+	}
+	for s := range l.table.Ancestors(first.ID) {
+		e, isBad := byID[s.ID]
+		if !isBad {
+			break
+		}
+		first = e
+	}
+	return first
+}
