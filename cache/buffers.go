@@ -5,7 +5,7 @@ import (
 	"sync"
 )
 
-// Reusing large buffers spares a page fault for every 4 KiB that is streamed.
+// Large buffers are reused, because fresh memory costs a page fault for every 4 KiB.
 const (
 	smallestPooled = 32 << 10
 	largestPooled  = 16 << 20

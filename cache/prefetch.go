@@ -10,14 +10,14 @@ const (
 	// maxStreams is how many sequential runs one reader tells apart: engines
 	// scan several row groups of a file at once.
 	maxStreams = 8
-	// A local reader needs only enough lead to decrypt on another core. A
-	// remote one needs enough bytes under way to hide the latency.
+	// How far to prefetch. Locally, that only has to keep another core
+	// decrypting. Over a network, it has to hide the latency.
 	localWindow  = 4 << 20
 	remoteWindow = 48 << 20
-	// prefetchAfter is the run that makes a reader sequential.
+	// prefetchAfter is how many bytes must be read in order before prefetch starts.
 	prefetchAfter = 512 << 10
-	// A local reader with several streams, and larger reads than this, needs
-	// none: it is an engine, which keeps every core busy by itself.
+	// A local reader with several streams and larger reads than this gets no
+	// prefetch: it is a query engine, which keeps every core busy by itself.
 	largestPrefetched = 256 << 10
 	// maxMerged bounds the neighbouring blocks that are fetched as one request.
 	maxMerged = 4 << 20
@@ -50,7 +50,8 @@ func (r *Reader) noteRead(off, size int64) bool {
 	if s.run < prefetchAfter || s.run == size {
 		return false
 	}
-	if s.largest = max(s.largest, size); s.largest > largestPrefetched && len(r.streams) > 1 && !r.src.Remote() {
+	s.largest = max(s.largest, size)
+	if s.largest > largestPrefetched && len(r.streams) > 1 && !r.src.Remote() {
 		return true
 	}
 	if !s.counted {
@@ -91,7 +92,7 @@ func (r *Reader) retire(s *stream) {
 }
 
 // wantsMore returns the stream's window if prefetch lags behind it, or else 0.
-// The window is never longer than the run, which bounds the bytes fetched in vain.
+// The window is never longer than the run, so a reader that stops wastes at most as much as it has read.
 func (r *Reader) wantsMore(s *stream) int64 {
 	window := int64(localWindow)
 	if r.src.Remote() {

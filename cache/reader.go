@@ -140,7 +140,8 @@ func (r *Reader) part(ctx context.Context, off, end int64) ([]byte, *entry, erro
 		if e.err == nil {
 			return e.data[off-e.starts[0] : end-e.starts[0]], e, nil
 		}
-		switch r.cache.release(e); {
+		r.cache.release(e)
+		switch {
 		case len(e.starts) > 1, e.loader != r.open && e.loader.Err() != nil:
 			// It may have failed for a neighbouring block, or because its reader was closed.
 		case fault.Transient(e.err):
@@ -173,7 +174,7 @@ func (r *Reader) entryFor(ctx context.Context, block extent) (*entry, error) {
 func (r *Reader) startLoad(ctx context.Context, starts []int64, end int64, background bool) (*entry, error) {
 	size := end - starts[0]
 	budget, needed := r.cache.local, size
-	if r.src.Remote() { // so much is under way that the ciphertext counts too
+	if r.src.Remote() { // many loads run at once, so their ciphertext counts too
 		budget, needed = r.cache.remote, 2*size
 	}
 	if err := budget.Acquire(ctx, budget.weigh(size)); err != nil {
@@ -218,7 +219,7 @@ func (r *Reader) fill(p []byte, off int64) error {
 	return err
 }
 
-// interruptible spares local reads the cost of a goroutine.
+// interruptible lets ctx end the wait for a remote read. A local read is too short to be worth a goroutine.
 func interruptible[T any](ctx context.Context, src Source, do func() (T, error)) (T, error) {
 	if !src.Remote() {
 		return do()

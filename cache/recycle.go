@@ -2,18 +2,19 @@ package cache
 
 import "github.com/hashicorp/golang-lru/v2/simplelru"
 
-// Most blocks of a large file are wanted once, and taking fresh memory
-// for each costs more than decrypting it. So they give their buffers back early,
-// which also keeps one scan from flushing the cache.
+// Most blocks of a large file are read once, and allocating memory for each costs
+// more than decrypting it. So such blocks are dropped early and their buffers
+// reused, which also keeps one scan from flushing the cache.
 const (
 	smallestRecycled = 16 << 20
-	// A block that a lone read has loaded must be wanted again within this many such loads.
+	// A block that a random read has loaded is dropped unless it is read again within this many such loads.
 	probationLength = 8
-	// failedProbation is how many of those that were not are remembered. Loaded again, they stay.
+	// failedProbation is how many dropped blocks are remembered. If one is loaded again, it stays.
 	failedProbation = 4096
 )
 
-// recycles spares a remote file's blocks, which are dear, unless it is being scanned and the cache could not hold it.
+// recycles reports whether the file's blocks are dropped early. Remote blocks stay cached, because
+// fetching one again is slow, unless the file is being scanned and would not fit in the cache anyway.
 func (r *Reader) recycles(sequential bool) bool {
 	return r.src.Size() >= smallestRecycled && (!r.src.Remote() || sequential && r.src.Size() > r.cache.maxBytes)
 }
@@ -38,9 +39,11 @@ func (c *Cache) noteServed(e *entry, bytes int, sequential bool) {
 	case sequential && e.served >= len(e.data): // the kernel has it now
 		c.drop(e)
 	case !sequential && e.reads == 1 && !p.failed.Remove(blockKey{e.file, e.starts[0]}):
-		if p.waiting = append(p.waiting, e); len(p.waiting) > probationLength {
+		p.waiting = append(p.waiting, e)
+		if len(p.waiting) > probationLength {
 			oldest := p.waiting[0]
-			if p.waiting = p.waiting[1:]; oldest.reads == 1 {
+			p.waiting = p.waiting[1:]
+			if oldest.reads == 1 {
 				p.failed.Add(blockKey{oldest.file, oldest.starts[0]}, struct{}{})
 				c.drop(oldest)
 			}

@@ -34,7 +34,7 @@ func (e *entry) cost() int {
 	return entryCost + len(e.location) + len(e.keyMetadata) + len(e.vector.DataFile)
 }
 
-var entryPool task.Spares[entry]
+var entryPool task.Pool[entry]
 
 // readEntries returns the entries of a list or manifest: on failure, those before the damage.
 func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string) string) (entries []entry, err error) {

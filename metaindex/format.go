@@ -32,7 +32,7 @@ func parseFormat(name string) Format {
 	return UnknownFormat
 }
 
-// rootFormat completes what a caller says of a root.
+// rootFormat fills in the format of a root whose caller left it out.
 func rootFormat(root File) Format {
 	switch {
 	case root.IsParquet:

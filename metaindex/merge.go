@@ -53,7 +53,8 @@ func (x *Index) merge(r *reading, entries []entry, err error) error {
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if x.refusal = cmp.Or(x.refusal, refusal); x.refusal != nil {
+	x.refusal = cmp.Or(x.refusal, refusal)
+	if x.refusal != nil {
 		entries, err = nil, x.refusal
 	}
 	b := r.branch
@@ -110,7 +111,8 @@ func (x *Index) add(e *entry, keyRef keymeta.Ref, parent nodeID, earlier *nodes)
 	id, added := x.nodes.findOrAdd(e, parent, earlier)
 	if added {
 		x.progress.Bytes, x.sorted = x.progress.Bytes+e.size, nil
-	} else if gainedKey = !x.nodes.hasKey(id) && (e.keyMetadata != "" || !keyRef.IsZero()); gainedKey {
+	} else if !x.nodes.hasKey(id) && (e.keyMetadata != "" || !keyRef.IsZero()) {
+		gainedKey = true
 		n := x.nodes.at(id)
 		x.progress.Bytes += e.size - n.size
 		n.keyMetadata, n.size, n.format, n.parent = x.nodes.text.keep(e.keyMetadata), e.size, e.format, parent

@@ -17,7 +17,7 @@ func (s *nodes) sorted() []nodeID {
 	return ids
 }
 
-// sort merges halves that it sorts at once, while there are cores for them.
+// sort is a merge sort that gives each half its share of the cores.
 func (s *nodes) sort(ids []nodeID, cores int) {
 	const smallestShared = 4096
 	if cores < 2 || len(ids) < smallestShared {

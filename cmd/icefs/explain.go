@@ -35,7 +35,8 @@ PATH is a path in the mount, or a location as the table records it.
 		}
 		bar := newProgress("authenticating", true)
 		report, err := explain.File(ctx, t, path, bar)
-		if bar.Close(); err != nil {
+		bar.Close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)
 		}
 		if err := printExplanation(report); err != nil {

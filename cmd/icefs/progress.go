@@ -37,7 +37,8 @@ func (p *progress) Advance(n int64) { p.update(func() { p.done += n }) }
 func (p *progress) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if change(); p.off || time.Now().Before(p.showAt) {
+	change()
+	if p.off || time.Now().Before(p.showAt) {
 		return
 	}
 	total := max(p.total, p.done) + 1 // a bar that reaches its end stops for good
@@ -74,7 +75,8 @@ func awaitIndex(ctx context.Context, t *table.Table) error {
 	for {
 		tick, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
 		err := t.Index.Wait(tick)
-		if cancel(); err == nil || ctx.Err() != nil {
+		cancel()
+		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
 		now := t.Index.Progress()

@@ -109,7 +109,7 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 	return r
 }
 
-// describeShort opens an encrypted file, which tells a short one from a replaced one or a wrong recorded length.
+// describeShort opens an encrypted file, to learn whether it is truncated, replaced, or only recorded with a wrong length.
 func (t *Table) describeShort(ctx context.Context, r *Record, length int64) error {
 	opened, err := t.OpenFile(ctx, r.File)
 	if err == nil {

@@ -32,7 +32,8 @@ func (t *Table) Lookup(ctx context.Context, name string) (metaindex.File, error)
 		return metaindex.File{Path: name, Kind: metaindex.Metadata}, nil
 	}
 	file, found, err := t.Index.Lookup(ctx, name)
-	if file.Path = name; found || err != nil {
+	file.Path = name
+	if found || err != nil {
 		return file, err
 	}
 	return t.withRecord(ctx, file)
@@ -107,7 +108,7 @@ func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.Fi
 	if err != nil {
 		return nil, err
 	}
-	// An envelope's largest block or footer is held stored and decrypted.
+	// Opening holds one block or footer in memory twice: as stored, and decrypted.
 	bound.MeterOf(ctx).Take(2 * int(min(object.Info().Size, 256<<20)))
 	spec, err := t.Spec(ctx, file)
 	if err == nil && spec.Key == nil {

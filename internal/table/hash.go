@@ -29,7 +29,8 @@ func (t *Table) Hash(ctx context.Context, r Record, advance func(int64)) Hashed 
 	}
 	var object store.Object
 	plain, err := t.OpenFile(ctx, r.File)
-	if h.Fail(err); err == nil {
+	h.Fail(err)
+	if err == nil {
 		object, h.Envelope, h.Size = plain.Stored, plain.Kind, plain.Size()
 	} else if object, err = t.OpenStored(ctx, r.File); err != nil {
 		return h

@@ -76,14 +76,14 @@ func (t *Table) otherMetadata(ctx context.Context) ([]string, error) {
 		}
 	}
 	names = unseen(map[string]bool{t.Source.Name: true}, names, func(name string) string { return name })
-	isAside := t.asideTest()
-	aside := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isAside(name) })
-	return append(slices.DeleteFunc(names, isAside), aside...), failure
+	isUncommitted := t.uncommittedTest()
+	uncommitted := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isUncommitted(name) })
+	return append(slices.DeleteFunc(names, isUncommitted), uncommitted...), failure
 }
 
-// asideTest returns a test for the metadata files that surely did not lead to
+// uncommittedTest returns a test for the metadata files that surely did not lead to
 // the chosen one: those of commits that failed, are detached, or came later.
-func (t *Table) asideTest() func(name string) bool {
+func (t *Table) uncommittedTest() func(name string) bool {
 	logged, taken := map[string]bool{}, map[int]bool{}
 	for _, location := range append([]string{t.Source.Name}, t.Meta.MetadataLog...) {
 		logged[path.Base(location)] = true
@@ -102,9 +102,9 @@ func (t *Table) asideTest() func(name string) bool {
 // Uncommitted returns the ids of the snapshots that History found only in
 // metadata files that did not lead to the chosen one.
 func (t *Table) Uncommitted() map[int64]bool {
-	ids, isAside := map[int64]bool{}, t.asideTest()
+	ids, isUncommitted := map[int64]bool{}, t.uncommittedTest()
 	for _, s := range t.Snapshots {
-		if s.Expired && isAside(s.MetadataName) {
+		if s.Expired && isUncommitted(s.MetadataName) {
 			ids[s.ID] = true
 		}
 	}

@@ -20,7 +20,7 @@ import (
 	"icefs/metaindex"
 )
 
-// UnusedKeys tells of the entries of encryption-keys that no snapshot or statistics file uses.
+// UnusedKeys describes the entries of encryption-keys that no snapshot or statistics file uses.
 // Java leaves one behind for each snapshot that expires.
 type UnusedKeys struct {
 	Count int
@@ -108,8 +108,8 @@ type trialKey struct {
 	block cipher.Block
 }
 
-// findLeftovers returns the manifest lists that unused keys open. Only trying tells which key is
-// whose. It carries on past failures, and returns the first.
+// findLeftovers returns the manifest lists that unused keys open. Nothing records which key belongs
+// to which list, so it tries them. It carries on past failures, and returns the first.
 func (t *Table) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots []metaindex.File) (lists []metaindex.File, incomplete error) {
 	if len(unused) == 0 {
 		return nil, nil
@@ -128,7 +128,8 @@ func (t *Table) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots
 		return t.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
 	}
 	note(task.Ordered(slices.Values(candidates), t.Workers(), try, func(_ keylessList, list metaindex.File, err error) error {
-		if note(err); list.HasKey() {
+		note(err)
+		if list.HasKey() {
 			lists = append(lists, list)
 		}
 		return ctx.Err()
@@ -208,7 +209,7 @@ func (t *Table) tryKeys(ctx context.Context, location string, groups ...[]trialK
 	if !slices.ContainsFunc(groups, func(keys []trialKey) bool { return len(keys) > 0 }) {
 		return metaindex.File{}, nil
 	}
-	// Any key's id lets the locator leave the table's folder.
+	// Only a file with a key may be read outside the table's folder, so it gets a placeholder.
 	list := metaindex.File{Path: t.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: keymeta.Ref{KeyID: "?"}}
 	head, err := t.storedHead(ctx, list, textAt+len(avrofile.Magic))
 	if err != nil || len(head) < textAt+len(avrofile.Magic) {

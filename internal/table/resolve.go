@@ -73,10 +73,10 @@ func (t *Table) ResolveTime(ctx context.Context, at time.Time) (Selection, error
 	}
 	entry, found := currentAt(log, at)
 	if !found && t.History { // expiry cuts the log short
-		isAside := t.asideTest()
+		isUncommitted := t.uncommittedTest()
 		t.readOtherMetadata(ctx, func(string, ...any) {}, func(name string, older *tablemeta.Metadata) (more bool) {
 			// A file written before that time cannot rule out a later commit.
-			if olderLog, _ := snapshotLog(older); !isAside(name) && older.LastUpdatedMS >= at.UnixMilli() {
+			if olderLog, _ := snapshotLog(older); !isUncommitted(name) && older.LastUpdatedMS >= at.UnixMilli() {
 				entry, found = currentAt(olderLog, at)
 			}
 			return !found

@@ -187,7 +187,8 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	if err := t.checkMasterKey(ctx); err != nil {
 		return nil, err
 	}
-	if t.KeyRecords = previous.KeyRecords; previous.Folder != t.Folder {
+	t.KeyRecords = previous.KeyRecords
+	if previous.Folder != t.Folder {
 		t.KeyRecords = keyrecord.NewSet(t.Folder, t.Ring)
 	}
 	config := metaindex.Config{Source: t, Roots: t.withLeftovers(ctx, keys, t.roots(statistics)), Encrypted: t.Meta.Encrypted(), Workers: t.Workers(), Lazy: true}
@@ -203,7 +204,8 @@ func (t *Table) checkWithCatalog() error {
 		return nil
 	}
 	var difference error
-	if t.Vouched, difference = t.Catalog.Check(t.Meta); difference == nil {
+	t.Vouched, difference = t.Catalog.Check(t.Meta)
+	if difference == nil {
 		return nil
 	}
 	t.Mismatch = fmt.Errorf("%s is not what the catalog committed: %w", t.Source.URI(), difference)

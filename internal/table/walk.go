@@ -25,7 +25,7 @@ func (t *Table) Records(ctx context.Context, use func(Record) error) error {
 	})
 }
 
-// walk is Records with the absent files that nothing needs.
+// walk is Records, but includes the files that are absent and that no snapshot needs.
 func (t *Table) walk(ctx context.Context, use func(Record) error) error {
 	if err := t.Index.Wait(ctx); err != nil {
 		return err
@@ -34,22 +34,22 @@ func (t *Table) walk(ctx context.Context, use func(Record) error) error {
 	if t.Folder.Capabilities().Slow {
 		batchSize = 8
 	}
-	var spareRecords task.Spares[Record]
-	var spareBatches task.Spares[candidate]
+	var recordPool task.Pool[Record]
+	var batchPool task.Pool[candidate]
 	describeAll := func(batch []candidate) ([]Record, error) {
-		records := spareRecords.Get()
+		records := recordPool.Get()
 		for _, c := range batch {
 			records = append(records, t.describe(ctx, c))
 		}
 		return records, ctx.Err()
 	}
-	batches := task.Batches(t.candidates(ctx), batchSize, &spareBatches)
+	batches := task.Batches(t.candidates(ctx), batchSize, &batchPool)
 	err := task.Ordered(batches, t.Workers(), describeAll, func(batch []candidate, records []Record, err error) error {
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = use(records[i])
 		}
-		spareBatches.Put(batch)
-		spareRecords.Put(records)
+		batchPool.Put(batch)
+		recordPool.Put(records)
 		return err
 	})
 	return cmp.Or(err, ctx.Err())

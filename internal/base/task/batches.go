@@ -5,35 +5,37 @@ import (
 	"sync"
 )
 
-// Spares recycles slices, which spares the collector when millions of items pass through them.
-type Spares[T any] struct{ pool sync.Pool }
+// A Pool reuses slices, so that millions of items can pass through them without making garbage.
+type Pool[T any] struct{ pool sync.Pool }
 
 // Get returns an empty slice.
-func (s *Spares[T]) Get() []T {
-	if spare, ok := s.pool.Get().(*[]T); ok {
-		return *spare
+func (s *Pool[T]) Get() []T {
+	if free, ok := s.pool.Get().(*[]T); ok {
+		return *free
 	}
 	return nil
 }
 
 // Put takes a slice that nobody uses any more.
-func (s *Spares[T]) Put(items []T) {
+func (s *Pool[T]) Put(items []T) {
 	const largest = 1 << 16
-	if clear(items); cap(items) <= largest {
+	clear(items)
+	if cap(items) <= largest {
 		s.pool.Put(new(items[:0]))
 	}
 }
 
-// Batches groups items that are too cheap to be worth a goroutine each, in slices from spares.
-func Batches[T any](items iter.Seq[T], size int, spares *Spares[T]) iter.Seq[[]T] {
+// Batches groups items that are too cheap to be worth a goroutine each, in slices from a pool.
+func Batches[T any](items iter.Seq[T], size int, pool *Pool[T]) iter.Seq[[]T] {
 	return func(yield func([]T) bool) {
-		batch := spares.Get()
+		batch := pool.Get()
 		for item := range items {
-			if batch = append(batch, item); len(batch) == size {
+			batch = append(batch, item)
+			if len(batch) == size {
 				if !yield(batch) {
 					return
 				}
-				batch = spares.Get()
+				batch = pool.Get()
 			}
 		}
 		if len(batch) > 0 {

@@ -19,12 +19,12 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 	}
 	kind, stored, size := v.Envelope, *v.StoredSize, v.Size
 	length := spec.Length(kind, stored)
-	// The index has authenticated all of a sound Avro manifest. Of a damaged one it knows only the first fault.
+	// The index has authenticated all of a sound Avro manifest. In a damaged one it stopped at the first fault.
 	read := !r.Quick
 	if listsFiles(v.File) {
 		read = v.File.Err != nil || kind != envelope.AGS1
 	}
-	if read || listsFiles(v.File) || length != stored { // only the footer tells a wrong record from a wrong file
+	if read || listsFiles(v.File) || length != stored { // only the footer shows whether the recorded size or the file is wrong
 		f, err := r.table.OpenFile(ctx, v.File)
 		if errors.Is(err, parquetcrypt.ErrCorrupt) {
 			return fmt.Errorf("%w; without the footer, every page fails", err)

@@ -36,7 +36,7 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	if file.HasKey() || isNeeded(file) {
 		r.checkContent(ctx, v)
 	}
-	if file.Location != "" { // the bar's total is the index's
+	if file.Location != "" { // the progress bar's total counts only files in the index
 		r.Advance(max(file.Size-v.advanced, 0))
 	}
 	r.checkBorrowed(v)
@@ -44,7 +44,7 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	r.checkOrphan(v)
 }
 
-// examine returns why a file cannot be read, and adds the findings that do not keep it from that.
+// examine returns why a file cannot be read, and adds its other findings.
 func (r *verifier) examine(ctx context.Context, v *verdict) error {
 	switch {
 	case v.Status != fault.OK && v.Status != fault.Corrupt:

@@ -72,7 +72,7 @@ type verdict struct {
 	findings []Finding
 	// checked says that the file was there and could be examined.
 	checked bool
-	// skipped, unattributed and newer are the reasons for saying nothing that a Summary counts.
+	// skipped, unattributed and newer say why the file has no finding. A Summary counts each.
 	skipped, unattributed, newer bool
 	// advanced is how much of the file the progress bar has been told of.
 	advanced int64

@@ -20,7 +20,7 @@ func (r *verifier) aboutMetadata(name string) *verdict {
 	return v
 }
 
-// checkChoice reports the doubts that the chosen metadata file is the table's current one.
+// checkChoice reports signs that the chosen metadata file is not the table's current one.
 func (r *verifier) checkChoice(context.Context) error {
 	t := r.table
 	if t.Mismatch != nil {
@@ -45,7 +45,8 @@ func (r *verifier) checkChoice(context.Context) error {
 // checkEncryption reports a table that is plaintext throughout.
 func (r *verifier) checkEncryption(context.Context) error {
 	t := r.table
-	if r.summary.Plaintext = t.IsPlaintext(); !r.summary.Plaintext {
+	r.summary.Plaintext = t.IsPlaintext()
+	if !r.summary.Plaintext {
 		return nil
 	}
 	why := "`icefs encrypt` makes an encrypted copy"

@@ -12,7 +12,7 @@ import (
 	"icefs/metaindex"
 )
 
-// learnReferences gathers what it takes to call a file an orphan.
+// learnReferences gathers what checkOrphan needs to know.
 func (r *verifier) learnReferences(ctx context.Context) error {
 	t := r.table
 	info, err := t.Source.Store.Stat(ctx, t.Source.Name)
@@ -48,7 +48,7 @@ func (r *verifier) learnReferences(ctx context.Context) error {
 	return nil
 }
 
-// checkOrphan errs towards silence, because people delete orphans.
+// checkOrphan reports nothing when in doubt, because people delete orphans.
 func (r *verifier) checkOrphan(v *verdict) {
 	named := v.Location != nil
 	switch {

@@ -18,7 +18,7 @@ import (
 func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	stored, recorded := *v.StoredSize, v.File.Size
 	sizeDiffers := recorded != 0 && recorded != stored
-	if !sizeDiffers && (r.Quick || listsFiles(v.File)) { // the index has parsed the latter
+	if !sizeDiffers && (r.Quick || listsFiles(v.File)) { // the index has already parsed lists and manifests
 		return nil
 	}
 	f, err := r.table.OpenFile(ctx, v.File)
@@ -80,11 +80,11 @@ func parseParquet(f *envelope.File, size int64, deep bool) error {
 	if err := file.CheckPages(); err != nil {
 		return err
 	}
-	_, err = src.ahead.Discard(int(size - src.at)) // a disk can fail under the indexes too
+	_, err = src.ahead.Discard(int(size - src.at)) // read the page indexes too, to notice a failing disk
 	return err
 }
 
-// A forwardReader serves rising offsets from ahead, once that is set, so that small columns share a request.
+// A forwardReader serves reads at rising offsets from one buffered stream, if ahead is set, so that small columns share a request.
 type forwardReader struct {
 	io.ReaderAt
 	ahead *bufio.Reader

@@ -9,7 +9,7 @@ import (
 	"icefs/internal/table/envelope"
 )
 
-// A local range stays in the processor's cache; a remote one is worth its request.
+// The sizes of ranges: small enough for the processor's cache on a disk, and large enough to be worth a request on a network.
 // Tests lower them, to split small files.
 var localRange, remoteRange int64 = 1 << 20, 8 << 20
 
@@ -28,11 +28,11 @@ type span struct{ start, end int64 }
 
 type rangeResult struct {
 	blocks, failed int
-	// damage is why the first of the failed blocks does.
+	// damage is the error of the first block that failed.
 	damage error
 }
 
-// admit waits for a turn to hold a part of a large file in memory.
+// admit waits until another range of a large file may be held in memory.
 func (r *verifier) admit(f *envelope.File) (release func()) {
 	if f.Size() <= localRange {
 		return func() {}

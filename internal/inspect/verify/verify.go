@@ -27,7 +27,7 @@ type Options struct {
 
 // A Summary adds up a run.
 type Summary struct {
-	// Files and Bytes count what was checked. Metadata files have nothing to check them by.
+	// Files and Bytes count what was checked. Metadata files have no tag or checksum, and are not counted.
 	Files, Bytes            int64
 	Errors, Warnings, Notes int
 	// Unattributed counts files that an unreadable snapshot, list or manifest may name.
@@ -57,7 +57,7 @@ type verifier struct {
 	mentioned map[string]bool
 	// borrowed says, by path, where the keys came from that only --history has found.
 	borrowed map[string]string
-	// readers bounds the ranges that all large files together hold in memory.
+	// readers limits how many ranges of large files are in memory at once.
 	readers chan struct{}
 	buffers sync.Pool
 
@@ -126,7 +126,8 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 			return nil
 		}
 		full := batch
-		if batch, bytes = nil, 0; !yield(full) {
+		batch, bytes = nil, 0
+		if !yield(full) {
 			return errors.New("stopped")
 		}
 		return nil
