@@ -294,7 +294,7 @@ func TestStateKeysSurviveOnlyInOlderMetadata(t *testing.T) {
 	require.Equal(t, []string{"no-key " + list[0].Location}, findings.brief())
 	assert.Contains(t, findings[0].Message, "--history")
 	assertCatServes(t, tb, tb.Live("data"))
-	assert.Empty(t, verifyTable(t, 0, tb, "--history"))
+	assert.Equal(t, []string{"borrowed-key " + list[0].Location}, verifyTable(t, 0, tb, "--history").brief())
 	assertCatServes(t, tb, list, "--history")
 }
 
