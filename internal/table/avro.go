@@ -2,7 +2,6 @@ package table
 
 import (
 	"context"
-	"errors"
 	"io"
 
 	"icefs/internal/base/bound"
@@ -19,9 +18,9 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	}
 	container := &avroStream{Reader: plain.Stream(), close: plain.Close}
 	if err = t.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
-		var rows io.ReadCloser
-		if rows, err = parquetrows.AsAvroWithVariants(plain, plain.Size(), bound.MeterOf(ctx), VariantColumns(t.Meta)); err == nil {
-			container.Reader, container.close = rows, func() error { return errors.Join(rows.Close(), plain.Close()) }
+		var rows *parquetrows.File
+		if rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: VariantColumns(t.Meta), Meter: bound.MeterOf(ctx)}); err == nil {
+			container.Reader, err = rows.AsAvro()
 		}
 	}
 	if err != nil {

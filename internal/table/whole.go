@@ -42,8 +42,8 @@ func (t *Table) isWhole(ctx context.Context, file metaindex.File, plain *envelop
 		return records == file.Records, err
 	case metaindex.Parquet:
 		// With other rows as well as another size, it is another file.
-		rows, err := parquetrows.Open(plain, plain.Size())
-		return err == nil && (!file.HasRecords || rows.NumRows() == file.Records), err
+		rows, err := parquetrows.Open(plain, plain.Size(), parquetrows.Options{})
+		return err == nil && (!file.HasRecords || rows.Footer.Rows == file.Records), err
 	case metaindex.ORC:
 		return endsAsORC(plain, plain.Size())
 	case metaindex.Puffin:

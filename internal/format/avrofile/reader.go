@@ -112,6 +112,8 @@ func (r *Reader) readHeader() error {
 	}
 }
 
+var errEmptyBlocks = corrupt("the Avro file has over %d empty blocks, which is the limit", maxEmptyBlocks)
+
 // Each calls record once for each record, which it must read or skip whole.
 // It stops at the first error, its own or the decoder's.
 func (r *Reader) Each(record func(*Decoder) error) error {
@@ -130,17 +132,13 @@ func (r *Reader) Each(record func(*Decoder) error) error {
 		}
 		if count == 0 {
 			if emptyBlocks++; emptyBlocks > maxEmptyBlocks {
-				return corrupt("the Avro file has over %d empty blocks, which is the limit", maxEmptyBlocks)
+				return errEmptyBlocks
 			}
 		}
-		data, err := inflater.inflate(r.codec, stored)
+		d, err := inflater.decoder(r.codec, stored, count)
 		if err != nil {
 			return err
 		}
-		if count < 0 || count > int64(len(data))+maxEmptyItems {
-			return corrupt("an Avro block of %d bytes claims %d records", len(data), count)
-		}
-		d := NewDecoder(data)
 		for range count {
 			if err := record(d); d.err != nil {
 				return d.err
@@ -148,8 +146,8 @@ func (r *Reader) Each(record func(*Decoder) error) error {
 				return err
 			}
 		}
-		if d.pos != len(data) {
-			return corrupt("an Avro block has %d bytes after its last record", len(data)-d.pos)
+		if err := d.End(); err != nil {
+			return err
 		}
 	}
 }

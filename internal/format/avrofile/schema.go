@@ -51,13 +51,14 @@ type Type struct {
 	Fields   []Field  // of a record
 	Items    *Type    // an array's items, a map's values
 	ItemsID  int      // Iceberg's element-id or value-id of those, or -1
+	KeysID   int      // and the key-id of a map
 	Branches []*Type  // of a union
 	Symbols  []string // of an enum
 	Size     int      // of a fixed
 
-	Logical     string
-	Scale       int
-	AdjustToUTC *bool // Iceberg's mark on timestamps
+	Logical          string
+	Precision, Scale int
+	AdjustToUTC      *bool // Iceberg's mark on timestamps
 
 	width   int     // encoded bytes, or varies
 	encoded []*Type // a record's fields that take any bytes
@@ -170,7 +171,7 @@ func (named namedTypes) parseObject(node map[string]any, depth int) (t *Type, er
 		t.Kind, t.ItemsID = Array, number(node["element-id"])
 		t.Items, err = named.parseChild(t, node["items"], depth)
 	case "map":
-		t.Kind, t.ItemsID = Map, number(node["value-id"])
+		t.Kind, t.KeysID, t.ItemsID = Map, number(node["key-id"]), number(node["value-id"])
 		t.Items, err = named.parseChild(t, node["values"], depth)
 	case "enum":
 		t.Kind = Enum
@@ -193,7 +194,7 @@ func (named namedTypes) parseObject(node map[string]any, depth int) (t *Type, er
 		return nil, err
 	}
 	if logical, ok := node["logicalType"].(string); ok {
-		t.Logical, t.Scale = logical, max(number(node["scale"]), 0)
+		t.Logical, t.Precision, t.Scale = logical, max(number(node["precision"]), 0), max(number(node["scale"]), 0)
 	}
 	if adjust, found := node["adjust-to-utc"]; found {
 		t.AdjustToUTC = new(adjust == true || adjust == "true")

@@ -17,10 +17,13 @@ const (
 	ColumnType, ColumnEncodings, ColumnPath, ColumnCodec, ColumnValues, ColumnPlainSize = 1, 2, 3, 4, 5, 6 // ColumnMetaData
 	ColumnStoredSize, ColumnDataOffset, ColumnIndexPageOffset, ColumnDictionaryOffset   = 7, 9, 10, 11
 	ColumnStatistics, ColumnEncodingStats, ColumnBloomOffset, ColumnBloomLength         = 12, 13, 14, 15
-	StatsPageType, StatsEncoding                                                        = 1, 2 // PageEncodingStats
+	StatsPageType, StatsEncoding                                                        = 1, 2    // PageEncodingStats
+	StatisticsNulls, StatisticsUpper, StatisticsLower                                   = 3, 5, 6 // Statistics
+	TypeOrder                                                                           = 1       // ColumnOrder
 
 	PageType, PagePlainSize, PageStoredSize, PageCRC, PageV1, PageDictionary, PageV2 = 1, 2, 3, 4, 5, 7, 8 // PageHeader
 	PageValues                                                                       = 1                   // the header of any type of page
+	DictionaryEncoding                                                               = 2                   // DictionaryPageHeader
 	V1Encoding, V1DefinitionEncoding, V1RepetitionEncoding                           = 2, 3, 4             // DataPageHeader
 	V2Nulls, V2Encoding, V2DefinitionLength, V2RepetitionLength, V2IsCompressed      = 2, 4, 5, 6, 7       // DataPageHeaderV2
 
@@ -35,6 +38,10 @@ const (
 	LogicalTime, LogicalTimestamp, LogicalInteger, LogicalNull, LogicalJSON          = 7, 8, 10, 11, 12
 	LogicalUUID, LogicalFloat16, LogicalVariant, LogicalGeometry, LogicalGeography   = 14, 15, 16, 17, 18
 	UnitMillis, UnitMicros, UnitNanos                                                = 1, 2, 3 // TimeUnit
+	TimeIsUTC, TimeUnit                                                              = 1, 2    // TimeType and TimestampType
+	DecimalScale, DecimalPrecision                                                   = 1, 2    // DecimalType
+	IntegerBits, IntegerIsSigned                                                     = 1, 2    // IntType
+	ShapeCRS, ShapeEdges                                                             = 1, 2    // GeometryType and GeographyType
 )
 
 // Enum values from parquet.thrift.
@@ -43,8 +50,9 @@ const (
 	Required, Optional, Repeated                              = 0, 1, 2                // FieldRepetitionType
 	DataPageV1, DictionaryPage, DataPageV2                    = 0, 2, 3                // PageType
 
-	ConvertedUTF8, ConvertedMap, ConvertedMapKeyValue, ConvertedList = 0, 1, 2, 3 // ConvertedType
-	ConvertedEnum, ConvertedDecimal, ConvertedJSON                   = 4, 5, 19
+	ConvertedUTF8, ConvertedMap, ConvertedMapKeyValue, ConvertedList                              = 0, 1, 2, 3 // ConvertedType
+	ConvertedEnum, ConvertedDecimal, ConvertedDate, ConvertedTimeMillis, ConvertedTimestampMicros = 4, 5, 6, 7, 10
+	ConvertedUint8, ConvertedInt8, ConvertedInt64, ConvertedJSON                                  = 11, 15, 18, 19
 
 	Plain, PlainDictionary, BitPacked, DeltaNumbers, DeltaLengths, DeltaPrefixes = 0, 2, 4, 5, 6, 7 // Encoding
 	RLEDictionary, ByteStreamSplit                                               = 8, 9

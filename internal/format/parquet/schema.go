@@ -32,6 +32,30 @@ func (n *Node) Logical() (kind int16, parameters thrift.Struct) {
 	return 0, nil
 }
 
+// Annotation is Logical for a leaf, with an older writer's converted type put as the logical type that it stands for.
+// Its kind is -1 for a converted type that has none.
+func (n *Node) Annotation() (kind int16, parameters thrift.Struct) {
+	if kind, parameters = n.Logical(); kind != 0 || !n.Get(NodeConverted).Present() {
+		return kind, parameters
+	}
+	switch converted := n.Int(NodeConverted); {
+	case converted == ConvertedUTF8, converted == ConvertedEnum, converted == ConvertedJSON:
+		return LogicalString, nil
+	case converted == ConvertedDecimal:
+		return LogicalDecimal, thrift.Struct{{ID: DecimalScale, Value: n.Get(NodeScale)}, {ID: DecimalPrecision, Value: n.Get(NodePrecision)}}
+	case converted == ConvertedDate:
+		return LogicalDate, nil
+	case converted >= ConvertedTimeMillis && converted <= ConvertedTimestampMicros: // two times, then two timestamps
+		i := int16(converted - ConvertedTimeMillis)
+		unit := thrift.Struct{{ID: UnitMillis + i%2, Value: thrift.Struct{}.Value()}}
+		return LogicalTime + i/2, thrift.Struct{{ID: TimeIsUTC, Value: thrift.Bool(true)}, {ID: TimeUnit, Value: unit.Value()}}
+	case converted >= ConvertedUint8 && converted <= ConvertedInt64: // four widths unsigned, then signed
+		bits := thrift.I32(8 << ((converted - ConvertedUint8) % 4))
+		return LogicalInteger, thrift.Struct{{ID: IntegerBits, Value: bits}, {ID: IntegerIsSigned, Value: thrift.Bool(converted >= ConvertedInt8)}}
+	}
+	return -1, nil
+}
+
 // MarkAsString replaces the node's annotations.
 func (n *Node) MarkAsString() {
 	n.Set(NodeConverted, thrift.I32(ConvertedUTF8))

@@ -4,112 +4,85 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
-	"io/fs"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
-	"icefs/internal/base/bound"
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/column"
+	"icefs/internal/format/parquet"
 )
 
-// AsAvro presents a plain Parquet file as an parquet.Uncompressed Avro container, with
-// the schema that Iceberg's Java library would write and the footer's key-value
-// pairs in its header. The same file always gives the same bytes.
+// AsAvro presents the file as an uncompressed Avro container, with the schema
+// that Iceberg's Java library would write and the footer's key-value pairs in
+// its header. The same file always gives the same bytes.
 //
-// It reads src only as the result is read, and never closes it. The result
-// ends with io.EOF only after all the rows that the footer claims.
-// meter, if it is not nil, is shared by the files that are read at once.
-func AsAvro(src io.ReaderAt, size int64, meter bound.Meter) (io.ReadCloser, error) {
-	return AsAvroWithVariants(src, size, meter, func(int, []string) bool { return false })
-}
-
-// AsAvroWithVariants is AsAvro for a file that may not mark its variants. isVariant is asked
-// about each group that is laid out as one, with its field id (or -1) and the names that lead to it.
-func AsAvroWithVariants(src io.ReaderAt, size int64, meter bound.Meter, isVariant func(id int, path []string) bool) (io.ReadCloser, error) {
-	f, err := openMetered(src, size, meter)
+// It reads the source only as the result is read, which ends with io.EOF only after all the rows.
+func (f *File) AsAvro() (io.Reader, error) {
+	root, encode := newTranslator().record(sanitize(f.root.Name), f.Type())
+	schema, err := json.Marshal(root)
 	if err != nil {
 		return nil, err
 	}
-	s := &avroStream{batches: f.newCursor(nil)}
-	var schema []byte
-	if err := guard(func() (err error) {
-		var root any
-		root, s.encoders = translate(f, isVariant)
-		schema, err = json.Marshal(root)
-		return err
-	}); err != nil {
-		return nil, err
-	}
 	var header []avrofile.Property
-	for _, p := range f.footer.Properties {
+	for _, p := range f.Footer.Properties {
 		if p.Key != "ARROW:schema" && !strings.HasPrefix(p.Key, "avro.") {
 			header = append(header, avrofile.Property{Key: p.Key, Value: []byte(p.Value)})
 		}
 	}
-	header = append(header, avrofile.Property{Key: "avro.schema", Value: schema})
-	if s.writer, err = avrofile.NewWriter(&s.out, header, avrofile.Uncompressed); err != nil {
-		return nil, err
-	}
-	return s, nil
+	s := &avroStream{file: f, groups: f.Footer.Groups, cursor: new(cursor), encode: encode}
+	s.writer, err = avrofile.NewWriter(&s.out, append(header, avrofile.Property{Key: "avro.schema", Value: schema}), avrofile.Uncompressed)
+	return s, err
 }
 
 type avroStream struct {
-	batches  *cursor
-	encoders []encoder
-	writer   *avrofile.Writer
-	out      bytes.Buffer
-	err      error
-
-	columns   []arrow.Array
+	file      *File
+	groups    []parquet.RowGroup // not yet begun
+	cursor    *cursor
+	batch     *column.Vector
 	row, rows int
-	record    []byte
+
+	encode encoder
+	record []byte
+	writer *avrofile.Writer
+	out    bytes.Buffer
+	err    error
 }
 
 func (s *avroStream) Read(p []byte) (int, error) {
 	for s.out.Len() == 0 {
-		if s.err != nil {
+		switch {
+		case s.err != nil:
 			return 0, s.err
-		}
-		if s.row < s.rows {
+		case s.row < s.rows:
 			s.err = guard(s.encodeRows)
-		} else {
-			s.err = s.nextBatch()
+		case s.cursor.rowsLeft > 0:
+			s.rows, s.err = s.cursor.next()
+			s.row, s.batch = 0, s.cursor.root.vector
+		default:
+			s.err = s.nextGroup()
 		}
 	}
 	return s.out.Read(p)
 }
 
-func (s *avroStream) nextBatch() error {
-	batch, done, err := s.batches.next()
-	if err != nil {
+func (s *avroStream) nextGroup() error {
+	s.cursor.release()
+	if len(s.groups) > 0 {
+		s.cursor, s.groups = s.file.newCursor(s.groups[0], s.file.Type()), s.groups[1:]
+		return nil
+	}
+	if err := s.writer.Flush(); err != nil {
 		return err
 	}
-	if done {
-		if err := s.writer.Flush(); err != nil {
-			return err
-		}
-		return io.EOF
-	}
-	s.columns, s.row, s.rows = batch.Columns(), 0, int(batch.NumRows())
-	return nil
+	return io.EOF
 }
 
 // encodeRows stops at the end of an Avro block or of the batch.
 func (s *avroStream) encodeRows() error {
 	for ; s.row < s.rows && s.out.Len() == 0; s.row++ {
-		s.record = s.record[:0]
-		for i, encode := range s.encoders {
-			s.record = encode(s.record, s.columns[i], s.row)
-		}
+		s.record = s.encode(s.record[:0], s.batch, s.row)
 		if err := s.writer.Append(s.record); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-func (s *avroStream) Close() error {
-	*s = avroStream{err: fs.ErrClosed}
 	return nil
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
-	"io/fs"
 	"math"
 	"math/big"
 	"slices"
@@ -164,7 +163,7 @@ func TestPrimitiveTypes(t *testing.T) {
 		{arrow.FixedWidthTypes.Timestamp_ns, fmt.Sprint(instant.UnixNano()), timestamp("nanos", true), instant.UnixNano()},
 	} {
 		t.Run(test.arrowType.String(), func(t *testing.T) {
-			header, rows := decode(t, toAvro(t, write(t, batchOf(t, `[{"v":`+test.value+`}]`, column("v", "7", test.arrowType, false)))))
+			header, rows := decode(t, toAvro(t, write(t, batchOf(t, `[{"v":`+test.value+`}]`, arrowField("v", "7", test.arrowType, false)))))
 			require.JSONEq(t, `{"type":"record","name":"schema","fields":[{"name":"v","field-id":7,"type":`+test.avroType+`}]}`, string(header["avro.schema"]))
 			require.Equal(t, asJSON(t, []any{map[string]any{"v": test.want}}), asJSON(t, rows))
 		})
@@ -172,7 +171,7 @@ func TestPrimitiveTypes(t *testing.T) {
 }
 
 func TestINT96BecomesMicroseconds(t *testing.T) {
-	batch := batchOf(t, `[{"v":-1}]`, column("v", "1", arrow.FixedWidthTypes.Timestamp_ns, false))
+	batch := batchOf(t, `[{"v":-1}]`, arrowField("v", "1", arrow.FixedWidthTypes.Timestamp_ns, false))
 	_, rows := decode(t, toAvro(t, writeWith(t, batch, pqarrow.NewArrowWriterProperties(pqarrow.WithDeprecatedInt96Timestamps(true)))))
 	require.Equal(t, time.UnixMicro(-1).UTC(), rows[0]["v"])
 }
@@ -187,7 +186,7 @@ func TestFarTimestamps(t *testing.T) {
 	_, rows := decode(t, toAvro(t, file.bytes()))
 	require.JSONEq(t, `[{"n":"0001-01-01T00:00:01.000002Z"},{"n":"9999-12-31T00:00:01.000002Z"}]`, asJSON(t, rows))
 
-	_, rows = decode(t, toAvro(t, write(t, batchOf(t, `[{"v":10000000000000000}]`, column("v", "1", arrow.FixedWidthTypes.Timestamp_ms, false)))))
+	_, rows = decode(t, toAvro(t, write(t, batchOf(t, `[{"v":10000000000000000}]`, arrowField("v", "1", arrow.FixedWidthTypes.Timestamp_ms, false)))))
 	require.Equal(t, time.UnixMilli(1e16).UTC(), rows[0]["v"])
 }
 
@@ -214,11 +213,11 @@ func nestedFile(t testing.TB, options ...arrowpq.WriterProperty) []byte {
 	return write(t, batchOf(t, `[
 		{"1 é": {"a": "AAE=", "b": "AAI="}, "list": [1, null], "byName": [{"key": "k", "value": 3}], "byNumber": [{"key": 4, "value": null}]},
 		{"1 é": null, "list": [], "byName": [], "byNumber": []}]`,
-		column("1 é", "1", arrow.StructOf(column("a", "2", pair, false), column("b", "3", pair, false)), true),
-		column("list", "4", arrow.ListOfField(column("element", "5", long, true)), false),
-		column("byName", "6", arrow.MapOfFields(column("key", "7", text, false), column("value", "8", long, false)), false),
-		column("byNumber", "9", arrow.MapOfFields(column("key", "10", long, false), column("value", "11", text, true)), false),
-		column("unknown", "12", arrow.Null, true),
+		arrowField("1 é", "1", arrow.StructOf(arrowField("a", "2", pair, false), arrowField("b", "3", pair, false)), true),
+		arrowField("list", "4", arrow.ListOfField(arrowField("element", "5", long, true)), false),
+		arrowField("byName", "6", arrow.MapOfFields(arrowField("key", "7", text, false), arrowField("value", "8", long, false)), false),
+		arrowField("byNumber", "9", arrow.MapOfFields(arrowField("key", "10", long, false), arrowField("value", "11", text, true)), false),
+		arrowField("unknown", "12", arrow.Null, true),
 	), options...)
 }
 
@@ -277,7 +276,7 @@ func variantFile(t testing.TB, arrowType *extensions.VariantType, documents ...s
 		builder.Append(must(variant.ParseJSON(document, false)))
 	}
 	builder.AppendNull()
-	schema := arrow.NewSchema([]arrow.Field{column("v", "3", arrowType, true)}, nil)
+	schema := arrow.NewSchema([]arrow.Field{arrowField("v", "3", arrowType, true)}, nil)
 	return write(t, array.NewRecordBatch(schema, []arrow.Array{builder.NewArray()}, -1))
 }
 
@@ -333,8 +332,8 @@ func TestShreddedPrimitives(t *testing.T) {
 		{extensions.NewUUIDType(), `"01000000-0000-0000-0000-000000000000"`, "5001" + strings.Repeat("00", 15)},
 	} {
 		arrowType := extensions.NewShreddedVariantType(test.arrowType)
-		storage := batchOf(t, `[{"v":{"metadata":"AQAA","typed_value":`+test.value+`}}]`, column("v", "1", arrowType.StorageType(), false))
-		batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{column("v", "1", arrowType, false)}, nil),
+		storage := batchOf(t, `[{"v":{"metadata":"AQAA","typed_value":`+test.value+`}}]`, arrowField("v", "1", arrowType.StorageType(), false))
+		batch := array.NewRecordBatch(arrow.NewSchema([]arrow.Field{arrowField("v", "1", arrowType, false)}, nil),
 			[]arrow.Array{array.NewExtensionArrayWithStorage(arrowType, storage.Column(0))}, 1)
 		_, rows := decode(t, toAvro(t, write(t, batch, arrowpq.WithStoreDecimalAsInteger(true))))
 		require.Equal(t, test.want, fmt.Sprintf("%x", rows[0]["v"].(map[string]any)["value"]), test.arrowType)
@@ -346,7 +345,7 @@ func TestCodecsEncodingsAndPageVersions(t *testing.T) {
 	for i := range 1500 {
 		want = append(want, map[string]any{"n": i * i, "words": []any{fmt.Sprint("prefix", i), nil, strings.Repeat("x", i%40)}})
 	}
-	batch := batchOf(t, asJSON(t, want), column("n", "1", arrow.PrimitiveTypes.Int64, false), column("words", "2", arrow.ListOf(arrow.BinaryTypes.String), false))
+	batch := batchOf(t, asJSON(t, want), arrowField("n", "1", arrow.PrimitiveTypes.Int64, false), arrowField("words", "2", arrow.ListOf(arrow.BinaryTypes.String), false))
 	encodings := []arrowpq.Encoding{arrowpq.Encodings.Plain, arrowpq.Encodings.DeltaByteArray, arrowpq.Encodings.DeltaLengthByteArray}
 	codecs := compress.Codecs
 	for i, codec := range []compress.Compression{codecs.Uncompressed, codecs.Snappy, codecs.Gzip, codecs.Brotli, codecs.Zstd, codecs.Lz4Raw} {
@@ -392,12 +391,4 @@ func TestFooterCannotReplaceTheAvroHeader(t *testing.T) {
 	require.JSONEq(t, `[{"n":7},{"n":8}]`, asJSON(t, rows))
 	require.Len(t, header, 3)
 	require.Equal(t, "yes", string(header["kept"]))
-}
-
-func TestReadAfterClose(t *testing.T) {
-	file := twoInts().bytes()
-	stream := must(AsAvro(bytes.NewReader(file), int64(len(file)), nil))
-	require.NoError(t, stream.Close())
-	_, err := stream.Read(make([]byte, 1))
-	require.ErrorIs(t, err, fs.ErrClosed)
 }

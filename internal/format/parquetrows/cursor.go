@@ -1,14 +1,7 @@
 package parquetrows
 
 import (
-	"context"
-
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	arrowpq "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-
+	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
 )
 
@@ -16,144 +9,159 @@ import (
 const (
 	firstBatchRows = 16
 	maxBatchRows   = 4096
-	batchBytes     = 8 << 20
+	batchBytes     = 4 << 20
 )
 
-// A cursor reads a file's batches, one row group at a time.
+// A cursor reads the wanted columns of one row group, a batch at a time.
 type cursor struct {
-	file    *File
-	columns []int
-	schema  *arrow.Schema
-	groups  []parquet.RowGroup // not yet begun
+	file   *File
+	group  parquet.RowGroup
+	memory budget
+	root   *assembler
+	leaves []*leafReader
 
-	pages     *pageSource
-	memory    *budget
-	readers   []*pqarrow.ColumnReader
-	rowsLeft  int64 // in this row group
-	batchRows int64
-	batch     arrow.RecordBatch
+	rowsLeft  int64
+	batchRows int
+	size      int // of the values in the batch
 }
 
-func (f *File) newCursor(columns []int) *cursor {
-	if len(columns) == 0 {
-		columns = make([]int, len(f.fields))
-		for i := range columns {
-			columns[i] = i
-		}
-	}
-	fields := make([]arrow.Field, len(columns))
-	for i, column := range columns {
-		fields[i] = f.schema.Field(column)
-	}
-	return &cursor{file: f, columns: columns, schema: arrow.NewSchema(fields, nil), groups: f.footer.Groups, batchRows: firstBatchRows}
+// An assembler makes a field's vector from the entries of the leaves beneath it.
+type assembler struct {
+	*field
+	vector   *column.Vector
+	children []*assembler
+	// leaf is the first beneath it. Any would do to find the field's nulls and lengths.
+	leaf       *leafReader
+	unshredder *unshredder
 }
 
-// next returns a batch that is valid until the next call. It must not be called after an error.
-func (c *cursor) next() (batch arrow.RecordBatch, done bool, err error) {
-	if c.rowsLeft == 0 && len(c.groups) == 0 {
-		return nil, true, nil
+func (f *File) newCursor(group parquet.RowGroup, want *column.Type) *cursor {
+	c := &cursor{file: f, group: group, memory: budget{meter: f.meter}, rowsLeft: group.Rows, batchRows: firstBatchRows}
+	c.root = c.newAssembler(f.root, want)
+	for _, leaf := range c.leaves {
+		leaf.readAhead = int64(min(max(16<<20/len(c.leaves), 4<<10), 2<<20))
 	}
-	err = guard(c.advance)
-	if c.pages != nil && c.pages.err != nil {
-		err = c.pages.err
-	}
-	return c.batch, false, err
+	return c
 }
 
-func (c *cursor) advance() error {
-	if c.batch != nil {
-		c.batch.Release()
-		c.batch = nil
-	}
-	if c.rowsLeft == 0 {
-		if err := c.beginRowGroup(); err != nil {
-			return err
+func (c *cursor) newAssembler(f *field, want *column.Type) *assembler {
+	a := &assembler{field: f, vector: new(column.Vector)}
+	switch {
+	case f.node != nil:
+		a.leaf = &leafReader{columnPages: c.file.newPages(c.group, f, &c.memory, 0)}
+		c.leaves = append(c.leaves, a.leaf)
+	case f.parts != nil:
+		a.children, a.unshredder = []*assembler{c.newAssembler(f.parts, &f.parts.Type)}, &unshredder{memory: &c.memory}
+	case len(want.Children) == 0 && f != c.file.root: // one leaf is still needed, to say where the struct is null
+		a.children = []*assembler{c.newAssembler(f.children[0], &column.Type{})}
+	default:
+		for _, child := range want.Children {
+			assembler := c.newAssembler(f.children[child.Position], child)
+			a.children, a.vector.Children = append(a.children, assembler), append(a.vector.Children, assembler.vector)
 		}
 	}
-	// Asking for more rows than are left shows whether a column has too many.
-	rows, asked := min(c.batchRows, c.rowsLeft), c.batchRows
-	if rows == c.rowsLeft {
-		asked = rows + 1
+	if len(a.children) > 0 {
+		a.leaf = a.children[0].leaf
 	}
-	before := c.memory.taken
-	arrays := make([]arrow.Array, len(c.readers))
-	for i, reader := range c.readers {
-		column, err := c.readColumn(reader, asked)
-		if err != nil {
-			return err
+	return a
+}
+
+// next puts a batch in the root's vector. It must not be called after an error, or once no rows are left.
+func (c *cursor) next() (rows int, err error) {
+	rows = int(min(int64(c.batchRows), c.rowsLeft))
+	c.rowsLeft, c.size = c.rowsLeft-int64(rows), 0
+	err = guard(func() error {
+		for _, leaf := range c.leaves {
+			if leaf.values == nil {
+				leaf.values = newValueBuffer(leaf.columnPages)
+			}
+			if err := leaf.advance(rows, c.rowsLeft == 0); err != nil {
+				return err
+			}
 		}
-		defer column.Release()
-		if !hasLength(column.Data(), int(rows)) {
-			return parquet.Corrupt("the column %.80q does not have the number of rows that the footer claims", c.schema.Field(i).Name)
-		}
-		arrays[i] = column
-	}
-	c.batch, c.rowsLeft = array.NewRecordBatch(c.schema, arrays, rows), c.rowsLeft-rows
-	if taken := c.memory.taken - before; taken > batchBytes {
-		c.batchRows = max(c.batchRows/2, 1)
-	} else if taken < batchBytes/2 {
+		return c.assembleChildren(c.root, rows)
+	})
+	if c.size > batchBytes {
+		c.batchRows = max(c.batchRows*batchBytes/c.size, 1)
+	} else if c.size < batchBytes/2 {
 		c.batchRows = min(c.batchRows*2, maxBatchRows)
 	}
-	return nil
+	return rows, err
 }
 
-func (c *cursor) readColumn(reader *pqarrow.ColumnReader, rows int64) (arrow.Array, error) {
-	chunked, err := reader.NextBatch(rows)
-	if err != nil {
-		return nil, err
-	}
-	defer chunked.Release()
-	if chunks := chunked.Chunks(); len(chunks) == 1 {
-		chunks[0].Retain()
-		return chunks[0], nil
-	}
-	return array.Concatenate(chunked.Chunks(), c.memory)
-}
-
-// hasLength also checks that nested columns agree, which arrow-go takes on trust.
-func hasLength(data arrow.ArrayData, length int) bool {
-	if data.Len() != length {
-		return false
-	}
-	if _, isList := data.DataType().(arrow.ListLikeType); isList && length > 0 {
-		length = int(arrow.Int32Traits.CastFromBytes(data.Buffers()[1].Bytes())[length])
-	}
-	for _, child := range data.Children() {
-		if !hasLength(child, length) {
-			return false
-		}
-	}
-	return true
-}
-
-func (c *cursor) beginRowGroup() error {
-	group := c.groups[0]
-	c.groups, c.rowsLeft, c.readers = c.groups[1:], group.Rows, nil
-	c.memory, c.pages = &budget{meter: c.file.meter}, &pageSource{columns: make([]columnPages, len(group.Chunks))}
-	readAhead := int64(min(max(16<<20/len(group.Chunks), 4<<10), 256<<10))
-	leaves := make(map[int]bool, len(group.Chunks))
-	for i, chunk := range group.Chunks {
-		c.pages.columns[i] = columnPages{Chunk: chunk, dataEnd: c.file.footer.Start, src: c.file.src, column: c.file.meta.Schema.Column(i), memory: c.memory, readAhead: readAhead}
-		leaves[i] = true
-	}
-
-	properties := arrowpq.NewReaderProperties(c.memory)
-	properties.BufferedStreamEnabled, properties.MaxCompressedPageSize = true, maxPage
-	pages, err := file.NewParquetReader(c.pages, file.WithMetadata(c.file.meta), file.WithReadProps(properties))
-	if err != nil {
-		return err
-	}
-	// Parallel stays off: guard cannot catch a panic in another goroutine.
-	rows, err := pqarrow.NewFileReader(pages, pqarrow.ArrowReadProperties{}, c.memory)
-	if err != nil {
-		return err
-	}
-	for _, column := range c.columns {
-		reader, err := rows.GetFieldReader(context.Background(), column, leaves, []int{0})
-		if err != nil {
+func (c *cursor) assembleChildren(a *assembler, length int) error {
+	for _, child := range a.children {
+		if err := c.assemble(child, length); err != nil {
 			return err
 		}
-		c.readers = append(c.readers, reader)
 	}
 	return nil
+}
+
+// assemble fills a vector that must come to have the given length.
+func (c *cursor) assemble(a *assembler, length int) error {
+	if a.findValues() != length {
+		return a.leaf.wrongLength()
+	}
+	switch {
+	case a.node != nil:
+		c.size += a.leaf.takeValues(a.vector)
+		if a.Kind == column.Null {
+			a.vector.Nulls = resized(a.vector.Nulls, length)
+			for i := range length {
+				a.vector.Nulls[i] = true
+			}
+		}
+		return nil
+	case a.Kind == column.List, a.Kind == column.Map:
+		length = int(a.vector.Offsets[length])
+	}
+	if err := c.assembleChildren(a, length); err != nil || a.unshredder == nil {
+		return err
+	}
+	c.size += a.unshredder.fill(a.vector, a.parts, a.children[0].vector, length)
+	return nil
+}
+
+// findValues sets a vector's Nulls and Offsets from the levels, and returns its length.
+func (a *assembler) findValues() (length int) {
+	v, isCollection := a.vector, a.Kind == column.List || a.Kind == column.Map
+	definitions, repetitions := a.leaf.batchLevels()
+	v.Nulls, v.Offsets = v.Nulls[:0], v.Offsets[:0]
+	if len(repetitions) == 0 {
+		if countBelow(definitions, a.present) > 0 {
+			v.Nulls = resized(v.Nulls, len(definitions))
+			for i, level := range definitions {
+				v.Nulls[i] = level < a.present
+			}
+		}
+		return a.leaf.batch
+	}
+	items, hasNull := int32(0), false
+	for i, level := range definitions {
+		if repetitions[i] <= a.repetition && level >= a.exists {
+			v.Nulls, hasNull = append(v.Nulls, level < a.present), hasNull || level < a.present
+			if isCollection {
+				v.Offsets = append(v.Offsets, items)
+			}
+		}
+		if repetitions[i] <= a.repetition+1 && level > a.present {
+			items++
+		}
+	}
+	if isCollection {
+		v.Offsets = append(v.Offsets, items)
+	}
+	length = len(v.Nulls)
+	if !hasNull {
+		v.Nulls = v.Nulls[:0]
+	}
+	return length
+}
+
+// release hands back the buffers, which the last batch may point into.
+func (c *cursor) release() {
+	for _, leaf := range c.leaves {
+		leaf.release()
+	}
 }

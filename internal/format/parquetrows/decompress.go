@@ -16,7 +16,7 @@ var errWrongSize = errors.New("its size is not the one in its header")
 
 // DecodeAll starts no goroutine, and may be called concurrently.
 var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(maxPage))
+	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(maxPage))
 })
 
 // decompress fills plain exactly. arrow-go's Snappy and Zstandard would grow it to any size instead.
@@ -26,7 +26,8 @@ func decompress(codec int64, plain, stored []byte) (err error) {
 	}
 	switch codec {
 	case parquet.Uncompressed:
-		if copy(plain, stored); len(stored) != len(plain) {
+		copy(plain, stored)
+		if len(stored) != len(plain) {
 			err = errWrongSize
 		}
 	case parquet.Snappy:

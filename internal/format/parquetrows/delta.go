@@ -4,8 +4,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 
-	arrowpq "github.com/apache/arrow-go/v18/parquet"
-
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )
@@ -21,8 +19,8 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 	encodingField, values := int16(parquet.V2Encoding), details.IntOr(parquet.PageValues, -1)
 	if kind == parquet.DataPageV1 {
 		encodingField = parquet.V1Encoding
-		data = skipLevels(data, c.column.MaxRepetitionLevel(), details.IntOr(parquet.V1RepetitionEncoding, -1), values)
-		data = skipLevels(data, c.column.MaxDefinitionLevel(), details.IntOr(parquet.V1DefinitionEncoding, -1), values)
+		data = skipLevels(data, c.leaf.repetition, details.IntOr(parquet.V1RepetitionEncoding, -1), values)
+		data = skipLevels(data, c.leaf.present, details.IntOr(parquet.V1DefinitionEncoding, -1), values)
 	}
 	encoding := details.IntOr(encodingField, -1)
 	if encoding > parquet.ByteStreamSplit {
@@ -30,8 +28,8 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 	} else if encoding < parquet.DeltaNumbers || encoding > parquet.DeltaPrefixes {
 		return nil
 	}
-	isFixed := encoding == parquet.DeltaPrefixes && c.column.PhysicalType() == arrowpq.Types.FixedLenByteArray
-	isInt32 := encoding == parquet.DeltaNumbers && c.column.PhysicalType() == arrowpq.Types.Int32
+	isFixed := encoding == parquet.DeltaPrefixes && c.leaf.physical == parquet.Fixed
+	isInt32 := encoding == parquet.DeltaNumbers && c.leaf.physical == parquet.Int32
 	if isFixed || isInt32 {
 		details.Set(encodingField, thrift.I32(parquet.Plain))
 	}
@@ -50,10 +48,7 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 	if encoding != parquet.DeltaNumbers {
 		held += 16 * int(min(run.count, maxMemory/16)) // the lengths are unpacked all at once
 	}
-	if held > c.lengthsCharged {
-		c.memory.charge(held - c.lengthsCharged)
-		c.lengthsCharged = held
-	}
+	c.memory.raise(&c.lengthsCharged, held)
 	if encoding != parquet.DeltaPrefixes {
 		return nil
 	}
@@ -64,6 +59,11 @@ func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byt
 	if isFixed {
 		return c.unpackFixed(levels, prefixes, &run)
 	}
+	c.lastValuesCharged = len(data)
+	for _, prefix := range prefixes {
+		c.lastValuesCharged += int(prefix)
+	}
+	c.memory.raise(&c.valuesCharged, c.valuesCharged+c.lastValuesCharged)
 	return nil
 }
 
@@ -74,8 +74,9 @@ func (c *columnPages) unpackInt32(levels []byte, run *deltaRun) error {
 	if size > maxPage {
 		return errDelta
 	}
-	page := append(c.resize(nil, size)[:0], levels...)
-	if run.each(func(n int32) { page = binary.LittleEndian.AppendUint32(page, uint32(n)) }); run.failed {
+	page := append(c.memory.take(size)[:0], levels...)
+	run.each(func(n int32) { page = binary.LittleEndian.AppendUint32(page, uint32(n)) })
+	if run.failed {
 		return errDelta
 	}
 	c.replacePlain(page)
@@ -83,19 +84,19 @@ func (c *columnPages) unpackInt32(levels []byte, run *deltaRun) error {
 }
 
 func (c *columnPages) replacePlain(page []byte) {
-	c.memory.Free(c.plain[:cap(c.plain)])
+	c.memory.give(c.plain)
 	c.plain = page
 }
 
 // unpackFixed rewrites a page in the plain encoding. arrow-go cannot read
 // fixed-size values with prefixes, which is how Java's v2 pages hold decimals and UUIDs.
 func (c *columnPages) unpackFixed(levels []byte, prefixes []int32, run *deltaRun) error {
-	suffixes, width := run.readLengths(), c.column.TypeLength()
+	suffixes, width := run.readLengths(), c.leaf.width()
 	size := int64(len(levels)) + int64(len(prefixes))*int64(width)
 	if len(suffixes) != len(prefixes) || size > maxPage {
 		return errDelta
 	}
-	page := append(c.resize(nil, size)[:0], levels...)
+	page := append(c.memory.take(size)[:0], levels...)
 	var previous []byte
 	for i, prefix := range prefixes {
 		suffix := run.take(uint64(suffixes[i]))

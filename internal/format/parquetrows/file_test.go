@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/format/column"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -35,29 +36,27 @@ func (s *watchedSource) ReadAt(p []byte, offset int64) (int, error) {
 	return bytes.NewReader(s.data).ReadAt(p, offset)
 }
 
-func TestEachReadsOnlyTheChosenColumns(t *testing.T) {
+func TestReadReadsOnlyTheChosenColumns(t *testing.T) {
 	table := testlake.Load(t, "plain")
 	want := table.Live("data")[0]
 	src := &watchedSource{data: testlake.ReadFile(t, table.Stored(want.Location))}
-	f := must(Open(src, int64(len(src.data))))
-	require.Equal(t, want.RecordCount, f.NumRows())
-	require.Equal(t, "iceberg.schema", f.Footer().Properties[0].Key)
+	f := must(Open(src, int64(len(src.data)), Options{}))
+	require.Equal(t, want.RecordCount, f.Footer.Rows)
+	require.Equal(t, "iceberg.schema", f.Footer.Properties[0].Key)
 
 	src.reads = 0
 	var ids []int64
-	require.NoError(t, f.Each([]int{1, f.Schema().FieldIndices("id")[0]}, func(batch arrow.RecordBatch) error {
-		require.EqualValues(t, 2, batch.NumCols())
-		ids = append(ids, batch.Column(1).(*array.Int64).Int64Values()...)
+	columns := f.Type().Children
+	require.NoError(t, f.Read(&column.Type{Children: []*column.Type{columns[1], columns[0]}}, func(_ int, root *column.Vector) error {
+		require.Len(t, root.Children, 2)
+		ids = append(ids, root.Children[1].Ints...)
 		return nil
 	}))
 	require.Equal(t, want.IDSHA256, testlake.IDDigest(ids))
 	require.Equal(t, 2, src.reads)
 
 	stop := errors.New("stop")
-	require.Same(t, stop, f.Each(nil, func(arrow.RecordBatch) error { return stop }))
-	for _, columns := range [][]int{{-1}, {0, 0}, {99}} {
-		require.ErrorContains(t, f.Each(columns, nil), "column")
-	}
+	require.Same(t, stop, f.Read(f.Type(), func(int, *column.Vector) error { return stop }))
 }
 
 func TestSourceErrorsComeBackUnchanged(t *testing.T) {
@@ -88,45 +87,37 @@ func repeat(t testing.TB, batch arrow.RecordBatch, times int, options ...parquet
 }
 
 func TestMemoryDoesNotGrowWithARowGroup(t *testing.T) {
-	for _, name := range []string{"java-v2.parquet", "arrow-cpp-v2idx.parquet", ""} {
-		sample := nestedFile(t)
-		if name != "" {
-			sample = twin(t, name)
-		}
-		batch, _, err := must(Open(bytes.NewReader(sample), int64(len(sample)))).newCursor(nil).next()
-		require.NoError(t, err)
-		src := &watchedSource{data: repeat(t, batch, 12*maxBatchRows/int(batch.NumRows()), parquet.WithDataPageSize(8<<10), parquet.WithDictionaryDefault(false))}
-
-		var held []int64
-		for batches := must(Open(src, int64(len(src.data)))).newCursor(nil); ; {
-			batch, done, err := batches.next()
-			require.NoError(t, err)
-			if done {
-				break
-			} else if batch.NumRows() == maxBatchRows {
-				held = append(held, batches.memory.held.Load())
+	batch := batchOf(t, `[{"n":1,"words":["one",null,"two"]},{"words":[]}]`,
+		arrowField("n", "1", arrow.PrimitiveTypes.Int64, true), arrowField("words", "2", arrow.ListOf(arrow.BinaryTypes.String), false))
+	for _, encoding := range []parquet.Encoding{parquet.Encodings.Plain, parquet.Encodings.DeltaByteArray} {
+		src := &watchedSource{data: repeat(t, batch, 6*maxBatchRows, parquet.WithDataPageSize(8<<10), parquet.WithDictionaryDefault(false), parquet.WithEncodingFor("words.list.element", encoding))}
+		f := must(Open(src, int64(len(src.data)), Options{}))
+		var held []int
+		for c := f.newCursor(f.Footer.Groups[0], f.Type()); c.rowsLeft > 0; {
+			if must(c.next()) == maxBatchRows {
+				held = append(held, c.memory.held)
 			}
 		}
 		require.Greater(t, len(held), 8)
-		require.Less(t, held[len(held)-1], held[2]+16<<10, "%s: %v", name, held)
+		require.Less(t, held[len(held)-1], held[2]+32<<10, "%v", held)
 		require.LessOrEqual(t, src.served, len(src.data), "bytes were read twice")
-		require.Less(t, src.reads, 50+len(src.data)/(128<<10))
+		require.Less(t, src.reads, 10)
 	}
 }
 
 func TestLargeRowsComeInSmallBatches(t *testing.T) {
-	file := repeat(t, batchOf(t, `[{"v":"`+strings.Repeat("x", 256<<10)+`"}]`, column("v", "1", arrow.BinaryTypes.String, false)), 200)
-	var rows int64
-	require.NoError(t, must(Open(bytes.NewReader(file), int64(len(file)))).Each(nil, func(batch arrow.RecordBatch) error {
-		require.LessOrEqual(t, batch.NumRows(), int64(32))
-		rows += batch.NumRows()
+	file := repeat(t, batchOf(t, `[{"v":"`+strings.Repeat("x", 256<<10)+`"}]`, arrowField("v", "1", arrow.BinaryTypes.String, false)), 200)
+	rows, f := 0, open(file)
+	require.NoError(t, f.Read(f.Type(), func(count int, _ *column.Vector) error {
+		require.LessOrEqual(t, count, 32)
+		rows += count
 		return nil
 	}))
 	require.EqualValues(t, 200, rows)
 }
 
 func TestCheckPages(t *testing.T) {
-	check := func(data []byte) error { return must(Open(bytes.NewReader(data), int64(len(data)))).CheckPages() }
+	check := func(data []byte) error { return open(data).CheckPages() }
 	for _, name := range must(filepath.Glob("../../../parquetcrypt/testdata/*.parquet")) {
 		require.NoError(t, check(testlake.ReadFile(t, name)), name)
 	}

@@ -3,9 +3,7 @@ package parquetrows
 import (
 	"errors"
 	"fmt"
-	"sync/atomic"
-
-	"github.com/apache/arrow-go/v18/arrow/memory"
+	"sync"
 
 	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
@@ -16,8 +14,9 @@ import (
 const (
 	maxPageHeader    = 16 << 20
 	maxPage          = 256 << 20
+	maxDigits        = 76      // of a decimal
 	maxVariantFields = 1 << 20 // of an object that is only partly shredded
-	maxMemory        = 1 << 30 // for the pages and the batch in hand
+	maxMemory        = 1 << 30 // for a row group's pages and the batch in hand
 )
 
 var errUnsupported = errors.New("icefs cannot decode Parquet's")
@@ -27,52 +26,71 @@ func unsupported(format string, args ...any) error {
 	return fault.New(fault.Unreadable, "%w %s: open the decrypted file with another program", errUnsupported, fmt.Sprintf(format, args...))
 }
 
-// guard runs code that calls arrow-go, and reports its errors and panics as
-// corruption. It keeps only their text, so that none can pass for io.EOF.
+// guard reports a panic as corruption. arrow-go panics at some malformed pages, and so does a budget that is spent.
 func guard(run func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = parquet.Corrupt("%.300q", fmt.Sprint(cause))
 		}
 	}()
-	if err = run(); err != nil && fault.Of(err) != fault.Corrupt {
-		return parquet.Corrupt("%.300q", err.Error())
-	}
-	return err
+	return run()
 }
 
 var errMemory = errors.New("its pages and rows need over 1 GiB of memory at once, which is the limit")
 
-// A budget is an allocator that panics past maxMemory, since the interface has no other way to refuse.
+// A budget counts the memory that reading a row group holds. It panics past maxMemory, and so is used under guard.
 type budget struct {
-	held  atomic.Int64 // arrow-go frees some buffers from finalizers
-	taken int64        // ever
+	held int
 	// meter has heard of peak bytes.
 	meter bound.Meter
-	peak  int64
+	peak  int
 }
 
 func (b *budget) charge(size int) {
-	if size < 0 || size > maxMemory || b.held.Add(int64(size)) > maxMemory {
+	if size < 0 || size > maxMemory-b.held {
 		panic(errMemory)
 	}
-	b.taken += int64(size)
-	if held := b.held.Load(); held > b.peak {
-		b.meter.Take(int(held - b.peak))
-		b.peak = held
+	b.held += size
+	if b.held > b.peak {
+		b.meter.Take(b.held - b.peak)
+		b.peak = b.held
 	}
 }
 
-func (b *budget) Allocate(size int) []byte {
-	b.charge(size)
-	return memory.NewGoAllocator().Allocate(size)
+// raise charges for a use of memory that has had *charged bytes, and now needs size.
+func (b *budget) raise(charged *int, size int) {
+	if size > *charged {
+		b.charge(size - *charged)
+		*charged = size
+	}
 }
 
-func (b *budget) Reallocate(size int, old []byte) []byte {
-	grown := b.Allocate(size)
-	copy(grown, old)
-	b.Free(old)
-	return grown
+// Buffers of ordinary size are reused from one page to the next, which saves clearing and collecting them.
+var buffers [24]sync.Pool // by the logarithm of their capacity
+
+const smallestBuffer = 10
+
+// take returns size bytes whose content is undefined.
+func (b *budget) take(size int64) []byte {
+	for class := smallestBuffer; class < len(buffers); class++ {
+		if size <= 1<<class {
+			b.charge(1 << class)
+			if buffer, found := buffers[class].Get().(*[]byte); found {
+				return (*buffer)[:size]
+			}
+			return make([]byte, size, 1<<class)
+		}
+	}
+	b.charge(int(size))
+	return make([]byte, size)
 }
 
-func (b *budget) Free(old []byte) { b.held.Add(-int64(len(old))) }
+// give takes back a buffer that take returned, or nil.
+func (b *budget) give(buffer []byte) {
+	b.held -= cap(buffer)
+	for class := smallestBuffer; class < len(buffers); class++ {
+		if cap(buffer) == 1<<class {
+			buffers[class].Put(&buffer)
+		}
+	}
+}

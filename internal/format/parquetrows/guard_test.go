@@ -109,13 +109,17 @@ func TestBadFilesAreCorruptAndCheap(t *testing.T) {
 	}
 }
 
-func TestAllocatorRefusesAHugeBatch(t *testing.T) {
-	file := twoInts()
-	file.schema[1] = fields(parquet.NodeType, 7, parquet.NodeLength, 16<<20, 3, optional, parquet.NodeName, "n")
-	file.rows, file.values, file.pages = 100, 100, page(100, parquet.Plain, []byte{3, 0, 0, 0, 200, 1, 0}) // all null
-	batches := must(Open(bytes.NewReader(file.bytes()), int64(len(file.bytes())))).newCursor(nil)
-	batches.batchRows = 100
-	_, _, err := batches.next()
+func TestARowOfEndlessNullsIsRefused(t *testing.T) {
+	const nulls = 1 << 30
+	run := func(data ...uint64) []byte {
+		return append(binary.LittleEndian.AppendUint32(nil, uint32(len(uvarints(data...)))), uvarints(data...)...)
+	}
+	file := handmade{schema: []thrift.Struct{group("table", required, 1), group("items", repeated, 1), leaf("n", optional, parquet.Int32)}, rows: 1, values: nulls + 1}
+	file.pages = page(nulls+1, parquet.Plain, append(run(2, 0, 2*nulls, 1), run(2*nulls+2, 1)...))
+	f := open(file.bytes())
+	c := f.newCursor(f.Footer.Groups[0], f.Type())
+	c.memory.held = maxMemory - 1<<20
+	_, err := c.next()
 	require.ErrorContains(t, err, "memory")
 	require.Equal(t, fault.Corrupt, fault.Of(err))
 }
@@ -153,7 +157,7 @@ func TestHugePageThatTheFooterVouchesForIsNotCalledCorrupt(t *testing.T) {
 		data := file.bytes()
 		_, err := convert(bytes.NewReader(data), len(data))
 		require.Equal(t, want, fault.Of(err))
-		err = must(Open(bytes.NewReader(data), int64(len(data)))).CheckPages()
+		err = open(data).CheckPages()
 		require.Equal(t, want == fault.Corrupt, err != nil, err)
 	}
 }
@@ -161,7 +165,7 @@ func TestHugePageThatTheFooterVouchesForIsNotCalledCorrupt(t *testing.T) {
 // checkOutcome wants a refusal, or else valid Avro with the footer's number of rows.
 func checkOutcome(t *testing.T, file []byte) {
 	const enough = 8 << 20 // a small file can rightly hold billions of rows
-	stream, err := AsAvro(bytes.NewReader(file), int64(len(file)), nil)
+	stream, err := openAsAvro(bytes.NewReader(file), len(file), Options{})
 	var container []byte
 	if err == nil {
 		container, err = io.ReadAll(io.LimitReader(stream, enough))
@@ -180,7 +184,7 @@ func checkOutcome(t *testing.T, file []byte) {
 		rows++
 		return nil
 	}))
-	require.Equal(t, must(Open(bytes.NewReader(file), int64(len(file)))).NumRows(), rows)
+	require.Equal(t, open(file).Footer.Rows, rows)
 }
 
 func TestEveryByteDamaged(t *testing.T) {

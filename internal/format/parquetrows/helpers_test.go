@@ -27,12 +27,21 @@ func twin(t testing.TB, name string) []byte {
 	return testlake.ReadFile(t, "../../../parquetcrypt/testdata/"+name)
 }
 
-func convert(src io.ReaderAt, size int) ([]byte, error) {
-	stream, err := AsAvro(src, int64(size), nil)
+func open(data []byte) *File { return must(Open(bytes.NewReader(data), int64(len(data)), Options{})) }
+
+func openAsAvro(src io.ReaderAt, size int, options Options) (io.Reader, error) {
+	f, err := Open(src, int64(size), options)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = stream.Close() }()
+	return f.AsAvro()
+}
+
+func convert(src io.ReaderAt, size int) ([]byte, error) {
+	stream, err := openAsAvro(src, size, Options{})
+	if err != nil {
+		return nil, err
+	}
 	return io.ReadAll(stream)
 }
 
@@ -63,7 +72,7 @@ func asJSON(t testing.TB, value any) string {
 	return string(text)
 }
 
-func column(name, id string, arrowType arrow.DataType, nullable bool) arrow.Field {
+func arrowField(name, id string, arrowType arrow.DataType, nullable bool) arrow.Field {
 	return arrow.Field{Name: name, Type: arrowType, Nullable: nullable, Metadata: arrow.NewMetadata([]string{"PARQUET:field_id"}, []string{id})}
 }
 

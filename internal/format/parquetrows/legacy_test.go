@@ -18,8 +18,8 @@ import (
 	"icefs/internal/format/thrift"
 )
 
-// levels encodes each level as a run of one.
-func levels(values ...byte) []byte {
+// levelRuns encodes each level as a run of one.
+func levelRuns(values ...byte) []byte {
 	out := binary.LittleEndian.AppendUint32(nil, uint32(2*len(values)))
 	for _, value := range values {
 		out = append(out, 2, value)
@@ -37,7 +37,7 @@ func oneRow(schema []thrift.Struct, repetition byte, definitions ...byte) []byte
 	var pages []byte
 	var chunks []thrift.Struct
 	for _, definition := range definitions {
-		data := page(2, parquet.Plain, slices.Concat(levels(0, repetition), levels(definition, definition), sevenAndEight))
+		data := page(2, parquet.Plain, slices.Concat(levelRuns(0, repetition), levelRuns(definition, definition), sevenAndEight))
 		meta := fields(parquet.ColumnCodec, 0, parquet.ColumnValues, int64(2), parquet.ColumnStoredSize, int64(len(data)), parquet.ColumnDataOffset, int64(4+len(pages)), parquet.ColumnDictionaryOffset, int64(0))
 		pages, chunks = append(pages, data...), append(chunks, fields(parquet.ChunkMetadata, meta))
 	}
@@ -64,7 +64,7 @@ func TestListsOfOlderWriters(t *testing.T) {
 		"two levels":    {oneRow([]thrift.Struct{list(required, "c"), leaf("array", repeated, parquet.Int32)}, 1, 1), `[7,8]`},
 		"of structs": {
 			oneRow([]thrift.Struct{list(required, "c"), group("c_tuple", repeated, 1), leaf("n", required, parquet.Int32)}, 1, 1),
-			`[{"r":{"n":7}},{"r":{"n":8}}]`, // r is the branch of a union
+			`[{"n":7},{"n":8}]`,
 		},
 		"Hive's bag": {oneRow([]thrift.Struct{list(required, "c"), group("bag", repeated, 1), leaf("array_element", required, parquet.Int32)}, 1, 1), `[7,8]`},
 		"of lists":   {oneRow([]thrift.Struct{list(required, "c"), list(repeated, "array"), leaf("array", repeated, parquet.Int32)}, 2, 2), `[[7,8]]`},
@@ -113,7 +113,7 @@ func TestAChunkMayLeaveOutItsDictionaryHeader(t *testing.T) {
 	file := shortBy(len(header))
 	_, rows := decode(t, toAvro(t, file))
 	assert.JSONEq(t, `[{"n":8},{"n":7}]`, asJSON(t, rows))
-	assert.NoError(t, must(Open(bytes.NewReader(file), int64(len(file)))).CheckPages())
+	assert.NoError(t, open(file).CheckPages())
 
 	file = shortBy(len(header) + 1)
 	_, err := convert(bytes.NewReader(file), len(file))
@@ -123,11 +123,11 @@ func TestAChunkMayLeaveOutItsDictionaryHeader(t *testing.T) {
 func TestVariantsThatTheFileDoesNotMark(t *testing.T) {
 	pair := arrow.StructOf(arrow.Field{Name: "metadata", Type: arrow.BinaryTypes.Binary}, arrow.Field{Name: "value", Type: arrow.BinaryTypes.Binary})
 	file := write(t, batchOf(t, `[]`,
-		column("by_id", "1", pair, false), column("other", "2", pair, false),
+		arrowField("by_id", "1", pair, false), arrowField("other", "2", pair, false),
 		arrow.Field{Name: "list", Type: arrow.ListOfNonNullable(pair)}, arrow.Field{Name: "map", Type: arrow.MapOf(arrow.BinaryTypes.String, pair)}))
-	stream, err := AsAvroWithVariants(bytes.NewReader(file), int64(len(file)), nil, func(id int, path []string) bool {
+	stream, err := openAsAvro(bytes.NewReader(file), len(file), Options{IsVariant: func(id int, path []string) bool {
 		return id == 1 || id < 0 && slices.Contains([]string{"list.element", "map.value"}, strings.Join(path, "."))
-	})
+	}})
 	require.NoError(t, err)
 	columns := schemaOf(t, must(io.ReadAll(stream))).Fields
 	assert.Equal(t, "variant", columns[0].Type.Logical)
@@ -139,8 +139,8 @@ func TestVariantsThatTheFileDoesNotMark(t *testing.T) {
 func TestATwoLevelListOfStructsKeepsNullAndEmptyApart(t *testing.T) {
 	file := handmade{
 		schema: []thrift.Struct{group("table", required, 1), marked(group("c", optional, 1), parquet.ConvertedList), group("array", repeated, 1), leaf("n", optional, parquet.Int32)},
-		rows:   4, values: 5, pages: page(5, parquet.Plain, slices.Concat(levels(0, 0, 0, 1, 0), levels(0, 1, 3, 2, 3), sevenAndEight)),
+		rows:   4, values: 5, pages: page(5, parquet.Plain, slices.Concat(levelRuns(0, 0, 0, 1, 0), levelRuns(0, 1, 3, 2, 3), sevenAndEight)),
 	}
 	_, rows := decode(t, toAvro(t, file.bytes()))
-	assert.JSONEq(t, `[{"c":null},{"c":{"array":[]}},{"c":{"array":[{"r":{"n":7}},{"r":{"n":null}}]}},{"c":{"array":[{"r":{"n":8}}]}}]`, asJSON(t, rows))
+	assert.JSONEq(t, `[{"c":null},{"c":{"array":[]}},{"c":{"array":[{"n":7},{"n":null}]}},{"c":{"array":[{"n":8}]}}]`, asJSON(t, rows))
 }

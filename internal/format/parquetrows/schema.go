@@ -2,103 +2,167 @@ package parquetrows
 
 import (
 	"slices"
+	"strings"
 
+	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
-	"icefs/internal/format/thrift"
 )
 
-const int96Size = 12
+// A field is a node of a file's column.Type, with what it takes to read it.
+type field struct {
+	column.Type
+	levels
+	children []*field
+	path     string
+	// parts is the struct in which a variant is stored.
+	parts *field
 
-// A leafColumn keeps what arrow-go is not told of a column.
-type leafColumn struct {
-	// shownType is the physical type that it is told.
-	shownType thrift.Value
-	// isINT96 marks a timestamp that is shown as bytes, since arrow-go refuses one outside 1677 to 2262.
-	isINT96 bool
-	// inVariant marks a child of a variant, which is shown as a struct.
-	inVariant bool
+	// Of a leaf.
+	node     *parquet.Node
+	physical int64
+	storage  storage
+	bits     int64 // of an integer that is marked with its width
 }
 
-// addNode puts a node and those beneath it in terms that arrow-go reads. The root's parentConverted is that of a map.
-func (f *footer) addNode(original *parquet.Node, parentConverted int64, inVariant bool) {
-	node := &parquet.Node{Struct: slices.Clone(original.Struct)}
-	logical, _ := node.Logical()
-	if len(original.Children) > 0 {
-		node.Set(parquet.NodeChildren, thrift.I32(int64(len(original.Children))))
-		simplifyGroup(node, parentConverted == parquet.ConvertedMap)
-		if parentConverted == parquet.ConvertedList && node.Get(parquet.NodeConverted).Present() && node.Int(parquet.NodeRepetition) == parquet.Repeated {
-			// A list or map as the item of a two-level list, which arrow-go reads only in three.
-			f.schema = append(f.schema, middleLevel.Value())
-			node.Set(parquet.NodeRepetition, thrift.I32(parquet.Required))
-		}
-	} else {
-		isINT96 := node.Int(parquet.NodeType) == parquet.Int96
-		if isINT96 {
-			node.Set(parquet.NodeType, thrift.I32(parquet.Fixed))
-			node.Set(parquet.NodeLength, thrift.I32(int96Size))
-		}
-		f.leaves = append(f.leaves, leafColumn{node.Get(parquet.NodeType), isINT96, inVariant})
-		simplifyType(node)
-	}
-	if n := len(f.schema); n >= 2 && node.Int(parquet.NodeRepetition) == parquet.Optional {
-		listIfMap(&f.schema[n-2], &f.schema[n-1])
-	}
-	f.schema = append(f.schema, node.Value())
-	for _, child := range original.Children {
-		f.addNode(child, node.IntOr(parquet.NodeConverted, -1), logical == parquet.LogicalVariant)
-	}
+// levels say how the entries of any leaf beneath a field make up its values.
+type levels struct {
+	// An entry begins a value if its repetition level is at most repetition, and its definition level at least exists.
+	repetition, exists int16
+	// That value is null if the definition level is below present.
+	present int16
 }
 
-// simplifyType makes strings of enums and JSON, which arrow-go would give as bytes.
-// It drops the types from variant on: arrow-go refuses any type
-// that it does not know, and what it makes of a shape depends on what else is linked in.
-func simplifyType(node *parquet.Node) {
-	logical, _ := node.Logical()
-	switch converted := node.IntOr(parquet.NodeConverted, -1); {
-	case logical == parquet.LogicalEnum, logical == parquet.LogicalJSON, converted == parquet.ConvertedEnum, converted == parquet.ConvertedJSON:
-		node.MarkAsString()
-	case logical < parquet.LogicalString || logical > parquet.LogicalFloat16:
-		node.Delete(parquet.NodeLogical)
-	}
+// A place is where in the schema the builder is.
+type place struct {
+	levels
+	path []string
 }
 
-// simplifyGroup leaves a group marked as a list, as a map or not at all. Older writers put
-// MAP_KEY_VALUE on a map or on its pairs, and parquet-mr 1.10 added the logical type of nulls.
-func simplifyGroup(node *parquet.Node, isRootOrPairs bool) {
-	logical, _ := node.Logical()
-	converted := node.IntOr(parquet.NodeConverted, -1)
-	node.Delete(parquet.NodeLogical)
-	switch {
-	case isRootOrPairs:
-		node.Delete(parquet.NodeConverted)
-	case logical == parquet.LogicalList, converted == parquet.ConvertedList:
-		node.Set(parquet.NodeConverted, thrift.I32(parquet.ConvertedList))
-	case logical == parquet.LogicalMap, converted == parquet.ConvertedMap, converted == parquet.ConvertedMapKeyValue && node.IntOr(parquet.NodeRepetition, -1) != parquet.Repeated:
-		node.Set(parquet.NodeConverted, thrift.I32(parquet.ConvertedMap))
+func (p place) named(name string) place {
+	p.path = append(slices.Clip(p.path), name)
+	return p
+}
+
+// inItems returns the place of the items of a list at p.
+func (p place) inItems() place {
+	p.levels = levels{p.repetition + 1, p.present + 1, p.present + 1}
+	return p
+}
+
+// A schemaBuilder turns a footer's nodes into fields. It keeps its last error.
+type schemaBuilder struct {
+	isVariant func(id int, path []string) bool
+	leaves    []*field
+	err       error
+}
+
+func (b *schemaBuilder) fail(p place, problem string) {
+	b.err = parquet.Corrupt("the column %.200q %s", strings.Join(p.path, "."), problem)
+}
+
+func nested(kind column.Kind, p place, children ...*field) *field {
+	f := &field{Type: column.Type{Kind: kind}, levels: p.levels, children: children}
+	for i, child := range children {
+		child.Position = i
+		f.Children = append(f.Children, &child.Type)
+	}
+	return f
+}
+
+func (f *field) as(name string, n *parquet.Node, required bool) *field {
+	f.Name, f.ID, f.Required = name, idOf(n), required
+	return f
+}
+
+func idOf(n *parquet.Node) int { return int(max(n.IntOr(parquet.NodeFieldID, -1), -1)) }
+
+func isRepeated(n *parquet.Node) bool { return n.Int(parquet.NodeRepetition) == parquet.Repeated }
+
+// member builds the field for a child of a group at p.
+func (b *schemaBuilder) member(name string, n *parquet.Node, p place) *field {
+	p = p.named(name)
+	switch n.Int(parquet.NodeRepetition) {
+	case parquet.Required:
+		return b.value(n, p).as(name, n, true)
+	case parquet.Optional:
+		p.present++
+	case parquet.Repeated: // outside a list or a map, it is a list of its own
+		item := b.item(n, p.inItems())
+		item.ID = -1
+		return nested(column.List, p, item).as(name, n, true)
 	default:
-		node.Delete(parquet.NodeConverted)
+		b.fail(p, "has an unknown repetition")
+	}
+	return b.value(n, p).as(name, n, false)
+}
+
+// item builds the field for a repeated node that is itself a list's item.
+func (b *schemaBuilder) item(n *parquet.Node, p place) *field {
+	return b.value(n, p.named("element")).as("element", n, true)
+}
+
+// value builds the field for a node whose repetition p has taken in.
+func (b *schemaBuilder) value(n *parquet.Node, p place) *field {
+	if len(n.Children) == 0 {
+		f := &field{levels: p.levels, path: strings.Join(p.path, "."), node: n, physical: n.Int(parquet.NodeType)}
+		if !f.setLeafType() {
+			b.fail(p, "has a type that is unknown, or that does not fit its annotation")
+		}
+		b.leaves = append(b.leaves, f)
+		return f
+	}
+	if kind := collectionOf(n); kind != column.Struct {
+		return b.collection(kind, n, p)
+	}
+	f := b.structOf(n, p)
+	logical, _ := n.Logical()
+	if metadata := f.child("metadata"); metadata == nil || metadata.Kind != column.Binary ||
+		logical != parquet.LogicalVariant && (b.isVariant == nil || !b.isVariant(idOf(n), p.path)) {
+		return f
+	}
+	return &field{Type: column.Type{Kind: column.Variant}, levels: p.levels, parts: f}
+}
+
+func (b *schemaBuilder) structOf(n *parquet.Node, p place) *field {
+	children := make([]*field, len(n.Children))
+	for i, child := range n.Children {
+		children[i] = b.member(child.Name(), child, p)
+	}
+	return nested(column.Struct, p, children...)
+}
+
+// collectionOf says whether a group is a list, a map or a struct. Older writers put MAP_KEY_VALUE on a map itself.
+func collectionOf(n *parquet.Node) column.Kind {
+	logical, _ := n.Logical()
+	switch converted := n.IntOr(parquet.NodeConverted, -1); {
+	case logical == parquet.LogicalList, converted == parquet.ConvertedList:
+		return column.List
+	case logical == parquet.LogicalMap, converted == parquet.ConvertedMap, converted == parquet.ConvertedMapKeyValue && !isRepeated(n):
+		return column.Map
+	}
+	return column.Struct
+}
+
+// collection follows the rules of Parquet's LogicalTypes.md for what older writers made.
+func (b *schemaBuilder) collection(kind column.Kind, n *parquet.Node, p place) *field {
+	middle, inner := n.Children[0], p.inItems()
+	switch parts := middle.Children; {
+	case len(n.Children) != 1 || !isRepeated(middle) || kind == column.Map && (len(parts) == 0 || len(parts) > 2):
+		b.fail(p, "is marked as a list or a map, but is not laid out as one")
+		return b.structOf(n, p)
+	case kind == column.Map && len(parts) == 2:
+		return nested(column.Map, p, b.member("key", parts[0], inner), b.member("value", parts[1], inner))
+	case kind == column.List && (len(parts) != 1 || isRepeated(parts[0]) || middle.Name() == "array" || middle.Name() == n.Name()+"_tuple"):
+		return nested(column.List, p, b.item(middle, inner))
+	default: // also a map without values
+		return nested(column.List, p, b.member("element", parts[0], inner))
 	}
 }
 
-var middleLevel = thrift.Struct{
-	{ID: parquet.NodeRepetition, Value: thrift.I32(parquet.Repeated)},
-	{ID: parquet.NodeName, Value: thrift.Binary([]byte("list"))},
-	{ID: parquet.NodeChildren, Value: thrift.I32(1)},
-}
-
-// pairsName marks the items of a list that stands for a map.
-const pairsName = "(key, value)"
-
-// listIfMap is given the two nodes before an optional one. If the first is a map, the optional
-// one is its key, as Presto and Hive wrote them, and arrow-go reads it only as a list of pairs.
-func listIfMap(outer, inner *thrift.Value) {
-	node, pairs := outer.Struct(), inner.Struct()
-	if node.IntOr(parquet.NodeConverted, -1) != parquet.ConvertedMap {
-		return
+// child returns a struct's field by its name, or nil.
+func (f *field) child(name string) *field {
+	if i := slices.IndexFunc(f.children, func(child *field) bool { return child.Name == name }); i >= 0 {
+		return f.children[i]
 	}
-	node.Set(parquet.NodeConverted, thrift.I32(parquet.ConvertedList))
-	if pairs.IntOr(parquet.NodeChildren, -1) == 2 {
-		pairs.Set(parquet.NodeName, thrift.Binary([]byte(pairsName)))
-	}
-	*outer, *inner = node.Value(), pairs.Value()
+	return nil
 }

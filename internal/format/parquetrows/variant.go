@@ -4,75 +4,27 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/apache/arrow-go/v18/parquet/schema"
-
-	"icefs/internal/format/avrofile"
+	"icefs/internal/format/column"
+	"icefs/internal/format/parquet"
+	"icefs/internal/format/spell"
 	"icefs/internal/format/variant"
 )
 
-// An assembler appends the variant encoding of one value, or nothing if it is missing.
-type assembler func(dst []byte, column arrow.Array, row int) []byte
-
-// An unshredder puts the values of one variant column together. arrow-go's own
-// refuses what DuckDB writes, and lays out an object differently on every run.
+// An unshredder puts the values of one variant column together. arrow-go's own refuses what DuckDB writes,
+// and lays out an object differently on every run. It panics at a value that makes no sense, and so runs under guard.
 type unshredder struct {
-	leaves *schema.Schema
-	// keys are the present row's, and ids says which of them each shredded field has, or -1.
-	keys variant.Dictionary
-	ids  map[string]*int
-}
+	// metadata is the last row's, which most rows repeat. ids gives each of its keys' position, once that is asked for.
+	metadata []byte
+	keys     variant.Dictionary
+	ids      map[string]int
 
-func childNamed(group pqarrow.SchemaField, name string) int {
-	return slices.IndexFunc(group.Children, func(child pqarrow.SchemaField) bool { return child.Field.Name == name })
-}
-
-func (t *translator) isVariant(group pqarrow.SchemaField) bool {
-	at := childNamed(group, "metadata")
-	if at < 0 || !group.Children[at].IsLeaf() {
-		return false
-	}
-	return t.originals[group.Children[at].ColIndex].inVariant || t.namesVariant(fieldID(group), t.path)
-}
-
-func (t *translator) variant(field pqarrow.SchemaField) (any, encoder) {
-	record := object{
-		"type": "record", "name": t.types.claim(idName("r", field)), "logicalType": "variant",
-		"fields": []object{{"name": "metadata", "type": "bytes"}, {"name": "value", "type": "bytes"}},
-	}
-	u := &unshredder{leaves: t.leaves, ids: map[string]*int{}}
-	metadataAt, assemble := childNamed(field, "metadata"), u.group(field)
-	var value []byte
-	return record, func(dst []byte, column arrow.Array, row int) []byte {
-		metadata := column.(*array.Struct).Field(metadataAt).(*array.Binary).Value(row)
-		if len(u.ids) > 0 {
-			u.readKeys(metadata)
-		}
-		if value = assemble(value[:0], column, row); len(value) == 0 {
-			value = append(value, variant.Null)
-		}
-		return avrofile.AppendBytes(avrofile.AppendBytes(dst, metadata), value)
-	}
-}
-
-func (u *unshredder) readKeys(metadata []byte) {
-	keys, _, err := variant.ParseDictionary(metadata)
-	if err != nil {
-		panic(err)
-	}
-	for _, id := range u.ids {
-		*id = -1
-	}
-	for i := range keys.Len {
-		if id := u.ids[string(must(keys.Key(i)))]; id != nil {
-			*id = i
-		}
-	}
-	u.keys = keys
+	joined  []byte // the batch's values
+	ends    []int
+	memory  *budget
+	charged int
 }
 
 func must[T any](value T, err error) T {
@@ -82,60 +34,91 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// group assembles a group that holds a value encoded, or typed, or, for an object, some of each.
-func (u *unshredder) group(field pqarrow.SchemaField) assembler {
-	valueAt, typedAt := childNamed(field, "value"), childNamed(field, "typed_value")
-	if valueAt < 0 && typedAt < 0 {
+// fill sets the Bytes of v from the struct that holds its parts, and returns their size.
+func (u *unshredder) fill(v *column.Vector, f *field, parts *column.Vector, length int) int {
+	metadata := parts.Children[f.child("metadata").Position]
+	u.joined, u.ends = u.joined[:0], u.ends[:0]
+	for row := range length {
+		if !parts.IsNull(row) {
+			if u.metadata == nil || !bytes.Equal(u.metadata, metadata.Bytes[row]) {
+				u.metadata, u.ids = bytes.Clone(metadata.Bytes[row]), nil
+				u.keys = must(variant.ParseMetadata(u.metadata))
+			}
+			u.joined = u.groupOrNull(u.keys.Append(u.joined), f, parts, row)
+			u.memory.raise(&u.charged, cap(u.joined))
+		}
+		u.ends = append(u.ends, len(u.joined))
+	}
+	v.Bytes = resized(v.Bytes, length)
+	start := 0
+	for row, end := range u.ends {
+		v.Bytes[row], start = u.joined[start:end:end], end
+	}
+	return len(u.joined)
+}
+
+func (u *unshredder) idOf(key string) int {
+	if u.ids == nil {
+		u.ids = map[string]int{}
+		for id := range min(u.keys.Len, maxVariantFields) {
+			u.ids[string(must(u.keys.Key(id)))] = id
+		}
+	}
+	id, found := u.ids[key]
+	if !found {
+		panic(fmt.Errorf("a variant's metadata lacks the key %.40q", key))
+	}
+	return id
+}
+
+func (u *unshredder) groupOrNull(dst []byte, f *field, v *column.Vector, row int) []byte {
+	start := len(dst)
+	if dst = u.group(dst, f, v, row); len(dst) == start {
+		return append(dst, variant.Null)
+	}
+	return dst
+}
+
+// group appends the value that a struct holds encoded, or typed, or, for an object, some of each.
+// It appends nothing if the value is missing.
+func (u *unshredder) group(dst []byte, f *field, v *column.Vector, row int) []byte {
+	value, typed := f.child("value"), f.child("typed_value")
+	if f.Kind != column.Struct || value == nil && typed == nil {
 		panic(errors.New("a part of a variant has neither value nor typed_value"))
 	}
-	var assembleTyped assembler
-	isObject := false
-	if typedAt >= 0 {
-		switch typed := field.Children[typedAt]; typed.Field.Type.ID() {
-		case arrow.STRUCT:
-			assembleTyped, isObject = u.object(typed), true
-		case arrow.LIST:
-			assembleTyped = u.array(typed)
-		default:
-			assembleTyped = u.primitive(typed)
-		}
+	var encoded []byte
+	if value != nil {
+		encoded = v.Children[value.Position].Bytes[row] // empty where it or the struct is null
 	}
-	return func(dst []byte, column arrow.Array, row int) []byte {
-		group := column.(*array.Struct)
-		if group.IsNull(row) {
-			return dst
-		}
-		var encoded []byte
-		if valueAt >= 0 && group.Field(valueAt).IsValid(row) {
-			encoded = group.Field(valueAt).(*array.Binary).Value(row)
-		}
-		switch {
-		case assembleTyped == nil || group.Field(typedAt).IsNull(row):
-			return append(dst, encoded...)
-		case len(encoded) == 0:
-			return assembleTyped(dst, group.Field(typedAt), row)
-		case isObject:
-			return u.mergeObjects(dst, assembleTyped(nil, group.Field(typedAt), row), encoded)
-		}
+	switch {
+	case typed == nil || v.Children[typed.Position].IsNull(row):
+		return append(dst, encoded...)
+	case typed.Kind == column.Struct:
+		return u.object(dst, typed, v.Children[typed.Position], row, encoded)
+	case len(encoded) > 0:
 		panic(errors.New("a variant has two values"))
+	case typed.Kind == column.List:
+		return u.array(dst, typed, v.Children[typed.Position], row)
+	}
+	return appendVariantPrimitive(dst, typed, v.Children[typed.Position], row)
+}
+
+// checkSize bounds what repeated dictionary values grow to.
+func checkSize(data []byte) {
+	if len(data) > maxPage {
+		panic(fmt.Errorf("a variant has over %d bytes, which is the limit", maxPage))
 	}
 }
 
-func (u *unshredder) array(field pqarrow.SchemaField) assembler {
-	assembleItem := u.group(field.Children[0])
-	return func(dst []byte, column arrow.Array, row int) []byte {
-		list := column.(*array.List)
-		var data []byte
-		var offsets []int
-		for i, end := list.ValueOffsets(row); i < end; i++ {
-			start := len(data)
-			if data = assembleItem(data, list.ListValues(), int(i)); len(data) == start {
-				data = append(data, variant.Null)
-			}
-			offsets = append(offsets, start)
-		}
-		return variant.AppendContainer(dst, variant.Array, nil, offsets, data)
+func (u *unshredder) array(dst []byte, f *field, v *column.Vector, row int) []byte {
+	var data []byte
+	var offsets []int
+	for i, end := v.Items(row); i < end; i++ {
+		offsets = append(offsets, len(data))
+		data = u.groupOrNull(data, f.children[0], v.Children[0], i)
+		checkSize(data)
 	}
+	return variant.AppendContainer(dst, variant.Array, nil, offsets, data)
 }
 
 // A member is a field of a variant object.
@@ -144,52 +127,31 @@ type member struct {
 	id, offset int
 }
 
-func (u *unshredder) object(field pqarrow.SchemaField) assembler {
-	assemblers, ids := make([]assembler, len(field.Children)), make([]*int, len(field.Children))
-	for i, child := range field.Children {
-		if u.ids[child.Field.Name] == nil {
-			u.ids[child.Field.Name] = new(int)
-		}
-		assemblers[i], ids[i] = u.group(child), u.ids[child.Field.Name]
-	}
-	return func(dst []byte, column arrow.Array, row int) []byte {
-		var data []byte
-		var members []member
-		for i, assemble := range assemblers {
-			start, id := len(data), *ids[i]
-			if data = assemble(data, column.(*array.Struct).Field(i), row); len(data) == start {
-				continue
-			}
-			if id < 0 {
-				panic(fmt.Errorf("a variant's metadata lacks the key %.40q", field.Children[i].Field.Name))
-			}
-			members = append(members, member{must(u.keys.Key(id)), id, start})
-		}
-		return appendObject(dst, members, data)
-	}
-}
-
-// mergeObjects keeps each object's data as it is, since an object's values may lie in any order.
-func (u *unshredder) mergeObjects(dst []byte, objects ...[]byte) []byte {
+// object joins the shredded fields with the others, which are an encoded object or empty.
+func (u *unshredder) object(dst []byte, f *field, v *column.Vector, row int, others []byte) []byte {
 	var data []byte
 	var members []member
-	for _, encoded := range objects {
-		if variant.KindOf(encoded[0]) != variant.Object {
+	for i, child := range f.children {
+		start := len(data)
+		if data = u.group(data, child, v.Children[i], row); len(data) > start {
+			id := u.idOf(child.Name)
+			members = append(members, member{must(u.keys.Key(id)), id, start})
+		}
+		checkSize(data)
+	}
+	if len(others) > 0 {
+		if variant.KindOf(others[0]) != variant.Object {
 			panic(errors.New("a variant is both an object and something else"))
 		}
-		c := must(variant.ParseContainer(encoded))
+		c := must(variant.ParseContainer(others))
 		if c.Len > maxVariantFields {
 			panic(fmt.Errorf("a shredded variant has an object of %d fields, and the limit is %d", c.Len, maxVariantFields))
 		}
 		for i := range c.Len {
 			members = append(members, member{must(u.keys.Key(c.ID(i))), c.ID(i), len(data) + c.Offset(i)})
 		}
-		data = append(data, c.Data...)
+		data = append(data, c.Data...) // an object's values may lie in any order
 	}
-	return appendObject(dst, members, data)
-}
-
-func appendObject(dst []byte, members []member, data []byte) []byte {
 	slices.SortFunc(members, func(a, b member) int { return bytes.Compare(a.key, b.key) })
 	ids, offsets := make([]int, len(members)), make([]int, len(members))
 	for i, m := range members {
@@ -199,4 +161,63 @@ func appendObject(dst []byte, members []member, data []byte) []byte {
 		ids[i], offsets[i] = m.id, m.offset
 	}
 	return variant.AppendContainer(dst, variant.Object, ids, offsets, data)
+}
+
+type timestampKind struct {
+	unit  spell.Unit
+	zoned bool
+}
+
+var variantTimestamps = map[timestampKind]byte{
+	{spell.Micros, true}: variant.Timestamp, {spell.Micros, false}: variant.LocalTimestamp,
+	{spell.Nanos, true}: variant.TimestampNanos, {spell.Nanos, false}: variant.LocalTimestampNanos,
+}
+
+func appendVariantPrimitive(dst []byte, f *field, v *column.Vector, row int) []byte {
+	number := func(first byte, value int64, width int) []byte {
+		return variant.AppendNumber(append(dst, first), uint64(value), width)
+	}
+	switch kind := f.Kind; {
+	case kind == column.Boolean && v.Ints[row] != 0:
+		return append(dst, variant.True)
+	case kind == column.Boolean:
+		return append(dst, variant.False)
+	case kind == column.Int && f.bits == 8 && v.Ints[row] <= math.MaxInt8:
+		return number(variant.Int8, v.Ints[row], 1)
+	case kind == column.Int && f.bits == 16 && v.Ints[row] <= math.MaxInt16:
+		return number(variant.Int16, v.Ints[row], 2)
+	case kind == column.Int:
+		return number(variant.Int32, v.Ints[row], 4)
+	case kind == column.Long:
+		return number(variant.Int64, v.Ints[row], 8)
+	case kind == column.Float:
+		return number(variant.Float, int64(math.Float32bits(float32(v.Floats[row]))), 4)
+	case kind == column.Double:
+		return number(variant.Double, int64(math.Float64bits(v.Floats[row])), 8)
+	case kind == column.Decimal:
+		first, size := variant.Decimal16, 16
+		if f.storage == asInteger && f.physical == parquet.Int32 {
+			first, size = variant.Decimal4, 4
+		} else if f.storage == asInteger {
+			first, size = variant.Decimal8, 8
+		}
+		dst = must(appendDecimal(number(first, int64(f.Scale), 1), v.Bytes[row], size))
+		slices.Reverse(dst[len(dst)-size:])
+		return dst
+	case kind == column.Date:
+		return number(variant.Date, v.Ints[row], 4)
+	case kind == column.Time && f.Unit == spell.Micros:
+		return number(variant.Time, v.Ints[row], 8)
+	case kind == column.Timestamp && f.Unit != spell.Millis:
+		return number(variantTimestamps[timestampKind{f.Unit, f.Zoned}], v.Ints[row], 8)
+	case kind == column.Binary:
+		return append(number(variant.Binary, int64(len(v.Bytes[row])), 4), v.Bytes[row]...)
+	case kind == column.String && len(v.Bytes[row]) < 1<<6:
+		return append(append(dst, byte(len(v.Bytes[row]))<<2|byte(variant.ShortString)), v.Bytes[row]...)
+	case kind == column.String:
+		return append(number(variant.String, int64(len(v.Bytes[row])), 4), v.Bytes[row]...)
+	case kind == column.UUID:
+		return append(append(dst, variant.UUID), v.Bytes[row]...)
+	}
+	panic(fmt.Errorf("a variant cannot be shredded as the type of %.80q", f.Name))
 }

@@ -98,6 +98,7 @@ type Dictionary struct {
 	Len     int
 	offsets numbers
 	text    []byte
+	encoded []byte
 }
 
 // ParseDictionary reads the metadata at the start of data, and returns what follows it.
@@ -111,13 +112,31 @@ func ParseDictionary(data []byte) (d Dictionary, rest []byte, err error) {
 		return d, nil, errCut
 	}
 	if d.Len = count.at(0); d.Len == 0 && len(rest) == 0 {
+		d.encoded = []byte{1, 0, 0}
 		return d, nil, nil // some writers leave out the only offset
 	}
 	if d.offsets, rest, ok = cutNumbers(rest, d.Len+1, width); !ok || d.offsets.at(d.Len) > len(rest) {
 		return Dictionary{}, nil, errCut
 	}
 	d.text = rest[:d.offsets.at(d.Len)]
-	return d, rest[len(d.text):], nil
+	rest = rest[len(d.text):]
+	d.encoded = data[:len(data)-len(rest)]
+	return d, rest, nil
+}
+
+// ParseMetadata reads metadata that is stored by itself.
+func ParseMetadata(data []byte) (Dictionary, error) {
+	d, _, err := ParseDictionary(data)
+	return d, err
+}
+
+// Append appends the metadata in a form that a value can follow.
+func (d Dictionary) Append(dst []byte) []byte { return append(dst, d.encoded...) }
+
+// Split takes apart what Append and a value made.
+func Split(joined []byte) (metadata, value []byte) {
+	d, value, _ := ParseDictionary(joined)
+	return d.encoded, value
 }
 
 // Key returns the key that has an id.

@@ -72,7 +72,7 @@ func readInOrder(f *envelope.File, size int64) *bufio.Reader {
 
 func parseParquet(f *envelope.File, size int64, deep bool) error {
 	src := &forwardReader{ReaderAt: f}
-	file, err := parquetrows.Open(src, size)
+	file, err := parquetrows.Open(src, size, parquetrows.Options{})
 	if err != nil || !deep {
 		return err
 	}

@@ -12,17 +12,17 @@ import (
 	"icefs/internal/table/tablemeta"
 )
 
-// A column is what it takes to show the counts and bounds of a column or a partition field.
-type column struct {
+// A namedColumn is what it takes to show the counts and bounds of a column or a partition field.
+type namedColumn struct {
 	quotedName string
 	bound      boundFormat
 }
 
-func newColumn(name string, bound boundFormat) column {
-	return column{string(spell.String(nil, []byte(name))), bound}
+func newColumn(name string, bound boundFormat) namedColumn {
+	return namedColumn{string(spell.String(nil, []byte(name))), bound}
 }
 
-var reservedColumns = map[int64]column{
+var reservedColumns = map[int64]namedColumn{
 	math.MaxInt32 - 101: newColumn("file_path", boundFormatOf("string")),
 	math.MaxInt32 - 102: newColumn("pos", boundFormatOf("long")),
 	math.MaxInt32 - 103: newColumn("row", hexBound),
@@ -41,21 +41,21 @@ type columns struct {
 	meta *tablemeta.Metadata
 	// unread holds the schemas that no id has called for yet, the most trusted last.
 	unread    []json.RawMessage
-	known     map[int64]column
+	known     map[int64]namedColumn
 	taken     map[string]bool
 	nameBytes int
-	specs     map[int64][]column
+	specs     map[int64][]namedColumn
 }
 
 func newColumns(ownSchema []byte, meta *tablemeta.Metadata) *columns {
 	return &columns{
 		meta: meta, unread: append(slices.Clone(meta.Schemas), ownSchema),
-		known: map[int64]column{}, taken: map[string]bool{},
+		known: map[int64]namedColumn{}, taken: map[string]bool{},
 	}
 }
 
 // byID names an unknown column by its id.
-func (c *columns) byID(id int64) column {
+func (c *columns) byID(id int64) namedColumn {
 	if reserved, found := reservedColumns[id]; found {
 		return reserved
 	}
@@ -64,7 +64,7 @@ func (c *columns) byID(id int64) column {
 			return known
 		}
 		if len(c.unread) == 0 {
-			return column{string(appendID(nil, id)), hexBound}
+			return namedColumn{string(appendID(nil, id)), hexBound}
 		}
 		last := len(c.unread) - 1
 		var schema any
@@ -121,7 +121,7 @@ type partitionField struct {
 }
 
 // partitionFields returns the fields of a partition spec, or nil if the table has lost it.
-func (c *columns) partitionFields(specID int64) []column {
+func (c *columns) partitionFields(specID int64) []namedColumn {
 	if c.specs == nil {
 		c.readSpecs()
 	}
@@ -141,9 +141,9 @@ func (c *columns) readSpecs() {
 	if len(document.Specs) == 0 {
 		document.Specs = []spec{{0, document.V1Spec}}
 	}
-	c.specs = map[int64][]column{}
+	c.specs = map[int64][]namedColumn{}
 	for _, spec := range document.Specs {
-		fields := make([]column, len(spec.Fields))
+		fields := make([]namedColumn, len(spec.Fields))
 		for i, field := range spec.Fields {
 			fields[i] = newColumn(field.Name, c.resultFormat(field))
 		}

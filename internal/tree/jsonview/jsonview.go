@@ -29,6 +29,8 @@ func Write(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.Fi
 		return fault.New(fault.Missing, "it has no JSON form: only Avro, Parquet and Puffin files do")
 	case format == metaindex.Puffin:
 		err = writePuffinFile(ctx, out, t, file)
+	case format == metaindex.Parquet && holdsRows(file.Kind):
+		err = writeParquetFile(ctx, out, t, file)
 	default:
 		file.IsParquet = format == metaindex.Parquet
 		err = writeAvroFile(ctx, out, t, file, showKeys)

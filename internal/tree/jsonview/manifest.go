@@ -17,13 +17,13 @@ type manifestView struct {
 	fields, values *compiler
 
 	// summaries are the partition fields whose summaries the present record of a list has yet to give.
-	summaries []column
-	summary   column
+	summaries []namedColumn
+	summary   namedColumn
 	hasSpecID bool // among the fields compiled so far
 }
 
 func newManifestCompiler(columns *columns, showKeys bool) *compiler {
-	v := &manifestView{columns: columns, showKeys: showKeys, values: newCompiler(nil), summary: column{bound: hexBound}}
+	v := &manifestView{columns: columns, showKeys: showKeys, values: newCompiler(nil), summary: namedColumn{bound: hexBound}}
 	v.fields = newCompiler(v.special)
 	return v.fields
 }
@@ -98,7 +98,7 @@ func (v *manifestView) key(t *avrofile.Type) renderer {
 
 // byColumn renders counts or bounds, which Avro holds as pairs of a column's id and a value.
 func (v *manifestView) byColumn(t *avrofile.Type, isBounds bool) renderer {
-	var present column
+	var present namedColumn
 	pair := t.Items.NonNull()
 	valueType := pair.Fields[1].Type
 	value := v.fields.compile(valueType)
@@ -133,6 +133,6 @@ func (v *manifestView) partitionSummaries(t *avrofile.Type) renderer {
 			v.summary, v.summaries = v.summaries[0], v.summaries[1:]
 		}
 		summary(o, d)
-		v.summary = column{bound: hexBound}
+		v.summary = namedColumn{bound: hexBound}
 	})
 }

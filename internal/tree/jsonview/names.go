@@ -1,7 +1,6 @@
 package jsonview
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -9,16 +8,12 @@ import (
 	"sync"
 	"unicode/utf16"
 
-	"icefs/internal/format/avrofile"
 	"icefs/internal/table/tablemeta"
 )
 
-// storedName is a field's name when its file was written, as far as the file says.
-func storedName(field avrofile.Field) string { return cmp.Or(field.IcebergName, field.Name) }
-
 // unescapedNames returns a function that gives "order id" for the order_x20id that
 // Java and PyIceberg write to Parquet. Only the table knows whether that is an escape.
-func unescapedNames(meta *tablemeta.Metadata) func(avrofile.Field) string {
+func unescapedNames(meta *tablemeta.Metadata) func(id int, stored string) string {
 	namesByID := sync.OnceValue(func() map[int][]string {
 		names := map[int][]string{}
 		for _, encoded := range meta.Schemas {
@@ -28,12 +23,11 @@ func unescapedNames(meta *tablemeta.Metadata) func(avrofile.Field) string {
 		}
 		return names
 	})
-	return func(field avrofile.Field) string {
-		stored := storedName(field)
+	return func(id int, stored string) string {
 		if !strings.HasPrefix(stored, "_") && !strings.Contains(stored, "_x") {
 			return stored
 		}
-		names := namesByID()[field.ID]
+		names := namesByID()[id]
 		if i := slices.IndexFunc(names, func(name string) bool { return isEscapeOf(stored, name) }); i >= 0 {
 			return names[i]
 		}

@@ -1,6 +1,7 @@
 package jsonview
 
 import (
+	"cmp"
 	"strconv"
 
 	"icefs/internal/format/avrofile"
@@ -15,7 +16,7 @@ type renderer func(o *output, d *avrofile.Decoder)
 type compiler struct {
 	// special may give a field a renderer of its own, or returns nil. It may be nil.
 	special func(avrofile.Field) renderer
-	nameOf  func(avrofile.Field) string
+	nameOf  func(id int, stored string) string
 	// namesVariant knows the variants that the file does not mark. It may be nil.
 	namesVariant func(id int, path []string) bool
 	// A named type is compiled once, however often it is used.
@@ -23,7 +24,7 @@ type compiler struct {
 }
 
 func newCompiler(special func(avrofile.Field) renderer) *compiler {
-	return &compiler{special, storedName, nil, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
+	return &compiler{special, func(_ int, stored string) string { return stored }, nil, map[*avrofile.Type]renderer{}, map[*avrofile.Type]renderer{}}
 }
 
 func (c *compiler) compile(t *avrofile.Type) renderer {
@@ -81,7 +82,7 @@ func (c *compiler) buildMembers(t *avrofile.Type) renderer {
 	}
 	members := make([]member, len(t.Fields))
 	for i, field := range t.Fields {
-		members[i].key = spell.Key(c.nameOf(field))
+		members[i].key = spell.Key(c.nameOf(field.ID, cmp.Or(field.IcebergName, field.Name)))
 		if c.special != nil {
 			members[i].render = c.special(field)
 		}

@@ -20,9 +20,9 @@ type absence struct {
 
 // absentColumns returns the columns that will be null in a file. It refuses
 // the file if null is likely not what its writer or the table's owner meant.
-func (l *Layout) absentColumns(root *column, filePath, rangeIndex string) ([]string, error) {
+func (l *Layout) absentColumns(root *match, filePath, rangeIndex string) ([]string, error) {
 	all := slices.Clone(root.absent)
-	root.walk(func(c *column) { all = append(all, c.absent...) })
+	root.walk(func(c *match) { all = append(all, c.absent...) })
 	var paths []string
 	for _, a := range all {
 		kind := kindName(a.Type)

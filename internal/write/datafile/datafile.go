@@ -6,9 +6,9 @@ import (
 	"io"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/iceberg-go"
 
+	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
 )
 
@@ -41,22 +41,22 @@ func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) 
 	if err != nil {
 		return nil, err
 	}
-	footer := rows.Footer()
+	footer := rows.Footer
 	root, err := l.fit(footer)
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Rows: rows.NumRows(), RangeIndex: rangeIndexName(footer.Properties), layout: l}
-	if slices.ContainsFunc(root.children, func(c *column) bool { return c.Name == f.RangeIndex }) {
+	f := &File{Rows: footer.Rows, RangeIndex: rangeIndexName(footer.Properties), layout: l}
+	if slices.ContainsFunc(root.children, func(c *match) bool { return c.Name == f.RangeIndex }) {
 		f.RangeIndex = "" // as after set_index(drop=False)
 	}
 	if f.Absent, err = l.absentColumns(root, path, f.RangeIndex); err != nil {
 		return nil, err
 	}
 	partitioners := l.partitioners(root)
-	err = rows.Each(nil, func(batch arrow.RecordBatch) error {
+	err = rows.Read(rows.Type(), func(count int, batch *column.Vector) error {
 		for i, c := range root.children {
-			if err := c.scan(batch.Column(i), 0, int(batch.NumRows())); err != nil {
+			if err := c.scan(rows.Type().Children[i], batch.Children[i], 0, count); err != nil {
 				return err
 			}
 		}
@@ -72,9 +72,9 @@ func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) 
 	return f, nil
 }
 
-func (l *Layout) metrics(root *column, footer *parquet.Footer) Metrics {
+func (l *Layout) metrics(root *match, footer *parquet.Footer) Metrics {
 	m := Metrics{map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int]int64{}, map[int][]byte{}, map[int][]byte{}}
-	root.walk(func(c *column) {
+	root.walk(func(c *match) {
 		mode := l.modes[c.ID]
 		if len(c.children) > 0 || mode == modeNone {
 			return
@@ -109,7 +109,7 @@ func (f *File) Stamp(src io.ReaderAt, size int64) (*io.SectionReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	footer := rows.Footer()
+	footer := rows.Footer
 	root, err := f.layout.fit(footer)
 	if err != nil {
 		return nil, err

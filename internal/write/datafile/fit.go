@@ -11,13 +11,13 @@ import (
 	"icefs/internal/format/parquet"
 )
 
-// A column is a part of a file's schema with the table's field that it stands for.
-type column struct {
+// A match is a part of a file's schema with the table's field that it stands for.
+type match struct {
 	iceberg.NestedField
 	path string
 	node *parquet.Node
 	// children are in the file's order.
-	children []*column
+	children []*match
 	// absent are the fields of a struct that the file lacks.
 	absent []absence
 	// inCollection says that it lies in a list or a map, where Java keeps no counts or bounds.
@@ -28,31 +28,31 @@ type column struct {
 }
 
 // walk visits the columns beneath c.
-func (c *column) walk(visit func(*column)) {
+func (c *match) walk(visit func(*match)) {
 	for _, child := range c.children {
 		visit(child)
 		child.walk(visit)
 	}
 }
 
-func (c *column) pathOf(child string) string { return strings.TrimPrefix(c.path+"."+child, ".") }
+func (c *match) pathOf(child string) string { return strings.TrimPrefix(c.path+"."+child, ".") }
 
 func misfit(path, format string, args ...any) error {
 	return fmt.Errorf("the column %.200q %s", path, fmt.Sprintf(format, args...))
 }
 
 // fit matches a file's schema with the table's, by name.
-func (l *Layout) fit(f *parquet.Footer) (*column, error) {
+func (l *Layout) fit(f *parquet.Footer) (*match, error) {
 	isBrotli := func(chunk parquet.Chunk) bool { return chunk.Codec == parquet.Brotli }
 	hasBrotli := slices.ContainsFunc(f.Groups, func(g parquet.RowGroup) bool { return slices.ContainsFunc(g.Chunks, isBrotli) })
 	if hasBrotli && !l.usesBrotli {
 		return nil, errors.New("it is compressed with Brotli, which Java cannot read without an add-on: write it with zstd, snappy or gzip")
 	}
-	root := &column{node: f.Nodes[0]}
+	root := &match{node: f.Nodes[0]}
 	return root, root.fitStruct(l.schema.Fields())
 }
 
-func (c *column) fitStruct(fields []iceberg.NestedField) error {
+func (c *match) fitStruct(fields []iceberg.NestedField) error {
 	byName := make(map[string]int, len(fields))
 	for i, field := range fields {
 		byName[field.Name] = i
@@ -81,7 +81,7 @@ func (c *column) fitStruct(fields []iceberg.NestedField) error {
 	return nil
 }
 
-func (c *column) unknown(name string, fields []iceberg.NestedField) error {
+func (c *match) unknown(name string, fields []iceberg.NestedField) error {
 	for _, field := range fields {
 		if strings.EqualFold(field.Name, name) {
 			return misfit(c.pathOf(name), "is not in the table, and case matters: rename it to %q", field.Name)
@@ -90,14 +90,14 @@ func (c *column) unknown(name string, fields []iceberg.NestedField) error {
 	return misfit(c.pathOf(name), "is not in the table: drop or rename it, or add it to the table first")
 }
 
-func (c *column) add(field iceberg.NestedField, n *parquet.Node) error {
+func (c *match) add(field iceberg.NestedField, n *parquet.Node) error {
 	_, inStruct := c.Type.(*iceberg.StructType)
-	child := &column{NestedField: field, path: c.pathOf(field.Name), node: n, inCollection: c.inCollection || c.Type != nil && !inStruct}
+	child := &match{NestedField: field, path: c.pathOf(field.Name), node: n, inCollection: c.inCollection || c.Type != nil && !inStruct}
 	c.children = append(c.children, child)
 	return child.fit()
 }
 
-func (c *column) fit() error {
+func (c *match) fit() error {
 	n := c.node
 	if id := n.IntOr(parquet.NodeFieldID, -1); id >= 0 && id != int64(c.ID) {
 		return misfit(c.path, "has the field id %d, but %d in the table: check that the file is meant for this table, and write it without ids", id, c.ID)

@@ -31,16 +31,16 @@ func open(src io.ReaderAt, size int64) (*parquetrows.File, error) {
 	default:
 		return nil, errors.New("it is not a Parquet file: convert it first")
 	}
-	return parquetrows.Open(src, size)
+	return parquetrows.Open(src, size, parquetrows.Options{})
 }
 
 // stamped returns the end of the file: the footer with the columns' ids and no
 // others, and without the copies of the schema that readers would prefer to it.
-func stamped(f *parquet.Footer, root *column) []byte {
+func stamped(f *parquet.Footer, root *match) []byte {
 	for _, n := range f.Nodes {
 		n.Delete(parquet.NodeFieldID)
 	}
-	root.walk(func(c *column) {
+	root.walk(func(c *match) {
 		c.node.Set(parquet.NodeFieldID, thrift.I32(int64(c.ID)))
 		if _, isText := c.Type.(iceberg.StringType); isText { // Java cannot filter on JSON or ENUM
 			c.node.MarkAsString()

@@ -122,11 +122,11 @@ func (p *partitioner) add(result iceberg.Literal) error {
 }
 
 // partitioners attaches one for each partition field to its column. A void field may have none, and gives null.
-func (l *Layout) partitioners(root *column) []*partitioner {
+func (l *Layout) partitioners(root *match) []*partitioner {
 	var all []*partitioner
 	for i := range l.Partition {
 		p := &partitioner{PartitionField: &l.Partition[i]}
-		root.walk(func(c *column) {
+		root.walk(func(c *match) {
 			if c.ID == p.source.ID {
 				c.partitions = append(c.partitions, p)
 			}

@@ -3,20 +3,17 @@ package datafile
 import (
 	"unicode/utf8"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/column"
 )
 
 // scan takes in the rows from start to end of an array, in none of which the column's parent is null.
-func (c *column) scan(values arrow.Array, start, end int) error {
-	if extension, ok := values.(array.ExtensionArray); ok {
-		values = extension.Storage() // a variant that holds null is not itself null
-	}
+func (c *match) scan(t *column.Type, values *column.Vector, start, end int) error {
 	for start < end {
 		isNull, next := values.IsNull(start), start+1
-		if values.NullN() == 0 {
+		if len(values.Nulls) == 0 {
 			next = end
 		}
 		for next < end && values.IsNull(next) == isNull {
@@ -25,7 +22,7 @@ func (c *column) scan(values arrow.Array, start, end int) error {
 		var err error
 		switch {
 		case !isNull:
-			err = c.scanPresent(values, start, next)
+			err = c.scanPresent(t, values, start, next)
 		case c.Required:
 			err = misfit(c.path, "has nulls, and the table requires a value: fill them in, or drop those rows")
 		default:
@@ -40,7 +37,7 @@ func (c *column) scan(values arrow.Array, start, end int) error {
 }
 
 // addNulls counts a null struct as a null in each of its fields, as Parquet does.
-func (c *column) addNulls(count int) error {
+func (c *match) addNulls(count int) error {
 	c.tally.nulls += int64(count)
 	for _, p := range c.partitions {
 		if err := p.add(nil); err != nil {
@@ -55,47 +52,29 @@ func (c *column) addNulls(count int) error {
 	return nil
 }
 
-func (c *column) scanPresent(values arrow.Array, start, end int) error {
-	switch c.Type.(type) {
-	case iceberg.VariantType:
+func (c *match) scanPresent(t *column.Type, values *column.Vector, start, end int) error {
+	switch t.Kind {
+	case column.Variant:
 		return nil
-	case iceberg.NestedType:
+	case column.List, column.Map:
+		start, end = int(values.Offsets[start]), int(values.Offsets[end])
+	case column.Struct:
 	default:
-		return c.scanPrimitives(values, start, end)
-	}
-	if list, isList := values.(array.ListLike); isList {
-		first, _ := list.ValueOffsets(start)
-		_, last := list.ValueOffsets(end - 1)
-		values, start, end = list.ListValues(), int(first), int(last)
-		if len(c.children) == 1 {
-			return c.children[0].scan(values, start, end)
-		}
-	}
-	fields, isStruct := values.(*array.Struct) // or a map's pairs
-	if !isStruct || fields.NumField() != len(c.children) {
-		return c.unreadable(values)
+		return c.scanPrimitives(t, values, start, end)
 	}
 	for i, child := range c.children {
-		if err := child.scan(fields.Field(i), start, end); err != nil {
+		if err := child.scan(t.Children[i], values.Children[i], start, end); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (c *column) unreadable(values arrow.Array) error {
-	return misfit(c.path, "is stored as %.200s, which does not match its annotation: write the file again", values.DataType())
-}
-
-func (c *column) scanPrimitives(values arrow.Array, start, end int) error {
-	read := valuesOf(values)
-	if read == nil {
-		return c.unreadable(values)
-	}
+func (c *match) scanPrimitives(t *column.Type, values *column.Vector, start, end int) error {
 	_, isText := c.Type.(iceberg.StringType)
 	decimal, isDecimal := c.Type.(iceberg.DecimalType)
 	for row := start; row < end; row++ {
-		v := read(row)
+		v := valueAt(t.Kind, values, row)
 		if isText && !utf8.Valid(v.bytes) {
 			return misfit(c.path, "has a string that is not UTF-8: convert it")
 		} else if isDecimal && !decimal128.New(v.number, v.low).FitsInPrecision(int32(decimal.Precision())) {

@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"math"
-	"unsafe"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/column"
 )
 
 // A value is any primitive, in a form that sorts as Iceberg sorts its type.
@@ -55,48 +54,25 @@ func boolValue(b bool) value {
 
 func decimalValue(d decimal128.Num) value { return value{number: d.HighBits(), low: d.LowBits()} }
 
-func integers[T ~int8 | ~uint8 | ~int16 | ~uint16 | ~int32 | ~int64](a interface{ Value(int) T }) func(int) value {
-	return func(row int) value { return value{number: int64(a.Value(row))} }
-}
-
-// valuesOf returns a reader of an array's values, or nil if they are not primitives.
-func valuesOf(values arrow.Array) func(row int) value {
-	switch a := values.(type) {
-	case *array.Boolean:
-		return func(row int) value { return boolValue(a.Value(row)) }
-	case *array.Int8:
-		return integers(a)
-	case *array.Uint8:
-		return integers(a)
-	case *array.Int16:
-		return integers(a)
-	case *array.Uint16:
-		return integers(a)
-	case *array.Int32:
-		return integers(a)
-	case *array.Int64:
-		return integers(a)
-	case *array.Date32:
-		return integers(a)
-	case *array.Time64:
-		return integers(a)
-	case *array.Timestamp:
-		return integers(a)
-	case *array.Float32:
-		return func(row int) value { return floatValue(float64(a.Value(row))) }
-	case *array.Float64:
-		return func(row int) value { return floatValue(a.Value(row)) }
-	case *array.Decimal128:
-		return func(row int) value { return decimalValue(a.Value(row)) }
-	case *array.String:
-		return func(row int) value {
-			text := a.Value(row)
-			return value{bytes: unsafe.Slice(unsafe.StringData(text), len(text))} // it is only read
+// valueAt returns a primitive that is not null.
+func valueAt(kind column.Kind, v *column.Vector, row int) value {
+	switch {
+	case kind.InInts():
+		return value{number: v.Ints[row]}
+	case kind.InFloats():
+		return floatValue(v.Floats[row])
+	case kind == column.Decimal:
+		var n value
+		for i, b := range v.Bytes[row] {
+			if i == 0 {
+				n.number = int64(int8(b) >> 7)
+				n.low = uint64(n.number)
+			}
+			n.number, n.low = n.number<<8|int64(n.low>>56), n.low<<8|uint64(b)
 		}
-	case interface{ Value(int) []byte }:
-		return func(row int) value { return value{bytes: a.Value(row)} }
+		return n
 	}
-	return nil
+	return value{bytes: v.Bytes[row]}
 }
 
 // literal returns v as a value of the table's type, or nil if that has no order.

@@ -78,17 +78,15 @@ func TestIDsAreStamped(t *testing.T) {
 	assert.Contains(t, file.FilePath(), "s3://lake/warehouse/parquet_rich/data/region=null/ts_day=1969-12-31/0")
 	assert.Equal(t, []byte{1, 0, 0, 0, 0, 0, 0, 0}, file.LowerBoundValues()[1], "a bound has the table's type")
 	data := plaintext(t, after, file.FilePath())
-	rows, err := parquetrows.Open(bytes.NewReader(data), int64(len(data)))
+	rows, err := parquetrows.Open(bytes.NewReader(data), int64(len(data)), parquetrows.Options{})
 	require.NoError(t, err)
-	assert.Empty(t, rows.Footer().Properties)
-	fields := rows.Schema().Fields()
-	pairs := fields[0].Type.(*arrow.MapType)
-	var ids []string
-	for _, field := range append(fields, fields[1].Type.(*arrow.ListType).ElemField(), pairs.KeyField(), pairs.ItemField()) {
-		id, _ := field.Metadata.GetValue("PARQUET:field_id")
-		ids = append(ids, id)
+	assert.Empty(t, rows.Footer.Properties)
+	fields := rows.Type().Children
+	var ids []int
+	for _, field := range slices.Concat(fields, fields[1].Children, fields[0].Children) {
+		ids = append(ids, field.ID)
 	}
-	assert.Equal(t, []string{"11", "10", "3", "1", "2", "14", "15", "16"}, ids)
+	assert.Equal(t, []int{11, 10, 3, 1, 2, 14, 15, 16}, ids)
 }
 
 func TestAMisfitChangesNothing(t *testing.T) {
