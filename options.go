@@ -2,6 +2,7 @@ package icefs
 
 import (
 	"log/slog"
+	"time"
 
 	"github.com/apache/iceberg-go/encryption"
 )
@@ -14,6 +15,8 @@ type Options struct {
 	KeyFile string
 	// KMS, if set, unwraps keys in place of both.
 	KMS encryption.KeyManagementClient
+	// KeyOptional opens a table whose master key is absent or does not fit. Its encrypted files then cannot be read.
+	KeyOptional bool
 	// Properties configure the KMS, the stores and the catalog, under the names that Spark uses.
 	Properties map[string]string
 	// Catalog is "rest", "glue" or "hive", if a catalog is to find the table.
@@ -27,6 +30,8 @@ type Options struct {
 	History bool
 	// Snapshot, an id or a ref, limits the table to one snapshot.
 	Snapshot string
+	// AsOf, if set, limits it to the snapshot that was current at that time.
+	AsOf *time.Time
 
 	// Location is the URI by which engines reach the mount. The default is the mountpoint.
 	Location string

@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/explain"
 )
@@ -60,15 +61,21 @@ PATH is a path in the mount, or a location as the table records it.
 }
 
 func printExplanation(report *explain.Report) error {
-	var rows [][]string
+	g := newGrid("")
+	g.style = func(row []string, column int) colour {
+		if column == 0 {
+			return statusColour(fault.Status(row[0]))
+		}
+		return noColour
+	}
 	for _, link := range report.Chain {
 		name := link.Name
 		if link.Detail != "" {
 			name += " (" + link.Detail + ")"
 		}
-		rows = append(rows, []string{link.Status, link.Role, name})
+		_ = g.add(link.Status, link.Role, name) // flush reports a failure
 	}
-	if err := printColumns("lll", rows); err != nil {
+	if err := g.flush(); err != nil {
 		return err
 	}
 	notes := report.Notes

@@ -9,9 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/snapshotlog"
 	"icefs/internal/inspect/verify"
+	"icefs/internal/table"
 )
 
 func newLogCommand() *cobra.Command {
@@ -23,6 +25,9 @@ authenticate and each file that it needs is there, whole, with its key. --deep
 also checks the data, as verify does. It exits with 1 if the metadata file is not
 what the catalog committed.
 
+A snapshot is marked (rolled back) if it was on main until main was set back, and
+(staged) if it never was and no branch or tag leads to it.
+
 ` + tableHelp,
 		Example: `  icefs log warehouse/orders --key-file keys.json
   icefs log warehouse/orders --key-file keys.json --history --json`,
@@ -31,6 +36,7 @@ what the catalog committed.
 	f := addTableFlags(command)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each snapshot")
 	deep := command.Flags().Bool("deep", false, "read the data too, to find damage inside files")
+	f.addNoKeyFlag(command, "deep")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
 		t, err := f.openToExamine(ctx, args[0])
@@ -48,7 +54,7 @@ what the catalog committed.
 		if *asJSON {
 			return cmp.Or(printJSONLines(log.Entries), failOnMismatch(t))
 		}
-		if err := printLog(log.Entries, t.Meta.Encrypted()); err != nil {
+		if err := printLog(log.Entries, t); err != nil {
 			return err
 		}
 		if err := failOnMismatch(t); err != nil {
@@ -61,7 +67,7 @@ what the catalog committed.
 		if t.IsPlaintext() {
 			summarize(notEncrypted)
 		}
-		if !*deep && len(log.Entries) > 0 {
+		if !*deep && t.KeyErr == nil && len(log.Entries) > 0 {
 			summarize("The data was not read: --deep finds damage inside it.")
 		}
 		if path != "" {
@@ -84,23 +90,28 @@ func printJSONLines[T any](items []T) error {
 	return nil
 }
 
-func printLog(entries []snapshotlog.Entry, encrypted bool) error {
-	rows := [][]string{{"SNAPSHOT", "TIME (UTC)", "OPERATION", "REFS", "STATUS"}}
+func printLog(entries []snapshotlog.Entry, t *table.Table) error {
+	g := newGrid("", "SNAPSHOT", "TIME (UTC)", "OPERATION", "REFS", "STATUS")
+	g.style = func(row []string, column int) colour {
+		status, _, _ := strings.Cut(row[4], ":")
+		return []colour{noColour, noColour, noColour, cyan, statusColour(fault.Status(status))}[column]
+	}
 	for _, e := range entries {
 		refs, status := strings.Join(e.Refs, ","), string(e.Status)
-		if e.Uncommitted {
-			refs = "(uncommitted)"
-		} else if e.Expired {
-			refs = "(expired)"
+		if mark := e.Mark(); mark != "" {
+			refs = strings.TrimSpace(refs + " (" + mark + ")")
 		}
-		if e.CleanedUp() {
+		switch {
+		case e.CleanedUp():
 			status = "cleaned up"
-		} else if e.Path != nil {
+		case e.Status == fault.NoKey && t.KeyErr != nil:
+			status = "not checked"
+		case e.Path != nil:
 			status += ": " + *e.Path
-		} else if encrypted && !e.Encrypted {
+		case t.Meta.Encrypted() && !e.Encrypted:
 			status += " (not encrypted)"
 		}
-		rows = append(rows, []string{fmt.Sprint(e.ID), e.Time.Format(time.DateTime), cmp.Or(e.Operation, "-"), cmp.Or(refs, "-"), status})
+		_ = g.add(fmt.Sprint(e.ID), e.Time.Format(time.DateTime), cmp.Or(e.Operation, "-"), cmp.Or(refs, "-"), status) // flush reports a failure
 	}
-	return printColumns("lllll", rows)
+	return g.flush()
 }

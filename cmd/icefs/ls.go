@@ -4,8 +4,10 @@ import (
 	"bufio"
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -22,14 +24,20 @@ func newLsCommand() *cobra.Command {
 		Long: `Ls lists the files in a table's folder, and those that its snapshots need. A
 status is what is known without reading the data; --hash reads it all.
 
+--no-key is for a custodian who must not decrypt. It lists and hashes what is in
+the folder, and puts the table's UUID, its metadata file, the time and icefs's
+version on record: in the first lines, or with --json in every line.
+
 ` + tableHelp,
 		Example: `  icefs ls warehouse/orders --key-file keys.json
-  icefs ls warehouse/orders --key-file keys.json --json --hash > examined.jsonl`,
+  icefs ls warehouse/orders --key-file keys.json --json --hash > examined.jsonl
+  icefs ls warehouse/orders --no-key --hash > handed-over.txt`,
 		Args: needs("TABLE"),
 	}
 	f := addTableFlags(command)
 	f.addSnapshotFlag(command)
-	l := &listing{}
+	f.addNoKeyFlag(command, "snapshot", "as-of")
+	l := &listing{coloured: hasColour(os.Stdout)}
 	command.Flags().BoolVar(&l.json, "json", false, "print one JSON object for each file")
 	command.Flags().BoolVar(&l.hash, "hash", false, "add the SHA-256 of each file, decrypted and as stored")
 	command.RunE = func(command *cobra.Command, args []string) error {
@@ -37,8 +45,18 @@ status is what is known without reading the data; --hash reads it all.
 		if err != nil {
 			return err
 		}
+		if f.noKey {
+			l.custody = &custody{t.Meta.UUID, t.Source.URI(), time.Now().UTC().Truncate(time.Second), buildVersion()}
+		}
+		if t.KeyErr != nil {
+			t.Log.Warn("without a key the manifests cannot be read, so this lacks any file that is missing or lies outside the table's folder")
+		}
 		if err := l.print(command.Context(), t); err != nil || l.json {
 			return err
+		}
+		if t.KeyErr != nil {
+			summarize("%s, %s; none was decrypted.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)))
+			return nil
 		}
 		summarize("%s, %s; %d cannot be read.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)), l.unreadable)
 		if l.unreadable > 0 {
@@ -53,23 +71,45 @@ status is what is known without reading the data; --hash reads it all.
 
 // A listing prints as it goes, in columns of fixed widths: a table can have millions of files.
 type listing struct {
-	json, hash bool
+	json, hash, coloured bool
+	custody              *custody
 
 	files, unreadable, bytes     int64
 	firstUnreadable, firstNeeded string
+}
+
+// custody says which table was listed, when, and by what. In JSON every line
+// has it, since a line of another shape would break the programs that read them.
+type custody struct {
+	TableUUID string    `json:"table_uuid"`
+	Metadata  string    `json:"metadata"`
+	ListedAt  time.Time `json:"listed_at"`
+	Version   string    `json:"icefs_version"`
 }
 
 func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 	out := bufio.NewWriterSize(os.Stdout, 256<<10)
 	defer func() { err = cmp.Or(err, out.Flush()) }()
 	encoder := text.NewJSONEncoder(out)
+	if c := l.custody; c != nil && !l.json {
+		_, _ = fmt.Fprintf(out, "# table UUID: %s\n# metadata:   %s\n# listed at:  %s\n# by:         icefs %s\n", // Flush reports a failure
+			text.Escape(c.TableUUID), text.Escape(c.Metadata), c.ListedAt.Format(time.RFC3339), c.Version)
+	}
 	if !l.json {
 		_ = l.writeRow(out, "STATUS", "KIND", "ENVELOPE", "SIZE", "SHA-256", "STORED SHA-256", "PATH") // Flush reports a failure
 	}
 	printFile := func(file table.Hashed) error {
 		switch {
 		case l.json && l.hash:
-			return encoder.Encode(file)
+			return encoder.Encode(struct {
+				table.Hashed
+				*custody
+			}{file, l.custody})
+		case l.json && l.custody != nil:
+			return encoder.Encode(struct {
+				table.Record
+				*custody
+			}{file.Record, l.custody})
 		case l.json:
 			return encoder.Encode(file.Record)
 		}
@@ -103,7 +143,8 @@ func (l *listing) writeRow(out *bufio.Writer, status, kind, envelope, size, hash
 			row = append(row, ' ')
 		}
 	}
-	cell(status, 10)
+	painted := statusColour(fault.Status(status)).paint(status, l.coloured)
+	cell(painted, 10+len(painted)-len(status))
 	cell(kind, 16)
 	cell(envelope, 8+max(12-len(size), 0)) // the size is aligned to the right
 	cell(size, 0)

@@ -1,42 +1,16 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
 
-	"github.com/rivo/uniseg"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"icefs/internal/base/text"
 )
-
-// printColumns prints rows aligned and escaped. align has an l or an r for each column.
-func printColumns(align string, rows [][]string) error {
-	widths := make([]int, len(align))
-	for _, row := range rows {
-		for i := range row {
-			row[i] = text.Escape(row[i])
-			widths[i] = max(widths[i], uniseg.StringWidth(row[i]))
-		}
-	}
-	out := bufio.NewWriter(os.Stdout)
-	for _, row := range rows {
-		var line strings.Builder
-		for i, cell := range row {
-			padding := strings.Repeat(" ", widths[i]-uniseg.StringWidth(cell))
-			if align[i] == 'r' {
-				cell, padding = padding+cell, ""
-			}
-			line.WriteString(cell + padding + "  ")
-		}
-		_, _ = fmt.Fprintln(out, strings.TrimRight(line.String(), " ")) // Flush reports a failure
-	}
-	return out.Flush()
-}
 
 // suggest ends output for people with the next command to run, on the same
 // table and with the same connection. It is a hint, so it goes to stderr.

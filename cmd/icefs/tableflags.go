@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -30,6 +31,7 @@ type tableFlags struct {
 	confPairs []string
 	confFiles []string
 	verbose   bool
+	noKey     bool
 
 	log *logging.Log
 }
@@ -41,6 +43,7 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 	f := &tableFlags{}
 	// These report on a table that the catalog disowns, where the others refuse it.
 	f.options.AllowMismatch = slices.Contains([]string{"verify", "log", "explain", "info"}, command.Name())
+	command.ValidArgsFunction = f.completeArguments
 	flags := command.Flags()
 	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
@@ -58,6 +61,18 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 
 func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
 	command.Flags().StringVar(&f.options.Snapshot, "snapshot", "", "only this snapshot: an `ID|REF`")
+	_ = command.RegisterFlagCompletionFunc("snapshot", f.completing(snapshotsAndRefs))
+	addAsOfFlag(command, &f.options.AsOf, "only the snapshot that was current at")
+	command.MarkFlagsMutuallyExclusive("snapshot", "as-of")
+}
+
+func addAsOfFlag(command *cobra.Command, at **time.Time, usage string) {
+	command.Flags().Func("as-of", usage+" this `TIME`: RFC 3339, \"2026-03-01 14:00\" or a date; local unless it has a zone", func(text string) error {
+		parsed, err := table.ParseTime(text, time.Local)
+		*at = &parsed
+		return err
+	})
+	_ = command.RegisterFlagCompletionFunc("as-of", cobra.NoFileCompletions)
 }
 
 func (f *tableFlags) addShowKeysFlag(command *cobra.Command) {
@@ -95,6 +110,9 @@ func (f *tableFlags) parse() (icefs.Options, error) {
 		f.options.Properties = properties
 	}
 	options := f.options
+	if f.noKey {
+		options.KMS, options.KeyOptional = noKMS{}, true
+	}
 	for _, text := range f.mappings {
 		mapping, err := store.ParseMapping(text)
 		if err != nil {

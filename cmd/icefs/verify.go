@@ -93,10 +93,10 @@ func printFindings(command *cobra.Command, t *table.Table, options verify.Option
 	bar.Expect(t.Index.Progress().Bytes)
 	options.Advance = bar.Advance
 	out := bufio.NewWriter(os.Stdout)
-	encoder := text.NewJSONEncoder(out)
+	encoder, coloured := text.NewJSONEncoder(out), hasColour(os.Stdout)
 	return verify.Run(command.Context(), t, options, func(finding verify.Finding) error {
 		if !asJSON {
-			printFinding(out, finding)
+			printFinding(out, finding, coloured)
 		} else if err := encoder.Encode(finding); err != nil {
 			return err
 		}
@@ -106,14 +106,16 @@ func printFindings(command *cobra.Command, t *table.Table, options verify.Option
 }
 
 // printFinding has fixed columns, since findings are printed as they come.
-func printFinding(out io.Writer, finding verify.Finding) {
+func printFinding(out io.Writer, finding verify.Finding, coloured bool) {
 	about := finding.Message
 	if finding.Path != nil {
 		about = *finding.Path + ": " + about
 	}
-	_, _ = fmt.Fprintf(out, "%-*s  %-*s  %s\n", // Flush reports a failure
-		len(verify.Warning), finding.Severity, len(verify.PlaintextSnapshot), finding.Code, text.Escape(about))
+	label := fmt.Sprintf("%-*s  %-*s", len(verify.Warning), finding.Severity, len(verify.PlaintextSnapshot), finding.Code)
+	_, _ = fmt.Fprintf(out, "%s  %s\n", severityColours[finding.Severity].paint(label, coloured), text.Escape(about)) // Flush reports a failure
 }
+
+var severityColours = map[verify.Severity]colour{verify.Error: red, verify.Warning: yellow, verify.Note: cyan}
 
 const notEncrypted = "The table is not encrypted."
 

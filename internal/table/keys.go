@@ -84,6 +84,8 @@ func (t *Table) checkKeyless(file metaindex.File, object store.Object) (envelope
 	switch {
 	case kind == envelope.None:
 		return kind, nil
+	case t.KeyErr != nil:
+		return kind, fault.New(fault.NoKey, "it is encrypted: %w", t.KeyErr)
 	case damaged.Err != nil:
 		return kind, fault.New(fault.NoKey, "it is encrypted, and no readable manifest has its key, which may be in %s (%s): run `icefs verify`", damaged.Path, fault.Of(damaged.Err))
 	case t.History:

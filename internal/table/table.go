@@ -37,8 +37,10 @@ type Options struct {
 	// OwnKeys says that KMS is a key file, in which every key is the user's own.
 	OwnKeys bool
 	// KeyID is the master key that the user expects the table to have.
-	KeyID   string
-	History bool
+	KeyID string
+	// KeyOptional puts a master key's failure in KeyErr, and opens the table anyway.
+	KeyOptional bool
+	History     bool
 	// Snapshot, an id or a ref, limits the table to one snapshot.
 	Snapshot string
 	// AsOf, if set, replaces Snapshot with the id of the one that was current at that time.
@@ -54,6 +56,8 @@ type Table struct {
 	Source Source
 	// Mismatch says how the stored metadata file differs from what the catalog committed, or is nil.
 	Mismatch error
+	// KeyErr is why the master key cannot be used, under KeyOptional.
+	KeyErr error
 	// Vouched is set if the catalog confirms at least which master key the metadata file names.
 	Vouched bool
 	Folder  store.Store
@@ -96,7 +100,7 @@ func Open(ctx context.Context, options Options) (*Table, error) {
 		return nil, OpenError{err}
 	}
 	options.warnOfPassedOver(source)
-	return load(ctx, options, source, &Table{Ring: keymeta.NewRing(nil, options.KMS)})
+	return load(ctx, options, source, &Table{Ring: keymeta.NewRing(nil, announceSlowCalls(options.KMS, options.Log))})
 }
 
 // Newer returns the table at its latest commit, or nil if that is still this one.
@@ -184,8 +188,9 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 		return nil, err
 	}
 	t.Ring = previous.Ring.WithEntries(keys)
-	if err := t.checkMasterKey(ctx); err != nil {
-		return nil, err
+	t.KeyErr = t.classifyKeyError(t.checkMasterKey(ctx))
+	if t.KeyErr != nil && (!t.KeyOptional || ctx.Err() != nil) {
+		return nil, t.KeyErr
 	}
 	t.KeyRecords = previous.KeyRecords
 	if previous.Folder != t.Folder {

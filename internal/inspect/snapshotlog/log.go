@@ -55,6 +55,8 @@ type Entry struct {
 	Current        bool              `json:"current"`
 	Expired        bool              `json:"expired"`
 	Uncommitted    bool              `json:"uncommitted"` // only a failed or later commit has it; Expired is set too
+	RolledBack     bool              `json:"rolled_back"`
+	Staged         bool              `json:"staged"`
 	Encrypted      bool              `json:"encrypted"`
 	Readable       bool              `json:"readable"`
 	Status         fault.Status      `json:"status"`
@@ -68,8 +70,23 @@ type Entry struct {
 // CleanedUp reports whether a snapshot lacks files because expiry, or a failed commit, has deleted them.
 func (e Entry) CleanedUp() bool { return e.Expired && e.Status == fault.Missing }
 
+// Mark says why a snapshot is not a part of the table's history, or is "".
+func (e Entry) Mark() string {
+	switch {
+	case e.Uncommitted:
+		return "uncommitted"
+	case e.Expired:
+		return "expired"
+	case e.RolledBack:
+		return "rolled back"
+	case e.Staged:
+		return "staged"
+	}
+	return ""
+}
+
 func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []Entry) {
-	refs, uncommitted := map[int64][]string{}, t.Uncommitted()
+	refs, uncommitted, standings := map[int64][]string{}, t.Uncommitted(), t.Standings()
 	for name, ref := range t.Meta.Refs {
 		refs[ref.SnapshotID] = append(refs[ref.SnapshotID], name)
 	}
@@ -77,7 +94,8 @@ func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table
 		entry := Entry{
 			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
 			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta.CurrentSnapshotID, Expired: s.Expired,
-			Uncommitted: uncommitted[s.ID], Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
+			Uncommitted: uncommitted[s.ID], RolledBack: standings[s.ID] == table.RolledBack, Staged: standings[s.ID] == table.Staged,
+			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
 		}
 		slices.Sort(entry.Refs)
 		if tally := broken[s.ID]; tally.Count > 0 {
@@ -99,6 +117,9 @@ func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table
 
 // Summary says in a few sentences where the damage began, and returns a file to explain, or "".
 func (l *Log) Summary() (sentences []string, path string) {
+	if l.table.KeyErr != nil {
+		return []string{text.Count(len(l.Entries), "snapshot") + ". Without a key, those that are encrypted cannot be checked."}, ""
+	}
 	kept := slices.DeleteFunc(slices.Clone(l.Entries), Entry.CleanedUp)
 	bad := slices.DeleteFunc(slices.Clone(kept), func(e Entry) bool { return e.Readable })
 	counts := text.Count(len(l.Entries), "snapshot") + "; "
