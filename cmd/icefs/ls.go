@@ -167,10 +167,3 @@ func (l *listing) count(r table.Record) {
 		}
 	}
 }
-
-func orDash(value *string) string {
-	if value == nil {
-		return "-"
-	}
-	return *value
-}

@@ -78,7 +78,7 @@ asked to, and opens what it can of a damaged table.
 	}
 	root.SetVersionTemplate("icefs {{.Version}}\n")
 	root.AddCommand(
-		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
+		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
 		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newAppendCommand(), newKeygenCommand(),
 	)
 	return root

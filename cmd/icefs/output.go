@@ -56,3 +56,10 @@ const carriedFlag = "icefs_carried"
 func summarize(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, text.Escape(fmt.Sprintf(format, args...)))
 }
+
+func orDash[T any](value *T) string {
+	if value == nil {
+		return "-"
+	}
+	return fmt.Sprint(*value)
+}

@@ -30,17 +30,23 @@ type UnusedKeys struct {
 	Incomplete error
 }
 
-// UnusedKeys tries the metadata file's unused keys on the stored files. The index must be complete.
-func (t *Table) UnusedKeys(ctx context.Context) (UnusedKeys, error) {
-	var roots []metaindex.File
+// UnusedEntries returns the entries of encryption-keys that no snapshot or statistics file uses. It needs no key.
+func (t *Table) UnusedEntries() []keymeta.Entry { return t.unusedAmong(t.Meta.Keys, t.retainedRoots()) }
+
+func (t *Table) retainedRoots() (roots []metaindex.File) {
 	for _, s := range t.Meta.Snapshots {
 		roots = append(roots, metaindex.File{Location: s.ManifestList, KeyRef: s.Key})
 	}
 	for _, s := range t.Meta.Statistics {
 		roots = append(roots, metaindex.File{Location: s.Path, KeyRef: s.Key})
 	}
-	unused := t.unusedAmong(t.Meta.Keys, roots)
-	lists, incomplete := t.findLeftovers(ctx, unused, roots)
+	return roots
+}
+
+// UnusedKeys tries the metadata file's unused keys on the stored files. The index must be complete.
+func (t *Table) UnusedKeys(ctx context.Context) (UnusedKeys, error) {
+	unused := t.UnusedEntries()
+	lists, incomplete := t.findLeftovers(ctx, unused, t.retainedRoots())
 	found := UnusedKeys{Count: len(unused), Incomplete: incomplete}
 	index := metaindex.New(metaindex.Config{Source: t, Roots: lists, Encrypted: true, Workers: t.Workers(), Previous: t.Index})
 	defer index.Close()

@@ -22,10 +22,13 @@ type Snapshot struct {
 	MetadataName string
 }
 
-// Time returns when the snapshot was committed, within the years that JSON can spell.
-func (s Snapshot) Time() time.Time {
+// Time returns when the snapshot was committed.
+func (s Snapshot) Time() time.Time { return TimeOf(s.TimestampMS) }
+
+// TimeOf converts milliseconds from a metadata file, within the years that JSON can spell.
+func TimeOf(ms int64) time.Time {
 	const endOfYear9999 = 253402300799999
-	return time.UnixMilli(min(max(s.TimestampMS, 0), endOfYear9999)).UTC()
+	return time.UnixMilli(min(max(ms, 0), endOfYear9999)).UTC()
 }
 
 // String names the snapshot in a sentence.

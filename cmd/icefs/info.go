@@ -1,0 +1,136 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"icefs/internal/base/text"
+	"icefs/internal/inspect/info"
+	"icefs/internal/table"
+)
+
+func newInfoCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "info TABLE",
+		Short: "Describe a table: its columns, partitions, refs, sizes and keys",
+		Long: `Info describes a table. It needs no key for what metadata.json says. With one, it
+also reads the snapshot's manifests, for the size of each partition. Rows are
+counted before deletes. It reads no data: verify does that.
+
+` + tableHelp,
+		Example: `  icefs info warehouse/orders
+  icefs info warehouse/orders --key-file keys.json --json | jq '.partitions[]'`,
+		Args: needs("TABLE"),
+	}
+	f := addTableFlags(command)
+	f.options.KeyOptional = true
+	f.addSnapshotFlag(command)
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for the table")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		t, err := f.open(command.Context(), f.behindMount(args[0]))
+		if err != nil {
+			if *asJSON && isA[table.OpenError](err) {
+				_ = printJSONLines([]*info.Report{info.Failed(args[0], err)}) // err matters more
+			}
+			return err
+		}
+		defer t.Close()
+		report := info.Describe(command.Context(), args[0], t, info.Options{Partitions: true})
+		if err := command.Context().Err(); err != nil {
+			return err
+		}
+		if *asJSON {
+			return cmp.Or(printJSONLines([]*info.Report{report}), report.Err)
+		}
+		return cmp.Or(printInfo(report), report.Err)
+	}
+	return command
+}
+
+func printInfo(r *info.Report) error {
+	overview := newGrid("")
+	overview.style = func(_ []string, column int) colour { return []colour{bold, noColour}[column] }
+	return cmp.Or(
+		printSection(overview, facts(r), func(fact [2]string) []string { return fact[:] }),
+		printSection(newGrid("r", "ID", "COLUMN", "TYPE", "NULLS"), r.Columns, func(c info.Column) []string {
+			return []string{fmt.Sprint(c.ID), c.Name, c.Type, map[bool]string{true: "required", false: "optional"}[c.Required]}
+		}),
+		printSection(newGrid("", "REF", "TYPE", "SNAPSHOT", "TIME (UTC)"), r.Refs, func(ref info.Ref) []string {
+			return []string{ref.Name, ref.Type, fmt.Sprint(ref.SnapshotID), timeOrDash(ref.Time)}
+		}),
+		printSection(newGrid("lllrr", "KEK", "MASTER KEY", "MADE (UTC)", "AGE (DAYS)", "SNAPSHOTS"), r.KEKs, func(kek info.KEK) []string {
+			return []string{kek.KeyID, kek.MasterKeyID, timeOrDash(kek.Created), orDash(kek.AgeDays), fmt.Sprint(kek.Snapshots)}
+		}),
+	)
+}
+
+// printSection prints a row for each item, or nothing if there is none. An empty line comes before a header.
+func printSection[T any](g *grid, items []T, row func(T) []string) error {
+	if len(items) == 0 {
+		return nil
+	}
+	if g.hasHeader {
+		fmt.Println()
+	}
+	for _, item := range items {
+		_ = g.add(row(item)...) // flush reports a failure
+	}
+	return g.flush()
+}
+
+func facts(r *info.Report) [][2]string {
+	encryption := "none"
+	if *r.Encrypted {
+		encryption = fmt.Sprintf("master key %s; %s", orDash(r.MasterKeyID), text.Count(*r.UnusedKeys, "unused key"))
+		if *r.PlaintextSnapshots > 0 {
+			encryption += "; " + text.Count(*r.PlaintextSnapshots, "snapshot") + " without a key"
+		}
+	} else if r.MasterKeyID != nil {
+		encryption = "none: its writers ignored the master key " + *r.MasterKeyID
+	}
+	var partitioning []string
+	for _, field := range r.Partitioning {
+		if field.Transform == "identity" {
+			partitioning = append(partitioning, field.Source)
+		} else {
+			partitioning = append(partitioning, field.Transform+"("+field.Source+")")
+		}
+	}
+	size := "no snapshot"
+	if s := r.Size; s != nil {
+		size = fmt.Sprintf("%s; rows: %s; data files: %s; delete files: %s", bytesOrDash(s.Bytes), orDash(s.Records), orDash(s.DataFiles), orDash(s.DeleteFiles))
+		if orDash(r.SnapshotID) != orDash(r.CurrentSnapshotID) {
+			size += "; in snapshot " + orDash(r.SnapshotID)
+		}
+	}
+	return [][2]string{
+		{"UUID", orDash(r.UUID)},
+		{"Location", orDash(r.Location)},
+		{"Metadata", *r.Metadata},
+		{"Format", fmt.Sprint("version ", *r.FormatVersion)},
+		{"Updated", timeOrDash(r.LastUpdated) + " UTC"},
+		{"Encryption", encryption},
+		{"Snapshots", fmt.Sprintf("%d; current: %s", *r.Snapshots, orDash(r.CurrentSnapshotID))},
+		{"Partitioning", cmp.Or(strings.Join(partitioning, ", "), "none")},
+		{"Size", size},
+	}
+}
+
+func timeOrDash(at *time.Time) string {
+	if at == nil {
+		return "-"
+	}
+	return at.Format(time.DateTime)
+}
+
+func bytesOrDash(size *int64) string {
+	if size == nil {
+		return "-"
+	}
+	return humanize.IBytes(uint64(*size))
+}

@@ -1,0 +1,149 @@
+// Package info describes a table: its columns, partitions, refs, sizes and keys.
+package info
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/table"
+	"icefs/keymeta"
+)
+
+// Options say how much to read.
+type Options struct {
+	// Partitions reads the snapshot's manifests for the size of each partition, if there is a key.
+	// Without it, Describe reads little more than the metadata file, and calls no KMS.
+	Partitions bool
+}
+
+// A Report is a line of `info --json`. For a table that cannot be opened, all but the first three fields are null.
+type Report struct {
+	Table string `json:"table"`
+	// Status is ok if nothing that was read is wrong. A key that was not given is not wrong.
+	Status fault.Status `json:"status"`
+	Reason *string      `json:"reason"`
+
+	Encrypted         *bool      `json:"encrypted"`
+	MasterKeyID       *string    `json:"master_key_id"`
+	CurrentSnapshotID *int64     `json:"current_snapshot_id,string"`
+	UUID              *string    `json:"table_uuid"`
+	Location          *string    `json:"location"`
+	Metadata          *string    `json:"metadata"`
+	FormatVersion     *int       `json:"format_version"`
+	LastUpdated       *time.Time `json:"last_updated"`
+	Snapshots         *int       `json:"snapshots"`
+	// PlaintextSnapshots counts the snapshots that have no key.
+	PlaintextSnapshots *int  `json:"plaintext_snapshots"`
+	Refs               []Ref `json:"refs"`
+	KEKs               []KEK `json:"keks"`
+	UnusedKeys         *int  `json:"unused_keys"`
+
+	Partitioning []PartitionField `json:"partitioning"`
+	// The rest describes one snapshot: the chosen one, or else the current one.
+	SnapshotID *int64   `json:"snapshot_id,string"`
+	Columns    []Column `json:"columns"`
+	Size       *Size    `json:"size"`
+
+	// Err is the failure behind Status, or nil.
+	Err error `json:"-"`
+}
+
+// A Ref is a branch or a tag.
+type Ref struct {
+	Name       string `json:"name"`
+	Type       string `json:"type"`
+	SnapshotID int64  `json:"snapshot_id,string"`
+	// Time is nil if the table has lost the snapshot.
+	Time *time.Time `json:"time"`
+}
+
+// A Size counts live files. A number is nil if the snapshot's summary is the only source, and lacks it.
+type Size struct {
+	DataFiles   *int64 `json:"data_files"`
+	DeleteFiles *int64 `json:"delete_files"`
+	// Records counts the rows in the data files, before any deletes.
+	Records *int64 `json:"records"`
+	// Bytes adds up data and delete files.
+	Bytes *int64 `json:"bytes"`
+}
+
+// Failed describes a table that cannot be opened.
+func Failed(name string, err error) *Report {
+	r := &Report{Table: name}
+	r.fail(err)
+	return r
+}
+
+func (r *Report) fail(err error) {
+	if err != nil && r.Err == nil {
+		r.Status, r.Reason, r.Err = fault.Of(err), new(err.Error()), err
+	}
+}
+
+// Describe reports on a table, which should have been opened with KeyOptional. It
+// describes what it can, and puts the first failure in the report.
+func Describe(ctx context.Context, name string, t *table.Table, options Options) *Report {
+	meta := t.Meta
+	r := &Report{
+		Table: name, Status: fault.OK, MasterKeyID: unlessEmpty(meta.MasterKeyID()), UUID: unlessEmpty(meta.UUID),
+		Location: unlessEmpty(meta.Location), Metadata: new(t.Source.URI()), FormatVersion: new(meta.FormatVersion),
+		LastUpdated: new(table.TimeOf(meta.LastUpdatedMS)), Snapshots: new(len(meta.Snapshots)), Refs: refsOf(t),
+	}
+	if t.Mismatch != nil {
+		r.fail(fault.New(fault.Corrupt, "metadata-mismatch: %w", t.Mismatch))
+	}
+	if !errors.Is(t.KeyErr, keymeta.ErrNoKeySource) {
+		r.fail(t.KeyErr)
+	}
+	for _, inconsistency := range meta.Inconsistencies() {
+		r.fail(fault.New(fault.Corrupt, "%s: open an older metadata file", inconsistency))
+	}
+	r.addKeys(ctx, t, time.Now())
+	if meta.CurrentSnapshotID != -1 {
+		r.CurrentSnapshotID = new(meta.CurrentSnapshotID)
+	}
+	chosen, err := t.Selected()
+	if err == nil {
+		r.SnapshotID, r.Size = new(chosen.ID), sizeFromSummary(chosen.Summary)
+	} else if !errors.Is(err, table.ErrEmpty) {
+		r.fail(fault.Mark(fault.Corrupt, err))
+	}
+	r.addColumns(ctx, t, chosen)
+	return r
+}
+
+func unlessEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+func refsOf(t *table.Table) []Ref {
+	times := map[int64]*time.Time{}
+	for _, s := range t.Meta.Snapshots {
+		times[s.ID] = new(table.TimeOf(s.TimestampMS))
+	}
+	refs := []Ref{}
+	for _, name := range slices.Sorted(maps.Keys(t.Meta.Refs)) {
+		ref := t.Meta.Refs[name]
+		refs = append(refs, Ref{name, ref.Type, ref.SnapshotID, times[ref.SnapshotID]})
+	}
+	return refs
+}
+
+func sizeFromSummary(summary map[string]string) *Size {
+	total := func(name string) *int64 {
+		n, err := strconv.ParseInt(summary["total-"+name], 10, 64)
+		if err != nil || n < 0 {
+			return nil
+		}
+		return &n
+	}
+	return &Size{total("data-files"), total("delete-files"), total("records"), total("files-size")}
+}
