@@ -1,7 +1,6 @@
 package metaindex
 
 import (
-	"bytes"
 	"io"
 
 	"icefs/internal/base/fault"
@@ -70,7 +69,7 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 
 func manifestEntry(m *manifest.File, keep func([]byte) string) entry {
 	e := entry{location: keep(m.Location), keyMetadata: keep(m.KeyMetadata), size: max(m.Length, 0), kind: Manifest, format: Avro}
-	if bytes.HasSuffix(m.Location, []byte(".parquet")) {
+	if m.IsParquet() {
 		e.format = Parquet
 	}
 	e.records, e.hasRecords = m.Entries()
@@ -79,7 +78,7 @@ func manifestEntry(m *manifest.File, keep func([]byte) string) entry {
 
 func fileEntry(f *manifest.Entry, keep func([]byte) string) entry {
 	e := entry{
-		location: keep(f.Location), keyMetadata: keep(f.KeyMetadata), size: f.Size, kind: Data, format: parseFormat(string(f.Format)),
+		location: keep(f.Location), keyMetadata: keep(f.KeyMetadata), size: f.Size, kind: Data, format: ParseFormat(string(f.Format)),
 		records: f.Records, hasRecords: f.Records >= 0, deleted: f.Status == manifest.Deleted,
 	}
 	switch {

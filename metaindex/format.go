@@ -23,7 +23,8 @@ func (f Format) String() string {
 	return formatNames[f]
 }
 
-func parseFormat(name string) Format {
+// ParseFormat reads a manifest's file_format.
+func ParseFormat(name string) Format {
 	for format, known := range formatNames {
 		if strings.EqualFold(name, known) {
 			return Format(format)

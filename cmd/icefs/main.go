@@ -79,6 +79,7 @@ asked to, and opens what it can of a damaged table.
 	root.SetVersionTemplate("icefs {{.Version}}\n")
 	root.AddCommand(
 		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
+		newRowsCommand(), newFindCommand(), newDiffCommand(),
 		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newAppendCommand(), newKeygenCommand(),
 	)
 	return root

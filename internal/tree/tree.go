@@ -107,6 +107,7 @@ func (t *Tree) newView(table *table.Table, location string) *view {
 		"external":    external{v},
 		"table":       plainDir{v},
 		"json":        jsonDir{v},
+		"rows":        rowsDir{v},
 		"snapshots":   newSnapshotsDir(v),
 		"refs":        refsDir{view: v},
 		"current":     currentLink{view: v},

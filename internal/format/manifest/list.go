@@ -49,6 +49,9 @@ func (f *File) Entries() (count int64, known bool) {
 	return f.Files[Existing] + f.Files[Added] + f.Files[Deleted], slices.Min(f.Files[:]) >= 0
 }
 
+// IsParquet goes by the manifest's name, as Java does: a list records no format.
+func (f *File) IsParquet() bool { return bytes.HasSuffix(f.Location, []byte(".parquet")) }
+
 // IsComplete reports whether f has all that a list requires from version 2 on. Summarize finds what it lacks.
 func (f *File) IsComplete() bool {
 	return f.AddedBy != Absent && min(slices.Min(f.Files[:]), slices.Min(f.Rows[:]), f.Length, f.SequenceNumber, int64(f.SpecID)) >= 0

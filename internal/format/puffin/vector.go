@@ -10,6 +10,9 @@ import (
 	"math"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"icefs/internal/base/fault"
 )
 
 const (
@@ -37,9 +40,8 @@ func VectorAt(offset, length int64, dataFile string, fileSize int64) (Blob, erro
 	}, nil
 }
 
-// ReadVector checks the whole of a deletion vector, and returns its positions
-// in ascending order. They stay compressed until they are asked for.
-func ReadVector(src io.ReaderAt, blob Blob) (iter.Seq[int64], error) {
+// readBitmaps checks the whole of a deletion vector, and returns its bitmaps as they are stored.
+func readBitmaps(src io.ReaderAt, blob Blob) ([]byte, error) {
 	malformed := func(cause any) error {
 		return corrupt("the deletion vector at byte %d is not valid: %v", blob.Offset, cause)
 	}
@@ -66,8 +68,33 @@ func ReadVector(src io.ReaderAt, blob Blob) (iter.Seq[int64], error) {
 	if err := eachBitmap(bitmaps, func(int64, *roaring.Bitmap) bool { return true }); err != nil {
 		return nil, malformed(err)
 	}
+	return bitmaps, nil
+}
+
+// ReadBitmap checks a deletion vector, and returns its positions as a set.
+func ReadBitmap(src io.ReaderAt, blob Blob) (*roaring64.Bitmap, error) {
+	const maxBitmaps = 1 << 10 // each covers four billion rows
+	bitmaps, err := readBitmaps(src, blob)
+	if err != nil {
+		return nil, err
+	}
+	if binary.LittleEndian.Uint64(bitmaps) > maxBitmaps {
+		return nil, corrupt("the deletion vector at byte %d has over %d bitmaps, which is the limit", blob.Offset, maxBitmaps)
+	}
+	positions := roaring64.New()
+	_, err = positions.FromUnsafeBytes(bitmaps)
+	return positions, fault.Mark(fault.Corrupt, err)
+}
+
+// ReadVector checks a deletion vector, and returns its positions in ascending
+// order. They stay compressed until they are asked for.
+func ReadVector(src io.ReaderAt, blob Blob) (iter.Seq[int64], error) {
+	bitmaps, err := readBitmaps(src, blob)
+	if err != nil {
+		return nil, err
+	}
 	return func(yield func(int64) bool) {
-		_ = eachBitmap(bitmaps, func(high int64, bitmap *roaring.Bitmap) bool { // these bytes passed above
+		_ = eachBitmap(bitmaps, func(high int64, bitmap *roaring.Bitmap) bool { // readBitmaps has checked them
 			for low := bitmap.Iterator(); low.HasNext(); {
 				if !yield(high<<32 | int64(low.Next())) {
 					return false

@@ -1,0 +1,109 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/base/text"
+	"icefs/internal/scan"
+	"icefs/internal/table"
+)
+
+const conditionHelp = `COND is COLUMN OP VALUE, with =, !=, <, <=, >, >=, or ~ for a substring; or
+COLUMN is [not] null. VALUE is the rest of the argument, without quotes. Nested
+columns take dots. All conditions must hold. For SQL, point DuckDB at
+.icefs/table in a mount.`
+
+func newRowsCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "rows TABLE",
+		Short: "Print a snapshot's rows, with deletes applied",
+		Long: `Rows prints the live rows of the current snapshot, or of another: as a table on
+a terminal, and otherwise as JSON lines. Their order is the same in every run.
+
+` + conditionHelp + "\n\n" + tableHelp,
+		Example: `  icefs rows warehouse/orders --key-file keys.json --limit 10
+  icefs rows warehouse/orders --key-file keys.json --as-of '2026-03-01 14:00' --where 'amount>100' --columns id,amount
+  icefs rows warehouse/orders --key-file keys.json --salvage > saved.jsonl`,
+		Args: needs("TABLE"),
+	}
+	f := addTableFlags(command)
+	f.addSnapshotFlag(command)
+	var query scan.Query
+	flags := command.Flags()
+	flags.StringSliceVar(&query.Columns, "columns", nil, "show only these `COLUMNS`, separated by commas")
+	flags.StringArrayVar(&query.Where, "where", nil, "show only the rows for which `COND` holds (repeatable)")
+	flags.BoolVar(&query.Lineage, "lineage", false, "add _file, _pos, _row_id and _last_updated_sequence_number")
+	limit := flags.Int64("limit", 0, "stop after `N` rows")
+	salvage := flags.Bool("salvage", false, "pass over what is damaged, and list the losses")
+	asJSON := flags.Bool("json", false, "print JSON lines on a terminal too")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		if *limit < 0 {
+			return usagef("--limit must not be negative")
+		} else if flags.Changed("limit") {
+			query.Limit = limit
+		}
+		t, err := f.open(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		var chosen *table.Selection
+		if selected, err := t.Selected(); err == nil {
+			chosen = &selected
+		} else if !errors.Is(err, table.ErrEmpty) {
+			return err
+		}
+		var lost losses
+		if *salvage {
+			query.Salvage = lost.report
+		}
+		out := newResults(*asJSON || !isTerminal(os.Stdout), rowCells, nil)
+		err = out.finish(scan.Rows(command.Context(), out, t, chosen, query))
+		switch {
+		case isA[*scan.Loss](err):
+			return fmt.Errorf("%w; --salvage prints the rows that can be read", err)
+		case err == nil && lost.count > 0:
+			summarize("Saved %s; lost %s.", text.Count(out.lines, "row"), lost.rowsLost())
+			suggest(command, args[0], "verify")
+			return exitStatus(exitFailed)
+		case err == nil && !out.json:
+			summarize("%s.", text.Count(out.lines, "row"))
+		}
+		return err
+	}
+	return command
+}
+
+func rowCells(row members) (header []string, cells []cell) {
+	for _, m := range row {
+		header, cells = append(header, m.name), append(cells, m.cell)
+	}
+	return header, cells
+}
+
+// losses names on stderr what a scan could not read.
+type losses struct {
+	count, rows int64
+	uncounted   bool
+}
+
+func (l *losses) report(loss *scan.Loss) {
+	l.count, l.rows, l.uncounted = l.count+1, l.rows+max(loss.Rows, 0), l.uncounted || loss.Rows < 0
+	tell("%s: %v", fault.Of(loss), loss)
+}
+
+func (l *losses) rowsLost() string {
+	var parts []string
+	if l.rows > 0 || !l.uncounted {
+		parts = append(parts, "up to "+text.Count(l.rows, "row"))
+	}
+	if l.uncounted {
+		parts = append(parts, "rows that cannot be counted")
+	}
+	return strings.Join(parts, ", and ")
+}

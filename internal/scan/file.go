@@ -1,0 +1,204 @@
+package scan
+
+import (
+	"context"
+	"iter"
+	"slices"
+
+	"github.com/bits-and-blooms/bitset"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/format/avrorows"
+	"icefs/internal/format/column"
+	"icefs/internal/format/parquetrows"
+	"icefs/internal/table"
+	"icefs/internal/table/envelope"
+	"icefs/metaindex"
+)
+
+// An openFile is a file whose rows can be read as any of the table's types.
+type openFile struct {
+	*dataFile
+	model  *model
+	plain  *envelope.File
+	stored column.File
+	root   *column.Type
+	// These say how fields without ids get them.
+	byName, byPosition bool
+}
+
+func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {
+	if file.Format == metaindex.ORC {
+		return nil, errORC
+	}
+	plain, err := withAnyKey(ctx, s.table, file.File, s.table.OpenFile)
+	if err != nil {
+		return nil, err
+	}
+	f := &openFile{dataFile: file, model: s.model, plain: plain}
+	if f.stored, err = s.openRows(ctx, f); err != nil {
+		f.close()
+		return nil, err
+	}
+	f.root = f.stored.Type()
+	hasIDs := slices.ContainsFunc(f.root.Children, func(t *column.Type) bool { return t.ID >= 0 })
+	hasStranger := slices.ContainsFunc(f.root.Children, func(t *column.Type) bool {
+		_, known := s.model.names[nameIn{rootID, t.Name}]
+		return !known
+	})
+	f.byName = s.model.hasMapping || !hasIDs
+	f.byPosition = !s.model.hasMapping && !hasIDs && hasStranger && file.Kind == metaindex.Data && file.IsParquet // as in Java
+	return f, nil
+}
+
+var (
+	errORC     = fault.New(fault.Unreadable, "icefs does not read rows from ORC files: mount the table, and point an engine at .icefs/table")
+	errNotRows = fault.New(fault.Corrupt, "it is neither Parquet nor Avro")
+)
+
+func (s *scanner) openRows(ctx context.Context, f *openFile) (column.File, error) {
+	format, err := table.ReadFormat(f.File, f.plain)
+	switch {
+	case err != nil:
+		return nil, err
+	case format == metaindex.Avro: // groups checks that it is whole, and keeps the rows before a cut
+		return avrorows.Open(f.plain, f.plain.Size(), avrorows.Options{IsVariant: s.isVariant, Rows: f.rows()})
+	case format == metaindex.ORC:
+		return nil, errORC
+	case format != metaindex.Parquet:
+		return nil, errNotRows
+	}
+	if err := s.table.CheckWhole(ctx, f.File, f.plain); err != nil {
+		return nil, err
+	}
+	return parquetrows.Open(f.plain, f.plain.Size(), parquetrows.Options{IsVariant: s.isVariant})
+}
+
+func (f *openFile) close() { _ = f.plain.Close() }
+
+// groups ends with a damaged one if the file was cut between two Avro blocks.
+func (f *openFile) groups(ctx context.Context) iter.Seq[group] {
+	return func(yield func(group) bool) {
+		rows, damaged := int64(0), false
+		for stored := range f.stored.Groups() {
+			if !yield(group{stored, f, ctx}) {
+				return
+			}
+			rows, damaged = rows+stored.Rows, damaged || stored.Rows < 0
+		}
+		if f.plain.Kind == envelope.None && f.plain.Size() < f.Size && rows != f.rows() && !damaged {
+			cut := func(*column.Type, func(int, *column.Vector) error) error {
+				return envelope.Truncation(f.plain.Size(), f.Size)
+			}
+			yield(group{column.Group{First: rows, Rows: -1, Read: cut}, f, ctx})
+		}
+	}
+}
+
+// eachBatch reads a whole file of deletes.
+func (s *scanner) eachBatch(ctx context.Context, file *dataFile, want *column.Type, visit func(*column.Vector, batch) error) error {
+	f, err := s.open(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	for g := range f.groups(ctx) {
+		if err := g.read(want, visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A group is a row group or a block, which is read in passes: one for each condition, and one for the output.
+type group struct {
+	column.Group
+	file *openFile
+	ctx  context.Context
+}
+
+func (g group) read(want *column.Type, visit func(*column.Vector, batch) error) error {
+	p, err := g.file.project(g.file.root, want)
+	if err != nil {
+		return err
+	}
+	b := batch{first: g.First}
+	return g.Read(p.request, func(rows int, stored *column.Vector) error {
+		if b.first >= 0 {
+			b.first += int64(b.rows)
+		}
+		b.rows = rows
+		root, err := p.convert(stored, b)
+		if err == nil {
+			err = g.ctx.Err()
+		}
+		if err != nil {
+			return err
+		}
+		return visit(root, b)
+	})
+}
+
+// readChosen visits the chosen rows, each with its place in its batch and in the group. It reads nothing if there are none.
+func (g group) readChosen(want *column.Type, chosen *bitset.BitSet, visit func(root *column.Vector, i int, row uint) error) error {
+	if chosen.None() {
+		return nil
+	}
+	var start uint
+	return g.read(want, func(root *column.Vector, b batch) error {
+		end := start + uint(b.rows)
+		for row, found := chosen.NextSet(start); found && row < end; row, found = chosen.NextSet(row + 1) {
+			if err := visit(root, int(row-start), row); err != nil {
+				return err
+			}
+		}
+		start = end
+		return nil
+	})
+}
+
+// maxGroupRows bounds the sets of a group's rows, at 256 MiB each.
+const maxGroupRows = 1 << 31
+
+// matching returns the rows for which all conditions hold. schema has the columns that the file is read with.
+func (g group) matching(schema *column.Type, conditions []condition) (*bitset.BitSet, error) {
+	switch {
+	case g.Rows < 0: // a damaged stretch
+		return bitset.New(0), g.read(rowOf(), func(*column.Vector, batch) error { return nil })
+	case g.Rows > maxGroupRows:
+		return nil, fault.New(fault.Corrupt, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
+	}
+	chosen := bitset.New(uint(g.Rows)).SetAll()
+	for _, c := range conditions {
+		holding := bitset.New(0)
+		for _, t := range c.tests {
+			if !t.appliesTo(schema) {
+				continue
+			}
+			want := narrow(schema, t.path)
+			holds := t.matcher(want, t.path)
+			err := g.readChosen(want, chosen, func(root *column.Vector, i int, row uint) error {
+				matches, err := holds(root, i)
+				if matches {
+					holding.Set(row)
+				}
+				return err
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		if c.negated {
+			chosen.InPlaceDifference(holding)
+		} else {
+			chosen.InPlaceIntersection(holding)
+		}
+	}
+	return chosen, nil
+}
+
+// appliesTo reports whether a schema has the test's column, in the type that the test was made for.
+func (t *test) appliesTo(schema *column.Type) bool {
+	leaf := descend(schema, t.path)
+	return leaf != nil && sameKind(leaf, t.leaf)
+}

@@ -1,0 +1,272 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"io"
+	"iter"
+	"maps"
+	"slices"
+	"sync"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/base/memory"
+	"icefs/internal/base/task"
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/table"
+	"icefs/metaindex"
+)
+
+// A Search says what Find looks for, and who hears of the files that it cannot look in.
+type Search struct {
+	// Where has conditions that must all hold.
+	Where []string
+	// OnLoss hears of each file of the table that could not be searched.
+	OnLoss func(*Loss)
+	// OnOrphan hears of each file that nothing in the table names, and that was passed over: no known key opens it, or it is a manifest.
+	OnOrphan func(path string)
+
+	// readAll turns pruning off, for tests.
+	readAll bool
+}
+
+// A finder is one Search under way.
+type finder struct {
+	*scanner
+	conditions []condition
+	versions   []*version
+	manifests  []*listed
+	// files are those that may hold a match, in the order of their first entries.
+	files  []*trail
+	byPath map[string]*trail
+	// places are the lines for the values that manifests and lists hold.
+	places [][]byte
+	lineage
+
+	// late has the losses that turn up while files are read at once, by path.
+	lateMu sync.Mutex
+	late   map[string]*Loss
+}
+
+// A version is a snapshot, or a list that only an unused key opens.
+type version struct {
+	table.Snapshot
+	// unnamed is the list of a version that is no snapshot.
+	unnamed *metaindex.File
+	deletes []*listed
+	// partial is set if its list or any of its manifests could not be read.
+	partial bool
+}
+
+// A listed is a manifest, with the versions that have it.
+type listed struct {
+	manifestFile
+	versions []*version
+	deletes  *deleteIndex
+}
+
+func (l *listed) isNeeded() bool {
+	return slices.ContainsFunc(l.versions, func(v *version) bool { return !v.Expired })
+}
+
+// A trail is all the entries that name one file.
+type trail struct{ entries []trailEntry }
+
+type trailEntry struct {
+	*dataFile
+	in      *listed
+	deleted bool
+}
+
+// Find writes a JSON line for every place where a table still holds matching data: in the files of any
+// snapshot, retained or expired, in their manifests, and in orphans. Open the table with History.
+func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) error {
+	s, err := newScanner(ctx, t, t.Snapshots...)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	f := &finder{scanner: s, byPath: map[string]*trail{}, late: map[string]*Loss{}}
+	if f.conditions, err = s.historyParser().parseAll(search.Where); err != nil {
+		return err
+	}
+	if !search.readAll {
+		s.pruneBy = f.conditions
+	}
+	named := map[string]bool{}
+	s.onLoss = func(loss *Loss) {
+		named[loss.Path] = true
+		search.OnLoss(loss)
+	}
+	others, err := f.survey(ctx, search.OnOrphan)
+	for _, step := range []func(context.Context) error{f.readLists, f.readManifests} {
+		if err == nil {
+			err = step(ctx)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	f.lineage = newLineage(t, f.versions)
+	tasks := func(context.Context) iter.Seq[fileTask] {
+		return func(yield func(fileTask) bool) {
+			for _, file := range f.files {
+				if !yield(f.searchTrail(file)) {
+					return
+				}
+			}
+			slices.Values(others)(yield)
+		}
+	}
+	write := limited(dst, nil)
+	err = s.run(ctx, tasks, write)
+	for i := 0; i < len(f.places) && err == nil; i++ {
+		err = write(f.places[i])
+	}
+	for _, path := range slices.Sorted(maps.Keys(f.late)) {
+		if err == nil && !named[path] {
+			search.OnLoss(f.late[path])
+		}
+	}
+	return err
+}
+
+// historyParser reads conditions on every column that the table ever had, by any of its names.
+func (s *scanner) historyParser() parser {
+	all := namesOf(s.model.rows...)
+	return parser{s.model, all, func(path []int) []*column.Type { return s.model.fields[path[len(path)-1]].types }, s.table.Log.Warn}
+}
+
+// survey gathers the versions, and returns the tasks for the files that no manifest names.
+func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fileTask, err error) {
+	lists := map[string]bool{}
+	for _, snapshot := range f.table.Snapshots {
+		f.versions, lists[f.table.Path(snapshot.ManifestList)] = append(f.versions, &version{Snapshot: snapshot}), true
+	}
+	err = f.table.Records(ctx, func(r table.Record) error {
+		switch format := table.FormatOf(r.File); {
+		case r.Kind == metaindex.ManifestList && !lists[r.Path]:
+			f.versions = append(f.versions, &version{Snapshot: table.Snapshot{Expired: true}, unnamed: &r.File})
+		case r.Kind == metaindex.Statistics && format != metaindex.Puffin:
+			others = append(others, f.searchStatistics(r.File))
+		case r.Kind != metaindex.Other:
+		case r.Status == fault.NoKey, format == metaindex.Avro && f.isManifest(ctx, r.File):
+			onOrphan(r.Path)
+		default:
+			others = append(others, f.searchOrphan(r.File))
+			return f.memory.Charge((&dataFile{File: r.File}).cost())
+		}
+		return nil
+	})
+	return others, err
+}
+
+func (f *finder) isManifest(ctx context.Context, file metaindex.File) bool {
+	opened, err := f.open(ctx, &dataFile{File: file})
+	if err != nil {
+		return false
+	}
+	defer opened.close()
+	return slices.ContainsFunc(opened.root.Children, func(t *column.Type) bool { return manifest.IsOwnField(t.Name) })
+}
+
+// unlessCleanedUp drops the loss of a file that no retained snapshot needs, and that has been deleted as it should be.
+func unlessCleanedUp(err error, needed bool) error {
+	if fault.Of(err) == fault.Missing && !needed {
+		return nil
+	}
+	return err
+}
+
+func (f *finder) readLists(ctx context.Context) error {
+	const linkCost, manifestCost = 16, 1024
+	read := func(v *version) ([]manifestFile, error) {
+		if v.unnamed != nil {
+			return f.readList(ctx, *v.unnamed)
+		}
+		return f.manifestsOf(ctx, v.Snapshot)
+	}
+	known := map[manifestID]*listed{}
+	return task.Ordered(slices.Values(f.versions), f.table.Workers(), read, func(v *version, manifests []manifestFile, err error) error {
+		cost := linkCost * len(manifests)
+		for _, m := range manifests {
+			l := known[m.id()]
+			if l == nil {
+				l, cost = &listed{manifestFile: m}, cost+manifestCost
+				known[m.id()], f.manifests = l, append(f.manifests, l)
+			}
+			if l.versions = append(l.versions, v); m.Deletes {
+				v.deletes = append(v.deletes, l)
+			}
+			if lines := f.placesInSummaries(m); len(lines) > 0 {
+				f.places, cost = append(f.places, lines), cost+len(lines)
+			}
+		}
+		v.partial = err != nil
+		return errors.Join(f.tolerate(ctx, unlessCleanedUp(err, !v.Expired)), f.memory.Charge(int64(cost)))
+	})
+}
+
+// readManifests skips none by their summaries, which need not cover the entries of deleted files.
+func (f *finder) readManifests(ctx context.Context) error {
+	type contents struct {
+		entries []trailEntry
+		deletes []*deleteEntry
+		places  []byte
+	}
+	read := func(l *listed) (c contents, err error) {
+		err = f.eachEntry(ctx, l.manifestFile, func(e *manifest.Entry, p partition) error {
+			held, deleted := len(c.places), e.Status == manifest.Deleted
+			c.places = f.appendPlacesInEntry(c.places, l.stored.Path, e, p)
+			cost := int64(len(c.places) - held)
+			if l.Deletes && !deleted {
+				entry, err := f.deleteEntryOf(e, f.dataFileOf(e, p, l.manifestFile))
+				if err != nil {
+					return err
+				}
+				c.deletes = append(c.deletes, entry)
+			}
+			if f.fileMayMatch(e, p) {
+				if file := f.dataFileOf(e, p, l.manifestFile); file.Kind != metaindex.DeletionVector {
+					c.entries, cost = append(c.entries, trailEntry{file, l, deleted}), cost+file.cost()
+				}
+			}
+			if cost == 0 {
+				return nil
+			}
+			return f.memory.Charge(cost)
+		})
+		return c, err
+	}
+	return task.Ordered(slices.Values(f.manifests), f.table.Workers(), read, func(l *listed, c contents, err error) error {
+		for _, e := range c.entries {
+			if f.byPath[e.Path] == nil {
+				f.byPath[e.Path] = &trail{}
+				f.files = append(f.files, f.byPath[e.Path])
+			}
+			f.byPath[e.Path].entries = append(f.byPath[e.Path].entries, e)
+		}
+		if f.places = append(f.places, c.places); l.Deletes {
+			l.deletes = newDeleteIndex()
+			l.deletes.add(l.manifestFile, c.deletes, nil) // the versions are marked as partial instead
+		}
+		for _, v := range l.versions {
+			v.partial = v.partial || err != nil
+		}
+		return f.tolerate(ctx, unlessCleanedUp(err, l.isNeeded()))
+	})
+}
+
+// noteLate records that deletes could not be read, and returns any error that must end the search.
+func (f *finder) noteLate(path string, err error) error {
+	if errors.Is(err, memory.ErrFull) {
+		return err
+	}
+	f.lateMu.Lock()
+	defer f.lateMu.Unlock()
+	if err != nil {
+		f.late[path] = &Loss{path, -1, -1, err}
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+package scan
+
+import (
+	"context"
+	"errors"
+	"iter"
+	"slices"
+	"strconv"
+	"sync"
+
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/format/spell"
+	"icefs/metaindex"
+)
+
+// appendHead begins a line of Find.
+func appendHead(dst []byte, kind, path string) []byte {
+	return spell.String(append(append(append(dst, `{"kind":"`...), kind...), `","path":`...), []byte(path))
+}
+
+func (f *finder) searchTrail(t *trail) fileTask {
+	return func(ctx context.Context) (*fileScan, error) {
+		file := t.entries[0].dataFile
+		opened, err := f.open(ctx, file)
+		if err != nil {
+			needed := slices.ContainsFunc(t.entries, func(e trailEntry) bool { return !e.deleted && e.in.isNeeded() })
+			return nil, unlessCleanedUp(lossOf(file.Path, -1, err), needed)
+		}
+		switch file.Kind {
+		case metaindex.EqualityDeletes:
+			return f.searchStored(opened, "equality-delete", nil), nil
+		case metaindex.PositionDeletes:
+			return f.searchDeletedRows(opened), nil
+		}
+		fates := sync.OnceValues(func() (*fates, error) { return f.fatesOf(ctx, t) })
+		return f.searchRows(opened, "row", f.model.storedType(opened, opened.root, rootID, true), fates), nil
+	}
+}
+
+// searchOrphan looks in a file that no manifest names, if it holds rows.
+func (f *finder) searchOrphan(file metaindex.File) fileTask {
+	return func(ctx context.Context) (*fileScan, error) {
+		opened, err := f.open(ctx, &dataFile{File: file})
+		switch {
+		case errors.Is(err, errNotRows):
+			return nil, nil
+		case err != nil:
+			return nil, unlessCleanedUp(lossOf(file.Path, -1, err), false)
+		case childIndex(opened.root, manifest.DeletePosColumn) >= 0:
+			return f.searchDeletedRows(opened), nil
+		}
+		return f.searchStored(opened, "row", func() (*fates, error) { return &fates{lineage: &f.lineage, mask: newMask()}, nil }), nil
+	}
+}
+
+// searchDeletedRows looks in the copy of each deleted row that a position delete may hold.
+func (f *finder) searchDeletedRows(opened *openFile) *fileScan {
+	i := childIndex(opened.root, manifest.DeleteRowColumn)
+	if i < 0 || opened.root.Children[i].Kind != column.Struct {
+		opened.close()
+		return nil
+	}
+	opened.root = opened.root.Children[i]
+	opened.stored = innerRows{opened.stored, opened.root}
+	return f.searchStored(opened, "position-delete", nil)
+}
+
+// innerRows presents a struct column as a file's rows.
+type innerRows struct {
+	outer column.File
+	row   *column.Type
+}
+
+func (r innerRows) Type() *column.Type { return r.row }
+
+func (r innerRows) Groups() iter.Seq[column.Group] {
+	return func(yield func(column.Group) bool) {
+		for g := range r.outer.Groups() {
+			read := g.Read
+			g.Read = func(want *column.Type, visit func(int, *column.Vector) error) error {
+				outer := *r.outer.Type()
+				outer.Children = []*column.Type{want}
+				return read(&outer, func(rows int, root *column.Vector) error { return visit(rows, root.Children[0]) })
+			}
+			if !yield(g) {
+				return
+			}
+		}
+	}
+}
+
+// searchStored looks in a file that need not have all of a row's columns. It matches only if it has those of the conditions.
+func (f *finder) searchStored(opened *openFile, kind string, fates func() (*fates, error)) *fileScan {
+	schema := f.model.storedType(opened, opened.root, rootID, false)
+	for _, c := range f.conditions {
+		if !slices.ContainsFunc(c.tests, func(t *test) bool { return t.appliesTo(schema) }) {
+			opened.close()
+			return nil
+		}
+	}
+	return f.searchRows(opened, kind, schema, fates)
+}
+
+// searchRows takes nil for fatesOf if the rows are not the table's own.
+func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, fatesOf func() (*fates, error)) *fileScan {
+	head, appendRow := append(appendHead(nil, kind, opened.Path), `,"pos":`...), column.JSON(schema)
+	return &fileScan{openFile: opened, lines: func(g group, out *output) error {
+		chosen, err := g.matching(schema, f.conditions)
+		if err != nil || chosen.None() {
+			return err
+		}
+		fateOf := func(uint) []byte { return nil }
+		if fatesOf != nil {
+			fates, err := fatesOf()
+			if err != nil {
+				return err
+			}
+			if fateOf, err = fates.inGroup(g, chosen); err != nil {
+				return err
+			}
+		}
+		return g.readChosen(schema, chosen, func(root *column.Vector, i int, row uint) error {
+			return out.line(row, func(dst []byte) ([]byte, error) {
+				if dst = append(dst, head...); g.First < 0 {
+					dst = append(dst, "null"...)
+				} else {
+					dst = spell.Integer(dst, g.First+int64(row))
+				}
+				dst, err := appendRow(append(dst, `,"row":`...), root, i)
+				return append(append(dst, fateOf(row)...), '}'), err
+			})
+		})
+	}}
+}
+
+// storedType returns the type in which Find reads a file's column: the newest that fits, with the newest
+// names, and with the dropped fields that the file has. With whole, it has the current fields that the file lacks too.
+func (m *model) storedType(file *openFile, stored *column.Type, id int, whole bool) *column.Type {
+	known := m.fields[id]
+	fits := func(t *column.Type) bool {
+		if stored == nil || stored.Kind == t.Kind && t.Kind.IsNested() {
+			return true
+		}
+		_, err := converterOf(stored, t)
+		return err == nil
+	}
+	at := slices.IndexFunc(known.types, func(t *column.Type) bool { return stored != nil && promotes(stored, t) })
+	if at < 0 {
+		at = max(slices.IndexFunc(known.types, fits), 0)
+	}
+	t := *known.types[at]
+	t.Name, t.Required = known.types[0].Name, false
+	parts := t.Children
+	t.Children = nil
+	if t.Kind != column.Struct {
+		for i, part := range parts {
+			var storedPart *column.Type
+			if stored != nil && stored.Kind == t.Kind {
+				storedPart = stored.Children[i]
+			}
+			t.Children = append(t.Children, m.storedType(file, storedPart, part.ID, whole))
+		}
+		return &t
+	}
+	taken := map[string]bool{}
+	for _, childID := range known.children {
+		var storedChild *column.Type
+		if stored != nil {
+			storedChild = file.storedChild(id, stored, childID)
+		}
+		_, isConstant := file.partition.identity(m.fields[childID].types[0])
+		if storedChild == nil && !isConstant && (!whole || m.fields[childID].dropped) {
+			continue
+		}
+		child := m.storedType(file, storedChild, childID, whole)
+		if taken[child.Name] { // a dropped column, whose name another has now
+			child.Name += "#" + strconv.Itoa(childID)
+		}
+		t.Children, taken[child.Name] = append(t.Children, child), true
+	}
+	return &t
+}

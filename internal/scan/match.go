@@ -1,0 +1,139 @@
+package scan
+
+import (
+	"bytes"
+	"encoding/json"
+	"math/big"
+	"strconv"
+	"strings"
+
+	"icefs/internal/format/column"
+)
+
+// A matcher tells whether a test holds for value i of a vector.
+type matcher func(v *column.Vector, i int) (bool, error)
+
+// matcher takes the type that narrow gives for path.
+func (t *test) matcher(outer *column.Type, path []int) matcher {
+	if len(path) == 0 {
+		return t.leafMatcher(outer)
+	}
+	child := childIndex(outer, path[0])
+	inner := t.matcher(outer.Children[child], path[1:])
+	if outer.Kind == column.Struct {
+		return func(v *column.Vector, i int) (bool, error) {
+			if v.IsNull(i) {
+				return false, nil
+			}
+			return inner(v.Children[child], i)
+		}
+	}
+	byKey, keyKind := t.mapKey.present && len(path) == 1, outer.Children[0].Kind
+	return func(v *column.Vector, i int) (bool, error) {
+		if v.IsNull(i) {
+			return false, nil
+		}
+		for item, end := v.Items(i); item < end; item++ {
+			if byKey && compare(keyKind, valueAt(keyKind, v.Children[0], item), t.mapKey) != 0 {
+				continue
+			}
+			if holds, err := inner(v.Children[child], item); holds || err != nil {
+				return holds, err
+			}
+		}
+		return false, nil
+	}
+}
+
+// leafMatcher is not safe for concurrent use.
+func (t *test) leafMatcher(leaf *column.Type) matcher {
+	kind, needle, spell := leaf.Kind, []byte(t.text), column.JSON(leaf)
+	var spelt []byte
+	return func(v *column.Vector, i int) (_ bool, err error) {
+		switch {
+		case kind == column.Null || v.IsNull(i):
+			return false, nil
+		case t.op == notNull && t.members == nil:
+			return true, nil
+		case kind == column.String && t.op == equal:
+			return bytes.Equal(v.Bytes[i], needle), nil
+		case kind != column.Variant && t.op != contains:
+			return t.op.accepts(compare(kind, valueAt(kind, v, i), t.value)), nil
+		case (kind == column.String || kind == column.Binary) && bytes.Contains(v.Bytes[i], needle):
+			return true, nil
+		case kind == column.String:
+			return false, nil
+		}
+		if spelt, err = spell(spelt[:0], v, i); err != nil {
+			return false, err
+		} else if kind != column.Variant {
+			return bytes.Contains(bytes.Trim(spelt, `"`), needle), nil
+		}
+		var tree any
+		decoder := json.NewDecoder(bytes.NewReader(spelt))
+		decoder.UseNumber()
+		err = decoder.Decode(&tree)
+		return t.holdsInVariant(tree, t.members), err
+	}
+}
+
+// holdsFor tests a single value of the leaf's type.
+func (t *test) holdsFor(v value) bool {
+	if v.present && t.value.present {
+		return t.op.accepts(compare(t.leaf.Kind, v, t.value))
+	}
+	vector := column.NewVector(t.leaf)
+	v.appendTo(vector, t.leaf)
+	holds, _ := t.leafMatcher(t.leaf)(vector, 0) // only a variant can fail
+	return holds
+}
+
+// holdsInVariant compares numbers as numbers, and all else as the text that rows show.
+func (t *test) holdsInVariant(node any, members []string) bool {
+	if len(members) == 0 && t.op == notNull {
+		return node != nil
+	}
+	var text string
+	switch node := node.(type) {
+	case []any:
+		for _, item := range node {
+			if t.holdsInVariant(item, members) {
+				return true
+			}
+		}
+		return false
+	case map[string]any:
+		if len(members) > 0 {
+			return t.holdsInVariant(node[members[0]], members[1:])
+		}
+		for key, member := range node {
+			if t.op == contains && strings.Contains(key, t.text) || (t.op == contains || t.op == equal) && t.holdsInVariant(member, nil) {
+				return true
+			}
+		}
+		return false
+	case nil:
+		return false
+	case bool:
+		text = strconv.FormatBool(node)
+	case json.Number:
+		text = string(node)
+	case string:
+		text = node
+	}
+	if len(members) > 0 {
+		return false
+	}
+	if t.op == contains {
+		return strings.Contains(text, t.text)
+	}
+	if _, isNumber := node.(json.Number); isNumber {
+		number, _ := new(big.Rat).SetString(text)
+		wanted, _ := new(big.Rat).SetString(strings.TrimSpace(t.text))
+		if number == nil || wanted == nil {
+			return t.op == unequal
+		}
+		return t.op.accepts(number.Cmp(wanted))
+	}
+	return t.op.accepts(strings.Compare(text, t.text))
+}

@@ -1,0 +1,233 @@
+package scan
+
+import (
+	"slices"
+	"sync/atomic"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+)
+
+// A batch is a run of values. For the columns of a row, first is the position of the first in its file.
+type batch struct {
+	first int64
+	rows  int
+}
+
+// A converter turns a file's vector into one of the table's type. It is safe for concurrent use.
+type converter func(stored *column.Vector, b batch) (*column.Vector, error)
+
+func unchanged(stored *column.Vector, _ batch) (*column.Vector, error) { return stored, nil }
+
+// A projection reads a file as a type of the table.
+type projection struct {
+	// request is what to ask of the file.
+	request *column.Type
+	convert converter
+}
+
+// storedChild returns the field of a file's struct that has an id, or nil.
+func (f *openFile) storedChild(parentID int, stored *column.Type, id int) *column.Type {
+	for i, child := range stored.Children {
+		childID := child.ID
+		if childID < 0 && f.byPosition && parentID == rootID {
+			childID = i + 1
+		} else if mapped, found := f.model.names[nameIn{parentID, child.Name}]; childID < 0 && found && f.byName {
+			childID = mapped
+		}
+		if childID == id {
+			return child
+		}
+	}
+	return nil
+}
+
+// storedLeaf returns the file's own type for a column within structs, if rows take their values from that.
+func (f *openFile) storedLeaf(path []int, leaf *column.Type) *column.Type {
+	if _, isConstant := f.partition.identity(leaf); isConstant {
+		return nil
+	}
+	stored, parent := f.root, rootID
+	for _, id := range path {
+		if stored = f.storedChild(parent, stored, id); stored == nil {
+			return nil
+		}
+		parent = id
+	}
+	return stored
+}
+
+func (f *openFile) project(stored, want *column.Type) (projection, error) {
+	switch {
+	case stored.Kind == column.Null || want.Kind == column.Null:
+		return projection{stored, constant(want, value{})}, nil
+	case !want.Kind.IsNested() || stored.Kind != want.Kind:
+		convert, err := converterOf(stored, want)
+		return projection{stored, convert}, err
+	}
+	request := *stored
+	request.Children = nil
+	converters, sources := make([]converter, len(want.Children)), make([]int, len(want.Children))
+	for i, child := range want.Children {
+		var p projection
+		var err error
+		if want.Kind == column.Struct {
+			p, err = f.projectField(want.ID, stored, child)
+		} else {
+			p, err = f.project(stored.Children[i], child)
+		}
+		if err != nil {
+			return p, err
+		}
+		if converters[i], sources[i] = p.convert, -1; p.request != nil {
+			sources[i], request.Children = len(request.Children), append(request.Children, p.request)
+		}
+	}
+	if len(request.Children) == 0 && want.ID != rootID && len(stored.Children) > 0 {
+		request.Children = stored.Children[:1] // only a field tells whether its struct is null
+	}
+	return projection{&request, func(v *column.Vector, b batch) (_ *column.Vector, err error) {
+		converted := &column.Vector{Nulls: v.Nulls, Offsets: v.Offsets, Children: make([]*column.Vector, len(converters))}
+		if want.Kind != column.Struct && b.rows > 0 {
+			b.rows = int(v.Offsets[b.rows])
+		}
+		for i, convert := range converters {
+			var child *column.Vector
+			if sources[i] >= 0 {
+				child = v.Children[sources[i]]
+			}
+			if converted.Children[i], err = convert(child, b); err != nil {
+				return nil, err
+			}
+		}
+		return converted, nil
+	}}, nil
+}
+
+// projectField finds a field's values where Iceberg says: in the partition, the file, or its default.
+func (f *openFile) projectField(parentID int, parent, want *column.Type) (projection, error) {
+	if known := f.model.fields[want.ID]; known != nil && known.unknownType != "" {
+		return projection{}, fault.New(fault.Unreadable, "column %q has the type %s, which needs a newer icefs: leave it out with --columns", want.Name, known.unknownType)
+	}
+	if v, found := f.partition.identity(want); found {
+		return projection{nil, constant(want, v)}, nil
+	}
+	stored := f.storedChild(parentID, parent, want.ID)
+	if parentID == rootID && slices.ContainsFunc(lineageColumns, func(t *column.Type) bool { return t.ID == want.ID }) {
+		return f.projectLineage(stored, want)
+	}
+	if stored != nil {
+		return f.project(stored, want)
+	}
+	v, err := f.model.initialDefault(want)
+	switch {
+	case err != nil:
+		return projection{}, fault.New(fault.Corrupt, "it lacks column %q, whose default in the metadata file is not valid: %v", want.Name, err)
+	case want.Required && !v.present:
+		return projection{}, fault.New(fault.Corrupt, "it lacks the required column %q", want.Name)
+	}
+	return projection{nil, constant(want, v)}, nil
+}
+
+func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err error) {
+	base, step := int64(0), int64(1)
+	switch {
+	case want.ID == manifest.FileColumn:
+		return projection{nil, constant(want, bytesValue([]byte(f.Location)))}, nil
+	case want.ID == manifest.PosColumn:
+		stored = nil
+	case f.firstRowID == manifest.Absent, want.ID == manifest.LastUpdatedColumn && f.sequence == manifest.Absent:
+		return projection{nil, constant(want, value{})}, nil
+	case want.ID == manifest.RowIDColumn:
+		base = f.firstRowID
+	default:
+		base, step = f.sequence, 0
+	}
+	if stored != nil && stored.Kind != column.Long {
+		return p, mismatch(stored, want)
+	}
+	return projection{stored, func(own *column.Vector, b batch) (*column.Vector, error) {
+		if b.first < 0 {
+			return nil, errNoPosition
+		}
+		filled := &column.Vector{Ints: make([]int64, b.rows)}
+		for i := range filled.Ints {
+			if filled.Ints[i] = base + step*(b.first+int64(i)); own != nil && !own.IsNull(i) {
+				filled.Ints[i] = own.Ints[i]
+			}
+		}
+		return filled, nil
+	}}, nil
+}
+
+var errNoPosition = fault.New(fault.Corrupt, "damage before and after these rows hides their positions")
+
+// constant returns vectors that hold one value, and may be longer than their batch.
+func constant(t *column.Type, v value) converter {
+	var longest atomic.Pointer[column.Vector]
+	return func(_ *column.Vector, b batch) (*column.Vector, error) {
+		vector := longest.Load()
+		if vector == nil || len(vector.Nulls) < b.rows {
+			vector = column.NewVector(t)
+			for range b.rows {
+				v.appendTo(vector, t)
+			}
+			longest.Store(vector)
+		}
+		return vector, nil
+	}
+}
+
+func mismatch(stored, want *column.Type) error {
+	return fault.New(fault.Corrupt, "it stores column %q (as %q) in a type that cannot be read as the schema's: "+
+		"if the table was replaced, choose a snapshot by its id", want.Name, stored.Name)
+}
+
+// converterOf returns the converter of a primitive.
+func converterOf(stored, want *column.Type) (converter, error) {
+	isPlainNumber, isBytes := stored.Kind == column.Int || stored.Kind == column.Long, stored.Kind >= column.String && stored.Kind <= column.Binary
+	switch from, to := stored.Kind, want.Kind; {
+	case from == column.Date && to == column.Timestamp:
+		return rescale(want, secondsPerDay*int64(want.Unit), 1), nil
+	case from == to && (to == column.Time || to == column.Timestamp) && stored.Unit != want.Unit:
+		return rescale(want, int64(max(want.Unit/stored.Unit, 1)), int64(max(stored.Unit/want.Unit, 1))), nil
+	case from == column.String && to == column.UUID:
+		return parseUUIDs(want), nil
+	case from == to && (to != column.Decimal || stored.Scale == want.Scale),
+		from == column.Float && to == column.Double,
+		isPlainNumber && to.InInts() && to != column.Boolean, // not every writer annotates dates and times
+		isBytes && to >= column.String && to <= column.Binary:
+		return unchanged, nil
+	}
+	return nil, mismatch(stored, want)
+}
+
+func rescale(want *column.Type, factor, divisor int64) converter {
+	return func(stored *column.Vector, b batch) (*column.Vector, error) {
+		converted := &column.Vector{Nulls: stored.Nulls, Ints: make([]int64, b.rows)}
+		for i, n := range stored.Ints[:b.rows] {
+			product, fits := multiply(n, factor)
+			if !fits && !stored.IsNull(i) {
+				return nil, fault.New(fault.Corrupt, "a value of column %q is out of its type's range", want.Name)
+			}
+			if converted.Ints[i] = product / divisor; product%divisor < 0 {
+				converted.Ints[i]--
+			}
+		}
+		return converted, nil
+	}
+}
+
+func parseUUIDs(want *column.Type) converter {
+	return func(stored *column.Vector, b batch) (*column.Vector, error) {
+		converted := &column.Vector{Nulls: stored.Nulls, Bytes: make([][]byte, b.rows)}
+		for i, text := range stored.Bytes[:b.rows] {
+			v := decode(want, text)
+			if converted.Bytes[i] = v.bytes; !v.present && !stored.IsNull(i) {
+				return nil, fault.New(fault.Corrupt, "a value of column %q is not a UUID", want.Name)
+			}
+		}
+		return converted, nil
+	}
+}

@@ -1,0 +1,148 @@
+package scan
+
+import (
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+)
+
+// A span is what statistics say of a column in some rows. The zero value says nothing.
+type span struct {
+	// lower and upper bound the values other than NaN, where they are present.
+	lower, upper             value
+	noNull, noNaN, onlyNulls bool
+}
+
+func spanOf(t *column.Type, data []byte) span {
+	v := decode(t, data)
+	return span{v, v, data != nil, v.present && !v.isNaN(), data == nil}
+}
+
+// admits reports whether `column OP v` can hold for any of the rows.
+func (s span) admits(kind column.Kind, op operator, v value) bool {
+	switch {
+	case s.onlyNulls:
+		return false
+	case op == contains || op == notNull || !v.present:
+		return true
+	case kind.InFloats() && !s.noNaN && (v.isNaN() || op.accepts(1)):
+		return true
+	case !s.lower.present || !s.upper.present || s.lower.isNaN() || s.upper.isNaN():
+		return true
+	}
+	// Java has sorted UUIDs as signed numbers, and Parquet does as bytes.
+	if width := compare(kind, s.upper, s.lower); width < 0 || width > 0 && kind == column.UUID {
+		return true
+	}
+	lowest, highest := compare(kind, s.lower, v), compare(kind, s.upper, v)
+	if op == unequal && kind.InBytes() { // a writer may have cut both bounds to one prefix
+		return true
+	}
+	return op.accepts(lowest) || op.accepts(highest) || op == equal && lowest < 0 && highest > 0
+}
+
+// admits reports whether a test, or its negation, can hold in a span of its own column.
+func (t *test) admits(s span, negated bool) bool {
+	if negated {
+		return !s.noNull
+	}
+	return s.admits(t.leaf.Kind, t.op, t.value)
+}
+
+// admitsPartition is admits for a span of a partition field that is made from the test's column.
+func (m *model) admitsPartition(t *test, negated bool, f *partitionField, s span) bool {
+	switch {
+	case f.transform == nil || f.isVoid():
+		return true
+	case f.isIdentity() || negated || !t.value.present: // the transforms keep null, and only null
+		return t.admits(s, negated)
+	}
+	op := notNull
+	switch _, isBucket := f.transform.(iceberg.BucketTransform); {
+	case isBucket && t.leaf.Kind == column.Timestamp && m.fields[t.leaf.ID].wasDate, f.mayHaveWrapped(s):
+	case t.op == equal:
+		op = equal
+	case isBucket:
+	case t.op == less || t.op == atMost:
+		op = atMost
+	case t.op == greater || t.op == atLeast:
+		op = atLeast
+	}
+	return s.admits(f.result.Kind, op, f.apply(t.leaf, t.value))
+}
+
+// mayHold reports whether all conditions can hold, given a judge of each test that has bounds.
+func mayHold(conditions []condition, admits func(t *test, negated bool) bool) bool {
+	for _, c := range conditions {
+		admitted := func(t *test) bool { return !t.bounded || admits(t, c.negated) }
+		refused := func(t *test) bool { return !admitted(t) }
+		if c.negated && slices.ContainsFunc(c.tests, refused) || !c.negated && !slices.ContainsFunc(c.tests, admitted) {
+			return false
+		}
+	}
+	return true
+}
+
+// partitionsMayMatch takes the span of each of a spec's fields.
+func (s *scanner) partitionsMayMatch(spec *spec, spanOfField func(i int) span) bool {
+	return spec == nil || mayHold(s.pruneBy, func(t *test, negated bool) bool {
+		for i, f := range spec.Fields {
+			if f.SourceID == t.leaf.ID && !s.model.admitsPartition(t, negated, f, spanOfField(i)) {
+				return false
+			}
+		}
+		return true
+	})
+}
+
+func (s *scanner) manifestMayMatch(m *manifest.File) bool {
+	spec := s.model.specs[m.SpecID]
+	if spec == nil || len(m.Partitions) != len(spec.Fields) {
+		return true
+	}
+	return s.partitionsMayMatch(spec, func(i int) span {
+		summary, t := m.Partitions[i], spec.Fields[i].result
+		return span{
+			lower: decode(t, summary.Lower), upper: decode(t, summary.Upper),
+			noNull: !summary.ContainsNull, noNaN: summary.ContainsNaN != nil && !*summary.ContainsNaN,
+		}
+	})
+}
+
+func (s *scanner) fileMayMatch(e *manifest.Entry, p partition) bool {
+	inPartition := s.partitionsMayMatch(p.spec, func(i int) span { return spanOf(p.spec.Fields[i].result, p.values[i]) })
+	return inPartition && mayHold(s.pruneBy, func(t *test, negated bool) bool {
+		if _, isConstant := p.identity(t.leaf); isConstant {
+			return true // rows take it from the partition, whatever the file holds
+		}
+		lower, upper := e.Bounds(t.leaf.ID)
+		stats := span{lower: decode(t.leaf, lower), upper: decode(t.leaf, upper)}
+		values, nulls, nans := e.Counts(t.leaf.ID)
+		stats.noNaN = nans == 0
+		if len(t.path) == 1 { // writers disagree on whether a null struct counts for its fields
+			stats.noNull, stats.onlyNulls = nulls == 0, values > 0 && nulls == values
+		}
+		return t.admits(stats, negated)
+	})
+}
+
+// groupMayMatch goes by a row group's statistics.
+func (s *scanner) groupMayMatch(g group) bool {
+	return g.Stats == nil || g.Rows < 0 || mayHold(s.pruneBy, func(t *test, negated bool) bool {
+		stored := g.file.storedLeaf(t.path, t.leaf)
+		if stored == nil {
+			return true
+		}
+		stats := g.Stats(stored)
+		known := span{noNull: stats.Nulls == 0, onlyNulls: g.Rows > 0 && stats.Nulls == g.Rows}
+		if convert, err := converterOf(stored, t.leaf); stats.Bounds != nil && err == nil {
+			if bounds, err := convert(stats.Bounds, batch{rows: 2}); err == nil {
+				known.lower, known.upper = valueAt(t.leaf.Kind, bounds, 0), valueAt(t.leaf.Kind, bounds, 1)
+			}
+		}
+		return t.admits(known, negated)
+	})
+}

@@ -1,0 +1,313 @@
+package scan
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"icefs/internal/base/bound"
+	"icefs/internal/base/fault"
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/format/spell"
+	"icefs/internal/table/tablemeta"
+)
+
+// rootID is the field id of a row itself.
+const rootID = -1
+
+// A model is all that a table's metadata says about its columns and partitions.
+//
+// It walks the JSON itself: iceberg-go refuses a whole schema for one type
+// that it does not know, which here costs only that column.
+type model struct {
+	current *column.Type
+	schemas map[int]*column.Type
+	// rows has every schema, even those of failed commits, whose ids were used again.
+	rows   []*column.Type
+	fields map[int]*field
+	specs  map[int]*spec
+	// names gives ids to the fields of files that have none. It is the name mapping if hasMapping, or else from the schemas.
+	names      map[nameIn]int
+	hasMapping bool
+}
+
+// A field is a column, or a part of one, through all the schemas that have it.
+type field struct {
+	parent int
+	// types has its newest type, and then the older ones that cannot be promoted to that, as after REPLACE TABLE.
+	types []*column.Type
+	// children has every field that it ever held, those of the newest schema first.
+	children       []int
+	initialDefault json.RawMessage
+	dropped        bool
+	// wasDate is set if any schema has it as a date. shape is set for a geometry or a geography, whose bounds are corners.
+	wasDate, shape bool
+	// unknownType is the name of a type that icefs cannot read.
+	unknownType string
+}
+
+type nameIn struct {
+	parent int
+	name   string
+}
+
+func newModel(meta *tablemeta.Metadata) (*model, error) {
+	m := &model{schemas: map[int]*column.Type{}, fields: map[int]*field{}, specs: map[int]*spec{}, names: map[nameIn]int{}}
+	m.add(meta)
+	if m.current == nil {
+		return nil, fault.New(fault.Corrupt, "the metadata file lacks its current schema, %d, or that is malformed: use an older metadata file", meta.CurrentSchemaID)
+	}
+	var mapping []mappedField
+	if text := []byte(meta.Properties["schema.name-mapping.default"]); bound.JSON(text, "") == nil && json.Unmarshal(text, &mapping) == nil {
+		m.names, m.hasMapping = map[nameIn]int{}, true
+		m.addMapping(rootID, mapping)
+	}
+	return m, nil
+}
+
+// add takes the current metadata, or what an older file has that expiry has since removed.
+func (m *model) add(meta *tablemeta.Metadata) {
+	m.addSchemas(meta)
+	m.addSpecs(meta)
+	for _, s := range m.specs {
+		for _, f := range s.Fields {
+			m.completeField(f)
+		}
+	}
+}
+
+type mappedField struct {
+	ID     *int          `json:"field-id"`
+	Names  []string      `json:"names"`
+	Fields []mappedField `json:"fields"`
+}
+
+func (m *model) addMapping(parent int, fields []mappedField) {
+	for _, f := range fields {
+		if f.ID != nil {
+			for _, name := range f.Names {
+				m.names[nameIn{parent, name}] = *f.ID
+			}
+			m.addMapping(*f.ID, f.Fields)
+		}
+	}
+}
+
+// typeJSON is a primitive type's name, or a nested type.
+type typeJSON struct {
+	Type     string      `json:"type"`
+	SchemaID int         `json:"schema-id"`
+	Fields   []fieldJSON `json:"fields"`
+
+	ElementID int       `json:"element-id"`
+	KeyID     int       `json:"key-id"`
+	ValueID   int       `json:"value-id"`
+	Element   *typeJSON `json:"element"`
+	Key       *typeJSON `json:"key"`
+	Value     *typeJSON `json:"value"`
+}
+
+type fieldJSON struct {
+	ID             int             `json:"id"`
+	Name           string          `json:"name"`
+	Required       bool            `json:"required"`
+	Type           *typeJSON       `json:"type"`
+	InitialDefault json.RawMessage `json:"initial-default"`
+}
+
+func (t *typeJSON) UnmarshalJSON(data []byte) error {
+	if data[0] == '"' {
+		return json.Unmarshal(data, &t.Type)
+	}
+	type plain typeJSON
+	return json.Unmarshal(data, (*plain)(t))
+}
+
+func (m *model) addSchemas(meta *tablemeta.Metadata) {
+	var schemas []*typeJSON
+	for _, encoded := range slices.Backward(meta.Schemas) {
+		schema := &typeJSON{}
+		if json.Unmarshal(encoded, schema) != nil || len(schema.Fields) == 0 {
+			continue
+		}
+		schema.Type = "struct" // DuckDB leaves it out
+		if schema.SchemaID == meta.CurrentSchemaID {
+			schemas = slices.Insert(schemas, 0, schema)
+		} else {
+			schemas = append(schemas, schema)
+		}
+	}
+	for _, schema := range schemas {
+		isCurrent := len(m.schemas) == 0 && (schema.SchemaID == meta.CurrentSchemaID || len(meta.Schemas) == 1)
+		row := m.addField(rootID, fieldJSON{ID: rootID, Type: schema}, isCurrent)
+		known := m.schemas[schema.SchemaID]
+		if known == nil {
+			m.schemas[schema.SchemaID] = row
+		}
+		if !reflect.DeepEqual(known, row) {
+			m.rows = append(m.rows, row)
+		}
+		if isCurrent {
+			m.current = row
+		}
+	}
+}
+
+func (m *model) addField(parent int, declared fieldJSON, isCurrent bool) *column.Type {
+	f := m.fields[declared.ID]
+	if f == nil {
+		f = &field{parent: parent, initialDefault: declared.InitialDefault, dropped: !isCurrent}
+		m.fields[declared.ID] = f
+		if declared.ID != rootID {
+			m.fields[parent].children = append(m.fields[parent].children, declared.ID)
+		}
+	}
+	if _, taken := m.names[nameIn{parent, declared.Name}]; !taken && !m.hasMapping && declared.ID != rootID {
+		m.names[nameIn{parent, declared.Name}] = declared.ID
+	}
+	spelt := cmp.Or(declared.Type, &typeJSON{})
+	t, known := parseType(spelt.Type)
+	t.ID, t.Name, t.Required = declared.ID, declared.Name, declared.Required
+	children := spelt.Fields
+	switch t.Kind {
+	case column.List:
+		children = []fieldJSON{{ID: spelt.ElementID, Name: "element", Type: spelt.Element}}
+	case column.Map:
+		children = []fieldJSON{{ID: spelt.KeyID, Name: "key", Type: spelt.Key}, {ID: spelt.ValueID, Name: "value", Type: spelt.Value}}
+	}
+	for _, child := range children {
+		if t.Kind.IsNested() {
+			t.Children = append(t.Children, m.addField(t.ID, child, isCurrent))
+		}
+	}
+	if !slices.ContainsFunc(f.types, func(newer *column.Type) bool { return promotes(t, newer) }) {
+		f.types = append(f.types, t)
+	}
+	if !known {
+		f.unknownType = strconv.Quote(spelt.Type)
+	}
+	f.wasDate, f.shape = f.wasDate || t.Kind == column.Date, f.shape || strings.HasPrefix(strings.ToLower(spelt.Type), "geo")
+	return t
+}
+
+var plainTypes = map[string]column.Type{
+	"unknown": {Kind: column.Null}, "boolean": {Kind: column.Boolean}, "int": {Kind: column.Int}, "long": {Kind: column.Long},
+	"float": {Kind: column.Float}, "double": {Kind: column.Double}, "date": {Kind: column.Date}, "time": {Kind: column.Time, Unit: spell.Micros},
+	"timestamp": {Kind: column.Timestamp, Unit: spell.Micros}, "timestamptz": {Kind: column.Timestamp, Unit: spell.Micros, Zoned: true},
+	"timestamp_ns": {Kind: column.Timestamp, Unit: spell.Nanos}, "timestamptz_ns": {Kind: column.Timestamp, Unit: spell.Nanos, Zoned: true},
+	"string": {Kind: column.String}, "uuid": {Kind: column.UUID}, "variant": {Kind: column.Variant}, "decimal": {Kind: column.Decimal},
+	"binary": {Kind: column.Binary}, "fixed": {Kind: column.Binary}, "geometry": {Kind: column.Binary}, "geography": {Kind: column.Binary},
+	"struct": {Kind: column.Struct}, "list": {Kind: column.List}, "map": {Kind: column.Map},
+}
+
+func parseType(spelt string) (_ *column.Type, known bool) {
+	words := strings.FieldsFunc(strings.ToLower(spelt), func(r rune) bool { return strings.ContainsRune("()[], ", r) })
+	words = append(words, "", "", "")
+	t, known := plainTypes[words[0]]
+	if t.Kind == column.Decimal {
+		scale, err := strconv.ParseUint(words[2], 10, 7)
+		if err != nil {
+			return &column.Type{}, false
+		}
+		t.Scale = int(scale)
+	}
+	return &t, known
+}
+
+// promotes reports whether a column may change from one type to another. Children are judged by themselves.
+func promotes(from, to *column.Type) bool {
+	switch [2]column.Kind{from.Kind, to.Kind} {
+	case [2]column.Kind{column.Int, column.Long}, [2]column.Kind{column.Float, column.Double}:
+		return true
+	case [2]column.Kind{column.Date, column.Timestamp}:
+		return !to.Zoned
+	}
+	return from.Kind == column.Null || sameKind(from, to)
+}
+
+func sameKind(a, b *column.Type) bool {
+	return a.Kind == b.Kind && a.Scale == b.Scale && a.Unit == b.Unit
+}
+
+// widest returns a type as the newest schema that it can be promoted to has it, with no children.
+func (m *model) widest(t *column.Type) *column.Type {
+	wide := *t
+	if f := m.fields[t.ID]; f != nil {
+		if i := slices.IndexFunc(f.types, func(newer *column.Type) bool { return promotes(t, newer) }); i >= 0 {
+			wide = *f.types[i]
+		}
+	}
+	wide.Name, wide.Required, wide.Children = t.Name, false, nil
+	return &wide
+}
+
+// pathTo returns the ids that lead from a row to a field, or nil if no schema has it.
+func (m *model) pathTo(id int) (path []int) {
+	for ; id != rootID; id = m.fields[id].parent {
+		if m.fields[id] == nil {
+			return nil
+		}
+		path = slices.Insert(path, 0, id)
+	}
+	return path
+}
+
+// lineageColumns are the columns that a row has besides its own.
+var lineageColumns = []*column.Type{
+	{ID: manifest.FileColumn, Name: "_file", Kind: column.String},
+	{ID: manifest.PosColumn, Name: "_pos", Kind: column.Long},
+	{ID: manifest.RowIDColumn, Name: "_row_id", Kind: column.Long},
+	{ID: manifest.LastUpdatedColumn, Name: "_last_updated_sequence_number", Kind: column.Long},
+}
+
+func rowOf(columns ...*column.Type) *column.Type {
+	return &column.Type{Kind: column.Struct, ID: rootID, Children: columns}
+}
+
+func childIndex(t *column.Type, id int) int {
+	return slices.IndexFunc(t.Children, func(child *column.Type) bool { return child.ID == id })
+}
+
+// descend returns the type that a path of ids leads to, or nil.
+func descend(t *column.Type, path []int) *column.Type {
+	for _, id := range path {
+		i := childIndex(t, id)
+		if i < 0 {
+			return nil
+		}
+		t = t.Children[i]
+	}
+	return t
+}
+
+// narrow returns a copy of a type whose structs have only the fields on some paths, in the order of those.
+func narrow(t *column.Type, paths ...[]int) *column.Type {
+	if slices.ContainsFunc(paths, func(path []int) bool { return len(path) == 0 }) {
+		return t
+	}
+	narrowed := *t
+	if narrowed.Children = nil; t.Kind != column.Struct {
+		narrowed.Children = slices.Clone(t.Children)
+	}
+	var order []int
+	rests := map[int][][]int{}
+	for _, path := range paths {
+		if rests[path[0]] == nil {
+			order = append(order, path[0])
+		}
+		rests[path[0]] = append(rests[path[0]], path[1:])
+	}
+	for _, id := range order {
+		i := childIndex(t, id)
+		if child := narrow(t.Children[i], rests[id]...); t.Kind == column.Struct {
+			narrowed.Children = append(narrowed.Children, child)
+		} else {
+			narrowed.Children[i] = child
+		}
+	}
+	return &narrowed
+}
