@@ -48,7 +48,8 @@ func connect(ctx context.Context, options Options) (c *connection, err error) {
 func (c *connection) open(ctx context.Context, name string) (_ *Table, err error) {
 	options := table.Options{
 		Name: name, Mappings: c.mappings, KMS: c.KMS, OwnKeys: c.KeyFile != "", KeyID: c.KeyID,
-		History: c.History, Snapshot: c.Snapshot, AsOf: c.AsOf, KeyOptional: c.KeyOptional, OpenMismatched: c.AllowMismatch, Log: c.Log,
+		History: c.History, Snapshot: c.Snapshot, AsOf: c.AsOf, Log: c.Log,
+		KeyOptional: c.KeyOptional, OpenMismatched: c.AllowMismatch, AllowDamage: c.AllowDamage,
 	}
 	var vended store.Vended
 	if c.Catalog != "" {

@@ -23,6 +23,9 @@ type Options struct {
 	Catalog string
 	// AllowMismatch opens, with a warning, a metadata file that is not what the catalog committed.
 	AllowMismatch bool
+	// AllowDamage opens a table as repair does: at the last sound metadata file if the
+	// newest is half written, and despite a damaged KEK that another metadata file has whole.
+	AllowDamage bool
 	// Mappings say where the files are that the table records elsewhere.
 	Mappings []Mapping
 

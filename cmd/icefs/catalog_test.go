@@ -226,4 +226,5 @@ func TestCatalogOfHive(t *testing.T) {
 	assert.Contains(t, runIcefs(t, 3, append(flags, "log", "other.events")...).stderr, "no such table")
 	m.unmount()
 	assertHiveCatchesEdits(t, hive, flags)
+	assertJavaBuildsOnEachCommand(t, hive, flags)
 }

@@ -81,6 +81,7 @@ asked to, and opens what it can of a damaged table.
 		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
 		newRowsCommand(), newFindCommand(), newDiffCommand(),
 		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newAppendCommand(), newKeygenCommand(),
+		newRepairCommand(), newRollbackCommand(), newRekeyCommand(),
 	)
 	return root
 }

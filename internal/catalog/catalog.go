@@ -20,7 +20,7 @@ var PropertyNames = []string{
 	"credential", "token", "oauth2-server-uri", "scope", "audience", "resource",
 	"rest.auth.type", "rest.sigv4-enabled", "rest.signing-region", "rest.signing-name",
 	"rest.access-key-id", "rest.secret-access-key", "rest.session-token",
-	"glue.endpoint", "glue.id", "client.region",
+	"glue.endpoint", "glue.id", "client.region", lockProperty,
 }
 
 var (

@@ -22,7 +22,7 @@ type entry struct {
 }
 
 func entryOf(parameters map[string]string) entry {
-	return entry{location: parameters["metadata_location"], parameters: parameters}
+	return entry{location: parameters[locationParameter], parameters: parameters}
 }
 
 // check compares a stored metadata file with the entry. vouched says that the
@@ -35,7 +35,7 @@ func (e entry) check(stored *tablemeta.Metadata) (vouched bool, mismatch error) 
 		}
 		return err == nil, err
 	}
-	keyID, hash := e.parameters["encryption.key-id"], e.parameters["metadata_hash"]
+	keyID, hash := e.parameters[keyIDParameter], e.parameters[hashParameter]
 	if keyID != "" {
 		mismatch = e.checkKey(stored, keyID)
 	}
@@ -68,19 +68,20 @@ func checkKEKs(stored *tablemeta.Metadata, keyID string) error {
 	return nil
 }
 
+func hashOf(data []byte) string {
+	sum := sha256.Sum256(data)
+	return base64.StdEncoding.EncodeToString(sum[:])
+}
+
 func checkHash(stored *tablemeta.Metadata, hash string) error {
-	matches := func(data []byte) bool {
-		sum := sha256.Sum256(data)
-		return base64.StdEncoding.EncodeToString(sum[:]) == hash
-	}
-	if matches(stored.Raw) {
+	if hashOf(stored.Raw) == hash {
 		return nil
 	}
 	form, sure, err := stored.JavaForm() // Java hashes a registered file as it would write it
 	switch {
 	case err != nil:
 		return err
-	case matches(form):
+	case hashOf(form) == hash:
 		return nil
 	case !sure:
 		return errors.New("it does not have the catalog's metadata_hash, or Java spells it in a way that icefs does not know")

@@ -27,13 +27,15 @@ type hiveClient struct {
 	addresses []string
 	// preferred is the index of the address that answered last.
 	preferred atomic.Int64
+	// lockless commits by the metastore's comparison alone.
+	lockless bool
 }
 
 func newHive(properties map[string]string) (client, string, error) {
 	if properties["uri"] == "" {
 		return nil, "", errors.New("a Hive catalog needs its address: add --conf uri=thrift://HOST:9083")
 	}
-	h := &hiveClient{}
+	h := &hiveClient{lockless: strings.EqualFold(properties[lockProperty], "false")}
 	for uri := range strings.SplitSeq(properties["uri"], ",") {
 		u, err := url.Parse(strings.TrimSpace(uri))
 		if err != nil || u.Scheme != "thrift" || u.Hostname() == "" || u.User != nil {
@@ -177,8 +179,4 @@ func (h *hiveClient) tables(ctx context.Context, namespace []string, token strin
 		}
 	}
 	return found, err
-}
-
-func (h *hiveClient) commit(context.Context, *Table, entry, Change) (string, error) {
-	return "", fmt.Errorf("%w: icefs does not commit through Hive", errors.ErrUnsupported)
 }

@@ -13,7 +13,7 @@ var errHidesKeys = errors.New("the catalog shows this encrypted table's snapshot
 	"could erase them: upgrade the catalog, or add --detached")
 
 func (r *restClient) commit(ctx context.Context, t *Table, current entry, change Change) (string, error) {
-	if change.addsSnapshot() && hidesKeys(current.metadata) {
+	if !change.Withdraws && hidesKeys(current.metadata) {
 		return "", errHidesKeys
 	}
 	type identifier struct {
@@ -49,14 +49,6 @@ func (r *restClient) commit(ctx context.Context, t *Table, current entry, change
 	default:
 		return "", UnknownOutcome(f)
 	}
-}
-
-func (c Change) addsSnapshot() bool {
-	return slices.ContainsFunc(c.Updates, func(value any) bool {
-		message, _ := json.Marshal(value)
-		var update struct{ Action string }
-		return json.Unmarshal(message, &update) == nil && update.Action == "add-snapshot"
-	})
 }
 
 // hidesKeys recognises a catalog that does not know a snapshot's key-id. It

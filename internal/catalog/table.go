@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,6 +31,16 @@ func UnknownOutcome(cause error) error {
 type Change struct {
 	// Requirements and Updates go to a REST catalog, as JSON.
 	Requirements, Updates []any
+	// Withdraws marks updates that only take back a snapshot that icefs has just sent.
+	Withdraws bool
+
+	// The rest is for a Hive metastore, which moves from BaseLocation to Location.
+	BaseLocation, Location string
+	// Base is the metadata that Next, which is stored at Location, was built on.
+	Base, Next *tablemeta.Metadata
+	// Properties are those that the commit sets.
+	Properties map[string]string
+	Log        *slog.Logger
 }
 
 // A Table is one table in a catalog. It is safe for concurrent use, and needs no closing.
@@ -102,6 +114,19 @@ func (t *Table) MetadataLocation(ctx context.Context) (location string, err erro
 // the file's master key; a catalog that knows only the location confirms nothing.
 func (t *Table) Check(stored *tablemeta.Metadata) (vouched bool, mismatch error) {
 	return t.located.Load().check(stored)
+}
+
+// PreviousLocation returns the metadata file before the one that MetadataLocation named last, if the catalog records it.
+func (t *Table) PreviousLocation() string { return t.located.Load().parameters[previousParameter] }
+
+// CheckPrevious is Check for the file at PreviousLocation, whose hash the catalog no longer has.
+func (t *Table) CheckPrevious(stored *tablemeta.Metadata) (vouched bool, mismatch error) {
+	parameters := maps.Clone(t.located.Load().parameters)
+	if uuid := parameters["uuid"]; uuid != "" && !strings.EqualFold(uuid, stored.UUID) {
+		return false, fmt.Errorf("its table-uuid is %.80q, and the catalog's is %.80q", stored.UUID, uuid)
+	}
+	delete(parameters, hashParameter)
+	return entryOf(parameters).check(stored)
 }
 
 // Vended returns the storage properties that a REST catalog gives for this

@@ -25,6 +25,13 @@ type Source struct {
 	Discovered bool
 	// PassedOver names the metadata files beside it that are, or may be, newer.
 	PassedOver []string
+	// InCatalog is the location that the catalog gave, as it spells it.
+	InCatalog string
+	// Damaged names the newest metadata file, if Options.AllowDamage has passed over it.
+	Damaged string
+
+	// edited, if set, stands for the file's content.
+	edited *tablemeta.Metadata
 }
 
 // URI returns where the metadata file is.
@@ -32,24 +39,35 @@ func (s Source) URI() string { return s.Store.URI(s.Name) }
 
 // read loads the metadata file. If that is damaged, the error names one that is not.
 func (s Source) read(ctx context.Context) (*tablemeta.Metadata, error) {
+	if s.edited != nil {
+		return s.edited, nil
+	}
 	meta, err := tablemeta.Load(ctx, s.Store, s.Name)
 	if fault.Of(err) == fault.Corrupt {
 		if sound := tablemeta.SoundBefore(ctx, s.Store, s.Name); sound != "" {
-			err = fmt.Errorf("%w; the metadata file before it is sound, but lacks its commit: name %s as the table", err, text.Shell(s.Store.URI(sound)))
+			err = fmt.Errorf("%w; the metadata file before it is sound, but lacks its commit: name %s as the table, or run `icefs repair`", err, text.Shell(s.Store.URI(sound)))
 		}
 	}
 	return meta, err
 }
 
 // find chooses the metadata file. Its store is the folder above the file's own.
-func (o Options) find(ctx context.Context) (source Source, err error) {
+func (o Options) find(ctx context.Context) (Source, error) {
+	source, err := o.findNewest(ctx)
+	if err != nil || !o.AllowDamage {
+		return source, err
+	}
+	return o.lastSound(ctx, source)
+}
+
+func (o Options) findNewest(ctx context.Context) (source Source, err error) {
 	location := o.Name
 	source.How = "named on the command line"
 	if o.Catalog != nil {
 		if location, err = o.Catalog.MetadataLocation(ctx); err != nil {
 			return source, err
 		}
-		location, source.How = store.Recorded(location), "named by the catalog"
+		source.InCatalog, source.How, location = location, "named by the catalog", store.Recorded(location)
 		if root, name, mapped := store.Apply(o.Mappings, location); mapped {
 			location = store.Join(root, name)
 		}

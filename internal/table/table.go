@@ -30,8 +30,10 @@ type Options struct {
 	Catalog *catalog.Table
 	// OpenMismatched opens a table that the catalog disowns, with a warning, for a command that examines it.
 	OpenMismatched bool
-	Mappings       []store.Mapping
-	Dialer         *store.Dialer
+	// AllowDamage opens, for a repair, a table whose newest metadata file is half written or has a damaged KEK.
+	AllowDamage bool
+	Mappings    []store.Mapping
+	Dialer      *store.Dialer
 	// KMS is nil if the user gave no key source.
 	KMS encryption.KeyManagementClient
 	// OwnKeys says that KMS is a key file, in which every key is the user's own.
@@ -114,7 +116,7 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 		t.passedOver = source.PassedOver
 		t.warnOfPassedOver(source)
 	}
-	if source.URI() == t.Source.URI() { // the file may have been restored, or written again
+	if source.URI() == t.Source.URI() && source.Damaged == t.Source.Damaged { // the file may have been restored, or written again
 		if info, err := source.Store.Stat(ctx, source.Name); err != nil {
 			return nil, OpenError{err}
 		} else if info.Version == t.Meta.StoredVersion {
@@ -189,6 +191,9 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	}
 	t.Ring = previous.Ring.WithEntries(keys)
 	t.KeyErr = t.classifyKeyError(t.checkMasterKey(ctx))
+	if t.KeyErr != nil && options.AllowDamage && t.isKEKDamage(ctx, t.KeyErr) {
+		t.KeyErr = nil
+	}
 	if t.KeyErr != nil && (!t.KeyOptional || ctx.Err() != nil) {
 		return nil, t.KeyErr
 	}
@@ -196,6 +201,7 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	if previous.Folder != t.Folder {
 		t.KeyRecords = keyrecord.NewSet(t.Folder, t.Ring)
 	}
+	t.KeyRecords.UseMasterKey(t.Meta.MasterKeyID())
 	config := metaindex.Config{Source: t, Roots: t.withLeftovers(ctx, keys, t.roots(statistics)), Encrypted: t.Meta.Encrypted(), Workers: t.Workers(), Lazy: true}
 	if previous.Meta != nil && previous.Meta.Location == t.Meta.Location && previous.Folder == t.Folder { // or paths would differ
 		config.Previous = previous.Index
@@ -208,8 +214,12 @@ func (t *Table) checkWithCatalog() error {
 	if t.Catalog == nil {
 		return nil
 	}
+	check := t.Catalog.Check
+	if t.Source.Damaged != "" {
+		check = t.Catalog.CheckPrevious
+	}
 	var difference error
-	t.Vouched, difference = t.Catalog.Check(t.Meta)
+	t.Vouched, difference = check(t.Meta)
 	if difference == nil {
 		return nil
 	}

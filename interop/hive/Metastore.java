@@ -2,9 +2,14 @@ import java.io.BufferedReader;
 import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
+import java.io.UncheckedIOException;
 import java.net.Socket;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
+import java.sql.Connection;
+import java.sql.DriverManager;
+import java.sql.SQLException;
+import java.sql.Statement;
 import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
@@ -15,6 +20,7 @@ import org.apache.iceberg.avro.Avro;
 import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.data.GenericRecord;
+import org.apache.iceberg.data.IcebergGenerics;
 import org.apache.iceberg.data.Record;
 import org.apache.iceberg.encryption.KeyManagementClient;
 import org.apache.iceberg.hive.HiveCatalog;
@@ -26,10 +32,12 @@ import org.apache.iceberg.types.Types;
 public final class Metastore {
   private static final String HOST = "127.0.0.1";
   private static final int ROWS_PER_COMMIT = 10;
+  private static final String DATABASE = "jdbc:derby:memory:metastore;create=true";
   private static Lake lake;
+  private static long nextId;
 
   public static void main(String[] args) {
-    PrintStream locations = System.out;
+    PrintStream answers = System.out;
     System.setOut(System.err); // Hive prints there too
     Thread.setDefaultUncaughtExceptionHandler((thread, failure) -> fail(failure));
     try {
@@ -37,19 +45,15 @@ public final class Metastore {
       int port = Integer.parseInt(args[1]);
       serve(port);
       HiveCatalog catalog = connect(port);
-      BaseTable events = createTable(catalog);
+      createTable(catalog);
       BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
-      long firstId = 0;
-      for (String request = ""; request != null; request = requests.readLine()) {
-        BaseTable table = events;
-        if (request.isEmpty()) {
-          append(table, firstId);
-          firstId += ROWS_PER_COMMIT;
-        } else {
-          String[] words = request.split(" ", 2);
-          table = (BaseTable) catalog.registerTable(TableIdentifier.of("db", words[0]), words[1]);
+      for (String request = requests.readLine(); request != null; request = requests.readLine()) {
+        try {
+          answers.println(answer(catalog, request.split(" ", 3)));
+        } catch (RuntimeException refusal) {
+          refusal.printStackTrace();
+          answers.println("error: " + refusal.toString().replace('\n', ' '));
         }
-        locations.println(table.operations().refresh().metadataFileLocation());
       }
     } catch (Exception e) {
       fail(e);
@@ -57,18 +61,71 @@ public final class Metastore {
     Runtime.getRuntime().halt(0);
   }
 
+  private static String answer(HiveCatalog catalog, String[] words) throws IOException {
+    TableIdentifier name = TableIdentifier.of("db", words[1]);
+    Table table = words[0].equals("register") ? catalog.registerTable(name, words[2]) : catalog.loadTable(name);
+    switch (words[0]) {
+      case "read" -> {
+        return read(table);
+      }
+      case "append" -> {
+        for (int commits = Integer.parseInt(words[2]); commits > 0; commits--) append(table);
+      }
+      case "touch" -> table.newAppend().commit();
+      default -> {}
+    }
+    return ((BaseTable) table).operations().refresh().metadataFileLocation();
+  }
+
+  private static String read(Table table) throws IOException {
+    long count = 0;
+    long sum = 0;
+    try (var rows = IcebergGenerics.read(table).select("id").build()) {
+      for (Record row : rows) {
+        count++;
+        sum += ((Number) row.getField("id")).longValue();
+      }
+    }
+    return count + " " + sum;
+  }
+
+  /** Hive's schema tool would make these, with the rest of the transaction tables. */
+  private static void createLockTables() throws SQLException {
+    try (Connection connection = DriverManager.getConnection(DATABASE);
+        Statement sql = connection.createStatement()) {
+      sql.execute(
+          """
+          CREATE TABLE TXNS (TXN_ID bigint PRIMARY KEY, TXN_STATE char(1), TXN_STARTED bigint,
+            TXN_LAST_HEARTBEAT bigint, TXN_TYPE integer)""");
+      sql.execute(
+          """
+          CREATE TABLE HIVE_LOCKS (HL_LOCK_EXT_ID bigint NOT NULL, HL_LOCK_INT_ID bigint NOT NULL, HL_TXNID bigint,
+            HL_DB varchar(128), HL_TABLE varchar(256), HL_PARTITION varchar(767), HL_LOCK_STATE char(1),
+            HL_LOCK_TYPE char(1), HL_LAST_HEARTBEAT bigint, HL_ACQUIRED_AT bigint, HL_USER varchar(128),
+            HL_HOST varchar(128), HL_HEARTBEAT_COUNT integer, HL_AGENT_INFO varchar(128), HL_BLOCKEDBY_EXT_ID bigint,
+            HL_BLOCKEDBY_INT_ID bigint, PRIMARY KEY (HL_LOCK_EXT_ID, HL_LOCK_INT_ID))""");
+      sql.execute("CREATE TABLE NEXT_LOCK_ID (NL_NEXT bigint NOT NULL)");
+      sql.execute("INSERT INTO NEXT_LOCK_ID VALUES (1)");
+      sql.execute(
+          """
+          CREATE TABLE AUX_TABLE (MT_KEY1 varchar(128) NOT NULL, MT_KEY2 bigint NOT NULL, MT_COMMENT varchar(255),
+            PRIMARY KEY (MT_KEY1, MT_KEY2))""");
+    }
+  }
+
   private static void fail(Throwable failure) {
     failure.printStackTrace();
     Runtime.getRuntime().halt(1);
   }
 
-  private static void serve(int port) throws InterruptedException {
+  private static void serve(int port) throws InterruptedException, SQLException {
     System.setProperty("derby.stream.error.file", lake.root.resolve("derby.log").toString());
+    createLockTables();
     Configuration conf = MetastoreConf.newMetastoreConf();
     conf.set("metastore.thrift.bind.host", HOST);
     conf.set("metastore.warehouse.dir", "file:" + lake.root.resolve("managed"));
     conf.set("metastore.warehouse.external.dir", "file:" + lake.root.resolve("warehouse"));
-    conf.set("javax.jdo.option.ConnectionURL", "jdbc:derby:memory:metastore;create=true");
+    conf.set("javax.jdo.option.ConnectionURL", DATABASE);
     conf.set("datanucleus.schema.autoCreateAll", "true");
     conf.set("metastore.schema.verification", "false");
     conf.set("metastore.expression.proxy", "org.apache.hadoop.hive.metastore.DefaultPartitionExpressionProxy");
@@ -93,10 +150,8 @@ public final class Metastore {
   }
 
   private static HiveCatalog connect(int port) {
-    Configuration conf = new Configuration();
-    conf.set("iceberg.engine.hive.lock-enabled", "false"); // locks need tables that only Hive's schema tool makes
     HiveCatalog catalog = new HiveCatalog();
-    catalog.setConf(conf);
+    catalog.setConf(new Configuration());
     catalog.initialize(
         "hive",
         Map.of(
@@ -106,18 +161,18 @@ public final class Metastore {
     return catalog;
   }
 
-  private static BaseTable createTable(HiveCatalog catalog) {
+  private static void createTable(HiveCatalog catalog) {
     catalog.createNamespace(Namespace.of("db"));
     TableIdentifier name = TableIdentifier.of("db", "events");
     catalog.createTable(
         name,
         new Schema(Types.NestedField.required(1, "id", Types.LongType.get())),
         PartitionSpec.unpartitioned(),
-        Map.of("format-version", "3", "encryption.key-id", Lake.MASTER_KEY_ID));
-    return (BaseTable) catalog.loadTable(name);
+        Map.of("format-version", "3", "commit.retry.num-retries", "50", "commit.retry.max-wait-ms", "200",
+            "encryption.key-id", Lake.MASTER_KEY_ID));
   }
 
-  private static void append(Table table, long firstId) throws IOException {
+  private static void append(Table table) throws IOException {
     var file = OutputFileFactory.builderFor(table, 0, 0).format(FileFormat.AVRO).build().newOutputFile();
     DataWriter<Record> writer =
         Avro.writeData(file)
@@ -126,23 +181,31 @@ public final class Metastore {
             .createWriterFunc(org.apache.iceberg.data.avro.DataWriter::create)
             .build();
     try (writer) {
-      for (long id = firstId; id < firstId + ROWS_PER_COMMIT; id++) {
-        writer.write(GenericRecord.create(table.schema()).copy("id", id));
+      for (int row = 0; row < ROWS_PER_COMMIT; row++) {
+        writer.write(GenericRecord.create(table.schema()).copy("id", nextId++));
       }
     }
     table.newAppend().appendFile(writer.toDataFile()).commit();
   }
 
-  /** The lake's key file, in a class that the catalog can construct by its name. */
+  /** The lake's key file as it is at each call, in a class that the catalog can construct by its name. */
   public static final class Kms implements KeyManagementClient {
     @Override
     public ByteBuffer wrapKey(ByteBuffer key, String id) {
-      return lake.kms.wrapKey(key, id);
+      return keys().wrapKey(key, id);
     }
 
     @Override
     public ByteBuffer unwrapKey(ByteBuffer wrapped, String id) {
-      return lake.kms.unwrapKey(wrapped, id);
+      return keys().unwrapKey(wrapped, id);
+    }
+
+    private static KeyManagementClient keys() {
+      try {
+        return new Lake(lake.root, lake.root.resolve("keys.json")).kms;
+      } catch (IOException e) {
+        throw new UncheckedIOException(e);
+      }
     }
 
     @Override

@@ -28,9 +28,9 @@ public final class RestServer {
       server.setHandler(context);
       server.start();
       for (Scanner requests = new Scanner(System.in); requests.hasNextLine(); ) {
-        String[] words = requests.nextLine().split(" ", 2);
-        catalog.registerTable(TableIdentifier.of("db", words[0]), words[1]);
-        System.out.println(words[1]);
+        String[] words = requests.nextLine().split(" ", 3);
+        catalog.registerTable(TableIdentifier.of("db", words[1]), words[2]);
+        System.out.println(words[2]);
       }
     } catch (Throwable failure) {
       failure.printStackTrace();

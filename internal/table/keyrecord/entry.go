@@ -128,7 +128,7 @@ func (s *Set) readRecord(ctx context.Context, entry *Entry, tag string) (found b
 		return false, cmp.Or(ctx.Err(), err)
 	}
 	s.names.add(name)
-	if entry.Record, entry.KeyErr = parse(ctx, data, entry.Path, tag, s.ring); entry.KeyErr != nil {
+	if entry.Record, entry.KeyErr = s.parse(ctx, data, entry.Path, tag); entry.KeyErr != nil {
 		entry.Record = nil
 	}
 	return true, ctx.Err()

@@ -98,23 +98,28 @@ func (r *Record) marshal(ctx context.Context, ring *keymeta.Ring) ([]byte, error
 }
 
 // parse reads the record that is stored for a path under a tag.
-func parse(ctx context.Context, data []byte, path, tag string, ring *keymeta.Ring) (*Record, error) {
+func (s *Set) parse(ctx context.Context, data []byte, path, tag string) (*Record, error) {
 	name := recordName(path, tag)
-	var s stored
-	err := json.Unmarshal(data, &s)
-	if s.Version > formatVersion {
-		return nil, fault.New(fault.NoKey, "its key record %s has version %d, and this icefs reads version %d: upgrade it", name, s.Version, formatVersion)
+	var fields stored
+	err := json.Unmarshal(data, &fields)
+	if fields.Version > formatVersion {
+		return nil, fault.New(fault.NoKey, "its key record %s has version %d, and this icefs reads version %d: upgrade it", name, fields.Version, formatVersion)
 	}
-	if err != nil || s.Version != formatVersion || s.ID == "" {
+	if err != nil || fields.Version != formatVersion || fields.ID == "" {
 		return nil, fault.New(fault.NoKey, "its key record %s is malformed: restore it", name)
 	}
-	r := &Record{Path: path, Tag: tag, ID: s.ID, Mode: s.Mode & 0o777, ModTime: time.Unix(s.ModSeconds, s.ModNanos)}
+	r := &Record{Path: path, Tag: tag, ID: fields.ID, Mode: fields.Mode & 0o777, ModTime: time.Unix(fields.ModSeconds, fields.ModNanos)}
 	if tag == DirTag {
 		return r, nil
 	}
-	r.KEK = s.boundKEK(path)
-	sealed := &keymeta.Entry{KeyID: name, EncryptedKeyMetadata: s.SealedKey, EncryptedByID: r.KEK.KeyID}
-	key, err := ring.WithEntries([]keymeta.Entry{r.KEK}).Unwrap(ctx, keymeta.Ref{Inline: sealed})
+	kek, err := s.CurrentForm(ctx, WrappedKEK{fields.MasterKeyID, fields.WrappedKEK})
+	if err != nil {
+		return nil, err
+	}
+	fields.MasterKeyID, fields.WrappedKEK = kek.MasterKeyID, kek.Wrapped
+	r.KEK = fields.boundKEK(path)
+	sealed := &keymeta.Entry{KeyID: name, EncryptedKeyMetadata: fields.SealedKey, EncryptedByID: r.KEK.KeyID}
+	key, err := s.ring.WithEntries([]keymeta.Entry{r.KEK}).Unwrap(ctx, keymeta.Ref{Inline: sealed})
 	if errors.Is(err, keymeta.ErrCorrupt) {
 		return nil, fault.New(fault.NoKey, "its key record %s fails authentication: it was changed, or is another file's", name)
 	}

@@ -27,19 +27,19 @@ func FuzzRecord(f *testing.F) {
 		require.NoError(f, err)
 		f.Add(data)
 		if hash, _, _ := splitName(name); hash == pathHash(path) {
-			want, err = parse(f.Context(), data, path, "tag", keymeta.NewRing(nil, client))
+			want, err = NewSet(nil, keymeta.NewRing(nil, client)).parse(f.Context(), data, path, "tag")
 			require.NoError(f, err)
 		}
 	}
 	require.NotNil(f, want)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		ring := keymeta.NewRing(nil, client)
-		if folder, err := parse(t.Context(), data, path, DirTag, ring); err == nil {
+		set := NewSet(nil, keymeta.NewRing(nil, client))
+		if folder, err := set.parse(t.Context(), data, path, DirTag); err == nil {
 			require.True(t, folder.IsDir())
 		} else {
 			require.Equal(t, fault.NoKey, fault.Of(err))
 		}
-		if got, err := parse(t.Context(), data, path, "tag", ring); err == nil {
+		if got, err := set.parse(t.Context(), data, path, "tag"); err == nil {
 			require.Equal(t, want.Key, got.Key)
 			require.Equal(t, []any{want.ID, want.Mode, want.ModTime}, []any{got.ID, got.Mode, got.ModTime})
 		}

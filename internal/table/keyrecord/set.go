@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -29,6 +30,9 @@ type Set struct {
 	ring   *keymeta.Ring
 	names  *names
 	known  *lru.Cache[string, knownEntry] // by path
+
+	masterKeyID atomic.Pointer[string]
+	rewraps     *lru.Cache[string, WrappedKEK] // by name
 }
 
 type knownEntry struct {
@@ -41,7 +45,8 @@ type knownEntry struct {
 // NewSet returns the records in a table's folder. ring is used only to reach the KMS.
 func NewSet(folder store.Store, ring *keymeta.Ring) *Set {
 	known, _ := lru.New[string, knownEntry](1 << 14) // fails only for a size below 1
-	return &Set{folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known}
+	rewraps, _ := lru.New[string, WrappedKEK](1 << 8)
+	return &Set{folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known, rewraps: rewraps}
 }
 
 // Refresh makes Find see the records that other mounts have written until a moment ago.

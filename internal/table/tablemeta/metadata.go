@@ -88,6 +88,11 @@ type Statistics struct {
 	Key        keymeta.Ref
 }
 
+// SameKey reports whether two entries of encryption-keys say the same.
+func SameKey(a, b keymeta.Entry) bool {
+	return a.KeyID == b.KeyID && a.EncryptedKeyMetadata == b.EncryptedKeyMetadata && a.EncryptedByID == b.EncryptedByID && maps.Equal(a.Properties, b.Properties)
+}
+
 // MasterKeyID returns the table property encryption.key-id.
 func (m *Metadata) MasterKeyID() string { return m.Properties[masterKeyProperty] }
 

@@ -23,11 +23,11 @@ func OldHive(t testing.TB, location string) *Catalog {
 
 func startHive(t testing.TB, location string, lackedMethods ...string) *Catalog {
 	c := newCatalog("hive", location)
-	processor := metastore.NewThriftHiveMetastoreProcessor(hiveHandler{catalog: c})
-	for _, method := range lackedMethods {
-		delete(processor.ProcessorMap(), method)
-	}
 	c.Properties = map[string]string{"uri": "thrift://" + Listen(t, func(conn net.Conn) {
+		processor := metastore.NewThriftHiveMetastoreProcessor(hiveHandler{catalog: c, conn: conn})
+		for _, method := range lackedMethods {
+			delete(processor.ProcessorMap(), method)
+		}
 		protocol := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(conn), nil)
 		for {
 			_, err := processor.Process(context.Background(), protocol, protocol)
@@ -67,6 +67,7 @@ func Listen(t testing.TB, serve func(net.Conn)) string {
 type hiveHandler struct {
 	metastore.ThriftHiveMetastore
 	catalog *Catalog
+	conn    net.Conn
 }
 
 func (h hiveHandler) GetTable(_ context.Context, database, name string) (table *metastore.Table, _ error) {

@@ -42,6 +42,12 @@ type State struct {
 	TokensIssued int
 	// Commits are the bodies of the commits that the REST catalog applied.
 	Commits []string
+
+	// Locks are Hive's, in the order in which they were asked for.
+	Locks      []Lock
+	lastLockID int64
+	// Around, if set, runs in place of each of Hive's calls that lock or alter, without the catalog's lock.
+	Around func(method string, call func() error) error
 }
 
 func (s *State) names() []string { return append([]string{"t"}, s.Others...) }

@@ -39,7 +39,7 @@ type Server struct {
 func RealHive(t testing.TB) *Server {
 	t.Helper()
 	m := startServer(t, "hive", "thrift://")
-	m.awaitCommit(t)
+	m.Append(t)
 	return m
 }
 
@@ -84,23 +84,23 @@ func startServer(t testing.TB, kind, scheme string) *Server {
 // Register has Java register a metadata file as db.name.
 func (m *Server) Register(t testing.TB, name, location string) {
 	t.Helper()
-	_, err := fmt.Fprintln(m.requests, name, location)
-	require.NoError(t, err)
-	m.awaitCommit(t)
+	m.Location = m.Ask(t, "register "+name+" "+location)
+	require.Equal(t, location, m.Location)
 }
 
-// Append has Java commit the next ten ids to the metastore's table.
+// Append has Java commit the next ten ids to db.events.
 func (m *Server) Append(t testing.TB) {
 	t.Helper()
-	_, err := io.WriteString(m.requests, "\n")
-	require.NoError(t, err)
-	m.awaitCommit(t)
+	m.Location = m.Ask(t, "append events 1")
 }
 
-func (m *Server) awaitCommit(t testing.TB) {
+// Ask sends one of the requests that interop/hive/run describes, and returns Java's answer.
+func (m *Server) Ask(t testing.TB, request string) string {
 	t.Helper()
+	_, err := fmt.Fprintln(m.requests, request)
+	require.NoError(t, err)
 	if !m.locations.Scan() {
 		t.Fatalf("the server ended:\n%s", testlake.ReadFile(t, m.log))
 	}
-	m.Location = m.locations.Text()
+	return m.locations.Text()
 }

@@ -50,7 +50,7 @@ func (c *Commit) Append(ctx context.Context, layout *datafile.Layout, files []Da
 	s.note("changed-partition-count", len(partitions))
 	s.noteManifests(1, len(kept), 0)
 	s.noteTotals(c.Table.Meta.Current(), map[string]int64{"data-files": int64(len(files)), "records": added.Rows[manifest.Added], "files-size": size})
-	return c.addSnapshot(ctx, s, append([]manifest.File{added}, kept...))
+	return c.addSnapshot(ctx, c.Table, s, append([]manifest.File{added}, kept...))
 }
 
 func writeAdded(dst io.Writer, layout *datafile.Layout, files []DataFile, s *snapshot) (manifest.File, error) {

@@ -76,7 +76,7 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Ed
 		if err := c.refresh(ctx); err != nil {
 			return err
 		}
-		if edit != nil && c.isOnMain(edit.snapshot.ID) { // a proxy sent the commit twice
+		if edit != nil && c.hasEdit(edit) { // a proxy sent the commit twice, or another writer made the same change
 			result = Result{Metadata: c.Table.Source.URI(), Recorded: c.recordedSource()}
 			return nil
 		}
@@ -90,7 +90,7 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Ed
 		case errors.Is(err, catalog.ErrUnknownOutcome):
 			c.written.keep()
 			// Not wrapped: if it were taken for an interrupt, the user would not be told.
-			return fmt.Errorf("%v; the files of snapshot %d were kept", err, edit.snapshot.ID)
+			return fmt.Errorf("%v; the files that were written for it were kept", err)
 		case errors.Is(err, catalog.ErrConflict):
 			c.Table.Log.Debug("another writer committed first", "attempt", c.attempt, "error", err)
 			return retry.Temporary(err, 0)
@@ -102,6 +102,8 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Ed
 	}
 	if err == nil {
 		c.written.keep()
+	}
+	if err == nil && edit.snapshot != nil {
 		result.SnapshotID = edit.snapshot.ID
 	}
 	return result, err
@@ -111,10 +113,24 @@ func (c *Commit) publish(ctx context.Context, edit *Edit) (Result, error) {
 	switch {
 	case c.options.Detached:
 		return c.publishDetached(ctx, edit)
-	case c.Table.Catalog != nil:
-		return c.publishByREST(ctx, edit)
+	case c.Table.Catalog == nil:
+		return c.publishToFolder(ctx, edit)
+	case c.Table.Catalog.Kind() == "hive":
+		return c.publishByHive(ctx, edit)
 	}
-	return c.publishToFolder(ctx, edit)
+	return c.publishByREST(ctx, edit)
+}
+
+// nowMS is later than the table's last change, because Java refuses logs that run backwards.
+func (c *Commit) nowMS() int64 { return max(c.options.Now().UnixMilli(), c.Table.Meta.LastUpdatedMS+1) }
+
+// hasEdit reports whether the table already has all of an edit.
+func (c *Commit) hasEdit(edit *Edit) bool {
+	if edit.snapshot != nil {
+		return c.isOnMain(edit.snapshot.ID)
+	}
+	meta := c.Table.Meta
+	return !edit.IsEmpty() && edit.lackedBy(meta) == "" && (edit.Main == nil || *edit.Main == meta.CurrentSnapshotID)
 }
 
 // refresh moves on to the table's latest commit.

@@ -2,10 +2,12 @@ package commit
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
+	"slices"
 	"time"
 
 	"icefs/internal/base/fault"
@@ -22,15 +24,15 @@ const (
 func (c *Commit) checkDestination(ctx context.Context) error {
 	t := c.Table
 	if t.Catalog != nil {
-		if !c.options.Detached && (t.Catalog.Kind() != "rest") {
-			return errors.New("icefs commits through a REST catalog, but not through Hive or Glue: " + useDetached)
+		if !c.options.Detached && t.Catalog.Kind() == "glue" {
+			return errors.New("icefs commits through a REST or Hive catalog, but not through Glue: " + useDetached)
 		}
 		return nil
 	}
-	dir, base := store.Split(t.Source.Name)
+	dir, base := store.Split(t.Source.Newest())
 	_, catalogStyle, versioned := tablemeta.VersionOf(base)
 	if !c.options.Detached && (catalogStyle || !versioned || dir != metadataDir) {
-		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog rest, or %s", t.Source.URI(), useDetached)
+		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog, or %s", t.Source.URI(), useDetached)
 	}
 	if t.Source.Discovered {
 		return c.checkNothingPassedOver(ctx, t.Source.PassedOver)
@@ -50,7 +52,7 @@ func (c *Commit) checkDestination(ctx context.Context) error {
 	if c.options.Detached {
 		return nil
 	}
-	if newest.Name != t.Source.Name {
+	if newest.Name != t.Source.Newest() {
 		return fmt.Errorf("the folder's readers take %s, not %s, so they would not see the commit: repair %s/version-hint.text, or %s",
 			newest.Name, t.Source.URI(), metadataDir, useDetached)
 	}
@@ -88,7 +90,7 @@ func (c *Commit) errBehind(other string) error {
 
 // checkCommitted makes sure that the file just created is part of the table. Its name
 // can have been free because a writer spells it otherwise, or deletes old metadata files.
-func (c *Commit) checkCommitted(ctx context.Context, name string, snapshotID int64) error {
+func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int64, edit *Edit) error {
 	s := c.Table.Source.Store
 	newest, err := tablemeta.Discover(ctx, s)
 	if err != nil {
@@ -99,8 +101,8 @@ func (c *Commit) checkCommitted(ctx context.Context, name string, snapshotID int
 			continue
 		}
 		meta, err := tablemeta.Load(ctx, s, other)
-		if err == nil && meta.ByID(snapshotID) == nil {
-			err = fmt.Errorf("it lacks snapshot %d", snapshotID)
+		if err == nil && !buildsOn(meta, name, updatedMS, edit) {
+			err = errors.New("it has no trace of the commit")
 		}
 		if err != nil {
 			return fmt.Errorf("%s was written, but %s may not build on it: %w", name, other, err)
@@ -109,13 +111,26 @@ func (c *Commit) checkCommitted(ctx context.Context, name string, snapshotID int
 	return nil
 }
 
+// buildsOn reports whether later has an edit's snapshot, or logs the very file that the edit went into.
+func buildsOn(later *tablemeta.Metadata, name string, updatedMS int64, edit *Edit) bool {
+	if edit.snapshot != nil {
+		return later.ByID(edit.snapshot.ID) != nil
+	}
+	var document struct {
+		Log []metadataLogEntry `json:"metadata-log"`
+	}
+	return json.Unmarshal(later.Raw, &document) == nil && slices.ContainsFunc(document.Log, func(entry metadataLogEntry) bool {
+		return entry.TimestampMS == updatedMS && path.Base(entry.File) == path.Base(name)
+	})
+}
+
 // checkNotBehind refuses to build on the table's metadata file if the other is a later commit.
 func (c *Commit) checkNotBehind(ctx context.Context, other string) error {
 	if other == "" {
 		return nil
 	}
 	t := c.Table
-	dir, base := store.Split(t.Source.Name)
+	dir, base := store.Split(t.Source.Newest())
 	_, otherBase := store.Split(other)
 	version, catalogStyle, _ := tablemeta.VersionOf(base)
 	otherVersion, otherStyle, _ := tablemeta.VersionOf(otherBase)

@@ -22,13 +22,19 @@ type File struct {
 	Key      keymeta.Metadata
 }
 
-// WriteEncrypted creates a file under a fresh key, and may be called concurrently. metadata.json
-// is not authenticated, so outside the table's folder it writes only where a --map leads.
-func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (File, error) {
+// locateNew says where to write a file, and notes it for removal, since a write that fails may yet have taken
+// effect. metadata.json is not authenticated, so outside the table's folder icefs writes only where a --map leads.
+func (c *Commit) locateNew(ctx context.Context, location string) (store.Store, string, error) {
 	s, name, err := c.Table.Locate(ctx, metaindex.File{Location: location, Path: c.Table.Path(location)})
 	if err != nil {
-		return File{}, fmt.Errorf("cannot write %s: %w", location, err)
+		return nil, "", fmt.Errorf("cannot write %s: %w", location, err)
 	}
+	c.written.add(s, name)
+	return s, name, nil
+}
+
+// WriteEncrypted creates a file under a fresh key, and may be called concurrently.
+func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (File, error) {
 	length, err := c.Table.KeyLength()
 	if err != nil {
 		return File{}, err
@@ -37,7 +43,10 @@ func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(
 	if err != nil {
 		return File{}, err
 	}
-	c.written.add(s, name) // first, since a write that fails may yet have taken effect
+	s, name, err := c.locateNew(ctx, location)
+	if err != nil {
+		return File{}, err
+	}
 	key.FileLength, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) error { return fill(dst, key) })
 	return File{location, key}, err
 }

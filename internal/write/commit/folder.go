@@ -30,32 +30,45 @@ func (c *Commit) recorded(s store.Store, name string) string {
 }
 
 func (c *Commit) recordedSource() string {
-	return c.recorded(c.Table.Source.Store, c.Table.Source.Name)
+	source := c.Table.Source
+	if source.InCatalog != "" && source.Damaged == "" {
+		return source.InCatalog
+	}
+	return c.recorded(source.Store, source.Name)
 }
 
 // A nextFile is the metadata file that follows the table's.
 type nextFile struct {
-	data    []byte
-	version int
-	suffix  string
+	data      []byte
+	version   int
+	suffix    string
+	updatedMS int64
 }
 
 func (c *Commit) nextFile(edit *Edit) (nextFile, error) {
 	t := c.Table
-	data, err := edit.apply(t.Meta, c.recordedSource())
-	if err != nil {
-		return nextFile{}, fmt.Errorf("%s: %w", t.Source.URI(), err)
+	next := nextFile{suffix: ".metadata.json"}
+	if edit.snapshot != nil {
+		next.updatedMS = edit.snapshot.TimestampMS
+	} else {
+		next.updatedMS = c.nowMS()
 	}
-	version, _, _ := tablemeta.VersionOf(path.Base(t.Source.Name))
+	data, err := edit.apply(t.Meta, c.recordedSource(), next.updatedMS)
+	if err != nil {
+		return next, fmt.Errorf("%s: %w", t.Source.URI(), err)
+	}
+	version, _, _ := tablemeta.VersionOf(path.Base(t.Source.Newest()))
+	next.data, next.version = data, version+1
 	// Writers exclude each other only if they spell the name alike.
 	if !strings.EqualFold(t.Meta.Properties["write.metadata.compression-codec"], "gzip") {
-		return nextFile{data, version + 1, ".metadata.json"}, nil
+		return next, nil
 	}
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
 	_, err = zip.Write(data)
 	err = cmp.Or(err, zip.Close())
-	return nextFile{packed.Bytes(), version + 1, ".gz.metadata.json"}, err
+	next.data, next.suffix = packed.Bytes(), ".gz"+next.suffix
+	return next, err
 }
 
 func (c *Commit) publishDetached(ctx context.Context, edit *Edit) (Result, error) {
@@ -82,7 +95,7 @@ func (c *Commit) publishToFolder(ctx context.Context, edit *Edit) (Result, error
 	}
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	if err := c.checkCommitted(ctx, name, edit.snapshot.ID); err != nil {
+	if err := c.checkCommitted(ctx, name, next.updatedMS, edit); err != nil {
 		return Result{}, catalog.UnknownOutcome(err)
 	}
 	if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, next.version)); err != nil {
@@ -97,7 +110,7 @@ func (c *Commit) checkStillNewest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if newest.Name != c.Table.Source.Name {
+	if newest.Name != c.Table.Source.Newest() {
 		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, c.Table.Source.Store.URI(newest.Name))
 	}
 	return c.checkNothingPassedOver(ctx, newest.PassedOver)

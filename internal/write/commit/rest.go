@@ -4,69 +4,72 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"reflect"
 	"slices"
 
 	"icefs/internal/catalog"
-	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
-	"icefs/keymeta"
 )
 
-var errKeysDropped = errors.New("the catalog does not keep encryption keys, so nobody could read the new snapshot")
-
-// publishByREST commits in two steps, because some catalogs drop what they
-// do not know. The snapshot and its keys go first, on no branch; main moves
-// only once the catalog's metadata file is seen to have them.
 func (c *Commit) publishByREST(ctx context.Context, edit *Edit) (Result, error) {
-	before := c.Table
-	base, err := tablemeta.ParseObject(before.Meta.Raw)
+	if len(edit.SnapshotKeys) > 0 {
+		return Result{}, errors.New("a REST catalog has no way to change a snapshot's key-id: " + useDetached)
+	}
+	base, err := tablemeta.ParseObject(c.Table.Meta.Raw)
 	if err != nil {
 		return Result{}, err
 	}
-	unchanged := []any{
-		assertMain(edit.snapshot.ParentID),
-		object{"type": "assert-current-schema-id", "current-schema-id": before.Meta.CurrentSchemaID},
-		object{"type": "assert-default-spec-id", "default-spec-id": base.Long("default-spec-id")},
+	if edit.snapshot != nil {
+		return c.sendSnapshot(ctx, edit, base)
 	}
-	var updates []any
-	for _, key := range edit.AddKeys {
-		updates = append(updates, object{"action": "add-encryption-key", "encryption-key": key})
+	before, updates := c.Table, edit.updates(c.Table.Meta)
+	if edit.Main != nil {
+		updates = append(updates, mainUpdate(base, *edit.Main))
 	}
-	_, err = c.send(ctx, unchanged, append(updates, object{"action": "add-snapshot", "snapshot": edit.snapshot})...)
-	if errors.Is(err, catalog.ErrUnknownOutcome) {
-		c.written.keep()
-		return Result{}, fmt.Errorf("nothing was appended, but snapshot %d may be left on no branch, so its files were kept: %v", edit.snapshot.ID, err)
-	} else if err != nil {
-		// A commit to another branch takes the sequence number without failing a requirement.
-		refreshed := c.refresh(ctx) == nil
-		if refreshed && c.Table != before {
-			err = fmt.Errorf("%w (%v)", catalog.ErrConflict, err)
-		}
-		if !refreshed || c.has(edit.snapshot.ID) { // a proxy may have sent it twice
-			c.withdraw(ctx, edit)
-		}
+	location, err := c.send(ctx, assertRefs(before.Meta), updates...)
+	if err != nil {
 		return Result{}, err
 	}
-
-	var location string
-	if err = c.checkKept(ctx, edit, before); err == nil {
-		location, err = c.send(ctx, unchanged, mainUpdate(base, edit.snapshot.ID))
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
+	if err := c.refresh(ctx); err != nil {
+		return Result{}, fmt.Errorf("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, before.Source.URI())
 	}
-	if errors.Is(err, catalog.ErrUnknownOutcome) {
-		return Result{}, err
-	} else if err != nil {
-		c.withdraw(ctx, edit)
-		return Result{}, err
-	}
-	c.written.keep()
-	if err := c.checkKept(ctx, edit, before); errors.Is(err, errKeysDropped) {
-		return Result{}, c.rollBack(ctx, edit, base, err)
-	} else if err != nil {
-		c.Table.Log.Warn("the commit is done, but could not be read back: run `icefs verify`", "error", err)
+	if lacked := edit.lackedBy(c.Table.Meta); lacked != "" {
+		return Result{}, fmt.Errorf("the catalog accepted the commit, but %s lacks %s: keep %s and its master key, run `icefs verify`, and %s",
+			c.Table.Source.URI(), lacked, before.Source.URI(), useDetached)
 	}
 	return Result{Metadata: location, Recorded: location}, nil
+}
+
+// updates spells an edit's changes to keys and properties.
+func (e *Edit) updates(meta *tablemeta.Metadata) (updates []any) {
+	present, removed := keysByID(meta.Keys), slices.Clone(e.RemoveKeys)
+	for _, key := range e.AddKeys {
+		if _, found := present[key.KeyID]; found { // a catalog ignores a key whose id it has
+			removed = append(removed, key.KeyID)
+		}
+	}
+	for _, id := range removed {
+		updates = append(updates, object{"action": "remove-encryption-key", "key-id": id})
+	}
+	for _, key := range e.AddKeys {
+		updates = append(updates, object{"action": "add-encryption-key", "encryption-key": key})
+	}
+	if len(e.Properties) > 0 {
+		updates = append(updates, object{"action": "set-properties", "updates": e.Properties})
+	}
+	return updates
+}
+
+// assertRefs is the nearest that the protocol comes to requiring that nothing has changed.
+func assertRefs(meta *tablemeta.Metadata) (requirements []any) {
+	if _, found := meta.Refs[mainBranch]; !found {
+		requirements = append(requirements, assertMain(nil))
+	}
+	for name, ref := range meta.Refs {
+		requirements = append(requirements, object{"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": ref.SnapshotID})
+	}
+	return requirements
 }
 
 func assertMain(id *int64) object {
@@ -81,73 +84,18 @@ func mainUpdate(base *tablemeta.Object, id int64) any {
 }
 
 func (c *Commit) send(ctx context.Context, requirements []any, updates ...any) (string, error) {
+	return c.Table.Catalog.Commit(ctx, c.restChange(requirements, updates))
+}
+
+// sendWithdrawal also goes to a catalog that has just dropped the only snapshot's key.
+func (c *Commit) sendWithdrawal(ctx context.Context, requirements []any, updates ...any) error {
+	change := c.restChange(requirements, updates)
+	change.Withdraws = true
+	_, err := c.Table.Catalog.Commit(ctx, change)
+	return err
+}
+
+func (c *Commit) restChange(requirements, updates []any) catalog.Change {
 	sameTable := []any{object{"type": "assert-table-uuid", "uuid": c.Table.Meta.UUID}}
-	return c.Table.Catalog.Commit(ctx, catalog.Change{Requirements: append(sameTable, requirements...), Updates: updates})
-}
-
-func (c *Commit) has(snapshotID int64) bool { return c.Table.Meta.ByID(snapshotID) != nil }
-
-// keeps reports whether the table as last read has a snapshot with this chain of keys.
-func (c *Commit) keeps(snapshotID int64, chain []keymeta.Entry) bool {
-	meta := c.Table.Meta
-	snapshot := meta.ByID(snapshotID)
-	return snapshot != nil && slices.EqualFunc(c.Table.Ring.WithEntries(meta.Keys).Chain(snapshot.Key), chain, func(x, y keymeta.Entry) bool {
-		sameProperties := maps.Equal(x.Properties, y.Properties)
-		x.Properties, y.Properties = nil, nil
-		return sameProperties && reflect.DeepEqual(x, y)
-	})
-}
-
-func (c *Commit) checkKept(ctx context.Context, edit *Edit, before *table.Table) error {
-	if err := c.refresh(ctx); err != nil {
-		return err
-	}
-	if parent := before.Meta.Current(); parent != nil && c.has(parent.ID) && !c.keeps(parent.ID, before.Ring.WithEntries(before.Meta.Keys).Chain(parent.Key)) {
-		return fmt.Errorf("%w. It has ALSO DROPPED THE KEYS OF OLDER SNAPSHOTS: keep %s, which has them, and register it in a catalog that supports encryption",
-			errKeysDropped, before.Source.URI())
-	}
-	if !c.has(edit.snapshot.ID) {
-		return fmt.Errorf("the catalog accepted snapshot %d, but %s does not have it: try again", edit.snapshot.ID, c.Table.Source.URI())
-	}
-	if !c.keeps(edit.snapshot.ID, edit.chain) {
-		return fmt.Errorf("%w, and nothing was appended: upgrade the catalog, or %s", errKeysDropped, useDetached)
-	}
-	return nil
-}
-
-// withdraw takes back a snapshot that main does not have. The KEK stays, since another writer may be using it.
-func (c *Commit) withdraw(ctx context.Context, edit *Edit) {
-	ctx, cancel := uninterrupted(ctx)
-	defer cancel()
-	updates := []any{object{"action": "remove-snapshots", "snapshot-ids": []int64{edit.snapshot.ID}}}
-	err := c.refresh(ctx)
-	if c.isOnMain(edit.snapshot.ID) { // a proxy sent the commit twice
-		c.written.keep()
-		return
-	}
-	if slices.ContainsFunc(c.Table.Meta.Keys, func(key keymeta.Entry) bool { return key.KeyID == edit.snapshot.KeyID }) {
-		updates = append(updates, object{"action": "remove-encryption-key", "key-id": edit.snapshot.KeyID})
-	}
-	if err == nil {
-		_, err = c.send(ctx, nil, updates...)
-	}
-	if err != nil {
-		c.written.keep()
-		c.Table.Log.Warn(fmt.Sprintf("snapshot %d may be left on no branch, with its files, until it expires", edit.snapshot.ID), "error", err)
-	}
-}
-
-// rollBack moves main off a snapshot that has lost its keys.
-func (c *Commit) rollBack(ctx context.Context, edit *Edit, base *tablemeta.Object, cause error) error {
-	ctx, cancel := uninterrupted(ctx)
-	defer cancel()
-	var update any = object{"action": "remove-snapshot-ref", "ref-name": mainBranch}
-	if parent := edit.snapshot.ParentID; parent != nil {
-		update = mainUpdate(base, *parent)
-	}
-	if _, err := c.send(ctx, []any{assertMain(&edit.snapshot.ID)}, update); err != nil {
-		return fmt.Errorf("%w; main has snapshot %d and could not be moved back (%v): roll the table back to the snapshot before it", errKeysDropped, edit.snapshot.ID, err)
-	}
-	c.withdraw(ctx, edit)
-	return fmt.Errorf("main was rolled back: %w", cause)
+	return catalog.Change{Requirements: append(sameTable, requirements...), Updates: updates}
 }

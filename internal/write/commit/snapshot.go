@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 
 	"icefs/internal/format/manifest"
+	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 )
@@ -34,7 +36,7 @@ func (c *Commit) newSnapshot(operation string) (*snapshot, error) {
 	}
 	s := &snapshot{
 		ID: 1 + rand.Int64N(math.MaxInt64), SchemaID: meta.CurrentSchemaID, Summary: new(tablemeta.Object),
-		TimestampMS: max(c.options.Now().UnixMilli(), meta.LastUpdatedMS+1), // Java refuses logs that run backwards
+		TimestampMS: c.nowMS(),
 	}
 	if parent := meta.Current(); parent != nil {
 		s.ParentID = &parent.ID
@@ -58,29 +60,34 @@ func (s *snapshot) noteManifests(created, kept, replaced int) {
 	s.note("manifests-replaced", replaced)
 }
 
-// noteTotals records what the snapshot adds, and the new totals.
-func (s *snapshot) noteTotals(parent *tablemeta.Snapshot, added map[string]int64) {
+// removedNames are what summaries call the removals from each total.
+var removedNames = map[string]string{"data-files": "deleted-data-files", "records": "deleted-records"}
+
+// noteTotals records what the snapshot adds or removes, and the new totals.
+func (s *snapshot) noteTotals(parent *tablemeta.Snapshot, change map[string]int64) {
 	for _, name := range []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"} {
-		if added[name] > 0 {
-			s.note("added-"+name, added[name])
+		if change[name] > 0 {
+			s.note("added-"+name, change[name])
+		} else if change[name] < 0 {
+			s.note(cmp.Or(removedNames[name], "removed-"+name), -change[name])
 		}
 		before := "0"
 		if parent != nil {
 			before = parent.Summary["total-"+name]
 		}
-		if total, err := strconv.ParseInt(before, 10, 64); err == nil { // a total that was lost stays unknown
-			s.note("total-"+name, total+added[name])
+		if total, err := strconv.ParseInt(before, 10, 64); err == nil && total+change[name] >= 0 { // a total that was lost stays unknown
+			s.note("total-"+name, total+change[name])
 		}
 	}
 }
 
-// addSnapshot writes a snapshot's list, and seals its key.
-func (c *Commit) addSnapshot(ctx context.Context, s *snapshot, manifests []manifest.File) (*Edit, error) {
+// addSnapshot writes a snapshot's list, and seals its key under a KEK of t.
+func (c *Commit) addSnapshot(ctx context.Context, t *table.Table, s *snapshot, manifests []manifest.File) (*Edit, error) {
 	list, err := c.writeList(ctx, s, manifests)
 	if err != nil {
 		return nil, err
 	}
-	ring := c.Table.Ring.WithEntries(c.Table.Meta.Keys) // --history may have added KEKs that the table no longer has
+	ring := t.Ring.WithEntries(t.Meta.Keys) // --history may have added KEKs that the table no longer has
 	kek, created, err := ring.KEK(ctx, c.options.MasterKeyID, len(list.Key.Key), c.options.Now())
 	if err != nil {
 		return nil, err

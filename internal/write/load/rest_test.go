@@ -139,8 +139,8 @@ func TestACatalogThatDropsKeys(t *testing.T) {
 		drop      func(object)
 		mainMoves bool
 	}{
-		{"nothing was appended", 1, func(document object) { dropKeyID(document, 1) }, false},
-		{"nothing was appended", 1, func(document object) {
+		{"main has not moved", 1, func(document object) { dropKeyID(document, 1) }, false},
+		{"main has not moved", 1, func(document object) {
 			keys := document["encryption-keys"].([]any)
 			document["encryption-keys"] = keys[:len(keys)-1]
 		}, false},

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"icefs/internal/base/text"
+	"icefs/internal/write/mend"
+)
+
+const planHelp = `It prints its plan, and changes nothing without --apply. Then it makes one
+commit, as append does, and prints the new metadata location. It deletes and
+overwrites no file of the table.
+
+` + tableHelp
+
+// planFlags are those of the commands that show a plan first.
+type planFlags struct{ apply, detached bool }
+
+func addPlanFlags(command *cobra.Command) *planFlags {
+	f := &planFlags{}
+	command.Flags().BoolVar(&f.apply, "apply", false, "carry out the plan")
+	command.Flags().BoolVar(&f.detached, "detached", false, "only write a metadata file under detached/, for you to register in the table's catalog")
+	return f
+}
+
+// follow prints a plan, and carries it out if that was asked for. Then stdout has only the new location.
+func (f *planFlags) follow(command *cobra.Command, tableName string, plan *mend.Plan) error {
+	out := os.Stdout
+	if f.apply {
+		out = os.Stderr
+	}
+	for _, line := range plan.Lines {
+		if _, err := fmt.Fprintln(out, text.Escape(line)); err != nil {
+			return err
+		}
+	}
+	switch {
+	case plan.Failure != nil && plan.Next != nil:
+		tell("nothing was changed: %v", plan.Failure)
+		suggest(command, tableName, plan.Next[0], plan.Next[1:]...)
+		return exitStatus(exitFailed)
+	case plan.Failure != nil:
+		return fmt.Errorf("nothing was changed: %w", plan.Failure)
+	case !plan.Changes():
+		return nil
+	case !f.apply:
+		if err := plan.Check(command.Context(), f.detached); err != nil {
+			tell("warning: this plan cannot be committed as it is: %v", err)
+		}
+		summarize("This is only a plan, and nothing was changed. Add --apply to carry it out.")
+		return nil
+	}
+	result, err := plan.Apply(command.Context(), f.detached)
+	switch {
+	case err != nil:
+		return err
+	case result.Metadata == "":
+		summarize("Done. The table's metadata needed no change.")
+		return nil
+	case f.detached:
+		summarize("Wrote a metadata file, which is not yet part of the table.")
+		tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register this in its place. In Spark:")
+		tellHowToRegister(result.Recorded)
+	default:
+		summarize("Committed.")
+	}
+	return printLocation(result.Metadata)
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"icefs/internal/write/mend"
+)
+
+func newRepairCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "repair TABLE",
+		Short: "Make the current snapshot readable for engines again",
+		Long: `Repair reads the current snapshot's files, restores lost keys from the table's
+other metadata files, and goes on from the last sound metadata file if the newest
+is half written. Damage in other snapshots is named and left.
+
+It drops files only with --drop-unreadable, never for a failure that may pass,
+and never deletes, whose rows would come back: for those it proposes a rollback.
+If it cannot mend the current snapshot, it commits nothing and exits with 1.
+
+` + planHelp,
+		Example: `  icefs repair warehouse/orders --key-file keys.json
+  icefs repair warehouse/orders --key-file keys.json --drop-unreadable --apply`,
+		Args: needs("TABLE"),
+	}
+	f, planned := addTableFlags(command), addPlanFlags(command)
+	f.addKeyIDFlag(command, "the master key `ID` that the table must have")
+	var options mend.RepairOptions
+	command.Flags().BoolVar(&options.DropUnreadable, "drop-unreadable", false, "add a snapshot without the data files and data manifests that are lost or damaged")
+	command.Flags().BoolVar(&options.PruneKeys, "prune-keys", false, "remove the keys that no snapshot uses")
+	command.Flags().BoolVar(&options.Quick, "quick", false, "only check that data and delete files are there, and have their size")
+	command.RunE = func(command *cobra.Command, args []string) error {
+		// Repair must see the table as engines do. It reads other metadata files itself.
+		f.options.History, f.options.AllowDamage = false, true
+		t, err := f.open(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
+		bar := newProgress("checking", true)
+		options.Progress = bar
+		plan, err := mend.Repair(command.Context(), t, options)
+		bar.Close()
+		if err != nil {
+			return err
+		}
+		return planned.follow(command, args[0], plan)
+	}
+	return command
+}

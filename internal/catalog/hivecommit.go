@@ -1,0 +1,149 @@
+package catalog
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+
+	metastore "github.com/beltran/gohive/hive_metastore"
+
+	"icefs/internal/table/tablemeta"
+)
+
+const (
+	locationParameter = "metadata_location"
+	previousParameter = "previous_metadata_location"
+	hashParameter     = "metadata_hash"
+	keyIDParameter    = "encryption.key-id"
+	// maxParameter is the longest value that Java stores in a metastore by default.
+	maxParameter = 32672
+)
+
+// ErrRefused, beside ErrUnknownOutcome, says that a metastore answered a commit with an
+// error. It may have applied the commit first, but it will not apply it later.
+var ErrRefused = errors.New("the metastore refused the commit")
+
+// commit points the table at a metadata file. A Java writer uses either the
+// table's lock or the metastore's comparison, so icefs must use both.
+func (h *hiveClient) commit(ctx context.Context, t *Table, current entry, change Change) (string, error) {
+	if current.location != change.BaseLocation {
+		return "", ErrConflict
+	}
+	hash := change.hash(current) // it can take seconds, which others should not wait for
+	var err error
+	if h.locks(change.Base) {
+		err = h.withLock(ctx, t, change.Log, func(stillHeld func() error) error { return h.alter(ctx, t, current, change, hash, stillHeld) })
+	} else {
+		err = h.alter(ctx, t, current, change, hash, func() error { return nil })
+	}
+	if hash == "" && current.parameters[hashParameter] != "" && (err == nil || errors.Is(err, ErrUnknownOutcome)) {
+		change.Log.Warn("icefs cannot be sure how Java hashes this table's metadata, so the commit removes the metastore's metadata_hash: " +
+			"engines still load the table, and nothing authenticates metadata.json until their next commit")
+	}
+	return change.Location, err
+}
+
+func (h *hiveClient) alter(ctx context.Context, t *Table, loaded entry, change Change, hash string, stillHeld func() error) error {
+	var table *metastore.Table
+	err := t.catalog.retry(ctx, func(ctx context.Context) (err error) {
+		table, err = h.getTable(ctx, t)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{locationParameter, hashParameter, keyIDParameter} {
+		if table.Parameters[name] != loaded.parameters[name] {
+			return ErrConflict
+		}
+	}
+	change.setParameters(table.Parameters, hash)
+	if err := stillHeld(); err != nil {
+		return err
+	}
+	// An interrupt would leave the outcome unknown, so the call is allowed to finish.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*t.catalog.attemptTimeout)
+	defer cancel()
+	sent := false
+	err = h.send(ctx, func(ctx context.Context, hive hiveConnection) error {
+		sent = true
+		return hive.AlterTableWithEnvironmentContext(ctx, table.DbName, table.TableName, table, &metastore.EnvironmentContext{Properties: map[string]string{
+			"expected_parameter_key": locationParameter, "expected_parameter_value": change.BaseLocation, "DO_NOT_UPDATE_STATS": "true",
+		}})
+	})
+	switch {
+	case err == nil || !sent:
+		return err
+	case isHiveAnswer(err):
+		return &hiveRefusal{err}
+	}
+	return UnknownOutcome(err)
+}
+
+type hiveRefusal struct{ error }
+
+func (r *hiveRefusal) Is(target error) bool {
+	return target == ErrRefused || target == ErrUnknownOutcome
+}
+
+// send makes a request once, at the address that answered last.
+func (h *hiveClient) send(ctx context.Context, request func(context.Context, hiveConnection) error) error {
+	return h.connect(ctx, h.addresses[h.preferred.Load()], request)
+}
+
+// locks goes by the table's property first, as Java does.
+func (h *hiveClient) locks(meta *tablemeta.Metadata) bool {
+	if enabled, set := meta.Properties["engine.hive.lock-enabled"]; set {
+		return strings.EqualFold(enabled, "true")
+	}
+	return !h.lockless
+}
+
+// hash returns the new file's metadata_hash, or "" for none. A wrong one makes the table
+// unloadable, so JavaForm must be sure, and must have been right about the file before.
+func (c Change) hash(current entry) string {
+	if current.parameters[keyIDParameter] == "" {
+		return ""
+	}
+	before, _, err := c.Base.JavaForm()
+	recorded := current.parameters[hashParameter]
+	if err != nil || recorded != hashOf(before) && (recorded != "" || !bytes.Equal(before, c.Base.Raw)) {
+		return ""
+	}
+	after, sure, err := c.Next.JavaForm()
+	if err != nil || !sure {
+		return ""
+	}
+	return hashOf(after)
+}
+
+// setParameters changes what Java's HMSTablePropertyHelper would. No edit changes the schema, the spec or the sort order.
+func (c Change) setParameters(parameters map[string]string, hash string) {
+	set := func(name, value string) {
+		delete(parameters, name)
+		if value != "" && len(value) <= maxParameter {
+			parameters[name] = value
+		}
+	}
+	maps.Copy(parameters, c.Properties)
+	parameters[locationParameter], parameters[previousParameter] = c.Location, c.BaseLocation
+	set(hashParameter, hash)
+	set("COLUMN_STATS_ACCURATE", "")
+	set("snapshot-count", fmt.Sprint(len(c.Next.Snapshots)))
+	current := c.Next.Current()
+	if current == nil {
+		return
+	}
+	set("current-snapshot-id", fmt.Sprint(current.ID))
+	set("current-snapshot-timestamp-ms", fmt.Sprint(current.TimestampMS))
+	set("numFiles", current.Summary["total-data-files"])
+	set("numRows", current.Summary["total-records"])
+	set("totalSize", current.Summary["total-files-size"])
+	summary := map[string]string{}
+	maps.Copy(summary, current.Summary)
+	delete(summary, "operation")
+	set("current-snapshot-summary", string(tablemeta.JSON(summary)))
+}

@@ -1,0 +1,253 @@
+package mend
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go/encryption"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/table"
+	"icefs/internal/table/envelope"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit"
+	"icefs/keymeta"
+	"icefs/metaindex"
+)
+
+// A keyless is a manifest list or a statistics file whose key the table has lost.
+type keyless struct {
+	file metaindex.File
+	// snapshotID is set for a list.
+	snapshotID *int64
+}
+
+func (k keyless) String() string {
+	if k.snapshotID == nil {
+		return k.file.Path
+	}
+	return fmt.Sprint("snapshot ", *k.snapshotID)
+}
+
+// A keySearch looks for lost keys. It takes one only if it decrypts the file that it is meant for.
+type keySearch struct {
+	table   *table.Table
+	edit    *commit.Edit
+	keyless []keyless
+	// own are the table's entries by id, with those restored. Those that are proven open a file, and must stay.
+	own    map[string]keymeta.Entry
+	proven map[string]bool
+	found  []string
+	// incomplete is a failure that may have hidden a key.
+	incomplete error
+}
+
+// planKeys sets r.keys.
+func (r *repair) planKeys(ctx context.Context) (incomplete, err error) {
+	t := r.table
+	r.keys = &commit.Edit{SnapshotKeys: map[int64]string{}}
+	s := &keySearch{table: t, edit: r.keys, own: map[string]keymeta.Entry{}, proven: map[string]bool{}}
+	if err := s.findKeyless(ctx); err != nil || len(s.keyless) == 0 {
+		return nil, err
+	}
+	for _, key := range slices.Backward(t.Meta.Keys) {
+		s.own[key.KeyID] = key
+	}
+	s.note(t.OtherMetadata(ctx, func(name string, other *tablemeta.Metadata) bool {
+		s.searchIn(ctx, name, other)
+		return len(s.keyless) > 0
+	}))
+	s.tryUnused(ctx)
+	if len(s.found) > 0 {
+		r.say("Restore the keys of:")
+		r.list(len(s.found), func(i int) string { return s.found[i] })
+	}
+	if len(s.keyless) > 0 && s.incomplete == nil {
+		r.say("No metadata file has a key for:")
+		r.list(len(s.keyless), func(i int) string { return s.keyless[i].String() })
+	}
+	if len(s.keyless) == 0 {
+		s.incomplete = nil
+	}
+	return s.incomplete, ctx.Err()
+}
+
+func (s *keySearch) note(err error) {
+	if err != nil && mayPass(err) {
+		s.incomplete = cmp.Or(s.incomplete, err)
+	}
+}
+
+// mayPass tells a failing store or KMS from a key that is lost, damaged or not the right one.
+func mayPass(err error) bool {
+	for _, lasting := range []error{keymeta.ErrKeyNotFound, keymeta.ErrCorrupt, encryption.ErrAuthenticationFailed, encryption.ErrCiphertextTooShort} {
+		if errors.Is(err, lasting) {
+			return false
+		}
+	}
+	return fault.Transient(err)
+}
+
+func (s *keySearch) findKeyless(ctx context.Context) error {
+	t := s.table
+	var all []keyless
+	for _, snapshot := range t.Snapshots {
+		if location := snapshot.ManifestList; location != "" {
+			all = append(all, keyless{metaindex.File{Path: t.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: snapshot.Key}, &snapshot.ID})
+		}
+	}
+	for _, statistics := range t.Meta.Statistics {
+		if !statistics.Key.IsZero() {
+			all = append(all, keyless{file: metaindex.File{Path: t.Path(statistics.Path), Location: statistics.Path, Kind: metaindex.Statistics, KeyRef: statistics.Key}})
+		}
+	}
+	for _, k := range all {
+		lost, err := s.isLost(ctx, k.file)
+		if err != nil {
+			return fmt.Errorf("%v: %w", k, err)
+		}
+		if lost {
+			s.keyless = append(s.keyless, k)
+			continue
+		}
+		for _, entry := range t.Ring.Chain(k.file.KeyRef) {
+			s.proven[entry.KeyID] = true
+		}
+	}
+	return nil
+}
+
+func (s *keySearch) isLost(ctx context.Context, file metaindex.File) (bool, error) {
+	if !file.HasKey() { // it is plaintext, unless its snapshot has lost its key-id
+		object, err := s.table.OpenStored(ctx, file)
+		if err != nil {
+			return false, ctx.Err() // the examination reports it
+		}
+		defer func() { _ = object.Close() }()
+		kind, err := envelope.Sniff(object)
+		return kind != envelope.None, err
+	}
+	_, err := s.table.Ring.Unwrap(ctx, file.KeyRef)
+	if errors.Is(err, encryption.ErrUnknownKeyID) { // the key is there, and the user lacks its master key
+		return false, nil
+	}
+	if err != nil && mayPass(err) {
+		return false, err
+	}
+	return err != nil, nil
+}
+
+// searchIn tries the keys of another metadata file.
+func (s *keySearch) searchIn(ctx context.Context, name string, other *tablemeta.Metadata) {
+	theirs := map[string]keymeta.Entry{}
+	for _, key := range slices.Backward(other.Keys) {
+		theirs[key.KeyID] = key
+	}
+	s.keyless = slices.DeleteFunc(s.keyless, func(k keyless) bool {
+		refs := []keymeta.Ref{k.file.KeyRef}
+		if k.snapshotID != nil {
+			if same := other.ByID(*k.snapshotID); same != nil && same.Key.KeyID != k.file.KeyRef.KeyID {
+				refs = append(refs, keymeta.Ref{KeyID: same.Key.KeyID})
+			}
+		}
+		for _, ref := range refs {
+			for _, chain := range s.chains(ref, theirs) {
+				if s.adopt(ctx, k, ref, chain) {
+					s.found = append(s.found, fmt.Sprintf("%v, from %s", k, name))
+					return true
+				}
+			}
+		}
+		return false
+	})
+}
+
+// chains returns each way to make up a ref's entries from the table's own and another file's, the table's own first.
+func (s *keySearch) chains(ref keymeta.Ref, theirs map[string]keymeta.Entry) (chains [][]keymeta.Entry) {
+	versions := func(id string) (entries []keymeta.Entry) {
+		own, isOwn := s.own[id]
+		if isOwn {
+			entries = append(entries, own)
+		}
+		if other, found := theirs[id]; found && !s.proven[id] && !tablemeta.SameKey(own, other) {
+			entries = append(entries, other)
+		}
+		return entries
+	}
+	if ref.Inline != nil {
+		for _, kek := range versions(ref.Inline.EncryptedByID) {
+			chains = append(chains, []keymeta.Entry{kek})
+		}
+		return chains
+	}
+	for _, entry := range versions(ref.KeyID) {
+		for _, kek := range versions(entry.EncryptedByID) {
+			chains = append(chains, []keymeta.Entry{kek, entry})
+		}
+	}
+	return chains
+}
+
+// adopt adds a chain of keys, its KEK first, to the edit, if it opens a file.
+func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain []keymeta.Entry) bool {
+	t := s.table
+	// Java unwraps every KEK with the table's master key. One from before a rekey must
+	// be wrapped again, and only in a key file is every other master key the user's own.
+	isForeign := !tablemeta.SameKey(s.own[chain[0].KeyID], chain[0]) && chain[0].EncryptedByID != t.Meta.MasterKeyID() && t.Meta.MasterKeyID() != ""
+	if isForeign && !t.OwnKeys {
+		return false
+	}
+	trial := *t
+	trial.Ring, k.file.KeyRef = t.Ring.WithEntries(chain), ref
+	plain, err := trial.OpenFile(ctx, k.file)
+	if err == nil {
+		_, err = plain.ReadAt(make([]byte, 1), 0)
+		_ = plain.Close()
+	}
+	if err == nil && isForeign {
+		chain[0], err = rewrapEntry(ctx, t.KMS, chain[0], t.Meta.MasterKeyID())
+	}
+	if err != nil {
+		s.note(err)
+		return false
+	}
+	for _, entry := range chain {
+		if !tablemeta.SameKey(s.own[entry.KeyID], entry) {
+			s.own[entry.KeyID], s.edit.AddKeys = entry, append(s.edit.AddKeys, entry)
+		}
+		s.proven[entry.KeyID] = true
+	}
+	if k.snapshotID != nil && ref.KeyID != t.Meta.ByID(*k.snapshotID).Key.KeyID {
+		s.edit.SnapshotKeys[*k.snapshotID] = ref.KeyID
+	}
+	return true
+}
+
+// tryUnused is for a snapshot that has lost its key's id in every metadata file.
+func (s *keySearch) tryUnused(ctx context.Context) {
+	var lists []string
+	for _, k := range s.keyless {
+		if k.snapshotID != nil && k.file.KeyRef.Inline == nil {
+			lists = append(lists, k.file.Location)
+		}
+	}
+	if len(lists) == 0 {
+		return
+	}
+	keys, trial := slices.Collect(maps.Values(s.own)), *s.table
+	trial.Ring = trial.Ring.WithEntries(slices.Clone(keys))
+	ids, err := trial.TryKeys(ctx, slices.DeleteFunc(keys, func(key keymeta.Entry) bool { return s.proven[key.KeyID] }), lists)
+	s.note(err)
+	s.keyless = slices.DeleteFunc(s.keyless, func(k keyless) bool {
+		id, found := ids[k.file.Location]
+		if found && k.snapshotID != nil {
+			s.edit.SnapshotKeys[*k.snapshotID] = id
+			s.found = append(s.found, fmt.Sprintf("%v, whose list the unused key %q opens", k, id))
+		}
+		return found
+	})
+}
