@@ -36,8 +36,8 @@ type tableFlags struct {
 	log *logging.Log
 }
 
-const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://;
-or namespace.table with --catalog.`
+const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://,
+gs:// or abfss://; or namespace.table with --catalog.`
 
 func addTableFlags(command *cobra.Command) *tableFlags {
 	f := &tableFlags{}
@@ -47,7 +47,7 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 	flags := command.Flags()
 	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
-	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, S3 or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
+	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, store or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable)")
 	flags.StringVar(&f.options.Catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
 	_ = command.RegisterFlagCompletionFunc("catalog", cobra.FixedCompletions([]string{"rest", "glue", "hive"}, cobra.ShellCompDirectiveNoFileComp))

@@ -44,8 +44,11 @@ func vend(config configAnswer, answer tableAnswer) vended {
 			expiry = ""
 		}
 		for name, value := range layer {
-			if strings.HasPrefix(name, "s3.") || name == "client.region" {
+			if family, _, _ := strings.Cut(name, "."); family == "s3" || family == "gcs" || family == "adls" || name == "client.region" {
 				v.properties[name] = value
+			}
+			if name == "gcs.oauth2.token-expires-at" || strings.HasPrefix(name, "adls.sas-token-expires-at-ms.") {
+				expiry = value
 			}
 		}
 		expiry = cmp.Or(layer[expiresAt], layer["expiration-time"], expiry) // the second is Polaris's name

@@ -70,7 +70,7 @@ func (d *Dialer) Open(ctx context.Context, location string) (s Store, err error)
 	case i >= 0:
 		s, err = d.Drivers[i].Open(ctx, location)
 	default:
-		err = fmt.Errorf("%s: icefs cannot reach %s: locations; copy the files to a disk or to S3", location, scheme)
+		err = fmt.Errorf("%s: icefs cannot reach %s: locations; copy the files to a disk, or to a store that it can reach", location, scheme)
 	}
 	if err != nil {
 		return nil, err

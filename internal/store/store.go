@@ -66,6 +66,9 @@ type Object interface {
 	Detach()
 }
 
+// ErrChanged says that the version of a file that was opened is gone.
+var ErrChanged = errors.New("the object was replaced or deleted while it was being read: open it again")
+
 // ErrTooLarge is returned by ReadFile for a file over its limit.
 var ErrTooLarge = errors.New("the file is too large")
 

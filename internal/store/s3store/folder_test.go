@@ -1,31 +1,20 @@
 package s3store
 
 import (
-	"fmt"
 	"io/fs"
 	"net/http"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/store"
 	"icefs/internal/testkit/testserver"
 )
 
 func TestListingIsPaged(t *testing.T) {
 	r := newRig(t)
-	var want []string
-	for i := range 25 {
-		want = append(want, fmt.Sprintf("%02d.avro", i))
-		r.put("data/"+want[i], 1)
-	}
-	r.proxy.Inject(everything, testserver.Always, testserver.Before(func(q *http.Request) {
-		q.URL.RawQuery = strings.Replace(q.URL.RawQuery, "max-keys=1000", "max-keys=10", 1)
-	}))
-	assert.Equal(t, []string{"LIST", "LIST", "LIST"}, r.ops(func() { assert.Equal(t, want, r.Names("data")) }))
+	storetest.CheckPaging(t, r.Store, r.proxy, "max-keys")
 }
 
 func listingOf(inner string) testserver.Fault {
@@ -104,21 +93,6 @@ func TestStatAnswersFromAListing(t *testing.T) {
 	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.MustStat("m/v2.json") }))
 	counts := r.client.Counts()
 	assert.Equal(t, []int64{2, 4, 3, 30}, []int64{counts["s3_get"], counts["s3_head"], counts["s3_list"], counts["s3_bytes_read"]})
-}
-
-func TestListingsExpireAndAreBounded(t *testing.T) {
-	r := newRig(t)
-	r.client.listings.ttl = time.Nanosecond
-	r.put("a.json", 1)
-	r.Names("")
-	assert.Equal(t, []string{"HEAD"}, r.ops(func() { r.MustStat("a.json") }))
-
-	l := newListings(time.Hour, 3)
-	knows := func(uri string) bool { _, found := l.lookup(uri); return found }
-	l.remember("s3://b/old", []store.Info{{Name: "a"}, {Name: "b"}})
-	l.remember("s3://b/new", []store.Info{{Name: "a"}, {Name: "b"}, {Name: "c"}, {Name: "d"}})
-	assert.Equal(t, []bool{false, true, false}, []bool{knows("s3://b/old/a"), knows("s3://b/new/c"), knows("s3://b/new/d")})
-	assert.Equal(t, 3, l.size)
 }
 
 func TestABucketThatRefusesToList(t *testing.T) {

@@ -1,6 +1,8 @@
 package s3store
 
 import (
+	"errors"
+	"io/fs"
 	"maps"
 	"os"
 	"testing"
@@ -27,7 +29,19 @@ type rig struct {
 	storetest.Folder
 	server *testserver.S3
 	proxy  *testserver.Proxy
-	client *Client
+	client store.Driver
+}
+
+const (
+	propRetries       = "s3.retry.num-retries"
+	propMinWait       = "s3.retry.min-wait-ms"
+	propSocketTimeout = "http-client.apache.socket-timeout-ms"
+	// startSize is what opening fetches, and firstPartSize what one request uploads.
+	startSize, firstPartSize = 64 << 10, 8 << 20
+)
+
+func isAbsent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)
 }
 
 var everything = testserver.On("", "")
@@ -49,7 +63,7 @@ func rigOn(t *testing.T, server *testserver.S3, adjust ...func(*Options)) *rig {
 	if options.Vended != nil {
 		driver = driver.ForTable(options.Vended)
 	}
-	r.client = driver.(*Client)
+	r.client = driver
 	var err error
 	r.Store, err = r.client.Open(t.Context(), "s3://lake/t")
 	require.NoError(t, err)

@@ -43,8 +43,7 @@ func testServer(t *testing.T, server *testserver.S3) {
 		require.NoError(t, err)
 		return s, r.proxy
 	}
-	storetest.Run(t, func(t *testing.T) store.Store { s, _ := open(t, storetest.Patient); return s })
-	t.Run("faults", func(t *testing.T) { storetest.RunFaults(t, open) })
+	storetest.RunHTTP(t, open)
 	t.Run("no such bucket", func(t *testing.T) {
 		other, err := rigOn(t, server).client.Open(t.Context(), "s3://no-such-bucket/t")
 		require.NoError(t, err)

@@ -59,28 +59,12 @@ func TestExpiredVendedCredentialsAreRenewedOnce(t *testing.T) {
 	assert.EqualValues(t, 2, c.asked.Load())
 }
 
-func TestVendedCredentialsAreRenewedAhead(t *testing.T) {
+func TestACatalogsRefusalIsNotTheObjects(t *testing.T) {
 	var c catalog
-	r := newRig(t, withoutKeys, c.attach)
-	r.put("f.bin", 1)
-	r.MustStat("f.bin")
-	s := r.client.session.Load()
-	assert.WithinRange(t, time.Unix(0, s.renewAt.Load()), s.expires.Add(-2*renewAhead), s.expires.Add(-renewAhead/2))
-
 	c.down.Store(true)
-	s.renewAt.Store(1)
-	r.MustStat("f.bin") // the old ones still work
-
-	s.refused.Store(true)
-	err := r.StatError("f.bin")
+	err := newRig(t, withoutKeys, c.attach).StatError("f.bin")
 	assert.ErrorContains(t, err, "the catalog gave no credentials")
 	assert.False(t, isAbsent(err), err)
-
-	c.down.Store(false)
-	s.refused.Store(false)
-	s.renewAt.Store(1)
-	r.MustStat("f.bin")
-	assert.Len(t, r.proxy.Requests(bearing("token-2")), 1)
 }
 
 func TestTheUsersCredentialsWinWhole(t *testing.T) {

@@ -7,43 +7,35 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"regexp"
-	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"icefs/internal/store"
 )
 
 // The properties have the names that Java's S3FileIO gives them.
 const (
-	propEndpoint       = "s3.endpoint"
-	propPathStyle      = "s3.path-style-access"
-	propAccessKey      = "s3.access-key-id"
-	propSecretKey      = "s3.secret-access-key"
-	propSessionToken   = "s3.session-token"
-	propProvider       = "client.credentials-provider"
-	propAnonymous      = "s3.anonymous"      // PyIceberg's
-	propRequesterPays  = "s3.requester-pays" // Java has none
-	propRegion         = "client.region"
-	propSSEType        = "s3.sse.type"
-	propSSEKey         = "s3.sse.key"
-	propSSEMD5         = "s3.sse.md5"
-	propRetries        = "s3.retry.num-retries"
-	propMinWait        = "s3.retry.min-wait-ms"
-	propMaxWait        = "s3.retry.max-wait-ms"
-	propConnectTimeout = "http-client.apache.connection-timeout-ms"
-	propSocketTimeout  = "http-client.apache.socket-timeout-ms"
+	propEndpoint      = "s3.endpoint"
+	propPathStyle     = "s3.path-style-access"
+	propAccessKey     = "s3.access-key-id"
+	propSecretKey     = "s3.secret-access-key"
+	propSessionToken  = "s3.session-token"
+	propProvider      = "client.credentials-provider"
+	propAnonymous     = "s3.anonymous"      // PyIceberg's
+	propRequesterPays = "s3.requester-pays" // Java has none
+	propRegion        = "client.region"
+	propSSEType       = "s3.sse.type"
+	propSSEKey        = "s3.sse.key"
+	propSSEMD5        = "s3.sse.md5"
 )
 
-// PropertyNames are the properties that a Client reads.
+// PropertyNames are the properties that the driver reads, besides store.PatienceProperties.
 var PropertyNames = []string{
 	propEndpoint, propPathStyle, propAccessKey, propSecretKey, propSessionToken, propRegion,
 	propProvider, propAnonymous, propRequesterPays, propSSEType, propSSEKey, propSSEMD5,
-	propRetries, propMinWait, propMaxWait, propConnectTimeout, propSocketTimeout,
 }
 
 // bucketName is looser than AWS's rule, as old buckets and other servers are.
@@ -55,10 +47,6 @@ type settings struct {
 	credentials              aws.Credentials // empty for the SDK's usual chain
 	anonymous, requesterPays bool
 	sse                      serverEncryption
-
-	retries                       int
-	minWait, maxWait              time.Duration
-	connectTimeout, socketTimeout time.Duration
 }
 
 // serverEncryption is S3's own encryption, as the fields of a request.
@@ -84,42 +72,17 @@ func overlay(vended, own map[string]string) map[string]string {
 }
 
 func parseSettings(props map[string]string) (s settings, err error) {
-	number := func(name string, fallback, least int) int {
-		if props[name] == "" {
-			return fallback
-		}
-		n, problem := strconv.ParseInt(props[name], 10, 32)
-		if problem != nil || int(n) < least {
-			err = cmp.Or(err, fmt.Errorf("%s is %q: give a whole number, at least %d", name, props[name], least))
-		}
-		return int(n)
-	}
-	millis := func(name string, fallback int) time.Duration {
-		return time.Duration(number(name, fallback, 1)) * time.Millisecond
-	}
-	flag := func(name string) bool {
-		value := strings.ToLower(props[name])
-		if !slices.Contains([]string{"", "true", "false"}, value) {
-			err = cmp.Or(err, fmt.Errorf("%s is %q: give true or false", name, props[name]))
-		}
-		return value == "true"
-	}
+	given := store.Settings{Properties: props}
 	s = settings{
-		endpoint:       props[propEndpoint],
-		pathStyle:      flag(propPathStyle),
-		anonymous:      flag(propAnonymous) || strings.HasSuffix(props[propProvider], ".AnonymousCredentialsProvider"),
-		requesterPays:  flag(propRequesterPays),
-		credentials:    aws.Credentials{AccessKeyID: props[propAccessKey], SecretAccessKey: props[propSecretKey], SessionToken: props[propSessionToken]},
-		retries:        number(propRetries, 9, 0),
-		minWait:        millis(propMinWait, 100),
-		maxWait:        millis(propMaxWait, 10_000),
-		connectTimeout: millis(propConnectTimeout, 5_000),
-		socketTimeout:  millis(propSocketTimeout, 15_000),
+		endpoint:      given.Endpoint(propEndpoint),
+		pathStyle:     given.Flag(propPathStyle),
+		anonymous:     given.Flag(propAnonymous) || strings.HasSuffix(props[propProvider], ".AnonymousCredentialsProvider"),
+		requesterPays: given.Flag(propRequesterPays),
+		credentials:   aws.Credentials{AccessKeyID: props[propAccessKey], SecretAccessKey: props[propSecretKey], SessionToken: props[propSessionToken]},
 	}
 	switch {
-	case err != nil:
-	case s.endpoint != "" && !isWebURL(s.endpoint):
-		err = fmt.Errorf("%s is not a plain URL: write https://HOST or http://HOST:PORT", propEndpoint)
+	case given.Err != nil:
+		err = given.Err
 	case s.anonymous && s.requesterPays:
 		err = fmt.Errorf("%s needs credentials, which say who pays: turn off anonymous access", propRequesterPays)
 	case (s.credentials.AccessKeyID == "") != (s.credentials.SecretAccessKey == ""):
@@ -130,11 +93,6 @@ func parseSettings(props map[string]string) (s settings, err error) {
 		s.sse, err = parseServerEncryption(props)
 	}
 	return s, err
-}
-
-func isWebURL(text string) bool {
-	u, err := url.Parse(text)
-	return err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" && u.User == nil && u.RawQuery == ""
 }
 
 func parseServerEncryption(props map[string]string) (serverEncryption, error) {

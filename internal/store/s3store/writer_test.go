@@ -25,15 +25,6 @@ func TestSmallFilesTakeOneRequestAndLargeOnesParts(t *testing.T) {
 	assert.True(t, bytes.Equal(data, r.server.Get(t, r.URI("large"))))
 }
 
-func TestPartsReachTheLargestObject(t *testing.T) {
-	total := 0
-	for i := range 10_000 {
-		total += partSize(i)
-	}
-	assert.Greater(t, total, 5<<40)
-	assert.LessOrEqual(t, partSize(9_999), 5<<30)
-}
-
 func (r *rig) assertNothingLeft() {
 	r.T.Helper()
 	assert.Empty(r.T, r.server.Keys(r.T, "s3://lake/"))

@@ -2,17 +2,25 @@
 package stores
 
 import (
+	"slices"
+
 	"icefs/internal/store"
+	"icefs/internal/store/azurestore"
+	"icefs/internal/store/gcsstore"
 	"icefs/internal/store/s3store"
 )
 
 var registry = []struct {
 	// schemes are canonical: see store.Canonical.
-	schemes    []string
+	schemes []string
+	// prefix begins the names of its retry properties.
+	prefix     string
 	properties []string
 	newDriver  func(properties map[string]string) store.Driver
 }{
-	{[]string{"s3"}, s3store.PropertyNames, s3store.New},
+	{[]string{"s3"}, "s3", s3store.PropertyNames, s3store.New},
+	{[]string{"gs"}, "gcs", gcsstore.PropertyNames, gcsstore.New},
+	{[]string{"abfs", "abfss", "wasb", "wasbs"}, "adls", azurestore.PropertyNames, azurestore.New},
 }
 
 // NewDialer returns a dialer for local paths and every scheme. It reads no
@@ -28,7 +36,7 @@ func NewDialer(properties map[string]string) *store.Dialer {
 // PropertyNames returns the properties that stores read.
 func PropertyNames() (names []string) {
 	for _, kind := range registry {
-		names = append(names, kind.properties...)
+		names = slices.Concat(names, kind.properties, store.PatienceProperties(kind.prefix))
 	}
 	return names
 }

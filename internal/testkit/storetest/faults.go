@@ -5,8 +5,11 @@ import (
 	"context"
 	"io"
 	"io/fs"
+	"maps"
 	"net/http"
 	"net/http/httptest"
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -17,7 +20,7 @@ import (
 	"icefs/internal/testkit/testserver"
 )
 
-// Tries is how often the stores that RunFaults is given must try a request.
+// Tries is how often a store with Quick properties tries a request.
 const Tries = 3
 
 // An HTTPStore is a new, empty folder that is reached through a proxy.
@@ -28,8 +31,38 @@ var everything = testserver.On("", "")
 // Patient is a time-out that no test meets.
 const Patient = "3600000"
 
-// RunFaults checks a store that speaks HTTP against a server and a network that fail.
-func RunFaults(t *testing.T, open HTTPStore) {
+// Quick returns properties with few retries and short pauses added, for the store whose own begin with prefix.
+func Quick(prefix, timeoutMillis string, properties map[string]string) map[string]string {
+	names := store.PatienceProperties(prefix)
+	quick := map[string]string{names[0]: strconv.Itoa(Tries - 1), names[1]: "1", names[4]: timeoutMillis}
+	maps.Copy(quick, properties)
+	return quick
+}
+
+// RunHTTP is Run for a store that speaks HTTP, which it also checks against a server and a network that fail.
+func RunHTTP(t *testing.T, open HTTPStore) {
+	Run(t, func(t *testing.T) store.Store {
+		s, _ := open(t, Patient)
+		return s
+	})
+	t.Run("faults", func(t *testing.T) { runFaults(t, open) })
+}
+
+// CheckPaging has the proxy lower the query parameter that limits a listing, which no signature may cover.
+func CheckPaging(t *testing.T, s store.Store, proxy *testserver.Proxy, limit string) {
+	f, want := Folder{s, t}, []string{"a", "b/", "c", "d", "e/"}
+	for _, name := range []string{"a", "b/x", "c", "d", "e/x"} {
+		f.Put(name, 1)
+	}
+	proxy.ClearLog()
+	proxy.Inject(everything, testserver.Always, testserver.Before(func(q *http.Request) {
+		q.URL.RawQuery = strings.Replace(q.URL.RawQuery, limit+"=1000", limit+"=2", 1)
+	}))
+	assert.Equal(t, want, f.Names(""))
+	assert.Greater(t, len(proxy.Requests(everything)), 1)
+}
+
+func runFaults(t *testing.T, open HTTPStore) {
 	for name, test := range map[string]func(*testing.T, Folder, *testserver.Proxy){
 		"other bytes are refused":         testWrongAnswers,
 		"Retry-After is honoured":         testRetryAfter,

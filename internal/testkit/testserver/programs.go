@@ -129,17 +129,17 @@ func answers(url string, header ...string) func(context.Context) bool {
 }
 
 // start runs a server in dir, with none of the developer's environment, and waits until it is ready.
-func start(t testing.TB, dir, program string, args []string, ready func(context.Context) bool) {
+func start(t testing.TB, dir, program string, args []string, ready func(context.Context) bool, environment ...string) {
 	t.Helper()
 	output, err := os.Create(filepath.Join(dir, "output.log"))
 	require.NoError(t, err)
 	defer func() { _ = output.Close() }()
 	server := exec.Command(program, args...)
 	server.Dir, server.Stdout, server.Stderr = dir, output, output
-	server.Env = []string{
+	server.Env = append([]string{
 		"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "TMPDIR=" + dir,
 		"AWS_EC2_METADATA_DISABLED=true", "CHECKPOINT_DISABLE=1", "OPTOUT_LICENSE_REPORTING=true",
-	}
+	}, environment...)
 	require.NoError(t, server.Start())
 	running, ended := context.WithCancel(context.Background())
 	go func() {

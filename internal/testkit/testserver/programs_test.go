@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-// The tests of internal/store/s3store run the other servers.
+// The tests of internal/store run the other servers.
 func TestVaultTakesOnlyItsToken(t *testing.T) {
 	mounts := Vault(t) + "/v1/sys/mounts"
 	assert.True(t, answers(mounts, "X-Vault-Token", VaultToken)(t.Context()))

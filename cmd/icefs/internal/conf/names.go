@@ -16,6 +16,7 @@ var javaOnly = []string{
 	"glue.skip-archive", "glue.skip-name-validation", "s3.multipart.", "s3.staging-dir", "s3.delete.", "s3.delete-enabled",
 	"s3.preload-client-enabled", "s3.checksum-enabled", "s3.retry.", "s3.cross-region-access-enabled", "kms.data-key-spec",
 	"token-refresh-enabled", "token-exchange-enabled", "token-expires-in-ms", "rest.client.",
+	"gcs.project-id", "gcs.channel.", "gcs.delete.", "gcs.oauth2.token-expires-at", "adls.read.", "adls.write.", "adls.sas-token-expires-at-ms.",
 }
 
 // otherNames are what iceberg-go and PyIceberg call some properties.

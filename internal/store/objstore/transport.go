@@ -1,46 +1,42 @@
-package s3store
+package objstore
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"icefs/internal/store"
 )
 
 // idleConnections lets every read that the cache can have under way keep its connection.
 const idleConnections = 160
 
-// A watchfulClient ends a request that makes no progress, at whatever stage.
-// It follows no redirect, since a signature holds for one host.
-type watchfulClient struct {
+// A watchfulTransport ends a request that makes no progress, at whatever stage.
+type watchfulTransport struct {
 	transport *http.Transport
 	timeout   time.Duration
 }
 
-func newWatchfulClient(cfg aws.Config, s settings) *watchfulClient {
-	base, configured := cfg.HTTPClient.(*awshttp.BuildableClient) // has AWS_CA_BUNDLE
-	if !configured {
-		base = awshttp.NewBuildableClient()
+func newHTTPClient(config *tls.Config, patience store.Patience) *http.Client {
+	t := &http.Transport{
+		Proxy: http.ProxyFromEnvironment, DialContext: (&net.Dialer{Timeout: patience.Connect}).DialContext,
+		MaxIdleConns: idleConnections, MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: 90 * time.Second,
+		DisableCompression: true, TLSClientConfig: config.Clone(), Protocols: new(http.Protocols),
 	}
-	t := base.GetTransport()
-	t.DialContext = (&net.Dialer{Timeout: s.connectTimeout}).DialContext
-	t.MaxIdleConns, t.MaxIdleConnsPerHost = idleConnections, idleConnections
-	t.DisableCompression = true
-	// HTTP/2 would squeeze parallel reads through one connection.
-	t.Protocols = new(http.Protocols)
-	t.Protocols.SetHTTP1(true)
-	if t.TLSClientConfig != nil {
+	t.Protocols.SetHTTP1(true) // HTTP/2 would squeeze parallel reads through one connection
+	if config != nil {
 		t.TLSClientConfig.NextProtos = nil
 	}
-	return &watchfulClient{t, s.socketTimeout}
+	// No redirect is followed: a signature holds for one host, and a token must not reach another.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &http.Client{Transport: &watchfulTransport{t, patience.Socket}, CheckRedirect: stay}
 }
 
-func (c *watchfulClient) Do(request *http.Request) (*http.Response, error) {
+func (c *watchfulTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	w := &watchdog{timeout: c.timeout}
 	if request.Method == http.MethodPut || request.Method == http.MethodPost {
 		w.timeout *= 2 // the socket's buffer drains unseen, and then the server has to store it
