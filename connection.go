@@ -3,16 +3,17 @@ package icefs
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"log/slog"
 
 	"icefs/cache"
 	"icefs/internal/base/fault"
 	"icefs/internal/base/memory"
+	"icefs/internal/base/metrics"
 	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/store/stores"
 	"icefs/internal/table"
+	"icefs/internal/tree"
 )
 
 const defaultCacheSize = 64 << 20
@@ -21,55 +22,75 @@ const defaultCacheSize = 64 << 20
 type connection struct {
 	Options
 	mappings []store.Mapping
-	cache    *cache.Cache
 	dialer   *store.Dialer
+	catalog  *catalog.Catalog // nil if there is none
+	shared   tree.Options
 }
 
 // connect checks the options, and prepares the clients that they name. It makes no request.
 func connect(ctx context.Context, options Options) (c *connection, err error) {
-	c = &connection{Options: options, cache: cache.New(max(cmp.Or(options.CacheSize, defaultCacheSize), 0))}
-	memory.Exempt(func() int64 { return c.cache.Stats().Bytes })
-	c.dialer = stores.NewDialer(c.Properties)
+	if err := store.CheckLocation(options.Location); err != nil {
+		return nil, err
+	}
+	c = &connection{Options: options, dialer: stores.NewDialer(options.Properties)}
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	for _, mapping := range c.Mappings {
 		c.mappings = append(c.mappings, store.NewMapping(mapping.Recorded, mapping.Actual))
 	}
-	if err := store.CheckLocation(c.Location); err != nil {
+	if c.Catalog != "" {
+		if c.catalog, err = catalog.New(c.Catalog, c.Properties); err != nil {
+			return nil, fault.UsageError{Err: err}
+		}
+	}
+	if c.KMS != nil {
+		c.KeyFile = ""
+	} else if c.KMS, err = table.OpenKeySource(ctx, c.KeyFile, c.Properties); err != nil {
 		return nil, err
 	}
-	if c.KMS == nil {
-		c.KMS, err = table.OpenKeySource(ctx, c.KeyFile, c.Properties)
-	} else {
-		c.KeyFile = ""
-	}
-	return c, err
+	blocks := cache.New(max(cmp.Or(c.CacheSize, defaultCacheSize), 0))
+	memory.Exempt(func() int64 { return blocks.Stats().Bytes })
+	c.shared = tree.Options{Cache: blocks, Metrics: metrics.New(), Location: c.Location, ShowKeys: c.ShowKeys}
+	c.watch(c.shared.Metrics, blocks)
+	return c, nil
 }
 
-func (c *connection) open(ctx context.Context, name string) (_ *Table, err error) {
-	options := table.Options{
-		Name: name, Mappings: c.mappings, KMS: c.KMS, OwnKeys: c.KeyFile != "", KeyID: c.KeyID,
+func (c *connection) watch(set *metrics.Set, blocks *cache.Cache) {
+	set.Gauge("icefs_cache_bytes", "Decrypted bytes in the cache.", func() int64 { return blocks.Stats().Bytes })
+	set.Gauge("icefs_cache_max_bytes", "The cache's size.", func() int64 { return blocks.Stats().MaxBytes })
+	set.Counter("icefs_cache_hits_total", "Reads of a block that was cached.", func() int64 { return blocks.Stats().Hits })
+	set.Counter("icefs_cache_loads_total", "Blocks read into the cache.", func() int64 { return blocks.Stats().Loads })
+	set.WatchStores(c.dialer.Counts)
+	if c.KMS != nil {
+		c.KMS = set.WatchKMS(c.KMS)
+	}
+}
+
+func (c *connection) tableOptions(name string, inCatalog *catalog.Table) table.Options {
+	return table.Options{
+		Name: name, Catalog: inCatalog, Mappings: c.mappings, KMS: c.KMS, OwnKeys: c.KeyFile != "", KeyID: c.KeyID,
 		History: c.History, Snapshot: c.Snapshot, AsOf: c.AsOf, Log: c.Log,
 		KeyOptional: c.KeyOptional, OpenMismatched: c.AllowMismatch, AllowDamage: c.AllowDamage,
 	}
+}
+
+// openVersion gives a table stores of its own, so that the credentials that a catalog vends for it reach no other.
+func (c *connection) openVersion(ctx context.Context, options table.Options) (*table.Table, error) {
 	var vended store.Vended
-	if c.Catalog != "" {
-		if options.Catalog, err = catalog.Open(ctx, c.Catalog, name, c.Properties); err != nil {
-			return nil, fault.UsageError{Err: err}
-		}
+	if options.Catalog != nil {
 		vended = options.Catalog.Vended
 	}
 	options.Dialer = c.dialer.ForTable(vended)
-	defer func() {
-		if err != nil {
-			_ = options.Dialer.Close()
-		}
-	}()
 	opened, err := table.Open(ctx, options)
 	if err != nil {
-		return nil, err
+		_ = options.Dialer.Close()
 	}
-	if opened.Source.Discovered {
-		c.Log.Info(fmt.Sprintf("using %s (%s)", opened.Source.Name, opened.Source.How))
+	return opened, err
+}
+
+// recordRefresh shows a refresh's outcome in status.json and the metrics, and returns it.
+func (c *connection) recordRefresh(ctx context.Context, err error) error {
+	if ctx.Err() == nil && c.shared.Metrics.Refreshes.Record(err) {
+		c.Log.Info("refreshing works again")
 	}
-	return c.newTable(ctx, opened)
+	return err
 }

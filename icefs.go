@@ -12,14 +12,17 @@ import (
 	"io/fs"
 	"time"
 
-	"icefs/internal/base/task"
+	"icefs/internal/base/fault"
 	"icefs/internal/base/vfs"
-	"icefs/internal/table"
+	"icefs/internal/catalog"
 	"icefs/internal/tree"
 )
 
 // A Table is an open table. It shows one commit until it is refreshed, and is safe for concurrent use.
-type Table struct{ tree *tree.Tree }
+type Table struct {
+	connection *connection
+	tree       *tree.Tree
+}
 
 // Open reads a table's metadata and checks that the master key fits. name is
 // the table's folder or one of its metadata files, on a disk or in an object
@@ -27,11 +30,35 @@ type Table struct{ tree *tree.Tree }
 //
 // A master key that does not fit gives a *keymeta.MasterKeyError.
 func Open(ctx context.Context, name string, options Options) (*Table, error) {
+	if options.Catalog != "" { // before the properties, since a folder with --catalog is the likelier mistake
+		if err := catalog.CheckName(options.Catalog, name); err != nil {
+			return nil, fault.UsageError{Err: err}
+		}
+	}
 	c, err := connect(ctx, options)
 	if err != nil {
 		return nil, err
 	}
-	return c.open(ctx, name)
+	var inCatalog *catalog.Table
+	if c.catalog != nil {
+		if inCatalog, err = c.catalog.Table(name); err != nil {
+			return nil, fault.UsageError{Err: err}
+		}
+	}
+	opened, err := c.openVersion(ctx, c.tableOptions(name, inCatalog))
+	if err != nil {
+		return nil, err
+	}
+	if opened.Source.Discovered {
+		c.Log.Info(fmt.Sprintf("using %s (%s)", opened.Source.Name, opened.Source.How))
+	}
+	t := &Table{c, tree.New(opened, c.shared)}
+	if c.Writable {
+		if err := t.tree.EnableWriting(ctx); err != nil {
+			return nil, errors.Join(err, t.Close())
+		}
+	}
+	return t, nil
 }
 
 // FS returns what a mount of the table shows: its folder with every file
@@ -41,27 +68,17 @@ func (t *Table) FS() fs.FS { return vfs.NewFS(t.tree) }
 // Refresh shows the table's latest commit, and reports whether that is a new
 // one. If it fails, the table stays as it was. Open files keep reading.
 func (t *Table) Refresh(ctx context.Context) (changed bool, err error) {
-	if changed, err = t.tree.Refresh(ctx); changed {
-		current := t.tree.Table()
-		current.Log.Info("now showing", "metadata", current.Source.URI())
-		current.WarnOfPlaintextSnapshots()
-	}
-	return changed, err
+	changed, err = t.tree.Refresh(ctx)
+	return changed, t.connection.recordRefresh(ctx, err)
 }
 
 // Follow refreshes the table at an interval until ctx ends, and logs the failures.
 func (t *Table) Follow(ctx context.Context, interval time.Duration) {
-	every(ctx, interval, func() { t.refreshAndLog(ctx) })
-}
-
-func (t *Table) refreshAndLog(ctx context.Context) {
-	err := task.Guard(func() error {
-		_, err := t.Refresh(ctx)
-		return err
+	every(ctx, interval, func() {
+		if _, err := t.Refresh(ctx); err != nil && ctx.Err() == nil {
+			t.connection.Log.Warn("cannot refresh, so still showing", "metadata", t.tree.Table().Source.URI(), "error", err)
+		}
 	})
-	if current := t.tree.Table(); err != nil && ctx.Err() == nil {
-		current.Log.Warn("cannot refresh, so still showing", "metadata", current.Source.URI(), "error", err)
-	}
 }
 
 func every(ctx context.Context, pause time.Duration, do func()) {
@@ -77,22 +94,4 @@ func every(ctx context.Context, pause time.Duration, do func()) {
 
 // Close releases the table. Unmount it first: Close then waits until the files
 // written through the mount are stored, and returns why any could not be.
-func (t *Table) Close() error {
-	err := t.tree.Close()
-	if err != nil {
-		err = fmt.Errorf("cannot publish a file as the mount ends: %w", err)
-	}
-	return errors.Join(err, t.tree.Table().Dialer.Close())
-}
-
-// newTable shows an open table as files.
-func (c *connection) newTable(ctx context.Context, opened *table.Table) (*Table, error) {
-	files := tree.New(opened, tree.Options{Cache: c.cache, Location: c.Location, ShowKeys: c.ShowKeys})
-	if c.Writable {
-		if err := files.EnableWriting(ctx); err != nil {
-			opened.Close()
-			return nil, err
-		}
-	}
-	return &Table{files}, nil
-}
+func (t *Table) Close() error { return t.tree.Close() }

@@ -22,6 +22,7 @@ func (f *filesystem) errno(operation, path string, err error) syscall.Errno {
 	case status == fault.Missing:
 		return syscall.ENOENT
 	}
+	f.meter.Failed(status)
 	f.Log.Warn(operation+" failed", "path", path, "status", status, "error", err)
 	for _, errno := range []syscall.Errno{syscall.ENOSPC, syscall.EDQUOT, syscall.EFBIG, syscall.EROFS} {
 		if errors.Is(err, errno) { // what keeps the store from taking a write is the writer's business too

@@ -32,7 +32,7 @@ func TestErrno(t *testing.T) {
 	} {
 		t.Run(c.err.Error(), func(t *testing.T) {
 			var log strings.Builder
-			f := &filesystem{Options: Options{Log: slog.New(slog.NewTextHandler(&log, nil))}}
+			f := &filesystem{meter: noMeter{}, Options: Options{Log: slog.New(slog.NewTextHandler(&log, nil))}}
 			assert.Equal(t, c.open, f.errno("open", "data/file", c.err))
 			assert.Equal(t, c.read, f.openErrno("read", "data/file", c.err))
 			if c.read == syscall.EIO || c.read == errNoKey {

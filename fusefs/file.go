@@ -86,6 +86,7 @@ func (n *node) preload(ctx context.Context, handle vfs.Handle) {
 	data := make([]byte, handle.Node().Size)
 	if got, _ := handle.ReadAt(ctx, data, 0); got == len(data) && got > 0 {
 		_ = n.WriteCache(0, data)
+		n.fs.meter.Served(got)
 	}
 }
 
@@ -100,6 +101,7 @@ func (h *fileHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.Rea
 	if err != nil {
 		return nil, h.fs.openErrno("read", h.path, err)
 	}
+	h.fs.meter.Served(result.Size())
 	if h.directBytes != nil {
 		h.directBytes.Add(int64(result.Size()))
 	}

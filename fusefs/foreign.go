@@ -7,17 +7,26 @@ import (
 	"io"
 	"io/fs"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/vfs"
 )
 
 // foreign is the volume of an fs.FS that icefs did not make.
 type foreign struct{ files fs.FS }
 
-func (foreign) Attach(string) (vfs.Traits, error)                     { return vfs.Traits{Source: "icefs"}, nil }
+func (foreign) Attach(string) (vfs.Traits, error) {
+	return vfs.Traits{Source: "icefs", Meter: noMeter{}}, nil
+}
 func (foreign) Detach()                                               {}
 func (foreign) Usage() vfs.Usage                                      { return vfs.Usage{} }
 func (foreign) XattrNames(string) []string                            { return nil }
 func (foreign) Xattr(context.Context, string, string) (string, error) { return "", nil }
+
+// noMeter counts nothing.
+type noMeter struct{}
+
+func (noMeter) Served(int)          {}
+func (noMeter) Failed(fault.Status) {}
 
 func nodeOf(info fs.FileInfo) vfs.Node {
 	node := vfs.Node{Name: info.Name(), Size: info.Size(), ModTime: info.ModTime(), Volatile: true}

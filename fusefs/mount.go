@@ -57,27 +57,30 @@ type Server struct {
 type filesystem struct {
 	Options
 	tree   vfs.Volume
+	meter  vfs.Meter
 	writer vfs.Writer // nil if the mount is read-only
 	// mapsDirect says that the kernel can still map a file that is opened for direct I/O.
 	mapsDirect atomic.Bool
 }
 
-// Mount serves a tree at mountpoint, and returns once it answers.
+// Mount serves a tree at mountpoint, and returns once it answers. The mountpoint may
+// also be /dev/fd/N, a descriptor of /dev/fuse that a privileged parent has mounted.
 func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
-	mountpoint = mounts.Resolve(mountpoint)
-	if err := mounts.Check(mountpoint); err != nil {
+	folder, err := mounts.Prepare(mountpoint)
+	if err != nil {
 		return nil, err
 	}
+	mountpoint = cmp.Or(folder, mountpoint)
 	volume := vfs.Behind(tree.FS())
 	if volume == nil {
 		volume = foreign{tree.FS()}
 	}
-	traits, err := volume.Attach(mountpoint)
+	traits, err := volume.Attach(folder)
 	if err != nil {
 		return nil, err
 	}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	shared := &filesystem{Options: options, tree: volume, writer: traits.Writer}
+	shared := &filesystem{Options: options, tree: volume, meter: traits.Meter, writer: traits.Writer}
 	root := &node{fs: shared, attr: vfs.Node{Type: vfs.Dir}}
 	mountOptions, flags := []string{"noatime"}, uintptr(mountFlags)
 	if shared.writer == nil {
@@ -131,7 +134,7 @@ func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
 	if !traits.Slow {
 		mounts.SetReadAhead(mountpoint, localReadAhead)
 	}
-	return &Server{server, volume, mountpoint}, nil
+	return &Server{server, volume, folder}, nil
 }
 
 // Wait returns once the filesystem has been unmounted.
@@ -140,8 +143,11 @@ func (s *Server) Wait() {
 	s.volume.Detach()
 }
 
-// Unmount detaches the mount, also while it is in use.
+// Unmount detaches the mount, also while it is in use. A mount that a parent made is the parent's to remove.
 func (s *Server) Unmount() error {
+	if s.mountpoint == "" {
+		return nil
+	}
 	if s.fuse.Unmount() == nil {
 		s.volume.Detach()
 		return nil

@@ -165,6 +165,9 @@ func (h *writtenHandle) errno(operation string, err error) syscall.Errno {
 
 func (h *writtenHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.ReadResult, syscall.Errno) {
 	result, err := read(ctx, h.file.ReadAt, dest, off)
+	if err == nil {
+		h.node.fs.meter.Served(result.Size())
+	}
 	return result, h.errno("read", err)
 }
 

@@ -2,13 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
-	"os"
-	"path/filepath"
 
-	"icefs/internal/host/mounts"
-	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/tree"
 )
@@ -23,43 +17,19 @@ func (f *tableFlags) openToExamine(ctx context.Context, name string) (*table.Tab
 }
 
 func (f *tableFlags) openTreeToExamine(ctx context.Context, name string) (*tree.Tree, error) {
-	files, err := f.openTree(ctx, f.behindMount(name))
-	if err == nil {
-		err = awaitIndex(ctx, files.Table())
+	files, err := f.openTree(ctx, name)
+	if err != nil {
+		return nil, err
 	}
-	if err == nil {
-		files.Table().WarnOfOriginals(ctx)
-	}
-	return files, err
+	return files, prepareToExamine(ctx, files.Table())
 }
 
-// behindMount returns the stored table if name is a mountpoint or one of its metadata files,
-// and otherwise name. A mount's files are already decrypted, so they would all seem corrupt.
-func (f *tableFlags) behindMount(name string) string {
-	if f.options.Catalog != "" || store.Scheme(store.Canonical(name)) != "file" {
-		return name
+func prepareToExamine(ctx context.Context, t *table.Table) error {
+	err := awaitIndex(ctx, t)
+	if err == nil {
+		t.WarnOfOriginals(ctx)
 	}
-	mountpoint, file := mounts.Resolve(store.Canonical(name)), ""
-	if info, err := os.Stat(mountpoint); err == nil && !info.IsDir() {
-		dir := filepath.Dir(mountpoint)
-		mountpoint, file = filepath.Dir(dir), filepath.Base(dir)+"/"+filepath.Base(mountpoint)
-	}
-	if !mounts.IsMount(mountpoint) {
-		return name
-	}
-	var status struct{ Folder, Location, Metadata string }
-	data, err := os.ReadFile(filepath.Join(mountpoint, ".icefs/status.json"))
-	if err != nil || json.Unmarshal(data, &status) != nil {
-		return name // opening it will say what is wrong with the mount
-	}
-	stored := status.Metadata
-	if file != "" {
-		stored = store.Join(status.Folder, file)
-	} else if _, inside := store.Within(status.Folder, stored); !inside && status.Location != "" {
-		f.mappings = append(f.mappings, status.Location+"="+status.Folder)
-	}
-	f.logger().Info(fmt.Sprintf("%s is an icefs mount, whose files are already decrypted: using the stored table, %s", mountpoint, stored))
-	return stored
+	return err
 }
 
 // failOnMismatch ends a command that has shown what a metadata file says, though the catalog says otherwise.

@@ -30,9 +30,13 @@ counted before deletes. It reads no data: verify does that.
 	f := addTableFlags(command)
 	f.options.KeyOptional = true
 	f.addSnapshotFlag(command)
+	f.addRecursiveFlag(command)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for the table")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		t, err := f.open(command.Context(), f.behindMount(args[0]))
+		if f.recursive {
+			return describeWarehouse(command.Context(), f, args[0], *asJSON)
+		}
+		t, err := f.open(command.Context(), args[0])
 		if err != nil {
 			if *asJSON && isA[table.OpenError](err) {
 				_ = printJSONLines([]*info.Report{info.Failed(args[0], err)}) // err matters more

@@ -78,8 +78,8 @@ asked to, and opens what it can of a damaged table.
 	}
 	root.SetVersionTemplate("icefs {{.Version}}\n")
 	root.AddCommand(
-		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(),
-		newRowsCommand(), newFindCommand(), newDiffCommand(),
+		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newStatusCommand(),
+		newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(), newRowsCommand(), newFindCommand(), newDiffCommand(),
 		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newAppendCommand(), newKeygenCommand(),
 		newRepairCommand(), newRollbackCommand(), newRekeyCommand(),
 	)

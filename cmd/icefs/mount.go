@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -10,18 +11,20 @@ import (
 
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
+	"icefs/internal/tree"
 )
 
 const defaultCacheSize = 256 << 20
 
 type mountFlags struct {
 	*tableFlags
-	foreground bool
-	logFile    string
-	refresh    time.Duration
-	allowOther bool
-	uid, gid   uint32
-	umask      octal
+	foreground     bool
+	logFile        string
+	metricsAddress string
+	refresh        time.Duration
+	allowOther     bool
+	uid, gid       uint32
+	umask          octal
 }
 
 func newMountFlags(table *tableFlags) *mountFlags {
@@ -40,21 +43,27 @@ alone, unless you give --rw or --allow-other.
 MOUNTPOINT/.icefs is not listed, but holds the table as JSON lines, its snapshots
 as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 
+With -r, each table of a warehouse is a folder in MOUNTPOINT, with its own .icefs.
+MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted.
+
 ` + tableHelp,
 		Example: `  icefs mount warehouse/orders mnt --key-file keys.json
   icefs mount copy/orders mnt --key-file keys.json --map s3://lake/=copy/
   icefs mount s3://lake/warehouse/orders mnt --conf encryption.kms-type=aws
+  icefs mount -r warehouse mnt --key-file keys.json
   icefs mount sales.orders mnt --catalog hive --conf-file catalog.conf --refresh 1m`,
 		Args: needs("TABLE", "MOUNTPOINT"),
 	}
 	f := newMountFlags(addTableFlags(command))
 	f.addShowKeysFlag(command)
+	f.addRecursiveFlag(command)
 	flags := command.Flags()
 	flags.BoolVarP(&f.foreground, "foreground", "f", false, "stay in the foreground, and log to stderr")
 	flags.Var((*byteSize)(&f.options.CacheSize), "cache-size", "memory for decrypted blocks")
 	flags.DurationVar(&f.refresh, "refresh", 0, "look for new commits this often, such as 30s")
 	flags.StringVar(&f.options.Location, "location", "", "the `URI` that .icefs/table records for MOUNTPOINT, such as file:///data")
 	flags.StringVar(&f.logFile, "log-file", "", "log to this `FILE` (default for a daemon: ~/.local/state/icefs/icefs.log)")
+	flags.StringVar(&f.metricsAddress, "metrics-addr", "", "also serve .icefs/metrics at http://`HOST:PORT`/metrics")
 	flags.BoolVar(&f.options.Writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
 	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed with a KMS, unless a catalog names the table")
 	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; they can read the file keys in manifests too")
@@ -70,7 +79,10 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 		}
 		ctx := command.Context()
 		if f.foreground {
-			return f.serve(ctx, args[0], args[1], func() error { return nil })
+			return f.serve(ctx, args[0], args[1], func() error {
+				announce(args[1])
+				return nil
+			})
 		}
 		if daemon.IsChild() {
 			return f.serve(ctx, args[0], args[1], daemon.Ready)
@@ -78,10 +90,19 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 		code, err := daemon.Start(ctx, mounts.Resolve(args[1]), commandLine)
 		if code != 0 {
 			return exitStatus(code)
+		} else if err == nil {
+			announce(args[1])
 		}
 		return err
 	}
 	return command
+}
+
+// announce is for people only: scripts and fstab expect a mount to be silent.
+func announce(mountpoint string) {
+	if isTerminal(os.Stderr) {
+		summarize("Mounted at %s. There is more in %s, which is not listed.", mountpoint, filepath.Join(mountpoint, tree.SpecialDir))
+	}
 }
 
 // octal is a flag of permission bits.

@@ -74,7 +74,8 @@ func helperArgs(args []string) ([]string, error) {
 
 // remount applies ro, rw and noexec. The other options need a new daemon, and a read-only one stays so.
 func remount(mountpoint string, options []string) error {
-	writable := !slices.Contains(options, "ro") && readStatus(context.Background(), mountpoint).Writable
+	status, _ := readStatus(context.Background(), mountpoint) // one that does not answer becomes read-only
+	writable := !slices.Contains(options, "ro") && status.Writable
 	return mounts.Remount(mountpoint, writable, !slices.Contains(options, "noexec"))
 }
 

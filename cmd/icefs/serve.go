@@ -9,6 +9,7 @@ import (
 	"os/signal"
 	"slices"
 	"syscall"
+	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
@@ -21,39 +22,79 @@ import (
 	"icefs/internal/tree"
 )
 
-// serve mounts a table, calls ready, and returns once it is unmounted or ctx ends.
+// A mountable is a table or a warehouse.
+type mountable interface {
+	fusefs.Tree
+	Follow(ctx context.Context, interval time.Duration)
+	Close() error
+}
+
+// openMountable also returns the folder that must stay untouched, if there is one.
+func (f *mountFlags) openMountable(ctx context.Context, name string) (_ mountable, folder string, _ error) {
+	if f.recursive {
+		if f.options.Catalog == "" {
+			folder = store.Absolute(name)
+		}
+		opened, err := f.openWarehouse(ctx, name)
+		if err == nil {
+			f.warnOfOthers()
+		}
+		return opened, folder, err
+	}
+	opened, err := f.openTable(ctx, name)
+	if err != nil {
+		return nil, "", err
+	}
+	t := tree.Behind(opened.FS()).Table()
+	if t.Meta.Encrypted() {
+		f.warnOfOthers()
+	}
+	t.WarnOfPlaintextSnapshots()
+	if f.refresh > 0 && !t.Source.Discovered && t.Catalog == nil {
+		t.Log.Warn("--refresh has nothing to follow in a metadata file: name the table's folder, or use --catalog")
+	}
+	return opened, t.Folder.URI(""), nil
+}
+
+func (f *mountFlags) warnOfOthers() {
+	if f.allowOther {
+		f.logger().Warn("--allow-other: whoever may read the mount can also copy the file keys in its manifests, and keep reading those files; --umask 027 and --gid limit it to a group")
+	}
+}
+
+// serve mounts a table or a warehouse, calls ready, and returns once it is unmounted or ctx ends.
 func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready func() error) (err error) {
-	mountpoint = mounts.Resolve(mountpoint)
-	if err := mounts.Check(mountpoint); err != nil {
+	log := f.logger()
+	if folder, err := mounts.Prepare(mountpoint); err != nil {
 		return err
+	} else if folder != "" {
+		mountpoint = folder
+	} else if f.options.Location == "" {
+		log.Warn("engines cannot read .icefs/table, since icefs does not know where " + mountpoint + " is mounted: name that folder with --location")
 	}
 	if err := f.checkOverlap(name, mountpoint); err != nil {
 		return err
 	}
-	opened, err := f.openTable(ctx, name)
+	opened, folder, err := f.openMountable(ctx, name)
 	if err != nil {
 		return err
 	}
 	defer func() {
 		if closeErr := opened.Close(); closeErr != nil && daemon.IsChild() {
-			f.logger().Error(closeErr.Error())
+			log.Error(closeErr.Error())
 		} else {
 			err = errors.Join(err, closeErr)
 		}
 	}()
-	t := tree.Behind(opened.FS()).Table()
-	if _, inside := store.Within(t.Folder.URI(""), mountpoint); inside {
-		return usagef("the mountpoint %s overlaps the table's folder %s: mount somewhere else", mountpoint, t.Folder.URI(""))
-	}
-	if err := f.chooseLogFile(t.Folder.URI(""), mountpoint); err != nil {
+	if err := f.chooseLogFile(folder, mountpoint); err != nil {
 		return err
 	}
-	t.WarnOfPlaintextSnapshots()
-	if f.allowOther && t.Meta.Encrypted() {
-		t.Log.Warn("--allow-other: whoever may read the mount can also copy the file keys in its manifests, and keep reading those files; --umask 027 and --gid limit it to a group")
-	}
-	if f.refresh > 0 && !t.Source.Discovered && t.Catalog == nil {
-		t.Log.Warn("--refresh has nothing to follow in a metadata file: name the table's folder, or use --catalog")
+	if f.metricsAddress != "" {
+		server, err := serveMetrics(f.metricsAddress, opened.FS())
+		if err != nil {
+			return err
+		}
+		defer func() { _ = server.Close() }()
 	}
 	if err := os.Chdir("/"); err != nil { // or the daemon would keep a filesystem busy
 		return err
@@ -67,7 +108,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	signal.Ignore(syscall.SIGPIPE)
 
 	server, err := fusefs.Mount(mountpoint, opened, fusefs.Options{
-		Log: t.Log, AllowOther: f.allowOther, UID: f.uid, GID: f.gid, Umask: uint32(f.umask), Refreshes: f.refresh > 0,
+		Log: log, AllowOther: f.allowOther, UID: f.uid, GID: f.gid, Umask: uint32(f.umask), Refreshes: f.refresh > 0,
 	})
 	if err != nil {
 		return err
@@ -80,7 +121,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 		return err
 	}
 	if _, err := systemd.SdNotify(true, systemd.SdNotifyReady); err != nil {
-		t.Log.Warn("cannot tell systemd that the mount is ready", "error", err)
+		log.Warn("cannot tell systemd that the mount is ready", "error", err)
 	}
 	go memory.Shed()
 	if f.refresh > 0 {
@@ -132,7 +173,7 @@ func (f *mountFlags) chooseLogFile(tableFolder, mountpoint string) error {
 	f.logFile = store.ResolvePath(f.logFile)
 	misplaced := slices.ContainsFunc([]string{tableFolder, mountpoint}, func(folder string) bool {
 		_, inside := store.Within(folder, f.logFile)
-		return inside
+		return inside && folder != ""
 	})
 	switch {
 	case misplaced && named:

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"math"
+	"os"
 	"slices"
 	"time"
 
@@ -32,6 +34,8 @@ type tableFlags struct {
 	confFiles []string
 	verbose   bool
 	noKey     bool
+	// recursive is -r, and commits is set for a command that commits to its table.
+	recursive, commits bool
 
 	log *logging.Log
 }
@@ -44,11 +48,12 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 	// These report on a table that the catalog disowns, where the others refuse it.
 	f.options.AllowMismatch = slices.Contains([]string{"verify", "log", "explain", "info"}, command.Name())
 	command.ValidArgsFunction = f.completeArguments
+	f.commits = slices.Contains([]string{"append", "repair", "rollback", "rekey"}, command.Name())
 	flags := command.Flags()
-	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key")
+	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key (default $ICEFS_KEY_FILE)")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
 	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, store or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
-	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable)")
+	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable; default $ICEFS_CONF_FILE)")
 	flags.StringVar(&f.options.Catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
 	_ = command.RegisterFlagCompletionFunc("catalog", cobra.FixedCompletions([]string{"rest", "glue", "hive"}, cobra.ShellCompDirectiveNoFileComp))
 	flags.BoolVar(&f.options.History, "history", false, "also read older metadata files, for expired snapshots and lost keys")
@@ -103,6 +108,10 @@ func (f *tableFlags) logger() *slog.Logger {
 func (f *tableFlags) parse() (icefs.Options, error) {
 	f.options.Log = f.logger()
 	if f.options.Properties == nil {
+		f.options.KeyFile = cmp.Or(f.options.KeyFile, os.Getenv("ICEFS_KEY_FILE"))
+		if file := os.Getenv("ICEFS_CONF_FILE"); file != "" && f.confFiles == nil {
+			f.confFiles = []string{file}
+		}
 		properties, err := f.loadProperties(f.confFiles, f.confPairs)
 		if err != nil {
 			return f.options, err
@@ -135,12 +144,27 @@ func (f *tableFlags) loadProperties(files, pairs []string) (map[string]string, e
 }
 
 func (f *tableFlags) openTable(ctx context.Context, name string) (*icefs.Table, error) {
+	name = f.behindMount(ctx, name)
 	options, err := f.parse()
 	if err != nil {
 		return nil, err
 	}
 	memory.Tighten()
 	return icefs.Open(ctx, name, options)
+}
+
+func (f *tableFlags) addRecursiveFlag(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.recursive, "recursive", "r", false, "take every table beneath TABLE: a folder, or with --catalog a namespace or '*'")
+}
+
+func (f *tableFlags) openWarehouse(ctx context.Context, name string) (*icefs.Warehouse, error) {
+	name = f.behindMount(ctx, name)
+	options, err := f.parse()
+	if err != nil {
+		return nil, err
+	}
+	memory.Tighten()
+	return icefs.OpenWarehouse(ctx, name, options)
 }
 
 // openTree is for a command that takes paths as a mount shows them.

@@ -2,17 +2,12 @@ package main
 
 import (
 	"context"
-	"encoding/json"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"icefs/internal/base/task"
 	"icefs/internal/host/caller"
 	"icefs/internal/host/mounts"
-	"icefs/internal/tree"
 )
 
 func newUnmountCommand() *cobra.Command {
@@ -32,8 +27,9 @@ func newUnmountCommand() *cobra.Command {
 			return err
 		}
 		for writer != 0 && caller.Runs(writer, "icefs") { // it ends once its last files are published
-			if time.Sleep(5 * time.Millisecond); command.Context().Err() != nil {
-				return command.Context().Err()
+			time.Sleep(5 * time.Millisecond)
+			if err := command.Context().Err(); err != nil {
+				return err
 			}
 		}
 		return nil
@@ -46,20 +42,6 @@ func writingDaemon(ctx context.Context, mountpoint string) uint32 {
 	if !mounts.IsWritable(mountpoint) {
 		return 0
 	}
-	return readStatus(ctx, mountpoint).PID // a daemon that does not answer has nothing to publish
-}
-
-// mountStatus is the part of status.json that other commands need.
-type mountStatus struct {
-	PID      uint32
-	Writable bool
-}
-
-// readStatus returns nothing of a mount that does not answer.
-func readStatus(ctx context.Context, mountpoint string) (status mountStatus) {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	data, _ := task.Await(ctx, func() ([]byte, error) { return os.ReadFile(filepath.Join(mountpoint, tree.SpecialDir, "status.json")) })
-	_ = json.Unmarshal(data, &status)
-	return status
+	status, _ := readStatus(ctx, mountpoint) // a daemon that does not answer has nothing to publish
+	return uint32(status.PID)
 }

@@ -50,22 +50,27 @@ Notes:
 
 ` + exitCodeHelp,
 		Example: `  icefs verify /data/warehouse/orders --key-file keys.json
+  icefs verify -r /data/warehouse --key-file keys.json
   icefs verify /data/warehouse/orders --key-file keys.json --quick --json | jq -r .code`,
 		Args: needs("TABLE"),
 	}
 	flags := addTableFlags(command)
 	flags.addSnapshotFlag(command)
+	flags.addRecursiveFlag(command)
 	var options verify.Options
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each finding")
 	command.Flags().BoolVar(&options.Quick, "quick", false, "read lists and manifests and check sizes, but read no data")
 	command.Flags().BoolVar(&options.Strict, "strict", false, "report warnings as errors")
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if flags.recursive {
+			return verifyWarehouse(command, flags, args[0], options, *asJSON)
+		}
 		t, err := flags.openToExamine(command.Context(), args[0])
 		if err != nil {
 			return err
 		}
 		defer t.Close()
-		summary, err := printFindings(command, t, options, *asJSON)
+		summary, err := printFindings(command, t, "", options, *asJSON)
 		if err != nil {
 			return err
 		}
@@ -87,17 +92,15 @@ Notes:
 	return command
 }
 
-func printFindings(command *cobra.Command, t *table.Table, options verify.Options, asJSON bool) (verify.Summary, error) {
+// printFindings names the table in each finding, if it has a path in a warehouse.
+func printFindings(command *cobra.Command, t *table.Table, tablePath string, options verify.Options, asJSON bool) (verify.Summary, error) {
 	bar := newProgress("verifying", true)
 	defer bar.Close()
 	bar.Expect(t.Index.Progress().Bytes)
 	options.Advance = bar.Advance
 	out := bufio.NewWriter(os.Stdout)
-	encoder, coloured := text.NewJSONEncoder(out), hasColour(os.Stdout)
 	return verify.Run(command.Context(), t, options, func(finding verify.Finding) error {
-		if !asJSON {
-			printFinding(out, finding, coloured)
-		} else if err := encoder.Encode(finding); err != nil {
+		if err := (tableFinding{tablePath, finding}).print(out, asJSON); err != nil {
 			return err
 		}
 		bar.Clear()
@@ -105,14 +108,27 @@ func printFindings(command *cobra.Command, t *table.Table, options verify.Option
 	})
 }
 
-// printFinding has fixed columns, since findings are printed as they come.
-func printFinding(out io.Writer, finding verify.Finding, coloured bool) {
+// A tableFinding is a line of verify's output.
+type tableFinding struct {
+	Table string `json:"table,omitempty"`
+	verify.Finding
+}
+
+// print has fixed columns, since findings are printed as they come.
+func (finding tableFinding) print(out io.Writer, asJSON bool) error {
+	if asJSON {
+		return text.NewJSONEncoder(out).Encode(finding)
+	}
 	about := finding.Message
 	if finding.Path != nil {
 		about = *finding.Path + ": " + about
 	}
+	if finding.Table != "" {
+		about = finding.Table + ": " + about
+	}
 	label := fmt.Sprintf("%-*s  %-*s", len(verify.Warning), finding.Severity, len(verify.PlaintextSnapshot), finding.Code)
-	_, _ = fmt.Fprintf(out, "%s  %s\n", severityColours[finding.Severity].paint(label, coloured), text.Escape(about)) // Flush reports a failure
+	_, err := fmt.Fprintf(out, "%s  %s\n", severityColours[finding.Severity].paint(label, hasColour(os.Stdout)), text.Escape(about))
+	return err
 }
 
 var severityColours = map[verify.Severity]colour{verify.Error: red, verify.Warning: yellow, verify.Note: cyan}

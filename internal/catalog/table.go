@@ -66,6 +66,12 @@ func Open(_ context.Context, kind, name string, properties map[string]string) (*
 	return c.Table(name)
 }
 
+// CheckName says why a name cannot be that of a table in a catalog of a kind, if it cannot.
+func CheckName(kind, name string) error {
+	_, err := parseName(kind, name)
+	return err
+}
+
 // Table takes a name of the form namespace.table, and makes no request.
 func (c *Catalog) Table(name string) (*Table, error) {
 	identifier, err := parseName(c.kind, name)

@@ -51,6 +51,15 @@ func (s Source) read(ctx context.Context) (*tablemeta.Metadata, error) {
 	return meta, err
 }
 
+func (o Options) findFirst(ctx context.Context) (source Source, err error) {
+	if o.Pinned == nil {
+		return o.find(ctx)
+	}
+	source = *o.Pinned
+	source.Store, err = o.Dialer.Open(ctx, source.Store.URI(""))
+	return source, err
+}
+
 // find chooses the metadata file. Its store is the folder above the file's own.
 func (o Options) find(ctx context.Context) (Source, error) {
 	source, err := o.findNewest(ctx)

@@ -28,6 +28,8 @@ type Options struct {
 	Name string
 	// Catalog, if set, names the current metadata file, and checks it.
 	Catalog *catalog.Table
+	// Pinned, if set, is where this table was found before. It is opened there again.
+	Pinned *Source
 	// OpenMismatched opens a table that the catalog disowns, with a warning, for a command that examines it.
 	OpenMismatched bool
 	// AllowDamage opens, for a repair, a table whose newest metadata file is half written or has a damaged KEK.
@@ -83,6 +85,9 @@ type Table struct {
 // metadata, or a failing store or catalog.
 type OpenError struct{ error }
 
+// NewOpenError marks err as an OpenError.
+func NewOpenError(err error) error { return OpenError{err} }
+
 func (e OpenError) Unwrap() error { return e.error }
 
 // Open reads a table's metadata, and checks that the master key fits. It reads no
@@ -97,7 +102,7 @@ func Open(ctx context.Context, options Options) (*Table, error) {
 	if options.Catalog == nil {
 		options.Name = store.Absolute(options.Name) // a daemon opens it again from another directory
 	}
-	source, err := options.find(ctx)
+	source, err := options.findFirst(ctx)
 	if err != nil {
 		return nil, OpenError{err}
 	}

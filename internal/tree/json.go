@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/tree/jsonview"
@@ -172,7 +173,7 @@ func (d jsonDir) open(ctx context.Context, path string) (Handle, error) {
 	if err := cmp.Or(openErr, err); err != nil {
 		return nil, err
 	}
-	return newStreamHandle(node, func(ctx context.Context, dst io.Writer) error {
+	return vfs.NewStream(node, func(ctx context.Context, dst io.Writer) error {
 		return jsonview.Write(ctx, dst, d.table, file, d.options.ShowKeys)
 	}), nil
 }

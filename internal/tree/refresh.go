@@ -5,6 +5,7 @@ import (
 	"context"
 	"slices"
 
+	"icefs/internal/base/task"
 	"icefs/internal/base/vfs"
 )
 
@@ -18,6 +19,18 @@ const keptMetadata = 4
 func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	t.changing.Lock()
 	defer t.changing.Unlock()
+	err = task.Guard(func() (err error) {
+		changed, err = t.refresh(ctx)
+		return err
+	})
+	if current := t.Table(); changed {
+		current.Log.Info("now showing", "metadata", current.Source.URI())
+		current.WarnOfPlaintextSnapshots()
+	}
+	return changed, err
+}
+
+func (t *Tree) refresh(ctx context.Context) (changed bool, err error) {
 	old := t.view.Load()
 	old.table.Dialer.ForgetListings()
 	// This finds what has been restored.

@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"icefs/cache"
+	"icefs/internal/base/metrics"
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -30,7 +31,7 @@ func treeOf(t *testing.T, tb *testlake.Table) *Tree {
 	dialer := &store.Dialer{}
 	opened, err := table.Open(t.Context(), table.Options{Name: tb.Folder, KMS: keys, Dialer: dialer})
 	require.NoError(t, err)
-	tree := New(opened, Options{Cache: cache.New(1 << 20), Location: "/mnt"})
+	tree := New(opened, Options{Cache: cache.New(1 << 20), Metrics: metrics.New(), Location: "/mnt"})
 	t.Cleanup(func() {
 		tree.Table().Close()
 		_ = dialer.Close()

@@ -6,7 +6,8 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-	"strings"
+
+	"icefs/internal/base/vfs"
 )
 
 // refsDir is .icefs/refs: a link to a snapshot's folder for each branch and tag.
@@ -14,9 +15,6 @@ type refsDir struct {
 	*view
 	noFiles
 }
-
-// refEscaper escapes % too, so that no two refs share a name.
-var refEscaper = strings.NewReplacer("%", "%25", "/", "%2F", "\x00", "%00")
 
 func (d refsDir) stat(ctx context.Context, path string) (Node, error) {
 	if path == "" {
@@ -29,11 +27,7 @@ func (d refsDir) stat(ctx context.Context, path string) (Node, error) {
 func (d refsDir) list(context.Context, string) (nodes []Node, err error) {
 	refs := d.table.Meta.Refs
 	for _, ref := range slices.Sorted(maps.Keys(refs)) {
-		name := refEscaper.Replace(ref)
-		if strings.Trim(name, ".") == "" {
-			name = "%" + name // no file can be called "", "." or ".."
-		}
-		nodes = append(nodes, d.link(name, fmt.Sprint("../snapshots/", refs[ref].SnapshotID)))
+		nodes = append(nodes, d.link(vfs.EscapeName(ref), fmt.Sprint("../snapshots/", refs[ref].SnapshotID)))
 	}
 	return nodes, nil
 }

@@ -62,7 +62,7 @@ func (d rowsDir) open(ctx context.Context, path string) (Handle, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return newStreamHandle(node, func(ctx context.Context, dst io.Writer) error {
+	return vfs.NewStream(node, func(ctx context.Context, dst io.Writer) error {
 		out := bufio.NewWriterSize(dst, 64<<10)
 		err := scan.Rows(ctx, out, d.table, chosen, scan.Query{})
 		if fault.Of(err) == fault.Missing { // ENOENT would say that this file is gone

@@ -16,6 +16,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"icefs/internal/base/text"
+	"icefs/internal/base/vfs"
 	"icefs/internal/table"
 	"icefs/metaindex"
 )
@@ -145,7 +146,7 @@ func (d snapshotsDir) open(ctx context.Context, path string) (Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newStreamHandle(snapshotNode(s, "", Stream), func(_ context.Context, dst io.Writer) error {
+	return vfs.NewStream(snapshotNode(s, "", Stream), func(_ context.Context, dst io.Writer) error {
 		_, err := fmt.Fprintf(dst, "This folder lacks the files beneath these, which cannot be read:\n%s\n", strings.Join(files.failures, "\n"))
 		return err
 	}), nil

@@ -5,6 +5,8 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+
+	"icefs/internal/base/vfs"
 )
 
 // specialDir is .icefs itself.
@@ -31,3 +33,26 @@ func (d specialDir) list(ctx context.Context, path string) (nodes []Node, err er
 }
 
 func (specialDir) open(context.Context, string) (Handle, error) { return nil, fs.ErrNotExist }
+
+// streamFile is a branch that is a single Stream.
+type streamFile struct {
+	*view
+	generate vfs.Generator
+}
+
+func (f streamFile) stat(_ context.Context, path string) (Node, error) {
+	if path != "" {
+		return Node{}, fs.ErrNotExist
+	}
+	return f.made("", Stream), nil
+}
+
+func (streamFile) list(context.Context, string) ([]Node, error) { return nil, fs.ErrNotExist }
+
+func (f streamFile) open(ctx context.Context, path string) (Handle, error) {
+	node, err := f.stat(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	return vfs.NewStream(node, f.generate), nil
+}

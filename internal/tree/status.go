@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"io"
+	"log/slog"
 	"maps"
 	"os"
 	"runtime"
@@ -12,7 +13,9 @@ import (
 
 	"icefs/cache"
 	"icefs/internal/base/logging"
+	"icefs/internal/base/metrics"
 	"icefs/internal/base/text"
+	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/metaindex"
 )
@@ -30,14 +33,36 @@ type status struct {
 	CurrentSnapshotID *int64             `json:"current_snapshot_id,string"`
 	Snapshots         int                `json:"snapshots"`
 	Encrypted         bool               `json:"encrypted"`
-	Writable          bool               `json:"writable"`
-	PID               int                `json:"pid"`
-	Goroutines        int                `json:"goroutines"`
 	Index             metaindex.Progress `json:"index"`
-	Cache             cache.Stats        `json:"cache"`
-	Requests          map[string]int64   `json:"requests"`
-	LogFile           string             `json:"log_file,omitempty"`
-	RecentErrors      []logging.Entry    `json:"recent_errors"`
+	// These let a command that is given the mount open the stored table.
+	Discovered bool     `json:"discovered"`
+	Mappings   []string `json:"mappings,omitempty"`
+	Catalog    string   `json:"catalog,omitempty"`
+	Health
+}
+
+// Health is the part of status.json that is about the whole mount.
+type Health struct {
+	Writable     bool                 `json:"writable"`
+	PID          int                  `json:"pid"`
+	Goroutines   int                  `json:"goroutines"`
+	Cache        cache.Stats          `json:"cache"`
+	Requests     map[string]int64     `json:"requests"`
+	Refresh      metrics.RefreshState `json:"refresh"`
+	LogFile      string               `json:"log_file,omitempty"`
+	RecentErrors []logging.Entry      `json:"recent_errors"`
+}
+
+// Health returns the state of the mount that has these options.
+func (o Options) Health(writable bool, dialer *store.Dialer, logger *slog.Logger) Health {
+	health := Health{
+		Writable: writable, PID: os.Getpid(), Goroutines: runtime.NumGoroutine(), Cache: o.Cache.Stats(),
+		Requests: dialer.Counts(), Refresh: o.Metrics.Refreshes.State(), RecentErrors: []logging.Entry{},
+	}
+	if log := logging.Behind(logger); log != nil {
+		health.LogFile, health.RecentErrors = log.File(), log.Recent()
+	}
+	return health
 }
 
 func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
@@ -45,16 +70,18 @@ func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
 	s := status{
 		Folder: t.Folder.URI(""), Location: t.Meta.Location, TableUUID: t.Meta.UUID, FormatVersion: t.Meta.FormatVersion,
 		Metadata: t.Source.URI(), MetadataChosen: t.Source.How, Snapshots: len(t.Snapshots), Encrypted: t.Meta.Encrypted(),
-		Writable: v.writable, PID: os.Getpid(), Goroutines: runtime.NumGoroutine(), Index: t.Index.Progress(), Cache: v.options.Cache.Stats(), RecentErrors: []logging.Entry{},
-		Requests: map[string]int64{"stat": v.counts.stats.Load(), "list": v.counts.lists.Load(), "open": v.counts.opens.Load()},
+		Discovered: t.Source.Discovered, Index: t.Index.Progress(), Health: v.options.Health(v.writable, t.Dialer, t.Log),
 	}
 	if current := t.Meta.Current(); current != nil {
 		s.CurrentSnapshotID = &current.ID
 	}
-	maps.Copy(s.Requests, t.Dialer.Counts())
-	if log := logging.Behind(t.Log); log != nil {
-		s.LogFile, s.RecentErrors = log.File(), log.Recent()
+	for _, mapping := range t.Mappings {
+		s.Mappings = append(s.Mappings, mapping.Recorded+"="+mapping.Actual)
 	}
+	if t.Catalog != nil {
+		s.Catalog = t.Catalog.Kind()
+	}
+	maps.Copy(s.Requests, map[string]int64{"stat": v.counts.stats.Load(), "list": v.counts.lists.Load(), "open": v.counts.opens.Load()})
 	return text.NewJSONEncoder(dst).Encode(s)
 }
 

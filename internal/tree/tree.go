@@ -6,6 +6,8 @@ package tree
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"io/fs"
 	"strings"
 	"sync"
@@ -13,6 +15,7 @@ import (
 	"time"
 
 	"icefs/cache"
+	"icefs/internal/base/metrics"
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -44,7 +47,8 @@ type branch interface {
 
 // Options configure a Tree.
 type Options struct {
-	Cache *cache.Cache
+	Cache   *cache.Cache
+	Metrics *metrics.Set
 	// Location begins the locations in .icefs/table. By default the mountpoint does.
 	Location string
 	// ShowKeys puts the keys that manifests hold into .icefs/json.
@@ -93,16 +97,23 @@ func New(t *table.Table, options Options) *Tree {
 // Behind returns the tree that an icefs.Table shows as files.
 func Behind(files fs.FS) *Tree { return vfs.Behind(files).(*Tree) }
 
-// Close waits for the files that are being published, discards other changes, and stops the indexing.
+// Close waits for the files that are being published, discards other changes, and closes the table and its stores.
 func (t *Tree) Close() error {
-	defer t.Table().Close()
-	return t.written.Close(t.detached.Load())
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	err := t.written.Close(t.detached.Load())
+	if err != nil {
+		err = fmt.Errorf("cannot publish a file as the mount ends: %w", err)
+	}
+	t.Table().Close()
+	return errors.Join(err, t.Table().Dialer.Close())
 }
 
 func (t *Tree) newView(table *table.Table, location string) *view {
 	v := &view{Tree: t, table: table, location: location, plain: plaintable.New(table, location, t.options.Cache)}
 	v.special = map[string]branch{
 		"status.json": streamFile{v, v.writeStatus},
+		"metrics":     streamFile{v, t.options.Metrics.Write},
 		"files.jsonl": streamFile{v, v.writeFiles},
 		"external":    external{v},
 		"table":       plainDir{v},

@@ -15,15 +15,19 @@ var _ vfs.Volume = (*Tree)(nil)
 // Attach makes .icefs/table point into the mount, unless Options.Location stands for it.
 func (t *Tree) Attach(mountpoint string) (vfs.Traits, error) {
 	table := t.Table()
-	if err := table.Dialer.Avoid(mountpoint); err != nil {
-		return vfs.Traits{}, err
+	traits := vfs.Traits{Source: table.Name, Slow: table.Folder.Capabilities().Slow, Writer: t.Writer(), Meter: t.options.Metrics}
+	if mountpoint == "" {
+		return traits, nil
+	}
+	if _, inside := store.Within(table.Folder.URI(""), mountpoint); inside {
+		return traits, fault.Usagef("the mountpoint %s overlaps the table's folder %s: mount somewhere else", mountpoint, table.Folder.URI(""))
 	}
 	if t.options.Location == "" {
 		t.changing.Lock()
 		defer t.changing.Unlock()
 		t.view.Store(t.newView(t.Table(), mountpoint))
 	}
-	return vfs.Traits{Source: table.Name, Slow: table.Folder.Capabilities().Slow, Writer: t.Writer()}, nil
+	return traits, table.Dialer.Avoid(mountpoint)
 }
 
 // Detach lets Close publish the files that only waited for the kernel to release them.
@@ -44,7 +48,10 @@ const xattrPrefix = "user.icefs."
 var xattrNames = []string{xattrPrefix + "kind", xattrPrefix + "envelope", xattrPrefix + "status", xattrPrefix + "location", xattrPrefix + "reason"}
 
 // XattrNames lists the attributes that stored files have.
-func (t *Tree) XattrNames(path string) []string {
+func (t *Tree) XattrNames(path string) []string { return XattrNames(path) }
+
+// XattrNames is the method, for a table that is not open.
+func XattrNames(path string) []string {
 	if !IsStored(path) {
 		return nil
 	}

@@ -3,6 +3,8 @@ package vfs
 import (
 	"context"
 	"io"
+
+	"icefs/internal/base/fault"
 )
 
 // A Tree says what is at each path. It is safe for concurrent use, and each
@@ -18,7 +20,8 @@ type Tree interface {
 type Volume interface {
 	Tree
 	// Attach is called just before the volume is mounted. From then on it must
-	// not read beneath the mountpoint, where it would wait for itself.
+	// not read beneath the mountpoint, where it would wait for itself. The
+	// mountpoint is "" if another process has made the mount.
 	Attach(mountpoint string) (Traits, error)
 	// Detach is called once the kernel has closed every file.
 	Detach()
@@ -37,6 +40,14 @@ type Traits struct {
 	Slow bool
 	// Writer is nil if the volume is read-only.
 	Writer Writer
+	// Meter is told what programs got from the mount.
+	Meter Meter
+}
+
+// A Meter counts the bytes that were served and the calls that failed.
+type Meter interface {
+	Served(bytes int)
+	Failed(fault.Status)
 }
 
 // Usage is what df shows.

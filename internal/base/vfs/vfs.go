@@ -6,6 +6,7 @@ package vfs
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -69,4 +70,15 @@ type Handle interface {
 // A Lender is a Handle that can be read without a copy, as with cache.Reader's Borrow.
 type Lender interface {
 	Borrow(ctx context.Context, off int64, size int) (parts [][]byte, release func(), err error)
+}
+
+// nameEscaper escapes % too, so that no two texts share a name.
+var nameEscaper = strings.NewReplacer("%", "%25", "/", "%2F", "\x00", "%00")
+
+// EscapeName makes a file's name of any text.
+func EscapeName(text string) string {
+	if strings.Trim(text, ".") == "" { // no file can be called "", "." or ".."
+		return "%" + text
+	}
+	return nameEscaper.Replace(text)
 }

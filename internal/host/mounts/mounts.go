@@ -22,23 +22,45 @@ import (
 const fsType = "fuse.icefs"
 
 // An entry is a line of the mount table.
-type entry struct{ device, fsType, options string }
+type entry struct{ mountpoint, device, fsType, source, options string }
 
 var octalEscape = regexp.MustCompile(`\\[0-7]{3}`)
 
 // find returns the topmost mount at a path. It does not touch the mount, which may be dead.
-func find(mountpoint string) entry {
+func find(mountpoint string) entry { return findIn(mountTable(), mountpoint) }
+
+func mountTable() string {
 	table, _ := os.ReadFile("/proc/self/mountinfo")
-	return findIn(string(table), mountpoint)
+	return string(table)
 }
 
 func findIn(table, mountpoint string) (found entry) {
+	for _, mount := range parse(table) {
+		if mount.mountpoint == mountpoint {
+			found = mount
+		}
+	}
+	return found
+}
+
+func parse(table string) (entries []entry) {
 	for line := range strings.Lines(table) {
 		before, after, _ := strings.Cut(line, " - ")
-		fields := strings.Split(before, " ")
-		if len(fields) > 5 && unescape(fields[4]) == mountpoint {
-			found.device, found.options = fields[2], fields[5]
-			found.fsType, _, _ = strings.Cut(after, " ")
+		if fields, more := strings.Split(before, " "), strings.Split(after, " "); len(fields) > 5 && len(more) > 1 {
+			entries = append(entries, entry{unescape(fields[4]), fields[2], more[0], unescape(more[1]), fields[5]})
+		}
+	}
+	return entries
+}
+
+// A Mount is one of icefs's, and what it says that it shows.
+type Mount struct{ Mountpoint, Source string }
+
+// List returns the icefs mounts that this process can see.
+func List() (found []Mount) {
+	for _, mount := range parse(mountTable()) {
+		if mount.fsType == fsType {
+			found = append(found, Mount{mount.mountpoint, mount.source})
 		}
 	}
 	return found
@@ -80,11 +102,25 @@ func IsWritable(mountpoint string) bool {
 	return mount.fsType == fsType && strings.HasPrefix(mount.options, "rw")
 }
 
-// Check says why icefs cannot mount at a resolved path, if it cannot.
-func Check(mountpoint string) error {
+var descriptorName = regexp.MustCompile(`^/dev/fd/[0-9]+$`)
+
+// Prepare returns the resolved folder at which to mount, or says why icefs cannot. It
+// returns "" for /dev/fd/N, since only the parent that mounted that descriptor knows where.
+func Prepare(mountpoint string) (folder string, err error) {
 	if runtime.GOOS != "linux" {
-		return errors.New("icefs mounts only on Linux: use `icefs cat`, `ls`, `verify` or `export` here")
+		return "", errors.New("icefs mounts only on Linux: use `icefs cat`, `ls`, `verify` or `export` here")
 	}
+	if !descriptorName.MatchString(mountpoint) {
+		folder = Resolve(mountpoint)
+		return folder, checkFolder(folder)
+	}
+	if info, err := os.Stat(mountpoint); err != nil || info.Mode()&fs.ModeCharDevice == 0 {
+		return "", fmt.Errorf("%s is not an open descriptor of /dev/fuse: have the parent process open and mount one, or name a folder", mountpoint)
+	}
+	return "", nil
+}
+
+func checkFolder(mountpoint string) error {
 	remedy := text.Shell("icefs", "unmount", mountpoint)
 	info, err := os.Stat(mountpoint)
 	switch {
@@ -105,7 +141,11 @@ func Check(mountpoint string) error {
 // isStale reports whether a mount has lost its daemon. stat cannot tell, while
 // the kernel still answers it from its cache.
 func isStale(mountpoint string) bool {
-	err := syscall.Statfs(mountpoint, new(syscall.Statfs_t))
+	return IsDisconnected(syscall.Statfs(mountpoint, new(syscall.Statfs_t)))
+}
+
+// IsDisconnected recognises the error of a call on a mount that has lost its daemon.
+func IsDisconnected(err error) bool {
 	return errors.Is(err, syscall.ENOTCONN) || errors.Is(err, syscall.ECONNABORTED)
 }
 
@@ -129,15 +169,16 @@ func fusermount() (string, error) {
 	return "", errors.New("fusermount3 is missing: install the fuse3 package")
 }
 
-func errNotMounted(mountpoint string) error {
-	return fmt.Errorf("%s is not an icefs mount: `findmnt -t %s` lists those", mountpoint, fsType)
+// NotMounted says that no icefs mount is at a path.
+func NotMounted(mountpoint string) error {
+	return fmt.Errorf("%s is not an icefs mount: `icefs status` lists those", mountpoint)
 }
 
 // Unmount removes an icefs mount, whether or not its daemon lives. A lazy
 // unmount also detaches one that is in use.
 func Unmount(mountpoint string, lazy bool) error {
 	if find(mountpoint).fsType != fsType {
-		return errNotMounted(mountpoint)
+		return NotMounted(mountpoint)
 	}
 	err := unmount(mountpoint, lazy)
 	if errors.Is(err, syscall.EBUSY) && isStale(mountpoint) { // only now, since a daemon that hangs would not answer

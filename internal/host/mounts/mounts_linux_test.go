@@ -45,9 +45,9 @@ func TestAStaleMountIsFoundThroughLinks(t *testing.T) {
 	require.NoError(t, os.Symlink(relative, absolute))
 	assert.Equal(t, dir, Resolve(absolute+"/"))
 	assert.True(t, IsWritable(dir))
-	assert.ErrorContains(t, Check(dir), "stale")
+	assert.ErrorContains(t, checkFolder(dir), "stale")
 	require.NoError(t, Unmount(dir, false))
-	assert.NoError(t, Check(dir))
+	assert.NoError(t, checkFolder(dir))
 }
 
 func TestTheTopmostMountCounts(t *testing.T) {
@@ -55,8 +55,8 @@ func TestTheTopmostMountCounts(t *testing.T) {
 31 30 0:41 / /mnt/a\040b\134 ro - tmpfs none rw
 32 1 0:42 / /mnt/a ro,nosuid master:2 shared:3 - fuse.icefs /mnt/b ro
 `
-	assert.Equal(t, entry{"0:41", "tmpfs", "ro"}, findIn(table, `/mnt/a b\`))
-	assert.Equal(t, entry{"0:42", fsType, "ro,nosuid"}, findIn(table, "/mnt/a"))
+	assert.Equal(t, "tmpfs", findIn(table, `/mnt/a b\`).fsType)
+	assert.Equal(t, entry{"/mnt/a", "0:42", fsType, "/mnt/b", "ro,nosuid"}, findIn(table, "/mnt/a"))
 	assert.Zero(t, findIn(table, "/mnt/b"))
 }
 

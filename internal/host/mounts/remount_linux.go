@@ -16,7 +16,7 @@ func Remount(mountpoint string, writable, executable bool) error {
 		flags |= unix.MS_NOEXEC
 	}
 	if find(mountpoint).fsType != fsType {
-		return errNotMounted(mountpoint)
+		return NotMounted(mountpoint)
 	}
 	if err := unix.Mount("", mountpoint, "", flags, ""); err != nil {
 		return fmt.Errorf("cannot remount %s: %w: that takes root, and no file open for writing", mountpoint, err)

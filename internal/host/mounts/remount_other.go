@@ -3,4 +3,4 @@
 package mounts
 
 // Remount fails, since only Linux mounts.
-func Remount(mountpoint string, _, _ bool) error { return errNotMounted(mountpoint) }
+func Remount(mountpoint string, _, _ bool) error { return NotMounted(mountpoint) }

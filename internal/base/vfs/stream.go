@@ -1,47 +1,23 @@
-package tree
+package vfs
 
 import (
 	"bytes"
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 )
 
-// A generator writes a Stream's content.
-type generator func(ctx context.Context, dst io.Writer) error
-
-// streamFile is a branch that is a single Stream.
-type streamFile struct {
-	*view
-	generate generator
-}
-
-func (f streamFile) stat(_ context.Context, path string) (Node, error) {
-	if path != "" {
-		return Node{}, fs.ErrNotExist
-	}
-	return f.made("", Stream), nil
-}
-
-func (streamFile) list(context.Context, string) ([]Node, error) { return nil, fs.ErrNotExist }
-
-func (f streamFile) open(ctx context.Context, path string) (Handle, error) {
-	node, err := f.stat(ctx, path)
-	if err != nil {
-		return nil, err
-	}
-	return newStreamHandle(node, f.generate), nil
-}
+// A Generator writes a Stream's content.
+type Generator func(ctx context.Context, dst io.Writer) error
 
 // A streamHandle runs its generator just ahead of the reader, so that memory
 // does not grow with the content. Seeking back starts it again.
 type streamHandle struct {
 	node     Node
-	generate generator
+	generate Generator
 	open     context.Context
 	close    context.CancelFunc
 
@@ -59,7 +35,8 @@ type run struct {
 	err    error
 }
 
-func newStreamHandle(node Node, generate generator) *streamHandle {
+// NewStream returns a handle of what generate writes.
+func NewStream(node Node, generate Generator) Handle {
 	h := &streamHandle{node: node, generate: generate, turn: make(chan struct{}, 1)}
 	h.open, h.close = context.WithCancel(context.Background())
 	return h

@@ -1,4 +1,4 @@
-package tree
+package vfs
 
 import (
 	"bytes"
@@ -8,15 +8,13 @@ import (
 	"io"
 	"testing"
 
-	"icefs/internal/base/vfs"
-
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
 func TestStreamSeeks(t *testing.T) {
 	const content = "0123456789abcdefghijklmnopqrstuvwxyz"
-	h := newStreamHandle(Node{}, func(_ context.Context, dst io.Writer) error {
+	h := NewStream(Node{}, func(_ context.Context, dst io.Writer) error {
 		_, err := io.CopyBuffer(dst, io.LimitReader(bytes.NewBufferString(content), 99), make([]byte, 5))
 		return err
 	})
@@ -33,12 +31,12 @@ func TestStreamSeeks(t *testing.T) {
 
 func TestStreamFailureIsNeverAShortFile(t *testing.T) {
 	for _, failure := range []error{errors.New("bad disk"), io.EOF, fmt.Errorf("a header: %w", io.EOF)} {
-		h := newStreamHandle(Node{}, func(_ context.Context, dst io.Writer) error {
+		h := NewStream(Node{}, func(_ context.Context, dst io.Writer) error {
 			_, _ = io.WriteString(dst, "sound")
 			return failure
 		})
 		var out bytes.Buffer
-		err := vfs.Copy(t.Context(), &out, h)
+		err := Copy(t.Context(), &out, h)
 		assert.EqualError(t, err, failure.Error())
 		assert.NotErrorIs(t, err, io.EOF)
 		assert.Equal(t, "sound", out.String())
@@ -49,7 +47,7 @@ func TestStreamFailureIsNeverAShortFile(t *testing.T) {
 // A generator that leaks makes this test hang.
 func TestStreamEndsItsGenerators(t *testing.T) {
 	ended := make(chan struct{}, 2)
-	h := newStreamHandle(Node{}, func(_ context.Context, dst io.Writer) (err error) {
+	h := NewStream(Node{}, func(_ context.Context, dst io.Writer) (err error) {
 		for err == nil {
 			_, err = io.WriteString(dst, "endless")
 		}
@@ -63,5 +61,5 @@ func TestStreamEndsItsGenerators(t *testing.T) {
 	<-ended // by seeking back
 	h.Close()
 	<-ended
-	assert.ErrorIs(t, vfs.Copy(t.Context(), io.Discard, h), context.Canceled)
+	assert.ErrorIs(t, Copy(t.Context(), io.Discard, h), context.Canceled)
 }

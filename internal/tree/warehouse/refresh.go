@@ -1,0 +1,131 @@
+package warehouse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"icefs/internal/base/task"
+)
+
+// refreshPatience is how long a refresh waits for a table. That table's own refresh then goes on alone.
+const refreshPatience = 10 * time.Second
+
+// Refresh finds new and dropped tables, and shows the latest commit of each. A table that fails stays as it was.
+func (w *Warehouse) Refresh(ctx context.Context) error {
+	if err := w.awaitSearch(ctx); err != nil {
+		return err
+	}
+	w.options.Dialer.ForgetListings()
+	patient, cancel := context.WithTimeout(ctx, refreshPatience)
+	defer cancel()
+	started := w.refreshOpened()
+	failures := []error{task.Guard(func() error { return w.searchAgain(ctx) })}
+	for _, done := range started {
+		select {
+		case <-done:
+		case <-patient.Done():
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range slices.SortedFunc(maps.Keys(w.opened), func(a, b *slot) int { return strings.Compare(a.path, b.path) }) {
+		switch {
+		case s.dropped:
+		case s.refreshFailure != nil:
+			failures = append(failures, fmt.Errorf("%s: %w", s.path, s.refreshFailure))
+		case s.refreshing != nil:
+			failures = append(failures, fmt.Errorf("%s: its store or catalog is slow to answer", s.path))
+		}
+	}
+	return errors.Join(failures...)
+}
+
+// refreshOpened starts a refresh of each open table that has none under way, and returns channels that are closed as those end.
+func (w *Warehouse) refreshOpened() (started []chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, s := range w.slots {
+		s.shown = nil
+	}
+	for s := range w.opened {
+		if s.refreshing != nil || s.dropped || w.running.Err() != nil {
+			continue
+		}
+		s.refreshing = make(chan struct{})
+		started = append(started, s.refreshing)
+		w.use(s)
+		t := s.tree
+		w.work.Go(func() {
+			defer w.release(s)
+			_, err := t.Refresh(w.running)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			close(s.refreshing)
+			s.refreshFailure, s.refreshing = err, nil
+		})
+	}
+	return started
+}
+
+// searchAgain keeps the tables beneath a folder or namespace that cannot be searched just now.
+func (w *Warehouse) searchAgain(ctx context.Context) (err error) {
+	entries, err := w.options.Search.All(ctx)
+	if err != nil {
+		return err
+	}
+	found := map[string]Entry{}
+	for _, entry := range entries {
+		found[entry.Path] = entry
+	}
+	w.mu.Lock()
+	var dropped []*slot
+	hidesTables := map[string]bool{}
+	for path, s := range w.slots {
+		if _, stays := found[path]; stays {
+			continue
+		}
+		if obstacle, hidden := obstacleAbove(found, path); hidden {
+			hidesTables[obstacle] = true
+			continue
+		}
+		delete(w.slots, path)
+		w.use(s)
+		s.dropped, dropped = true, append(dropped, s)
+	}
+	w.folders = map[string]map[string]bool{"": {}}
+	for path := range w.slots {
+		w.link(path)
+	}
+	w.mu.Unlock()
+	for _, s := range dropped {
+		w.release(s) // closes it, unless a file is open
+	}
+	for _, entry := range entries {
+		if hidesTables[entry.Path] {
+			err = errors.Join(err, fmt.Errorf("%s: %w", entry.Path, entry.Err))
+		} else {
+			w.add(entry)
+		}
+	}
+	return err
+}
+
+// obstacleAbove returns the entry whose failure may have kept a search from finding a path.
+func obstacleAbove(found map[string]Entry, path string) (string, bool) {
+	for end := range len(path) {
+		if path[end] == '/' && found[path[:end]].Err != nil {
+			return path[:end], true
+		}
+		if path[end] == '/' || path[end] == '.' { // dots part the levels of a namespace
+			if namespace := path[:end] + "/" + unlisted; found[namespace].Err != nil {
+				return namespace, true
+			}
+		}
+	}
+	return "", false
+}
