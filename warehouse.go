@@ -85,7 +85,7 @@ func (w *Warehouse) describeTables(ctx context.Context, dst io.Writer) error {
 		}
 		defer func() { _ = t.Dialer.Close() }()
 		defer t.Close()
-		return info.Describe(ctx, entry.Path, t, info.Options{Partitions: true}), nil
+		return info.Describe(ctx, entry.Path, t), nil
 	}, func(path string, report *info.Report, err error) error {
 		if err != nil {
 			report = info.Failed(path, err)

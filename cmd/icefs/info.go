@@ -44,7 +44,7 @@ counted before deletes. It reads no data: verify does that.
 			return err
 		}
 		defer t.Close()
-		report := info.Describe(command.Context(), args[0], t, info.Options{Partitions: true})
+		report := info.Describe(command.Context(), args[0], t)
 		if err := command.Context().Err(); err != nil {
 			return err
 		}
@@ -70,7 +70,17 @@ func printInfo(r *info.Report) error {
 		printSection(newGrid("lllrr", "KEK", "MASTER KEY", "MADE (UTC)", "AGE (DAYS)", "SNAPSHOTS"), r.KEKs, func(kek info.KEK) []string {
 			return []string{kek.KeyID, kek.MasterKeyID, timeOrDash(kek.Created), orDash(kek.AgeDays), fmt.Sprint(kek.Snapshots)}
 		}),
+		printSection(newGrid("lrrrr", "PARTITION", "ROWS", "SIZE", "DATA FILES", "DELETE FILES"), r.Partitions, partitionRow),
 	)
+}
+
+func partitionRow(p *scan.PartitionSize) []string {
+	var values []string
+	for _, m := range membersOf(p.Partition) {
+		values = append(values, m.name+"="+m.String())
+	}
+	name := cmp.Or(strings.Join(values, "/"), "(unpartitioned)")
+	return []string{name, fmt.Sprint(p.Records), bytesOrDash(&p.Bytes), fmt.Sprint(p.DataFiles), fmt.Sprint(p.DeleteFiles)}
 }
 
 // printSection prints a row for each item, or nothing if there is none. An empty line comes before a header.

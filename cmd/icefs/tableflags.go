@@ -73,7 +73,7 @@ func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
 
 func addAsOfFlag(command *cobra.Command, at **time.Time, usage string) {
 	command.Flags().Func("as-of", usage+" this `TIME`: RFC 3339, \"2026-03-01 14:00\" or a date; local unless it has a zone", func(text string) error {
-		parsed, err := table.ParseTime(text, time.Local)
+		parsed, err := spell.ParseTime(text, time.Local)
 		*at = &parsed
 		return err
 	})

@@ -51,9 +51,9 @@ type test struct {
 	op   operator
 	// text is the value as it was typed, and value that text as the leaf's type.
 	text  string
-	value value
+	value column.Value
 	// mapKey picks an item of the map that holds the leaf, if it is present.
-	mapKey value
+	mapKey column.Value
 	// members lead on into a variant.
 	members []string
 	// bounded is set if bounds and partitions tell of the leaf's values.
@@ -154,7 +154,7 @@ func (p parser) resolve(name string) (targets []test) {
 					targets = append(targets, test{path: path, leaf: t, members: strings.Split(name[dot+1:], ".")})
 				} else if t.Kind != column.Map {
 					continue
-				} else if key, err := parseValue(t.Children[0], name[dot+1:], time.Local); err == nil {
+				} else if key, err := column.ParseValue(t.Children[0], name[dot+1:], time.Local); err == nil {
 					targets = append(targets, test{path: append(slices.Clip(path), t.Children[1].ID), leaf: t.Children[1], mapKey: key})
 				}
 			}
@@ -167,7 +167,7 @@ func (p parser) resolve(name string) (targets []test) {
 func (p parser) expand(t test) (tests []*test, err error) {
 	switch kind := t.leaf.Kind; {
 	case kind.IsNested() && (t.op == contains || kind == column.List && t.op != notNull):
-		if t.mapKey.present {
+		if t.mapKey.Present {
 			return nil, fmt.Errorf("a map's value that holds other values cannot be searched by key: search the whole map")
 		}
 		for _, id := range p.model.fields[t.leaf.ID].children {
@@ -183,7 +183,7 @@ func (p parser) expand(t test) (tests []*test, err error) {
 		return tests, err
 	case t.op == contains || t.op == notNull || kind == column.Variant || kind == column.Null:
 	default:
-		if t.value, err = parseValue(t.leaf, t.text, time.Local); err != nil {
+		if t.value, err = column.ParseValue(t.leaf, t.text, time.Local); err != nil {
 			return nil, err
 		}
 	}

@@ -81,7 +81,7 @@ func (k *keyTable) appendKey(dst []byte, root *column.Vector, i int) []byte {
 			}
 			t = t.Children[child]
 		}
-		dst = valueAt(t.Kind, v, i).appendKey(dst, t.Kind)
+		dst = column.ValueAt(t.Kind, v, i).AppendKey(dst, t.Kind)
 	}
 	return dst
 }

@@ -20,7 +20,7 @@ type place struct {
 	// about is the location of the file that the values describe, if there is one.
 	about []byte
 	// valuesOf returns those of a test's column.
-	valuesOf func(*test) []value
+	valuesOf func(*test) []column.Value
 }
 
 // appendPlace adds a line for each matching value, if every condition holds for some value there.
@@ -50,7 +50,7 @@ func (f *finder) appendPlace(dst []byte, p place) []byte {
 }
 
 // allHoldFor reports whether a stored value passes every test on its column.
-func (f *finder) allHoldFor(on *test, v value) bool {
+func (f *finder) allHoldFor(on *test, v column.Value) bool {
 	for _, c := range f.conditions {
 		for _, t := range c.tests {
 			if t.leaf != on.leaf {
@@ -68,7 +68,7 @@ func (f *finder) allHoldFor(on *test, v value) bool {
 	return true
 }
 
-func (f *finder) placeLine(p place, t *test, v value) []byte {
+func (f *finder) placeLine(p place, t *test, v column.Value) []byte {
 	line := appendHead(nil, p.kind, p.path)
 	if p.about != nil {
 		line = spell.String(append(line, `,"file":`...), []byte(f.table.Path(string(p.about))))
@@ -78,7 +78,7 @@ func (f *finder) placeLine(p place, t *test, v value) []byte {
 		names = append(names, f.model.fields[id].types[0].Name)
 	}
 	line = spell.String(append(line, `,"column":`...), []byte(strings.Join(names, ".")))
-	line, _ = v.appendJSON(append(line, `,"value":`...), t.leaf) // it has passed a test, and so is well-formed
+	line, _ = v.AppendJSON(append(line, `,"value":`...), t.leaf) // it has passed a test, and so is well-formed
 	return append(line, "}\n"...)
 }
 
@@ -89,12 +89,12 @@ func (f *partitionField) keepsValues(t *test) bool {
 }
 
 // inPartitions takes what is stored for each of a spec's fields.
-func inPartitions(s *spec, stored func(i int) [][]byte) func(*test) []value {
-	return func(t *test) (values []value) {
+func inPartitions(s *spec, stored func(i int) [][]byte) func(*test) []column.Value {
+	return func(t *test) (values []column.Value) {
 		for i := 0; s != nil && i < len(s.Fields); i++ {
 			if s.Fields[i].keepsValues(t) {
 				for _, data := range stored(i) {
-					values = append(values, decode(t.leaf, data))
+					values = append(values, column.Decode(t.leaf, data))
 				}
 			}
 		}
@@ -113,13 +113,13 @@ func (f *finder) placesInSummaries(m manifestFile) []byte {
 
 func (f *finder) appendPlacesInEntry(dst []byte, manifestPath string, e *manifest.Entry, p partition) []byte {
 	dst = f.appendPlace(dst, place{"partition", manifestPath, e.Location, inPartitions(p.spec, func(i int) [][]byte { return p.values[i : i+1] })})
-	return f.appendPlace(dst, place{"bound", manifestPath, e.Location, func(t *test) (values []value) {
+	return f.appendPlace(dst, place{"bound", manifestPath, e.Location, func(t *test) (values []column.Value) {
 		lower, upper := e.Bounds(t.leaf.ID)
 		for _, data := range [...][]byte{lower, upper} {
 			if t.leaf.Kind == column.Variant && data != nil {
-				values = append(values, bytesValue(data))
+				values = append(values, column.BytesValue(data))
 			} else if !f.model.fields[t.leaf.ID].shape {
-				values = append(values, decode(t.leaf, data))
+				values = append(values, column.Decode(t.leaf, data))
 			}
 		}
 		return values
@@ -143,7 +143,7 @@ func (f *finder) searchStatistics(file metaindex.File) fileTask {
 		return &fileScan{openFile: opened, ownColumns: true, lines: func(g group, out *output) error {
 			return g.Read(want, func(rows int, root *column.Vector) error {
 				for row := range rows {
-					out.buf = f.appendPlace(out.buf, place{"partition", file.Path, nil, func(t *test) []value { return f.inTuple(t, stored, root.Children[0], row) }})
+					out.buf = f.appendPlace(out.buf, place{"partition", file.Path, nil, func(t *test) []column.Value { return f.inTuple(t, stored, root.Children[0], row) }})
 				}
 				return out.flush()
 			})
@@ -152,14 +152,14 @@ func (f *finder) searchStatistics(file metaindex.File) fileTask {
 }
 
 // inTuple returns what a struct with the fields of all specs holds of a test's column.
-func (f *finder) inTuple(t *test, tuple *column.Type, v *column.Vector, row int) (values []value) {
+func (f *finder) inTuple(t *test, tuple *column.Type, v *column.Vector, row int) (values []column.Value) {
 	for _, s := range f.model.specs {
 		for _, field := range s.Fields {
 			if i := childIndex(tuple, field.ID); i >= 0 && field.keepsValues(t) && promotes(tuple.Children[i], t.leaf) && tuple.Children[i].Unit == t.leaf.Unit {
-				values = append(values, valueAt(tuple.Children[i].Kind, v.Children[i], row))
+				values = append(values, column.ValueAt(tuple.Children[i].Kind, v.Children[i], row))
 			}
 		}
 	}
-	slices.SortFunc(values, func(a, b value) int { return compare(t.leaf.Kind, a, b) })
+	slices.SortFunc(values, func(a, b column.Value) int { return column.Compare(t.leaf.Kind, a, b) })
 	return values
 }

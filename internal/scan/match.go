@@ -28,13 +28,13 @@ func (t *test) matcher(outer *column.Type, path []int) matcher {
 			return inner(v.Children[child], i)
 		}
 	}
-	byKey, keyKind := t.mapKey.present && len(path) == 1, outer.Children[0].Kind
+	byKey, keyKind := t.mapKey.Present && len(path) == 1, outer.Children[0].Kind
 	return func(v *column.Vector, i int) (bool, error) {
 		if v.IsNull(i) {
 			return false, nil
 		}
 		for item, end := v.Items(i); item < end; item++ {
-			if byKey && compare(keyKind, valueAt(keyKind, v.Children[0], item), t.mapKey) != 0 {
+			if byKey && column.Compare(keyKind, column.ValueAt(keyKind, v.Children[0], item), t.mapKey) != 0 {
 				continue
 			}
 			if holds, err := inner(v.Children[child], item); holds || err != nil {
@@ -58,7 +58,7 @@ func (t *test) leafMatcher(leaf *column.Type) matcher {
 		case kind == column.String && t.op == equal:
 			return bytes.Equal(v.Bytes[i], needle), nil
 		case kind != column.Variant && t.op != contains:
-			return t.op.accepts(compare(kind, valueAt(kind, v, i), t.value)), nil
+			return t.op.accepts(column.Compare(kind, column.ValueAt(kind, v, i), t.value)), nil
 		case (kind == column.String || kind == column.Binary) && bytes.Contains(v.Bytes[i], needle):
 			return true, nil
 		case kind == column.String:
@@ -78,12 +78,12 @@ func (t *test) leafMatcher(leaf *column.Type) matcher {
 }
 
 // holdsFor tests a single value of the leaf's type.
-func (t *test) holdsFor(v value) bool {
-	if v.present && t.value.present {
-		return t.op.accepts(compare(t.leaf.Kind, v, t.value))
+func (t *test) holdsFor(v column.Value) bool {
+	if v.Present && t.value.Present {
+		return t.op.accepts(column.Compare(t.leaf.Kind, v, t.value))
 	}
 	vector := column.NewVector(t.leaf)
-	v.appendTo(vector, t.leaf)
+	v.AppendTo(vector, t.leaf)
 	holds, _ := t.leafMatcher(t.leaf)(vector, 0) // only a variant can fail
 	return holds
 }

@@ -128,75 +128,72 @@ func (p partition) key() string {
 	}
 	key := binary.AppendVarint(nil, int64(p.spec.ID))
 	for i, f := range p.spec.Fields {
-		if v := decode(f.result, p.values[i]); v.present || p.values[i] == nil {
-			key = v.appendKey(key, f.result.Kind)
+		if v := column.Decode(f.result, p.values[i]); v.Present || p.values[i] == nil {
+			key = v.AppendKey(key, f.result.Kind)
 		} else {
-			key = bytesValue(p.values[i]).appendKey(append(key, 3), column.Binary)
+			key = column.BytesValue(p.values[i]).AppendKey(append(key, 3), column.Binary)
 		}
 	}
 	return string(key)
 }
 
 // identity returns the value that a column has in every row of the partition.
-func (p partition) identity(t *column.Type) (v value, found bool) {
+func (p partition) identity(t *column.Type) (v column.Value, found bool) {
 	for i, data := range p.values {
 		if f := p.spec.Fields[i]; f.isIdentity() && f.SourceID == t.ID {
-			v = decode(t, data)
-			return v, v.present || data == nil
+			v = column.Decode(t, data)
+			return v, v.Present || data == nil
 		}
 	}
 	return v, false
 }
 
 // apply transforms a value of the source column. It returns null if the result could differ from what a writer recorded.
-func (f *partitionField) apply(source *column.Type, v value) value {
+func (f *partitionField) apply(source *column.Type, v column.Value) column.Value {
 	var literal iceberg.Literal
 	switch source.Kind {
 	case column.Int, column.Long:
-		literal = iceberg.Int64Literal(v.number)
+		literal = iceberg.Int64Literal(v.Int)
 	case column.Date:
-		literal = iceberg.DateLiteral(v.number)
+		literal = iceberg.DateLiteral(v.Int)
 	case column.Time:
-		literal = iceberg.TimeLiteral(v.number)
+		literal = iceberg.TimeLiteral(v.Int)
 	case column.Timestamp:
-		if literal = iceberg.TimestampLiteral(v.number); source.Unit == spell.Nanos {
-			literal = iceberg.TimestampNsLiteral(v.number)
+		if literal = iceberg.TimestampLiteral(v.Int); source.Unit == spell.Nanos {
+			literal = iceberg.TimestampNsLiteral(v.Int)
 		}
 	case column.Decimal:
-		unscaled := new(big.Int).SetBytes(v.bytes)
-		if int8(v.bytes[0]) < 0 {
-			unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(v.bytes))))
-		}
+		unscaled := column.Unscaled(v.Bytes)
 		if unscaled.BitLen() < 126 {
 			literal = iceberg.DecimalLiteral{Val: decimal128.FromBigInt(unscaled), Scale: source.Scale}
 		}
 	case column.String:
-		if utf8.Valid(v.bytes) {
-			literal = iceberg.StringLiteral(v.bytes)
+		if utf8.Valid(v.Bytes) {
+			literal = iceberg.StringLiteral(v.Bytes)
 		}
 	case column.UUID:
-		literal = iceberg.UUIDLiteral(v.bytes)
+		literal = iceberg.UUIDLiteral(v.Bytes)
 	case column.Binary:
-		literal = iceberg.BinaryLiteral(v.bytes)
+		literal = iceberg.BinaryLiteral(v.Bytes)
 	}
 	// Early versions of Java put times before 1970 one partition too high, and truncating wraps around near the lowest number.
 	isTime, isLong := source.Kind == column.Date || source.Kind == column.Timestamp, source.Kind == column.Int || source.Kind == column.Long
-	if literal == nil || f.transform.PreservesOrder() && (isTime && v.number < 0 || isLong && v.number < math.MinInt64+math.MaxInt32) {
-		return value{}
+	if literal == nil || f.transform.PreservesOrder() && (isTime && v.Int < 0 || isLong && v.Int < math.MinInt64+math.MaxInt32) {
+		return column.Value{}
 	}
 	result := f.transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: true})
 	if !result.Valid {
-		return value{}
+		return column.Value{}
 	}
 	data, _ := result.Val.MarshalBinary() // no primitive fails
-	return decode(f.result, data)
+	return column.Decode(f.result, data)
 }
 
 // mayHaveWrapped reports whether any truncated number in a span could stand for the lowest ones.
 func (f *partitionField) mayHaveWrapped(s span) bool {
 	truncate, isTruncate := f.transform.(iceberg.TruncateTransform)
 	nears := func(highest int64) bool {
-		return s.lower.number <= highest && s.upper.number > highest-int64(truncate.Width)
+		return s.lower.Int <= highest && s.upper.Int > highest-int64(truncate.Width)
 	}
 	return isTruncate && f.result.Kind.InInts() && (nears(math.MaxInt32) || nears(math.MaxInt64))
 }

@@ -61,7 +61,7 @@ func (f *openFile) storedLeaf(path []int, leaf *column.Type) *column.Type {
 func (f *openFile) project(stored, want *column.Type) (projection, error) {
 	switch {
 	case stored.Kind == column.Null || want.Kind == column.Null:
-		return projection{stored, constant(want, value{})}, nil
+		return projection{stored, constant(want, column.Value{})}, nil
 	case !want.Kind.IsNested() || stored.Kind != want.Kind:
 		convert, err := converterOf(stored, want)
 		return projection{stored, convert}, err
@@ -124,7 +124,7 @@ func (f *openFile) projectField(parentID int, parent, want *column.Type) (projec
 	switch {
 	case err != nil:
 		return projection{}, fault.New(fault.Corrupt, "it lacks column %q, whose default in the metadata file is not valid: %v", want.Name, err)
-	case want.Required && !v.present:
+	case want.Required && !v.Present:
 		return projection{}, fault.New(fault.Corrupt, "it lacks the required column %q", want.Name)
 	}
 	return projection{nil, constant(want, v)}, nil
@@ -134,11 +134,11 @@ func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err 
 	base, step := int64(0), int64(1)
 	switch {
 	case want.ID == manifest.FileColumn:
-		return projection{nil, constant(want, bytesValue([]byte(f.Location)))}, nil
+		return projection{nil, constant(want, column.BytesValue([]byte(f.Location)))}, nil
 	case want.ID == manifest.PosColumn:
 		stored = nil
 	case f.firstRowID == manifest.Absent, want.ID == manifest.LastUpdatedColumn && f.sequence == manifest.Absent:
-		return projection{nil, constant(want, value{})}, nil
+		return projection{nil, constant(want, column.Value{})}, nil
 	case want.ID == manifest.RowIDColumn:
 		base = f.firstRowID
 	default:
@@ -164,19 +164,9 @@ func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err 
 var errNoPosition = fault.New(fault.Corrupt, "damage before and after these rows hides their positions")
 
 // constant returns vectors that hold one value, and may be longer than their batch.
-func constant(t *column.Type, v value) converter {
-	var longest atomic.Pointer[column.Vector]
-	return func(_ *column.Vector, b batch) (*column.Vector, error) {
-		vector := longest.Load()
-		if vector == nil || len(vector.Nulls) < b.rows {
-			vector = column.NewVector(t)
-			for range b.rows {
-				v.appendTo(vector, t)
-			}
-			longest.Store(vector)
-		}
-		return vector, nil
-	}
+func constant(t *column.Type, v column.Value) converter {
+	copies := column.Constant(t, v)
+	return func(_ *column.Vector, b batch) (*column.Vector, error) { return copies(b.rows), nil }
 }
 
 func mismatch(stored, want *column.Type) error {
@@ -189,7 +179,7 @@ func converterOf(stored, want *column.Type) (converter, error) {
 	isPlainNumber, isBytes := stored.Kind == column.Int || stored.Kind == column.Long, stored.Kind >= column.String && stored.Kind <= column.Binary
 	switch from, to := stored.Kind, want.Kind; {
 	case from == column.Date && to == column.Timestamp:
-		return rescale(want, secondsPerDay*int64(want.Unit), 1), nil
+		return rescale(want, spell.SecondsPerDay*int64(want.Unit), 1), nil
 	case from == to && (to == column.Time || to == column.Timestamp) && stored.Unit != want.Unit:
 		return rescale(want, int64(max(want.Unit/stored.Unit, 1)), int64(max(stored.Unit/want.Unit, 1))), nil
 	case from == column.String && to == column.UUID:
@@ -207,7 +197,7 @@ func rescale(want *column.Type, factor, divisor int64) converter {
 	return func(stored *column.Vector, b batch) (*column.Vector, error) {
 		converted := &column.Vector{Nulls: stored.Nulls, Ints: make([]int64, b.rows)}
 		for i, n := range stored.Ints[:b.rows] {
-			product, fits := multiply(n, factor)
+			product, fits := column.Multiply(n, factor)
 			if !fits && !stored.IsNull(i) {
 				return nil, fault.New(fault.Corrupt, "a value of column %q is out of its type's range", want.Name)
 			}
@@ -223,8 +213,8 @@ func parseUUIDs(want *column.Type) converter {
 	return func(stored *column.Vector, b batch) (*column.Vector, error) {
 		converted := &column.Vector{Nulls: stored.Nulls, Bytes: make([][]byte, b.rows)}
 		for i, text := range stored.Bytes[:b.rows] {
-			v := decode(want, text)
-			if converted.Bytes[i] = v.bytes; !v.present && !stored.IsNull(i) {
+			v := column.Decode(want, text)
+			if converted.Bytes[i] = v.Bytes; !v.Present && !stored.IsNull(i) {
 				return nil, fault.New(fault.Corrupt, "a value of column %q is not a UUID", want.Name)
 			}
 		}

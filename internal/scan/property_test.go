@@ -259,7 +259,7 @@ func (r *randomTable) condition() (string, func(randomRow) bool) {
 	}
 	text := fmt.Sprint(v)
 	if id == dateColumn {
-		text = time.Unix(int64(v.(int32))*secondsPerDay, 0).UTC().Format(time.DateOnly)
+		text = time.Unix(int64(v.(int32))*spell.SecondsPerDay, 0).UTC().Format(time.DateOnly)
 	}
 	return columnNames[id] + op + text, func(row randomRow) bool {
 		if row[id] == nil {

@@ -12,32 +12,32 @@ import (
 // A span is what statistics say of a column in some rows. The zero value says nothing.
 type span struct {
 	// lower and upper bound the values other than NaN, where they are present.
-	lower, upper             value
+	lower, upper column.Value
 	noNull, noNaN, onlyNulls bool
 }
 
 func spanOf(t *column.Type, data []byte) span {
-	v := decode(t, data)
-	return span{v, v, data != nil, v.present && !v.isNaN(), data == nil}
+	v := column.Decode(t, data)
+	return span{v, v, data != nil, v.Present && !v.IsNaN(), data == nil}
 }
 
 // admits reports whether `column OP v` can hold for any of the rows.
-func (s span) admits(kind column.Kind, op operator, v value) bool {
+func (s span) admits(kind column.Kind, op operator, v column.Value) bool {
 	switch {
 	case s.onlyNulls:
 		return false
-	case op == contains || op == notNull || !v.present:
+	case op == contains || op == notNull || !v.Present:
 		return true
-	case kind.InFloats() && !s.noNaN && (v.isNaN() || op.accepts(1)):
+	case kind.InFloats() && !s.noNaN && (v.IsNaN() || op.accepts(1)):
 		return true
-	case !s.lower.present || !s.upper.present || s.lower.isNaN() || s.upper.isNaN():
+	case !s.lower.Present || !s.upper.Present || s.lower.IsNaN() || s.upper.IsNaN():
 		return true
 	}
 	// Java has sorted UUIDs as signed numbers, and Parquet does as bytes.
-	if width := compare(kind, s.upper, s.lower); width < 0 || width > 0 && kind == column.UUID {
+	if width := column.Compare(kind, s.upper, s.lower); width < 0 || width > 0 && kind == column.UUID {
 		return true
 	}
-	lowest, highest := compare(kind, s.lower, v), compare(kind, s.upper, v)
+	lowest, highest := column.Compare(kind, s.lower, v), column.Compare(kind, s.upper, v)
 	if op == unequal && kind.InBytes() { // a writer may have cut both bounds to one prefix
 		return true
 	}
@@ -57,7 +57,7 @@ func (m *model) admitsPartition(t *test, negated bool, f *partitionField, s span
 	switch {
 	case f.transform == nil || f.isVoid():
 		return true
-	case f.isIdentity() || negated || !t.value.present: // the transforms keep null, and only null
+	case f.isIdentity() || negated || !t.value.Present: // the transforms keep null, and only null
 		return t.admits(s, negated)
 	}
 	op := notNull
@@ -106,7 +106,7 @@ func (s *scanner) manifestMayMatch(m *manifest.File) bool {
 	return s.partitionsMayMatch(spec, func(i int) span {
 		summary, t := m.Partitions[i], spec.Fields[i].result
 		return span{
-			lower: decode(t, summary.Lower), upper: decode(t, summary.Upper),
+			lower: column.Decode(t, summary.Lower), upper: column.Decode(t, summary.Upper),
 			noNull: !summary.ContainsNull, noNaN: summary.ContainsNaN != nil && !*summary.ContainsNaN,
 		}
 	})
@@ -119,7 +119,7 @@ func (s *scanner) fileMayMatch(e *manifest.Entry, p partition) bool {
 			return true // rows take it from the partition, whatever the file holds
 		}
 		lower, upper := e.Bounds(t.leaf.ID)
-		stats := span{lower: decode(t.leaf, lower), upper: decode(t.leaf, upper)}
+		stats := span{lower: column.Decode(t.leaf, lower), upper: column.Decode(t.leaf, upper)}
 		values, nulls, nans := e.Counts(t.leaf.ID)
 		stats.noNaN = nans == 0
 		if len(t.path) == 1 { // writers disagree on whether a null struct counts for its fields
@@ -140,7 +140,7 @@ func (s *scanner) groupMayMatch(g group) bool {
 		known := span{noNull: stats.Nulls == 0, onlyNulls: g.Rows > 0 && stats.Nulls == g.Rows}
 		if convert, err := converterOf(stored, t.leaf); stats.Bounds != nil && err == nil {
 			if bounds, err := convert(stats.Bounds, batch{rows: 2}); err == nil {
-				known.lower, known.upper = valueAt(t.leaf.Kind, bounds, 0), valueAt(t.leaf.Kind, bounds, 1)
+				known.lower, known.upper = column.ValueAt(t.leaf.Kind, bounds, 0), column.ValueAt(t.leaf.Kind, bounds, 1)
 			}
 		}
 		return t.admits(known, negated)

@@ -20,9 +20,6 @@ import (
 const rootID = -1
 
 // A model is all that a table's metadata says about its columns and partitions.
-//
-// It walks the JSON itself: iceberg-go refuses a whole schema for one type
-// that it does not know, which here costs only that column.
 type model struct {
 	current *column.Type
 	schemas map[int]*column.Type
@@ -42,7 +39,7 @@ type field struct {
 	types []*column.Type
 	// children has every field that it ever held, those of the newest schema first.
 	children       []int
-	initialDefault json.RawMessage
+	initialDefault string
 	dropped        bool
 	// wasDate is set if any schema has it as a date. shape is set for a geometry or a geography, whose bounds are corners.
 	wasDate, shape bool
@@ -97,125 +94,66 @@ func (m *model) addMapping(parent int, fields []mappedField) {
 	}
 }
 
-// typeJSON is a primitive type's name, or a nested type.
-type typeJSON struct {
-	Type     string      `json:"type"`
-	SchemaID int         `json:"schema-id"`
-	Fields   []fieldJSON `json:"fields"`
-
-	ElementID int       `json:"element-id"`
-	KeyID     int       `json:"key-id"`
-	ValueID   int       `json:"value-id"`
-	Element   *typeJSON `json:"element"`
-	Key       *typeJSON `json:"key"`
-	Value     *typeJSON `json:"value"`
-}
-
-type fieldJSON struct {
-	ID             int             `json:"id"`
-	Name           string          `json:"name"`
-	Required       bool            `json:"required"`
-	Type           *typeJSON       `json:"type"`
-	InitialDefault json.RawMessage `json:"initial-default"`
-}
-
-func (t *typeJSON) UnmarshalJSON(data []byte) error {
-	if data[0] == '"' {
-		return json.Unmarshal(data, &t.Type)
-	}
-	type plain typeJSON
-	return json.Unmarshal(data, (*plain)(t))
-}
-
 func (m *model) addSchemas(meta *tablemeta.Metadata) {
-	var schemas []*typeJSON
+	type schema struct {
+		id  int
+		row *column.Type
+	}
+	var schemas []schema
 	for _, encoded := range slices.Backward(meta.Schemas) {
-		schema := &typeJSON{}
-		if json.Unmarshal(encoded, schema) != nil || len(schema.Fields) == 0 {
-			continue
-		}
-		schema.Type = "struct" // DuckDB leaves it out
-		if schema.SchemaID == meta.CurrentSchemaID {
-			schemas = slices.Insert(schemas, 0, schema)
-		} else {
-			schemas = append(schemas, schema)
+		switch row, id, err := column.ParseSchema(encoded); {
+		case err != nil || len(row.Children) == 0:
+		case id == meta.CurrentSchemaID:
+			schemas = slices.Insert(schemas, 0, schema{id, row})
+		default:
+			schemas = append(schemas, schema{id, row})
 		}
 	}
-	for _, schema := range schemas {
-		isCurrent := len(m.schemas) == 0 && (schema.SchemaID == meta.CurrentSchemaID || len(meta.Schemas) == 1)
-		row := m.addField(rootID, fieldJSON{ID: rootID, Type: schema}, isCurrent)
-		known := m.schemas[schema.SchemaID]
+	for _, s := range schemas {
+		isCurrent := len(m.schemas) == 0 && (s.id == meta.CurrentSchemaID || len(meta.Schemas) == 1)
+		m.addField(rootID, s.row, isCurrent)
+		known := m.schemas[s.id]
 		if known == nil {
-			m.schemas[schema.SchemaID] = row
+			m.schemas[s.id] = s.row
 		}
-		if !reflect.DeepEqual(known, row) {
-			m.rows = append(m.rows, row)
+		if !reflect.DeepEqual(known, s.row) {
+			m.rows = append(m.rows, s.row)
 		}
 		if isCurrent {
-			m.current = row
+			m.current = s.row
 		}
 	}
 }
 
-func (m *model) addField(parent int, declared fieldJSON, isCurrent bool) *column.Type {
-	f := m.fields[declared.ID]
+func (m *model) addField(parent int, t *column.Type, isCurrent bool) {
+	f := m.fields[t.ID]
 	if f == nil {
-		f = &field{parent: parent, initialDefault: declared.InitialDefault, dropped: !isCurrent}
-		m.fields[declared.ID] = f
-		if declared.ID != rootID {
-			m.fields[parent].children = append(m.fields[parent].children, declared.ID)
+		f = &field{parent: parent, initialDefault: t.InitialDefault, dropped: !isCurrent}
+		m.fields[t.ID] = f
+		if t.ID != rootID {
+			m.fields[parent].children = append(m.fields[parent].children, t.ID)
 		}
 	}
-	if _, taken := m.names[nameIn{parent, declared.Name}]; !taken && !m.hasMapping && declared.ID != rootID {
-		m.names[nameIn{parent, declared.Name}] = declared.ID
+	if _, taken := m.names[nameIn{parent, t.Name}]; !taken && !m.hasMapping && t.ID != rootID {
+		m.names[nameIn{parent, t.Name}] = t.ID
 	}
-	spelt := cmp.Or(declared.Type, &typeJSON{})
-	t, known := parseType(spelt.Type)
-	t.ID, t.Name, t.Required = declared.ID, declared.Name, declared.Required
-	children := spelt.Fields
-	switch t.Kind {
-	case column.List:
-		children = []fieldJSON{{ID: spelt.ElementID, Name: "element", Type: spelt.Element}}
-	case column.Map:
-		children = []fieldJSON{{ID: spelt.KeyID, Name: "key", Type: spelt.Key}, {ID: spelt.ValueID, Name: "value", Type: spelt.Value}}
-	}
-	for _, child := range children {
-		if t.Kind.IsNested() {
-			t.Children = append(t.Children, m.addField(t.ID, child, isCurrent))
-		}
+	for _, child := range t.Children {
+		m.addField(t.ID, child, isCurrent)
 	}
 	if !slices.ContainsFunc(f.types, func(newer *column.Type) bool { return promotes(t, newer) }) {
 		f.types = append(f.types, t)
 	}
-	if !known {
-		f.unknownType = strconv.Quote(spelt.Type)
+	if t.IsTooNew() {
+		f.unknownType = strconv.Quote(t.Declared)
 	}
-	f.wasDate, f.shape = f.wasDate || t.Kind == column.Date, f.shape || strings.HasPrefix(strings.ToLower(spelt.Type), "geo")
-	return t
+	_, isShape := t.Shape()
+	f.wasDate, f.shape = f.wasDate || t.Kind == column.Date, f.shape || isShape
 }
 
-var plainTypes = map[string]column.Type{
-	"unknown": {Kind: column.Null}, "boolean": {Kind: column.Boolean}, "int": {Kind: column.Int}, "long": {Kind: column.Long},
-	"float": {Kind: column.Float}, "double": {Kind: column.Double}, "date": {Kind: column.Date}, "time": {Kind: column.Time, Unit: spell.Micros},
-	"timestamp": {Kind: column.Timestamp, Unit: spell.Micros}, "timestamptz": {Kind: column.Timestamp, Unit: spell.Micros, Zoned: true},
-	"timestamp_ns": {Kind: column.Timestamp, Unit: spell.Nanos}, "timestamptz_ns": {Kind: column.Timestamp, Unit: spell.Nanos, Zoned: true},
-	"string": {Kind: column.String}, "uuid": {Kind: column.UUID}, "variant": {Kind: column.Variant}, "decimal": {Kind: column.Decimal},
-	"binary": {Kind: column.Binary}, "fixed": {Kind: column.Binary}, "geometry": {Kind: column.Binary}, "geography": {Kind: column.Binary},
-	"struct": {Kind: column.Struct}, "list": {Kind: column.List}, "map": {Kind: column.Map},
-}
-
-func parseType(spelt string) (_ *column.Type, known bool) {
-	words := strings.FieldsFunc(strings.ToLower(spelt), func(r rune) bool { return strings.ContainsRune("()[], ", r) })
-	words = append(words, "", "", "")
-	t, known := plainTypes[words[0]]
-	if t.Kind == column.Decimal {
-		scale, err := strconv.ParseUint(words[2], 10, 7)
-		if err != nil {
-			return &column.Type{}, false
-		}
-		t.Scale = int(scale)
-	}
-	return &t, known
+// initialDefault returns what a field is in the files that were written before it was added.
+func (m *model) initialDefault(t *column.Type) (column.Value, error) {
+	defaultOf := func(t *column.Type) string { return cmp.Or(m.fields[t.ID], &field{}).initialDefault }
+	return column.ParseDefault(t, defaultOf(t), defaultOf)
 }
 
 // promotes reports whether a column may change from one type to another. Children are judged by themselves.

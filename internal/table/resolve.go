@@ -125,21 +125,3 @@ func currentAt(log []logEntry, at time.Time) (logEntry, bool) {
 	return logEntry{}, false
 }
 
-// ParseTime reads RFC 3339, a date and time, or a date. A time without a zone is in local.
-func ParseTime(text string, local *time.Location) (time.Time, error) {
-	layouts := []string{time.DateOnly}
-	for _, clock := range []string{"T15:04:05", " 15:04:05", "T15:04", " 15:04"} {
-		for _, zone := range []string{"", "Z07:00", " Z07:00", "Z0700", " Z0700", "Z07"} {
-			layouts = append(layouts, time.DateOnly+clock+zone)
-		}
-	}
-	for _, layout := range layouts {
-		if at, err := time.ParseInLocation(layout, text, local); err == nil {
-			return at, nil
-		}
-		if at, err := time.Parse(layout+" UTC", text); err == nil { // as icefs prints times
-			return at, nil
-		}
-	}
-	return time.Time{}, errors.New(`write a time such as 2026-03-01T14:00:00Z, "2026-03-01 14:00" or 2026-03-01`)
-}

@@ -1,5 +1,5 @@
-// Package column holds the rows of a data file, Parquet or Avro, as plain vectors.
-// It knows nothing of tables: matching a file's columns with a schema is the caller's job.
+// Package column holds the rows of a data file, Parquet or Avro, as plain vectors, and
+// describes their types. Matching a file's columns with a table's is the caller's job.
 package column
 
 import (
@@ -62,6 +62,11 @@ type Type struct {
 	Unit             spell.Unit // of a Time or a Timestamp
 	Zoned            bool       // of a Timestamp
 	Children         []*Type
+
+	// Declared is the type as a table's schema spells it. A file's type has it only if its Kind does not say all.
+	Declared string
+	// InitialDefault and WriteDefault are JSON, or "".
+	InitialDefault, WriteDefault string
 }
 
 // A File is an open data file.

@@ -12,19 +12,20 @@ const (
 	Nanos  Unit = 1e9
 )
 
-const secondsPerDay = 24 * 60 * 60
+// SecondsPerDay ignores leap seconds, as Iceberg does.
+const SecondsPerDay = 24 * 60 * 60
 
 // Date takes days since 1970.
 func Date(dst []byte, days int64) []byte {
 	if days != int64(int32(days)) {
 		return Integer(dst, days)
 	}
-	return append(appendDay(append(dst, '"'), days*secondsPerDay), '"')
+	return append(appendDay(append(dst, '"'), days*SecondsPerDay), '"')
 }
 
 // Time takes ticks since midnight. One outside the day stays a number.
 func (u Unit) Time(dst []byte, ticks int64) []byte {
-	if ticks < 0 || ticks >= secondsPerDay*int64(u) {
+	if ticks < 0 || ticks >= SecondsPerDay*int64(u) {
 		return Integer(dst, ticks)
 	}
 	return append(u.appendClock(append(dst, '"'), ticks), '"')
@@ -32,7 +33,7 @@ func (u Unit) Time(dst []byte, ticks int64) []byte {
 
 // Timestamp returns the format that Iceberg's specification gives for JSON.
 func (u Unit) Timestamp(hasZone bool) Number {
-	ending, ticksPerDay := `"`, secondsPerDay*int64(u)
+	ending, ticksPerDay := `"`, SecondsPerDay*int64(u)
 	if hasZone {
 		ending = `+00:00"`
 	}
@@ -41,7 +42,7 @@ func (u Unit) Timestamp(hasZone bool) Number {
 		if clock < 0 {
 			days, clock = days-1, clock+ticksPerDay
 		}
-		dst = append(appendDay(append(dst, '"'), days*secondsPerDay), 'T')
+		dst = append(appendDay(append(dst, '"'), days*SecondsPerDay), 'T')
 		return append(u.appendClock(dst, clock), ending...)
 	}
 }
@@ -73,3 +74,22 @@ func (u Unit) appendClock(dst []byte, ticks int64) []byte {
 }
 
 func appendTwoDigits(dst []byte, n int) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
+
+// ParseTime reads RFC 3339, a date and time, or a date. A time without a zone is in local.
+func ParseTime(text string, local *time.Location) (time.Time, error) {
+	layouts := []string{time.DateOnly}
+	for _, clock := range []string{"T15:04:05", " 15:04:05", "T15:04", " 15:04"} {
+		for _, zone := range []string{"", "Z07:00", " Z07:00", "Z0700", " Z0700", "Z07"} {
+			layouts = append(layouts, time.DateOnly+clock+zone)
+		}
+	}
+	for _, layout := range layouts {
+		if at, err := time.ParseInLocation(layout, text, local); err == nil {
+			return at, nil
+		}
+		if at, err := time.Parse(layout+" UTC", text); err == nil { // as icefs prints times
+			return at, nil
+		}
+	}
+	return time.Time{}, errors.New(`write a time such as 2026-03-01T14:00:00Z, "2026-03-01 14:00" or 2026-03-01`)
+}

@@ -53,64 +53,31 @@ func (r *Report) addColumns(ctx context.Context, t *table.Table, chosen table.Se
 // maxColumnBytes bounds a schema's dotted names, each of which repeats its parent's.
 const maxColumnBytes = 32 << 20
 
-// columnsOf does not judge types, so that it can show one that is newer than icefs.
 func columnsOf(meta *tablemeta.Metadata, schemaID int) ([]Column, error) {
+	columns, left := []Column{}, maxColumnBytes
+	var add func(prefix string, parent *column.Type)
+	add = func(prefix string, parent *column.Type) {
+		for _, t := range parent.Children {
+			name := prefix + t.Name
+			if left -= len(name); left < 0 {
+				return
+			}
+			if parent.Kind == column.Struct {
+				columns = append(columns, Column{t.ID, name, t.String(), t.Required})
+			}
+			add(name+".", t)
+		}
+	}
 	for _, encoded := range meta.Schemas {
-		var schema map[string]any
-		if bound.JSON(encoded, "") != nil || json.Unmarshal(encoded, &schema) != nil {
-			continue
+		if row, id, err := column.ParseSchema(encoded); err == nil && id == schemaID {
+			add("", row)
+			if left < 0 {
+				return nil, fault.New(fault.Corrupt, "the names of schema %d take over %d MiB, which is the limit", schemaID, maxColumnBytes>>20)
+			}
+			return columns, nil
 		}
-		if id, _ := schema["schema-id"].(float64); int(id) != schemaID {
-			continue
-		}
-		f := flattener{columns: []Column{}}
-		f.addFields("", schema)
-		if f.bytes > maxColumnBytes {
-			return nil, fault.New(fault.Corrupt, "the names of schema %d take over %d MiB, which is the limit", schemaID, maxColumnBytes>>20)
-		}
-		return f.columns, nil
 	}
 	return nil, fault.New(fault.Corrupt, "the metadata file lacks schema %d, or that is malformed: use an older metadata file", schemaID)
-}
-
-type flattener struct {
-	columns []Column
-	bytes   int
-}
-
-// addFields adds the fields of the structs within a type.
-func (f *flattener) addFields(prefix string, columnType any) {
-	members, _ := columnType.(map[string]any)
-	for _, part := range []string{"element", "key", "value"} {
-		if members[part] != nil {
-			f.addFields(prefix+part+".", members[part])
-		}
-	}
-	fields, _ := members["fields"].([]any)
-	for _, item := range fields {
-		field, _ := item.(map[string]any)
-		id, _ := field["id"].(float64)
-		column := Column{int(id), fmt.Sprint(prefix, field["name"]), spellType(field["type"]), field["required"] == true}
-		f.bytes += len(column.Name)
-		if f.bytes > maxColumnBytes {
-			return
-		}
-		f.columns = append(f.columns, column)
-		f.addFields(column.Name+".", field["type"])
-	}
-}
-
-func spellType(columnType any) string {
-	members, isNested := columnType.(map[string]any)
-	switch {
-	case !isNested:
-		return fmt.Sprint(columnType)
-	case members["type"] == "list":
-		return "list<" + spellType(members["element"]) + ">"
-	case members["type"] == "map":
-		return "map<" + spellType(members["key"]) + ", " + spellType(members["value"]) + ">"
-	}
-	return fmt.Sprint(members["type"])
 }
 
 // partitioningOf returns nil if the specs are malformed.

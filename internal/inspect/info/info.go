@@ -14,13 +14,6 @@ import (
 	"icefs/keymeta"
 )
 
-// Options say how much to read.
-type Options struct {
-	// Partitions reads the snapshot's manifests for the size of each partition, if there is a key.
-	// Without it, Describe reads little more than the metadata file, and calls no KMS.
-	Partitions bool
-}
-
 // A Report is a line of `info --json`. For a table that cannot be opened, all but the first three fields are null.
 type Report struct {
 	Table string `json:"table"`
@@ -48,6 +41,8 @@ type Report struct {
 	SnapshotID *int64   `json:"snapshot_id,string"`
 	Columns    []Column `json:"columns"`
 	Size       *Size    `json:"size"`
+	// Partitions is nil if the manifests cannot be read, as without a key.
+	Partitions []*scan.PartitionSize `json:"partitions"`
 
 	// Err is the failure behind Status, or nil.
 	Err error `json:"-"`
@@ -87,7 +82,7 @@ func (r *Report) fail(err error) {
 
 // Describe reports on a table, which should have been opened with KeyOptional. It
 // describes what it can, and puts the first failure in the report.
-func Describe(ctx context.Context, name string, t *table.Table, options Options) *Report {
+func Describe(ctx context.Context, name string, t *table.Table) *Report {
 	meta := t.Meta
 	r := &Report{
 		Table: name, Status: fault.OK, MasterKeyID: unlessEmpty(meta.MasterKeyID()), UUID: unlessEmpty(meta.UUID),
@@ -110,6 +105,9 @@ func Describe(ctx context.Context, name string, t *table.Table, options Options)
 	chosen, err := t.Selected()
 	if err == nil {
 		r.SnapshotID, r.Size = new(chosen.ID), sizeFromSummary(chosen.Summary)
+		if t.KeyErr == nil {
+			r.addPartitions(ctx, t, chosen.Snapshot)
+		}
 	} else if !errors.Is(err, table.ErrEmpty) {
 		r.fail(fault.Mark(fault.Corrupt, err))
 	}
@@ -146,4 +144,18 @@ func sizeFromSummary(summary map[string]string) *Size {
 		return &n
 	}
 	return &Size{total("data-files"), total("delete-files"), total("records"), total("files-size")}
+}
+
+// addPartitions also replaces the summary's totals, which some writers get wrong.
+func (r *Report) addPartitions(ctx context.Context, t *table.Table, snapshot table.Snapshot) {
+	partitions, err := scan.PartitionSizes(ctx, t, snapshot)
+	if err != nil {
+		r.fail(err)
+		return
+	}
+	var data, deletes, records, bytes int64
+	for _, p := range partitions {
+		data, deletes, records, bytes = data+p.DataFiles, deletes+p.DeleteFiles, records+p.Records, bytes+p.Bytes
+	}
+	r.Partitions, r.Size = partitions, &Size{&data, &deletes, &records, &bytes}
 }
