@@ -11,24 +11,36 @@ import (
 func newAppendCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "append TABLE FILE...",
-		Short: "Encrypt plain Parquet files into a table, as one snapshot",
-		Long: `Append encrypts plain Parquet files, from a disk or from a mount, into an
-encrypted table as one snapshot on main, and prints the new metadata location.
-Columns are matched by name, and each file must lie in one partition. If any
-file does not fit, nothing changes. An optional column that a file lacks becomes
-null, with a warning, unless it has a default or the table is partitioned by it.
+		Short: "Load plain Parquet files into a table, as one snapshot",
+		Long: `Append encrypts plain Parquet files into a table as one snapshot on main, and
+prints the new metadata location. FILE is a file or a folder, on a disk, in a
+mount or in a store.
 
-It commits to a folder of vN.metadata.json files, or through a REST catalog.
-Any other table needs --detached.
+Columns are matched by name, and converted if every value survives unchanged.
+Otherwise it names each such column, and changes nothing. A column that a file
+lacks comes from a NAME=VALUE folder in its path, else from its default, else it
+is null, with a warning. Rows are split by partition.
+
+It commits to a folder of vN.metadata.json files, or through a Hive or REST
+catalog. Any other table needs --detached.
 
 ` + tableHelp,
 		Example: `  icefs append warehouse/orders new/*.parquet --key-file keys.json
-  icefs append warehouse/orders new/today.parquet --key-file keys.json --detached`,
+  icefs append warehouse/orders s3://drop/orders/ --time-zone UTC --dry-run
+  icefs append sales.orders new/ --catalog hive --conf-file catalog.conf`,
 		Args: needs("TABLE", "FILE..."),
 	}
 	f := addTableFlags(command)
 	f.addKeyIDFlag(command, "the master key `ID` that the table must have")
 	detached := command.Flags().Bool("detached", false, "only write a metadata file under detached/, for you to register in the table's catalog")
+	var options load.Options
+	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "check every row, and change nothing")
+	command.Flags().Func("time-zone", "the `ZONE` of times that have none, such as UTC or Europe/Oslo", func(name string) (err error) {
+		if options.TimeZone, err = time.LoadLocation(name); err != nil || name == "" {
+			return errors.New("name a zone such as UTC, Europe/Oslo or Local")
+		}
+		return nil
+	})
 	command.RunE = func(command *cobra.Command, args []string) error {
 		t, err := f.open(command.Context(), args[0])
 		if err != nil {
@@ -36,7 +48,8 @@ Any other table needs --detached.
 		}
 		t.Close() // appending reads no manifests
 		bar := newProgress("appending", true)
-		options := load.Options{Options: commit.Options{Detached: *detached}, Progress: bar}
+		options.Detached, options.Progress, options.Dialer = *detached, bar, stores.NewDialer(f.options.Properties)
+		defer func() { _ = options.Dialer.Close() }()
 		if t.Meta.MasterKeyID() != "" { // or Append says that the table is not encrypted
 			if options.MasterKeyID, err = t.KeyForWriting(); err != nil {
 				return err
@@ -48,7 +61,13 @@ Any other table needs --detached.
 			return err
 		}
 		added := text.Count(result.Rows, "row") + " in " + text.Count(result.Files, "file")
-		if *detached {
+		if result.Converted > 0 {
+			added += " (" + text.Count(result.Converted, "input") + " converted or split)"
+		}
+		if options.DryRun {
+			summarize("Would append %s. Nothing was changed.", added)
+			return nil
+		} else if *detached {
 			summarize("Wrote %s as snapshot %d, which is not yet part of the table.", added, result.SnapshotID)
 			tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register this in its place. In Spark:")
 			tellHowToRegister(result.Recorded)

@@ -121,13 +121,16 @@ func parseType(declared string) *Type {
 // IsTooNew reports whether a table's type is one that icefs does not know.
 func (t *Type) IsTooNew() bool { return t.Kind == Null && !strings.EqualFold(t.Declared, "unknown") }
 
+// DefaultCRS is that of a shape whose type names none.
+const DefaultCRS = "OGC:CRS84"
+
 // A Shape is the parameters of a geometry or a geography. Edges is "" for a geometry.
 type Shape struct{ CRS, Edges string }
 
 // Shape reports whether a Binary is a geometry or a geography.
 func (t *Type) Shape() (shape Shape, isShape bool) {
 	name, crs, edges := wordsOf(t.Declared)
-	shape.CRS = cmp.Or(crs, "OGC:CRS84")
+	shape.CRS = cmp.Or(crs, DefaultCRS)
 	if name == "geography" {
 		shape.Edges = cmp.Or(strings.ToLower(edges), "spherical")
 	}

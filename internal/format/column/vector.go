@@ -22,6 +22,14 @@ func NewVector(t *Type) *Vector {
 	return v
 }
 
+// Reset empties a vector, and keeps its memory.
+func (v *Vector) Reset() {
+	v.Nulls, v.Ints, v.Floats, v.Bytes, v.Offsets = v.Nulls[:0], v.Ints[:0], v.Floats[:0], v.Bytes[:0], v.Offsets[:0]
+	for _, child := range v.Children {
+		child.Reset()
+	}
+}
+
 // IsNull reports whether value i is null.
 func (v *Vector) IsNull(i int) bool { return len(v.Nulls) > 0 && v.Nulls[i] }
 

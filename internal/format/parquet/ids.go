@@ -59,3 +59,6 @@ const (
 
 	Uncompressed, Snappy, Gzip, Brotli, HadoopLZ4, Zstd, LZ4 = 0, 1, 2, 4, 5, 6, 7 // CompressionCodec
 )
+
+// EdgeNames are the ways in which a geography joins two points, by their ids.
+var EdgeNames = map[int64]string{0: "spherical", 1: "vincenty", 2: "thomas", 3: "andoyer", 4: "karney"}

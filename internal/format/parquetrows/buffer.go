@@ -45,14 +45,27 @@ func (b *Buffer) Add(root *column.Vector, rows []int32) error {
 	return nil
 }
 
-// Parts returns the rows in a form that Schema.BufferOf takes back.
-func (b *Buffer) Parts() [][]byte { return b.parts }
+// Pack returns the rows as bytes, for Schema.Unpack.
+func (b *Buffer) Pack() []byte {
+	packed := binary.AppendUvarint(make([]byte, 0, b.Size+4*len(b.parts)+binary.MaxVarintLen64), uint64(b.Rows))
+	for _, part := range b.parts {
+		packed = append(binary.AppendUvarint(packed, uint64(len(part))), part...)
+	}
+	return packed
+}
 
-// BufferOf returns the buffer whose Parts and Rows these were.
-func (s *Schema) BufferOf(parts [][]byte, rows int) *Buffer {
-	b := &Buffer{schema: s, parts: parts, Rows: rows}
-	for _, part := range parts {
-		b.Size += len(part)
+// Unpack undoes Pack, whose bytes it trusts and shares.
+func (s *Schema) Unpack(packed []byte) *Buffer {
+	next := func() int {
+		n, size := binary.Uvarint(packed)
+		packed = packed[size:]
+		return int(n)
+	}
+	b := s.NewBuffer()
+	b.Rows = next()
+	for i := range b.parts {
+		size := next()
+		b.parts[i], packed, b.Size = packed[:size:size], packed[size:], b.Size+size
 	}
 	return b
 }

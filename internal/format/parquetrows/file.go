@@ -26,6 +26,8 @@ type Options struct {
 	// IsVariant knows the variants that a file does not mark. It is asked about each group
 	// that is laid out as one, with its field id (or -1) and the names that lead to it.
 	IsVariant func(id int, path []string) bool
+	// RawINT96 keeps the nanoseconds of such timestamps: they come as a Binary that is declared INT96, for INT96Time.
+	RawINT96 bool
 	// Meter is shared by the files that are read at once.
 	Meter bound.Meter
 }
@@ -54,6 +56,11 @@ func Open(src io.ReaderAt, size int64, options Options) (*File, error) {
 		return nil, b.err
 	}
 	root.Name, root.ID, root.Required = footer.Nodes[0].Name(), -1, true
+	for _, leaf := range b.leaves {
+		if options.RawINT96 && leaf.storage == asINT96 {
+			leaf.Kind, leaf.Declared, leaf.storage = column.Binary, INT96, asUnordered
+		}
+	}
 	f := &File{Footer: footer, src: src, meter: options.Meter, root: root, leaves: b.leaves, byType: map[*column.Type]*field{}}
 	for _, leaf := range f.leaves {
 		f.byType[&leaf.Type] = leaf

@@ -26,6 +26,9 @@ const (
 	asUnordered // a type whose statistics icefs cannot use, such as a geometry
 )
 
+// INT96 is the declared type of a timestamp under Options.RawINT96.
+const INT96 = "INT96"
+
 const int96Size = 12
 
 var (
@@ -74,6 +77,10 @@ func (f *field) setLeafType() (fits bool) {
 			f.Kind, f.storage, f.Precision = column.Decimal, asUnsigned64, 20
 		}
 		return f.bits == 64 && isOn(parquet.Int64) || f.bits < 64 && isOn(parquet.Int32)
+	case parquet.LogicalGeometry:
+		f.storage, f.Declared = asUnordered, fmt.Sprintf("geometry(%s)", crsOf(details))
+	case parquet.LogicalGeography:
+		f.storage, f.Declared = asUnordered, fmt.Sprintf("geography(%s, %s)", crsOf(details), parquet.EdgeNames[details.Int(2)])
 	default:
 		if logical != 0 {
 			f.storage = asUnordered
@@ -86,6 +93,8 @@ func (f *field) setLeafType() (fits bool) {
 	}
 	return true
 }
+
+func crsOf(details thrift.Struct) string { return cmp.Or(string(details.Get(1).Bytes()), column.DefaultCRS) }
 
 func (f *field) setTime(logical int16, details thrift.Struct) (fits bool) {
 	if unit := details.Get(parquet.TimeUnit).Struct(); len(unit) > 0 {
@@ -153,4 +162,10 @@ func int96Micros(stored []byte) int64 {
 	const julianEpoch, microsPerDay = 2440588, 24 * 60 * 60 * 1000 * 1000
 	nanos, day := int64(binary.LittleEndian.Uint64(stored)), int64(int32(binary.LittleEndian.Uint32(stored[8:])))
 	return (day-julianEpoch)*microsPerDay + nanos/1000
+}
+
+// INT96Time reads a timestamp with its nanoseconds.
+func INT96Time(stored []byte) time.Time {
+	nanos := int64(binary.LittleEndian.Uint64(stored)) % 1000
+	return time.UnixMicro(int96Micros(stored)).Add(time.Duration(nanos)).UTC()
 }

@@ -18,10 +18,6 @@ type File struct {
 	// Partition has a value for each of the Layout's fields, or nil for null.
 	Partition []iceberg.Literal
 	Metrics   Metrics
-	// Absent are the table's columns that the file lacks, and that will be null.
-	Absent []string
-	// RangeIndex names an index that pandas kept only in its metadata, and that no column takes.
-	RangeIndex string
 
 	layout *Layout
 	// footerSum stands in for the footer, since those of many files would fill the memory.
@@ -34,10 +30,9 @@ type Metrics struct {
 	Lower, Upper               map[int][]byte
 }
 
-// Check reads all of the rows of the file at an absolute path.
-// Its errors name the column, and leave it to the caller to name the file.
-func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) {
-	rows, err := open(src, size)
+// Check reads all of a file's rows. An optional column may be absent. Its errors leave it to the caller to name the file.
+func (l *Layout) Check(src io.ReaderAt, size int64) (*File, error) {
+	rows, err := Open(src, size)
 	if err != nil {
 		return nil, err
 	}
@@ -46,13 +41,7 @@ func (l *Layout) Check(path string, src io.ReaderAt, size int64) (*File, error) 
 	if err != nil {
 		return nil, err
 	}
-	f := &File{Rows: footer.Rows, RangeIndex: rangeIndexName(footer.Properties), layout: l}
-	if slices.ContainsFunc(root.children, func(c *match) bool { return c.Name == f.RangeIndex }) {
-		f.RangeIndex = "" // as after set_index(drop=False)
-	}
-	if f.Absent, err = l.absentColumns(root, path, f.RangeIndex); err != nil {
-		return nil, err
-	}
+	f := &File{Rows: footer.Rows, layout: l}
 	partitioners := l.partitioners(root)
 	err = rows.Read(rows.Type(), func(count int, batch *column.Vector) error {
 		for i, c := range root.children {
@@ -105,7 +94,7 @@ func (l *Layout) metrics(root *match, footer *parquet.Footer) Metrics {
 
 // Stamp returns the file that was checked, opened anew as src, with the table's field ids.
 func (f *File) Stamp(src io.ReaderAt, size int64) (*io.SectionReader, error) {
-	rows, err := open(src, size)
+	rows, err := Open(src, size)
 	if err != nil {
 		return nil, err
 	}

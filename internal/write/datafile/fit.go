@@ -18,8 +18,6 @@ type match struct {
 	node *parquet.Node
 	// children are in the file's order.
 	children []*match
-	// absent are the fields of a struct that the file lacks.
-	absent []absence
 	// inCollection says that it lies in a list or a map, where Java keeps no counts or bounds.
 	inCollection bool
 
@@ -37,8 +35,11 @@ func (c *match) walk(visit func(*match)) {
 
 func (c *match) pathOf(child string) string { return strings.TrimPrefix(c.path+"."+child, ".") }
 
-func misfit(path, format string, args ...any) error {
-	return fmt.Errorf("the column %.200q %s", path, fmt.Sprintf(format, args...))
+// ErrMisfit says that engines would not read a file rightly as it is. Converted, it may yet fit.
+var ErrMisfit = errors.New("it does not fit the table")
+
+func misfit(path, problem string) error {
+	return fmt.Errorf("%w: the column %.200q %s", ErrMisfit, path, problem)
 }
 
 // fit matches a file's schema with the table's, by name.
@@ -46,7 +47,7 @@ func (l *Layout) fit(f *parquet.Footer) (*match, error) {
 	isBrotli := func(chunk parquet.Chunk) bool { return chunk.Codec == parquet.Brotli }
 	hasBrotli := slices.ContainsFunc(f.Groups, func(g parquet.RowGroup) bool { return slices.ContainsFunc(g.Chunks, isBrotli) })
 	if hasBrotli && !l.usesBrotli {
-		return nil, errors.New("it is compressed with Brotli, which Java cannot read without an add-on: write it with zstd, snappy or gzip")
+		return nil, fmt.Errorf("%w: Java needs an add-on for Brotli", ErrMisfit)
 	}
 	root := &match{node: f.Nodes[0]}
 	return root, root.fitStruct(l.schema.Fields())
@@ -61,33 +62,17 @@ func (c *match) fitStruct(fields []iceberg.NestedField) error {
 	for _, n := range c.node.Children {
 		at, known := byName[n.Name()]
 		if !known {
-			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return escapedName(field.Name) == n.Name() })
+			at = slices.IndexFunc(fields, func(field iceberg.NestedField) bool { return EscapedName(field.Name) == n.Name() })
 		}
-		if at < 0 {
-			return c.unknown(n.Name(), fields)
-		} else if found[at] {
-			return misfit(c.pathOf(n.Name()), "occurs twice: drop one")
+		if at < 0 || found[at] {
+			return misfit(c.pathOf(n.Name()), "is not in the table, or occurs twice")
 		}
 		found[at] = true
 		if err := c.add(fields[at], n); err != nil {
 			return err
 		}
 	}
-	for i, field := range fields {
-		if _, neverStored := field.Type.(iceberg.UnknownType); !found[i] && !neverStored {
-			c.absent = append(c.absent, absence{field, c.pathOf(field.Name)})
-		}
-	}
 	return nil
-}
-
-func (c *match) unknown(name string, fields []iceberg.NestedField) error {
-	for _, field := range fields {
-		if strings.EqualFold(field.Name, name) {
-			return misfit(c.pathOf(name), "is not in the table, and case matters: rename it to %q", field.Name)
-		}
-	}
-	return misfit(c.pathOf(name), "is not in the table: drop or rename it, or add it to the table first")
 }
 
 func (c *match) add(field iceberg.NestedField, n *parquet.Node) error {
@@ -100,17 +85,14 @@ func (c *match) add(field iceberg.NestedField, n *parquet.Node) error {
 func (c *match) fit() error {
 	n := c.node
 	if id := n.IntOr(parquet.NodeFieldID, -1); id >= 0 && id != int64(c.ID) {
-		return misfit(c.path, "has the field id %d, but %d in the table: check that the file is meant for this table, and write it without ids", id, c.ID)
+		return misfit(c.path, "has another field id")
 	}
-	const oldForm = "is repeated in a form that icefs does not take: write the file with a current pyarrow or DuckDB"
+	const oldForm = "is repeated in an older form"
 	if n.Int(parquet.NodeRepetition) == parquet.Repeated {
 		return misfit(c.path, oldForm)
 	}
-	if stored := typeName(n); !readsAs(stored, c.Type) {
-		if _, isUnknown := c.Type.(iceberg.UnknownType); isUnknown {
-			return misfit(c.path, "has the type unknown in the table, which is never stored: drop it")
-		}
-		return misfit(c.path, "is %.200s, but %s in the table: cast it", stored, kindName(c.Type))
+	if !readsAs(typeName(n), c.Type) {
+		return misfit(c.path, "has another type")
 	}
 	switch t := c.Type.(type) {
 	case *iceberg.StructType:
@@ -133,8 +115,8 @@ func (c *match) fit() error {
 	return nil
 }
 
-// escapedName returns a name as Iceberg's writers spell it in Parquet.
-func escapedName(name string) string {
+// EscapedName returns a name as Iceberg's writers spell it in Parquet.
+func EscapedName(name string) string {
 	schema, err := iceberg.SanitizeColumnNames(iceberg.NewSchema(0, iceberg.NestedField{ID: 1, Name: name, Type: iceberg.PrimitiveTypes.Int32}))
 	if err != nil {
 		return name

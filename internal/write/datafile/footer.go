@@ -19,7 +19,8 @@ var (
 	ErrChanged = errors.New("it changed while it was being read: try again once its writer has finished")
 )
 
-func open(src io.ReaderAt, size int64) (*parquetrows.File, error) {
+// Open reads the footer of a file that must be plain Parquet.
+func Open(src io.ReaderAt, size int64) (*parquetrows.File, error) {
 	head := make([]byte, parquet.MagicSize)
 	if _, err := src.ReadAt(head, 0); err != nil && err != io.EOF {
 		return nil, err
@@ -31,7 +32,7 @@ func open(src io.ReaderAt, size int64) (*parquetrows.File, error) {
 	default:
 		return nil, errors.New("it is not a Parquet file: convert it first")
 	}
-	return parquetrows.Open(src, size, parquetrows.Options{})
+	return parquetrows.Open(src, size, parquetrows.Options{RawINT96: true})
 }
 
 // stamped returns the end of the file: the footer with the columns' ids and no

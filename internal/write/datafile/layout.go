@@ -19,6 +19,8 @@ type Layout struct {
 	// SchemaJSON and SpecJSON, the spec's fields, are as metadata.json has them.
 	SchemaJSON, SpecJSON json.RawMessage
 	Partition            []PartitionField
+	// Row is the struct that each of the table's rows is.
+	Row *column.Type
 
 	schema     *iceberg.Schema
 	modes      map[int]mode
@@ -72,7 +74,11 @@ func NewLayout(meta *tablemeta.Metadata) (*Layout, error) {
 	if l.SchemaJSON == nil || l.SpecJSON == nil {
 		return nil, errors.New("it lacks its current schema or its default partition spec")
 	}
-	if err := json.Unmarshal(l.SchemaJSON, l.schema); err != nil {
+	var err error
+	if l.Row, _, err = column.ParseSchema(l.SchemaJSON); err == nil {
+		err = json.Unmarshal(l.SchemaJSON, l.schema)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("its schema: %w", err)
 	}
 	if err := l.readSpec(); err != nil {

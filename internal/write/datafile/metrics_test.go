@@ -51,7 +51,7 @@ func fileOf(t testing.TB, rows string, fields ...arrow.Field) []byte {
 
 func metricsOf(t *testing.T, layout *Layout, file []byte) Metrics {
 	t.Helper()
-	checked, err := layout.Check("/in.parquet", bytes.NewReader(file), int64(len(file)))
+	checked, err := layout.Check(bytes.NewReader(file), int64(len(file)))
 	require.NoError(t, err)
 	return checked.Metrics
 }

@@ -52,6 +52,18 @@ func (l *Layout) readSpec() error {
 	return nil
 }
 
+func (f *PartitionField) isVoid() bool { return f.transform == iceberg.VoidTransform{} }
+
+// PartitionSourceIn returns the column at or beneath path that the table is partitioned by, if any.
+func (l *Layout) PartitionSourceIn(path string) string {
+	for _, field := range l.Partition {
+		if !field.isVoid() && strings.HasPrefix(field.sourcePath+".", path+".") {
+			return field.sourcePath
+		}
+	}
+	return ""
+}
+
 func (f *PartitionField) human(v iceberg.Literal) string {
 	if v == nil {
 		return "null"
@@ -92,31 +104,38 @@ type partitioner struct {
 	*PartitionField
 	known  bool
 	result iceberg.Literal
-	// last spares the transform of a value that repeats.
-	last    value
-	hasLast bool
+	// last and its result save transforming a value that repeats.
+	last       value
+	lastResult iceberg.Literal
+	hasLast    bool
+}
+
+// apply returns nil for null, and reports whether the value differs from the one before.
+func (p *partitioner) apply(v value) (result iceberg.Literal, isNew bool) {
+	if p.hasLast && v.compare(p.last) == 0 {
+		return p.lastResult, false
+	}
+	p.last.keep(v)
+	p.hasLast, p.lastResult = true, nil
+	literal := v.literal(p.source.Type)
+	if transformed := p.transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: literal != nil}); transformed.Valid {
+		p.lastResult = transformed.Val
+	}
+	return p.lastResult, true
 }
 
 func (p *partitioner) addValue(v value) error {
-	if p.hasLast && v.compare(p.last) == 0 {
-		return nil
+	if result, isNew := p.apply(v); isNew {
+		return p.add(result)
 	}
-	p.last.keep(v)
-	p.hasLast = true
-	literal := v.literal(p.source.Type)
-	result := p.transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: literal != nil})
-	if !result.Valid {
-		return p.add(nil)
-	}
-	return p.add(result.Val)
+	return nil
 }
 
 func (p *partitioner) add(result iceberg.Literal) error {
 	if !p.known {
 		p.known, p.result = true, result
 	} else if (result == nil) != (p.result == nil) || valueOf(result).compare(valueOf(p.result)) != 0 {
-		return misfit(p.sourcePath, "puts its rows in more than one partition (%s is %.80s and %.80s): write a file for each",
-			p.Name, p.human(p.result), p.human(result))
+		return misfit(p.sourcePath, "puts its rows in more than one partition")
 	}
 	return nil
 }

@@ -24,7 +24,7 @@ func (c *match) scan(t *column.Type, values *column.Vector, start, end int) erro
 		case !isNull:
 			err = c.scanPresent(t, values, start, next)
 		case c.Required:
-			err = misfit(c.path, "has nulls, and the table requires a value: fill them in, or drop those rows")
+			err = misfit(c.path, "is required, and has nulls")
 		default:
 			err = c.addNulls(next - start)
 		}
@@ -76,9 +76,9 @@ func (c *match) scanPrimitives(t *column.Type, values *column.Vector, start, end
 	for row := start; row < end; row++ {
 		v := valueAt(t.Kind, values, row)
 		if isText && !utf8.Valid(v.bytes) {
-			return misfit(c.path, "has a string that is not UTF-8: convert it")
+			return misfit(c.path, "has a string that is not UTF-8")
 		} else if isDecimal && !decimal128.New(v.number, v.low).FitsInPrecision(int32(decimal.Precision())) {
-			return misfit(c.path, "has a number that is too long for %s: write the file again", decimal)
+			return misfit(c.path, "has a number that is too long")
 		}
 		c.tally.add(v)
 		for _, p := range c.partitions {

@@ -25,13 +25,9 @@ var (
 		0: "string", 1: "map", 3: "list", 4: "string", 6: "date", 7: "time_ms", 8: "time", 9: "timestamptz_ms", 10: "timestamptz",
 		11: "int", 12: "int", 13: "uint32", 14: "uint64", 15: "int", 16: "int", 17: "int", 18: "long", 19: "string",
 	}
-	edgeNames = map[int64]string{0: "spherical", 1: "vincenty", 2: "thomas", 3: "andoyer", 4: "karney"}
 )
 
-const (
-	unknownType = "of a type that Iceberg lacks"
-	defaultCRS  = "OGC:CRS84"
-)
+const unknownType = "of a type that Iceberg lacks"
 
 // typeName spells a node's type as Iceberg does. A type that Iceberg lacks gets a name that it does not parse.
 func typeName(n *parquet.Node) string {
@@ -76,9 +72,9 @@ func logicalName(n *parquet.Node, kind int16, details thrift.Struct) string {
 		}
 		return cmp.Or(physicalNames[n.IntOr(parquet.NodeType, -1)], unknownType)
 	case parquet.LogicalGeometry:
-		return fmt.Sprintf("geometry(%s)", cmp.Or(string(details.Get(1).Bytes()), defaultCRS))
+		return fmt.Sprintf("geometry(%s)", cmp.Or(string(details.Get(1).Bytes()), column.DefaultCRS))
 	case parquet.LogicalGeography:
-		return fmt.Sprintf("geography(%s, %s)", cmp.Or(string(details.Get(1).Bytes()), defaultCRS), edgeNames[details.Int(2)])
+		return fmt.Sprintf("geography(%s, %s)", cmp.Or(string(details.Get(1).Bytes()), column.DefaultCRS), parquet.EdgeNames[details.Int(2)])
 	}
 	return cmp.Or(logicalNames[kind], unknownType)
 }

@@ -35,6 +35,11 @@ func (v *value) keep(other value) {
 	*v = other
 }
 
+func (v value) appendKey(key []byte) []byte {
+	key = binary.AppendUvarint(binary.AppendVarint(key, v.number), v.low)
+	return append(binary.AppendUvarint(key, uint64(len(v.bytes))), v.bytes...)
+}
+
 // flip turns a float's bits into an integer of the same order, with -0 before 0, and back.
 func flip(bits int64) int64 { return bits ^ bits>>63&math.MaxInt64 }
 

@@ -15,6 +15,12 @@ import (
 // Options say how to append.
 type Options struct {
 	commit.Options
+	// Dialer opens the inputs. It is not the table's, so that credentials vended for that stay with it.
+	Dialer *store.Dialer
+	// TimeZone, if set, is that of the times without one that meet times with one.
+	TimeZone *time.Location
+	// DryRun checks every row, and writes nothing.
+	DryRun bool
 	// Progress may be nil.
 	Progress task.Progress
 }
@@ -22,7 +28,8 @@ type Options struct {
 // A Result describes an append.
 type Result struct {
 	commit.Result
-	Files int
+	// Files counts those that are written, and Converted the inputs that did not fit as they were.
+	Files, Converted int
 	Rows  int64
 }
 
@@ -33,12 +40,16 @@ type appender struct {
 	inputs []*input
 }
 
-// Append adds plain Parquet files to the main branch as one snapshot. It writes
+// Append adds plain Parquet files, or folders of them, to main as one snapshot. It writes
 // nothing unless all of them fit, and after a failure removes what it wrote,
 // unless the table may refer to it. It does not need t's index.
 func Append(ctx context.Context, t *table.Table, paths []string, options Options) (result Result, err error) {
 	if options.Progress == nil {
 		options.Progress = task.NoProgress{}
+	}
+	if options.Dialer == nil {
+		options.Dialer = &store.Dialer{}
+		defer func() { _ = options.Dialer.Close() }()
 	}
 	a := &appender{Options: options}
 	if a.layout, err = a.checkTable(t); err != nil {
@@ -51,15 +62,9 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 	if err := a.commit.CheckAppend(ctx); err != nil {
 		return result, err
 	}
-	if err := a.checkInputs(ctx, paths); err != nil {
+	files, err := a.writeData(ctx, paths, &result)
+	if err != nil || a.DryRun {
 		return result, err
-	}
-	if err := a.encryptInputs(ctx); err != nil {
-		return result, err
-	}
-	var files []commit.DataFile
-	for _, in := range a.inputs {
-		files, result.Files, result.Rows = append(files, in.stored), result.Files+1, result.Rows+in.Rows
 	}
 	result.Result, err = a.commit.Publish(ctx, func(ctx context.Context) (*commit.Edit, error) {
 		now, err := a.checkTable(a.commit.Table)
@@ -72,6 +77,43 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 		return a.commit.Append(ctx, a.layout, files)
 	})
 	return result, err
+}
+
+// writeData checks every input before it writes any data file.
+func (a *appender) writeData(ctx context.Context, paths []string, result *Result) ([]commit.DataFile, error) {
+	sources, err := a.findSources(ctx, paths)
+	if err != nil {
+		return nil, err
+	}
+	if err := a.checkInputs(ctx, sources); err != nil {
+		return nil, err
+	}
+	var copies []output
+	var toConvert []*input
+	for _, in := range a.inputs {
+		if result.Rows += in.rows; in.asIs != nil {
+			copies = append(copies, a.copyOf(in))
+		} else {
+			toConvert = append(toConvert, in)
+		}
+	}
+	rows := &splitting{appender: a}
+	defer rows.stash.close()
+	if toConvert != nil {
+		if err := rows.split(ctx, toConvert); err != nil {
+			return nil, err
+		}
+	}
+	a.warnOfGaps()
+	converted := rows.outputs()
+	if result.Files, result.Converted = len(copies)+len(converted), len(toConvert); a.DryRun {
+		return nil, nil
+	}
+	files, err := write(ctx, copies, workers(maxWorkers), nil)
+	if err != nil {
+		return nil, err
+	}
+	return write(ctx, converted, workers(maxEncoders), files)
 }
 
 func (a *appender) checkTable(t *table.Table) (*datafile.Layout, error) {

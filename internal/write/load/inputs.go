@@ -5,19 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"runtime"
 	"slices"
-	"strconv"
 	"strings"
-	"sync/atomic"
 
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
-	"icefs/internal/store"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/convert"
 	"icefs/internal/write/datafile"
 	"icefs/keymeta"
 	"icefs/parquetcrypt"
@@ -26,58 +21,93 @@ import (
 // maxWorkers bounds the memory: each holds a page of every column of its file.
 const maxWorkers = 8
 
+func workers(most int) int { return min(runtime.GOMAXPROCS(0)+1, most) }
+
 // An input is a plain file on its way into the table.
 type input struct {
-	path     string
-	info     fs.FileInfo
-	location string
-	*datafile.File
-	stored commit.DataFile
+	source
+	version  string
+	rows     int64
+	warnings []string
+	// asIs is nil if the file has to be converted.
+	asIs *datafile.File
 }
 
-func (a *appender) checkInputs(ctx context.Context, paths []string) error {
-	seen := map[string]bool{}
-	for _, path := range paths {
-		info, err := os.Stat(path)
-		resolved := store.ResolvePath(path)
+// misfits gathers what keeps files out of the table, so that one run names it all.
+type misfits struct {
+	lines   []string
+	omitted int
+}
+
+func (m *misfits) add(in *input, err error) {
+	const maxLines = 100
+	for line := range strings.SplitSeq(err.Error(), "\n") {
+		if len(m.lines) < maxLines {
+			m.lines = append(m.lines, in.name+": "+line)
+		} else {
+			m.omitted++
+		}
+	}
+}
+
+func (m *misfits) err() error {
+	var all []error
+	for _, line := range m.lines {
+		all = append(all, errors.New(line))
+	}
+	if m.omitted > 0 {
+		all = append(all, fmt.Errorf("and %d more", m.omitted))
+	}
+	return errors.Join(all...)
+}
+
+// checkInputs matches each file's columns with the table's, and finds the files that fit as they are.
+func (a *appender) checkInputs(ctx context.Context, sources []source) error {
+	for _, s := range sources {
+		a.inputs = append(a.inputs, &input{source: s})
+	}
+	check := func(in *input) (misfit, err error) {
+		src, err := a.open(ctx, in.source)
+		if err != nil {
+			return nil, err
+		}
+		defer func() { _ = src.Close() }()
+		a.Progress.Expect(2 * src.size) // to check it, and to encrypt or convert it
+		defer src.advance(src.size)
+		file, err := datafile.Open(src, src.size)
+		if err != nil {
+			return nil, err
+		}
+		binding, misfit := convert.Bind(a.layout, file, in.location, a.TimeZone)
+		in.version, in.rows, in.warnings = src.Info().Version, file.Footer.Rows, binding.Warnings
+		if misfit != nil || binding.AddsValues {
+			return misfit, nil
+		}
+		if in.asIs, err = a.layout.Check(src, src.size); errors.Is(err, datafile.ErrMisfit) {
+			err = nil
+		}
+		return nil, err
+	}
+	var found misfits
+	var bound []*input
+	err := task.Ordered(slices.Values(a.inputs), workers(maxWorkers), check, func(in *input, misfit, err error) error {
 		switch {
-		case store.Scheme(path) != "file":
-			return fmt.Errorf("%s: only files on a disk or in a mount can be appended: copy it first", path)
 		case err != nil:
-			return err
-		case !info.Mode().IsRegular():
-			return fmt.Errorf("%s is not a regular file: name Parquet files, such as FOLDER/*.parquet", path)
-		case seen[resolved]:
-			return fmt.Errorf("%s is named twice, which would double its rows: name it once", path)
+			return fmt.Errorf("%s: %w", in.name, err)
+		case in.rows == 0:
+			a.commit.Table.Log.Warn(in.name + " has no rows, and is left out")
+		case misfit != nil:
+			found.add(in, misfit)
+		default:
+			bound = append(bound, in)
 		}
-		seen[resolved] = true
-		a.inputs = append(a.inputs, &input{path: path, info: info})
-		a.Progress.Expect(2 * info.Size()) // to check it, and to encrypt it
-	}
-	err := a.eachInput(ctx, func(_ context.Context, in *input, src io.ReaderAt) error {
-		absolute, err := filepath.Abs(in.path)
-		if err == nil {
-			in.File, err = a.layout.Check(absolute, src, in.info.Size())
-		}
-		return err
+		return nil
 	})
-	if err != nil {
-		return err
+	if err = errors.Join(found.err(), err); err == nil && len(bound) == 0 {
+		err = errors.New("there are no rows to append")
 	}
-	a.inputs = slices.DeleteFunc(a.inputs, func(in *input) bool {
-		if in.Rows == 0 {
-			a.commit.Table.Log.Warn(in.path + " has no rows, and is left out")
-		}
-		return in.Rows == 0
-	})
-	if len(a.inputs) == 0 {
-		return errors.New("there are no rows to append")
-	}
-	a.warnOfGaps()
-	for i, in := range a.inputs {
-		in.location = a.dataLocation(a.layout.PartitionPath(in.Partition), fmt.Sprintf("00000-0-%s-%05d.parquet", a.commit.ID, i+1))
-	}
-	return nil
+	a.inputs = bound
+	return err
 }
 
 // warnOfGaps names what will be null or is left out, once for all the files that are alike.
@@ -85,11 +115,11 @@ func (a *appender) warnOfGaps() {
 	var gaps []string
 	files := map[string][]string{}
 	for _, in := range a.inputs {
-		for _, gap := range in.gaps() {
+		for _, gap := range in.warnings {
 			if files[gap] == nil {
 				gaps = append(gaps, gap)
 			}
-			files[gap] = append(files[gap], in.path)
+			files[gap] = append(files[gap], in.name)
 		}
 	}
 	for _, gap := range gaps {
@@ -101,86 +131,55 @@ func (a *appender) warnOfGaps() {
 	}
 }
 
-func (in *input) gaps() (gaps []string) {
-	var quoted []string
-	for _, name := range in.Absent {
-		quoted = append(quoted, strconv.Quote(name))
-	}
-	if len(quoted) > 0 {
-		gaps = append(gaps, fmt.Sprintf("null will stand for %s: %s", text.Count(len(quoted), "absent column"), strings.Join(quoted, ", ")))
-	}
-	if in.RangeIndex != "" {
-		gaps = append(gaps, fmt.Sprintf("pandas's range index %.200q is not a column of the table, and is left out", in.RangeIndex))
-	}
-	return gaps
-}
+// An output writes one data file, which has the given number in the commit.
+type output func(ctx context.Context, number int) (commit.DataFile, error)
 
-func (a *appender) encryptInputs(ctx context.Context) error {
-	return a.eachInput(ctx, func(ctx context.Context, in *input, src io.ReaderAt) error {
-		stamped, err := in.Stamp(src, in.info.Size())
-		if err != nil {
-			return err
-		}
-		in.stored.Content = in.File
-		in.stored.File, err = a.commit.WriteEncrypted(ctx, in.location, func(dst io.Writer, key keymeta.Metadata) (err error) {
-			in.stored.SplitOffsets, err = parquetcrypt.Encrypt(dst, stamped, stamped.Size(), parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
-			return err
-		})
-		return err
-	})
-}
-
-// eachInput runs work on several files at once, and returns the failure of the first that has one.
-func (a *appender) eachInput(ctx context.Context, work func(context.Context, *input, io.ReaderAt) error) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	read := func(in *input) (struct{}, error) {
-		file, err := os.Open(in.path)
-		if err != nil {
-			return struct{}{}, err
-		}
-		defer func() { _ = file.Close() }()
-		src := &meteredFile{ctx: ctx, file: file, size: in.info.Size(), progress: a.Progress}
-		if err = work(ctx, in, src); err == nil {
-			src.advance(src.size)
-			// Statistics of other rows than those that were stored would hide rows from queries.
-			var info fs.FileInfo
-			if info, err = file.Stat(); err == nil && (info.Size() != in.info.Size() || !info.ModTime().Equal(in.info.ModTime())) {
-				err = datafile.ErrChanged
+func (a *appender) copyOf(in *input) output {
+	return func(ctx context.Context, number int) (stored commit.DataFile, err error) {
+		src, err := a.open(ctx, in.source)
+		if err == nil {
+			defer func() { _ = src.Close() }()
+			if stored, err = a.encrypt(ctx, in.asIs, src, src.size, number); err == nil {
+				src.advance(src.size)
+				err = a.checkUnchanged(ctx, in)
 			}
 		}
 		if err != nil {
-			err = fmt.Errorf("%s: %w", in.path, err)
+			err = fmt.Errorf("%s: %w", in.name, err)
 		}
-		return struct{}{}, err
+		return stored, err
 	}
-	return task.Ordered(slices.Values(a.inputs), min(runtime.GOMAXPROCS(0)+1, maxWorkers), read, func(_ *input, _ struct{}, err error) error {
-		if err != nil {
+}
+
+func (a *appender) encrypt(ctx context.Context, file *datafile.File, src io.ReaderAt, size int64, number int) (stored commit.DataFile, err error) {
+	stamped, err := file.Stamp(src, size)
+	if err != nil {
+		return stored, err
+	}
+	location := a.dataLocation(a.layout.PartitionPath(file.Partition), fmt.Sprintf("00000-0-%s-%05d.parquet", a.commit.ID, number))
+	stored.Content = file
+	stored.File, err = a.commit.WriteEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) (err error) {
+		stored.SplitOffsets, err = parquetcrypt.Encrypt(dst, stamped, stamped.Size(), parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
+		return err
+	})
+	return stored, err
+}
+
+// write runs several outputs at once, and returns the failure of the first that has one.
+func write(ctx context.Context, outputs []output, workers int, files []commit.DataFile) ([]commit.DataFile, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	numbers := func(yield func(int) bool) {
+		for i := 0; i < len(outputs) && yield(i); i++ {
+		}
+	}
+	before := len(files)
+	work := func(i int) (commit.DataFile, error) { return outputs[i](ctx, before+i+1) }
+	err := task.Ordered(numbers, workers, work, func(_ int, file commit.DataFile, err error) error {
+		if files = append(files, file); err != nil {
 			cancel()
 		}
 		return err
 	})
-}
-
-// A meteredFile reports up to its size as progress, and stops at an interrupt.
-type meteredFile struct {
-	ctx      context.Context
-	file     *os.File
-	size     int64
-	progress task.Progress
-	read     atomic.Int64
-}
-
-func (m *meteredFile) ReadAt(p []byte, off int64) (int, error) {
-	if err := m.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := m.file.ReadAt(p, off)
-	m.advance(int64(n))
-	return n, err
-}
-
-func (m *meteredFile) advance(n int64) {
-	total := m.read.Add(n)
-	m.progress.Advance(min(total, m.size) - min(total-n, m.size))
+	return files, err
 }

@@ -1,0 +1,131 @@
+// Package convert gives a Parquet file's rows the columns and types of a table, without changing any value.
+package convert
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"icefs/internal/format/column"
+	"icefs/internal/format/parquetrows"
+	"icefs/internal/write/datafile"
+)
+
+// A Binding says where each of a table's columns comes from, for one file. It is safe for concurrent use.
+type Binding struct {
+	// Warnings name what will be null, has its default or is left out.
+	Warnings []string
+	// AddsValues is set if the file alone would not give readers the right rows.
+	AddsValues bool
+
+	root *link
+	file *parquetrows.File
+}
+
+// A link joins a part of the table's schema with its source.
+type link struct {
+	path     string
+	from, to *column.Type
+	// supply stands in for a column that the file lacks. first is the batch's position in the file.
+	supply func(first int64, count int) *column.Vector
+	// rule is nil if the values need neither a change nor a check.
+	rule     rule
+	children []*link
+}
+
+type binder struct {
+	*Binding
+	layout *datafile.Layout
+	zone   *time.Location
+	outside
+	nulls, defaults []string
+	misfits         []error
+}
+
+// Bind matches a file's columns with the table's by name. location is the file's own, for the NAME=VALUE
+// folders in it, and zone may be nil. The error has a line for each column that does not fit.
+func Bind(layout *datafile.Layout, file *parquetrows.File, location string, zone *time.Location) (*Binding, error) {
+	b := &binder{Binding: &Binding{file: file}, layout: layout, zone: zone, outside: outsideOf(file, location)}
+	b.root = b.link("", file.Type(), layout.Row)
+	b.warnOfGaps()
+	return b.Binding, errors.Join(b.misfits...)
+}
+
+func (b *binder) misfit(path, format string, args ...any) {
+	b.misfits = append(b.misfits, fmt.Errorf("the column %.200q %s", path, fmt.Sprintf(format, args...)))
+}
+
+func pathOf(parent, child string) string {
+	if parent == "" {
+		return child
+	}
+	return parent + "." + child
+}
+
+func (b *binder) link(path string, from, to *column.Type) *link {
+	l := &link{path: path, from: from, to: to}
+	switch {
+	case from.Kind != to.Kind || !to.Kind.IsNested():
+		l.rule = ruleFor(from, to, b.zone)
+	case to.Kind == column.Struct:
+		l.children = b.members(path, from, to)
+	default:
+		for i, child := range to.Children {
+			l.children = append(l.children, b.link(pathOf(path, child.Name), from.Children[i], child))
+		}
+	}
+	return l
+}
+
+// unnamedIndex is what pandas calls row labels that have no name.
+var unnamedIndex = regexp.MustCompile(`^__index_level_\d+__$`)
+
+func (b *binder) members(path string, from, to *column.Type) []*link {
+	links := make([]*link, len(to.Children))
+	for _, stored := range from.Children {
+		name, candidates := pathOf(path, stored.Name), named(to.Children, stored.Name)
+		switch {
+		case len(candidates) == 0 && unnamedIndex.MatchString(name):
+		case len(candidates) == 0:
+			b.misfit(name, "is not in the table: drop or rename it, or add it to the table first")
+		case len(candidates) > 1:
+			b.misfit(name, "could be %.200q or %.200q: spell it as the table does", to.Children[candidates[0]].Name, to.Children[candidates[1]].Name)
+		case links[candidates[0]] != nil:
+			b.misfit(name, "occurs twice, also as %.200q: drop one", links[candidates[0]].from.Name)
+		default:
+			field := to.Children[candidates[0]]
+			if stored.ID >= 0 && stored.ID != field.ID {
+				b.misfit(name, "has the field id %d, but %d in the table: check that the file is meant for this table, and write it without ids", stored.ID, field.ID)
+			}
+			links[candidates[0]] = b.link(pathOf(path, field.Name), stored, field)
+		}
+	}
+	for i, field := range to.Children {
+		if links[i] == nil {
+			links[i] = b.absent(pathOf(path, field.Name), field)
+		}
+	}
+	return slices.DeleteFunc(links, func(l *link) bool { return l == nil })
+}
+
+// named returns the positions of the fields that a name may stand for. Case counts only if some field has the name exactly.
+func named(fields []*column.Type, name string) (positions []int) {
+	for _, matches := range []func(string) bool{
+		func(field string) bool { return field == name },
+		func(field string) bool { return datafile.EscapedName(field) == name },
+		func(field string) bool { return strings.EqualFold(field, name) },
+	} {
+		for i, field := range fields {
+			if matches(field.Name) {
+				positions = append(positions, i)
+			}
+		}
+		if positions != nil {
+			break
+		}
+	}
+	return positions
+}

@@ -1,0 +1,96 @@
+package load
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/klauspost/compress/s2"
+)
+
+// stashMemory is how many bytes of converted rows stay in memory. Tests lower it.
+var stashMemory int64 = 256 << 20
+
+// A stash holds converted rows until every input has been found to fit. What exceeds its memory goes to
+// a nameless temporary file, under a key that only this process has. It is safe for concurrent use.
+type stash struct {
+	held, end atomic.Int64
+
+	create sync.Once
+	file   *os.File
+	aead   cipher.AEAD
+	err    error
+}
+
+// A piece is some rows in a stash.
+type piece struct {
+	size int
+	// data is nil if the piece is in the file.
+	data           []byte
+	offset, length int64
+}
+
+func (s *stash) open() (err error) {
+	key := make([]byte, 32)
+	_, _ = rand.Read(key) // it never fails
+	block, err := aes.NewCipher(key)
+	if err != nil {
+		return err
+	}
+	if s.aead, err = cipher.NewGCMWithRandomNonce(block); err != nil {
+		return err
+	}
+	if s.file, err = os.CreateTemp("", "icefs-rows-"); err != nil {
+		return err
+	}
+	return os.Remove(s.file.Name())
+}
+
+func (s *stash) put(data []byte) (piece, error) {
+	if s.held.Add(int64(len(data))) <= stashMemory {
+		return piece{size: len(data), data: data}, nil
+	}
+	s.held.Add(-int64(len(data)))
+	s.create.Do(func() { s.err = s.open() })
+	if s.err != nil {
+		return piece{}, stashError(s.err)
+	}
+	packed := s2.Encode(nil, data)
+	sealed := s.aead.Seal(packed[:0], nil, packed, nil)
+	p := piece{size: len(data), length: int64(len(sealed))}
+	p.offset = s.end.Add(p.length) - p.length
+	_, err := s.file.WriteAt(sealed, p.offset)
+	return p, stashError(err)
+}
+
+func (s *stash) get(p piece) ([]byte, error) {
+	if p.data != nil {
+		return p.data, nil
+	}
+	sealed := make([]byte, p.length)
+	if _, err := s.file.ReadAt(sealed, p.offset); err != nil {
+		return nil, stashError(err)
+	}
+	packed, err := s.aead.Open(sealed[:0], nil, sealed, nil)
+	if err != nil {
+		return nil, stashError(err)
+	}
+	return s2.Decode(nil, packed)
+}
+
+func stashError(err error) error {
+	if err != nil {
+		err = fmt.Errorf("cannot set rows aside in %s: %w: point TMPDIR at a disk with room, or append fewer files at once", os.TempDir(), err)
+	}
+	return err
+}
+
+func (s *stash) close() {
+	if s.file != nil {
+		_ = s.file.Close()
+	}
+}
