@@ -3,13 +3,15 @@ package icefs
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
-	"slices"
 	"time"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
+	"icefs/internal/base/text"
 	"icefs/internal/base/vfs"
+	"icefs/internal/inspect/info"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/tree"

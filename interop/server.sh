@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Shared by hive/run and rest/run, which set `here` to their folder and `sources` to their Java files.
+# Shared by hdfs/run, hive/run and rest/run, which set `here` to their folder and `sources` to their Java files.
 
 # run_server NAME CLASS [ARGUMENT...] compiles once, and runs the class if there are arguments.
 run_server() {

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"errors"
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/text"
-	"icefs/internal/write/commit"
+	"icefs/internal/store/stores"
 	"icefs/internal/write/load"
 )
 

@@ -120,7 +120,7 @@ func TestCatalogFailuresSayWhatToCheck(t *testing.T) {
 	assert.NotContains(t, said, "hunter2")
 
 	hangsUp := map[string]string{"uri": "thrift://" + catalogtest.Listen(t, func(net.Conn) {})}
-	assert.Contains(t, runIcefs(t, 3, catalogFlags("hive", hangsUp, "log", catalogtest.Name)...).stderr, "without Kerberos")
+	assert.Contains(t, runIcefs(t, 3, catalogFlags("hive", hangsUp, "log", catalogtest.Name)...).stderr, "without TLS")
 	assert.Contains(t, runIcefs(t, 2, "log", catalogtest.Name, "--catalog", "hive").stderr, "--conf uri=thrift://")
 }
 

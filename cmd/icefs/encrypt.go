@@ -6,6 +6,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/store"
 	"icefs/internal/write/copytable"
@@ -36,7 +37,7 @@ this after a key has leaked, or to move a table to another store or KMS.
 	location := addLocationFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if f.options.KeyID == "" {
-			return usagef("name the master key with --key-id")
+			return fault.Usagef("name the master key with --key-id")
 		}
 		options, err := copyOptions(args[1], *location)
 		if err != nil {

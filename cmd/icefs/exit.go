@@ -29,15 +29,10 @@ const exitCodeHelp = `Exit codes:
   3  the table cannot be opened
   4  no key source, the KMS refused or cannot be reached, or the master key does not fit`
 
-type (
-	usageError struct{ error }
-	// exitStatus ends a command that has already said what is wrong.
-	exitStatus int
-)
+// exitStatus ends a command that has already said what is wrong.
+type exitStatus int
 
 func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
 func isA[E error](err error) bool {
 	_, found := errors.AsType[E](err)
@@ -53,7 +48,7 @@ func report(err error, command *cobra.Command) int {
 		return int(status)
 	}
 	switch {
-	case isA[usageError](err), isA[fault.UsageError](err):
+	case isA[fault.UsageError](err):
 		for line := range strings.Lines(strings.TrimSpace(err.Error())) { // cobra lists its suggestions on lines of their own
 			if line = strings.TrimSpace(line); line != "" {
 				tell("%s", line)
@@ -70,7 +65,9 @@ func report(err error, command *cobra.Command) int {
 		tell("%v: add --key-file FILE, or --conf encryption.kms-type=aws|gcp|azure|vault|exec", err)
 		return exitKey
 	}
-	tell("%v", err)
+	for _, part := range partsOf(err) {
+		tell("%v", part)
+	}
 	switch {
 	case isA[fault.KeySourceError](err), isA[*keymeta.MasterKeyError](err):
 		return exitKey
@@ -78,6 +75,18 @@ func report(err error, command *cobra.Command) int {
 		return exitTable
 	}
 	return exitFailed
+}
+
+// partsOf undoes errors.Join. Any other line break in a message came from a file, and is escaped.
+func partsOf(err error) (parts []error) {
+	joined, isMany := err.(interface{ Unwrap() []error }) //nolint:errorlint // only the outermost counts
+	if !isMany || errors.Join(joined.Unwrap()...).Error() != err.Error() {
+		return []error{err}
+	}
+	for _, inner := range joined.Unwrap() {
+		parts = append(parts, partsOf(inner)...)
+	}
+	return parts
 }
 
 // tell prints one line for the user on stderr. Names from a table cannot reach the terminal raw.

@@ -11,6 +11,7 @@ import (
 
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/info"
+	"icefs/internal/scan"
 	"icefs/internal/table"
 )
 

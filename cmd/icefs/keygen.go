@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/kms"
 )
 
@@ -18,7 +19,7 @@ readable by you alone. It never replaces a key.`,
 	keyID := command.Flags().String("key-id", "", "the new key's `ID`")
 	command.RunE = func(_ *cobra.Command, args []string) error {
 		if *keyID == "" {
-			return usagef("--key-id is missing: give the new key a name")
+			return fault.Usagef("--key-id is missing: give the new key a name")
 		}
 		if err := kms.AddKey(args[0], *keyID); err != nil {
 			return err

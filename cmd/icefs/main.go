@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/host/daemon"
 )
@@ -56,7 +57,7 @@ func run(ctx context.Context, args []string) int {
 		return err
 	})
 	if err != nil && !started { // cobra refused the command line
-		err = usageError{err}
+		err = fault.UsageError{Err: err}
 	}
 	return report(err, command)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
 	"icefs/internal/tree"
@@ -72,7 +73,7 @@ MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted
 	flags.Var(&f.umask, "umask", "permissions to withhold; with --allow-other the default is 022")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if f.refresh < 0 {
-			return usagef("--refresh must not be negative")
+			return fault.Usagef("--refresh must not be negative")
 		}
 		if f.allowOther && !flags.Changed("umask") {
 			f.umask = 0o022

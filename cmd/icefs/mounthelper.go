@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/host/mounts"
 )
 
@@ -35,7 +36,7 @@ func helperArgs(args []string) ([]string, error) {
 		switch arg := args[i]; {
 		case arg == "-o" || arg == "-t":
 			if i++; i == len(args) {
-				return nil, usagef("%s needs a value", arg)
+				return nil, fault.Usagef("%s needs a value", arg)
 			} else if arg == "-o" {
 				options = append(options, splitOptions(args[i])...)
 			}
@@ -44,7 +45,7 @@ func helperArgs(args []string) ([]string, error) {
 		case strings.Trim(arg, "-sfnv") == "":
 			dryRun = dryRun || strings.Contains(arg, "f")
 		default:
-			return nil, usagef("usage: mount.icefs TABLE MOUNTPOINT [-o OPTION,...]; the options are the flags of `icefs mount`")
+			return nil, fault.Usagef("usage: mount.icefs TABLE MOUNTPOINT [-o OPTION,...]; the options are the flags of `icefs mount`")
 		}
 	}
 	if slices.Contains(options, "remount") && len(positional) == 3 && !dryRun {
@@ -56,7 +57,7 @@ func helperArgs(args []string) ([]string, error) {
 		switch {
 		case slices.Contains(genericOptions, name), slices.Contains(genericOptions, option), strings.HasPrefix(strings.ToLower(name), "x-"):
 		case name == "writable" && hasValue: // or writable=false would allow writing
-			return nil, usagef("the option writable takes no value: leave it out for a read-only mount")
+			return nil, fault.Usagef("the option writable takes no value: leave it out for a read-only mount")
 		case name == "writable" && slices.Contains(options, "ro"):
 		case name == "writable":
 			command = append(command, "--rw")

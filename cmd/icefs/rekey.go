@@ -5,6 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/table"
 	"icefs/internal/write/mend"
 )
@@ -28,7 +29,7 @@ to a leaked key: for that, encrypt writes a copy in which every key is new.
 	_ = command.MarkFlagRequired("to-key-id") // fails only for an unknown flag
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if *to == "" {
-			return usagef("--to-key-id is empty")
+			return fault.Usagef("--to-key-id is empty")
 		}
 		t, err := f.openWithBothKeys(command.Context(), args[0], toKeys, *to)
 		if err != nil {

@@ -44,7 +44,7 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
 	asJSON := flags.Bool("json", false, "print JSON lines on a terminal too")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if *limit < 0 {
-			return usagef("--limit must not be negative")
+			return fault.Usagef("--limit must not be negative")
 		} else if flags.Changed("limit") {
 			query.Limit = limit
 		}

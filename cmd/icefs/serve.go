@@ -14,6 +14,7 @@ import (
 	systemd "github.com/coreos/go-systemd/v22/daemon"
 
 	"icefs/fusefs"
+	"icefs/internal/base/fault"
 	"icefs/internal/base/logging"
 	"icefs/internal/base/memory"
 	"icefs/internal/host/daemon"
@@ -155,7 +156,7 @@ func (f *mountFlags) checkOverlap(name, mountpoint string) error {
 	}
 	for _, used := range [][2]string{{"the table", name}, {"the key file", f.options.KeyFile}, {"the KMS command", command}, {"the log file", f.logFile}} {
 		if _, covered := store.Within(mountpoint, store.Absolute(used[1])); covered && used[1] != "" {
-			return usagef("the mountpoint %s overlaps %s %s: mount somewhere else", mountpoint, used[0], used[1])
+			return fault.Usagef("the mountpoint %s overlaps %s %s: mount somewhere else", mountpoint, used[0], used[1])
 		}
 	}
 	return nil
@@ -177,7 +178,7 @@ func (f *mountFlags) chooseLogFile(tableFolder, mountpoint string) error {
 	})
 	switch {
 	case misplaced && named:
-		return usagef("--log-file %s is inside the table's folder, which must stay untouched: log somewhere else", f.logFile)
+		return fault.Usagef("--log-file %s is inside the table's folder, which must stay untouched: log somewhere else", f.logFile)
 	case misplaced:
 		f.logFile = ""
 	case named:

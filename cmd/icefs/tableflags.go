@@ -15,9 +15,11 @@ import (
 
 	"icefs"
 	"icefs/cmd/icefs/internal/conf"
+	"icefs/internal/base/fault"
 	"icefs/internal/base/logging"
 	"icefs/internal/base/memory"
 	"icefs/internal/catalog"
+	"icefs/internal/format/spell"
 	"icefs/internal/store"
 	"icefs/internal/store/stores"
 	"icefs/internal/table"
@@ -125,7 +127,7 @@ func (f *tableFlags) parse() (icefs.Options, error) {
 	for _, text := range f.mappings {
 		mapping, err := store.ParseMapping(text)
 		if err != nil {
-			return options, usageError{err}
+			return options, fault.UsageError{Err: err}
 		}
 		options.Mappings = append(options.Mappings, icefs.Mapping(mapping))
 	}
@@ -135,7 +137,7 @@ func (f *tableFlags) parse() (icefs.Options, error) {
 func (f *tableFlags) loadProperties(files, pairs []string) (map[string]string, error) {
 	properties, warnings, err := conf.Load(files, pairs, slices.Concat(kms.PropertyNames(), stores.PropertyNames(), catalog.PropertyNames))
 	if err != nil {
-		return nil, usageError{err}
+		return nil, fault.UsageError{Err: err}
 	}
 	for _, warning := range warnings {
 		f.logger().Warn(warning)

@@ -45,7 +45,7 @@ func (f *toKeyFlags) open(ctx context.Context, table *tableFlags) (encryption.Ke
 	if err != nil {
 		return nil, fault.KeySourceError{Err: fmt.Errorf("--to-conf-file: %w", err)}
 	} else if client == nil {
-		return nil, usagef("--to-conf-file names no KMS: set encryption.kms-type in it")
+		return nil, fault.Usagef("--to-conf-file names no KMS: set encryption.kms-type in it")
 	}
 	return client, nil
 }

@@ -1,9 +1,13 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -12,6 +16,7 @@ import (
 	"icefs"
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/info"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 	"icefs/internal/tree"

@@ -11,17 +11,18 @@ import (
 	"strings"
 	"time"
 
+	"icefs/internal/base/kerberos"
 	"icefs/internal/base/retry"
 )
 
 // PropertyNames are the properties that New reads. One that ends in "." is a prefix.
-var PropertyNames = []string{
+var PropertyNames = append([]string{
 	"uri", "warehouse", "prefix", "header.",
 	"credential", "token", "oauth2-server-uri", "scope", "audience", "resource",
 	"rest.auth.type", "rest.sigv4-enabled", "rest.signing-region", "rest.signing-name",
 	"rest.access-key-id", "rest.secret-access-key", "rest.session-token",
-	"glue.endpoint", "glue.id", "client.region", lockProperty,
-}
+	"glue.endpoint", "glue.id", "client.region", lockProperty, saslProperty, serviceProperty,
+}, kerberos.PropertyNames...)
 
 var (
 	// ErrNotFound says that the catalog has no such table or namespace.

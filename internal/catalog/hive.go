@@ -29,13 +29,15 @@ type hiveClient struct {
 	preferred atomic.Int64
 	// lockless commits by the metastore's comparison alone.
 	lockless bool
+	// login is nil unless the metastore is behind Kerberos.
+	login *hiveLogin
 }
 
 func newHive(properties map[string]string) (client, string, error) {
 	if properties["uri"] == "" {
 		return nil, "", errors.New("a Hive catalog needs its address: add --conf uri=thrift://HOST:9083")
 	}
-	h := &hiveClient{lockless: strings.EqualFold(properties[lockProperty], "false")}
+	h := &hiveClient{lockless: strings.EqualFold(properties[lockProperty], "false"), login: newHiveLogin(properties)}
 	for uri := range strings.SplitSeq(properties["uri"], ",") {
 		u, err := url.Parse(strings.TrimSpace(uri))
 		if err != nil || u.Scheme != "thrift" || u.Hostname() == "" || u.User != nil {
@@ -60,15 +62,21 @@ func (h *hiveClient) connect(ctx context.Context, address string, use func(conte
 	defer func() { _ = conn.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	config := &thrift.TConfiguration{MaxMessageSize: maxAnswer, TBinaryStrictRead: new(true), TBinaryStrictWrite: new(true)}
-	protocol := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransport(io.LimitReader(conn, maxAnswer), conn), config)
-	err = use(ctx, metastore.NewThriftHiveMetastoreClient(thrift.NewTStandardClient(protocol, protocol)))
+	var transport thrift.TTransport = thrift.NewStreamTransport(io.LimitReader(conn, maxAnswer), conn)
+	if h.login != nil {
+		transport, err = thrift.NewTFramedTransportConf(transport, config), h.login.authenticate(conn, address)
+	}
+	if err == nil {
+		protocol := thrift.NewTBinaryProtocolConf(transport, config)
+		err = use(ctx, metastore.NewThriftHiveMetastoreClient(thrift.NewTStandardClient(protocol, protocol)))
+	}
 	switch {
-	case err == nil:
-		return nil
+	case err == nil, errors.Is(err, errLogin):
+		return err
 	case isHiveAnswer(err):
 		return fmt.Errorf("%s answered %w: check its log, and what you may do with the table", address, err)
 	}
-	return fmt.Errorf("%s gave no answer (%v): check that it is a metastore, and takes plain Thrift without Kerberos or TLS", address, cmp.Or(ctx.Err(), err))
+	return fmt.Errorf("%s gave no answer (%v): check that it is a metastore without TLS, and that %s is true only if it is behind Kerberos", address, cmp.Or(ctx.Err(), err), saslProperty)
 }
 
 // isHiveAnswer tells an exception that the metastore sent from a failure to reach it.
@@ -102,6 +110,9 @@ func (h *hiveClient) ask(ctx context.Context, missing error, question func(conte
 		if err == nil {
 			h.preferred.Store(int64(at))
 			return nil
+		}
+		if errors.Is(err, errLogin) && tried == len(h.addresses)-1 {
+			return err
 		}
 		failures = append(failures, err.Error())
 	}

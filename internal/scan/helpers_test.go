@@ -39,7 +39,9 @@ func openLake(t *testing.T, tb *testlake.Table) *table.Table {
 	return openWith(t, table.Options{Name: tb.Metadata, Mappings: []store.Mapping{{Recorded: testlake.Bucket, Actual: tb.Lake + "/"}}}, tb.KeyFile)
 }
 
-func testdata(path ...string) string { return filepath.Join(testlake.Dir(), "..", filepath.Join(path...)) }
+func testdata(path ...string) string {
+	return filepath.Join(testlake.Dir(), "..", filepath.Join(path...))
+}
 
 func openSpark(t *testing.T, name string) *table.Table {
 	var answers struct{ Metadata string }

@@ -2,11 +2,11 @@ package scan
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
+	"icefs/internal/format/spell"
 )
 
 // A batch is a run of values. For the columns of a row, first is the position of the first in its file.

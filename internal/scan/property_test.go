@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/format/manifest"
+	"icefs/internal/format/spell"
 )
 
 // The random table's files have n, f and d as they were before a promotion, and some lack the column that was added last.

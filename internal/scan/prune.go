@@ -12,7 +12,7 @@ import (
 // A span is what statistics say of a column in some rows. The zero value says nothing.
 type span struct {
 	// lower and upper bound the values other than NaN, where they are present.
-	lower, upper column.Value
+	lower, upper             column.Value
 	noNull, noNaN, onlyNulls bool
 }
 

@@ -6,13 +6,11 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
-	"strings"
 
 	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
-	"icefs/internal/format/spell"
 	"icefs/internal/table/tablemeta"
 )
 

@@ -97,6 +97,10 @@ func (d *Dialer) OpenBeneath(ctx context.Context, root, name string) (Store, err
 // OpenFile opens a single file by its canonical, absolute location.
 func (d *Dialer) OpenFile(ctx context.Context, location string) (Object, error) {
 	dir, name := Split(location)
+	if Scheme(location) == "file" {
+		d = d.ForTable(nil) // or each folder would keep a descriptor
+		defer func() { _ = d.Close() }()
+	}
 	s, err := d.Open(ctx, dir)
 	if err != nil {
 		return nil, err

@@ -15,6 +15,11 @@ func MakeDir(ctx context.Context, s Store, name string) error {
 	if d := s.Capabilities().Disk; d != nil {
 		return d.writeError(name, d.makeDirs(name, 0o777))
 	}
+	if maker, hasFolders := s.(interface {
+		MakeDir(ctx context.Context, name string) error
+	}); hasFolders {
+		return maker.MakeDir(ctx, name)
+	}
 	return WriteFile(ctx, s, name+"/", CreateOptions{Replace: true}, nil)
 }
 

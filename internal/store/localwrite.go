@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// TempPrefix begins the name of a local file that has not been committed.
+// TempPrefix begins the name of a file that has not been committed.
 const TempPrefix = ".icefs-tmp-"
 
 // tempPrefixInMount is used when the folder is itself an icefs mount, which refuses names with TempPrefix.

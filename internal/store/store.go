@@ -37,6 +37,8 @@ type Capabilities struct {
 	// Flat is set for an object store, which has keys and no folders. It cannot rename, names
 	// must be UTF-8, a//b is not a/b, and credentials that may read need not be allowed to list.
 	Flat bool
+	// Overwrites is set if two writers that create one name at the same moment may both succeed. Nothing can commit there without a catalog.
+	Overwrites bool
 	// Disk is set for a local folder, which can also rename, lock and hold scratch files.
 	Disk *Disk
 }

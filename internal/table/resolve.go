@@ -124,4 +124,3 @@ func currentAt(log []logEntry, at time.Time) (logEntry, bool) {
 	}
 	return logEntry{}, false
 }
-

@@ -93,4 +93,3 @@ func TestAncestorsEndAtACircleOrAGap(t *testing.T) {
 		assert.Equal(t, want, ids)
 	}
 }
-

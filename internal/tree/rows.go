@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/vfs"
 	"icefs/internal/scan"
 	"icefs/internal/table"
 )

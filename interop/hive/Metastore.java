@@ -15,6 +15,7 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
 import org.apache.hadoop.hive.metastore.conf.MetastoreConf;
 import org.apache.hadoop.hive.metastore.security.HadoopThriftAuthBridge;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.iceberg.*;
 import org.apache.iceberg.avro.Avro;
 import org.apache.iceberg.catalog.Namespace;
@@ -43,8 +44,9 @@ public final class Metastore {
     try {
       lake = Lake.create(Path.of(args[0]));
       int port = Integer.parseInt(args[1]);
-      serve(port);
-      HiveCatalog catalog = connect(port);
+      Map<String, String> security = args.length > 2 ? logIn(args[2], args[3]) : Map.of();
+      serve(port, security);
+      HiveCatalog catalog = connect(port, security);
       createTable(catalog);
       BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
       for (String request = requests.readLine(); request != null; request = requests.readLine()) {
@@ -118,10 +120,26 @@ public final class Metastore {
     Runtime.getRuntime().halt(1);
   }
 
-  private static void serve(int port) throws InterruptedException, SQLException {
+  /** Logs this process in, as both the server and its client, and returns the settings that they then need. */
+  private static Map<String, String> logIn(String principal, String keytab) throws IOException {
+    Map<String, String> settings =
+        Map.of(
+            "hadoop.security.authentication", "kerberos",
+            "hive.metastore.sasl.enabled", "true",
+            "hive.metastore.kerberos.principal", principal,
+            "hive.metastore.kerberos.keytab.file", keytab);
+    Configuration conf = new Configuration();
+    settings.forEach(conf::set);
+    UserGroupInformation.setConfiguration(conf);
+    UserGroupInformation.loginUserFromKeytab(principal, keytab);
+    return settings;
+  }
+
+  private static void serve(int port, Map<String, String> security) throws InterruptedException, SQLException {
     System.setProperty("derby.stream.error.file", lake.root.resolve("derby.log").toString());
     createLockTables();
     Configuration conf = MetastoreConf.newMetastoreConf();
+    security.forEach(conf::set);
     conf.set("metastore.thrift.bind.host", HOST);
     conf.set("metastore.warehouse.dir", "file:" + lake.root.resolve("managed"));
     conf.set("metastore.warehouse.external.dir", "file:" + lake.root.resolve("warehouse"));
@@ -149,9 +167,11 @@ public final class Metastore {
     }
   }
 
-  private static HiveCatalog connect(int port) {
+  private static HiveCatalog connect(int port, Map<String, String> security) {
     HiveCatalog catalog = new HiveCatalog();
-    catalog.setConf(new Configuration());
+    Configuration conf = new Configuration();
+    security.forEach(conf::set);
+    catalog.setConf(conf);
     catalog.initialize(
         "hive",
         Map.of(

@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/binary"
 	"math"
+	"math/big"
+	"sync/atomic"
 
 	"icefs/internal/format/spell"
 )

@@ -3,7 +3,7 @@ package parquet
 // Field ids from parquet.thrift, with the struct that has them.
 const (
 	FileVersion, FileSchema, FileRows, FileRowGroups, FileProperties = 1, 2, 3, 4, 5 // FileMetaData
-	FileColumnOrders, FileAlgorithm, FileSigningKey                  = 7, 8, 9
+	FileCreatedBy, FileColumnOrders, FileAlgorithm, FileSigningKey   = 6, 7, 8, 9
 	PropertyKey, PropertyValue                                       = 1, 2 // KeyValue
 
 	NodeType, NodeLength, NodeRepetition, NodeName, NodeChildren      = 1, 2, 3, 4, 5 // SchemaElement

@@ -1,8 +1,11 @@
 package parquetrows
 
 import (
+	"cmp"
 	"encoding/binary"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow/float16"
 
@@ -94,7 +97,9 @@ func (f *field) setLeafType() (fits bool) {
 	return true
 }
 
-func crsOf(details thrift.Struct) string { return cmp.Or(string(details.Get(1).Bytes()), column.DefaultCRS) }
+func crsOf(details thrift.Struct) string {
+	return cmp.Or(string(details.Get(1).Bytes()), column.DefaultCRS)
+}
 
 func (f *field) setTime(logical int16, details thrift.Struct) (fits bool) {
 	if unit := details.Get(parquet.TimeUnit).Struct(); len(unit) > 0 {

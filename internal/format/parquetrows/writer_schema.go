@@ -123,6 +123,15 @@ func storedAs(t *column.Type) (_ arrowpq.Type, _ schema.LogicalType, size int) {
 	case column.UUID:
 		return types.FixedLenByteArray, schema.UUIDLogicalType{}, 16
 	}
+	if shape, isShape := t.Shape(); isShape {
+		if shape.CRS == column.DefaultCRS {
+			shape.CRS = ""
+		}
+		if shape.Edges == "" {
+			return types.ByteArray, schema.GeometryLogicalType{Crs: shape.CRS}, 0
+		}
+		return types.ByteArray, schema.GeographyLogicalType{Crs: shape.CRS, Algorithm: schema.GeographyEdgeInterpolationAlgorithm(shape.Edges)}, 0
+	}
 	if t.Size > 0 {
 		return types.FixedLenByteArray, none, t.Size
 	}

@@ -43,7 +43,7 @@ func rewritten(t *testing.T, f *File) []byte {
 		for row := range int32(count) {
 			require.NoError(t, buffer.Add(root, []int32{row}))
 		}
-		buffers = append(buffers, schema.BufferOf(buffer.Parts(), buffer.Rows))
+		buffers = append(buffers, schema.Unpack(buffer.Pack()))
 		return nil
 	}))
 	var out bytes.Buffer

@@ -1,6 +1,9 @@
 package spell
 
-import "time"
+import (
+	"errors"
+	"time"
+)
 
 // A Unit is how many ticks make a second.
 type Unit int64

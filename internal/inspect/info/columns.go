@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
+	"icefs/internal/format/column"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 )

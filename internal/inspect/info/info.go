@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/scan"
 	"icefs/internal/table"
 	"icefs/keymeta"
 )

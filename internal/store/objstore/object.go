@@ -23,9 +23,7 @@ type object struct {
 	key    string
 	start  []byte
 
-	ctx   context.Context // the caller's
-	open  context.Context // ends at Close
-	close context.CancelFunc
+	store.Lifetime
 }
 
 func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
@@ -33,7 +31,7 @@ func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &object{bucket: f.bucket, key: key, ctx: ctx}
+	o := &object{bucket: f.bucket, key: key}
 	if o.header, o.start, err = f.getStart(ctx, key); err != nil {
 		if errors.Is(err, fs.ErrNotExist) {
 			f.client.listings.forget(f.uri(key))
@@ -42,7 +40,7 @@ func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
 	}
 	o.info = f.describe(key, o.header)
 	f.client.listings.correct(f.uri(key), o.info)
-	o.open, o.close = context.WithCancel(context.Background())
+	o.Begin(ctx)
 	return o, nil
 }
 
@@ -118,40 +116,18 @@ func (b bucket) readBody(body io.Reader, p []byte) error {
 
 func (o *object) Info() store.Info { return o.info }
 func (o *object) Remote() bool     { return true }
-func (o *object) Detach()          { o.ctx = context.Background() }
-
-func (o *object) Close() error {
-	o.close()
-	return nil
-}
 
 func (o *object) ReadAt(p []byte, off int64) (int, error) {
-	if off < 0 {
-		return 0, fmt.Errorf("%s: negative offset", o.uri(o.key))
-	}
-	want := p[:min(int64(len(p)), max(o.info.Size-off, 0))]
-	var err error
-	if n := copy(want, o.start[min(off, int64(len(o.start))):]); n < len(want) {
-		err = o.fetch(want[n:], off+int64(n))
-	}
-	switch {
-	case o.open.Err() != nil:
-		return 0, fmt.Errorf("%s: %w", o.uri(o.key), fs.ErrClosed)
-	case o.ctx.Err() != nil:
-		return 0, o.ctx.Err()
-	case err != nil:
-		return 0, err
-	case len(want) < len(p):
-		return len(want), io.EOF
-	}
-	return len(p), nil
+	return o.ReadWith(o.uri(o.key), o.info.Size, p, off, func(ctx context.Context, p []byte) error {
+		if n := copy(p, o.start[min(off, int64(len(o.start))):]); n < len(p) {
+			return o.fetch(ctx, p[n:], off+int64(n))
+		}
+		return nil
+	})
 }
 
 // fetch fills p from the version that was opened. It checks the answer too, since some servers ignore conditions or ranges.
-func (o *object) fetch(p []byte, off int64) error {
-	ctx, cancel := context.WithCancel(o.ctx)
-	defer cancel()
-	defer context.AfterFunc(o.open, cancel)()
+func (o *object) fetch(ctx context.Context, p []byte, off int64) error {
 	err := o.get(ctx, o.key, Range{off, int64(len(p))}, &o.header, func(d Download, sent Range) error {
 		switch {
 		case d.version() != o.info.Version:

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testserver"
 )
 

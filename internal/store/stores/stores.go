@@ -7,6 +7,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/store/azurestore"
 	"icefs/internal/store/gcsstore"
+	"icefs/internal/store/hdfsstore"
 	"icefs/internal/store/s3store"
 )
 
@@ -21,6 +22,7 @@ var registry = []struct {
 	{[]string{"s3"}, "s3", s3store.PropertyNames, s3store.New},
 	{[]string{"gs"}, "gcs", gcsstore.PropertyNames, gcsstore.New},
 	{[]string{"abfs", "abfss", "wasb", "wasbs"}, "adls", azurestore.PropertyNames, azurestore.New},
+	{[]string{"hdfs"}, "hdfs", hdfsstore.PropertyNames, hdfsstore.New},
 }
 
 // NewDialer returns a dialer for local paths and every scheme. It reads no

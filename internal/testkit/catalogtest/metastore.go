@@ -21,7 +21,7 @@ import (
 // wantsServers is read before a TestMain can clear the environment.
 var wantsServers = os.Getenv("ICEFS_TEST_SERVERS") == "1"
 
-// A Server is a real catalog, from a folder in interop.
+// A Server is a real catalog or cluster, from a folder in interop.
 type Server struct {
 	URI string
 	// KeyFile has the master key of the metastore's own table.
@@ -38,7 +38,7 @@ type Server struct {
 // db.events that Iceberg's HiveCatalog writes. It starts with the ids 0 to 9.
 func RealHive(t testing.TB) *Server {
 	t.Helper()
-	m := startServer(t, "hive", "thrift://")
+	m := startServer(t, "hive", "thrift://", nil)
 	m.Append(t)
 	return m
 }
@@ -46,13 +46,13 @@ func RealHive(t testing.TB) *Server {
 // RealREST runs Iceberg's REST servlet until the test ends. It is ready once Register returns.
 func RealREST(t testing.TB) *Server {
 	t.Helper()
-	return startServer(t, "rest", "http://")
+	return startServer(t, "rest", "http://", nil)
 }
 
-func startServer(t testing.TB, kind, scheme string) *Server {
+func startServer(t testing.TB, kind, scheme string, environment []string, args ...string) *Server {
 	t.Helper()
 	if !wantsServers {
-		t.Skip("set ICEFS_TEST_SERVERS=1 to run a real catalog, which needs JDK 17, Maven and a download")
+		t.Skip("set ICEFS_TEST_SERVERS=1 to run a real server, which needs JDK 17, Maven and a download")
 	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
@@ -65,7 +65,8 @@ func startServer(t testing.TB, kind, scheme string) *Server {
 	defer func() { _ = log.Close() }()
 
 	ctx, cancel := context.WithTimeout(t.Context(), 8*time.Minute) // only turns a hang into a failure
-	server := exec.CommandContext(ctx, filepath.Join(testlake.Dir(), "../../interop", kind, "run"), dir, fmt.Sprint(address.Port))
+	server := exec.CommandContext(ctx, filepath.Join(testlake.Dir(), "../../interop", kind, "run"), append([]string{dir, fmt.Sprint(address.Port)}, args...)...)
+	server.Env = append(os.Environ(), environment...)
 	server.Stderr, server.SysProcAttr = log, &syscall.SysProcAttr{Setpgid: true}
 	server.Cancel = func() error { return syscall.Kill(-server.Process.Pid, syscall.SIGKILL) } // Maven too
 	t.Cleanup(func() {

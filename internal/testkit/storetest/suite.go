@@ -221,6 +221,9 @@ func testWholeWrites(t *testing.T, f Folder) {
 }
 
 func testExclusiveWrites(t *testing.T, f Folder) {
+	if f.Capabilities().Overwrites {
+		t.Skip("the store does not promise it")
+	}
 	var winners atomic.Int32
 	var writers sync.WaitGroup
 	for range 4 {

@@ -17,6 +17,7 @@ package written
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -82,6 +83,9 @@ func (d *Folder) Follow(t *table.Table) { d.table.Store(t) }
 // EnableWriting chooses the master key, and clears away what a killed daemon had staged.
 func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err error) {
 	t := d.table.Load()
+	if t.Folder.Capabilities().Overwrites {
+		return fmt.Errorf("%s is in a store where one writer could overwrite another's key: mount it without --rw", t.Folder.URI(""))
+	}
 	if d.keyLength, err = t.KeyLength(); err != nil {
 		return err
 	}

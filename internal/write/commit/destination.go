@@ -29,6 +29,9 @@ func (c *Commit) checkDestination(ctx context.Context) error {
 		}
 		return nil
 	}
+	if !c.options.Detached && t.Source.Store.Capabilities().Overwrites {
+		return fmt.Errorf("%s is in a store where one commit could overwrite another: use --catalog, or %s", t.Source.URI(), useDetached)
+	}
 	dir, base := store.Split(t.Source.Newest())
 	_, catalogStyle, versioned := tablemeta.VersionOf(base)
 	if !c.options.Detached && (catalogStyle || !versioned || dir != metadataDir) {

@@ -19,7 +19,9 @@ func clockRule(from, to *column.Type) rule {
 		return nil
 	}
 	finer := int64(from.Unit / to.Unit) // a table's time is in microseconds, and a file's in those or in nanoseconds
-	return func(v column.Value) (column.Value, error) { return unless(v.Int%finer != 0, column.IntValue(v.Int/finer)) }
+	return func(v column.Value) (column.Value, error) {
+		return unless(v.Int%finer != 0, column.IntValue(v.Int/finer))
+	}
 }
 
 // momentRule converts between dates and timestamps. A date is its midnight.

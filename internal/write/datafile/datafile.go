@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"io"
-	"slices"
 
 	"github.com/apache/iceberg-go"
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"icefs/internal/format/column"
 	"icefs/internal/table/tablemeta"
 )
 

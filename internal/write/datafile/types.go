@@ -7,6 +7,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 
+	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
 )

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"icefs/internal/base/task"
+	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
 	"icefs/internal/write/datafile"
@@ -30,7 +32,7 @@ type Result struct {
 	commit.Result
 	// Files counts those that are written, and Converted the inputs that did not fit as they were.
 	Files, Converted int
-	Rows  int64
+	Rows             int64
 }
 
 type appender struct {

@@ -4,6 +4,7 @@ package conf
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -77,6 +78,9 @@ func warnOf(s setting, suggestion string) string {
 	return warning
 }
 
+// sparkLogin matches those of Spark's own settings that icefs needs too.
+var sparkLogin = regexp.MustCompile(`^spark\.(?:(kerberos\.(?:keytab|principal))|hadoop\.(hive\.metastore\.(?:sasl\.enabled|kerberos\.principal)))$`)
+
 // readAll returns every setting, without Spark's prefix and Spark's own settings.
 func readAll(files, pairs []string) ([]setting, error) {
 	var all []setting
@@ -104,6 +108,8 @@ func readAll(files, pairs []string) ([]setting, error) {
 			if s.catalog, s.name, ok = strings.Cut(rest, "."); !ok {
 				continue // it names the catalog's Java class
 			}
+		} else if match := sparkLogin.FindStringSubmatch(s.name); match != nil {
+			s.name = match[1] + match[2]
 		} else if strings.HasPrefix(s.name, "spark.") && !nearCatalogPrefix(s.name) {
 			continue
 		}

@@ -1,0 +1,127 @@
+// Package kerberos logs in from a keytab or from the ticket cache, for Hive and HDFS.
+package kerberos
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/jcmturner/gokrb5/v8/client"
+	"github.com/jcmturner/gokrb5/v8/config"
+	"github.com/jcmturner/gokrb5/v8/credentials"
+	"github.com/jcmturner/gokrb5/v8/keytab"
+
+	"icefs/internal/base/task"
+)
+
+const (
+	propKeytab    = "kerberos.keytab"
+	propPrincipal = "kerberos.principal"
+	// Remedy ends an error that came from Kerberos.
+	Remedy = "run kinit, or set " + propKeytab + " and " + propPrincipal
+)
+
+// PropertyNames are the properties that NewLogin reads.
+var PropertyNames = []string{propKeytab, propPrincipal}
+
+// A Login is safe for concurrent use. It reads its file again when that changes, so a kinit reaches a running mount.
+type Login struct {
+	keytab, principal string
+
+	mu       sync.Mutex
+	client   *client.Client
+	modified time.Time
+	// expires is zero for a keytab, whose tickets renew themselves.
+	expires time.Time
+}
+
+// NewLogin reads no file and makes no request.
+func NewLogin(properties map[string]string) *Login {
+	return &Login{keytab: properties[propKeytab], principal: properties[propPrincipal]}
+}
+
+// Client returns a client with a valid ticket.
+func (l *Login) Client() (*client.Client, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := task.Guard(l.refresh); err != nil { // the library's parsers panic on a damaged file
+		return nil, fmt.Errorf("no Kerberos login: %v", err) //nolint:errorlint // a missing ticket is not a missing table
+	}
+	return l.client, nil
+}
+
+func (l *Login) refresh() error {
+	if (l.keytab == "") != (l.principal == "") {
+		return fmt.Errorf("set both %s and %s, or neither", propKeytab, propPrincipal)
+	}
+	path, load := l.keytab, l.fromKeytab
+	if path == "" {
+		path, load = strings.TrimPrefix(cmp.Or(os.Getenv("KRB5CCNAME"), fmt.Sprint("/tmp/krb5cc_", os.Getuid())), "FILE:"), l.fromCache
+		if kind, _, isOther := strings.Cut(path, ":"); isOther && !strings.Contains(kind, "/") {
+			return fmt.Errorf("KRB5CCNAME names a %s cache, and icefs reads only files: set it to FILE:PATH, and run kinit", kind)
+		}
+	}
+	info, err := os.Stat(path)
+	if err == nil && (l.client == nil || !info.ModTime().Equal(l.modified)) {
+		var settings *config.Config
+		if settings, err = readSettings(); err != nil {
+			return err
+		}
+		if err = task.Guard(func() error { return load(path, settings) }); err == nil {
+			l.modified = info.ModTime()
+		}
+	}
+	if err == nil && !l.expires.IsZero() && time.Now().After(l.expires) {
+		err = fmt.Errorf("the ticket expired at %s", l.expires.Local().Format(time.DateTime))
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w: %s", path, err, Remedy)
+	}
+	return nil
+}
+
+func readSettings() (*config.Config, error) {
+	path := cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
+	settings, err := config.Load(path)
+	if _, isHarmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !isHarmless {
+		return nil, fmt.Errorf("%s: %w: point KRB5_CONFIG at your realm's krb5.conf", path, err)
+	}
+	return settings, nil
+}
+
+func (l *Login) fromKeytab(path string, settings *config.Config) error {
+	keys, err := keytab.Load(path)
+	if err != nil {
+		return errors.New("it cannot be read as a keytab") // the library's message can quote the file
+	}
+	name, realm, _ := strings.Cut(l.principal, "@")
+	// Active Directory does not answer the negotiation of FAST.
+	fresh := client.NewWithKeytab(name, cmp.Or(realm, settings.LibDefaults.DefaultRealm), keys, settings, client.DisablePAFXFAST(true))
+	if err := fresh.Login(); err != nil {
+		return err
+	}
+	l.client = fresh
+	return nil
+}
+
+func (l *Login) fromCache(path string, settings *config.Config) error {
+	cache, err := credentials.LoadCCache(path)
+	if err != nil {
+		return err
+	}
+	fresh, err := client.NewFromCCache(cache, settings)
+	if err != nil {
+		return err
+	}
+	l.client = fresh
+	for _, ticket := range cache.GetEntries() {
+		if ticket.Server.PrincipalName.PrincipalNameString() == "krbtgt/"+cache.GetClientRealm() {
+			l.expires = ticket.EndTime
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package hdfsstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+
+	"icefs/internal/store"
+)
+
+// An object is one version of a file.
+type object struct {
+	cluster *cluster
+	uri     string
+	// inode is a path that leads to this file even if another takes its name.
+	inode string
+	info  store.Info
+
+	store.Lifetime
+}
+
+func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
+	o := &object{cluster: f.cluster, uri: f.URI(name)}
+	err := f.at(ctx, name, &f.cluster.heads, func(l *link, path string) error {
+		info, err := l.Stat(path)
+		switch {
+		case err != nil:
+			return err
+		case info.IsDir():
+			return lasting{errors.New("it is a folder")}
+		case statusOf(info).GetEcPolicy() != nil: // the library would return one stripe's bytes as the file's
+			return lasting{errors.New("it is erasure-coded, which icefs cannot read: copy the table to a replicated folder, or to a disk")}
+		}
+		o.inode, o.info = fmt.Sprint("/.reserved/.inodes/", statusOf(info).GetFileId()), describe(info)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	o.Begin(ctx)
+	return o, nil
+}
+
+func (o *object) Info() store.Info { return o.info }
+func (o *object) Remote() bool     { return true }
+
+func (o *object) ReadAt(p []byte, off int64) (int, error) {
+	return o.ReadWith(o.uri, o.info.Size, p, off, func(ctx context.Context, p []byte) error {
+		return o.cluster.do(ctx, request{uri: o.uri, count: &o.cluster.gets, version: o.info.Version, run: func(l *link) error { return o.fetch(l, p, off) }})
+	})
+}
+
+func (o *object) fetch(l *link, p []byte, off int64) (err error) {
+	if l.version != o.info.Version {
+		file, err := l.Open(o.inode)
+		if errors.Is(err, fs.ErrNotExist) || err == nil && describe(file.Stat()).Version != o.info.Version {
+			return lasting{store.ErrChanged}
+		} else if err != nil {
+			return err
+		}
+		l.file, l.version = file, o.info.Version
+	}
+	n, err := l.file.ReadAt(p, off)
+	o.cluster.bytesRead.Add(int64(n))
+	if err != nil {
+		return errors.New(err.Error()) // with no status: the next try finds out whether the file is gone
+	}
+	// This ends the stream from the datanode. Left open, it would also be used for a read of an
+	// earlier block, since the library takes an offset in the file for one in the block when it skips.
+	_, err = l.file.Seek(0, io.SeekEnd)
+	return err
+}
