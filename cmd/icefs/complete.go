@@ -16,6 +16,7 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/base/vfs"
+	"icefs/internal/scan"
 	"icefs/internal/tree"
 )
 
@@ -38,6 +39,8 @@ func (f *tableFlags) completeArguments(command *cobra.Command, args []string, be
 	switch strings.Trim(names[min(len(args), len(names))-1], "[].") {
 	case "PATH":
 		return f.completing(paths)(command, args, begun)
+	case "COND":
+		return f.completing(columnsInCondition)(command, args, begun)
 	case "SNAPSHOT", "FROM", "TO":
 		return f.completing(snapshotsAndRefs)(command, args, begun)
 	}
@@ -63,7 +66,7 @@ func (f *tableFlags) completing(complete completer) cobra.CompletionFunc {
 			return complete(ctx, files, begun), nil
 		})
 		candidates = slices.DeleteFunc(candidates, func(candidate string) bool { return !strings.HasPrefix(candidate, begun) })
-		if len(candidates) == 1 && strings.HasSuffix(candidates[0], "/") {
+		if len(candidates) == 1 && strings.ContainsAny(candidates[0][len(candidates[0])-1:], "/=") {
 			directive |= cobra.ShellCompDirectiveNoSpace
 		}
 		return candidates, directive
@@ -72,7 +75,7 @@ func (f *tableFlags) completing(complete completer) cobra.CompletionFunc {
 
 // offer adds a candidate, unless it has a character that could forge another one or move the cursor.
 func offer(candidates []string, word, description string) []string {
-	if word != text.Escape(word) {
+	if word == "" || word != text.Escape(word) {
 		return candidates
 	}
 	if description != "" {
@@ -88,6 +91,23 @@ func snapshotsAndRefs(_ context.Context, files *tree.Tree, _ string) (candidates
 	}
 	for _, s := range t.Snapshots {
 		candidates = offer(candidates, fmt.Sprint(s.ID), s.Time().Format(time.DateTime)+" UTC "+s.Summary["operation"])
+	}
+	return candidates
+}
+
+// columnsInList completes the name after the last comma.
+func columnsInList(_ context.Context, files *tree.Tree, begun string) []string {
+	return columns(files, begun[:strings.LastIndexByte(begun, ',')+1], "")
+}
+
+func columnsInCondition(_ context.Context, files *tree.Tree, _ string) []string {
+	return columns(files, "", "=")
+}
+
+func columns(files *tree.Tree, before, after string) (candidates []string) {
+	names, _ := scan.ColumnNames(files.Table())
+	for _, name := range names {
+		candidates = offer(candidates, before+name+after, "")
 	}
 	return candidates
 }

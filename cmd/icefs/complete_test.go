@@ -55,3 +55,11 @@ func TestCompletionOfPaths(t *testing.T) {
 	assert.Contains(t, completions(t, "cat", tb.Folder, "--key-file", tb.KeyFile, ".icefs/current/data/"), ".icefs/current/data/"+path.Base(file))
 	assert.Empty(t, completions(t, "explain", tb.Folder, file, ""))
 }
+
+func TestCompletionOfColumns(t *testing.T) {
+	t.Parallel()
+	folder := testlake.Load(t, "parquet_rich").Folder
+	assert.Equal(t, []string{"id,price"}, completions(t, "rows", folder, "--columns", "id,pr"))
+	assert.Equal(t, []string{"place.lat="}, completions(t, "rows", folder, "--where", "place.l"))
+	assert.Equal(t, []string{"region="}, completions(t, "find", folder, "id=1", "reg"))
+}

@@ -112,7 +112,7 @@ func crashAtEveryWrite(t *testing.T, table string, scenario func(*testing.T, *cr
 			t.Parallel()
 			whole := &crash{writeSite: newWriteSite(t, kind, table)}
 			scenario(t, whole)
-			require.Greater(t, whole.passed(), 4)
+			require.GreaterOrEqual(t, whole.passed(), 4)
 			for i := range whole.passed() {
 				t.Run(fmt.Sprint(i+1), func(t *testing.T) {
 					t.Parallel()

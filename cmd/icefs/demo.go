@@ -55,16 +55,21 @@ In another terminal, try:
   head -qc4 orders/data/*/*.parquet; echo   # as stored: PARE, encrypted Parquet
   head -qc4 mnt/data/*/*.parquet; echo      # through icefs: PAR1, plain Parquet
 
+See its rows, and where an erased customer's data still lies:
+
+  %[3]s rows orders --limit 5 --key-file keys.json
+  %[3]s find orders customer=customer-0042 --key-file keys.json
+
 Look into it with Unix tools:
 
-  ls mnt/.icefs mnt/.icefs/current/data
+  head -3 mnt/.icefs/rows/current.jsonl
   grep -rc customer-0042 mnt/.icefs/json/data
   diff -rq mnt/.icefs/refs/before-erasure mnt/.icefs/current
 
-Ask what is in it, and whether it is intact:
+Ask what it is, and whether it is intact:
 
+  %[3]s info orders --key-file keys.json
   %[3]s log orders --key-file keys.json
-  %[3]s ls orders --key-file keys.json
   %[3]s verify orders --key-file keys.json
   %[3]s explain orders .icefs/current/manifest-list.avro --key-file keys.json
 

@@ -8,6 +8,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/explain"
+	"icefs/keymeta"
 )
 
 func newExplainCommand() *cobra.Command {
@@ -54,6 +55,9 @@ PATH is a path in the mount, or a location as the table records it.
 			suggest(command, args[0], "explain", asArgument(path), "--history")
 		default:
 			suggest(command, args[0], "log", "--deep")
+		}
+		if isDamage(fault.Of(report.Failure.Err)) && !isA[*keymeta.MasterKeyError](report.Failure.Err) {
+			suggestRepair(command, args[0])
 		}
 		return exitStatus(exitFailed)
 	}

@@ -24,8 +24,16 @@ import (
 
 // idFile writes a Parquet file with one row.
 func idFile(t *testing.T, id int64) string {
-	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Int64}}, nil)
-	rows, err := array.TableFromJSON(memory.DefaultAllocator, schema, []string{fmt.Sprintf(`[{"id":%d}]`, id)})
+	return oneValueFile(t, arrow.Field{Name: "id", Type: arrow.PrimitiveTypes.Int64}, id)
+}
+
+// narrowIDFile is idFile with a column that has to be converted.
+func narrowIDFile(t *testing.T, id int64) string {
+	return oneValueFile(t, arrow.Field{Name: "ID", Type: arrow.PrimitiveTypes.Uint32}, id)
+}
+
+func oneValueFile(t *testing.T, column arrow.Field, value int64) string {
+	rows, err := array.TableFromJSON(memory.DefaultAllocator, arrow.NewSchema([]arrow.Field{column}, nil), []string{fmt.Sprintf(`[{%q:%d}]`, column.Name, value)})
 	require.NoError(t, err)
 	var data bytes.Buffer
 	require.NoError(t, pqarrow.WriteTable(rows, &data, 1, nil, pqarrow.DefaultWriterProps()))
@@ -93,7 +101,7 @@ func assertJavaBuildsOnEachCommand(t *testing.T, server *catalogtest.Server, fla
 	step("21 1190", "append", idFile(t, 1000))
 	step("20 190", "rollback", twenty, "--apply")
 
-	step("21 2190", "append", idFile(t, 2000))
+	step("21 2190", "append", narrowIDFile(t, 2000))
 	loaded, err := filepath.Glob(filepath.Join(strings.TrimPrefix(h.Location, "file:"), "../../data/*.parquet"))
 	require.NoError(t, err)
 	for _, file := range loaded {

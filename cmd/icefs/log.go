@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,6 +75,11 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 			suggest(command, args[0], "explain", asArgument(path))
 		} else {
 			suggest(command, args[0], "verify")
+		}
+		if t.KeyErr == nil && slices.ContainsFunc(log.Entries, func(e snapshotlog.Entry) bool {
+			return e.Current && isDamage(e.Status) || !e.Expired && e.Status == fault.NoKey
+		}) {
+			suggestRepair(command, args[0])
 		}
 		return nil
 	}

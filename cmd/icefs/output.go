@@ -9,12 +9,22 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 )
 
 // suggest ends output for people with the next command to run, on the same
 // table and with the same connection. It is a hint, so it goes to stderr.
 func suggest(current *cobra.Command, tableName, subcommand string, args ...string) {
+	fmt.Fprintln(os.Stderr, "Next:", commandLike(current, tableName, subcommand, args))
+}
+
+// suggestRepair follows suggest. It is safe to take, since repair only prints its plan.
+func suggestRepair(current *cobra.Command, tableName string) {
+	fmt.Fprintln(os.Stderr, "To see what can be mended:", commandLike(current, tableName, "repair", nil))
+}
+
+func commandLike(current *cobra.Command, tableName, subcommand string, args []string) string {
 	words := append([]string{"icefs", subcommand, asArgument(tableName)}, args...)
 	current.Flags().Visit(func(flag *pflag.Flag) {
 		if _, carried := flag.Annotations[carriedFlag]; !carried {
@@ -35,7 +45,7 @@ func suggest(current *cobra.Command, tableName, subcommand string, args ...strin
 			}
 		}
 	})
-	fmt.Fprintln(os.Stderr, "Next:", text.Shell(words...))
+	return text.Shell(words...)
 }
 
 // asArgument keeps a path that begins with a dash from being taken for a flag.
@@ -62,4 +72,9 @@ func orDash[T any](value *T) string {
 		return "-"
 	}
 	return fmt.Sprint(*value)
+}
+
+// isDamage reports whether a status lies in the table, and not in the way to it.
+func isDamage(status fault.Status) bool {
+	return status != fault.OK && status != fault.Unreadable && status != fault.Unmapped
 }

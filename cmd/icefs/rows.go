@@ -42,6 +42,8 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
 	limit := flags.Int64("limit", 0, "stop after `N` rows")
 	salvage := flags.Bool("salvage", false, "pass over what is damaged, and list the losses")
 	asJSON := flags.Bool("json", false, "print JSON lines on a terminal too")
+	_ = command.RegisterFlagCompletionFunc("columns", f.completing(columnsInList)) // it fails only for an unknown flag
+	_ = command.RegisterFlagCompletionFunc("where", f.completing(columnsInCondition))
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if *limit < 0 {
 			return fault.Usagef("--limit must not be negative")

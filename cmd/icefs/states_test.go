@@ -200,6 +200,7 @@ func TestStateConcurrentCommitLostAKey(t *testing.T) {
 		}
 	}
 	assertErrno(t, syscall.ENOKEY, m.readError(tb.Path(addedByCurrent(t, tb, "data").Location)))
+	assertNotRepaired(t, tb, fmt.Sprint("icefs rollback ", tb.Folder, " ", previous.ID))
 }
 
 // apache/iceberg#16157
@@ -216,6 +217,7 @@ func TestStateDeletionVectorKeyNeverRecorded(t *testing.T) {
 	assert.Empty(t, command(1, "cat", findings[0].Path).stdout)
 	data := "data/zone=north/00000-0-3396e6be-ea2e-4c1e-9a62-3e8915b4aa03-00001.parquet"
 	assert.NotEmpty(t, testlake.ParquetIDs(t, []byte(command(0, "cat", data).stdout)))
+	assert.Contains(t, command(1, "repair", "--drop-unreadable").stderr, "lost deletes cannot be dropped")
 }
 
 // apache/iceberg#17992
@@ -230,6 +232,7 @@ func TestStateRewrittenPathsUnderAnotherKey(t *testing.T) {
 	assert.Empty(t, runIcefs(t, 1, tableArgs("cat", b.tb, list)...).stdout)
 	newest := addedByCurrent(t, b.tb, "data").Location
 	assertCatServes(t, b.tb, slices.DeleteFunc(b.tb.Live("data"), func(f testlake.File) bool { return f.Location == newest }))
+	assertNotRepaired(t, b.tb, "cannot be mended without its manifest list")
 }
 
 // apache/iceberg#17991
@@ -240,6 +243,7 @@ func TestStatePlaintextManifestHoldsKeys(t *testing.T) {
 	b.decrypt(manifest)
 	assert.Equal(t, []string{"exposed-keys " + manifest, "plaintext " + manifest}, verifyTable(t, 1, b.tb).brief())
 	assertCatServes(t, b.tb, b.tb.Live("data"))
+	assertNotRepaired(t, b.tb, "The keys have been exposed")
 }
 
 // apache/iceberg#16672
@@ -259,6 +263,7 @@ func TestStateCatalogIgnoredTheKeyProperty(t *testing.T) {
 	assert.ElementsMatch(t, want, findings.brief())
 	assert.Len(t, findings.only("error"), len(tb.Snapshots))
 	assertCatServes(t, tb, tb.Live("data"))
+	assert.Contains(t, runIcefs(t, 0, tableArgs("repair", tb)...).stdout, "Not mended: plaintext")
 }
 
 // apache/iceberg#16352
@@ -279,6 +284,7 @@ func TestStateKeysFillTheMetadata(t *testing.T) {
 	require.Greater(t, info.Size(), int64(40e6))
 	assert.Empty(t, verifyTable(t, 0, tb))
 	assertCatServes(t, tb, tb.Live("data")[:1])
+	assert.Less(t, len(testlake.ReadFile(t, assertRepaired(t, tb, tb.Current.RowCount, "200", "--prune-keys"))), 40_000)
 }
 
 // apache/iceberg#16353
@@ -296,6 +302,7 @@ func TestStateKeysSurviveOnlyInOlderMetadata(t *testing.T) {
 	assertCatServes(t, tb, tb.Live("data"))
 	assert.Equal(t, []string{"borrowed-key " + list[0].Location}, verifyTable(t, 0, tb, "--history").brief())
 	assertCatServes(t, tb, list, "--history")
+	runIcefs(t, 0, append([]string{"verify", assertRepaired(t, tb, tb.Current.RowCount, "Restore")}, tb.Flags()...)...)
 }
 
 // apache/iceberg#14645
@@ -308,6 +315,7 @@ func TestStatePuffinSizeIsThatOfItsPlaintext(t *testing.T) {
 		assert.Equal(t, []string{"size-mismatch " + vectors.Location}, verifyTable(t, 0, b.tb, quick).only("size-mismatch").brief())
 	}
 	assertCatServes(t, b.tb, []testlake.File{vectors})
+	assertNotRepaired(t, b.tb, "Not mended: size-mismatch")
 }
 
 // apache/iceberg-rust#3236
@@ -321,6 +329,7 @@ func TestStateNoFileLength(t *testing.T) {
 	assert.Equal(t, []string{"no-length " + manifest.Location}, verifyTable(t, 0, b.tb).brief())
 	assert.Equal(t, []string{"no-length " + manifest.Location}, verifyTable(t, 1, b.tb, "--strict", "--quick").only("error").brief())
 	assertCatServes(t, b.tb, append(b.tb.Live("data"), manifest))
+	assertNotRepaired(t, b.tb, "Not mended: no-length")
 }
 
 func TestStateSnapshotLostItsKeyID(t *testing.T) {

@@ -177,6 +177,9 @@ func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s ve
 	switch {
 	case s.FirstBroken != "":
 		suggest(command, name, "explain", asArgument(s.FirstBroken))
+		if s.NewestWhole == nil || s.NewestWhole.ID != t.Meta.CurrentSnapshotID {
+			suggestRepair(command, name)
+		}
 	case options.Quick && t.Snapshot != "":
 		suggest(command, name, "verify", "--snapshot", t.Snapshot)
 	case options.Quick:

@@ -1,5 +1,6 @@
 """Every engine reads from .icefs/table and from exports what Java reads from the encrypted table."""
 
+import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,7 +9,8 @@ from pathlib import Path
 import pytest
 from duckdb import DuckDBPyConnection
 
-from lake import DAMAGED, EXPORTED, LOST_DELETES, SCANS, TABLES, Scan, export_all, mounted
+from icefs_rows import read_icefs
+from lake import DAMAGED, EXPORTED, LOST_DELETES, ROOT, SCANS, TABLES, Scan, export_all, icefs, mounted
 from limits import in_clickhouse_types, limit_of, without_null_struct_lists
 from readers import (
     connect_duckdb,
@@ -23,6 +25,7 @@ from spark_cluster import WORKERS, SparkRun, read_spark
 from values import LINEAGE, Answer, comparable
 
 Answers = dict[Scan, Answer]
+JOINED = ("sales.orders", "sales.customers")
 every_scan = pytest.mark.parametrize("scan", SCANS, ids=str)
 
 
@@ -110,6 +113,26 @@ def assert_refused(answer: Answer) -> None:
 def test_java(scan: Scan, java: tuple[Answers, Answers]) -> None:
     source, plain = java
     check("Java", scan, plain[scan], source[scan], lineage=True)
+
+
+@pytest.mark.parametrize("scan", [scan for scan in SCANS if not scan.exported], ids=str)
+def test_icefs_rows(scan: Scan, truth: Answers) -> None:
+    check("icefs", scan, read_icefs(scan, truth[scan].types), truth[scan], lineage=True)
+
+
+def test_duckdb_joins_two_tables_through_one_mount(tmp_path: Path) -> None:
+    spark = ROOT / "testdata/spark"
+    answers = {path.stem: json.loads(path.read_bytes())["current_rows"] for path in spark.glob("answers/*.json")}
+    left, right = JOINED
+    want = sorted(a["id"] for a in answers[left] for b in answers[right] if a["id"] == b["id"])
+    views = [str(tmp_path / name.replace(".", ".db/") / ".icefs/table") for name in JOINED]
+    icefs("mount", "-r", spark / "warehouse", tmp_path, "--key-file", spark / "keys.json")
+    try:
+        with connect_duckdb() as db:
+            got = db.execute("select id from iceberg_scan(?) a join iceberg_scan(?) b using (id) order by id", views)
+            assert want and [found for (found,) in got.fetchall()] == want
+    finally:
+        icefs("unmount", tmp_path)
 
 
 @every_scan

@@ -1,8 +1,6 @@
 """Java reads what `icefs encrypt` and `icefs append` wrote, and takes turns with icefs in committing to it."""
 
 import json
-import os
-import subprocess
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +13,7 @@ import pytest
 from events import FILES, PROPERTIES, SCHEMA, SPEC, column, write_file
 from filters import BY_BOUNDS, BY_PARTITION, Filter
 from java import KEYS, Java, started_java
-from lake import ROOT, TABLES, TIMEOUT, Scan, icefs, read_metadata, scans_of, table_args
+from lake import ROOT, TABLES, Scan, icefs, read_metadata, scans_of, table_args
 from readers import connect_duckdb
 from values import LINEAGE, Answer, Row, comparable
 
@@ -235,25 +233,32 @@ def test_java_filters_on_what_was_json(java: Java, tmp_path: Path) -> None:
 
 
 def test_columns_that_pandas_and_duckdb_keep_outside_the_rows(java: Java, tmp_path: Path) -> None:
-    new_table(java, tmp_path / "t", column(1, "id", "long"), column(2, "row no", "long"))
-
-    def refusal(path: Path) -> str:
-        command: list[str | Path] = [os.environ["ICEFS"], "append", tmp_path / "t", path, "--key-file", KEYS]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT)
-        assert done.returncode != 0 and str(path) in done.stderr
-        return done.stderr
-
-    frame = pd.DataFrame({"id": [5, 6]}).rename_axis("row no")
-    frame.to_parquet(tmp_path / "indexed")
-    assert '"row no" is a range index' in refusal(tmp_path / "indexed")
-    frame.reset_index().to_parquet(tmp_path / "pandas", partition_cols=["row no"])
+    new_table(java, tmp_path / "t", column(1, "id", "long"), column(2, "row no", "long"), column(3, "tag", "string"))
+    pd.DataFrame({"id": [5, 6]}).rename_axis("row no").to_parquet(tmp_path / "indexed")
+    folders = pd.DataFrame({"id": [7, 8], "row no": [2, 3], "tag": ["a/b c+d", "é=%"]})
+    folders.to_parquet(tmp_path / "pandas", partition_cols=["row no", "tag"])
     with connect_duckdb() as db:
-        for folder, option in (("duckdb", ""), ("whole", ", write_partition_columns")):
-            options = f'format parquet, partition_by "row no" {option}'
-            db.sql(f"""copy (select 7 as id, 2 as "row no") to '{tmp_path / folder}' ({options})""")
-    for folder in ("pandas", "duckdb"):
-        assert '"row no" is only in the name of the folder' in refusal(min(tmp_path.glob(f"{folder}/*/*")))
+        rows = """select * from (values (9, 4, 'a/b c+d'), (10, null, null)) t(id, "row no", tag)"""
+        db.sql(f"""copy ({rows}) to '{tmp_path / "duckdb"}' (format parquet, partition_by ("row no", tag))""")
+    inputs = [tmp_path / name for name in ("indexed", "pandas", "duckdb")]
+    after = java.read(Path(icefs("append", tmp_path / "t", *inputs, "--key-file", KEYS)))
+    want = {5: (0, None), 6: (1, None), 7: (2, "a/b c+d"), 8: (3, "é=%"), 9: (4, "a/b c+d"), 10: (None, None)}
+    assert want.items() <= {row["id"]: (row["row no"], row["tag"]) for row in after.rows}.items()
 
-    frame.to_parquet(tmp_path / "stored", index=True)  # the remedies that the messages give
-    metadata = icefs("append", tmp_path / "t", tmp_path / "stored", *tmp_path.glob("whole/*/*"), "--key-file", KEYS)
-    assert {5: 0, 6: 1, 7: 2}.items() <= {row["id"]: row["row no"] for row in java.read(Path(metadata)).rows}.items()
+
+def test_rows_that_icefs_split_and_converted(java: Java, tmp_path: Path) -> None:
+    """One file with every partition's rows gives the same table as a file for each."""
+    lake = tmp_path / "lake"
+    plain = java.ask("create", None, lake, name="events", schema=SCHEMA, spec=SPEC, properties=PROPERTIES)
+    icefs(*ENCRYPT, plain, tmp_path / "t", "--key-file", KEYS, "--map", f"s3://lake/={lake}/")
+    with connect_duckdb() as db:
+        parts = [str(write_file(file, tmp_path)) for file in APPENDED]
+        db.read_parquet(parts, union_by_name=True).write_parquet(str(tmp_path / "all"))
+    metadata = Path(icefs("append", tmp_path / "t", tmp_path / "all", "--key-file", KEYS))
+    want = [row for file in APPENDED for row in FILES[file]]
+    assert_same(only(java.read(metadata), {row["id"] for row in want}), want, without=LINEAGE)
+    ours = [about for about in java.ask("files", metadata).values() if about["ids"] != [-1]]
+    assert len(ours) > 1
+    for about in ours:
+        assert about["metrics"] == about["java_metrics"]
+        assert [about["partition"]] == about["java_partitions"]

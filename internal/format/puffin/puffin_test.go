@@ -41,8 +41,8 @@ func withLZ4Footer(t testing.TB, blobs, payload []byte) []byte {
 	return file
 }
 
-// readBitmaps reads a vector that holds the bitmaps under a true length and checksum.
-func readBitmaps(bitmaps []byte) (func(func(int64) bool), error) {
+// readAsVector reads a vector that holds the bitmaps under a true length and checksum.
+func readAsVector(bitmaps []byte) (func(func(int64) bool), error) {
 	body := append([]byte(vectorMagic), bitmaps...)
 	data := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
 	data = binary.BigEndian.AppendUint32(data, crc32.ChecksumIEEE(body))
@@ -110,7 +110,7 @@ func TestMalformedFooters(t *testing.T) {
 }
 
 func TestBitmaps(t *testing.T) {
-	positions, err := readBitmaps(portable(t, 1, 70000, 5<<32|3))
+	positions, err := readAsVector(portable(t, 1, 70000, 5<<32|3))
 	require.NoError(t, err)
 	assert.Equal(t, []int64{1, 70000, 5<<32 | 3}, slices.Collect(positions))
 
@@ -123,7 +123,7 @@ func TestBitmaps(t *testing.T) {
 		"repeated":    slices.Concat([]byte{2}, sound[1:], sound[8:]),
 		"negative":    portable(t, 1<<63),
 	} {
-		_, err := readBitmaps(bitmaps)
+		_, err := readAsVector(bitmaps)
 		assert.Equal(t, fault.Corrupt, fault.Of(err), name)
 	}
 }
@@ -167,7 +167,7 @@ func FuzzPuffin(f *testing.F) {
 				}
 			}
 		}
-		check(readBitmaps(data))
+		check(readAsVector(data))
 		footer, err := readFooter(data)
 		if err != nil {
 			check(nil, err)

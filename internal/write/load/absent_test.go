@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -90,27 +91,37 @@ func TestAnAbsentPartitionSourceIsRefused(t *testing.T) {
 	f.refuse(underMasterKey, `"home.zip" is missing, and the table is partitioned by it`, withoutZip(t))
 }
 
-func TestAnAbsentColumnWithADefaultIsRefused(t *testing.T) {
-	for _, defaults := range []string{`"initial-default":0`, `"write-default":0`, `"initial-default":1,"write-default":1`} {
-		f, _ := newTableOf(t, people+`,{"id":6,"name":"visits","type":"int","required":false,`+defaults+`}`)
-		f.refuse(underMasterKey, `"visits" is missing, and has a default`, onlyNames(t))
+func TestAnAbsentColumnHasItsWriteDefault(t *testing.T) {
+	for defaults, want := range map[string]string{`"initial-default":3`: "null", `"write-default":0`: "0", `"initial-default":1,"write-default":2`: "2"} {
+		f, warnings := newTableOf(t, people+`,{"id":6,"name":"visits","type":"int","required":false,`+defaults+`}`)
+		f.append(underMasterKey, onlyNames(t))
+		assert.Contains(t, f.rows()[0], `"visits":`+want)
+		assert.Contains(t, warnings.String(), "visits")
 	}
 }
 
-func TestAColumnInAFolderNameIsRefused(t *testing.T) {
-	f, _ := newTableOf(t, people)
-	for _, folder := range []string{"user id=7", "user%20id=7/day=1", "USER ID=7"} {
-		f.refuse(underMasterKey, `"user id" is only in the name of the folder`, movedInto(t, folder, onlyNames(t)))
+// ann is the row of onlyNames, with a user id.
+func ann(id string) string { return `{"name":"\"Ann\"","user id":` + id + `,"home":null}` }
+
+func TestAColumnComesFromAFolderName(t *testing.T) {
+	for folder, want := range map[string]string{
+		"user id=7": "7", "user%20id=7/day=1": "7", "USER ID=7.0": "7", "user id=1/user id=-2": "-2", "user id=__HIVE_DEFAULT_PARTITION__": "null", "name=Bo/user id=3": "3",
+	} {
+		f, _ := newTableOf(t, people, 2)
+		t.Chdir(filepath.Dir(movedInto(t, folder, onlyNames(t))))
+		f.append(underMasterKey, "part-0.parquet")
+		assert.Equal(t, []string{ann(want)}, f.rows(), folder)
 	}
-	t.Chdir(filepath.Dir(movedInto(t, "user id=7", onlyNames(t))))
-	f.refuse(underMasterKey, `part-0.parquet: the column "user id" is only in the name of the folder "user id=7"`, "part-0.parquet")
-	f.append(underMasterKey, movedInto(t, "name=Ann", onlyNames(t)))
+	f, _ := newTableOf(t, people)
+	f.refuse(underMasterKey, `comes from the folder "user id=x"`, movedInto(t, "user id=x", onlyNames(t)))
 }
 
 func TestANamedRangeIndex(t *testing.T) {
 	indexed := namesFile(t, schema.StringLogicalType{}, rangeIndex)
 	f, _ := newTableOf(t, people)
-	f.refuse(underMasterKey, `"user id" is a range index`, indexed)
+	f.refuse(underMasterKey, `"user id" is a range index of other rows`, namesFile(t, schema.StringLogicalType{}, strings.Replace(rangeIndex, `"stop": 1`, `"stop": 9`, 1)))
+	f.append(underMasterKey, indexed)
+	assert.Equal(t, []string{ann("0")}, f.rows())
 	f, warnings := newTableOf(t, `{"id":1,"name":"name","type":"string","required":false}`)
 	f.append(underMasterKey, indexed)
 	assert.Contains(t, warnings.String(), `range index \"user id\" is not a column of the table`)

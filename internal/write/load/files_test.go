@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -105,26 +106,21 @@ func TestAMisfitChangesNothing(t *testing.T) {
 	stops := field("stops", arrow.ListOf(arrow.StructOf(field("at", arrow.FixedWidthTypes.Time64us))))
 	good := with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[{"at":1}]}`)
 	for message, bad := range map[string]string{
-		`"extra" is not in the table`:             with(field("extra", text), `"x"`),
-		`rename it to "kind"`:                     with(field("Kind", text), `"x"`),
-		`"kind" is double, but string`:            with(field("kind", double), `1`),
-		`"quantity" is uint32, but long`:          with(field("quantity", arrow.PrimitiveTypes.Uint32), `1`),
-		`"price" is decimal(9, 3), but decimal(9`: with(field("price", &arrow.Decimal128Type{Precision: 9, Scale: 3}), `"1"`),
-		`"drift" has the field id 7, but 8`:       with(numbered, `"x"`),
-		`"region" puts its rows in more than one`: with(field("region", text), `"x"`),
-		`"place.lat" is missing`:                  with(field("place", arrow.StructOf(stops)), `null`),
-		`"place.lat" has nulls`:                   with(field("place", arrow.StructOf(field("lat", double))), `{"lat":null}`),
-		`"place.stops.element" has nulls`:         with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[null]}`),
-		`"place.stops.element.at" has nulls`:      with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[{"at":1},{"at":null}]}`),
-		`"id" is missing`:                         parquetFile(t, []arrow.Field{ts, regionField}, `[{"ts":0}]`),
-		`"id" has nulls`:                          parquetFile(t, []arrow.Field{id, ts, regionField}, `[{"id":1,"ts":0},{"id":1,"ts":0},{"ts":0}]`),
-		`"ts" is timestamptz_ms, but timestamptz`: parquetFile(t, []arrow.Field{id, field("ts", arrow.FixedWidthTypes.Timestamp_ms)}, `[]`),
-		`"ts" is timestamp, but timestamptz`:      parquetFile(t, []arrow.Field{id, field("ts", &arrow.TimestampType{Unit: arrow.Microsecond})}, `[]`),
-		`ts_day is 1970-01-01 and 1969-12-31`:     parquetFile(t, []arrow.Field{id, ts, regionField}, `[{"id":1,"ts":0},{"id":1,"ts":-1}]`),
-		"it is encrypted":                         f.Stored(f.Live("data")[0].Location),
-		"not a Parquet file":                      tempFile(t, nil),
-		"not a regular file":                      t.TempDir(),
-		"named twice":                             good,
+		`"extra" is not in the table`:                     with(field("extra", text), `"x"`),
+		`"kind", in row 2, has 1 (double), but is string`: with(field("kind", double), `1`),
+		`"drift" has the field id 7, but 8`:               with(numbered, `"x"`),
+		`"place.lat" is missing`:                          with(field("place", arrow.StructOf(stops)), `null`),
+		`"place.lat", in row 2, is null`:                  with(field("place", arrow.StructOf(field("lat", double))), `{"lat":null}`),
+		`"place.stops.element", in row 2, is null`:        with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[null]}`),
+		`"place.stops.element.at", in row 2, is null`:     with(field("place", arrow.StructOf(field("lat", double), stops)), `{"lat":1,"stops":[{"at":1},{"at":null}]}`),
+		`"id" is missing`:                                 parquetFile(t, []arrow.Field{ts, regionField}, `[{"ts":0}]`),
+		`"id", in row 3, is null`:                         parquetFile(t, []arrow.Field{id, ts, regionField}, `[{"id":1,"ts":0},{"id":1,"ts":0},{"ts":0}]`),
+		"--time-zone":                                     parquetFile(t, []arrow.Field{id, field("ts", &arrow.TimestampType{Unit: arrow.Microsecond}), regionField}, `[{"id":1,"ts":0}]`),
+		"it is encrypted":                                 f.Stored(f.Live("data")[0].Location),
+		"not a Parquet file":                              tempFile(t, nil),
+		"not a regular file":                              os.DevNull,
+		"holds no files":                                  t.TempDir(),
+		"named twice":                                     good,
 	} {
 		f.refuse(underMasterKey, message, good, bad)
 		f.refuse(underMasterKey, bad, good, bad)

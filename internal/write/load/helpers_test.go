@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/inspect/verify"
+	"icefs/internal/scan"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
@@ -91,6 +92,17 @@ func (f *fixture) refuse(options Options, message string, paths ...string) {
 	_, err := Append(f.t.Context(), f.open(), paths, options)
 	require.ErrorContains(f.t, err, message)
 	require.Equal(f.t, before, testlake.Fingerprint(f.t, f.Lake))
+}
+
+// rows returns the current snapshot's, as JSON.
+func (f *fixture) rows(where ...string) []string {
+	f.t.Helper()
+	opened := f.open()
+	current, err := opened.Selected()
+	require.NoError(f.t, err)
+	var out strings.Builder
+	require.NoError(f.t, scan.Rows(f.t.Context(), &out, opened, &current, scan.Query{Where: where}))
+	return strings.Split(strings.TrimSpace(out.String()), "\n")
 }
 
 // verify requires a sound table, and returns the paths of the orphans.

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	metastore "github.com/beltran/gohive/hive_metastore"
+	"github.com/stretchr/testify/assert"
+
+	"icefs/internal/testkit/catalogtest"
+	"icefs/internal/testkit/testlake"
+)
+
+func TestACommitThroughAFailingMetastore(t *testing.T) {
+	t.Parallel()
+	refusal := &metastore.MetaException{Message: "the database is down"}
+	for name, c := range map[string]struct {
+		method             string
+		takesEffect        bool
+		failure            error
+		code               int
+		committed, keepsIt bool
+		says               string
+	}{
+		"the answer to the lock is lost":   {"lock", true, catalogtest.ErrHangUp, exitFailed, false, false, "cannot lock it"},
+		"the lock expires":                 {"heartbeat", false, &metastore.NoSuchLockException{}, 0, true, true, "Appended"},
+		"the answer to the commit is lost": {"alter", true, catalogtest.ErrHangUp, 0, true, true, "Appended"},
+		"the commit is lost on its way":    {"alter", false, catalogtest.ErrHangUp, exitFailed, false, true, "icefs log"},
+		"an error follows the commit":      {"alter", true, refusal, 0, true, true, "Appended"},
+		"the commit is refused":            {"alter", false, refusal, exitFailed, false, false, "nothing was committed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tb := testlake.Copy(t, "parquet_basic")
+			hive := catalogtest.Hive(t, tb.Expected.CurrentMetadata)
+			var once sync.Once
+			around := func(method string, call func() error) error {
+				fails := false
+				if method == c.method {
+					once.Do(func() { fails = true })
+				}
+				if !fails {
+					return call()
+				} else if c.takesEffect {
+					_ = call()
+				}
+				return c.failure
+			}
+			hive.With(func(s *catalogtest.State) { s.Around = around })
+			flags, dataFiles := slices.Concat(catalogFlags("hive", hive.Properties), tb.Flags()), func() int {
+				return strings.Count(fmt.Sprint(testlake.Fingerprint(t, tb.Folder)), ".parquet")
+			}
+			rows, files := tb.Current.RowCount, dataFiles()
+			assert.Contains(t, runIcefs(t, c.code, append([]string{"append", catalogtest.Name, idFile(t, 7)}, flags...)...).stderr, c.says)
+			if c.committed {
+				rows++
+			}
+			if c.keepsIt {
+				files++
+			}
+			assert.Len(t, runLines(t, append([]string{"rows", catalogtest.Name}, flags...)...), int(rows))
+			assert.Equal(t, files, dataFiles())
+			assert.Empty(t, hive.State().Locks)
+		})
+	}
+}
