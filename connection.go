@@ -25,6 +25,7 @@ type connection struct {
 	dialer   *store.Dialer
 	catalog  *catalog.Catalog // nil if there is none
 	shared   tree.Options
+	recent   *table.Recent
 }
 
 // connect checks the options, and prepares the clients that they name. It makes no request.
@@ -32,7 +33,7 @@ func connect(ctx context.Context, options Options) (c *connection, err error) {
 	if err := store.CheckLocation(options.Location); err != nil {
 		return nil, err
 	}
-	c = &connection{Options: options, dialer: stores.NewDialer(options.Properties)}
+	c = &connection{Options: options, dialer: stores.NewDialer(options.Properties), recent: table.NewRecent()}
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	for _, mapping := range c.Mappings {
 		c.mappings = append(c.mappings, store.NewMapping(mapping.Recorded, mapping.Actual))
@@ -67,7 +68,7 @@ func (c *connection) watch(set *metrics.Set, blocks *cache.Cache) {
 
 func (c *connection) tableOptions(name string, inCatalog *catalog.Table) table.Options {
 	return table.Options{
-		Name: name, Catalog: inCatalog, Mappings: c.mappings, KMS: c.KMS, OwnKeys: c.KeyFile != "", KeyID: c.KeyID,
+		Name: name, Catalog: inCatalog, Mappings: c.mappings, Recent: c.recent, KMS: c.KMS, OwnKeys: c.KeyFile != "", KeyID: c.KeyID,
 		History: c.History, Snapshot: c.Snapshot, AsOf: c.AsOf, Log: c.Log,
 		KeyOptional: c.KeyOptional, OpenMismatched: c.AllowMismatch, AllowDamage: c.AllowDamage,
 	}

@@ -130,7 +130,7 @@ func TestAMountpointStandsForItsTable(t *testing.T) {
 		for _, command := range []string{"log", "verify", "ls"} {
 			result := runIcefs(t, 0, command, name, "--key-file", tb.KeyFile)
 			assert.NotContains(t, result.stdout, "corrupt")
-			assert.Contains(t, result.stderr, "using the stored table, "+tb.Metadata)
+			assert.Contains(t, result.stderr, "using what is stored, "+tb.Metadata)
 		}
 	}
 }

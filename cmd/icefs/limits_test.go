@@ -184,7 +184,7 @@ func TestLimitsOfSparseFiles(t *testing.T) {
 	}{
 		"metadata/m0.avro": {nil, nil, "not an Avro file"},
 		"blocks.avro":      {oneBlockAvro(hostileManifestSchema, "null", 0, nil), nil, "over 65536 empty blocks"},
-		"footer.parquet":   {[]byte("PAR1"), append(littleEndian32(1<<31-1), "PAR1"...), "the limit is 268435456"},
+		"footer.parquet":   {[]byte("PAR1"), append(littleEndian32(1<<31-1), "PAR1"...), "over 268435456 bytes, which is the limit"},
 		"footer.puffin":    {[]byte("PFA1"), append(littleEndian32(1<<31-1), "\x00\x00\x00\x00PFA1"...), "the limit is 67108864"},
 		"fields.puffin":    {[]byte("PFA1"), puffinFooter(`{"blobs":[{"fields":[` + strings.Repeat("0,", 2e6) + `0]}]}`), "the limit is 1000000"},
 		"vector.puffin":    {[]byte("PFA1"), puffinFooter(`{"blobs":[{"type":"deletion-vector-v1","offset":4,"length":50000000000}]}`), "268435456"},

@@ -75,7 +75,7 @@ func TestDamagedNewestMetadataPointsToAnEarlierFile(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "parquet_basic")
 	require.NoError(t, os.Truncate(tb.Metadata, 100))
-	assert.Contains(t, runIcefs(t, 3, tableArgs("ls", tb)...).stderr, "an earlier metadata file")
+	assert.Contains(t, runIcefs(t, 3, tableArgs("ls", tb)...).stderr, "the metadata file before it is sound")
 }
 
 func TestLsHashesADamagedFileAsStored(t *testing.T) {

@@ -84,9 +84,9 @@ func TestGrepFindsEveryRow(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "history")
 	counts := runInBash(t, 0, mountTable(t, tb).dir, `grep -rc '"_pos"' .icefs/json`).stdout
-	assert.Contains(t, counts, ".icefs/json/.icefs/external/")
+	assert.Contains(t, counts, ".icefs/json/_icefs/external/")
 	for _, file := range tb.Live("data") {
-		assert.Contains(t, counts, fmt.Sprintf(".icefs/json/%s.jsonl:%d\n", tb.Path(file.Location), file.RecordCount))
+		assert.Contains(t, counts, fmt.Sprintf(".icefs/json/%s.jsonl:%d\n", strings.Replace(tb.Path(file.Location), ".icefs/", "_icefs/", 1), file.RecordCount))
 	}
 }
 

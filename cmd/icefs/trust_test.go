@@ -140,6 +140,7 @@ func TestMetadataThatIsPassedOverIsNamed(t *testing.T) {
 	t.Parallel()
 	const stray = "metadata/restored.metadata.json"
 	tb := testlake.Copy(t, "parquet_basic")
+	writeTestFile(t, filepath.Join(tb.Folder, "metadata/version-hint.text"), strings.TrimSuffix(filepath.Base(tb.Metadata), ".metadata.json"))
 	m := mountForeground(t, tb.Folder, append(tb.Flags(), "--refresh", "20ms")...)
 	document := tb.ReadMetadata(t)
 	document["last-updated-ms"] = time.Now().AddDate(100, 0, 0).UnixMilli()

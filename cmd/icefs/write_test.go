@@ -188,7 +188,7 @@ func TestWriteKilledWriters(t *testing.T) {
 		scripts["handed-over"] = ""
 		file := openToWrite(t, writeTestFile(t, m.path("handed-over"), old), os.O_TRUNC)
 		child := newIcefs(t)
-		child.Path, child.Args, child.Stdout = "/bin/sh", []string{"sh", "-c", "read go; /bin/echo partial; kill -KILL $$"}, file
+		child.Path, child.Args, child.Stdout = "/bin/sh", []string{"sh", "-c", "read go; echo partial; kill -KILL $$"}, file
 		input, err := child.StdinPipe()
 		require.NoError(t, err)
 		child.start()

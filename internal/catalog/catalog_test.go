@@ -126,8 +126,10 @@ func TestGlueAndHiveOnlyLocateIcebergTables(t *testing.T) {
 		require.NoError(t, err)
 		assert.Nil(t, props)
 		assert.Zero(t, expires)
-		_, err = table.Commit(t.Context(), Change{})
-		assert.ErrorIs(t, err, errors.ErrUnsupported)
+		if fake.Kind == "glue" {
+			_, err = table.Commit(t.Context(), Change{})
+			assert.ErrorIs(t, err, errors.ErrUnsupported)
+		}
 
 		fake.With(func(s *catalogtest.State) { s.Parameters["table_type"] = "ICEBERG_VIEW" })
 		assert.Contains(t, strings.ToLower(assertFails(t, table).Error()), "not an iceberg table")

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/json"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -46,9 +45,7 @@ func testdata(path ...string) string {
 func openSpark(t *testing.T, name string) *table.Table {
 	var answers struct{ Metadata string }
 	require.NoError(t, json.Unmarshal(testlake.ReadFile(t, testdata("spark/answers", name+".json")), &answers))
-	metadata := testdata("spark", strings.TrimPrefix(answers.Metadata, "file:/srv/lake/"))
-	_, err := os.Stat(metadata)
-	require.NoError(t, err)
+	metadata := testdata("spark/warehouse", strings.Replace(name, ".", ".db/", 1), "metadata", answers.Metadata)
 	return openWith(t, table.Options{Name: metadata, Mappings: []store.Mapping{{Recorded: "/srv/lake", Actual: testdata("spark")}}}, testdata("spark/keys.json"))
 }
 

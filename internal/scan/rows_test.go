@@ -92,7 +92,9 @@ func TestWhatCannotMatchIsNotRead(t *testing.T) {
 	for _, path := range []string{byBounds.location, byPartition.location, bySummary} {
 		require.NoError(t, os.Remove(path))
 	}
-	testlake.Flip(t, byRowGroup.location, 4)
+	for offset := range int64(12) { // the header of its first page
+		testlake.Flip(t, byRowGroup.location, 4+offset)
+	}
 	tb := s.open()
 	assert.Equal(t, []string{`{"id":1,"word":"a"}`}, currentRows(t, tb, Query{Where: []string{"word=a", "id<5"}}))
 	assert.Len(t, currentRows(t, tb, Query{Limit: new(int64(1))}), 1, "what comes after the limit does not count")
@@ -166,8 +168,8 @@ func TestConditions(t *testing.T) {
 
 func TestOtherWritersTables(t *testing.T) {
 	for name, want := range map[string]int{
-		"relative_location": 5, "duckdb_copy": 5, "delete_other_scheme": 5, "empty_delete": 5, "delta_dv": 0, "no_field_ids": 0, "all_nullable": 0,
-		"file_size_large": 0, "manifest_length_large": 0, "double_slash": 0, "hive_map": 0, "trino_variant": 0, "control": 0,
+		"relative_location": 7, "duckdb_copy": 5, "delete_other_scheme": 5, "empty_delete": 5, "delta_dv": 3, "no_field_ids": 7, "all_nullable": 7,
+		"file_size_large": 8, "manifest_length_large": 7, "double_slash": 7, "hive_map": 1, "trino_variant": 1, "control": 7,
 	} {
 		rows := currentRows(t, openWith(t, table.Options{Name: testdata("odd", name)}, ""), Query{})
 		assert.Len(t, rows, want, name)

@@ -1,8 +1,12 @@
 package table
 
 import (
+	"bytes"
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"io"
+	"testing/iotest"
 
 	"icefs/internal/base/bound"
 	"icefs/internal/format/parquetrows"
@@ -12,6 +16,20 @@ import (
 // OpenAvro opens a manifest list, a manifest or a file of rows as an Avro
 // container, also if it is stored as Parquet.
 func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadCloser, error) {
+	// Only what has a key is kept: its bytes cannot change unless the key does.
+	isKept := t.Recent != nil && t.Folder.Capabilities().Slow && file.HasKey() && !file.IsParquet &&
+		(file.Kind == metaindex.Manifest || file.Kind == metaindex.ManifestList)
+	var id string
+	if isKept {
+		spec, err := t.Spec(ctx, file)
+		if err != nil {
+			return nil, err
+		}
+		id = t.CacheID(fmt.Sprintf("%s %x", file.Path, sha256.Sum256(spec.Key.Marshal())))
+		if data, found := t.Recent.get(id); found {
+			return io.NopCloser(bytes.NewReader(data)), nil
+		}
+	}
 	plain, err := t.OpenFile(ctx, file)
 	if err != nil {
 		return nil, err
@@ -26,6 +44,15 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	if err != nil {
 		_ = container.Close()
 		return nil, err
+	}
+	if isKept && plain.Size() <= maxRecentFile {
+		data := make([]byte, plain.Size())
+		if n, err := plain.ReadAt(data, 0); err == nil {
+			t.Recent.put(id, data)
+			container.Reader = bytes.NewReader(data)
+		} else { // the entries before the damage still count
+			container.Reader = io.MultiReader(bytes.NewReader(data[:n]), iotest.ErrReader(err))
+		}
 	}
 	return container, nil
 }

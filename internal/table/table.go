@@ -36,6 +36,8 @@ type Options struct {
 	AllowDamage bool
 	Mappings    []store.Mapping
 	Dialer      *store.Dialer
+	// Recent may be nil.
+	Recent *Recent
 	// KMS is nil if the user gave no key source.
 	KMS encryption.KeyManagementClient
 	// OwnKeys says that KMS is a key file, in which every key is the user's own.
@@ -208,6 +210,9 @@ func load(ctx context.Context, options Options, source Source, previous *Table) 
 	}
 	t.KeyRecords.UseMasterKey(t.Meta.MasterKeyID())
 	config := metaindex.Config{Source: t, Roots: t.withLeftovers(ctx, keys, t.roots(statistics)), Encrypted: t.Meta.Encrypted(), Workers: t.Workers(), Lazy: true}
+	if t.Folder.Capabilities().Slow {
+		config.Workers = 64 // most manifests are small, so the time goes into round trips
+	}
 	if previous.Meta != nil && previous.Meta.Location == t.Meta.Location && previous.Folder == t.Folder { // or paths would differ
 		config.Previous = previous.Index
 	}

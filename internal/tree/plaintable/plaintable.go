@@ -44,6 +44,8 @@ type Table struct {
 
 	making singleflight.Group
 	made   sync.Map // by name, a *File
+	// samples has, by style, the function that says what its sample showed.
+	samples sync.Map
 }
 
 // New returns the plain table of a source that is mounted at mountpoint.

@@ -1,7 +1,6 @@
 package plaintable
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -38,17 +37,7 @@ func (t target) Removed(ctx context.Context, files []metaindex.File) (map[string
 }
 
 func (t target) Live(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
-	// A remote table can have too many files to ask for each. The files of one
-	// manifest are written alike, so there one stands for the others.
-	confirm := true
-	if sample := slices.IndexFunc(files, isData); sample >= 0 && t.source.Folder.Capabilities().Slow {
-		inferred, err := t.describe(ctx, files[sample], false)
-		confirmed, confirmErr := t.describe(ctx, files[sample], true)
-		if err = cmp.Or(err, confirmErr); err != nil {
-			return nil, err
-		}
-		confirm = inferred.Size != confirmed.Size
-	}
+	confirm := t.mustAskSizes(ctx, files)
 	return t.describeAll(files, func(file metaindex.File) (rewrite.Stored, error) { return t.describe(ctx, file, confirm) })
 }
 

@@ -80,7 +80,7 @@ func TestAbsentColumnsAreNamed(t *testing.T) {
 	first, nested := movedInto(t, "run=7", onlyNames(t)), withoutZip(t)
 	f.append(underMasterKey, first, nested, onlyNames(t))
 	assert.Contains(t, warnings.String(), first+` and 1 other file: null will stand for 2 absent columns: \"user id\", \"home\"`)
-	assert.Contains(t, warnings.String(), nested+`: null will stand for 3 absent columns: \"name\", \"user id\", \"home.zip\"`)
+	assert.Contains(t, warnings.String(), nested+`: null will stand for 3 absent columns: \"home.zip\", \"name\", \"user id\"`)
 }
 
 func TestAnAbsentPartitionSourceIsRefused(t *testing.T) {

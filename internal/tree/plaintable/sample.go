@@ -1,0 +1,73 @@
+package plaintable
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"icefs/internal/write/rewrite"
+	"icefs/metaindex"
+)
+
+// A data file's plain size is worked out from its entry. That is wrong for a few writers: those that put
+// Parquet inside AGS1, or record another size. A remote table has too many files to ask for each, so one file
+// stands for all whose entries look alike. It comes from the current snapshot, so that every host takes the same one.
+
+// A style is what an entry shows of how its file was written.
+type style struct {
+	format            metaindex.Format
+	hasKey, hasLength bool
+	prefixLength      int
+}
+
+// samplePatience keeps an outage in one partition from holding up queries of the others.
+const samplePatience = 3 * time.Second
+
+func (t *Table) styleOf(ctx context.Context, file metaindex.File) style {
+	s := style{format: file.Format, hasKey: file.HasKey()}
+	if spec, err := t.source.Spec(ctx, file); err == nil && spec.Key != nil {
+		s.hasLength, s.prefixLength = spec.Key.FileLength > 0, len(spec.Key.AADPrefix)
+	}
+	return s
+}
+
+// mustAskSizes reports whether the data files of a manifest may have other sizes than their entries imply.
+func (t *Table) mustAskSizes(ctx context.Context, files []metaindex.File) bool {
+	first := slices.IndexFunc(files, isData)
+	if first < 0 || !t.source.Folder.Capabilities().Slow {
+		return true
+	}
+	s := t.styleOf(ctx, files[first])
+	verdict, _ := t.samples.LoadOrStore(s, sync.OnceValue(func() bool { return t.sampleDiffers(s, files[first]) }))
+	return verdict.(func() bool)()
+}
+
+// sampleDiffers tries the first file of each manifest until one answers, or a few have failed.
+func (t *Table) sampleDiffers(s style, fallback metaindex.File) bool {
+	const maxFailures = 3
+	ctx, failures := context.Background(), 0
+	ask := func(file metaindex.File) (differs, answered bool) {
+		ctx, cancel := context.WithTimeout(ctx, samplePatience)
+		defer cancel()
+		inferred, _ := rewrite.Unread(ctx, t.source, file)
+		size, err := t.source.PlainSize(ctx, file)
+		return err == nil && size != inferred.Size, err == nil
+	}
+	var manifests []metaindex.File
+	if current, err := t.source.Selected(); err == nil {
+		_, manifests, _ = t.source.Manifests(ctx, current.Snapshot) // whoever reads a damaged one hears of it
+	}
+	for _, manifest := range manifests {
+		_, files, _, _ := t.source.Index.Entries(ctx, manifest.Path)
+		if i := slices.IndexFunc(files, isData); i >= 0 && t.styleOf(ctx, files[i]) == s {
+			if differs, answered := ask(files[i]); answered {
+				return differs
+			} else if failures++; failures == maxFailures {
+				return false
+			}
+		}
+	}
+	differs, _ := ask(fallback)
+	return differs
+}
