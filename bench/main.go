@@ -27,7 +27,12 @@ var benchmarks = []benchmark{
 	{"verify", "verifies a table of one large AGS1 or Parquet file, beside sha256sum", benchVerify},
 	{"duckdb", "aggregates a large table with DuckDB through a mount, beside its exported copy", benchDuckDB},
 	{"s3", "reads from an S3 that answers 30 ms late, beside rclone crypt", benchS3},
-	{"million", "lists and mounts a table of 1,000,000 files, beside Java's planning", benchMillion},
+	{"requests", "queries a table of 300 commits in that S3 with PyIceberg, beside its plain copy", benchRequests},
+	{"stores", "reads from Google Cloud Storage, Azure and HDFS, beside S3", benchStores},
+	{"rows", "prints and searches 4 million rows, beside DuckDB", benchRows},
+	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
+	{"warehouse", "mounts and reads 1,000 small tables, beside fewer", benchWarehouse},
+	{"million", "lists, mounts and mends a table of 1,000,000 files, beside Java's planning", benchMillion},
 	{"growth", "compares many snapshots, many keys and a 5 GB file with a tenth of each", benchGrowth},
 	{"readers", "checks 64 readers over ten times the cache for bytes, memory and leaks", benchReaders},
 }
@@ -85,7 +90,7 @@ func runAll(e *env, chosen []benchmark) (err error) {
 func usage() {
 	fmt.Fprint(os.Stderr, "usage: bench/run [flags] [NAME...]\n\n")
 	for _, b := range benchmarks {
-		fmt.Fprintf(os.Stderr, "  %-8s %s\n", b.name, b.summary)
+		fmt.Fprintf(os.Stderr, "  %-9s %s\n", b.name, b.summary)
 	}
 	fmt.Fprintln(os.Stderr)
 	flag.PrintDefaults()

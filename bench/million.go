@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"icefs/kms"
 )
 
 func benchMillion(ctx context.Context, e *env, r *report) error {
@@ -26,8 +28,8 @@ func benchMillion(ctx context.Context, e *env, r *report) error {
 	if err = errors.Join(err, warm(folder)); err != nil {
 		return err
 	}
-	list := r.add(row{measure: "`icefs ls`", unit: "s", peerName: "Java's planning", atMost: 0.5})
-	memory := r.add(row{measure: "`icefs ls`, peak memory", unit: "MiB", peerName: "500 MB", peer: []float64{500e6 / mib}, atMost: 1})
+	list := r.add(row{measure: "`icefs ls`", unit: "s", peerName: "Java's planning", atMost: 0.25})
+	memory := r.add(row{measure: "`icefs ls`, peak memory", unit: "MiB", peerName: "200 MB", peer: []float64{200e6 / mib}, atMost: 1})
 	mount := r.add(row{measure: "`icefs mount` returns", unit: "s", peerName: "Java's planning", atMost: 0.1})
 	for range e.runs {
 		java, err := timed(ctx, "", filepath.Join(e.root, "interop/java/run"), "PlanFiles", lake, keyFile, slices.Max(metadata))
@@ -50,6 +52,31 @@ func benchMillion(ctx context.Context, e *env, r *report) error {
 		list.icefs, list.peer = append(list.icefs, listed.seconds), append(list.peer, java.seconds)
 		mount.icefs, mount.peer = append(mount.icefs, mounted.seconds), list.peer
 		memory.icefs = append(memory.icefs, listed.peakMiB)
+	}
+	return e.timeMending(ctx, r, list.icefs, folder, keyFile)
+}
+
+func (e *env) timeMending(ctx context.Context, r *report, listings []float64, folder, keyFile string) error {
+	bothKeys := filepath.Join(e.scratch, "both-keys.json")
+	keys, err := os.ReadFile(keyFile)
+	if err = errors.Join(err, os.WriteFile(bothKeys, keys, 0o600), kms.AddKey(bothKeys, "next")); err != nil {
+		return err
+	}
+	defer func() { _ = os.RemoveAll(filepath.Join(folder, "detached")) }()
+	for _, job := range []struct {
+		measure string
+		args    []string
+	}{
+		{"`icefs repair`'s plan to drop them all", []string{"repair", "--drop-unreadable"}},
+		{"`icefs rekey`", []string{"rekey", "--to-key-id", "next", "--apply", "--detached"}},
+	} {
+		times := r.add(row{measure: job.measure, unit: "s", peerName: "`icefs ls`", peer: listings, atMost: 2})
+		for range e.runs {
+			t, err := timed(ctx, "", e.icefs, append(job.args, folder, "--key-file", bothKeys)...)
+			if times.icefs = append(times.icefs, t.seconds); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

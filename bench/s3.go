@@ -43,18 +43,31 @@ func (s *slowS3) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (s *slowS3) mount(ctx context.Context, e *env, folder, keyFile string) (filesystem, error) {
 	location := "s3://lake/warehouse/" + filepath.Base(folder)
 	flags := append(testserver.ConfFlags(testserver.S3Properties(s.URL)), "--key-file", keyFile, "--cache-size", fmt.Sprintf("%dMiB", cacheSize/mib))
-	return e.icefsMount(location, flags...), s.CopyFolder(ctx, folder, location)
+	return e.icefsMount(location, flags...), s.copyFolder(ctx, folder, location)
 }
 
-func benchS3(ctx context.Context, e *env, r *report) error {
+// copyFolder uploads without the delay.
+func (s *slowS3) copyFolder(ctx context.Context, folder, location string) error {
+	direct := httptest.NewServer(s.next)
+	defer direct.Close()
+	return testserver.S3At(direct.URL).CopyFolder(ctx, folder, location)
+}
+
+func startSlowS3(ctx context.Context) (_ *slowS3, stop func(), err error) {
 	testserver.IsolateAWS()
 	slow := &slowS3{next: testserver.MemoryS3()}
 	server := httptest.NewServer(slow)
-	defer server.Close()
 	slow.S3 = testserver.S3At(server.URL)
-	if _, err := slow.API.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new("lake")}); err != nil {
+	_, err = slow.API.CreateBucket(ctx, &s3.CreateBucketInput{Bucket: new("lake")})
+	return slow, server.Close, err
+}
+
+func benchS3(ctx context.Context, e *env, r *report) error {
+	slow, stop, err := startSlowS3(ctx)
+	if err != nil {
 		return err
 	}
+	defer stop()
 	if err := compareWithRclone(ctx, e, r, slow); err != nil {
 		return err
 	}

@@ -122,6 +122,7 @@ func TestSuggestedCommandsRun(t *testing.T) {
 	for _, code := range []int{1, 0} { // explain, and log again
 		_, next, found := strings.Cut(result.stderr, "\nNext: ")
 		require.True(t, found, result.stderr)
+		next, _, _ = strings.Cut(next, "\n")
 		result = runInBash(t, code, tb.Lake, next)
 		assert.Contains(t, result.stdout, tb.Path(tb.Live("data")[0].Location))
 	}

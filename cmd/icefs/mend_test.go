@@ -76,7 +76,7 @@ func TestRepairDropsOnlyWhatIsLost(t *testing.T) {
 			assert.Contains(t, said[len(said)-1], "icefs repair "+s.location, command)
 		}
 		assert.Contains(t, runIcefs(t, exitFailed, s.args("repair", "--apply")...).stderr, "--drop-unreadable")
-		assert.Contains(t, runIcefs(t, 0, s.args("repair", "--drop-unreadable", "--apply")...).stderr, fmt.Sprintf("lose %d rows", victim.RecordCount))
+		assert.Contains(t, runIcefs(t, 0, s.args("repair", "--drop-unreadable", "--apply")...).stderr, fmt.Sprintf("lose %d row", victim.RecordCount))
 		assert.Equal(t, s.table.Current.RowCount-victim.RecordCount, s.rowCount())
 	})
 }

@@ -47,14 +47,14 @@ func TestInfoWithAndWithoutAKey(t *testing.T) {
 		Encrypted  bool
 		Key        string `json:"master_key_id"`
 		Current    int64  `json:"current_snapshot_id,string"`
-		Partitions []struct{ Rows int64 }
+		Partitions []struct{ Records int64 }
 	}
 	assert.Equal(t, []description{{true, testlake.MasterKeyID, tb.Current.ID, nil}}, parseJSONLines[description](t, runIcefs(t, 0, "info", tb.Folder, "--json").stdout))
 	partitions := parseJSONLines[description](t, runIcefs(t, 0, tableArgs("info", tb, "--json")...).stdout)[0].Partitions
 	assert.Greater(t, len(partitions), 1)
 	var rows, want int64
 	for _, partition := range partitions {
-		rows += partition.Rows
+		rows += partition.Records
 	}
 	for _, file := range tb.Live("data") {
 		want += file.RecordCount

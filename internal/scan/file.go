@@ -31,7 +31,7 @@ func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {
 	if file.Format == metaindex.ORC {
 		return nil, errORC
 	}
-	plain, err := withAnyKey(ctx, s.table, file.File, s.table.OpenFile)
+	plain, err := withAnyKey(ctx, s.table, file.File, s.table.OpenToScan)
 	if err != nil {
 		return nil, err
 	}

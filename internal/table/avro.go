@@ -30,7 +30,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 			return io.NopCloser(bytes.NewReader(data)), nil
 		}
 	}
-	plain, err := t.OpenFile(ctx, file)
+	plain, err := t.OpenToScan(ctx, file)
 	if err != nil {
 		return nil, err
 	}

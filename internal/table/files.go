@@ -104,7 +104,20 @@ func (t *Table) OpenStored(ctx context.Context, file metaindex.File) (store.Obje
 // OpenFile opens a file's plaintext. It never serves ciphertext. Its errors
 // have a fault.Status, and leave it to the caller to name the file. Its reads fail once ctx ends.
 func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.File, error) {
-	object, err := t.OpenStored(ctx, file)
+	return t.openThrough(ctx, file, func(object store.Object) store.Object { return object })
+}
+
+// OpenToScan is OpenFile for a caller that decodes rows, and so makes many small reads.
+func (t *Table) OpenToScan(ctx context.Context, file metaindex.File) (*envelope.File, error) {
+	return t.openThrough(ctx, file, store.InSpans)
+}
+
+func (t *Table) openThrough(ctx context.Context, file metaindex.File, wrap func(store.Object) store.Object) (*envelope.File, error) {
+	s, name, err := t.Locate(ctx, file)
+	if err != nil {
+		return nil, err
+	}
+	object, err := store.OpenSized(ctx, s, name, file.Size)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +131,7 @@ func (t *Table) OpenFile(ctx context.Context, file metaindex.File) (*envelope.Fi
 		_ = object.Close()
 		return nil, err
 	}
-	return envelope.Open(object, spec)
+	return envelope.Open(wrap(object), spec)
 }
 
 // PlainSize returns the size that opening a file would show. For a data file

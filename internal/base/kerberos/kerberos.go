@@ -48,7 +48,7 @@ func NewLogin(properties map[string]string) *Login {
 func (l *Login) Client() (*client.Client, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := task.Guard(l.refresh); err != nil { // the library's parsers panic on a damaged file
+	if err := l.refresh(); err != nil {
 		return nil, fmt.Errorf("no Kerberos login: %v", err) //nolint:errorlint // a missing ticket is not a missing table
 	}
 	return l.client, nil
@@ -71,7 +71,7 @@ func (l *Login) refresh() error {
 		if settings, err = readSettings(); err != nil {
 			return err
 		}
-		if err = task.Guard(func() error { return load(path, settings) }); err == nil {
+		if err = load(path, settings); err == nil {
 			l.modified = info.ModTime()
 		}
 	}
@@ -93,10 +93,19 @@ func readSettings() (*config.Config, error) {
 	return settings, nil
 }
 
+// parse drops the library's error, which can quote keys. The library also panics on a damaged file.
+func parse(path, kind string, unmarshal func([]byte) error) error {
+	data, err := os.ReadFile(path)
+	if err == nil && task.Guard(func() error { return unmarshal(data) }) != nil {
+		err = errors.New("it is not a sound " + kind)
+	}
+	return err
+}
+
 func (l *Login) fromKeytab(path string, settings *config.Config) error {
-	keys, err := keytab.Load(path)
-	if err != nil {
-		return errors.New("it cannot be read as a keytab") // the library's message can quote the file
+	keys := keytab.New()
+	if err := parse(path, "keytab", keys.Unmarshal); err != nil {
+		return err
 	}
 	name, realm, _ := strings.Cut(l.principal, "@")
 	// Active Directory does not answer the negotiation of FAST.
@@ -109,8 +118,8 @@ func (l *Login) fromKeytab(path string, settings *config.Config) error {
 }
 
 func (l *Login) fromCache(path string, settings *config.Config) error {
-	cache, err := credentials.LoadCCache(path)
-	if err != nil {
+	cache := new(credentials.CCache)
+	if err := parse(path, "ticket cache", cache.Unmarshal); err != nil {
 		return err
 	}
 	fresh, err := client.NewFromCCache(cache, settings)

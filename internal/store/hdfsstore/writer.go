@@ -64,6 +64,9 @@ func (w *writer) failure(err error) error {
 }
 
 func (w *writer) Write(p []byte) (int, error) {
+	if len(p) == 0 { // the library would begin a block, and an empty one never completes
+		return 0, nil
+	}
 	n, err := w.file.Write(p)
 	w.folder.cluster.bytesWritten.Add(int64(n))
 	return n, w.failure(err)
@@ -72,7 +75,7 @@ func (w *writer) Write(p []byte) (int, error) {
 func (w *writer) Commit() error {
 	defer w.Abort()
 	// The namenode completes a file only once a datanode has reported its last block.
-	_, err := retry.Policy{Tries: 100, MinWait: 5 * time.Millisecond, MaxWait: time.Second}.Do(w.ctx, func() error {
+	_, err := retry.Policy{Tries: 40, MinWait: 5 * time.Millisecond, MaxWait: time.Second}.Do(w.ctx, func() error {
 		err := w.file.Close()
 		if hdfs.IsErrReplicating(err) {
 			return retry.Temporary(err, 0)

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
 	"strings"
@@ -57,19 +58,43 @@ func (f *folder) Stat(ctx context.Context, name string) (store.Info, error) {
 	if info, found := f.client.listings.lookup(f.uri(key)); found {
 		return info, nil
 	}
+	// Only a name with a dot can hide a folder, so any other takes one request if it is one.
+	isLikelyFolder := !strings.Contains(path.Base(key), ".")
+	if isLikelyFolder {
+		if exists, err := f.isFolder(ctx, key); exists || err != nil {
+			return f.folderInfo(key), err
+		}
+	}
 	header, err := f.head(ctx, key)
 	info := f.describe(key, header)
-	if err == nil && (info.IsDir || hidesFolder(info)) || err != nil && !isAbsent(err) {
+	if isLikelyFolder || err == nil && (info.IsDir || hidesFolder(info)) || err != nil && !isAbsent(err) {
 		return info, err
 	}
-	page, listErr := f.listPage(ctx, key+"/", "", 1)
-	switch {
-	case listErr == nil && (len(page.Entries) > 0 || page.More):
-		return f.folderInfo(key), nil
-	case listErr == nil, err == nil && isAbsent(listErr):
-		return info, err
+	if exists, err := f.isFolder(ctx, key); exists || err != nil {
+		return f.folderInfo(key), err
 	}
-	return store.Info{}, listErr
+	return info, err
+}
+
+// isFolder takes a refusal to list for a no. It remembers the files of a small partition, whose Stat comes next.
+func (f *folder) isFolder(ctx context.Context, key string) (bool, error) {
+	limit := int32(1)
+	if strings.Contains(path.Base(key), "=") {
+		limit = 100
+	}
+	page, err := f.listPage(ctx, key+"/", "", limit)
+	if isAbsent(err) {
+		return false, nil
+	} else if err == nil && limit > 1 && !page.More {
+		entries := map[string]store.Info{}
+		f.addEntries(entries, key+"/", page)
+		f.client.listings.remember(f.uri(key), sortedByName(entries))
+	}
+	return err == nil && (len(page.Entries) > 0 || page.More), err
+}
+
+func sortedByName(entries map[string]store.Info) []store.Info {
+	return slices.SortedFunc(maps.Values(entries), func(a, b store.Info) int { return strings.Compare(a.Name, b.Name) })
 }
 
 // isAbsent includes a refusal, which is how a server hides an absent key from those who may not list.
@@ -116,7 +141,7 @@ func (f *folder) List(ctx context.Context, dir string) ([]store.Info, error) {
 		}
 		exists = header.IsDir
 	}
-	infos := slices.SortedFunc(maps.Values(entries), func(a, b store.Info) int { return strings.Compare(a.Name, b.Name) })
+	infos := sortedByName(entries)
 	f.client.listings.remember(f.URI(dir), infos)
 	if !exists {
 		f.client.listings.forget(f.URI(dir))

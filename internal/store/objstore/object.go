@@ -27,12 +27,17 @@ type object struct {
 }
 
 func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
+	return f.OpenWithStart(ctx, name, startSize)
+}
+
+// OpenWithStart fetches at least length bytes at once.
+func (f *folder) OpenWithStart(ctx context.Context, name string, length int64) (store.Object, error) {
 	key, err := f.key(name)
 	if err != nil {
 		return nil, err
 	}
 	o := &object{bucket: f.bucket, key: key}
-	if o.header, o.start, err = f.getStart(ctx, key); err != nil {
+	if o.header, o.start, err = f.getStart(ctx, key, max(length, startSize)); err != nil {
 		if errors.Is(err, fs.ErrNotExist) {
 			f.client.listings.forget(f.uri(key))
 		}
@@ -45,9 +50,9 @@ func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
 }
 
 // getStart returns the header and the first bytes of the present version.
-func (b bucket) getStart(ctx context.Context, key string) (h Header, start []byte, err error) {
+func (b bucket) getStart(ctx context.Context, key string, length int64) (h Header, start []byte, err error) {
 	receive := func(d Download, sent Range) error {
-		h, start = d.Header, make([]byte, min(startSize, d.Size))
+		h, start = d.Header, make([]byte, min(length, d.Size))
 		switch {
 		case d.IsDir:
 			return NoSuchObject()
@@ -56,7 +61,7 @@ func (b bucket) getStart(ctx context.Context, key string) (h Header, start []byt
 		}
 		return b.readBody(d.Body, start)
 	}
-	err = b.get(ctx, key, Range{0, startSize}, nil, receive)
+	err = b.get(ctx, key, Range{0, length}, nil, receive)
 	if StatusOf(err) == http.StatusRequestedRangeNotSatisfiable { // it is empty
 		err = b.get(ctx, key, Range{}, nil, receive)
 	}

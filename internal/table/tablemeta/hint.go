@@ -32,7 +32,7 @@ const (
 // A hinter follows the version hint. It needs no listing, because some buckets refuse to give one.
 type hinter struct {
 	s store.Store
-	// listed, if there are any, spare it asking for rare spellings.
+	// listed, if there are any, save requests. Once they have the hinted file, they are trusted to have all.
 	listed []listedFile
 }
 
@@ -48,7 +48,8 @@ func (h hinter) follow(ctx context.Context) (Choice, error) {
 	} else if _, ok := stemOf(hint); !ok {
 		candidates = spellings(hint)
 	}
-	found, err := h.existing(ctx, candidates)
+	trusted := slices.ContainsFunc(candidates, h.lists)
+	found, err := h.existing(ctx, candidates, trusted)
 	if err != nil {
 		return Choice{}, err
 	}
@@ -59,7 +60,7 @@ func (h hinter) follow(ctx context.Context) (Choice, error) {
 	version, catalogStyle, ok := VersionOf(path.Base(found[0]))
 	// A writer updates the hint after its commit, or dies before it can.
 	for hinted := version; ok && !catalogStyle; version++ {
-		next, err := h.existing(ctx, spellings("v"+strconv.Itoa(version+1)))
+		next, err := h.existing(ctx, spellings("v"+strconv.Itoa(version+1)), trusted)
 		if err != nil {
 			return Choice{}, err
 		}
@@ -111,11 +112,15 @@ func spellings(stem string) []string {
 	return names
 }
 
+func (h hinter) lists(base string) bool {
+	return slices.ContainsFunc(h.listed, func(f listedFile) bool { return f.name == metadataDir+"/"+base })
+}
+
 // existing returns the names in s of those bases that are files in metadata/.
-func (h hinter) existing(ctx context.Context, bases []string) (names []string, err error) {
+func (h hinter) existing(ctx context.Context, bases []string, trustListing bool) (names []string, err error) {
 	for i, base := range bases {
 		name := path.Join(metadataDir, base)
-		if i >= len(javaSuffixes) && len(h.listed) > 0 && !slices.ContainsFunc(h.listed, func(f listedFile) bool { return f.name == name }) {
+		if (trustListing || i >= len(javaSuffixes) && len(h.listed) > 0) && !h.lists(base) {
 			continue
 		}
 		info, err := h.s.Stat(ctx, name)

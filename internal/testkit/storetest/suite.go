@@ -166,7 +166,7 @@ func testFolders(t *testing.T, f Folder) {
 	for _, name := range []string{"b", "a.x", "a/inner", "a-x", "B"} {
 		f.Put(name, 1)
 	}
-	require.NoError(t, store.MakeDir(t.Context(), f, "empty"))
+	require.NoError(t, store.MakeDir(t.Context(), f.Store, "empty"))
 	assert.Equal(t, []string{"B", "a/", "a-x", "a.x", "b", "empty/"}, f.Names(""))
 	assert.Empty(t, f.Names("empty"))
 	assert.True(t, f.MustStat("").IsDir)

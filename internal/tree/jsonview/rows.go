@@ -16,7 +16,7 @@ func holdsRows(kind metaindex.Kind) bool {
 }
 
 func writeParquetFile(ctx context.Context, out *output, t *table.Table, file metaindex.File) error {
-	plain, err := t.OpenFile(ctx, file)
+	plain, err := t.OpenToScan(ctx, file)
 	if err != nil {
 		return err
 	}
