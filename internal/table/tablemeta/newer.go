@@ -145,7 +145,7 @@ func SoundBefore(ctx context.Context, s store.Store, damaged string) string {
 	own := describeName(damaged)
 	files, err := listFiles(ctx, s, dir)
 	if err != nil && own.numbered && !own.catalogStyle { // such names can be guessed
-		guessed, _ := hinter{s: s}.existing(ctx, spellings(fmt.Sprint("v", own.version-1)))
+		guessed, _ := hinter{s: s}.existing(ctx, spellings(fmt.Sprint("v", own.version-1)), false)
 		for _, name := range guessed {
 			files = append(files, describeName(name))
 		}
