@@ -13,7 +13,7 @@ import (
 func benchWarehouse(ctx context.Context, e *env, r *report) error {
 	const overhead = 150e6
 	r.notes = append(r.notes, "Each table is a copy of one that Java wrote, with three snapshots. Reading one means its `.icefs/rows/current.jsonl`. "+
-		"A table stays open until its memory is wanted, and on a disk holds one descriptor for that long.")
+		"Goroutines and descriptors are counted after the first 100 tables, when as many are open as ever stay so, and after the last.")
 	lake, sizes := filepath.Join(e.root, "testdata/lake"), []int{100, 1000}
 	flags := []string{"--key-file", filepath.Join(lake, "keys.json"), "--cache-size", fmt.Sprintf("%dMiB", cacheSize/mib)}
 	folderOf := func(size int) string { return filepath.Join(e.scratch, fmt.Sprint("warehouse-", size)) }
@@ -47,12 +47,19 @@ func benchWarehouse(ctx context.Context, e *env, r *report) error {
 	readAll := func(size int) measurement {
 		return func() (seconds float64, _ error) {
 			err := e.icefsMount(folderOf(size), append([]string{"-r"}, flags...)...).with(ctx, func(dir string, pid int) error {
-				goroutinesBefore, descriptorsBefore, err := idleCounts(dir, pid)
-				start := time.Now()
-				for i := 0; i < size && err == nil; i++ {
-					_, err = drain(filepath.Join(dir, nameOf(i), ".icefs/rows/current.jsonl"), mib)
+				read := func(from, to int) (err error) {
+					start := time.Now()
+					for i := from; i < to && err == nil; i++ {
+						_, err = drain(filepath.Join(dir, nameOf(i), ".icefs/rows/current.jsonl"), mib)
+					}
+					seconds += time.Since(start).Seconds()
+					return err
 				}
-				if seconds = time.Since(start).Seconds(); err != nil || size != 1000 {
+				if err := read(0, 100); err != nil || size == 100 {
+					return err
+				}
+				goroutinesBefore, descriptorsBefore, err := idleCounts(dir, pid)
+				if err = errors.Join(err, read(100, size)); err != nil {
 					return err
 				}
 				peak, peakErr := peakRSS(pid)

@@ -128,3 +128,15 @@ func TestRecordedFilesThatAreDamaged(t *testing.T) {
 	result := runIcefs(t, 1, tableArgs("explain", tb, "record-moved")...)
 	assert.Contains(t, result.stdout+result.stderr, "is another file's")
 }
+
+// Every later icefs must read this folder. Never write it again.
+func TestARekeyedTableOfVersion1StillOpens(t *testing.T) {
+	t.Parallel()
+	run := func(command string, args ...string) string {
+		const frozen = "../../testdata/rekeyed-v1"
+		return runIcefs(t, 0, append([]string{command, frozen + "/table", "--key-file", frozen + "/keys.json"}, args...)...).stdout
+	}
+	run("verify")
+	assert.Equal(t, "Written under the old key.\n", run("cat", "hello.txt"))
+	assert.Equal(t, "{\"id\":1,\"zone\":\"east\"}\n{\"id\":2,\"zone\":\"west\"}\n", run("rows", "--columns", "id,zone"))
+}

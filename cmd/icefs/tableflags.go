@@ -43,7 +43,7 @@ type tableFlags struct {
 }
 
 const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://,
-gs:// or abfss://; or namespace.table with --catalog.`
+gs://, abfss:// or hdfs://; or namespace.table with --catalog.`
 
 func addTableFlags(command *cobra.Command) *tableFlags {
 	f := &tableFlags{}

@@ -26,7 +26,16 @@ type glueClient struct {
 	properties map[string]string
 	catalogID  *string
 	// sdk is nil until it is needed.
-	sdk atomic.Pointer[glue.Client]
+	sdk atomic.Pointer[glueCalls]
+}
+
+// glueCalls are all that icefs uses of the SDK's client. If the client itself were
+// a field, the linker would keep its hundreds of other methods, which take 14 MB.
+type glueCalls struct {
+	region       string
+	GetTable     func(context.Context, *glue.GetTableInput, ...func(*glue.Options)) (*glue.GetTableOutput, error)
+	GetTables    func(context.Context, *glue.GetTablesInput, ...func(*glue.Options)) (*glue.GetTablesOutput, error)
+	GetDatabases func(context.Context, *glue.GetDatabasesInput, ...func(*glue.Options)) (*glue.GetDatabasesOutput, error)
 }
 
 func newGlue(properties map[string]string) (client, string, error) {
@@ -51,7 +60,7 @@ func optional(text string) *string {
 	return &text
 }
 
-func (g *glueClient) connect(ctx context.Context) (*glue.Client, error) {
+func (g *glueClient) connect(ctx context.Context) (*glueCalls, error) {
 	if sdk := g.sdk.Load(); sdk != nil {
 		return sdk, nil
 	}
@@ -62,16 +71,17 @@ func (g *glueClient) connect(ctx context.Context) (*glue.Client, error) {
 	if config.Region == "" {
 		return nil, errors.New("no AWS region is set: add --conf client.region=REGION, or set AWS_REGION")
 	}
-	sdk := glue.NewFromConfig(config, func(options *glue.Options) {
+	whole := glue.NewFromConfig(config, func(options *glue.Options) {
 		options.Retryer, options.RetryMaxAttempts = aws.NopRetryer{}, 0 // the Catalog retries
 		options.BaseEndpoint = cmp.Or(optional(g.properties["glue.endpoint"]), options.BaseEndpoint)
 	})
+	sdk := &glueCalls{config.Region, whole.GetTable, whole.GetTables, whole.GetDatabases}
 	g.sdk.Store(sdk)
 	return sdk, nil
 }
 
 // call makes one request. missing is the error for something that does not exist.
-func (g *glueClient) call(ctx context.Context, action string, missing error, request func(*glue.Client) error) error {
+func (g *glueClient) call(ctx context.Context, action string, missing error, request func(*glueCalls) error) error {
 	sdk, err := g.connect(ctx)
 	if err != nil {
 		return err
@@ -79,7 +89,7 @@ func (g *glueClient) call(ctx context.Context, action string, missing error, req
 	if err = request(sdk); err == nil {
 		return nil
 	}
-	region := sdk.Options().Region
+	region := sdk.region
 	if failure, ok := errors.AsType[*smithy.OperationError](err); ok {
 		err = failure.Err
 	}
@@ -104,7 +114,7 @@ func isIcebergInGlue(table types.Table) bool {
 
 func (g *glueClient) load(ctx context.Context, t *Table) (entry, error) {
 	var answer *glue.GetTableOutput
-	err := g.call(ctx, "GetTable", errNoTable, func(sdk *glue.Client) (err error) {
+	err := g.call(ctx, "GetTable", errNoTable, func(sdk *glueCalls) (err error) {
 		answer, err = sdk.GetTable(ctx, &glue.GetTableInput{CatalogId: g.catalogID, DatabaseName: &t.identifier[0], Name: &t.identifier[1]})
 		if err == nil && answer.Table == nil {
 			err = &types.EntityNotFoundException{}
@@ -121,7 +131,7 @@ func (g *glueClient) load(ctx context.Context, t *Table) (entry, error) {
 }
 
 func (g *glueClient) namespaces(ctx context.Context, _ []string, token string) (found page, err error) {
-	err = g.call(ctx, "GetDatabases", errNoNamespace, func(sdk *glue.Client) error {
+	err = g.call(ctx, "GetDatabases", errNoNamespace, func(sdk *glueCalls) error {
 		answer, err := sdk.GetDatabases(ctx, &glue.GetDatabasesInput{CatalogId: g.catalogID, NextToken: optional(token)})
 		if err != nil {
 			return err
@@ -136,7 +146,7 @@ func (g *glueClient) namespaces(ctx context.Context, _ []string, token string) (
 }
 
 func (g *glueClient) tables(ctx context.Context, namespace []string, token string) (found page, err error) {
-	err = g.call(ctx, "GetTables", errNoNamespace, func(sdk *glue.Client) error {
+	err = g.call(ctx, "GetTables", errNoNamespace, func(sdk *glueCalls) error {
 		answer, err := sdk.GetTables(ctx, &glue.GetTablesInput{CatalogId: g.catalogID, DatabaseName: &namespace[0], NextToken: optional(token)})
 		if err != nil {
 			return err

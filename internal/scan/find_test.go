@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -21,10 +22,12 @@ func TestFindAndDiffAgreeWithRows(t *testing.T) {
 		tables = append(tables, openLake(t, testlake.Load(t, name)))
 	}
 	for _, tb := range tables {
-		hits := find(t, tb, "id<150")
+		ids := idsOf(t, currentRows(t, tb, Query{}))
+		some := fmt.Sprint("id<=", ids[min(len(ids)/2, 150)])
+		hits := find(t, tb, some)
 		require.NotEmpty(t, hits)
 		for i, snapshot := range tb.Snapshots {
-			assert.Equal(t, idsOf(t, rowsAt(t, tb, snapshot, Query{Where: []string{"id<150"}})), liveIDs(t, hits, snapshot.ID))
+			assert.Equal(t, idsOf(t, rowsAt(t, tb, snapshot, Query{Where: []string{some}})), liveIDs(t, hits, snapshot.ID))
 			checkDiff(t, tb, tb.Snapshots[(i+1)%len(tb.Snapshots)], snapshot)
 		}
 	}

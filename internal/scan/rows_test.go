@@ -2,6 +2,7 @@ package scan
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -58,14 +59,15 @@ func TestPruningKeepsTheRowsOfRealTables(t *testing.T) {
 			if len(values) == 0 || strings.Contains(values[0], "[") || strings.Count(values[0], "{") != strings.Count(name, ".")+1 {
 				continue
 			}
-			var v any = decodeAll[map[string]any](t, []string{pick(random, values)})[0]
+			var v any
+			decoder := json.NewDecoder(strings.NewReader(pick(random, values)))
+			decoder.UseNumber()
+			require.NoError(t, decoder.Decode(&v))
 			for part := range strings.SplitSeq(name, ".") {
 				members, _ := v.(map[string]any)
 				v = members[part]
 			}
-			if number, isNumber := v.(float64); isNumber && number == float64(int64(number)) {
-				v = int64(number)
-			} else if v == nil {
+			if v == nil {
 				continue
 			}
 			for _, op := range []string{"=", pick(random, []string{"<=", ">="})} {

@@ -130,11 +130,14 @@ type Shape struct{ CRS, Edges string }
 // Shape reports whether a Binary is a geometry or a geography.
 func (t *Type) Shape() (shape Shape, isShape bool) {
 	name, crs, edges := wordsOf(t.Declared)
+	if name != "geometry" && name != "geography" {
+		return shape, false
+	}
 	shape.CRS = cmp.Or(crs, DefaultCRS)
 	if name == "geography" {
 		shape.Edges = cmp.Or(strings.ToLower(edges), "spherical")
 	}
-	return shape, name == "geometry" || name == "geography"
+	return shape, true
 }
 
 // String spells a type as a schema would, and a nested one as list<T>, map<K, V> or struct.
