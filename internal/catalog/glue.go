@@ -30,7 +30,7 @@ type glueClient struct {
 }
 
 // glueCalls are all that icefs uses of the SDK's client. If the client itself were
-// a field, the linker would keep its hundreds of other methods, which take 14 MB.
+// a field, the linker would keep its hundreds of other methods, which take 10 MB.
 type glueCalls struct {
 	region       string
 	GetTable     func(context.Context, *glue.GetTableInput, ...func(*glue.Options)) (*glue.GetTableOutput, error)

@@ -86,7 +86,7 @@ func TestMiniCluster(t *testing.T) {
 		f := open(t, fresh(), storetest.Patient, nil)
 		data, got := f.Put("f.bin", 3<<20), make([]byte, 100)
 		object := f.MustOpen("f.bin")
-		for _, off := range []int{1 << 20, 5000, 2<<20 - 50, 50, 3<<20 - 100, 1 << 20} {
+		for _, off := range []int{1<<20 + 70_000, 75_000, 2<<20 - 50, 50, 3<<20 - 100, 1 << 20} {
 			_, err := object.ReadAt(got, int64(off))
 			require.NoError(t, err)
 			assert.Equal(t, data[off:off+100], got, off)

@@ -6,9 +6,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"sync/atomic"
 
 	"icefs/internal/store"
 )
+
+// startSize is how much of a file the first of its small reads fetches. Most metadata fits.
+const startSize = 64 << 10
 
 // An object is one version of a file.
 type object struct {
@@ -17,6 +21,8 @@ type object struct {
 	// inode is a path that leads to this file even if another takes its name.
 	inode string
 	info  store.Info
+	// start is nil until something within it is read.
+	start atomic.Pointer[[]byte]
 
 	store.Lifetime
 }
@@ -48,8 +54,23 @@ func (o *object) Remote() bool     { return true }
 
 func (o *object) ReadAt(p []byte, off int64) (int, error) {
 	return o.ReadWith(o.uri, o.info.Size, p, off, func(ctx context.Context, p []byte) error {
-		return o.cluster.do(ctx, request{uri: o.uri, count: &o.cluster.gets, version: o.info.Version, run: func(l *link) error { return o.fetch(l, p, off) }})
+		if off+int64(len(p)) > startSize {
+			return o.request(ctx, p, off)
+		}
+		if o.start.Load() == nil {
+			start := make([]byte, min(o.info.Size, startSize))
+			if err := o.request(ctx, start, 0); err != nil {
+				return err
+			}
+			o.start.Store(&start)
+		}
+		copy(p, (*o.start.Load())[off:])
+		return nil
 	})
+}
+
+func (o *object) request(ctx context.Context, p []byte, off int64) error {
+	return o.cluster.do(ctx, request{uri: o.uri, count: &o.cluster.gets, version: o.info.Version, run: func(l *link) error { return o.fetch(l, p, off) }})
 }
 
 func (o *object) fetch(l *link, p []byte, off int64) (err error) {
