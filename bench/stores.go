@@ -83,9 +83,13 @@ func rangeServer(folder string) http.HandlerFunc {
 		info, err := os.Stat(filepath.Join(folder, name))
 		switch {
 		case !isObject:
-			w.WriteHeader(http.StatusForbidden)
+			w.Header().Set("X-Ms-Error-Code", "AuthorizationPermissionMismatch")
+			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
 		case err != nil || info.IsDir():
+			w.Header().Set("X-Ms-Error-Code", "BlobNotFound")
+			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusNotFound)
+			_, _ = io.WriteString(w, `{"error": {"code": 404, "message": "No such object", "errors": [{"reason": "notFound"}]}}`)
 		case r.URL.Query().Get("alt") == "json":
 			_, _ = fmt.Fprintf(w, `{"size": "%d", "generation": "1"}`, info.Size())
 		default:

@@ -70,6 +70,7 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 		return nil, err
 	}
 	_, _ = f.table.KeyRecords.Find(ctx, path) // renews the listing of records, for which the entries will not wait
+	f.table.KeyRecords.Prefetch(ctx, path, infos, f.table.Workers())
 	// A listing waits briefly for the index, and never for the KMS.
 	brief, cancel := context.WithTimeout(ctx, indexWait(len(infos), f.table.Folder.Capabilities().Slow))
 	defer cancel()

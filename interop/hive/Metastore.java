@@ -144,6 +144,7 @@ public final class Metastore {
     conf.set("metastore.warehouse.dir", "file:" + lake.root.resolve("managed"));
     conf.set("metastore.warehouse.external.dir", "file:" + lake.root.resolve("warehouse"));
     conf.set("javax.jdo.option.ConnectionURL", DATABASE);
+    conf.set("datanucleus.connectionPool.maxPoolSize", "100"); // each lock request takes two, so ten deadlock
     conf.set("datanucleus.schema.autoCreateAll", "true");
     conf.set("metastore.schema.verification", "false");
     conf.set("metastore.expression.proxy", "org.apache.hadoop.hive.metastore.DefaultPartitionExpressionProxy");

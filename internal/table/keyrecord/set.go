@@ -4,20 +4,24 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
+	"slices"
 	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/keymeta"
 )
 
 const (
-	// listingTTL is how long Find trusts a listing of the records in an object store.
+	// listingTTL is how long Find trusts a listing of the records in an object store, and a record that it has read there.
 	listingTTL = time.Minute
-	// recentTTL is how long it trusts one on a disk, and any record that it has read.
+	// recentTTL is how long it trusts those on a disk.
 	recentTTL = 2 * time.Second
+	maxKnown  = 1 << 14
 )
 
 // A Set is the records of one table's folder. It is safe for concurrent use.
@@ -44,7 +48,7 @@ type knownEntry struct {
 
 // NewSet returns the records in a table's folder. ring is used only to reach the KMS.
 func NewSet(folder store.Store, ring *keymeta.Ring) *Set {
-	known, _ := lru.New[string, knownEntry](1 << 14) // fails only for a size below 1
+	known, _ := lru.New[string, knownEntry](maxKnown) // fails only for a size below 1
 	rewraps, _ := lru.New[string, WrappedKEK](1 << 8)
 	return &Set{folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known, rewraps: rewraps}
 }
@@ -67,6 +71,15 @@ func (s *Set) Find(ctx context.Context, path string) (*Record, error) {
 		return nil, ignoreAbsent(err)
 	}
 	return s.Of(ctx, path, info)
+}
+
+// Prefetch reads the records of a folder's entries at once, where each takes a request. A failure is left for Find to meet.
+func (s *Set) Prefetch(ctx context.Context, dir string, infos []store.Info, workers int) {
+	if !s.folder.Capabilities().Slow {
+		return
+	}
+	find := func(info store.Info) (*Record, error) { return s.Find(ctx, path.Join(dir, info.Name)) }
+	_ = task.Ordered(slices.Values(infos[:min(len(infos), maxKnown)]), workers, find, func(store.Info, *Record, error) error { return ctx.Err() })
 }
 
 // Of is Find that also knows of a record which no listing has shown yet. info describes what is at the path.
@@ -94,8 +107,9 @@ func (s *Set) Of(ctx context.Context, path string, info store.Info) (*Record, er
 
 func (s *Set) remember(entry *Entry) {
 	ttl := recentTTL
-	if entry.Record == nil && entry.KeyErr == nil && !entry.IsDir {
-		ttl = listingTTL // a version does not gain a record
+	neverGainsOne := entry.Record == nil && entry.KeyErr == nil && !entry.IsDir
+	if neverGainsOne || entry.Record != nil && s.folder.Capabilities().Slow {
+		ttl = listingTTL
 	}
 	s.known.Add(entry.Path, knownEntry{entry.Record, entry.KeyErr, entry.Version, time.Now().Add(ttl)})
 }
