@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -131,7 +132,7 @@ func TestIdleTablesAreClosedAndComeBackAsTheyWere(t *testing.T) {
 	for i := range tables {
 		tables[i] = fmt.Sprintf("db/t%02d", i)
 	}
-	folder := copiesOf(t, tb, append(tables, "held", "pinned")...)
+	folder := copiesOf(t, tb, slices.Concat(tables, []string{"held", "pinned"})...)
 	before, _ := os.ReadDir("/dev/fd")
 	warehouse, err := icefs.OpenWarehouse(t.Context(), folder, icefs.Options{KeyFile: tb.KeyFile, CacheSize: -1})
 	require.NoError(t, err)

@@ -52,7 +52,7 @@ func (n *node) openWritten(ctx context.Context, flags uint32) (*writtenHandle, e
 		}
 		if flags&syscall.O_TRUNC != 0 {
 			if err := file.SetAttr(call, vfs.Change{Size: new(int64(0))}); err != nil {
-				h.Release(ctx)
+				_ = h.Release(ctx)
 				return nil, err
 			}
 		}

@@ -157,6 +157,7 @@ func TestRepairInABucketThatRefusesToList(t *testing.T) {
 	s.remove(s.table.Path(victim.Location))
 	s.proxy.Inject(func(r testserver.Request) bool { return r.Query.Has("list-type") }, testserver.Always, notAllowed)
 	s.location = s.table.Expected.CurrentMetadata
+	s.mount().assertFiles(s.table, s.table.Live("manifest")...)
 	s.location = strings.TrimSpace(runIcefs(t, 0, s.args("repair", "--drop-unreadable", "--apply", "--detached")...).stdout)
 	assert.Equal(t, s.table.Current.RowCount-victim.RecordCount, s.rowCount())
 }

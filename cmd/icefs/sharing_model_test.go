@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -59,7 +60,7 @@ func readVersion(path string, between func()) (int64, error) {
 		return 0, err
 	}
 	number, _ := strconv.ParseInt(string(start), 10, 64)
-	if want := versionBytes(number); !bytes.Equal(want, append(start, rest...)) || info.Size() != int64(len(want)) {
+	if want := versionBytes(number); !bytes.Equal(want, slices.Concat(start, rest)) || info.Size() != int64(len(want)) {
 		return 0, fmt.Errorf("%s begins as version %d, and has %d other bytes (fstat says %d)", path, number, len(start)+len(rest), info.Size())
 	}
 	return number, nil
@@ -165,7 +166,12 @@ func (m *sharedModel) renameUnderAWriter() map[string]int64 {
 		}
 		return err
 	}
-	m.change("rewrite ping", func(random *rand.Rand) error { return errorOf(m.write(writer.path("ping"), random)) })
+	m.change("rewrite ping", func(random *rand.Rand) error {
+		if _, err := m.write(writer.path("ping"), random); !errors.Is(err, syscall.ESTALE) { // the name may move twice during one open
+			return err
+		}
+		return nil
+	})
 	m.change("rename ping", func(*rand.Rand) error {
 		return cmp.Or(unlessGone(syscall.Rename(renamer.path("ping"), renamer.path("pong"))), unlessGone(syscall.Rename(renamer.path("pong"), renamer.path("ping"))))
 	})

@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-func openWith(t *testing.T, options table.Options, keyFile string) *table.Table {
+func openWith(t testing.TB, options table.Options, keyFile string) *table.Table {
 	t.Helper()
 	if keyFile != "" {
 		keys, err := kms.OpenKeyFile(keyFile)
@@ -34,7 +34,7 @@ func openWith(t *testing.T, options table.Options, keyFile string) *table.Table 
 	return opened
 }
 
-func openLake(t *testing.T, tb *testlake.Table) *table.Table {
+func openLake(t testing.TB, tb *testlake.Table) *table.Table {
 	return openWith(t, table.Options{Name: tb.Metadata, Mappings: []store.Mapping{{Recorded: testlake.Bucket, Actual: tb.Lake + "/"}}}, tb.KeyFile)
 }
 

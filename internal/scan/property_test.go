@@ -142,7 +142,7 @@ func (r *randomTable) write(rows []randomRow, ids ...int) entry {
 	stats := entry{counts: [3]map[int]int64{{}, {}, {}}, bounds: [2]map[int][]byte{{}, {}}}
 	for _, id := range ids {
 		name := fmt.Sprint("c", id)
-		column := stored(id, name, cmp.Or(types[id], arrow.DataType(arrow.PrimitiveTypes.Int32)))
+		column := stored(id, name, cmp.Or(types[id], arrow.PrimitiveTypes.Int32))
 		if id == nestedColumn {
 			column = stored(8, name, arrow.StructOf(column))
 		}

@@ -262,3 +262,23 @@ func TestAFullBudgetEndsEvenASalvage(t *testing.T) {
 	assert.ErrorIs(t, err, memory.ErrFull)
 	assert.Empty(t, rows)
 }
+
+// A condition is refused as wrong usage, or gives the same rows with and without pruning.
+func FuzzCondition(f *testing.F) {
+	for _, seed := range []string{"id<=555200", "price=285521.86", "ts>2026-03-04 16:00", "region~São", "place.lat is not null", "uid!=4eedd054-e174-b5b4-1e1b-593c16525781", "balance<1e30", "tags=a"} {
+		f.Add(seed)
+	}
+	tb := openLake(f, testlake.Load(f, "parquet_rich"))
+	f.Fuzz(func(t *testing.T, condition string) {
+		q, current := Query{Columns: []string{"id"}, Where: []string{condition}}, table.Selection{Snapshot: tb.Snapshots[0]}
+		pruned, err := tryRows(t, tb, current, q)
+		if err != nil {
+			require.ErrorAs(t, err, new(fault.UsageError))
+			return
+		}
+		q.readAll = true
+		all, err := tryRows(t, tb, current, q)
+		require.NoError(t, err)
+		require.Equal(t, all, pruned)
+	})
+}

@@ -75,7 +75,7 @@ type entry struct {
 
 // parquet writes rows, given as a JSON array, in row groups of three.
 func (s *synthetic) parquet(rows string, columns ...arrow.Field) entry {
-	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(columns, nil), strings.NewReader(rows), array.WithUseNumber())
+	batch, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(columns, nil), strings.NewReader(rows))
 	require.NoError(s.t, err, rows)
 	var file bytes.Buffer
 	require.NoError(s.t, pqarrow.WriteTable(array.NewTableFromRecords(batch.Schema(), []arrow.RecordBatch{batch}), &file, 3, nil, pqarrow.DefaultWriterProps()))

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"time"
 
 	"icefs/internal/base/fault"
@@ -135,6 +136,14 @@ func (t *Table) statCandidate(ctx context.Context, c candidate) (info store.Info
 	s, name, err := t.Locate(ctx, c.file)
 	if err == nil {
 		info, err = s.Stat(ctx, name)
+	}
+	if errors.Is(err, fs.ErrPermission) && s != nil && s.Capabilities().Flat && c.file.Location != "" {
+		// A bucket that refuses to list cannot say that a name is no folder, but it can say that it is no object.
+		if object, openErr := s.Open(ctx, name); openErr == nil {
+			_ = object.Close()
+		} else if errors.Is(openErr, fs.ErrNotExist) {
+			err = openErr
+		}
 	}
 	switch {
 	case fault.Of(err) == fault.Missing && !IsExternal(c.file.Path):

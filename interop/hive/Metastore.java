@@ -3,6 +3,7 @@ import java.io.IOException;
 import java.io.InputStreamReader;
 import java.io.PrintStream;
 import java.io.UncheckedIOException;
+import java.lang.reflect.Method;
 import java.net.Socket;
 import java.nio.ByteBuffer;
 import java.nio.file.Path;
@@ -13,6 +14,9 @@ import java.sql.Statement;
 import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
+import org.apache.hadoop.hive.metastore.IHMSHandler;
+import org.apache.hadoop.hive.metastore.RetryingHMSHandler;
+import org.apache.hadoop.hive.metastore.api.MetaException;
 import org.apache.hadoop.hive.metastore.conf.MetastoreConf;
 import org.apache.hadoop.hive.metastore.security.HadoopThriftAuthBridge;
 import org.apache.hadoop.security.UserGroupInformation;
@@ -144,7 +148,7 @@ public final class Metastore {
     conf.set("metastore.warehouse.dir", "file:" + lake.root.resolve("managed"));
     conf.set("metastore.warehouse.external.dir", "file:" + lake.root.resolve("warehouse"));
     conf.set("javax.jdo.option.ConnectionURL", DATABASE);
-    conf.set("datanucleus.connectionPool.maxPoolSize", "100"); // each lock request takes two, so ten deadlock
+    conf.set("metastore.hmshandler.proxy", OneCallAtATime.class.getName());
     conf.set("datanucleus.schema.autoCreateAll", "true");
     conf.set("metastore.schema.verification", "false");
     conf.set("metastore.expression.proxy", "org.apache.hadoop.hive.metastore.DefaultPartitionExpressionProxy");
@@ -207,6 +211,20 @@ public final class Metastore {
       }
     }
     table.newAppend().appendFile(writer.toDataFile()).commit();
+  }
+
+  /** On Derby, calls that overlap deadlock. Hive's locks still decide between the calls of different writers. */
+  public static final class OneCallAtATime extends RetryingHMSHandler {
+    public OneCallAtATime(Configuration conf, IHMSHandler handler, boolean local) throws MetaException {
+      super(conf, handler, local);
+    }
+
+    @Override
+    public Object invoke(Object proxy, Method method, Object[] args) throws Throwable {
+      synchronized (OneCallAtATime.class) {
+        return super.invoke(proxy, method, args);
+      }
+    }
   }
 
   /** The lake's key file as it is at each call, in a class that the catalog can construct by its name. */

@@ -106,7 +106,7 @@ func newValueBuffer(pages *columnPages) valueBuffer {
 		physical = arrowpq.Types.FixedLenByteArray
 	}
 	node := schema.MustPrimitive(schema.NewPrimitiveNode("", arrowpq.Repetitions.Optional, physical, -1, int32(f.width())))
-	switch r := file.NewColumnReader(schema.NewColumn(node, f.present, f.repetition), &pages.queue, memory.DefaultAllocator, nil).(type) {
+	switch r := file.NewColumnReader(schema.NewColumn(node, f.present, f.repetition), &pages.queue, memory.DefaultAllocator, nil).(type) { //nolint:staticcheck // no other reader takes pages that have been checked
 	case *file.BooleanColumnChunkReader:
 		return &typedBuffer[bool]{read: r.ReadBatchInPage, widen: widenBooleans}
 	case *file.Int32ColumnChunkReader:

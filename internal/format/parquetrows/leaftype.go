@@ -88,9 +88,10 @@ func (f *field) setLeafType() (fits bool) {
 		if logical != 0 {
 			f.storage = asUnordered
 		}
-		if f.physical == parquet.Int96 { // which Iceberg reads as timestamptz
+		switch f.physical {
+		case parquet.Int96: // which Iceberg reads as timestamptz
 			f.storage, f.Unit, f.Zoned = asINT96, spell.Micros, true
-		} else if f.physical == parquet.Fixed {
+		case parquet.Fixed:
 			f.Size = f.width()
 		}
 	}

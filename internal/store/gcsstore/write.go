@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -49,23 +50,23 @@ func (a *api) Put(ctx context.Context, u *objstore.Upload, data []byte) error {
 }
 
 // upload makes one request of a resumable upload. The SDK offers those only inside a retry loop of its own.
-func (a *api) upload(ctx context.Context, method string, u *objstore.Upload, query string, header http.Header, body []byte) (*http.Response, error) {
+func (a *api) upload(ctx context.Context, method string, u *objstore.Upload, query string, header http.Header, body []byte) (reply, error) {
 	request, err := http.NewRequestWithContext(ctx, method, a.server.Address+"/upload/storage/v1/b/"+u.Bucket+"/o?"+query, bytes.NewReader(body))
 	if err != nil {
-		return nil, &objstore.Failure{Cause: "the server gave the upload a malformed address", Remedy: "check " + propHost}
+		return reply{}, &objstore.Failure{Cause: "the server gave the upload a malformed address", Remedy: "check " + propHost}
 	}
 	maps.Copy(request.Header, header)
 	maps.Copy(request.Header, a.writeKey)
 	answer, err := a.http.Do(request)
 	if err != nil {
-		return nil, a.explain(err, mayCreate)
+		return reply{}, a.explain(err, mayCreate)
 	}
 	defer func() { _ = answer.Body.Close() }()
 	if answer.StatusCode != http.StatusPermanentRedirect && answer.StatusCode != statusCancelled { // 308 means "go on"
 		err = googleapi.CheckResponse(answer)
 	}
 	_, _ = io.CopyN(io.Discard, answer.Body, 64<<10) // so that the connection is used again
-	return answer, a.explain(err, mayCreate)
+	return reply{answer.StatusCode, answer.Header}, a.explain(err, mayCreate)
 }
 
 // Begin returns only the query of the upload's address, so that no answer can lead to another host.
@@ -82,9 +83,9 @@ func (a *api) Begin(ctx context.Context, u *objstore.Upload) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	location, err := answer.Location()
-	if err != nil {
-		return "", a.server.Unanswered(err)
+	location, err := url.Parse(answer.Header.Get("Location"))
+	if err != nil || location.RawQuery == "" {
+		return "", a.server.Unanswered(errors.New("the answer names no upload"))
 	}
 	return location.RawQuery, nil
 }
@@ -126,4 +127,10 @@ func (a *api) Delete(ctx context.Context, at objstore.Address, pinned *objstore.
 		call.IfGenerationMatch(generationOf(pinned))
 	}
 	return a.explain(call.Do(), mayDelete)
+}
+
+// A reply is an answer whose body has been read.
+type reply struct {
+	StatusCode int
+	Header     http.Header
 }

@@ -144,7 +144,7 @@ type namenodeError interface {
 }
 
 // explain adds the remedy to an error of the library.
-func explain(err error) (_ error, isLasting bool) { //nolint:staticcheck // the error is the result
+func explain(err error) (_ error, isLasting bool) {
 	if _, isLasting = errors.AsType[lasting](err); err == nil || isLasting {
 		return err, isLasting
 	}

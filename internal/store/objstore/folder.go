@@ -59,33 +59,38 @@ func (f *folder) Stat(ctx context.Context, name string) (store.Info, error) {
 		return info, nil
 	}
 	// Only a name with a dot can hide a folder, so any other takes one request if it is one.
-	isLikelyFolder := !strings.Contains(path.Base(key), ".")
-	if isLikelyFolder {
-		if exists, err := f.isFolder(ctx, key); exists || err != nil {
-			return f.folderInfo(key), err
+	isFolder, asked := false, !strings.Contains(path.Base(key), ".")
+	var listErr error
+	if asked {
+		if isFolder, listErr = f.isFolder(ctx, key); isFolder || listErr != nil && !isAbsent(listErr) {
+			return f.folderInfo(key), listErr
 		}
 	}
 	header, err := f.head(ctx, key)
 	info := f.describe(key, header)
-	if isLikelyFolder || err == nil && (info.IsDir || hidesFolder(info)) || err != nil && !isAbsent(err) {
+	if err == nil && (info.IsDir || hidesFolder(info)) || err != nil && !isAbsent(err) {
 		return info, err
 	}
-	if exists, err := f.isFolder(ctx, key); exists || err != nil {
-		return f.folderInfo(key), err
+	if !asked {
+		isFolder, listErr = f.isFolder(ctx, key)
 	}
-	return info, err
+	switch {
+	case isFolder:
+		return f.folderInfo(key), nil
+	case listErr == nil, err == nil && isAbsent(listErr):
+		return info, err
+	}
+	return store.Info{}, listErr // it may be a folder
 }
 
-// isFolder takes a refusal to list for a no. It remembers the files of a small partition, whose Stat comes next.
+// isFolder also remembers the files of a small partition, whose Stat comes next.
 func (f *folder) isFolder(ctx context.Context, key string) (bool, error) {
 	limit := int32(1)
 	if strings.Contains(path.Base(key), "=") {
 		limit = 100
 	}
 	page, err := f.listPage(ctx, key+"/", "", limit)
-	if isAbsent(err) {
-		return false, nil
-	} else if err == nil && limit > 1 && !page.More {
+	if err == nil && limit > 1 && !page.More {
 		entries := map[string]store.Info{}
 		f.addEntries(entries, key+"/", page)
 		f.client.listings.remember(f.uri(key), sortedByName(entries))

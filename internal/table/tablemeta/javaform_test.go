@@ -83,3 +83,26 @@ func TestJavaFormOfOtherSpellings(t *testing.T) {
 		assert.Equal(t, !strings.Contains(path, "unsure"), sure, path)
 	}
 }
+
+// Java's form is its own Java form, or the hash of a second commit would be wrong.
+func FuzzJavaForm(f *testing.F) {
+	data, err := os.ReadFile("testdata/deletes.metadata.json")
+	require.NoError(f, err)
+	f.Add(data)
+	f.Add([]byte(v3(`"current-schema-id":0,"schemas":[{"type":"struct","schema-id":0,"fields":[{"id":1,"name":"a","required":false,"type":"double","write-default":1e3}]}]`)))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		m, err := parse(data, 1<<20)
+		if err != nil {
+			return
+		}
+		form, sure, err := m.JavaForm()
+		if err != nil || !sure {
+			return
+		}
+		m, err = parse(form, 1<<24)
+		require.NoError(t, err)
+		again, _, err := m.JavaForm()
+		require.NoError(t, err)
+		require.Equal(t, string(form), string(again))
+	})
+}

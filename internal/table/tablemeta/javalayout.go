@@ -132,9 +132,10 @@ func (j *javaFormer) defaultValue(kind string, value any) any {
 	case bool:
 		return value
 	case json.Number:
-		if kind == "float" {
+		switch kind {
+		case "float":
 			return j.float(value, 32)
-		} else if kind == "double" {
+		case "double":
 			return j.float(value, 64)
 		}
 		j.doubtIf(kind != "int" && kind != "long")

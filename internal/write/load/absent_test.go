@@ -49,7 +49,9 @@ func namesFile(t *testing.T, annotation schema.LogicalType, pandas string) strin
 	var data bytes.Buffer
 	writer := file.NewParquetWriter(&data, schema.MustGroup(schema.NewGroupNode("schema", parquet.Repetitions.Required, schema.FieldList{name}, -1)))
 	require.NoError(t, writer.AppendKeyValueMetadata("pandas", pandas))
-	column, err := writer.AppendRowGroup().NextColumn()
+	group, err := writer.AppendRowGroupChecked()
+	require.NoError(t, err)
+	column, err := group.NextColumn()
 	require.NoError(t, err)
 	_, err = column.(*file.ByteArrayColumnChunkWriter).WriteBatch([]parquet.ByteArray{[]byte(`"Ann"`)}, nil, nil)
 	require.NoError(t, err)

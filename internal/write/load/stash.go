@@ -9,7 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/klauspost/compress/s2"
+	"github.com/klauspost/compress/snappy"
 )
 
 // stashMemory is how many bytes of converted rows stay in memory. Tests lower it.
@@ -59,7 +59,7 @@ func (s *stash) put(data []byte) (piece, error) {
 	if s.err != nil {
 		return piece{}, stashError(s.err)
 	}
-	packed := s2.Encode(nil, data)
+	packed := snappy.Encode(nil, data)
 	sealed := s.aead.Seal(packed[:0], nil, packed, nil)
 	p := piece{size: len(data), length: int64(len(sealed))}
 	p.offset = s.end.Add(p.length) - p.length
@@ -79,7 +79,7 @@ func (s *stash) get(p piece) ([]byte, error) {
 	if err != nil {
 		return nil, stashError(err)
 	}
-	return s2.Decode(nil, packed)
+	return snappy.Decode(nil, packed)
 }
 
 func stashError(err error) error {
