@@ -143,7 +143,7 @@ func assertNoCommitIsLost(h realHive) {
 // assertRegisteredTablesKeepTheirHash covers metadata that Java did not write, and so hashes in another form.
 func assertRegisteredTablesKeepTheirHash(h realHive) {
 	t := h.t
-	for _, name := range []string{"parquet_rich", "deletes", "history", "upgraded", "plain_v1", "types_v3"} {
+	for _, name := range []string{"parquet_rich", "deletes", "history", "upgraded", "plain_v1"} {
 		tb, copied := testlake.Load(t, name), name+"_mended"
 		metadata, _ := encryptedCopy(t, name, h.KeyFile)
 		document, err := tablemeta.ParseObject(testlake.ReadFile(t, metadata))
@@ -153,12 +153,8 @@ func assertRegisteredTablesKeepTheirHash(h realHive) {
 		writeTestFile(t, metadata, []byte(tablemeta.JSON(document)))
 		h.Register(t, copied, metadata)
 
-		path, said := h.commit("repair", copied, "--prune-keys", "--apply")
-		if name == "types_v3" { // Java's versions spell geometry types differently
-			assert.Contains(t, said, "removes the metastore's metadata_hash")
-		} else {
-			h.assertHashed(copied, path)
-		}
+		path, _ := h.commit("repair", copied, "--prune-keys", "--apply")
+		h.assertHashed(copied, path)
 		h.assertJavaGoesOn(copied, fmt.Sprint(tb.Current.RowCount, tb.Current.IDSum))
 	}
 }

@@ -8,7 +8,6 @@ import (
 	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
@@ -25,14 +24,14 @@ type Writer struct {
 
 // NewWriter begins a file, with one of package parquet's codecs.
 func NewWriter(dst io.Writer, s *Schema, codec int, properties []parquet.Property) (*Writer, error) {
-	options := []arrowpq.WriterProperty{arrowpq.WithCompression(compress.Compression(codec)), arrowpq.WithRootName(s.root.Name())}
-	for i, c := range schema.NewSchema(s.root).Columns() {
+	options := []arrowpq.WriterProperty{arrowpq.WithCompression(compress.Compression(codec)), arrowpq.WithRootName(s.stored.Root().Name())}
+	for i, c := range s.stored.Columns() {
 		// As in Java, a dictionary is dropped if it does not pay. Plain bytes may be shapes or variants, which have no order.
 		isPlainBytes := s.leaves[i].size == 0 && s.leaves[i].kind != column.String
 		options = append(options, arrowpq.WithDictionaryCostFallbackFor(c.Path(), true), arrowpq.WithStatsFor(c.Path(), !isPlainBytes))
 	}
 	// The struct hides any Close method, which arrow-go would call.
-	w, err := file.NewParquetWriterWithError(struct{ io.Writer }{dst}, s.root, file.WithWriterProps(arrowpq.NewWriterProperties(options...)))
+	w, err := file.NewParquetWriterWithError(struct{ io.Writer }{dst}, s.stored.Root(), file.WithWriterProps(arrowpq.NewWriterProperties(options...)))
 	for _, p := range properties {
 		if err == nil {
 			err = w.AppendKeyValueMetadata(p.Key, p.Value)

@@ -12,7 +12,7 @@ import (
 
 // A Schema says how rows of a type are written: as Iceberg's specification maps its types to Parquet's.
 type Schema struct {
-	root   *schema.GroupNode
+	stored *schema.Schema
 	leaves []*leafPlan
 }
 
@@ -37,7 +37,9 @@ type step struct {
 func NewSchema(t *column.Type) (s *Schema, err error) {
 	s = new(Schema)
 	return s, guard(func() error {
-		s.root = schema.MustGroup(schema.NewGroupNode("table", arrowpq.Repetitions.Required, s.children(t, leafPlan{}), -1))
+		root := schema.MustGroup(schema.NewGroupNode("table", arrowpq.Repetitions.Required, s.children(t, leafPlan{}), -1))
+		// This also fills in the paths that arrow-go's nodes remember, so that writers can share them.
+		s.stored = schema.NewSchema(root)
 		return nil
 	})
 }
