@@ -174,7 +174,9 @@ func TestCatalogOfSeaweed(t *testing.T) {
 	flags := catalogFlags("rest", properties)
 	m := mountForeground(t, catalogtest.Name, append(flags, "--refresh", "20ms")...)
 
-	table, err := catalog.Open(t.Context(), "rest", catalogtest.Name, properties)
+	rest, err := catalog.New("rest", properties)
+	require.NoError(t, err)
+	table, err := rest.Table(catalogtest.Name)
 	require.NoError(t, err)
 	commit := func(schemaID int) (string, error) {
 		return table.Commit(t.Context(), catalog.Change{

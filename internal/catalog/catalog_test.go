@@ -34,7 +34,9 @@ func TestMain(m *testing.M) {
 
 func open(t *testing.T, kind, name string, properties map[string]string) *Table {
 	t.Helper()
-	table, err := Open(t.Context(), kind, name, properties)
+	c, err := New(kind, properties)
+	require.NoError(t, err)
+	table, err := c.Table(name)
 	require.NoError(t, err)
 	table.catalog.retries.MinWait = time.Millisecond
 	return table
@@ -91,7 +93,10 @@ func TestWrongUsage(t *testing.T) {
 		{"hive", "db.t", "uri", "thrift://127.0.0.1,127.0.0.1:9083", "thrift://HOST:PORT"},
 		{"hive", "db.t", "uri", "thrift://127.0.0.1:70000", "70000"},
 	} {
-		_, err := Open(t.Context(), c.kind, c.name, map[string]string{c.property: c.value})
+		err := CheckName(c.kind, c.name)
+		if err == nil {
+			_, err = New(c.kind, map[string]string{c.property: c.value})
+		}
 		require.ErrorContains(t, err, c.want, c)
 		assert.NotContains(t, err.Error(), "hunter2")
 	}

@@ -10,7 +10,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 )
 
 func TestNoSnapshotGoesToACatalogThatHidesKeys(t *testing.T) {
@@ -27,9 +26,8 @@ func TestNoSnapshotGoesToACatalogThatHidesKeys(t *testing.T) {
 			_, _ = fmt.Fprintf(w, `{"metadata-location":"s3://b/m.json","metadata":{"properties":{"encryption.key-id":"m"},"snapshots":%s}}`, snapshots)
 		}))
 		defer server.Close()
-		table, err := Open(t.Context(), "rest", "db.t", map[string]string{"uri": server.URL})
-		require.NoError(t, err)
-		_, err = table.Commit(t.Context(), Change{Updates: []any{json.RawMessage(`{"action":"add-snapshot"}`)}})
+		table := open(t, "rest", "db.t", map[string]string{"uri": server.URL})
+		_, err := table.Commit(t.Context(), Change{Updates: []any{json.RawMessage(`{"action":"add-snapshot"}`)}})
 		if refused {
 			assert.ErrorContains(t, err, "without their keys")
 			assert.Zero(t, commits.Load())

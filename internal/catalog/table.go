@@ -54,18 +54,6 @@ type Table struct {
 	grants grants
 }
 
-// Open is New and Table, for a catalog in which one table is needed.
-func Open(_ context.Context, kind, name string, properties map[string]string) (*Table, error) {
-	if _, err := parseName(kind, name); err != nil { // a folder with --catalog is the likelier mistake
-		return nil, err
-	}
-	c, err := New(kind, properties)
-	if err != nil {
-		return nil, err
-	}
-	return c.Table(name)
-}
-
 // CheckName says why a name cannot be that of a table in a catalog of a kind, if it cannot.
 func CheckName(kind, name string) error {
 	_, err := parseName(kind, name)

@@ -136,7 +136,7 @@ func (b *binder) fromIndex(path string, to *column.Type) *link {
 }
 
 func (b *binder) fromFolder(path string, to *column.Type, f folder) *link {
-	// Before version 1.5, DuckDB spelt null as it spells the text NULL.
+	// Older versions of DuckDB spell null as they spell the text NULL.
 	mayBeNull := f.value == "NULL" && strings.HasPrefix(string(b.file.Footer.Get(parquet.FileCreatedBy).Bytes()), "DuckDB")
 	if mayBeNull && to.Kind == column.String {
 		b.misfit(path, "comes from the folder %.200q, by which DuckDB may mean null or that text: rename it to %s=%s for null, or write with WRITE_PARTITION_COLUMNS",

@@ -36,9 +36,10 @@ func newRESTFixture(t *testing.T, name string) *restFixture {
 	f := &restFixture{fixture: newFixture(t, name)}
 	f.document, f.server = f.ReadMetadata(t), catalogtest.REST(t, f.Expected.CurrentMetadata)
 	f.server.With(func(s *catalogtest.State) { s.Intercept = f.serveCommit })
-	client, err := catalog.Open(t.Context(), "rest", catalogtest.Name, f.server.Properties)
+	rest, err := catalog.New("rest", f.server.Properties)
 	require.NoError(t, err)
-	f.options.Catalog = client
+	f.options.Catalog, err = rest.Table(catalogtest.Name)
+	require.NoError(t, err)
 	return f
 }
 
