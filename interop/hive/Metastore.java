@@ -25,7 +25,6 @@ import org.apache.iceberg.avro.Avro;
 import org.apache.iceberg.catalog.Namespace;
 import org.apache.iceberg.catalog.TableIdentifier;
 import org.apache.iceberg.data.GenericRecord;
-import org.apache.iceberg.data.IcebergGenerics;
 import org.apache.iceberg.data.Record;
 import org.apache.iceberg.encryption.KeyManagementClient;
 import org.apache.iceberg.hive.HiveCatalog;
@@ -86,7 +85,7 @@ public final class Metastore {
   private static String read(Table table) throws IOException {
     long count = 0;
     long sum = 0;
-    try (var rows = IcebergGenerics.read(table).select("id").build()) {
+    try (var rows = lake.scan((BaseTable) table, table.currentSnapshot().snapshotId()).select("id").build()) {
       for (Record row : rows) {
         count++;
         sum += ((Number) row.getField("id")).longValue();
