@@ -3,7 +3,6 @@ package fusefs
 import (
 	"context"
 	"io"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/hanwen/go-fuse/v2/fs"
@@ -19,8 +18,6 @@ type fileHandle struct {
 	fs     *filesystem
 	path   string
 	handle vfs.Handle
-	// directBytes counts what is read past the page cache. It is nil for a handle that uses that.
-	directBytes *atomic.Int64
 }
 
 var _ interface {
@@ -50,7 +47,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	}
 	var handle vfs.Handle
 	if err == nil {
-		handle, err = n.fs.tree.Open(vfs.WithCaller(call, callerOf(ctx)), path)
+		handle, err = n.fs.tree.Open(call, path)
 	}
 	if err != nil {
 		return nil, 0, n.fs.errno("open", path, err)
@@ -68,12 +65,7 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 		n.update(known)
 		_ = n.NotifyContent(-1, 0) // drops only the attributes, and fails only if the kernel has none
 	}
-	// Filling the page cache costs more than decrypting, but a file that is scanned again and again is worth keeping.
-	if opened.Reading == vfs.Scanned && n.fs.mapsDirect.Load() && n.directBytes.Load() < 2*opened.Size {
-		file.directBytes = &n.directBytes
-		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
-	}
-	if opened.Size <= largestPreloaded && opened.Reading == vfs.Nearby {
+	if opened.Size <= largestPreloaded && opened.Nearby {
 		n.preloaded.Do(func() { n.preload(call, handle) })
 	}
 	return file, fuse.FOPEN_KEEP_CACHE | fuse.FOPEN_NOFLUSH, 0
@@ -102,9 +94,6 @@ func (h *fileHandle) Read(ctx context.Context, dest []byte, off int64) (fuse.Rea
 		return nil, h.fs.openErrno("read", h.path, err)
 	}
 	h.fs.meter.Served(result.Size())
-	if h.directBytes != nil {
-		h.directBytes.Add(int64(result.Size()))
-	}
 	return result, 0
 }
 

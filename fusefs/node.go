@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -22,9 +21,8 @@ import (
 // another node, so that the kernel never mixes two versions' pages.
 type node struct {
 	fs.Inode
-	fs          *filesystem
-	directBytes atomic.Int64
-	preloaded   sync.Once
+	fs        *filesystem
+	preloaded sync.Once
 
 	mu   sync.Mutex
 	attr vfs.Node

@@ -88,9 +88,6 @@ func (d plainDir) open(ctx context.Context, path string) (Handle, error) {
 		return file, nil
 	}
 	d.plainOpened.Store(true)
-	if path == d.plain.MetadataName() {
-		d.engines.noteCaller(ctx)
-	}
 	file, err := d.plain.File(ctx, path)
 	if err != nil {
 		return nil, err

@@ -47,7 +47,7 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
 	file.Stored.Detach()
-	node.Reading = v.reading(ctx, path, node.Size)
+	node.Nearby = !v.table.Folder.Capabilities().Slow
 	id := v.table.CacheID(fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path))
 	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
 }

@@ -62,7 +62,6 @@ type Tree struct {
 	// changing is held while the next view is made.
 	changing sync.Mutex
 	opened   openFiles
-	engines  engines
 	counts   counters
 	written  *written.Folder
 	writable bool

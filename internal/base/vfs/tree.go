@@ -53,19 +53,6 @@ type Meter interface {
 // Usage is what df shows.
 type Usage struct{ Files, Bytes, FreeBytes int64 }
 
-type callerKey struct{}
-
-// WithCaller records which thread of which program a call is made for.
-func WithCaller(ctx context.Context, thread uint32) context.Context {
-	return context.WithValue(ctx, callerKey{}, thread)
-}
-
-// Caller returns the thread that WithCaller recorded, or 0.
-func Caller(ctx context.Context) uint32 {
-	thread, _ := ctx.Value(callerKey{}).(uint32)
-	return thread
-}
-
 // Copy writes all of an open file to dst.
 func Copy(ctx context.Context, dst io.Writer, handle Handle) error {
 	buffer := make([]byte, 256<<10)

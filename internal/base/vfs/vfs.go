@@ -42,21 +42,9 @@ type Node struct {
 	Volatile bool
 	// Partial marks a listed node of which only Name and Type are known. Stat has the rest, at a cost.
 	Partial bool
-	// Reading is set in the Node of a Handle.
-	Reading Reading
+	// Nearby, in the Node of a Handle, says that the file can be read before it is asked for, at little cost.
+	Nearby bool
 }
-
-// Reading says what is known of how an open file will be read.
-type Reading uint8
-
-const (
-	// Unknown leaves it to the kernel.
-	Unknown Reading = iota
-	// Nearby says that the file can be read before it is asked for, at little cost.
-	Nearby
-	// Scanned says that the caller reads large ranges, and a Nearby file's pages need not be cached.
-	Scanned
-)
 
 // A Handle is an open file, pinned to one version. It is safe for concurrent use.
 type Handle interface {
