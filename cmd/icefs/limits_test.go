@@ -13,6 +13,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
@@ -174,6 +178,20 @@ func TestLimitOfTheIndex(t *testing.T) {
 	said := icefsWithin(t, 512, anyExit, "explain", tableOfManifests(t, ".avro", manifests...), "metadata/m99.avro")
 	assert.Contains(t, said, "m99.avro")
 	assert.Contains(t, said, "index is too large")
+}
+
+func TestAppendConvertsMoreRowsThanFitInMemory(t *testing.T) {
+	schema := arrow.NewSchema([]arrow.Field{{Name: "id", Type: arrow.PrimitiveTypes.Uint32}, {Name: "name", Type: arrow.BinaryTypes.String}}, nil)
+	row := fmt.Sprintf(`{"id":1,"name":%q}`, strings.Repeat("x", 1<<10))
+	mebibyte, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader("["+strings.Repeat(row+",", 1023)+row+"]"))
+	require.NoError(t, err)
+	var data bytes.Buffer
+	rows := array.NewTableFromRecords(schema, slices.Repeat([]arrow.RecordBatch{mebibyte}, 600))
+	require.NoError(t, pqarrow.WriteTable(rows, &data, 100<<10, nil, pqarrow.DefaultWriterProps()))
+	input := writeTestFile(t, filepath.Join(t.TempDir(), "rows.parquet"), data.Bytes())
+
+	said := icefsWithin(t, 512, 0, tableArgs("append", testlake.Copy(t, "parquet_basic"), input, "--detached")...)
+	assert.Contains(t, said, "614400 rows")
 }
 
 func TestLimitsOfSparseFiles(t *testing.T) {

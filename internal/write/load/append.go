@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -99,7 +100,8 @@ func (a *appender) writeData(ctx context.Context, paths []string, result *Result
 			toConvert = append(toConvert, in)
 		}
 	}
-	rows := &splitting{appender: a}
+	within := sizesWithin(memory.Process().Limit())
+	rows := &splitting{appender: a, sizes: within, stash: stash{memory: within.stashBytes}}
 	defer rows.stash.close()
 	if toConvert != nil {
 		if err := rows.split(ctx, toConvert); err != nil {
@@ -115,7 +117,7 @@ func (a *appender) writeData(ctx context.Context, paths []string, result *Result
 	if err != nil {
 		return nil, err
 	}
-	return write(ctx, converted, workers(maxEncoders), files)
+	return write(ctx, converted, within.encoders, files)
 }
 
 func (a *appender) checkTable(t *table.Table) (*datafile.Layout, error) {

@@ -100,7 +100,6 @@ func TestRowsAreSplitByPartitionWithNoPlaintextOnDisk(t *testing.T) {
 
 	var s stash
 	defer s.close()
-	stashMemory = 0
 	piece, err := s.put([]byte(secret))
 	require.NoError(t, err)
 	stored := make([]byte, piece.length)

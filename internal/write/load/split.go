@@ -16,22 +16,14 @@ import (
 	"icefs/internal/write/datafile"
 )
 
-// The sizes are of rows before they are encoded and compressed.
-const (
-	// workerBytes is what a worker gathers before it passes rows to the stash.
-	workerBytes = 16 << 20
-	groupBytes  = 64 << 20
-	fileBytes   = 256 << 20
-	// maxEncoders bounds the memory: each holds a row group, and the file that it builds.
-	maxEncoders   = 4
-	maxPartitions = 100_000
-)
+const maxPartitions = 100_000
 
 var errPartitions = fmt.Errorf("the rows lie in more than %d partitions, which is the limit: append fewer at once", maxPartitions)
 
 // A splitting converts inputs, and sorts their rows into partitions without changing their order.
 type splitting struct {
 	*appender
+	sizes
 	schema *parquetrows.Schema
 	stash  stash
 	all    partitions
@@ -183,7 +175,7 @@ func (s *splitting) splitPart(p part) (done splitPart, err error) {
 	}
 	done.problems, err = p.binding.Read(p.group, func(count int, root *column.Vector) error {
 		err := splitter.Split(root, count, func(key string, rows []int32) error { return gather(root, key, rows) })
-		if err == nil && (size > workerBytes || len(keys) > maxPartitions) {
+		if err == nil && (size > s.workerBytes || len(keys) > maxPartitions) {
 			err = setAside()
 		}
 		return err
@@ -208,7 +200,7 @@ func upTo(limit int, pieces []piece) (runs [][]piece) {
 // outputs returns one for each file that the rows make.
 func (s *splitting) outputs() (outputs []output) {
 	for _, key := range s.all.keys {
-		for _, pieces := range upTo(fileBytes, s.all.pieces[key]) {
+		for _, pieces := range upTo(s.fileBytes, s.all.pieces[key]) {
 			size := int64(0)
 			for _, p := range pieces {
 				size += int64(p.size)
@@ -230,7 +222,7 @@ func (s *splitting) writeFile(ctx context.Context, pieces []piece, number int) (
 	if err != nil {
 		return stored, err
 	}
-	for _, group := range upTo(groupBytes, pieces) {
+	for _, group := range upTo(s.groupBytes, pieces) {
 		var buffers []*parquetrows.Buffer
 		for _, p := range group {
 			data, err := s.stash.get(p)

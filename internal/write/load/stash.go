@@ -12,12 +12,10 @@ import (
 	"github.com/klauspost/compress/snappy"
 )
 
-// stashMemory is how many bytes of converted rows stay in memory. Tests lower it.
-var stashMemory int64 = 256 << 20
-
 // A stash holds converted rows until every input has been found to fit. What exceeds its memory goes to
 // a nameless temporary file, under a key that only this process has. It is safe for concurrent use.
 type stash struct {
+	memory    int64
 	held, end atomic.Int64
 
 	create sync.Once
@@ -51,7 +49,7 @@ func (s *stash) open() (err error) {
 }
 
 func (s *stash) put(data []byte) (piece, error) {
-	if s.held.Add(int64(len(data))) <= stashMemory {
+	if s.held.Add(int64(len(data))) <= s.memory {
 		return piece{size: len(data), data: data}, nil
 	}
 	s.held.Add(-int64(len(data)))
