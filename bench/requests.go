@@ -142,11 +142,13 @@ func countRequests(ctx context.Context, e *env, r *report, server *slowS3) error
 	}
 	listed := r.add(row{measure: "Requests for `ls -l` of 100 more written files", peerName: "one each", atMost: 1})
 	return listed.alternate(1, func() (float64, error) {
-		many, err := count(rich, "ls -l many")
+		// A longer listing waits for more of the table's manifests. Reading them all first keeps them out of the difference.
+		const readManifests = "ls .icefs/json/data; "
+		many, err := count(rich, readManifests+"ls -l many")
 		if err != nil {
 			return 0, err
 		}
-		one, err := count(rich, "ls -l one")
+		one, err := count(rich, readManifests+"ls -l one")
 		return many - one, err
 	}, func() (float64, error) { return written, nil })
 }
