@@ -103,6 +103,9 @@ func (d *Decoder) blockCount(t *Type) (count, size int64) {
 		count, size = -count, d.Long()
 	}
 	limit := int64(len(d.data) - d.pos)
+	if size >= 0 {
+		limit = min(limit, size)
+	}
 	if t.Kind == Array && t.Items.width == 0 {
 		limit = maxEmptyItems
 	}
