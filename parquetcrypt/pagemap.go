@@ -131,7 +131,8 @@ func (d *decoder) walk(g *region, m *pageMap) error {
 // peerOf returns a chunk's offset index or the reverse, or nil.
 func (r *Reader) peerOf(g *region) *region {
 	if i := r.regionAfter(g.peer); i < len(r.regions) {
-		if p := &r.regions[i]; p.start == g.peer && p.group == g.group && p.column == g.column && p.peer == g.start {
+		// A footer can place an empty offset index at its chunk's start, which must not make the chunk its own index.
+		if p := &r.regions[i]; p.kind != g.kind && p.start == g.peer && p.group == g.group && p.column == g.column && p.peer == g.start {
 			return p
 		}
 	}
