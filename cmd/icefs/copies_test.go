@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/apache/arrow-go/v18/parquet/file"
-	icebergtable "github.com/apache/iceberg-go/table"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -202,7 +201,7 @@ func TestTheSchemaOfOneSnapshot(t *testing.T) {
 		for _, key := range []string{"current-schema-id", "default-spec-id", "default-sort-order-id"} {
 			assert.Equal(t, want, got[key], "%s at %s", key, snapshot)
 		}
-		_, err := icebergtable.ParseMetadataBytes(testlake.ReadFile(t, plainMetadataPath(t, dest)))
+		_, err := icebergIDs(t, dest)
 		assert.NoError(t, err, snapshot)
 	}
 }

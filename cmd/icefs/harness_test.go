@@ -48,11 +48,16 @@ func TestMain(m *testing.M) {
 		return
 	}
 	// No SDK, here or in a child, may use the developer's credentials or look beyond this machine.
-	if err := isolateEnvironment(); err != nil {
+	err := isolateEnvironment()
+	if err == nil {
+		toolFolder, err = os.MkdirTemp("", "icefs-tools-")
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
-	os.Exit(m.Run())
+	defer func() { _ = os.RemoveAll(toolFolder) }()
+	m.Run()
 }
 
 func isolateEnvironment() error {

@@ -12,9 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
-	icebergio "github.com/apache/iceberg-go/io"
-	icebergtable "github.com/apache/iceberg-go/table"
 	"github.com/hamba/avro/v2"
 	"github.com/hamba/avro/v2/ocf"
 	"github.com/stretchr/testify/assert"
@@ -35,23 +32,6 @@ func plainMetadata(t *testing.T, folder string) map[string]any {
 	var line bytes.Buffer
 	require.NoError(t, json.Compact(&line, testlake.ReadFile(t, plainMetadataPath(t, folder))))
 	return parseJSONLines[map[string]any](t, line.Bytes())[0]
-}
-
-// scanPlain reads a snapshot's ids with iceberg-go.
-func scanPlain(t *testing.T, folder string, snapshot int64) (ids []int64, err error) {
-	t.Helper()
-	metadata := plainMetadataPath(t, folder)
-	plain, err := icebergtable.NewFromLocation(t.Context(), []string{"t"}, metadata, icebergio.LoadFSFunc(nil, metadata), nil)
-	require.NoError(t, err)
-	rows, err := plain.Scan(icebergtable.WithSnapshotID(snapshot), icebergtable.WithSelectedFields("id")).ToArrowTable(t.Context())
-	if err != nil {
-		return nil, err
-	}
-	defer rows.Release()
-	for _, chunk := range rows.Column(0).Data().Chunks() {
-		ids = append(ids, chunk.(*array.Int64).Int64Values()...)
-	}
-	return ids, nil
 }
 
 // assertScans compares snapshots with Java's, but for those that iceberg-go lacks a feature for.
