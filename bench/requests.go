@@ -60,7 +60,8 @@ func benchRequests(ctx context.Context, e *env, r *report) error {
 		return err
 	}
 	r.notes = append(r.notes, fmt.Sprintf("Each of %d commits adds one file of 2,000 rows, in a partition of its own. The server is gofakes3, with %v added to each request. "+
-		"PyIceberg reads the plain copy from it directly. icefs's time includes `icefs mount`.", dailyCommits, s3Latency))
+		"PyIceberg reads the plain copy from it directly. icefs's time includes `icefs mount`. "+
+		"The count for `ls -l` is that of a folder of 101 files less that of a folder of one, with the table's manifests already read.", dailyCommits, s3Latency))
 	for _, query := range []struct {
 		measure, filter string
 		rows            int
