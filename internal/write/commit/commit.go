@@ -27,6 +27,8 @@ type Options struct {
 	MasterKeyID string
 	// Detached writes a metadata file that nothing leads to.
 	Detached bool
+	// Onto is the snapshot that a rollback makes current. Other commits build on the current one.
+	Onto *int64
 	// Now is time.Now if it is nil.
 	Now func() time.Time
 }

@@ -23,6 +23,8 @@ type Edit struct {
 	RemoveKeys []string
 	// SnapshotKeys has, by snapshot id, the key-id that a snapshot is to get.
 	SnapshotKeys map[int64]string
+	// InlineKeys has, by its present encrypted-key-metadata, the new form of a key that a snapshot or a statistics file holds inline.
+	InlineKeys map[string]keymeta.Entry
 	// Properties are set in the table, and in a Hive metastore.
 	Properties map[string]string
 	// Main, if set, is a snapshot of the table that becomes the current one.
@@ -35,7 +37,7 @@ type Edit struct {
 
 // IsEmpty reports whether the edit changes nothing.
 func (e *Edit) IsEmpty() bool {
-	return len(e.AddKeys)+len(e.RemoveKeys)+len(e.SnapshotKeys)+len(e.Properties) == 0 && e.head() == nil
+	return len(e.AddKeys)+len(e.RemoveKeys)+len(e.SnapshotKeys)+len(e.InlineKeys)+len(e.Properties) == 0 && e.head() == nil
 }
 
 // head returns the snapshot that becomes the current one, or nil.
@@ -93,6 +95,11 @@ func (e *Edit) change(meta *tablemeta.Metadata, nowMS int64) (*tablemeta.Object,
 			}
 		})
 	}
+	if len(e.InlineKeys) > 0 {
+		for _, member := range []string{"snapshots", "statistics", "partition-statistics"} {
+			d.Each(member, func(holder *tablemeta.Object) { holder.Edit("encryption-key", e.changeInlineKey) })
+		}
+	}
 	if s := e.snapshot; s != nil {
 		d.Append("snapshots", s)
 		d.Set("last-sequence-number", s.SequenceNumber)
@@ -135,6 +142,13 @@ func (e *Edit) changeKeys(d *tablemeta.Object, meta *tablemeta.Metadata) {
 	}
 	if len(added) > 0 {
 		d.Append(member, added...)
+	}
+}
+
+func (e *Edit) changeInlineKey(entry *tablemeta.Object) {
+	if key, found := e.InlineKeys[entry.Text("encrypted-key-metadata")]; found {
+		entry.Set("encrypted-key-metadata", key.EncryptedKeyMetadata)
+		entry.Set("encrypted-by-id", key.EncryptedByID)
 	}
 }
 

@@ -11,8 +11,8 @@ import (
 )
 
 func (c *Commit) publishByREST(ctx context.Context, edit *Edit) (Result, error) {
-	if len(edit.SnapshotKeys) > 0 {
-		return Result{}, errors.New("a REST catalog has no way to change a snapshot's key-id: " + useDetached)
+	if len(edit.SnapshotKeys)+len(edit.InlineKeys) > 0 {
+		return Result{}, errors.New("a REST catalog has no way to change a snapshot's key-id or inline key: " + useDetached)
 	}
 	base, err := tablemeta.ParseObject(c.Table.Meta.Raw)
 	if err != nil {

@@ -12,7 +12,10 @@ import (
 	"icefs/keymeta"
 )
 
-var errKeysDropped = errors.New("the catalog does not keep encryption keys, so nobody could read the new snapshot")
+var (
+	errKeysDropped = errors.New("the catalog does not keep encryption keys, so nobody could read the new snapshot")
+	errRekeyed     = errors.New("another writer changed the table's master key in the meantime: try again")
+)
 
 // sendSnapshot commits in two steps, because some catalogs drop what they
 // do not know. The snapshot and its keys go first, on no branch; main moves
@@ -71,6 +74,9 @@ func (c *Commit) keeps(snapshotID int64, chain []keymeta.Entry) bool {
 func (c *Commit) checkKept(ctx context.Context, edit *Edit, before *table.Table) error {
 	if err := c.refresh(ctx); err != nil {
 		return err
+	}
+	if c.Table.Meta.MasterKeyID() != before.Meta.MasterKeyID() && c.Table.Meta.MasterKeyID() != "" {
+		return errRekeyed
 	}
 	sent := before.Ring.WithEntries(slices.Concat(edit.AddKeys, before.Meta.Keys))
 	if parent := before.Meta.Current(); parent != nil && c.has(parent.ID) && !c.keeps(parent.ID, sent.Chain(parent.Key)) {
