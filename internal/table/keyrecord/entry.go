@@ -22,10 +22,17 @@ const MaxRaces = 100
 // ErrMissing is the KeyErr of a file that, by its name and its envelope, only a mount can have written.
 var ErrMissing = errors.New("it was written through a mount, and its key record is missing")
 
+// ErrInTheWay is the KeyErr of a file that no mount wrote, and that lies at a written file's path.
+var ErrInTheWay = fault.New(fault.NoKey, "it hides a file that was written through a mount")
+
 // An Entry is what is stored at a path, with the record of that very version.
 // If no mount made it, Record and KeyErr are both nil.
 type Entry struct {
 	Path string
+	// Stored is its name in the table's folder: StoredName(Path), or Path itself.
+	Stored string
+	// HidesExposed says that an older version still lies at Path itself.
+	HidesExposed bool
 	store.Info
 	// Object is nil for a folder.
 	Object store.Object
@@ -36,6 +43,9 @@ type Entry struct {
 	KeyErr error
 }
 
+// Exposed reports whether it lies at its own path, where orphan cleanup would delete it.
+func (e *Entry) Exposed() bool { return e.Stored == e.Path }
+
 // Close closes the Object. The entry may be nil.
 func (e *Entry) Close() {
 	if e != nil && e.Object != nil {
@@ -45,22 +55,23 @@ func (e *Entry) Close() {
 
 // Open asks the store what is at a path, and so sees at once what another mount has written.
 func (s *Set) Open(ctx context.Context, path string) (*Entry, error) {
-	info, err := s.folder.Stat(ctx, path)
+	at, err := s.locate(ctx, path)
 	if err != nil {
 		return nil, err
 	}
+	info := at.info
 	if info.IsDir {
-		entry := &Entry{Path: path, Info: info, Tag: DirTag}
+		entry := &Entry{Path: path, Stored: at.name, Info: info, Tag: DirTag}
 		_, err := s.readRecord(ctx, entry, DirTag)
 		return entry, err
 	}
 	if info.IsLink { // no mount makes one
-		return &Entry{Path: path, Info: info}, nil
+		return &Entry{Path: path, Stored: at.name, Info: info}, nil
 	}
 	// A record goes when its version is replaced. So one is missing only if the same version is still there afterwards.
 	var missed string
 	for range MaxRaces {
-		entry, isAGS1, err := s.openFile(ctx, path)
+		entry, isAGS1, err := s.openFile(ctx, path, at)
 		if err != nil {
 			return nil, err
 		}
@@ -86,12 +97,12 @@ func (s *Set) Open(ctx context.Context, path string) (*Entry, error) {
 	return nil, fmt.Errorf("%s is replaced faster than it can be read: try again", s.folder.URI(path))
 }
 
-func (s *Set) openFile(ctx context.Context, path string) (entry *Entry, isAGS1 bool, err error) {
-	object, err := s.folder.Open(ctx, path)
+func (s *Set) openFile(ctx context.Context, path string, at location) (entry *Entry, isAGS1 bool, err error) {
+	object, stored, err := s.openAt(ctx, path, at)
 	if err != nil {
 		return nil, false, err
 	}
-	entry = &Entry{Path: path, Info: object.Info(), Object: object}
+	entry = &Entry{Path: path, Stored: stored, HidesExposed: at.hidesExposed, Info: object.Info(), Object: object}
 	if entry.Tag, isAGS1, err = readTag(object); err != nil {
 		entry.Close()
 		return nil, false, err
@@ -139,6 +150,12 @@ func (s *Set) explainMissingRecord(ctx context.Context, entry *Entry, isAGS1 boo
 	if err := s.names.refresh(ctx, listingTTL); err != nil {
 		return err
 	}
+	if entry.Exposed() && len(s.names.of(entry.Path)) > 0 {
+		if _, err := s.folder.Stat(ctx, StoredName(entry.Path)); err == nil {
+			entry.KeyErr = fmt.Errorf("%w, which is stored as %s: move it away", ErrInTheWay, StoredName(entry.Path))
+			return nil
+		}
+	}
 	// Its beginning was damaged, or it was swapped. Any record of the path then makes reading it an error.
 	for _, tag := range s.names.of(entry.Path) {
 		if tag == DirTag {
@@ -154,7 +171,7 @@ func (s *Set) explainMissingRecord(ctx context.Context, entry *Entry, isAGS1 boo
 	case s.names.hasTag(entry.Tag):
 		entry.KeyErr = fault.New(fault.NoKey, "it was written through a mount under another name, to which its key is bound: "+
 			"move it back (%s/*-%s.json has that name), and rename it through a mount", Dir, entry.Tag)
-	case !couldBeTables(entry.Path) || slices.Contains(s.names.of(dir), DirTag):
+	case !entry.Exposed() || !couldBeTables(entry.Path) || slices.Contains(s.names.of(dir), DirTag):
 		entry.KeyErr = fault.New(fault.NoKey, "%w: restore %s, or remove the file through `icefs mount --rw`", ErrMissing, recordName(entry.Path, entry.Tag))
 	}
 	return nil

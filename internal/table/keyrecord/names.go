@@ -42,6 +42,12 @@ func (n *names) of(path string) []string {
 	return n.tags[pathHash(path)]
 }
 
+func (n *names) isEmpty() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return len(n.tags) == 0
+}
+
 func (n *names) hasTag(tag string) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()

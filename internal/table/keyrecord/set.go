@@ -34,6 +34,10 @@ type Set struct {
 	ring   *keymeta.Ring
 	names  *names
 	known  *lru.Cache[string, knownEntry] // by path
+	// used is set once a mount is known to have written to a remote folder.
+	used atomic.Bool
+	// onlyWritten has when a path was last seen to be in FilesDir alone.
+	onlyWritten *lru.Cache[string, time.Time]
 
 	masterKeyID atomic.Pointer[string]
 	rewraps     *lru.Cache[string, WrappedKEK] // by name
@@ -50,7 +54,8 @@ type knownEntry struct {
 func NewSet(folder store.Store, ring *keymeta.Ring) *Set {
 	known, _ := lru.New[string, knownEntry](maxKnown) // fails only for a size below 1
 	rewraps, _ := lru.New[string, WrappedKEK](1 << 8)
-	return &Set{folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known, rewraps: rewraps}
+	onlyWritten, _ := lru.New[string, time.Time](maxKnown)
+	return &Set{folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known, onlyWritten: onlyWritten, rewraps: rewraps}
 }
 
 // Refresh makes Find see the records that other mounts have written until a moment ago.
@@ -59,18 +64,21 @@ func (s *Set) Refresh(ctx context.Context) error { return s.names.refresh(ctx, r
 // Find returns the record of what is at a path, or nil if no mount is known to have made it. For
 // most such paths it needs no request. It may lag behind other mounts. Do not change the result.
 func (s *Set) Find(ctx context.Context, path string) (*Record, error) {
-	maxAge := recentTTL
-	if s.folder.Capabilities().Slow {
-		maxAge = listingTTL
-	}
-	if err := s.names.refresh(ctx, maxAge); err != nil || len(s.names.of(path)) == 0 {
+	if err := s.names.refresh(ctx, s.findTTL()); err != nil || len(s.names.of(path)) == 0 {
 		return nil, err
 	}
-	info, err := s.folder.Stat(ctx, path)
+	info, err := s.Shown().Stat(ctx, path)
 	if err != nil {
 		return nil, ignoreAbsent(err)
 	}
 	return s.Of(ctx, path, info)
+}
+
+func (s *Set) findTTL() time.Duration {
+	if s.folder.Capabilities().Slow {
+		return listingTTL
+	}
+	return recentTTL
 }
 
 // Prefetch reads the records of a folder's entries at once, where each takes a request. A failure is left for Find to meet.
