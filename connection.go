@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"strings"
 
 	"icefs/cache"
 	"icefs/internal/base/fault"
@@ -22,6 +23,7 @@ const defaultCacheSize = 64 << 20
 type connection struct {
 	Options
 	mappings []store.Mapping
+	accepted []fault.DoubtKind
 	dialer   *store.Dialer
 	catalog  *catalog.Catalog // nil if there is none
 	shared   tree.Options
@@ -37,6 +39,13 @@ func connect(ctx context.Context, options Options) (c *connection, err error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	for _, mapping := range c.Mappings {
 		c.mappings = append(c.mappings, store.NewMapping(mapping.Recorded, mapping.Actual))
+	}
+	for _, name := range c.Accept {
+		kind := fault.DoubtKind(strings.ToLower(strings.TrimSpace(name)))
+		if kind != fault.NewerMetadata && kind != fault.PlaintextSnapshot {
+			return nil, fault.Usagef("--accept takes %s or %s, not %q", fault.NewerMetadata, fault.PlaintextSnapshot, name)
+		}
+		c.accepted = append(c.accepted, kind)
 	}
 	if c.Catalog != "" {
 		if c.catalog, err = catalog.New(c.Catalog, c.Properties); err != nil {
@@ -69,7 +78,7 @@ func (c *connection) watch(set *metrics.Set, blocks *cache.Cache) {
 func (c *connection) tableOptions(name string, inCatalog *catalog.Table) table.Options {
 	return table.Options{
 		Name: name, Catalog: inCatalog, Mappings: c.mappings, Recent: c.recent, KMS: c.KMS, OwnKeys: c.KeyFile != "", KeyID: c.KeyID,
-		History: c.History, Snapshot: c.Snapshot, AsOf: c.AsOf, Log: c.Log,
+		History: c.History, Snapshot: c.Snapshot, AsOf: c.AsOf, Accept: c.accepted, Log: c.Log,
 		KeyOptional: c.KeyOptional, OpenMismatched: c.AllowMismatch, AllowDamage: c.AllowDamage,
 	}
 }

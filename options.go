@@ -26,6 +26,8 @@ type Options struct {
 	// AllowDamage opens a table as repair does: at the last sound metadata file if the
 	// newest is half written, and despite a damaged KEK that another metadata file has whole.
 	AllowDamage bool
+	// Accept waives doubts that otherwise make reads of rows fail: "newer-metadata" and "plaintext-snapshot".
+	Accept []string
 	// Mappings say where the files are that the table records elsewhere.
 	Mappings []Mapping
 

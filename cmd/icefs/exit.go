@@ -24,7 +24,7 @@ const (
 
 const exitCodeHelp = `Exit codes:
   0  done
-  1  a file is damaged, missing or has no key, or the operation failed
+  1  a file is damaged, missing or has no key, the answer is in doubt, or the operation failed
   2  wrong usage
   3  the table cannot be opened
   4  no key source, the KMS refused or cannot be reached, or the master key does not fit`

@@ -59,7 +59,9 @@ func addTableFlags(command *cobra.Command) *tableFlags {
 	flags.StringVar(&f.options.Catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
 	_ = command.RegisterFlagCompletionFunc("catalog", cobra.FixedCompletions([]string{"rest", "glue", "hive"}, cobra.ShellCompDirectiveNoFileComp))
 	flags.BoolVar(&f.options.History, "history", false, "also read older metadata files, for expired snapshots and lost keys")
-	for _, name := range []string{"key-file", "map", "conf", "conf-file", "catalog", "history"} {
+	flags.StringSliceVar(&f.options.Accept, "accept", nil, "go on despite this `DOUBT`: newer-metadata or plaintext-snapshot (repeatable)")
+	_ = command.RegisterFlagCompletionFunc("accept", cobra.FixedCompletions([]string{string(fault.NewerMetadata), string(fault.PlaintextSnapshot)}, cobra.ShellCompDirectiveNoFileComp))
+	for _, name := range []string{"key-file", "map", "conf", "conf-file", "catalog", "history", "accept"} {
 		_ = flags.SetAnnotation(name, carriedFlag, nil) // fails only for an unknown flag
 	}
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "log details")

@@ -30,6 +30,8 @@ type Source struct {
 	// Damaged names the newest metadata file, if Options.AllowDamage has passed over it.
 	Damaged string
 
+	// beside names the metadata files that discovery saw with a lower version.
+	beside []string
 	// edited, if set, stands for the file's content.
 	edited *tablemeta.Metadata
 }
@@ -121,7 +123,7 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 	if above, name := store.Split(location); err != nil && name == "metadata" {
 		err = fmt.Errorf("%w; if this is the table's metadata folder, name %s", err, above)
 	}
-	return Source{Store: folder, Name: choice.Name, How: choice.How, Discovered: true, PassedOver: choice.PassedOver}, err
+	return Source{Store: folder, Name: choice.Name, How: choice.How, Discovered: true, PassedOver: choice.PassedOver, beside: choice.Below}, err
 }
 
 // openFolder finds the folder that stands for the table's recorded location.

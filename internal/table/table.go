@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"runtime"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/apache/iceberg-go/encryption"
@@ -51,7 +50,9 @@ type Options struct {
 	Snapshot string
 	// AsOf, if set, replaces Snapshot with the id of the one that was current at that time.
 	AsOf *time.Time
-	Log  *slog.Logger
+	// Accept names the doubts that the user waives.
+	Accept []fault.DoubtKind
+	Log    *slog.Logger
 }
 
 // A Table is pinned to one metadata file.
@@ -79,8 +80,11 @@ type Table struct {
 	byID         map[int64]Snapshot
 	locator      *store.Locator
 	metadataDirs map[string]bool
-	// passedOver is what the last warning named.
-	passedOver []string
+	// vouchedWhole is set if the catalog confirms all of the metadata file.
+	vouchedWhole bool
+	// found is Source as it was discovered, before any metadata file was read.
+	found      Source
+	plainLists *plainLists
 }
 
 // An OpenError says that there is no table to be read: no metadata, bad
@@ -108,7 +112,6 @@ func Open(ctx context.Context, options Options) (*Table, error) {
 	if err != nil {
 		return nil, OpenError{err}
 	}
-	options.warnOfPassedOver(source)
 	return load(ctx, options, source, &Table{Ring: keymeta.NewRing(nil, announceSlowCalls(options.KMS, options.Log))})
 }
 
@@ -119,11 +122,8 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, OpenError{err}
 	}
-	if !slices.Equal(source.PassedOver, t.passedOver) { // a mount asks again and again
-		t.passedOver = source.PassedOver
-		t.warnOfPassedOver(source)
-	}
-	if source.URI() == t.Source.URI() && source.Damaged == t.Source.Damaged { // the file may have been restored, or written again
+	sameDoubts := slices.Equal(source.PassedOver, t.found.PassedOver) && slices.Equal(source.beside, t.found.beside)
+	if sameDoubts && source.URI() == t.Source.URI() && source.Damaged == t.Source.Damaged { // the file may have been restored, or written again
 		if info, err := source.Store.Stat(ctx, source.Name); err != nil {
 			return nil, OpenError{err}
 		} else if info.Version == t.Meta.StoredVersion {
@@ -158,30 +158,26 @@ func (t *Table) TakeOver(ctx context.Context, old *Table) error {
 	return nil
 }
 
-func (o Options) warnOfPassedOver(source Source) {
-	const mostNamed = 5
-	names := source.PassedOver
-	if len(names) == 0 {
-		return
-	}
-	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
-	if len(names) > mostNamed {
-		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
-	}
-	o.Log.Warn(fmt.Sprintf("newer-metadata: %s may be newer than %s, which is in use: name the current file as TABLE, or use --catalog", list, source.Name))
-}
-
 // Close stops the indexing. The stores belong to the Dialer.
 func (t *Table) Close() { t.Index.Close() }
 
 // load reuses the KEKs and manifests that previous has read.
 func load(ctx context.Context, options Options, source Source, previous *Table) (t *Table, err error) {
-	t = &Table{Options: options, Source: source, passedOver: source.PassedOver}
+	t = &Table{Options: options, Source: source, found: source, plainLists: &plainLists{}}
 	if t.Meta, err = source.read(ctx); err != nil {
 		return nil, OpenError{err}
 	}
 	if err := t.checkWithCatalog(); err != nil {
 		return nil, OpenError{err}
+	}
+	if source.edited != nil {
+		t.vouchedWhole = previous.vouchedWhole
+	}
+	if err := t.findNewerTables(ctx); err != nil {
+		return nil, OpenError{err}
+	}
+	if doubt := t.doubtOfChoice(); doubt != nil && !slices.Equal(t.Source.PassedOver, previous.Source.PassedOver) {
+		t.Log.Warn(doubt.Error())
 	}
 	if err := t.openFolder(ctx); err != nil {
 		return nil, OpenError{err}
@@ -231,6 +227,7 @@ func (t *Table) checkWithCatalog() error {
 	var difference error
 	t.Vouched, difference = check(t.Meta)
 	if difference == nil {
+		t.vouchedWhole = t.Vouched && t.Source.Damaged == "" && t.Catalog.ChecksWhole()
 		return nil
 	}
 	t.Mismatch = fmt.Errorf("%s is not what the catalog committed: %w", t.Source.URI(), difference)

@@ -11,7 +11,7 @@ import (
 // Status is a file's state, spelt as in the JSON output.
 type Status string
 
-// The statuses. Only Corrupt and Truncated say that the stored bytes are damaged.
+// The statuses.
 const (
 	OK         Status = "ok"
 	NoKey      Status = "no-key"
@@ -20,7 +20,13 @@ const (
 	Unreadable Status = "unreadable"
 	Corrupt    Status = "corrupt"
 	Truncated  Status = "truncated"
+	// Unsupported is for a file that may be sound, but that icefs cannot parse or that is past a limit.
+	Unsupported Status = "unsupported"
 )
+
+// IsDamage reports whether the status says that stored bytes are damaged or gone.
+// The others may pass with time, a key, a mapping or a later icefs.
+func (s Status) IsDamage() bool { return s == Corrupt || s == Truncated || s == Missing }
 
 // ErrWrite marks a failure of the store that is written to, not of what was being copied there.
 var ErrWrite = errors.New("cannot write")

@@ -22,6 +22,8 @@ type Choice struct {
 	How string
 	// PassedOver names the files that are, or may be, newer.
 	PassedOver []string
+	// Below names the files with a lower version, the highest first. Only their content shows whether they are older.
+	Below []string
 }
 
 // Discover picks the current metadata file in s, which is a table's folder.
@@ -43,7 +45,13 @@ func Discover(ctx context.Context, s store.Store) (Choice, error) {
 	if err != nil {
 		return Choice{}, err
 	}
-	choice.PassedOver, err = mayBeNewer(ctx, s, files, describeName(choice.Name))
+	chosen := describeName(choice.Name)
+	for _, file := range files {
+		if file.countsWith(chosen) && file.version < chosen.version {
+			choice.Below = append(choice.Below, file.name)
+		}
+	}
+	choice.PassedOver, err = mayBeNewer(ctx, s, files, chosen)
 	return choice, err
 }
 
@@ -93,6 +101,11 @@ type listedFile struct {
 	name                   string
 	version                int
 	catalogStyle, numbered bool
+}
+
+// countsWith reports whether the versions of two files can be compared: vN and NNNNN-uuid each count for themselves.
+func (f listedFile) countsWith(other listedFile) bool {
+	return f.numbered && other.numbered && f.catalogStyle == other.catalogStyle
 }
 
 func describeName(name string) listedFile {

@@ -74,7 +74,7 @@ func TestDiscoverFollowsAHintWithoutListing(t *testing.T) {
 		got, err := Discover(t.Context(), refusing{folder(t, hint, files), fs.ErrPermission})
 		require.NoError(t, err, hint)
 		assert.Contains(t, got.How, want.How, hint)
-		assert.Equal(t, Choice{"metadata/" + expand(want.Name), want.Version, got.How, nil}, got, hint)
+		assert.Equal(t, Choice{Name: "metadata/" + expand(want.Name), Version: want.Version, How: got.How}, got, hint)
 	}
 }
 

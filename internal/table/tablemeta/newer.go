@@ -17,11 +17,11 @@ import (
 const headReaders = 8
 
 // mayBeNewer returns those of files that are, or may be, newer than chosen, the likeliest first.
-// Numbers decide where they can: vN and NNNNN-uuid each count for themselves.
+// Numbers decide where they can.
 func mayBeNewer(ctx context.Context, s store.Store, files []listedFile, chosen listedFile) ([]string, error) {
 	var newer, undecided []string
 	for _, file := range files {
-		switch sameCount := file.numbered && chosen.numbered && file.catalogStyle == chosen.catalogStyle; {
+		switch sameCount := file.countsWith(chosen); {
 		case file.name == chosen.name, sameCount && file.version < chosen.version:
 		case sameCount && file.version > chosen.version:
 			newer = append(newer, file.name)
@@ -58,7 +58,7 @@ func mayBeNewer(ctx context.Context, s store.Store, files []listedFile, chosen l
 }
 
 func ignoreDamage(err error) error {
-	if absent(err) || fault.Of(err) == fault.Corrupt {
+	if absent(err) || !fault.Transient(err) {
 		return nil
 	}
 	return err

@@ -19,6 +19,9 @@ const (
 	byteOrderMark    = "\uFEFF"
 )
 
+// ErrView says that a metadata file is a view's.
+var ErrView = errors.New("this is an Iceberg view, which is a stored query and has no files or rows: name a table that it selects from")
+
 // Load reads and parses a metadata file.
 func Load(ctx context.Context, s store.Store, name string) (*Metadata, error) {
 	data, info, err := store.ReadFile(ctx, s, name, maxSize)
@@ -34,9 +37,15 @@ func Load(ctx context.Context, s store.Store, name string) (*Metadata, error) {
 }
 
 // Parse reads table metadata, which may be compressed with gzip or zstd. Its errors have the status
-// fault.Corrupt. The result may share memory with data.
+// fault.Corrupt or fault.Unsupported. The result may share memory with data.
 func Parse(data []byte) (*Metadata, error) {
 	m, err := parse(data, maxSize)
+	switch {
+	case errors.Is(err, ErrView), errors.Is(err, store.ErrTooLarge):
+		return nil, fault.Mark(fault.Unsupported, err)
+	case fault.Of(err) == fault.Unsupported:
+		return nil, err
+	}
 	return m, fault.Mark(fault.Corrupt, err)
 }
 
@@ -47,13 +56,16 @@ func parse(data []byte, limit int64) (*Metadata, error) {
 	}
 	data = bytes.TrimPrefix(data, []byte(byteOrderMark))
 	if err := bound.JSON(data, "schemas"); err != nil {
-		return nil, fmt.Errorf("the table metadata is refused: %w", err)
+		return nil, fault.New(fault.Unsupported, "the table metadata is refused: %w", err)
 	}
 	var doc document
 	err = json.Unmarshal(data, &doc)
 	// An unknown version comes first: it explains fields of unexpected types.
 	if version := doc.FormatVersion; version != nil && *version > maxFormatVersion {
-		return nil, fmt.Errorf("format-version %d is not supported: icefs reads versions 1 to %d", *version, maxFormatVersion)
+		return nil, fault.New(fault.Unsupported, "format-version %d is not supported: icefs reads versions 1 to %d", *version, maxFormatVersion)
+	}
+	if doc.ViewUUID != "" {
+		return nil, ErrView
 	}
 	if err != nil {
 		return nil, describeJSONError(err)
@@ -82,6 +94,7 @@ func describeJSONError(err error) error {
 type document struct {
 	FormatVersion       *int              `json:"format-version"`
 	UUID                string            `json:"table-uuid"`
+	ViewUUID            string            `json:"view-uuid"`
 	Location            string            `json:"location"`
 	LastUpdatedMS       int64             `json:"last-updated-ms"`
 	Properties          textMap           `json:"properties"`

@@ -1,0 +1,140 @@
+package table
+
+import (
+	"context"
+	"strconv"
+	"sync"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/format/manifest"
+)
+
+// fileCounts counts data files, then delete files. A count that is not known is -1.
+type fileCounts [2]int64
+
+var fileKinds = [2]string{"data", "delete"}
+
+// A plainList is what a manifest list without a key says of its snapshot.
+type plainList struct {
+	// live are the snapshot's files. added and removed are those that it changed itself.
+	live, added, removed fileCounts
+	rows                 int64
+	// counted is set if every manifest has its counts, as version 1 need not.
+	counted bool
+	err     error
+}
+
+// plainLists keeps a plainList for each snapshot id.
+type plainLists struct{ sync.Map }
+
+// CheckListWhole returns the doubt fault.Incomplete if a snapshot's list may have lost its end. Nothing records
+// the length of a list without a key, and one that is cut between two blocks looks whole, so the snapshot's totals
+// must tell. A list that cannot be read at all passes, since reading it says why.
+func (t *Table) CheckListWhole(ctx context.Context, s Snapshot) error {
+	if s.ManifestList == "" || t.List(s).HasKey() {
+		return nil
+	}
+	list := t.plainList(ctx, s)
+	if fault.Transient(list.err) {
+		return fault.Doubtf(fault.Incomplete, "%s: %w", t.List(s).Path, list.err)
+	}
+	for kind, name := range fileKinds {
+		if list.fallsShort(s, kind) && !t.totalIsWrong(ctx, s, kind) {
+			return fault.Doubt{Kind: fault.Incomplete, Err: fault.New(fault.Truncated,
+				"%s has %d %s files, and snapshot %d claims %d, so it may have been cut short: restore it, or roll back to an earlier snapshot",
+				t.List(s).Path, list.live[kind], name, s.ID, summaryCount(s, "total-"+name+"-files"))}
+		}
+	}
+	return nil
+}
+
+func (l plainList) fallsShort(s Snapshot, kind int) bool {
+	if l.err != nil || !l.counted {
+		return false
+	}
+	if rows := summaryCount(s, "total-records"); kind == 0 && rows > 0 && rows == l.rows {
+		return false // a lost data file would have taken its rows along
+	}
+	return l.live[kind] < summaryCount(s, "total-"+fileKinds[kind]+"-files")
+}
+
+// totalIsWrong reports whether a list is whole though its snapshot claims more, as some writers' do. It is
+// whole if it has what its commit added, and all that its parent's had and the commit did not remove.
+func (t *Table) totalIsWrong(ctx context.Context, s Snapshot, kind int) bool {
+	var needed int64 // the most that the list in hand can have had
+	first := true
+	for ancestor := range t.Ancestors(s.ID) {
+		if ancestor.ManifestList == "" || t.List(ancestor).HasKey() {
+			return false
+		}
+		list := t.plainList(ctx, ancestor)
+		if list.err != nil || !list.counted || !first && list.live[kind] > needed {
+			return false
+		}
+		if !list.fallsShort(ancestor, kind) {
+			return true
+		}
+		added := summaryCount(ancestor, "added-"+fileKinds[kind]+"-files")
+		if list.added[kind] < added {
+			return false
+		}
+		removed := summaryCount(ancestor, [2]string{"deleted-data-files", "removed-delete-files"}[kind])
+		needed = list.live[kind] - list.added[kind] + max(removed, list.removed[kind])
+		if ancestor.ParentID == nil {
+			return added > 0
+		}
+		// A commit that says nothing of what it added may have added what is missing.
+		if summaryCount(ancestor, "added-data-files") < 0 && summaryCount(ancestor, "added-delete-files") < 0 && list.removed[kind] == 0 && removed < 0 {
+			return false
+		}
+		first = false
+	}
+	return false
+}
+
+// summaryCount returns a number from a snapshot's summary, or -1.
+func summaryCount(s Snapshot, name string) int64 {
+	n, err := strconv.ParseInt(s.Summary[name], 10, 62)
+	if err != nil {
+		return -1
+	}
+	return n
+}
+
+func (t *Table) plainList(ctx context.Context, s Snapshot) plainList {
+	if known, found := t.plainLists.Load(s.ID); found {
+		return known.(plainList)
+	}
+	list := t.readPlainList(ctx, s)
+	if !fault.Transient(list.err) {
+		t.plainLists.Store(s.ID, list)
+	}
+	return list
+}
+
+func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
+	src, err := t.OpenAvro(ctx, t.List(s))
+	if err != nil {
+		return plainList{err: err}
+	}
+	defer func() { _ = src.Close() }()
+	list := plainList{counted: true}
+	list.err = manifest.EachInList(src, nil, func(m *manifest.File) error {
+		kind := 0
+		if m.Deletes {
+			kind = 1
+		} else {
+			list.rows += m.Rows[manifest.Added] + m.Rows[manifest.Existing]
+		}
+		if _, known := m.Entries(); !known {
+			list.counted = false
+		}
+		list.live[kind] += m.Files[manifest.Added] + m.Files[manifest.Existing]
+		if m.AddedBy == s.ID {
+			list.added[kind] += m.Files[manifest.Added]
+			list.removed[kind] += m.Files[manifest.Deleted]
+		}
+		return nil
+	})
+	return list
+}

@@ -1,0 +1,84 @@
+package table
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/table/tablemeta"
+)
+
+// Doubts returns why an answer about these snapshots may be wrong, as joined fault.Doubts, or nil.
+// It leaves out those that the user accepts. It reads only the lists that no key protects.
+func (t *Table) Doubts(ctx context.Context, snapshots ...Snapshot) error {
+	doubts := []error{t.doubtOfChoice(), t.doubtOfForgery(ctx, snapshots)}
+	for _, s := range snapshots {
+		doubts = append(doubts, t.CheckListWhole(ctx, s))
+	}
+	return errors.Join(append(doubts, ctx.Err())...)
+}
+
+func (t *Table) accepts(kind fault.DoubtKind) bool { return slices.Contains(t.Accept, kind) }
+
+func (t *Table) doubtOfChoice() error {
+	const mostNamed = 5
+	names := t.Source.PassedOver
+	if len(names) == 0 || t.accepts(fault.NewerMetadata) {
+		return nil
+	}
+	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
+	if len(names) > mostNamed {
+		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
+	}
+	return fault.Doubtf(fault.NewerMetadata, "%s may be newer than %s, which is in use: name the current file as TABLE, use --catalog, or add --accept %s",
+		list, t.Source.Name, fault.NewerMetadata)
+}
+
+func (t *Table) doubtOfForgery(ctx context.Context, snapshots []Snapshot) error {
+	if t.accepts(fault.PlaintextSnapshot) || !t.Meta.Encrypted() {
+		return nil
+	}
+	var forgeable []int64
+	for _, s := range snapshots {
+		if t.isForgeable(ctx, s) {
+			forgeable = append(forgeable, s.ID)
+		}
+	}
+	if len(forgeable) == 0 {
+		return nil
+	}
+	subject := fmt.Sprintf("snapshot %d of this encrypted table has", forgeable[0])
+	if len(forgeable) > 1 {
+		subject = fmt.Sprintf("%d snapshots of this encrypted table, among them %d, have", len(forgeable), forgeable[0])
+	}
+	return fault.Doubtf(fault.PlaintextSnapshot, "%s no key under its master key, so anyone who can write to the folder could have forged it: "+
+		"open the table with --catalog, choose another snapshot, or find out who committed it and add --accept %s", subject, fault.PlaintextSnapshot)
+}
+
+// isForgeable reports whether a snapshot of an encrypted table could have been made without the master key.
+func (t *Table) isForgeable(ctx context.Context, s Snapshot) bool {
+	if t.vouchedWhole && !s.Expired || s.Key.KeyID != "" || s.Key.Inline != nil {
+		return false
+	}
+	if s.ManifestList == "" || s.Key.Raw != "" { // a key in the clear proves nothing
+		return true
+	}
+	// An encrypted list whose key was lost is damage, which reading it reports.
+	if t.List(s).HasKey() {
+		return false
+	}
+	return fault.Of(t.plainList(ctx, s).err) != fault.NoKey
+}
+
+// findNewerTables adds to PassedOver the files that have a lower version than the chosen one, but came after it.
+func (t *Table) findNewerTables(ctx context.Context) error {
+	if t.Source.edited != nil || t.Source.Damaged != "" {
+		return nil
+	}
+	newer, err := tablemeta.NewerBelow(ctx, t.Source.Store, t.Source.Name, t.Meta, t.Source.beside)
+	t.Source.PassedOver = append(slices.Clip(t.Source.PassedOver), newer...)
+	return err
+}
