@@ -113,11 +113,9 @@ func TestBadMetadata(t *testing.T) {
 	for text, says := range map[string]string{
 		``:                                      "not valid JSON",
 		`{"format-version":3,`:                  "not valid JSON, at byte 20",
-		strings.Repeat("[", 100_000):            "nests over 1000 deep",
 		`[]`:                                    "not a JSON object",
 		`null`:                                  "no format-version",
 		`{"format-version":0,"location":"/"}`:   "format-version is 0",
-		`{"format-version":5,"snapshots":{}}`:   "format-version 5 is not supported",
 		`{"format-version":3}`:                  "no location",
 		v3(`"snapshots":[null]`):                "snapshots[0] has no snapshot-id",
 		v3(`"snapshots":[{"snapshot-id":"1"}]`): "snapshot-id cannot be a JSON string",
@@ -127,6 +125,14 @@ func TestBadMetadata(t *testing.T) {
 		_, err := Parse([]byte(text))
 		assert.ErrorContains(t, err, says)
 		assert.Equal(t, fault.Corrupt, fault.Of(err))
+	}
+	for text, says := range map[string]string{
+		strings.Repeat("[", 100_000):          "nests over 1000 deep",
+		`{"format-version":5,"snapshots":{}}`: "format-version 5 is not supported",
+	} {
+		_, err := Parse([]byte(text))
+		assert.ErrorContains(t, err, says)
+		assert.Equal(t, fault.Unsupported, fault.Of(err))
 	}
 	text := v3(`"a":1`)
 	_, err := parse([]byte(gzipped(text)), int64(len(text)))
