@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/cipher"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -91,26 +92,9 @@ func (r *Ring) Unwrap(ctx context.Context, ref Ref) (Metadata, error) {
 	if ref.Inline == nil && ref.KeyID == "" {
 		return parseRaw(ref.Raw)
 	}
-	entry, kek := r.resolve(ref)
-	switch {
-	case entry == nil:
-		return Metadata{}, fmt.Errorf("%w: encryption-keys has no entry %q", ErrKeyNotFound, ref.KeyID)
-	case kek == nil:
-		return Metadata{}, fmt.Errorf("%w: %v is sealed under the key encryption key %q, which encryption-keys does not have",
-			ErrKeyNotFound, ref, entry.EncryptedByID)
-	}
-	sealed, err := decodeBase64(entry.EncryptedKeyMetadata)
-	if err != nil {
-		return Metadata{}, fmt.Errorf("%w: %v is not base64", ErrCorrupt, ref)
-	}
-	aead, err := r.cipherOf(ctx, kek)
+	plain, err := r.open(ctx, ref)
 	if err != nil {
 		return Metadata{}, err
-	}
-	plain, err := aead.Open(nil, nil, sealed, []byte(kek.Properties[timestampProperty]))
-	if err != nil {
-		return Metadata{}, fmt.Errorf("%w: %v fails authentication under the key encryption key %q: it, or that key's %s, was changed",
-			ErrCorrupt, ref, kek.KeyID, timestampProperty)
 	}
 	defer clear(plain)
 	m, err := Parse(plain)
@@ -118,6 +102,32 @@ func (r *Ring) Unwrap(ctx context.Context, ref Ref) (Metadata, error) {
 		return Metadata{}, fmt.Errorf("%v: %w", ref, err)
 	}
 	return m, nil
+}
+
+// open returns the plaintext of ref's entry.
+func (r *Ring) open(ctx context.Context, ref Ref) ([]byte, error) {
+	entry, kek := r.resolve(ref)
+	switch {
+	case entry == nil:
+		return nil, fmt.Errorf("%w: encryption-keys has no entry %q", ErrKeyNotFound, ref.KeyID)
+	case kek == nil:
+		return nil, fmt.Errorf("%w: %v is sealed under the key encryption key %q, which encryption-keys does not have",
+			ErrKeyNotFound, ref, entry.EncryptedByID)
+	}
+	sealed, err := decodeBase64(entry.EncryptedKeyMetadata)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %v is not base64", ErrCorrupt, ref)
+	}
+	aead, err := r.cipherOf(ctx, kek)
+	if err != nil {
+		return nil, err
+	}
+	plain, err := aead.Open(nil, nil, sealed, []byte(kek.Properties[timestampProperty]))
+	if err != nil {
+		return nil, fmt.Errorf("%w: %v fails authentication under the key encryption key %q: it, or that key's %s, was changed",
+			ErrCorrupt, ref, kek.KeyID, timestampProperty)
+	}
+	return plain, nil
 }
 
 func parseRaw(text string) (Metadata, error) {
@@ -156,6 +166,12 @@ func (r *Ring) Chain(ref Ref) []Entry {
 	}
 }
 
+// A KeyIDChecker is a KMS client that reads with some master key ids under which nothing should be written.
+type KeyIDChecker interface {
+	// CheckKeyID returns why not to write under a master key, or nil. It makes no request.
+	CheckKeyID(masterKeyID string) error
+}
+
 // KEK returns the newest KEK under masterKeyID that is less than 730 days old.
 // If there is none, it creates one of keyLength bytes. The ring does not
 // change: the caller adds a created entry to the table's encryption-keys.
@@ -165,6 +181,11 @@ func (r *Ring) KEK(ctx context.Context, masterKeyID string, keyLength int, now t
 	}
 	if masterKeyID == "" {
 		return Entry{}, false, &MasterKeyError{Err: emptyIDError{}}
+	}
+	if checker, ok := r.keks.client.(KeyIDChecker); ok {
+		if err := checker.CheckKeyID(masterKeyID); err != nil {
+			return Entry{}, false, &MasterKeyError{masterKeyID, err}
+		}
 	}
 	if newest := r.newestKEK(masterKeyID, now.Add(-kekLifespan).UnixMilli()); newest != nil {
 		return *newest, false, nil
@@ -176,6 +197,24 @@ func (r *Ring) KEK(ctx context.Context, masterKeyID string, keyLength int, now t
 	kek = newEntry(wrapped, masterKeyID)
 	kek.Properties = map[string]string{timestampProperty: strconv.FormatInt(now.UnixMilli(), 10)}
 	return kek, true, nil
+}
+
+// NewKEK creates a KEK, whatever the ring has. It also has the KMS unwrap it, since
+// a KMS that only wraps would otherwise be found out after the old keys are gone.
+func (r *Ring) NewKEK(ctx context.Context, masterKeyID string, keyLength int, now time.Time) (Entry, error) {
+	kek, _, err := r.WithEntries(nil).KEK(ctx, masterKeyID, keyLength, now)
+	if err != nil {
+		return Entry{}, err
+	}
+	probe, err := r.seal(ctx, kek, nil)
+	if err != nil {
+		return Entry{}, err
+	}
+	_, err = NewRing([]Entry{kek}, r.keks.client).open(ctx, Ref{Inline: &probe})
+	if errors.Is(err, ErrCorrupt) {
+		err = &MasterKeyError{masterKeyID, errors.New("the KMS does not give back the key that it wrapped")}
+	}
+	return kek, err
 }
 
 func (r *Ring) newestKEK(masterKeyID string, afterMS int64) (newest *Entry) {
@@ -198,6 +237,27 @@ func (r *Ring) Seal(ctx context.Context, kek Entry, m Metadata) (Entry, error) {
 	if _, err := Parse(plain); err != nil { // a key that cannot be read back loses its file
 		return Entry{}, err
 	}
+	return r.seal(ctx, kek, plain)
+}
+
+// Reseal returns ref's entry under another KEK, with the same id, properties and plaintext.
+// It fails as Unwrap does, but also takes a plaintext that is not key metadata.
+func (r *Ring) Reseal(ctx context.Context, ref Ref, kek Entry) (Entry, error) {
+	plain, err := r.open(ctx, ref)
+	if err != nil {
+		return Entry{}, err
+	}
+	defer clear(plain)
+	sealed, err := r.seal(ctx, kek, plain)
+	if err != nil {
+		return Entry{}, err
+	}
+	entry, _ := r.resolve(ref)
+	sealed.KeyID, sealed.Properties = entry.KeyID, entry.Properties
+	return sealed, nil
+}
+
+func (r *Ring) seal(ctx context.Context, kek Entry, plain []byte) (Entry, error) {
 	timestamp := kek.Properties[timestampProperty]
 	if timestamp == "" {
 		return Entry{}, fmt.Errorf("%w: the key encryption key %q has no %s", ErrCorrupt, kek.KeyID, timestampProperty)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"strings"
 
@@ -73,6 +74,15 @@ func (p *azureProvider) parseID(keyID string) (name, version string, err error) 
 		return "", "", noSuchKey("the id is not the name or URL of a key in "+p.vault.Host, "check "+azureURLProperty)
 	}
 	return parts[1], parts[2], nil
+}
+
+// javaID drops the vault's URL, which Java would put before the id once more.
+func (p *azureProvider) javaID(keyID string) string {
+	name, version, err := p.parseID(keyID)
+	if err != nil || !strings.Contains(keyID, "://") {
+		return keyID
+	}
+	return path.Join(name, version)
 }
 
 func (p *azureProvider) wrap(ctx context.Context, keyID string, key []byte) ([]byte, error) {

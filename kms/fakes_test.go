@@ -170,7 +170,7 @@ func newFakeGCP(t *testing.T, more map[string]string) *fakeKMS {
 	f.prepare(func(w http.ResponseWriter, r *http.Request, body map[string]string) {
 		assert.Equal(t, "Bearer "+fakeToken, r.Header.Get("Authorization"))
 		switch strings.TrimPrefix(r.URL.Path, "/v1/"+f.keyID) {
-		case ":encrypt", "/cryptoKeyVersions/2:encrypt":
+		case ":encrypt":
 			key := f.decode(base64.StdEncoding, body["plaintext"])
 			wrapped := append([]byte("gcp"), key...)
 			answer(w, 200, object{"ciphertext": wrapped, "ciphertextCrc32c": checksumOf(wrapped), "verifiedPlaintextCrc32c": body["plaintextCrc32c"] == checksumOf(key)})

@@ -84,6 +84,14 @@ func (p *gcpProvider) connect(ctx context.Context, keyID string) (keys *cloudkms
 	return service.Projects.Locations.KeyRings.CryptoKeys, parts[1], nil
 }
 
+// javaID drops the version, which Java would send to Decrypt too.
+func (p *gcpProvider) javaID(keyID string) string {
+	if parts := gcpKeyName.FindStringSubmatch(keyID); parts != nil {
+		return parts[1]
+	}
+	return keyID
+}
+
 func (p *gcpProvider) wrap(ctx context.Context, keyID string, key []byte) ([]byte, error) {
 	keys, _, err := p.connect(ctx, keyID)
 	if err != nil {

@@ -39,7 +39,26 @@ type remote struct {
 // String keeps tokens out of a printed client.
 func (r *remote) String() string { return r.name }
 
+// A javaNamer is a provider that takes more forms of a key's id than Java's client does.
+type javaNamer interface {
+	// javaID returns keyID in a form that Java can unwrap with. An id that is malformed stays as it is.
+	javaID(keyID string) string
+}
+
+// CheckKeyID refuses an id that would make a table which only icefs can read.
+func (r *remote) CheckKeyID(keyID string) error {
+	namer, ok := r.provider.(javaNamer)
+	if !ok || namer.javaID(keyID) == keyID {
+		return nil
+	}
+	return mendable("Iceberg for Java cannot unwrap with an id of this form in "+r.name+", so it could not read the table",
+		fmt.Sprintf("use the id %q; `icefs rekey` gives it to a table that has the other", namer.javaID(keyID)))
+}
+
 func (r *remote) WrapKey(ctx context.Context, keyID string, key []byte) ([]byte, error) {
+	if err := r.CheckKeyID(keyID); err != nil {
+		return nil, err
+	}
 	return r.call(ctx, "wrap", r.wrap, keyID, key)
 }
 

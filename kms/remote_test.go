@@ -164,7 +164,7 @@ func TestAWSRegionAndAlgorithm(t *testing.T) {
 func TestGCPVersionsAndChecksums(t *testing.T) {
 	f := newFakeGCP(t, nil)
 	pinned := f.keyID + "/cryptoKeyVersions/2"
-	wrapped := mustWrap(t, f.client, pinned)
+	wrapped := mustWrap(t, f.client, f.keyID)
 	assertUnwraps(t, f.client, pinned, wrapped)
 
 	other := []byte("sixteen bad bits")

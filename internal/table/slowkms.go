@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go/encryption"
+
+	"icefs/keymeta"
 )
 
 // An announcedKMS logs while a call is slow, so that a command does not seem to hang.
@@ -30,6 +32,13 @@ func (k announcedKMS) WrapKey(ctx context.Context, keyID string, key []byte) ([]
 func (k announcedKMS) UnwrapKey(ctx context.Context, keyID string, wrapped []byte) ([]byte, error) {
 	defer k.announce(ctx, keyID)()
 	return k.KeyManagementClient.UnwrapKey(ctx, keyID, wrapped)
+}
+
+func (k announcedKMS) CheckKeyID(keyID string) error {
+	if checker, ok := k.KeyManagementClient.(keymeta.KeyIDChecker); ok {
+		return checker.CheckKeyID(keyID)
+	}
+	return nil
 }
 
 func (k announcedKMS) announce(ctx context.Context, keyID string) (stop func()) {
