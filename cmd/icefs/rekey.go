@@ -2,21 +2,25 @@ package main
 
 import (
 	"context"
+	"errors"
 
+	"github.com/apache/iceberg-go/encryption"
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/table"
 	"icefs/internal/write/mend"
+	"icefs/keymeta"
 )
 
 func newRekeyCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "rekey TABLE --to-key-id ID",
 		Short: "Put a table under another master key",
-		Long: `Rekey wraps the table's key encryption keys, and those of files written through
-a mount, under another master key. No data is read or written, so it is no answer
-to a leaked key: for that, encrypt writes a copy in which every key is new.
+		Long: `Rekey puts the table's keys, and those of files written through a mount, under
+another master key. The old one opens nothing that is written afterwards. No data
+is read or written, so it is no answer to a leaked key: for that, encrypt writes
+a copy in which every key is new.
 
 ` + planHelp,
 		Example: `  icefs keygen --key-id 2027 keys.json
@@ -62,6 +66,10 @@ func (f *tableFlags) openWithBothKeys(ctx context.Context, name string, toKeys *
 		f.options.KMS = mend.JoinKMS(from, to, toKeyID)
 	}
 	t, err := f.open(ctx, name)
+	refusal, refused := errors.AsType[*keymeta.MasterKeyError](err)
+	if refused && to != nil && refusal.MasterKeyID == toKeyID && errors.Is(err, encryption.ErrAuthenticationFailed) {
+		return nil, mend.RefuseReusedID(toKeyID)
+	}
 	if err == nil {
 		t.OwnKeys = options.KeyFile != ""
 	}

@@ -11,6 +11,7 @@ import java.sql.Connection;
 import java.sql.DriverManager;
 import java.sql.SQLException;
 import java.sql.Statement;
+import java.util.HashMap;
 import java.util.Map;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
@@ -37,6 +38,7 @@ public final class Metastore {
   private static final String HOST = "127.0.0.1";
   private static final int ROWS_PER_COMMIT = 10;
   private static final String DATABASE = "jdbc:derby:memory:metastore;create=true";
+  private static final Map<TableIdentifier, Table> held = new HashMap<>();
   private static Lake lake;
   private static long nextId;
 
@@ -68,8 +70,11 @@ public final class Metastore {
 
   private static String answer(HiveCatalog catalog, String[] words) throws IOException {
     TableIdentifier name = TableIdentifier.of("db", words[1]);
-    Table table = words[0].equals("register") ? catalog.registerTable(name, words[2]) : catalog.loadTable(name);
+    if (words[0].equals("register")) catalog.registerTable(name, words[2]);
+    Table table = held.containsKey(name) ? held.get(name) : catalog.loadTable(name);
     switch (words[0]) {
+      case "hold" -> held.put(name, table);
+      case "release" -> held.remove(name);
       case "read" -> {
         return read(table);
       }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/apache/iceberg-go/encryption"
 
@@ -42,6 +43,8 @@ type keySearch struct {
 	own    map[string]keymeta.Entry
 	proven map[string]bool
 	found  []string
+	// newKEK is made for the first key that is found under an earlier master key.
+	newKEK keymeta.Entry
 	// incomplete is a failure that may have hidden a key.
 	incomplete error
 }
@@ -49,7 +52,7 @@ type keySearch struct {
 // planKeys sets r.keys.
 func (r *repair) planKeys(ctx context.Context) (incomplete, err error) {
 	t := r.table
-	r.keys = &commit.Edit{SnapshotKeys: map[int64]string{}}
+	r.keys = &commit.Edit{SnapshotKeys: map[int64]string{}, InlineKeys: map[string]keymeta.Entry{}}
 	s := &keySearch{table: t, edit: r.keys, own: map[string]keymeta.Entry{}, proven: map[string]bool{}}
 	if err := s.findKeyless(ctx); err != nil || len(s.keyless) == 0 {
 		return nil, err
@@ -195,10 +198,9 @@ func (s *keySearch) chains(ref keymeta.Ref, theirs map[string]keymeta.Entry) (ch
 // adopt adds a chain of keys, its KEK first, to the edit, if it opens a file.
 func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain []keymeta.Entry) bool {
 	t := s.table
-	// Java unwraps every KEK with the table's master key. One from before a rekey must
-	// be wrapped again, and only in a key file is every other master key the user's own.
-	isForeign := !tablemeta.SameKey(s.own[chain[0].KeyID], chain[0]) && chain[0].EncryptedByID != t.Meta.MasterKeyID() && t.Meta.MasterKeyID() != ""
-	if isForeign && !t.OwnKeys {
+	// Only in a key file is every other master key the user's own.
+	isForeign := chain[0].EncryptedByID != t.Meta.MasterKeyID() && t.Meta.MasterKeyID() != ""
+	if isForeign && !t.OwnKeys && !tablemeta.SameKey(s.own[chain[0].KeyID], chain[0]) {
 		return false
 	}
 	trial := *t
@@ -208,8 +210,8 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 		_, err = plain.ReadAt(make([]byte, 1), 0)
 		_ = plain.Close()
 	}
-	if err == nil && isForeign {
-		chain[0], err = rewrapEntry(ctx, t.KMS, chain[0], t.Meta.MasterKeyID())
+	if err == nil && isForeign && t.OwnKeys {
+		chain, err = s.underNewKEK(ctx, ref, chain)
 	}
 	if err != nil {
 		s.note(err)
@@ -225,6 +227,32 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 		s.edit.SnapshotKeys[*k.snapshotID] = ref.KeyID
 	}
 	return true
+}
+
+// underNewKEK seals a key from before a rekey anew. Its KEK must not come back: Java could
+// not unwrap it as it is, and would write under it if the table's master key wrapped it.
+func (s *keySearch) underNewKEK(ctx context.Context, ref keymeta.Ref, chain []keymeta.Entry) ([]keymeta.Entry, error) {
+	t := s.table
+	if s.newKEK.KeyID == "" {
+		length, err := t.KeyLength()
+		if err != nil {
+			return nil, err
+		}
+		kek, err := t.Ring.NewKEK(ctx, t.Meta.MasterKeyID(), length, time.Now())
+		if err != nil {
+			return nil, err
+		}
+		s.newKEK = kek
+	}
+	resealed, err := t.Ring.WithEntries(chain).Reseal(ctx, ref, s.newKEK)
+	if err != nil {
+		return nil, err
+	}
+	if ref.Inline == nil {
+		return []keymeta.Entry{s.newKEK, resealed}, nil
+	}
+	s.edit.InlineKeys[ref.Inline.EncryptedKeyMetadata] = resealed
+	return []keymeta.Entry{s.newKEK}, nil
 }
 
 // tryUnused is for a snapshot that has lost its key's id in every metadata file.

@@ -30,6 +30,8 @@ type Plan struct {
 	edit func(ctx context.Context, c *commit.Commit) (*commit.Edit, error)
 	// store, if set, writes files that must be there before the commit, and that are harmless without it.
 	store func(ctx context.Context) error
+	// finish, if set, runs after a commit that is part of the table.
+	finish func(ctx context.Context) error
 }
 
 func (p *Plan) say(format string, args ...any) {
@@ -72,12 +74,16 @@ func (p *Plan) Apply(ctx context.Context, detached bool) (commit.Result, error) 
 		return commit.Result{}, err
 	}
 	defer c.Close(ctx)
-	return c.Publish(ctx, func(ctx context.Context) (*commit.Edit, error) {
+	result, err := c.Publish(ctx, func(ctx context.Context) (*commit.Edit, error) {
 		if c.Table.Meta.MasterKeyID() != p.table.Meta.MasterKeyID() {
 			return nil, errOutdated
 		}
 		return p.edit(ctx, c)
 	})
+	if err == nil && p.finish != nil && !detached {
+		err = p.finish(ctx)
+	}
+	return result, err
 }
 
 var errOutdated = errors.New("another writer has changed the table since this plan was made, so nothing was committed: run the command again for a new plan")

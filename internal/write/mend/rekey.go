@@ -4,56 +4,58 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"slices"
 	"time"
-
-	"github.com/apache/iceberg-go/encryption"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/internal/table/keyrecord"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit"
 	"icefs/keymeta"
 )
 
+// mostEarlierFiles bounds the look at earlier metadata files. It is as many as Java logs.
+const mostEarlierFiles = 100
+
 type rekey struct {
 	*Plan
-	to string
-	// rewraps has the new form of each KEK that key records hold.
-	rewraps map[keyrecord.WrappedKEK]keyrecord.WrappedKEK
+	from, to string
+	// kek is new, so no other master key has ever wrapped it.
+	kek keymeta.Entry
+	// exposed has the ids of the KEKs that an earlier metadata file holds under another master key than the new one.
+	exposed map[string]bool
+	// fits has the KEKs under the new key's id that the new key is known to unwrap.
+	fits map[keyrecord.WrappedKEK]bool
+	// dropped has the ids of the keys that the commit removes.
+	dropped []string
 }
 
 // Rekey plans to put t under another master key, which t's key source must also have.
 // On a table that already has that key, it finishes what is left under others.
 func Rekey(ctx context.Context, t *table.Table, to string) (*Plan, error) {
-	from := t.Meta.MasterKeyID()
-	if from == "" {
+	r := &rekey{Plan: &Plan{table: t}, from: t.Meta.MasterKeyID(), to: to, exposed: map[string]bool{}, fits: map[keyrecord.WrappedKEK]bool{}}
+	if r.from == "" {
 		return nil, errors.New("the table is not encrypted (it has no encryption.key-id): `icefs encrypt` makes an encrypted copy")
 	}
 	if _, err := t.KeyForWriting(); err != nil {
 		return nil, err
 	}
-	// A table without KEKs must not end up under a key that does not exist.
-	if _, _, err := keymeta.NewRing(nil, t.KMS).KEK(ctx, to, 16, time.Now()); err != nil {
-		return nil, err
-	}
-	r := &rekey{Plan: &Plan{table: t}, to: to, rewraps: map[keyrecord.WrappedKEK]keyrecord.WrappedKEK{}}
-	planned, err := r.editOf(ctx, t)
+	length, err := t.KeyLength()
 	if err != nil {
 		return nil, err
 	}
-	if from != to {
-		r.say("Change the table's master key from %q to %q.", from, to)
+	r.kek, err = t.Ring.NewKEK(ctx, to, length, time.Now())
+	if err != nil {
+		return nil, err
 	}
-	if !planned.IsEmpty() {
-		r.say("Wrap %s under %q. No data file or manifest changes.", text.Count(len(planned.AddKeys), "key encryption key"), to)
-		r.edit = func(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
-			if c.Table.Meta == t.Meta {
-				return planned, nil
-			}
-			return r.editOf(ctx, c.Table) // another writer may have added a KEK
-		}
+	if err := r.readEarlierKEKs(ctx); err != nil {
+		return nil, err
+	}
+	lost, err := r.planCommit(ctx)
+	if err != nil {
+		return nil, err
 	}
 	if err := r.planRecords(ctx); err != nil {
 		return nil, err
@@ -62,105 +64,129 @@ func Rekey(ctx context.Context, t *table.Table, to string) (*Plan, error) {
 		r.say("The table already has the master key %q.", to)
 		return r.Plan, nil
 	}
-	r.sayLostKEKs()
+	if lost > 0 {
+		r.say("Beware that the table has lost the keys of %s. Run `icefs repair` first: restoring them needs the old master key.", text.Count(lost, "snapshot"))
+	}
 	r.say("Iceberg's documentation says that a table's encryption.key-id must not change, and some catalogs refuse it.")
-	r.say("This is no answer to a leaked key: older metadata files and key records still hold the same keys under the old one. `icefs encrypt` writes a copy in which every key is new.")
-	r.say("Stop writable mounts first. Keep the old key until `icefs verify` passes without it.")
+	r.say("This is no answer to a leaked key: with older metadata files and key records, the old one still opens what the table holds now. `icefs encrypt` writes a copy in which every key is new.")
+	r.say("A writable mount needs the new key to go on writing. Keep the old key until `icefs verify` passes without it.")
 	return r.Plan, nil
 }
 
-func (r *rekey) editOf(ctx context.Context, t *table.Table) (*commit.Edit, error) {
-	edit, from := &commit.Edit{}, t.Meta.MasterKeyID()
-	if from != r.to {
-		edit.Properties = map[string]string{"encryption.key-id": r.to}
+// planCommit also counts the snapshots that will have no key.
+func (r *rekey) planCommit(ctx context.Context) (lost int, err error) {
+	planned, err := r.editOf(ctx, r.table)
+	if err != nil || planned.IsEmpty() {
+		return 0, err
 	}
-	ids, done := map[string]bool{}, map[string]bool{}
-	for _, key := range t.Meta.Keys {
-		ids[key.KeyID] = true
+	if r.from != r.to {
+		r.say("Change the table's master key from %q to %q.", r.from, r.to)
 	}
-	if ids[r.to] {
-		return nil, fault.Usagef("%q is the id of an entry of encryption-keys: give the new master key another", r.to)
+	if planned.resealed > 0 {
+		r.say("Seal %s anew, under a new key encryption key that only %q wraps. No data file or manifest changes.", text.Count(planned.resealed, "key"), r.to)
 	}
-	for _, key := range t.Meta.Keys {
-		isKEK := key.EncryptedByID == from || key.Properties[timestampProperty] != "" && !ids[key.EncryptedByID]
-		if !isKEK || key.EncryptedByID == r.to || done[key.KeyID] {
-			continue
-		}
-		// Anyone could have added a KEK under a key of their own, and it would gain the table's trust.
-		if key.EncryptedByID != from && !t.OwnKeys {
-			return nil, fmt.Errorf("the key encryption key %q is under the master key %q, which is not the table's: check that the metadata is genuine; "+
-				"if no snapshot uses it, `icefs repair --prune-keys` removes it", key.KeyID, key.EncryptedByID)
-		}
-		rewrapped, err := rewrapEntry(ctx, t.KMS, key, r.to)
-		if err != nil && !mayPass(err) {
-			err = fmt.Errorf("%w: run `icefs repair --prune-keys` first", err)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("the key encryption key %q: %w", key.KeyID, err)
-		}
-		done[key.KeyID], edit.AddKeys = true, append(edit.AddKeys, rewrapped)
+	if len(planned.oldKEKs) > 0 {
+		r.say("Remove %s.", text.Count(len(planned.oldKEKs), "old key encryption key"))
 	}
-	return edit, nil
+	if planned.discarded > 0 {
+		r.say("Remove %s that no snapshot uses, and that cannot be read.", text.Count(planned.discarded, "key"))
+	}
+	r.edit = func(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
+		current := planned
+		if c.Table.Meta != r.table.Meta { // another writer may have added keys
+			newer, err := r.editOf(ctx, c.Table)
+			if err != nil {
+				return nil, err
+			}
+			current = newer
+		}
+		r.dropped = current.RemoveKeys
+		return &current.Edit, nil
+	}
+	r.finish = r.catchUp
+	return planned.lostSnapshots(), nil
 }
 
-// planRecords covers the files that mounts have written.
-func (r *rekey) planRecords(ctx context.Context) error {
-	t := r.table
-	counts, malformed, err := t.KeyRecords.KEKs(ctx, t.Workers())
-	if errors.Is(err, fs.ErrPermission) {
-		r.say("Beware that %s cannot be listed, so any files that were written through a mount stay under the old key.", keyrecord.Dir)
-		return nil
-	} else if err != nil {
-		return err
+// readEarlierKEKs finds out what the table's master keys have wrapped before.
+func (r *rekey) readEarlierKEKs(ctx context.Context) error {
+	refusal := r.noteKEKs(ctx, r.table.Meta)
+	if refusal != nil {
+		return refusal
 	}
-	files := 0
-	for recorded, count := range counts {
-		kek, err := t.KeyRecords.CurrentForm(ctx, recorded)
-		if recorded.MasterKeyID == r.to || err == nil && kek.MasterKeyID == r.to {
-			continue
-		}
-		if err == nil {
-			kek, err = rewrap(ctx, t.KMS, kek, r.to)
-		}
-		switch {
-		case err == nil:
-			r.rewraps[recorded], files = kek, files+count
-		case mayPass(err) && !errors.Is(err, encryption.ErrUnknownKeyID):
-			return fmt.Errorf("the keys of files that were written through a mount: %w", err)
-		default:
-			r.say("Beware that the keys of %s, written through a mount, cannot be read and stay as they are: %v.", text.Count(count, "file"), err)
-		}
+	read := 0
+	incomplete := r.table.OtherMetadata(ctx, func(_ string, other *tablemeta.Metadata) bool {
+		refusal = r.noteKEKs(ctx, other)
+		read++
+		return refusal == nil && read < mostEarlierFiles
+	})
+	if refusal == nil && incomplete != nil {
+		return fmt.Errorf("cannot tell which master keys the table has had: %w", incomplete)
 	}
-	if len(malformed) > 0 {
-		r.say("Beware that these key records are malformed, or of a later version, and stay as they are:")
-		r.list(len(malformed), func(i int) string { return malformed[i] })
-	}
-	if files > 0 {
-		r.say("Wrap the keys of %s, written through a mount, under %q too, in new files under %s.", text.Count(files, "file"), r.to, keyrecord.RewrapDir)
-		r.store = r.storeRewraps
-	}
-	return nil
+	return refusal
 }
 
-func (r *rekey) storeRewraps(ctx context.Context) error {
-	for recorded, rewrapped := range r.rewraps {
-		if err := r.table.KeyRecords.PutRewrap(ctx, recorded, rewrapped); err != nil {
+func (r *rekey) noteKEKs(ctx context.Context, meta *tablemeta.Metadata) error {
+	for _, key := range meta.Keys {
+		if key.Properties[timestampProperty] == "" {
+			continue
+		}
+		if key.EncryptedByID != r.to {
+			r.exposed[key.KeyID] = true
+		} else if err := r.checkSameKey(ctx, keyrecord.WrappedKEK{MasterKeyID: r.to, Wrapped: key.EncryptedKeyMetadata}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// sayLostKEKs matters because a lost KEK can be restored only while the old master key works.
-func (r *rekey) sayLostKEKs() {
-	t := r.table
-	ring, lost := t.Ring.WithEntries(t.Meta.Keys), 0
-	for _, s := range t.Meta.Snapshots {
-		if !s.Key.IsZero() && s.Key.Raw == "" && len(ring.Chain(s.Key)) < 2 {
-			lost++
+// checkSameKey refuses a new key whose id once named another, which wrapped kek. Readers choose a master
+// key by its id alone, in key records, and in the old KEKs that a running Java writer puts back.
+func (r *rekey) checkSameKey(ctx context.Context, kek keyrecord.WrappedKEK) error {
+	if r.from == r.to || r.fits[kek] {
+		return nil
+	}
+	key, err := unwrap(ctx, r.table.KMS, kek)
+	clear(key)
+	if err != nil && !mayPass(err) {
+		return RefuseReusedID(r.to)
+	}
+	r.fits[kek] = err == nil
+	return err
+}
+
+// RefuseReusedID refuses a new master key under the id of another that the table has, or has had.
+func RefuseReusedID(id string) error {
+	return fault.Usagef("the table has keys under another master key with the id %q, and readers could not tell the two apart: give the new key an id that the table has never had", id)
+}
+
+// catchUp looks for what other writers have put under the old keys during the commit.
+func (r *rekey) catchUp(ctx context.Context) error {
+	err := r.catchUpRecords(ctx)
+	if err == nil {
+		err = r.checkNoKeyWasStranded(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the table now has the master key %q, but keep the old one: %w", r.to, err)
+	}
+	return nil
+}
+
+// checkNoKeyWasStranded is for REST catalogs, which apply a change on top of snapshots that no ref shows yet.
+func (r *rekey) checkNoKeyWasStranded(ctx context.Context) error {
+	if r.table.Catalog == nil || r.table.Catalog.Kind() != "rest" {
+		return nil
+	}
+	latest, err := r.table.Newer(ctx)
+	if latest == nil {
+		return err
+	}
+	defer latest.Close()
+	before := r.table.Ring.WithEntries(r.table.Meta.Keys)
+	for _, s := range latest.Meta.Snapshots {
+		chain := latest.Ring.Chain(s.Key)
+		if len(chain) == 1 && slices.Contains(r.dropped, chain[0].EncryptedByID) && before.Chain(s.Key) == nil {
+			return fmt.Errorf("another writer has just added snapshot %d under a key that is now removed: have it written again, or run `icefs repair`", s.ID)
 		}
 	}
-	if lost > 0 {
-		r.say("Beware that the table has lost the keys of %s. Run `icefs repair` first: restoring them may need the old master key.", text.Count(lost, "snapshot"))
-	}
+	return nil
 }

@@ -18,26 +18,37 @@ import (
 // timestampProperty marks an entry of encryption-keys as a KEK.
 const timestampProperty = "KEY_TIMESTAMP"
 
+// kmsTimeout bounds the calls for one KEK, since a KMS client may have no limit of its own.
+const kmsTimeout = 3 * time.Minute
+
+func unwrap(ctx context.Context, client encryption.KeyManagementClient, kek keyrecord.WrappedKEK) ([]byte, error) {
+	wrapped, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(kek.Wrapped, "="))
+	if err != nil || len(wrapped) == 0 {
+		return nil, fmt.Errorf("%w: it is empty or not base64", keymeta.ErrCorrupt)
+	}
+	ctx, cancel := context.WithTimeout(ctx, kmsTimeout)
+	defer cancel()
+	key, err := client.UnwrapKey(ctx, kek.MasterKeyID, wrapped)
+	if err != nil {
+		return nil, &keymeta.MasterKeyError{MasterKeyID: kek.MasterKeyID, Err: err}
+	}
+	return key, nil
+}
+
 // rewrap wraps a KEK under another master key, and makes sure that it can be unwrapped again.
 func rewrap(ctx context.Context, client encryption.KeyManagementClient, kek keyrecord.WrappedKEK, to string) (keyrecord.WrappedKEK, error) {
 	fail := func(id string, err error) (keyrecord.WrappedKEK, error) {
 		return kek, &keymeta.MasterKeyError{MasterKeyID: id, Err: err}
 	}
-	if client == nil {
-		return fail(to, keymeta.ErrNoKeySource)
-	}
-	wrapped, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(kek.Wrapped, "="))
-	if err != nil || len(wrapped) == 0 {
-		return kek, fmt.Errorf("%w: it is empty or not base64", keymeta.ErrCorrupt)
-	}
-	ctx, cancel := context.WithTimeout(ctx, 3*time.Minute)
-	defer cancel()
-	key, err := client.UnwrapKey(ctx, kek.MasterKeyID, wrapped)
+	key, err := unwrap(ctx, client, kek)
 	if err != nil {
-		return fail(kek.MasterKeyID, err)
+		return kek, err
 	}
+	ctx, cancel := context.WithTimeout(ctx, kmsTimeout)
+	defer cancel()
 	defer clear(key)
-	if wrapped, err = client.WrapKey(ctx, to, key); err != nil {
+	wrapped, err := client.WrapKey(ctx, to, key)
+	if err != nil {
 		return fail(to, err)
 	}
 	again, err := client.UnwrapKey(ctx, to, wrapped)
@@ -49,13 +60,6 @@ func rewrap(ctx context.Context, client encryption.KeyManagementClient, kek keyr
 		return fail(to, fmt.Errorf("it wraps a key, but cannot unwrap it again: %v", err))
 	}
 	return keyrecord.WrappedKEK{MasterKeyID: to, Wrapped: base64.StdEncoding.EncodeToString(wrapped)}, nil
-}
-
-// rewrapEntry keeps a KEK's id and timestamp, on which the keys under it depend.
-func rewrapEntry(ctx context.Context, client encryption.KeyManagementClient, kek keymeta.Entry, to string) (keymeta.Entry, error) {
-	rewrapped, err := rewrap(ctx, client, keyrecord.WrappedKEK{MasterKeyID: kek.EncryptedByID, Wrapped: kek.EncryptedKeyMetadata}, to)
-	kek.EncryptedByID, kek.EncryptedKeyMetadata = rewrapped.MasterKeyID, rewrapped.Wrapped
-	return kek, err
 }
 
 // JoinKMS returns a key source that has one master key in another KMS. from may be nil.
