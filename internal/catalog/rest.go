@@ -61,8 +61,8 @@ func newREST(properties map[string]string) (client, string, error) {
 		return nil, "", errors.New("a REST catalog needs its address: add --conf uri=https://HOST/PATH")
 	}
 	uri, err := parseHTTP(properties, "uri")
-	if err == nil && properties["oauth2-server-uri"] != "" {
-		_, err = parseHTTP(properties, "oauth2-server-uri")
+	if err == nil {
+		_, err = tokenServer(properties)
 	}
 	if err != nil {
 		return nil, "", err
@@ -84,6 +84,17 @@ func parseHTTP(properties map[string]string, name string) (*url.URL, error) {
 		return nil, fmt.Errorf("the property %s is not a web address: write https://HOST/PATH or http://HOST/PATH, with no user or password in it", name)
 	}
 	return u, nil
+}
+
+// tokenServer returns where to ask for a token. As in Java, a path lies beneath uri, even with a leading slash.
+func tokenServer(properties map[string]string) (string, error) {
+	const name = "oauth2-server-uri"
+	server := cmp.Or(properties[name], "v1/oauth/tokens")
+	if first, _, _ := strings.Cut(server, "/"); !strings.Contains(first, ":") && !strings.HasPrefix(server, "//") {
+		server = strings.TrimRight(properties["uri"], "/") + "/" + strings.TrimPrefix(server, "/")
+	}
+	_, err := parseHTTP(map[string]string{name: server}, name)
+	return server, err
 }
 
 // connect logs in, and asks for the catalog's settings.
@@ -197,6 +208,10 @@ func (r *restClient) namespaces(ctx context.Context, parent []string, token stri
 		}
 		return s.address(nil) + "?parent=" + s.spell(parent...) + "&"
 	})
+	// Glue and S3 Tables have no nested namespaces, and refuse to be asked for them.
+	if f, requested := errors.AsType[*restFailure](err); requested && f.step == askList && f.status == http.StatusBadRequest && len(parent) > 0 && token == "" {
+		return page{}, nil
+	}
 	found := page{next: answer.Next}
 	for _, namespace := range answer.Namespaces {
 		// A server without nested namespaces may ignore parent, and answer with the top again.

@@ -128,7 +128,11 @@ func (s *session) oauthToken(ctx context.Context) (string, error) {
 			form.Set(name, value)
 		}
 	}
-	server, body := cmp.Or(p["oauth2-server-uri"], s.root.JoinPath("oauth/tokens").String()), form.Encode()
+	server, err := tokenServer(p)
+	if err != nil {
+		return "", err
+	}
+	body := form.Encode()
 	if s.token.Valid() && s.tokenRequest == server+body {
 		return s.token.AccessToken, nil
 	}
@@ -171,6 +175,9 @@ func (s *session) newRequest(ctx context.Context, c call) (*http.Request, error)
 	}
 	if c.token != "" {
 		header.Set("Authorization", "Bearer "+c.token)
+	}
+	if given := header.Get("Authorization"); given != "" && s.aws != nil { // the signature takes its place
+		header.Set("Original-Authorization", given)
 	}
 	switch c.step {
 	case askToken:
