@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -84,9 +85,16 @@ func (l *Login) refresh() error {
 	return nil
 }
 
+// canonicalizeSetting is one that the library never acts on, and whose value "fallback" it refuses. RHEL and Fedora ship that.
+var canonicalizeSetting = regexp.MustCompile(`(?im)^[ \t]*dns_canonicalize_hostname[ \t]*=.*$`)
+
 func readSettings() (*config.Config, error) {
 	path := cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
-	settings, err := config.Load(path)
+	var settings *config.Config
+	text, err := os.ReadFile(path)
+	if err == nil {
+		settings, err = config.NewFromString(canonicalizeSetting.ReplaceAllString(string(text), ""))
+	}
 	if _, isHarmless := errors.AsType[config.UnsupportedDirective](err); err != nil && !isHarmless {
 		return nil, fmt.Errorf("%s: %w: point KRB5_CONFIG at your realm's krb5.conf", path, err)
 	}
