@@ -31,6 +31,7 @@ public final class Cluster {
       BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
       for (String request = requests.readLine(); request != null; request = requests.readLine()) {
         if (request.startsWith("stripe ")) stripe(files, new Path(request.split(" ")[1]));
+        if (request.startsWith("snapshot ")) snapshot(files, new Path(request.split(" ")[1]));
         answers.println(cluster.getDataNodes().get(0).getXferPort());
       }
     } catch (Throwable failure) {
@@ -38,6 +39,11 @@ public final class Cluster {
       Runtime.getRuntime().halt(1);
     }
     Runtime.getRuntime().halt(0);
+  }
+
+  private static void snapshot(DistributedFileSystem files, Path folder) throws IOException {
+    files.allowSnapshot(folder);
+    files.createSnapshot(folder, "kept");
   }
 
   /** The file is empty, since one datanode cannot hold a stripe. */

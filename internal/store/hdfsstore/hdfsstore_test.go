@@ -82,6 +82,14 @@ func TestMiniCluster(t *testing.T) {
 			open(t, location, storetest.Patient, nil).AssertHolds("f.bin", data)
 		}
 	})
+	t.Run("a file that only a snapshot still has", func(t *testing.T) {
+		live := open(t, cluster.URI+"/evidence", storetest.Patient, nil)
+		data := live.Put("data/f.bin", 100_000)
+		cluster.Ask(t, "snapshot /evidence")
+		require.NoError(t, live.Remove(t.Context(), "data/f.bin"))
+		live.Put("data/f.bin", 10)
+		open(t, cluster.URI+"/evidence/.snapshot/kept", storetest.Patient, nil).AssertHolds("data/f.bin", data)
+	})
 	t.Run("a read of an earlier block", func(t *testing.T) {
 		f := open(t, fresh(), storetest.Patient, nil)
 		data, got := f.Put("f.bin", 3<<20), make([]byte, 100)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"strings"
 	"sync/atomic"
 
 	"icefs/internal/store"
@@ -18,9 +19,9 @@ const startSize = 64 << 10
 type object struct {
 	cluster *cluster
 	uri     string
-	// inode is a path that leads to this file even if another takes its name.
-	inode string
-	info  store.Info
+	// path leads to this file even if another takes its name.
+	path string
+	info store.Info
 	// start is nil until something within it is read.
 	start atomic.Pointer[[]byte]
 
@@ -39,7 +40,7 @@ func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
 		case statusOf(info).GetEcPolicy() != nil: // the library would return one stripe's bytes as the file's
 			return lasting{errors.New("it is erasure-coded, which icefs cannot read: copy the table to a replicated folder, or to a disk")}
 		}
-		o.inode, o.info = fmt.Sprint("/.reserved/.inodes/", statusOf(info).GetFileId()), describe(info)
+		o.path, o.info = lastingPath(path, info), describe(info)
 		return nil
 	})
 	if err != nil {
@@ -47,6 +48,15 @@ func (f *folder) Open(ctx context.Context, name string) (store.Object, error) {
 	}
 	o.Begin(ctx)
 	return o, nil
+}
+
+// lastingPath names a file by its inode, unless it is in a snapshot. That path never changes
+// its meaning, whereas the inode leads to the live file, which may have grown or be gone.
+func lastingPath(path string, info fs.FileInfo) string {
+	if strings.Contains(path, "/.snapshot/") {
+		return path
+	}
+	return fmt.Sprint("/.reserved/.inodes/", statusOf(info).GetFileId())
 }
 
 func (o *object) Info() store.Info { return o.info }
@@ -75,7 +85,7 @@ func (o *object) request(ctx context.Context, p []byte, off int64) error {
 
 func (o *object) fetch(l *link, p []byte, off int64) (err error) {
 	if l.version != o.info.Version {
-		file, err := l.Open(o.inode)
+		file, err := l.Open(o.path)
 		if errors.Is(err, fs.ErrNotExist) || err == nil && describe(file.Stat()).Version != o.info.Version {
 			return lasting{store.ErrChanged}
 		} else if err != nil {
