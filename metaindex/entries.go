@@ -43,7 +43,7 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 	held, charged := 0, 0
 	add := func(e entry) error {
 		if held += e.cost(); held > maxEntriesBytes {
-			return fault.New(fault.Corrupt, "its entries need over %d MiB of memory, which is the limit for one %s", maxEntriesBytes>>20, kind)
+			return fault.New(fault.Unsupported, "its entries need over %d MiB of memory, which is the limit for one %s", maxEntriesBytes>>20, kind)
 		}
 		if held-charged >= chargeStep {
 			r.take(held - charged)

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"icefs/internal/base/bound"
+	"icefs/internal/base/fault"
 	"icefs/internal/base/memory"
 	"icefs/keymeta"
 )
@@ -28,6 +29,14 @@ func (x *Index) read(r *reading) ([]entry, error) {
 		return entries, nil
 	}
 	defer r.collect()
+	entries, err := x.parse(r)
+	if r.file.HasKey() {
+		err = fault.OfKeyed(err)
+	}
+	return entries, err
+}
+
+func (x *Index) parse(r *reading) ([]entry, error) {
 	container, err := x.config.Source.OpenAvro(bound.WithMeter(x.alive, r.take), r.file)
 	if err != nil {
 		return nil, err

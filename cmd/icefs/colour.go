@@ -32,15 +32,15 @@ func (c colour) paint(escaped string, on bool) string {
 	return "\x1b[" + string(c) + "m" + escaped + "\x1b[0m"
 }
 
-// statusColour is red for damage, and yellow for a file that may be sound but is out of reach.
+// statusColour is red for damage or a lost key, and yellow for a file that may be sound but cannot be read here.
 func statusColour(status fault.Status) colour {
-	switch status {
-	case fault.OK:
+	switch {
+	case status == fault.OK:
 		return green
-	case fault.Unmapped, fault.Unreadable:
-		return yellow
-	case fault.Corrupt, fault.Truncated, fault.Missing, fault.NoKey:
+	case status.IsDamage(), status == fault.NoKey:
 		return red
+	case status == fault.Unmapped, status == fault.Unreadable, status == fault.Unsupported:
+		return yellow
 	}
 	return noColour
 }

@@ -56,7 +56,7 @@ PATH is a path in the mount, or a location as the table records it.
 		default:
 			suggest(command, args[0], "log", "--deep")
 		}
-		if isDamage(fault.Of(report.Failure.Err)) && !isA[*keymeta.MasterKeyError](report.Failure.Err) {
+		if status := fault.Of(report.Failure.Err); (status.IsDamage() || status == fault.NoKey) && !isA[*keymeta.MasterKeyError](report.Failure.Err) {
 			suggestRepair(command, args[0])
 		}
 		return exitStatus(exitFailed)

@@ -52,6 +52,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		if err != nil {
 			return err
 		}
+		verify.WarnOfDoubts(ctx, t, slices.DeleteFunc(slices.Clone(t.Snapshots), func(s table.Snapshot) bool { return s.Expired })...)
 		if *asJSON {
 			return cmp.Or(printJSONLines(log.Entries), failOnMismatch(t))
 		}
@@ -77,7 +78,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 			suggest(command, args[0], "verify")
 		}
 		if t.KeyErr == nil && slices.ContainsFunc(log.Entries, func(e snapshotlog.Entry) bool {
-			return e.Current && isDamage(e.Status) || !e.Expired && e.Status == fault.NoKey
+			return e.Current && e.Status.IsDamage() || !e.Expired && e.Status == fault.NoKey
 		}) {
 			suggestRepair(command, args[0])
 		}
@@ -116,6 +117,9 @@ func printLog(entries []snapshotlog.Entry, t *table.Table) error {
 			status += ": " + *e.Path
 		case t.Meta.Encrypted() && !e.Encrypted:
 			status += " (not encrypted)"
+		}
+		for _, doubt := range e.Doubts {
+			status += ", " + string(doubt)
 		}
 		_ = g.add(fmt.Sprint(e.ID), e.Time.Format(time.DateTime), cmp.Or(e.Operation, "-"), cmp.Or(refs, "-"), status) // flush reports a failure
 	}

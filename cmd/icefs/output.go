@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 )
 
@@ -72,9 +71,4 @@ func orDash[T any](value *T) string {
 		return "-"
 	}
 	return fmt.Sprint(*value)
-}
-
-// isDamage reports whether a status lies in the table, and not in the way to it.
-func isDamage(status fault.Status) bool {
-	return status != fault.OK && status != fault.Unreadable && status != fault.Unmapped
 }

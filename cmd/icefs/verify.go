@@ -25,7 +25,8 @@ or left over. It changes nothing, and exits 1 if a finding is an error.
 ` + tableHelp + `
 
 Errors:
-  corrupt             fails authentication or cannot be parsed
+  corrupt             fails authentication, or has no key and cannot be parsed
+  unsupported         past a limit, or icefs cannot parse it; the file may be sound
   truncated           shorter than it was written
   trailing-bytes      longer than it was written
   missing             a snapshot needs it, and it is not there
@@ -33,6 +34,8 @@ Errors:
   unreadable          the disk, the store or the KMS failed; the file may be sound
   no-key              it is encrypted, and its key is not recorded
   plaintext-snapshot  a snapshot has no key, so anyone could have forged it
+  newer-metadata      a metadata file that was passed over is, or may be, newer
+  incomplete          an unencrypted list has fewer files than its snapshot claims
   exposed-keys        an unencrypted manifest or list holds keys
   metadata-mismatch   the metadata file is not what the catalog committed
 Warnings:
@@ -40,7 +43,6 @@ Warnings:
   no-length           no trusted length, so truncation cannot be ruled out
   size-mismatch       its parent records another size
   orphan              no retained snapshot refers to it, and it predates the metadata
-  newer-metadata      a metadata file that was passed over is, or may be, newer
   borrowed-key        only --history makes it readable, so engines cannot read it
   nonstandard         icefs reads it, and Java does not
 Notes:

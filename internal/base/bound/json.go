@@ -3,7 +3,8 @@ package bound
 
 import (
 	"bytes"
-	"fmt"
+
+	"icefs/internal/base/fault"
 )
 
 // Limits on a JSON document. Decoded, two bytes of it can take hundreds.
@@ -32,7 +33,7 @@ func JSON(data []byte, raw string) error {
 			lastText = data[start:i]
 		case '[', '{':
 			if depth++; depth > maxDepth {
-				return fmt.Errorf("its JSON nests over %d deep, which is the limit", maxDepth)
+				return fault.New(fault.Unsupported, "its JSON nests over %d deep, which is the limit", maxDepth)
 			}
 			if isList[depth] = c == '['; isList[depth] && counted {
 				items++
@@ -53,10 +54,10 @@ func JSON(data []byte, raw string) error {
 		}
 	}
 	if items > maxItems {
-		return fmt.Errorf("its JSON has %d list items, and the limit is %d", items, maxItems)
+		return fault.New(fault.Unsupported, "its JSON has %d list items, and the limit is %d", items, maxItems)
 	}
 	if members > maxMembers {
-		return fmt.Errorf("its JSON has %d object members, and the limit is %d", members, maxMembers)
+		return fault.New(fault.Unsupported, "its JSON has %d object members, and the limit is %d", members, maxMembers)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func New() *Set {
 	}
 	s.registry.MustRegister(s.readBytes, s.errors, s.kms)
 	// A series that is absent until its first event would hide that event from rate().
-	for _, status := range []fault.Status{fault.NoKey, fault.Unmapped, fault.Unreadable, fault.Corrupt, fault.Truncated} {
+	for _, status := range []fault.Status{fault.NoKey, fault.Unmapped, fault.Unreadable, fault.Unsupported, fault.Corrupt, fault.Truncated} {
 		s.errors.WithLabelValues(string(status))
 	}
 	s.kms.WithLabelValues("ok")

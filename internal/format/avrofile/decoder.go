@@ -18,13 +18,25 @@ func NewDecoder(data []byte) *Decoder { return &Decoder{data: data} }
 
 func corrupt(format string, args ...any) error { return fault.New(fault.Corrupt, format, args...) }
 
+// unsupported is for a file that may be sound: it is past a limit, or has what icefs lacks.
+func unsupported(format string, args ...any) error {
+	return fault.New(fault.Unsupported, format, args...)
+}
+
 // Err returns the first failure.
 func (d *Decoder) Err() error { return d.err }
 
 // Fail records that the data is malformed.
 func (d *Decoder) Fail(format string, args ...any) {
+	d.stop(fault.Corrupt, "malformed Avro: "+format, args)
+}
+
+// Refuse records that the data is past a limit.
+func (d *Decoder) Refuse(format string, args ...any) { d.stop(fault.Unsupported, format, args) }
+
+func (d *Decoder) stop(status fault.Status, format string, args []any) {
 	if d.err == nil {
-		d.err = corrupt("malformed Avro: "+format, args...)
+		d.err = fault.New(status, format, args...)
 	}
 	d.pos = len(d.data)
 }
@@ -107,7 +119,9 @@ func (d *Decoder) blockCount(t *Type) (count, size int64) {
 		limit = min(limit, size)
 	}
 	if t.Kind == Array && t.Items.width == 0 {
-		limit = maxEmptyItems
+		if limit = maxEmptyItems; count > limit {
+			d.Refuse("a list claims %d items that take no bytes, and the limit is %d", count, limit)
+		}
 	}
 	if count < 0 || count > limit {
 		d.Fail("a list claims %d items", count)

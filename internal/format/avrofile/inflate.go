@@ -5,7 +5,6 @@ import (
 	"compress/bzip2"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"hash/crc32"
 	"io"
 	"sync"
@@ -15,7 +14,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"icefs/internal/base/bound"
-	"icefs/internal/base/fault"
 )
 
 // An inflater decompresses blocks, and keeps its buffers from one file to the next.
@@ -40,7 +38,7 @@ func (f *inflater) release() {
 	}
 }
 
-var errBlockTooLarge = fmt.Errorf("it holds over %d bytes, which is the limit", maxBlock)
+var errBlockTooLarge = unsupported("an Avro block holds over %d bytes, which is the limit", maxBlock)
 
 func (f *inflater) inflate(codec string, stored []byte) (data []byte, err error) {
 	switch codec {
@@ -57,9 +55,12 @@ func (f *inflater) inflate(codec string, stored []byte) (data []byte, err error)
 	case "snappy":
 		data, err = f.inflateSnappy(stored)
 	default:
-		return nil, fault.New(fault.Corrupt, "the Avro codec %.40q is not supported: icefs reads deflate, snappy, zstandard and bzip2", codec)
+		return nil, unsupported("the Avro codec %.40q is not supported: icefs reads deflate, snappy, zstandard and bzip2", codec)
 	}
-	if err != nil {
+	switch {
+	case errors.Is(err, errBlockTooLarge), errors.Is(err, zstd.ErrWindowSizeExceeded):
+		return nil, errBlockTooLarge
+	case err != nil:
 		return nil, corrupt("an Avro block does not decompress as %s: %v", codec, err)
 	}
 	return data, nil

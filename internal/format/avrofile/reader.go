@@ -47,7 +47,7 @@ type Reader struct {
 }
 
 // NewReader reads a container's header. Malformed input has the status
-// fault.Corrupt; src's own errors are passed on as they are.
+// fault.Corrupt, and input past a limit fault.Unsupported; src's own errors are passed on as they are.
 func NewReader(src io.Reader) (*Reader, error) { return NewMeteredReader(src, nil) }
 
 // NewMeteredReader is NewReader for one of many files that are read at once.
@@ -112,7 +112,7 @@ func (r *Reader) readHeader() error {
 	}
 }
 
-var errEmptyBlocks = corrupt("the Avro file has over %d empty blocks, which is the limit", maxEmptyBlocks)
+var errEmptyBlocks = unsupported("the Avro file has over %d empty blocks, which is the limit", maxEmptyBlocks)
 
 // Each calls record once for each record, which it must read or skip whole.
 // It stops at the first error, its own or the decoder's.
@@ -205,7 +205,7 @@ func (r *Reader) long() (int64, error) {
 // bytes grows the buffer as the data arrives, so that a false size allocates little.
 func (r *Reader) bytes(buffer []byte, size, limit int64) ([]byte, error) {
 	if size < 0 || size > limit {
-		return nil, corrupt("an Avro header or block claims %d bytes, and the limit is %d", size, max(limit, 0))
+		return nil, r.refuseSize(size, limit)
 	}
 	for buffer = buffer[:0]; int64(len(buffer)) < size; {
 		if len(buffer) == cap(buffer) {
@@ -221,6 +221,18 @@ func (r *Reader) bytes(buffer []byte, size, limit int64) ([]byte, error) {
 		}
 	}
 	return buffer, nil
+}
+
+// refuseSize tells a size that is past the limit from one that is false, as damage often makes it.
+func (r *Reader) refuseSize(size, limit int64) error {
+	const format = "an Avro header or block claims %d bytes, and the limit is %d"
+	switch _, err := io.CopyN(io.Discard, r.src, max(size, 0)); {
+	case size < 0, err == io.EOF:
+		return corrupt(format, size, max(limit, 0))
+	case err != nil:
+		return err
+	}
+	return unsupported(format, size, max(limit, 0))
 }
 
 func cutShort(err error) error {

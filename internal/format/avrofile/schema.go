@@ -98,14 +98,16 @@ func ParseSchema(text []byte) (*Type, error) {
 		return t, nil
 	}
 	if err := bound.JSON(text, ""); err != nil {
-		return nil, corrupt("the Avro schema is not valid: %v", err)
+		return nil, unsupported("the Avro schema is refused: %v", err)
 	}
 	var tree any
 	if err := json.Unmarshal(text, &tree); err != nil {
 		return nil, corrupt("the Avro schema is not JSON: %v", err)
 	}
 	t, err := namedTypes{}.parse(tree, 0)
-	if err != nil {
+	if errors.Is(err, errTooComplex) {
+		return nil, unsupported("the Avro schema is refused: %v", err)
+	} else if err != nil {
 		return nil, corrupt("the Avro schema is not valid: %v", err)
 	}
 	if len(text) <= largestCachedSchema {

@@ -88,7 +88,7 @@ func ReadList(src io.Reader) (header []avrofile.Property, manifests []File, err 
 			f.Partitions[i].Lower, f.Partitions[i].Upper = keep(s.Lower), keep(s.Upper)
 		}
 		if held += 256; held > maxListBytes {
-			return fault.New(fault.Corrupt, "its entries need over %d MiB of memory, which is the limit", maxListBytes>>20)
+			return fault.New(fault.Unsupported, "its entries need over %d MiB of memory, which is the limit", maxListBytes>>20)
 		}
 		manifests = append(manifests, f)
 		return nil
@@ -174,8 +174,12 @@ func (r *listDecoder) decodeSummaries(d *avrofile.Decoder, list *avrofile.Type) 
 	}
 	r.summaries = r.summaries[:0]
 	d.Items(list, func() {
-		if d.Branch(list.Items) != r.summary.Type || r.summary.Kind != avrofile.Record || len(r.summaries) == maxSummaries {
-			d.Fail("a partition summary is null, or one of over %d", maxSummaries)
+		if len(r.summaries) == maxSummaries {
+			d.Refuse("a manifest has over %d partition summaries, which is the limit", maxSummaries)
+			return
+		}
+		if d.Branch(list.Items) != r.summary.Type || r.summary.Kind != avrofile.Record {
+			d.Fail("a partition summary is null")
 			return
 		}
 		s := Summary{ContainsNull: true}
@@ -221,7 +225,7 @@ func long(d *avrofile.Decoder, t *avrofile.Type) int64 {
 func text(d *avrofile.Decoder, t *avrofile.Type, name string) []byte {
 	value := d.OptionalBytes(t)
 	if len(value) > maxText {
-		d.Fail("an entry's %s has %d bytes, and the limit is %d", name, len(value), maxText)
+		d.Refuse("an entry's %s has %d bytes, and the limit is %d", name, len(value), maxText)
 	}
 	return value
 }

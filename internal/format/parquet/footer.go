@@ -4,6 +4,7 @@ package parquet
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -28,10 +29,10 @@ const (
 // Errors that callers tell apart.
 var (
 	ErrEncrypted   = fault.New(fault.NoKey, "the Parquet file is encrypted, and was opened without a key")
-	ErrLargeFooter = fmt.Errorf("the footer claims over %d bytes, which is the limit", MaxFooterSize)
+	ErrLargeFooter = fault.New(fault.Unsupported, "the footer claims over %d bytes, which is the limit", MaxFooterSize)
 )
 
-// Corrupt returns the error for a file that is malformed or over a limit.
+// Corrupt returns the error for a file that is malformed.
 func Corrupt(format string, args ...any) error {
 	return fault.New(fault.Corrupt, "malformed Parquet: "+format, args...)
 }
@@ -105,7 +106,9 @@ func ReadFooter(src io.ReaderAt, size int64, meter bound.Meter) (*Footer, error)
 		return nil, ErrEncrypted
 	}
 	start, err := FooterStart(trailer, size, Magic)
-	if err != nil {
+	if errors.Is(err, ErrLargeFooter) {
+		return nil, err
+	} else if err != nil {
 		return nil, Corrupt("%v", err)
 	}
 	length := int(size - TrailerSize - start)
@@ -141,7 +144,7 @@ func (f *Footer) parse(encoded []byte) (err error) {
 	}
 	for i, item := range f.Get(FileProperties).Items() {
 		if i == maxProperties {
-			return Corrupt("the footer has over %d properties, which is the limit", maxProperties)
+			return fault.New(fault.Unsupported, "the Parquet footer has over %d properties, which is the limit", maxProperties)
 		}
 		pair := item.Struct()
 		f.Properties = append(f.Properties, Property{string(pair.Get(PropertyKey).Bytes()), string(pair.Get(PropertyValue).Bytes())})

@@ -3,6 +3,7 @@ package parquet
 import (
 	"math"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/format/thrift"
 )
 
@@ -83,13 +84,13 @@ func (f *Footer) addSchema() error {
 		allPathBytes += pathBytes
 		switch children, length := n.Int(NodeChildren), n.Int(NodeLength); {
 		case i == maxSchemaNodes || len(open) >= maxSchemaDepth || allPathBytes > maxPathBytes:
-			return Corrupt("the schema is over a limit: %d levels, %d parts or %d bytes of names", maxSchemaDepth, maxSchemaNodes, maxPathBytes)
+			return fault.New(fault.Unsupported, "the Parquet schema is over a limit: %d levels, %d parts or %d bytes of names", maxSchemaDepth, maxSchemaNodes, maxPathBytes)
 		case children > 0:
 			open = append(open, group{n, pathBytes})
 		case children < 0 || i == 0 || n.IntOr(NodeType, -1) < 0:
 			return Corrupt("the schema has a group without columns")
 		case length < math.MinInt32 || length > maxFixedSize:
-			return Corrupt("a column claims values of %d bytes, and the limit is %d", length, maxFixedSize)
+			return fault.New(fault.Unsupported, "a Parquet column claims values of %d bytes, and the limit is %d", length, maxFixedSize)
 		default:
 			f.Leaves = append(f.Leaves, n)
 		}

@@ -1,6 +1,7 @@
 // Package puffin reads the footers and deletion vectors of Puffin files within fixed bounds.
 //
-// Malformed input has the status fault.Corrupt; a source's own errors are passed on as they are.
+// Malformed input has the status fault.Corrupt, and input past a limit fault.Unsupported.
+// A source's own errors are passed on as they are.
 package puffin
 
 import (
@@ -50,6 +51,10 @@ type Blob struct {
 
 func corrupt(format string, args ...any) error { return fault.New(fault.Corrupt, format, args...) }
 
+func unsupported(format string, args ...any) error {
+	return fault.New(fault.Unsupported, format, args...)
+}
+
 // IsPuffin reports whether either end of a file has the magic, so that damage to one does not hide the format.
 func IsPuffin(src io.ReaderAt, size int64) (bool, error) {
 	if size < magicSize {
@@ -83,9 +88,11 @@ func ReadFooter(src io.ReaderAt, size int64) (*Footer, error) {
 	case string(trailer[8:]) != Magic:
 		return nil, corrupt("the Puffin file does not end with %s: it may have been cut short", Magic)
 	case flags&^flagCompressed != 0:
-		return nil, corrupt("the Puffin footer has the unknown flags %#x", flags)
-	case footer.Offset < magicSize || stored > maxPayload:
-		return nil, corrupt("the Puffin footer claims %d bytes; the file has %d, and the limit is %d", stored, size, maxPayload)
+		return nil, unsupported("the Puffin footer has the unknown flags %#x", flags)
+	case footer.Offset < magicSize:
+		return nil, corrupt("the Puffin footer claims %d bytes; the file has %d", stored, size)
+	case stored > maxPayload:
+		return nil, unsupported("the Puffin footer claims %d bytes, and the limit is %d", stored, maxPayload)
 	}
 	data, err := readAt(src, footer.Offset, magicSize+stored)
 	if err != nil {
@@ -100,6 +107,9 @@ func ReadFooter(src io.ReaderAt, size int64) (*Footer, error) {
 			return nil, err
 		}
 	}
+	if err := bound.JSON(footer.Payload, ""); err != nil {
+		return nil, unsupported("the Puffin footer is refused: %v", err)
+	}
 	if err := footer.parse(); err != nil {
 		return nil, corrupt("the Puffin footer is not valid: %v", err)
 	}
@@ -111,16 +121,13 @@ func decompress(frame []byte) ([]byte, error) {
 	if err != nil {
 		return nil, corrupt("the Puffin footer does not decompress as LZ4: %v", err)
 	} else if len(payload) > maxPayload {
-		return nil, corrupt("the Puffin footer holds over %d bytes, which is the limit", maxPayload)
+		return nil, unsupported("the Puffin footer holds over %d bytes, which is the limit", maxPayload)
 	}
 	return payload, nil
 }
 
 // parse checks each blob as it comes, so that a list of empty objects cannot fill memory.
 func (f *Footer) parse() error {
-	if err := bound.JSON(f.Payload, ""); err != nil {
-		return err
-	}
 	var document struct {
 		Blobs json.RawMessage `json:"blobs"`
 	}

@@ -48,8 +48,11 @@ func readBitmaps(src io.ReaderAt, blob Blob) ([]byte, error) {
 	if blob.CompressionCodec != "" {
 		return nil, malformed("it is compressed, which Iceberg forbids")
 	}
-	if blob.Length < minVector || blob.Length > maxVector {
-		return nil, malformed(fmt.Sprintf("it claims %d bytes, and must have %d to %d", blob.Length, minVector, maxVector))
+	if blob.Length < minVector {
+		return nil, malformed(fmt.Sprintf("it claims %d bytes, and must have %d or more", blob.Length, minVector))
+	}
+	if blob.Length > maxVector {
+		return nil, unsupported("the deletion vector at byte %d claims %d bytes, and the limit is %d", blob.Offset, blob.Length, maxVector)
 	}
 	data, err := readAt(src, blob.Offset, blob.Length)
 	if err != nil {
@@ -79,7 +82,7 @@ func ReadBitmap(src io.ReaderAt, blob Blob) (*roaring64.Bitmap, error) {
 		return nil, err
 	}
 	if binary.LittleEndian.Uint64(bitmaps) > maxBitmaps {
-		return nil, corrupt("the deletion vector at byte %d has over %d bitmaps, which is the limit", blob.Offset, maxBitmaps)
+		return nil, unsupported("the deletion vector at byte %d has over %d bitmaps, which is the limit", blob.Offset, maxBitmaps)
 	}
 	positions := roaring64.New()
 	_, err = positions.FromUnsafeBytes(bitmaps)

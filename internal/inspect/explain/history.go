@@ -39,7 +39,8 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int {
 		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMS, b.TimestampMS))
 	})
-	holders, uncommitted := 0, t.Uncommitted()
+	var holders []table.Snapshot
+	uncommitted := t.Uncommitted()
 	for _, s := range snapshots {
 		here, parent := holds[s.ID], table.Tally{Whole: true}
 		if s.ParentID != nil {
@@ -58,7 +59,12 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		case here.Count == 0 && (here.Whole && parent.Count > 0 || !parent.Whole && marksDeleted(ctx, t, s, file.Path)):
 			r.note("Removed by %s.", s)
 		}
-		holders += min(here.Count, 1)
+		if here.Count > 0 {
+			holders = append(holders, s)
+		}
+	}
+	for _, doubt := range verify.DoubtsOf(ctx, t, holders...) {
+		r.note("It lies under the doubt %v.", doubt)
 	}
 	current := "but not in the current one"
 	if tally, found := holds[t.Meta.CurrentSnapshotID]; tally.Count > 0 {
@@ -66,10 +72,10 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	} else if found && !tally.Whole && file.Kind != metaindex.ManifestList {
 		current = "and may be in the current one, which cannot be read whole"
 	}
-	if holders == 0 {
+	if len(holders) == 0 {
 		r.note("No snapshot that can be read still needs it.")
 	} else {
-		r.note("It is in %d of %s, %s.", holders, text.Count(len(snapshots), "snapshot"), current)
+		r.note("It is in %d of %s, %s.", len(holders), text.Count(len(snapshots), "snapshot"), current)
 	}
 	return nil
 }

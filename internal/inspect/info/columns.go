@@ -72,7 +72,7 @@ func columnsOf(meta *tablemeta.Metadata, schemaID int) ([]Column, error) {
 		if row, id, err := column.ParseSchema(encoded); err == nil && id == schemaID {
 			add("", row)
 			if left < 0 {
-				return nil, fault.New(fault.Corrupt, "the names of schema %d take over %d MiB, which is the limit", schemaID, maxColumnBytes>>20)
+				return nil, fault.New(fault.Unsupported, "the names of schema %d take over %d MiB, which is the limit", schemaID, maxColumnBytes>>20)
 			}
 			return columns, nil
 		}

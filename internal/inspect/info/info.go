@@ -20,7 +20,9 @@ type Report struct {
 	Table string `json:"table"`
 	// Status is ok if nothing that was read is wrong. A key that was not given is not wrong.
 	Status fault.Status `json:"status"`
-	Reason *string      `json:"reason"`
+	// Doubts are those about the metadata file and the snapshot that is shown.
+	Doubts []fault.DoubtKind `json:"doubts,omitempty"`
+	Reason *string           `json:"reason"`
 
 	Encrypted         *bool      `json:"encrypted"`
 	MasterKeyID       *string    `json:"master_key_id"`
@@ -113,6 +115,16 @@ func Describe(ctx context.Context, name string, t *table.Table) *Report {
 		r.fail(fault.Mark(fault.Corrupt, err))
 	}
 	r.addColumns(ctx, t, chosen)
+	var shown []table.Snapshot
+	if err == nil {
+		shown = append(shown, chosen.Snapshot)
+	}
+	for _, doubt := range fault.DoubtsIn(t.Doubts(ctx, shown...)) {
+		r.Doubts = append(r.Doubts, doubt.Kind)
+		if doubt.Kind != fault.NewerMetadata { // opening the table has logged that
+			t.Log.Warn(doubt.Error())
+		}
+	}
 	return r
 }
 

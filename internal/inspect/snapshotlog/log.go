@@ -41,7 +41,15 @@ func Read(ctx context.Context, t *table.Table, options verify.Options) (*Log, er
 		t.Log.Warn(fmt.Sprintf("only --history finds the keys of %s, which engines cannot read: `icefs verify --history` has the details",
 			text.Count(len(borrowed), "needed file")))
 	}
-	return &Log{entriesOf(t, problems, broken), t, broken}, err
+	entries := entriesOf(t, problems, broken)
+	for i, entry := range entries {
+		entries[i].Doubts = []fault.DoubtKind{}
+		for _, doubt := range verify.DoubtsOf(ctx, t, entry.snapshot) {
+			entries[i].Doubts = append(entries[i].Doubts, doubt.Kind)
+			broken[entry.ID] = table.Tally{} // so that it is not offered as the last good one
+		}
+	}
+	return &Log{entries, t, broken}, cmp.Or(err, ctx.Err())
 }
 
 // An Entry is a line of `log --json`.
@@ -62,6 +70,7 @@ type Entry struct {
 	Status         fault.Status      `json:"status"`
 	Path           *string           `json:"path"` // the first file that cannot be read
 	Reason         *string           `json:"reason"`
+	Doubts         []fault.DoubtKind `json:"doubts"`
 	Summary        map[string]string `json:"summary"`
 
 	snapshot table.Snapshot
@@ -132,9 +141,11 @@ func (l *Log) Summary() (sentences []string, path string) {
 		return sentences, ""
 	}
 	first := l.firstBroken(bad)
-	damaged := func(e Entry) bool { return e.Status != fault.Unmapped && e.Status != fault.Unreadable }
+	isBroken := slices.ContainsFunc(bad, func(e Entry) bool { return e.Status.IsDamage() || e.Status == fault.NoKey })
 	switch good, found := l.table.NewestWhole(l.broken); {
-	case !slices.ContainsFunc(bad, damaged): // or someone would roll back a sound table
+	case !isBroken && first.Status == fault.Unsupported:
+		say("From %v on there are files that this icefs cannot parse. They may be sound, and engines may read them.", first.snapshot)
+	case !isBroken: // or someone would roll back a sound table
 		say("Files are out of reach from %v on. They may be sound: mend the access, and try again.", first.snapshot)
 	case !found:
 		say("Broken since %v. No snapshot is whole.", first.snapshot)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path"
+	"slices"
 	"strings"
 
 	"icefs/internal/base/fault"
@@ -47,11 +48,9 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 // examine returns why a file cannot be read, and adds its other findings.
 func (r *verifier) examine(ctx context.Context, v *verdict) error {
 	switch {
-	case v.Status != fault.OK && v.Status != fault.Corrupt:
-		return v.Err()
-	case v.File.HasKey():
-		return cmp.Or(r.checkEncrypted(ctx, v), v.Err())
-	case v.Status == fault.Corrupt:
+	case v.File.HasKey() && slices.Contains([]fault.Status{fault.OK, fault.Corrupt, fault.Unsupported}, v.Status):
+		return cmp.Or(r.checkEncrypted(ctx, v), v.Err()) // a tag may fail beyond the place where parsing stopped
+	case v.Status != fault.OK:
 		return v.Err()
 	}
 	return r.checkPlain(ctx, v)
@@ -60,10 +59,10 @@ func (r *verifier) examine(ctx context.Context, v *verdict) error {
 // checkContent gives a file at most one error.
 func (r *verifier) checkContent(ctx context.Context, v *verdict) {
 	err := r.examine(ctx, v)
-	v.checked = v.StoredSize != nil && (err == nil || isDamage(err))
+	v.checked = v.StoredSize != nil && (err == nil || isInBytes(err))
 	switch {
 	case err == nil:
-	case isDamage(err) || isNeeded(v.File):
+	case isInBytes(err) || isNeeded(v.File):
 		v.findings = nil // sizes say nothing about a file that may be another one
 		v.add(Code(fault.Of(err)), "%v", err)
 	default:
@@ -73,7 +72,7 @@ func (r *verifier) checkContent(ctx context.Context, v *verdict) {
 
 func (r *verifier) checkProtection(v *verdict) {
 	// The envelope of a file that could not be opened is not known.
-	known := v.Status == fault.OK || isDamage(v.Err())
+	known := v.Status == fault.OK || v.Status == fault.Unsupported || isInBytes(v.Err())
 	if v.File.HasKey() || v.Envelope != envelope.None || !known {
 		return
 	}

@@ -18,16 +18,18 @@ const (
 	Unmapped          = Code(fault.Unmapped)
 	Unreadable        = Code(fault.Unreadable)
 	NoKey             = Code(fault.NoKey)
+	Unsupported       = Code(fault.Unsupported)
+	Incomplete        = Code(fault.Incomplete)
 	TrailingBytes     = Code("trailing-bytes")
 	Plaintext         = Code("plaintext")
-	PlaintextSnapshot = Code("plaintext-snapshot")
+	PlaintextSnapshot = Code(fault.PlaintextSnapshot)
 	ExposedKeys       = Code("exposed-keys")
 	NoLength          = Code("no-length")
 	SizeMismatch      = Code("size-mismatch")
 	Orphan            = Code("orphan")
 	Unauthenticated   = Code("unauthenticated")
 	MetadataMismatch  = Code("metadata-mismatch")
-	NewerMetadata     = Code("newer-metadata")
+	NewerMetadata     = Code(fault.NewerMetadata)
 	BorrowedKey       = Code("borrowed-key")
 	Nonstandard       = Code("nonstandard")
 	UnusedKey         = Code("unused-key")
@@ -46,7 +48,7 @@ const (
 
 func (c Code) severity() Severity {
 	switch c {
-	case Plaintext, NoLength, SizeMismatch, Orphan, NewerMetadata, BorrowedKey, Nonstandard:
+	case Plaintext, NoLength, SizeMismatch, Orphan, BorrowedKey, Nonstandard:
 		return Warning
 	case Unauthenticated, UnusedKey, NotEncrypted:
 		return Note
@@ -86,6 +88,7 @@ func (v *verdict) add(code Code, format string, args ...any) {
 	v.findings = append(v.findings, finding)
 }
 
-func isDamage(err error) bool {
-	return fault.Of(err) == fault.Corrupt || fault.Of(err) == fault.Truncated
+// isInBytes reports whether a file was reached, and its bytes are at fault.
+func isInBytes(err error) bool {
+	return fault.Of(err).IsDamage() && fault.Of(err) != fault.Missing
 }

@@ -31,10 +31,13 @@ func (r *verifier) checkChoice(context.Context) error {
 			return err
 		}
 	}
+	if slices.Contains(t.Accept, fault.NewerMetadata) {
+		return nil
+	}
 	for _, name := range t.Source.PassedOver {
 		v := r.aboutMetadata(name)
-		v.add(NewerMetadata, "it is, or may be, newer than %s, and its commits were not checked: name %s as the table to check them",
-			t.Source.Name, t.Source.Store.URI(name))
+		v.add(NewerMetadata, "it is, or may be, newer than %s, and its commits were not checked: name %s as the table to check them, or add --accept %s",
+			t.Source.Name, t.Source.Store.URI(name), NewerMetadata)
 		if err := r.record(v); err != nil {
 			return err
 		}

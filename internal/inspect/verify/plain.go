@@ -35,7 +35,7 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	switch err = r.parse(ctx, v.File, f, format, stored); {
 	case err == nil && sizeDiffers:
 		v.addSizeMismatch(stored)
-	case isDamage(err) && sizeDiffers && recorded < stored:
+	case isInBytes(err) && sizeDiffers && recorded < stored:
 		if err = r.parse(ctx, v.File, f, format, recorded); err == nil {
 			v.addTrailing(stored, recorded)
 		}

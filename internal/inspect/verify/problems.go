@@ -36,7 +36,7 @@ func Problems(ctx context.Context, t *table.Table, options Options) (problems ma
 	}
 	var last error
 	r := newVerifier(t, options, func(f Finding) error {
-		if f.Location != nil && slices.Contains([]Code{Corrupt, Truncated, Missing, Unmapped, Unreadable, NoKey}, f.Code) {
+		if f.Location != nil && slices.Contains([]Code{Corrupt, Truncated, Missing, Unmapped, Unreadable, NoKey, Unsupported}, f.Code) {
 			if last == nil || last.Error() != f.Message { // shared, since a whole table's data can be missing
 				last = fault.New(fault.Status(f.Code), "%s", f.Message)
 			}

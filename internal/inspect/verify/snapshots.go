@@ -2,39 +2,45 @@ package verify
 
 import (
 	"context"
+	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/table"
-	"icefs/internal/table/envelope"
 )
 
-func (r *verifier) isForgeable(s table.Snapshot) bool {
-	return r.table.Meta.Encrypted() && s.Key.IsZero()
-}
-
-// checkSnapshots reports the snapshots that anyone could have forged.
+// checkSnapshots reports each snapshot's doubts.
 func (r *verifier) checkSnapshots(ctx context.Context) error {
 	t := r.table
 	for _, s := range t.Snapshots {
-		if !r.isForgeable(s) || s.Expired && t.Snapshot == "" {
+		if s.Expired && t.Snapshot == "" {
 			continue
 		}
-		var v verdict
-		if s.ManifestList != "" {
-			list, err := t.Describe(ctx, t.Path(s.ManifestList))
-			if err != nil {
+		for _, doubt := range DoubtsOf(ctx, t, s) {
+			var v verdict
+			if s.ManifestList != "" {
+				list, err := t.Describe(ctx, t.Path(s.ManifestList))
+				if err != nil {
+					return err
+				}
+				v.Record = list
+			}
+			r.distrusted[s.ID] = true
+			r.blind = r.blind || doubt.Kind == fault.Incomplete // the lost end may name any file
+			v.add(Code(doubt.Kind), "%v", doubt.Err)
+			if err := r.record(&v); err != nil {
 				return err
 			}
-			if list.Envelope != envelope.None {
-				continue // the key was lost, which the list's own finding says
-			}
-			v.Record = list
-		}
-		v.add(PlaintextSnapshot, "snapshot %d has no key, so anyone who can write to the table's folder could have forged it: find out who committed it before trusting its rows", s.ID)
-		if err := r.record(&v); err != nil {
-			return err
 		}
 	}
-	return nil
+	return ctx.Err()
+}
+
+// DoubtsOf returns the doubts about some snapshots themselves. It leaves out those about the
+// choice of the metadata file, and a list that is out of reach, which has a status of its own.
+func DoubtsOf(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) []fault.Doubt {
+	return slices.DeleteFunc(fault.DoubtsIn(t.Doubts(ctx, snapshots...)), func(doubt fault.Doubt) bool {
+		return doubt.Kind == fault.NewerMetadata || doubt.Kind == fault.Incomplete && fault.Transient(doubt.Err)
+	})
 }
 
 // checkRefs reports faults in the metadata file itself. Otherwise a table that has lost all its files would pass.
@@ -49,4 +55,11 @@ func (r *verifier) checkRefs(context.Context) error {
 		r.blind = true
 	}
 	return r.record(v)
+}
+
+// WarnOfDoubts logs DoubtsOf. Opening the table has logged any doubt about its metadata file.
+func WarnOfDoubts(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) {
+	for _, doubt := range DoubtsOf(ctx, t, snapshots...) {
+		t.Log.Warn(doubt.Error())
+	}
 }

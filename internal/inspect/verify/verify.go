@@ -64,6 +64,8 @@ type verifier struct {
 	report  func(Finding) error
 	summary Summary
 	broken  map[string]bool
+	// distrusted holds the ids of snapshots that are not whole, though they may have no file to blame.
+	distrusted map[int64]bool
 }
 
 // Run calls report with each finding: those about the metadata and snapshots, those about files
@@ -80,7 +82,7 @@ func newVerifier(t *table.Table, options Options, report func(Finding) error) *v
 		options.Advance = func(int64) {}
 	}
 	return &verifier{
-		Options: options, table: t, report: report, broken: map[string]bool{},
+		Options: options, table: t, report: report, broken: map[string]bool{}, distrusted: map[int64]bool{},
 		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
 	}
 }
@@ -157,6 +159,8 @@ func (r *verifier) record(v *verdict) error {
 		switch {
 		case finding.Severity == Note:
 			s.Notes++
+		case finding.Code == NewerMetadata: // that file is not broken
+			s.Errors++
 		case finding.Severity == Error:
 			s.Errors++
 			s.FirstBroken, r.broken[v.Path] = cmp.Or(s.FirstBroken, v.Path), true
@@ -190,10 +194,8 @@ func (r *verifier) findWhole(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for _, s := range r.table.Snapshots {
-		if r.isForgeable(s) { // it may have no list to blame
-			tallies[s.ID] = table.Tally{}
-		}
+	for id := range r.distrusted {
+		tallies[id] = table.Tally{}
 	}
 	if whole, found := r.table.NewestWhole(tallies); found {
 		r.summary.NewestWhole = &whole

@@ -4,6 +4,7 @@ package envelope
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 
 	"icefs/ags1"
@@ -111,7 +112,7 @@ func (f *File) decrypt(spec Spec) error {
 	case len(magic) < magicSize && spec.Length(None, storedSize) > storedSize:
 		return Truncation(storedSize, spec.Length(None, storedSize))
 	}
-	return fault.New(fault.Corrupt, "%w (it begins with %q): it was replaced or damaged", ErrNotEncrypted, magic)
+	return fault.FailedTag(fmt.Errorf("%w (it begins with %q): it was replaced or damaged", ErrNotEncrypted, magic))
 }
 
 // ErrNotEncrypted says that a keyed file is in neither envelope.
@@ -196,9 +197,9 @@ func classify(err error) error {
 	case errors.Is(err, ags1.ErrTruncated), errors.Is(err, parquetcrypt.ErrTruncated):
 		return fault.Mark(fault.Truncated, err)
 	case errors.Is(err, ags1.ErrCorrupt), errors.Is(err, parquetcrypt.ErrCorrupt):
-		return fault.Mark(fault.Corrupt, err)
+		return fault.FailedTag(err)
 	case errors.Is(err, parquetcrypt.ErrUnsupported):
-		return fault.Mark(fault.NoKey, err)
+		return fault.Mark(fault.Unsupported, err)
 	}
 	return err
 }
