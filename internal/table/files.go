@@ -61,7 +61,7 @@ func (t *Table) findMetadataDirs() map[string]bool {
 func (t *Table) Locate(ctx context.Context, file metaindex.File) (store.Store, string, error) {
 	switch {
 	case !IsExternal(file.Path):
-		return t.Folder, file.Path, nil
+		return t.StoreOf(file), file.Path, nil
 	case file.Location == "":
 		return nil, "", fs.ErrNotExist
 	}
