@@ -32,6 +32,7 @@ it could not search, and exits with 1.
 	}
 	f := addTableFlags(command)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each place")
+	quick := command.Flags().Bool("quick", false, "skip the files that bounds and partition values rule out, though writers get those wrong")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		f.options.History = true
 		t, err := f.openIndexed(command.Context(), args[0])
@@ -41,7 +42,7 @@ it could not search, and exits with 1.
 		var lost losses
 		var orphans int
 		var firstOrphan string
-		search := scan.Search{Where: args[1:], OnLoss: lost.report, OnOrphan: func(path string) { orphans, firstOrphan = orphans+1, cmp.Or(firstOrphan, path) }}
+		search := scan.Search{Where: args[1:], Quick: *quick, OnLoss: lost.report, OnOrphan: func(path string) { orphans, firstOrphan = orphans+1, cmp.Or(firstOrphan, path) }}
 		var tally findTally
 		out := newResults(*asJSON, tally.cellsOf, findColour)
 		if err := out.finish(scan.Find(command.Context(), out, t, search)); err != nil {

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"slices"
+	"unicode/utf8"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/manifest"
+	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
@@ -42,13 +44,18 @@ func (s *scanner) deleteEntryOf(e *manifest.Entry, file *dataFile) (*deleteEntry
 		d.target = s.matchName(e.ReferencedDataFile)
 	case file.Kind == metaindex.DeletionVector:
 		return nil, fault.New(fault.Corrupt, "the entry of a deletion vector in %s names no data file", file.Path)
-	case len(lower) > 0 && bytes.Equal(lower, upper):
+	case len(lower) > 0 && bytes.Equal(lower, upper) && !mayBeCut(string(lower)):
 		d.target = s.matchName(lower)
 	}
 	if file.Kind == metaindex.DeletionVector {
 		d.offset, d.length = e.ContentOffset, e.ContentSize
 	}
 	return &deleteEntry{s.deletes.intern(d), e.SequenceNumber, e.SnapshotID, file.partition.key()}, s.memory.Charge(file.cost() + int64(len(d.target)))
+}
+
+// mayBeCut reports whether a bound may be only the start of the locations that a position delete file names.
+func mayBeCut(bound string) bool {
+	return utf8.RuneCountInString(bound) <= cutLength && table.FormatOf(metaindex.File{Path: bound}) == metaindex.UnknownFormat
 }
 
 // A deleteIndex finds the entries of some manifests that may apply to a data file.

@@ -25,6 +25,10 @@ type openFile struct {
 	root   *column.Type
 	// These say how fields without ids get them.
 	byName, byPosition bool
+	// foreign is set if its ids are not the table's.
+	foreign bool
+	// asStored makes its own values outrank those of its partition.
+	asStored bool
 }
 
 func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {

@@ -26,15 +26,15 @@ type Search struct {
 	OnLoss func(*Loss)
 	// OnOrphan hears of each file that nothing in the table names, and that was passed over: no known key opens it, or it is a manifest.
 	OnOrphan func(path string)
-
-	// readAll turns pruning off, for tests.
-	readAll bool
+	// Quick skips what bounds and partition values rule out. Writers get those wrong, so it proves no absence.
+	Quick bool
 }
 
 // A finder is one Search under way.
 type finder struct {
 	*scanner
 	conditions []condition
+	quick      bool
 	versions   []*version
 	manifests  []*listed
 	// files are those that may hold a match, in the order of their first entries.
@@ -87,11 +87,11 @@ func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) err
 		return err
 	}
 	defer s.close()
-	f := &finder{scanner: s, byPath: map[string]*trail{}, late: map[string]*Loss{}}
+	f := &finder{scanner: s, quick: search.Quick, byPath: map[string]*trail{}, late: map[string]*Loss{}}
 	if f.conditions, err = s.historyParser().parseAll(search.Where); err != nil {
 		return err
 	}
-	if !search.readAll {
+	if search.Quick {
 		s.pruneBy = f.conditions
 	}
 	named := map[string]bool{}

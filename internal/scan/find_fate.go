@@ -1,15 +1,16 @@
 package scan
 
 import (
+	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 
 	"github.com/bits-and-blooms/bitset"
 
+	"icefs/internal/base/text"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
 )
@@ -141,9 +142,9 @@ func (fs *fates) members(removes func(*deleteEntry) bool) []byte {
 	if !isLive(fs.byID[fs.current]) {
 		fate.DeletedBy = spellID(fs.deletedBy(isLive, removes))
 	}
-	object, _ := json.Marshal(fate) // it has only strings
-	object[0] = ','
-	return object[:len(object)-1]
+	var object bytes.Buffer
+	_ = text.NewJSONEncoder(&object).Encode(fate) // it has only strings
+	return append([]byte(","), object.Bytes()[len("{"):object.Len()-len("}\n")]...)
 }
 
 // deletedBy returns the snapshot that lacks a row which its parent has: the latest on main, or else the

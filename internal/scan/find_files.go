@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"sync"
 
+	"github.com/bits-and-blooms/bitset"
+
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/spell"
@@ -105,10 +107,10 @@ func (f *finder) searchStored(opened *openFile, kind string, fates func() (*fate
 // searchRows takes nil for fatesOf if the rows are not the table's own.
 func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, fatesOf func() (*fates, error)) *fileScan {
 	head, appendRow := append(appendHead(nil, kind, opened.Path), `,"pos":`...), column.JSON(schema)
-	return &fileScan{openFile: opened, lines: func(g group, out *output) error {
-		chosen, err := g.matching(schema, f.conditions)
-		if err != nil || chosen.None() {
-			return err
+	// write shows the chosen rows with the values that shown has.
+	write := func(g, shown group, chosen *bitset.BitSet, out *output) error {
+		if chosen.None() {
+			return nil
 		}
 		fateOf := func(uint) []byte { return nil }
 		if fatesOf != nil {
@@ -120,7 +122,7 @@ func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, 
 				return err
 			}
 		}
-		return g.readChosen(schema, chosen, func(root *column.Vector, i int, row uint) error {
+		return shown.readChosen(schema, chosen, func(root *column.Vector, i int, row uint) error {
 			return out.line(row, func(dst []byte) ([]byte, error) {
 				if dst = append(dst, head...); g.First < 0 {
 					dst = append(dst, "null"...)
@@ -131,7 +133,34 @@ func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, 
 				return append(append(dst, fateOf(row)...), '}'), err
 			})
 		})
+	}
+	asStored := *opened
+	asStored.asStored = true
+	mayDiffer := !f.quick && slices.ContainsFunc(f.conditions, opened.partition.decides)
+	return &fileScan{openFile: opened, lines: func(g group, out *output) error {
+		chosen, err := g.matching(schema, f.conditions)
+		if err == nil {
+			err = write(g, g, chosen, out)
+		}
+		if err != nil || !mayDiffer {
+			return err
+		}
+		// Engines show the partition's value, but if that is wrong, the file still holds its own.
+		own := group{g.Group, &asStored, g.ctx}
+		hidden, err := own.matching(schema, f.conditions)
+		if err != nil {
+			return err
+		}
+		return write(g, own, hidden.Difference(chosen), out)
 	}}
+}
+
+// decides reports whether rows take a condition's column from the partition.
+func (p partition) decides(c condition) bool {
+	return slices.ContainsFunc(c.tests, func(t *test) bool {
+		_, isConstant := p.identity(t.leaf)
+		return isConstant
+	})
 }
 
 // storedType returns the type in which Find reads a file's column: the newest that fits, with the newest
@@ -139,11 +168,7 @@ func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, 
 func (m *model) storedType(file *openFile, stored *column.Type, id int, whole bool) *column.Type {
 	known := m.fields[id]
 	fits := func(t *column.Type) bool {
-		if stored == nil || stored.Kind == t.Kind && t.Kind.IsNested() {
-			return true
-		}
-		_, err := converterOf(stored, t)
-		return err == nil
+		return stored == nil || stored.Kind == t.Kind && t.Kind.IsNested() || converts(stored, t)
 	}
 	at := slices.IndexFunc(known.types, func(t *column.Type) bool { return stored != nil && promotes(stored, t) })
 	if at < 0 {

@@ -92,6 +92,19 @@ func (m *model) completeField(f *partitionField) {
 type partition struct {
 	spec   *spec
 	values [][]byte
+	// unknown has the positions of the fields that the manifest lacks. Deletes take them for
+	// null, as Java does, but they say nothing of the file's rows.
+	unknown []int
+}
+
+// inUnitOf returns a partition value, with a time in the unit of its column. Some writers record milliseconds.
+func inUnitOf(t *column.Type, v manifest.PartitionValue) (data []byte, fits bool) {
+	unit := spell.AvroUnit(v.Logical)
+	if size := len(v.Value); unit == 0 || t.Unit == 0 || size != 4 && size != 8 {
+		return bytes.Clone(v.Value), true
+	}
+	ticks, fits := unit.Rescale(spell.LittleEndian(v.Value), t.Unit)
+	return binary.LittleEndian.AppendUint64(nil, uint64(ticks)), fits
 }
 
 // partitionOf copies an entry's partition.
@@ -108,13 +121,20 @@ func (m *model) partitionOf(specID int, e *manifest.Entry) (partition, error) {
 		if at < 0 && len(recorded) == len(p.spec.Fields) {
 			at = i
 		}
+		if at < 0 {
+			at = slices.IndexFunc(recorded, func(v manifest.PartitionValue) bool { return v.ID < 0 && v.Name == f.Name })
+		}
 		switch {
 		case f.isVoid():
 			p.values = append(p.values, nil)
 		case at < 0:
-			return partition{}, fault.New(fault.Corrupt, "an entry has no value for the partition field %q", f.Name)
+			p.values, p.unknown = append(p.values, nil), append(p.unknown, i)
 		default:
-			p.values = append(p.values, bytes.Clone(recorded[at].Value))
+			value, fits := inUnitOf(f.result, recorded[at])
+			if !fits {
+				return partition{}, fault.New(fault.Corrupt, "an entry's value for the partition field %q is out of its type's range", f.Name)
+			}
+			p.values = append(p.values, value)
 		}
 	}
 	return p, nil
@@ -139,7 +159,7 @@ func (p partition) key() string {
 // identity returns the value that a column has in every row of the partition.
 func (p partition) identity(t *column.Type) (v column.Value, found bool) {
 	for i, data := range p.values {
-		if f := p.spec.Fields[i]; f.isIdentity() && f.SourceID == t.ID {
+		if f := p.spec.Fields[i]; f.isIdentity() && f.SourceID == t.ID && !slices.Contains(p.unknown, i) {
 			v = column.Decode(t, data)
 			return v, v.Present || data == nil
 		}
@@ -177,7 +197,9 @@ func (f *partitionField) apply(source *column.Type, v column.Value) column.Value
 	}
 	// Early versions of Java put times before 1970 one partition too high, and truncating wraps around near the lowest number.
 	isTime, isLong := source.Kind == column.Date || source.Kind == column.Timestamp, source.Kind == column.Int || source.Kind == column.Long
-	if literal == nil || f.transform.PreservesOrder() && (isTime && v.Int < 0 || isLong && v.Int < math.MinInt64+math.MaxInt32) {
+	// So does counting the hours to a far time.
+	isFar := source.Kind == column.Timestamp && v.Int/int64(source.Unit)/3600 > math.MaxInt32 || source.Kind == column.Date && v.Int > math.MaxInt32
+	if literal == nil || f.transform.PreservesOrder() && (isFar || isTime && v.Int < 0 || isLong && v.Int < math.MinInt64+math.MaxInt32) {
 		return column.Value{}
 	}
 	result := f.transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: true})
@@ -188,8 +210,13 @@ func (f *partitionField) apply(source *column.Type, v column.Value) column.Value
 	return column.Decode(f.result, data)
 }
 
-// mayHaveWrapped reports whether any truncated number in a span could stand for the lowest ones.
+// mayHaveWrapped reports whether any truncated number in a span could stand for the lowest ones,
+// or any hour for one that overflowed, as that of DuckDB's infinity does in Java.
 func (f *partitionField) mayHaveWrapped(s span) bool {
+	if f.transform == (iceberg.HourTransform{}) {
+		const overflowed = 1<<32 - math.MaxInt64/(3600*int64(spell.Micros)) - 2
+		return s.lower.Int <= -overflowed || s.upper.Int >= overflowed
+	}
 	truncate, isTruncate := f.transform.(iceberg.TruncateTransform)
 	nears := func(highest int64) bool {
 		return s.lower.Int <= highest && s.upper.Int > highest-int64(truncate.Width)

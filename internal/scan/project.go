@@ -30,17 +30,26 @@ type projection struct {
 // storedChild returns the field of a file's struct that has an id, or nil.
 func (f *openFile) storedChild(parentID int, stored *column.Type, id int) *column.Type {
 	for i, child := range stored.Children {
-		childID := child.ID
-		if childID < 0 && f.byPosition && parentID == rootID {
-			childID = i + 1
-		} else if mapped, found := f.model.names[nameIn{parentID, child.Name}]; childID < 0 && found && f.byName {
-			childID = mapped
-		}
-		if childID == id {
+		if f.idOf(parentID, i, child) == id {
 			return child
 		}
 	}
 	return nil
+}
+
+// idOf returns the id of a struct's field, or -1.
+func (f *openFile) idOf(parentID, position int, stored *column.Type) int {
+	switch {
+	case stored.ID >= 0 && !f.foreign:
+		return stored.ID
+	case f.byPosition && parentID == rootID:
+		return position + 1
+	case f.byName:
+		if id, found := f.model.idOf(nameIn{parentID, stored.Name}, f.snapshotID); found {
+			return id
+		}
+	}
+	return -1
 }
 
 // storedLeaf returns the file's own type for a column within structs, if rows take their values from that.
@@ -110,10 +119,10 @@ func (f *openFile) projectField(parentID int, parent, want *column.Type) (projec
 	if known := f.model.fields[want.ID]; known != nil && known.unknownType != "" {
 		return projection{}, fault.New(fault.Unreadable, "column %q has the type %s, which needs a newer icefs: leave it out with --columns", want.Name, known.unknownType)
 	}
-	if v, found := f.partition.identity(want); found {
+	stored := f.storedChild(parentID, parent, want.ID)
+	if v, found := f.partition.identity(want); found && (!f.asStored || !converts(stored, want)) {
 		return projection{nil, constant(want, v)}, nil
 	}
-	stored := f.storedChild(parentID, parent, want.ID)
 	if parentID == rootID && slices.ContainsFunc(lineageColumns, func(t *column.Type) bool { return t.ID == want.ID }) {
 		return f.projectLineage(stored, want)
 	}
@@ -174,14 +183,26 @@ func mismatch(stored, want *column.Type) error {
 		"if the table was replaced, choose a snapshot by its id", want.Name, stored.Name)
 }
 
+// converts reports whether a file has a primitive, in a type that can be read as another.
+func converts(stored, want *column.Type) bool {
+	if stored == nil {
+		return false
+	}
+	_, err := converterOf(stored, want)
+	return err == nil
+}
+
 // converterOf returns the converter of a primitive.
 func converterOf(stored, want *column.Type) (converter, error) {
 	isPlainNumber, isBytes := stored.Kind == column.Int || stored.Kind == column.Long, stored.Kind >= column.String && stored.Kind <= column.Binary
 	switch from, to := stored.Kind, want.Kind; {
 	case from == column.Date && to == column.Timestamp:
-		return rescale(want, spell.SecondsPerDay*int64(want.Unit), 1), nil
+		perDay := spell.SecondsPerDay * int64(want.Unit)
+		return toInts(want, func(v *column.Vector, i int) (int64, bool) { return column.Multiply(v.Ints[i], perDay) }), nil
 	case from == to && (to == column.Time || to == column.Timestamp) && stored.Unit != want.Unit:
-		return rescale(want, int64(max(want.Unit/stored.Unit, 1)), int64(max(stored.Unit/want.Unit, 1))), nil
+		return toInts(want, func(v *column.Vector, i int) (int64, bool) { return stored.Unit.Rescale(v.Ints[i], want.Unit) }), nil
+	case from == column.Decimal && stored.Precision == uint64Digits && stored.Scale == 0 && (to == column.Int || to == column.Long):
+		return toInts(want, wholeDecimal), nil
 	case from == column.String && to == column.UUID:
 		return parseUUIDs(want), nil
 	case from == to && (to != column.Decimal || stored.Scale == want.Scale),
@@ -193,17 +214,31 @@ func converterOf(stored, want *column.Type) (converter, error) {
 	return nil, mismatch(stored, want)
 }
 
-func rescale(want *column.Type, factor, divisor int64) converter {
+// uint64Digits is the precision of the decimal as which Parquet's unsigned 64-bit numbers are read.
+const uint64Digits = 20
+
+func wholeDecimal(v *column.Vector, i int) (n int64, fits bool) {
+	digits := column.Shortest(v.Bytes[i])
+	n = int64(int8(digits[0]))
+	for _, b := range digits[1:] {
+		n = n<<8 | int64(b)
+	}
+	return n, len(digits) <= 8
+}
+
+// toInts takes the conversion of one value that is not null.
+func toInts(want *column.Type, convert func(stored *column.Vector, i int) (n int64, fits bool)) converter {
 	return func(stored *column.Vector, b batch) (*column.Vector, error) {
 		converted := &column.Vector{Nulls: stored.Nulls, Ints: make([]int64, b.rows)}
-		for i, n := range stored.Ints[:b.rows] {
-			product, fits := column.Multiply(n, factor)
-			if !fits && !stored.IsNull(i) {
+		for i := range b.rows {
+			if stored.IsNull(i) {
+				continue
+			}
+			n, fits := convert(stored, i)
+			if !fits {
 				return nil, fault.New(fault.Corrupt, "a value of column %q is out of its type's range", want.Name)
 			}
-			if converted.Ints[i] = product / divisor; product%divisor < 0 {
-				converted.Ints[i]--
-			}
+			converted.Ints[i] = n
 		}
 		return converted, nil
 	}

@@ -318,8 +318,8 @@ func (r *randomTable) check(t *testing.T) {
 		}
 		require.Equal(t, rowsAt(t, tb, snapshot, Query{Where: where, readAll: true}), pruned, "%q", where)
 		hits := find(t, tb, where...)
-		unpruned, _ := tryFind(t, tb, Search{Where: where, readAll: true})
-		require.Equal(t, unpruned, hits, "%q", where)
+		quick, _ := tryFind(t, tb, Search{Where: where, Quick: true})
+		require.Equal(t, hits, quick, "%q", where)
 		require.Len(t, ofKind(hits, "row"), len(matching), "%q", where)
 		for _, snapshot := range tb.Snapshots {
 			require.Equal(t, liveIn(snapshot.ID), liveIDs(t, hits, snapshot.ID), "%q", where)

@@ -16,8 +16,13 @@ type span struct {
 	noNull, noNaN, onlyNulls bool
 }
 
-func spanOf(t *column.Type, data []byte) span {
-	v := column.Decode(t, data)
+// span returns what a file's value for one of the spec's fields says.
+func (p partition) span(i int) span {
+	if slices.Contains(p.unknown, i) {
+		return span{}
+	}
+	data := p.values[i]
+	v := column.Decode(p.spec.Fields[i].result, data)
 	return span{v, v, data != nil, v.Present && !v.IsNaN(), data == nil}
 }
 
@@ -105,21 +110,22 @@ func (s *scanner) manifestMayMatch(m *manifest.File) bool {
 	}
 	return s.partitionsMayMatch(spec, func(i int) span {
 		summary, t := m.Partitions[i], spec.Fields[i].result
-		return span{
-			lower: column.Decode(t, summary.Lower), upper: column.Decode(t, summary.Upper),
-			noNull: !summary.ContainsNull, noNaN: summary.ContainsNaN != nil && !*summary.ContainsNaN,
+		known := spanOfBounds(t, column.Decode(t, summary.Lower), column.Decode(t, summary.Upper))
+		if !hasSureUnit(t, known) {
+			known = span{}
 		}
+		known.noNull, known.noNaN = !summary.ContainsNull, summary.ContainsNaN != nil && !*summary.ContainsNaN
+		return known
 	})
 }
 
 func (s *scanner) fileMayMatch(e *manifest.Entry, p partition) bool {
-	inPartition := s.partitionsMayMatch(p.spec, func(i int) span { return spanOf(p.spec.Fields[i].result, p.values[i]) })
+	inPartition := s.partitionsMayMatch(p.spec, p.span)
 	return inPartition && mayHold(s.pruneBy, func(t *test, negated bool) bool {
 		if _, isConstant := p.identity(t.leaf); isConstant {
 			return true // rows take it from the partition, whatever the file holds
 		}
-		lower, upper := e.Bounds(t.leaf.ID)
-		stats := span{lower: column.Decode(t.leaf, lower), upper: column.Decode(t.leaf, upper)}
+		stats := s.model.spanOfFile(t.leaf, e)
 		values, nulls, nans := e.Counts(t.leaf.ID)
 		stats.noNaN = nans == 0
 		if len(t.path) == 1 { // writers disagree on whether a null struct counts for its fields
@@ -137,12 +143,13 @@ func (s *scanner) groupMayMatch(g group) bool {
 			return true
 		}
 		stats := g.Stats(stored)
-		known := span{noNull: stats.Nulls == 0, onlyNulls: g.Rows > 0 && stats.Nulls == g.Rows}
+		var known span
 		if convert, err := converterOf(stored, t.leaf); stats.Bounds != nil && err == nil {
 			if bounds, err := convert(stats.Bounds, batch{rows: 2}); err == nil {
-				known.lower, known.upper = column.ValueAt(t.leaf.Kind, bounds, 0), column.ValueAt(t.leaf.Kind, bounds, 1)
+				known = spanOfBounds(t.leaf, column.ValueAt(t.leaf.Kind, bounds, 0), column.ValueAt(t.leaf.Kind, bounds, 1))
 			}
 		}
+		known.noNull, known.onlyNulls = stats.Nulls == 0, g.Rows > 0 && stats.Nulls == g.Rows
 		return t.admits(known, negated)
 	})
 }

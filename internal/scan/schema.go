@@ -28,6 +28,10 @@ type model struct {
 	// names gives ids to the fields of files that have none. It is the name mapping if hasMapping, or else from the schemas.
 	names      map[nameIn]int
 	hasMapping bool
+	// reused are the names that several fields have had. Without a mapping, names has the first of them.
+	reused map[nameIn]bool
+	// schemaIDs has the schema of each snapshot that records one.
+	schemaIDs map[int64]int
 }
 
 // A field is a column, or a part of one, through all the schemas that have it.
@@ -52,6 +56,7 @@ type nameIn struct {
 
 func newModel(meta *tablemeta.Metadata) (*model, error) {
 	m := &model{schemas: map[int]*column.Type{}, fields: map[int]*field{}, specs: map[int]*spec{}, names: map[nameIn]int{}}
+	m.reused, m.schemaIDs = map[nameIn]bool{}, map[int64]int{}
 	m.add(meta)
 	if m.current == nil {
 		return nil, fault.New(fault.Corrupt, "the metadata file lacks its current schema, %d, or that is malformed: use an older metadata file", meta.CurrentSchemaID)
@@ -68,6 +73,11 @@ func newModel(meta *tablemeta.Metadata) (*model, error) {
 func (m *model) add(meta *tablemeta.Metadata) {
 	m.addSchemas(meta)
 	m.addSpecs(meta)
+	for _, s := range meta.Snapshots {
+		if s.SchemaID != nil {
+			m.schemaIDs[s.ID] = *s.SchemaID
+		}
+	}
 	for _, s := range m.specs {
 		for _, f := range s.Fields {
 			m.completeField(f)
@@ -132,8 +142,11 @@ func (m *model) addField(parent int, t *column.Type, isCurrent bool) {
 			m.fields[parent].children = append(m.fields[parent].children, t.ID)
 		}
 	}
-	if _, taken := m.names[nameIn{parent, t.Name}]; !taken && !m.hasMapping && t.ID != rootID {
-		m.names[nameIn{parent, t.Name}] = t.ID
+	if name := (nameIn{parent, t.Name}); !m.hasMapping && t.ID != rootID { // the oldest schema comes last
+		if id, taken := m.names[name]; taken && id != t.ID {
+			m.reused[name] = true
+		}
+		m.names[name] = t.ID
 	}
 	for _, child := range t.Children {
 		m.addField(t.ID, child, isCurrent)
@@ -146,6 +159,20 @@ func (m *model) addField(parent int, t *column.Type, isCurrent bool) {
 	}
 	_, isShape := t.Shape()
 	f.wasDate, f.shape = f.wasDate || t.Kind == column.Date, f.shape || isShape
+}
+
+// idOf returns the field that a name stands for in a file without ids. If several have had the name, it is the
+// one that had it when the file was added, or else the first, so that a dropped column's values never come back.
+func (m *model) idOf(name nameIn, addedBy int64) (id int, found bool) {
+	if schemaID, known := m.schemaIDs[addedBy]; known && m.reused[name] && !m.hasMapping && m.schemas[schemaID] != nil {
+		if parent := descend(m.schemas[schemaID], m.pathTo(name.parent)); parent != nil {
+			if i := slices.IndexFunc(parent.Children, func(t *column.Type) bool { return t.Name == name.name }); i >= 0 {
+				return parent.Children[i].ID, true
+			}
+		}
+	}
+	id, found = m.names[name]
+	return id, found
 }
 
 // initialDefault returns what a field is in the files that were written before it was added.

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"unicode/utf8"
 )
 
 // NewJSONEncoder returns an encoder of JSON lines that are safe in a terminal, and leave <, > and & readable.
@@ -15,11 +16,12 @@ func NewJSONEncoder(dst io.Writer) *json.Encoder {
 }
 
 // controlEscaper escapes DEL and the C1 controls, which JSON allows and terminals obey.
+// A json.RawMessage can bring one as a byte that is not UTF-8, and that becomes U+FFFD.
 type controlEscaper struct{ dst io.Writer }
 
 func (e controlEscaper) Write(line []byte) (int, error) {
 	const del, c1Lead, lastC1 = 0x7f, 0xc2, 0x9f
-	if bytes.IndexByte(line, del) < 0 && bytes.IndexByte(line, c1Lead) < 0 {
+	if bytes.IndexByte(line, del) < 0 && bytes.IndexByte(line, c1Lead) < 0 && utf8.Valid(line) {
 		return e.dst.Write(line)
 	}
 	var escaped []byte

@@ -24,19 +24,19 @@ var (
 		avrofile.String: column.String, avrofile.Enum: column.String, avrofile.Bytes: column.Binary, avrofile.Fixed: column.Binary,
 		avrofile.Union: column.Binary, // of several types, which Iceberg lacks: reading a value fails
 	}
-	units = map[string]spell.Unit{"millis": spell.Millis, "micros": spell.Micros, "nanos": spell.Nanos}
 )
 
 func setPrimitive(c *column.Type, t *avrofile.Type) {
 	c.Kind = kinds[t.Kind]
-	logical, unit, _ := strings.Cut(strings.TrimPrefix(t.Logical, "local-"), "-")
+	logical, _, _ := strings.Cut(strings.TrimPrefix(t.Logical, "local-"), "-")
+	unit := spell.AvroUnit(t.Logical)
 	switch isNumber := c.Kind == column.Int || c.Kind == column.Long; {
 	case isNumber && logical == "date":
 		c.Kind = column.Date
-	case isNumber && logical == "time" && units[unit] != 0:
-		c.Kind, c.Unit = column.Time, units[unit]
-	case isNumber && logical == "timestamp" && units[unit] != 0: // Iceberg takes no mark for no zone
-		c.Kind, c.Unit, c.Zoned = column.Timestamp, units[unit], t.AdjustToUTC != nil && *t.AdjustToUTC
+	case isNumber && logical == "time" && unit != 0:
+		c.Kind, c.Unit = column.Time, unit
+	case isNumber && logical == "timestamp" && unit != 0: // Iceberg takes no mark for no zone
+		c.Kind, c.Unit, c.Zoned = column.Timestamp, unit, t.AdjustToUTC != nil && *t.AdjustToUTC
 	case c.Kind == column.Binary && logical == "decimal":
 		c.Kind, c.Precision, c.Scale = column.Decimal, t.Precision, t.Scale
 	case c.Kind == column.Binary && logical == "uuid":

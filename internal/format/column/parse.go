@@ -39,10 +39,8 @@ func ParseValue(t *Type, text string, local *time.Location) (v Value, err error)
 		example = fmt.Sprintf("a number with at most %d decimal places", t.Scale)
 		v, err = parseDecimal(text, t.Scale)
 	case Date:
-		example = "a date such as 2026-03-01"
-		var day time.Time
-		day, err = time.Parse(time.DateOnly, text)
-		v = IntValue(day.Unix() / spell.SecondsPerDay)
+		example, v.Present = "a date such as 2026-03-01", true
+		v.Int, err = spell.ParseDate(text)
 	case Time:
 		example = "a time such as 14:00:00.000000"
 		v, err = parseTicks("1970-01-01T"+text+"Z", t.Unit, time.UTC)

@@ -116,7 +116,10 @@ func (e *Entry) EqualityIDs() (ids []int) {
 // A PartitionValue is one field of a file's partition.
 type PartitionValue struct {
 	// ID is the partition field's, or -1 if the manifest does not say.
-	ID int
+	ID   int
+	Name string
+	// Logical is the value's logical type in Avro, which gives a time's unit.
+	Logical string
 	// Value has Iceberg's binary form, but that a decimal may be padded. It is nil for null.
 	Value []byte
 }
@@ -130,8 +133,9 @@ func (e *Entry) Partition() []PartitionValue {
 	fields := d.Branch(e.partition.t).Fields
 	values := make([]PartitionValue, len(fields))
 	for i, field := range fields {
-		values[i].ID = field.ID
-		switch t := d.Branch(field.Type); t.Kind {
+		t := d.Branch(field.Type)
+		values[i] = PartitionValue{ID: field.ID, Name: field.Name, Logical: t.Logical}
+		switch t.Kind {
 		case avrofile.Null:
 		case avrofile.Int:
 			values[i].Value = binary.LittleEndian.AppendUint32(nil, uint32(d.Long()))

@@ -2,6 +2,9 @@ package spell
 
 import (
 	"errors"
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 )
 
@@ -14,6 +17,24 @@ const (
 	Micros Unit = 1e6
 	Nanos  Unit = 1e9
 )
+
+var avroUnits = map[string]Unit{"millis": Millis, "micros": Micros, "nanos": Nanos}
+
+// AvroUnit returns the unit of a logical type such as timestamp-millis, or 0 if it has none.
+func AvroUnit(logical string) Unit { return avroUnits[logical[strings.LastIndexByte(logical, '-')+1:]] }
+
+// Rescale converts ticks to another unit, rounding down. It reports whether the result fits.
+func (u Unit) Rescale(ticks int64, to Unit) (rescaled int64, fits bool) {
+	if to >= u {
+		factor := int64(to / u)
+		return ticks * factor, ticks*factor/factor == ticks
+	}
+	divisor := int64(u / to)
+	if ticks%divisor < 0 {
+		return ticks/divisor - 1, true
+	}
+	return ticks / divisor, true
+}
 
 // SecondsPerDay ignores leap seconds, as Iceberg does.
 const SecondsPerDay = 24 * 60 * 60
@@ -78,6 +99,32 @@ func (u Unit) appendClock(dst []byte, ticks int64) []byte {
 
 func appendTwoDigits(dst []byte, n int) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
 
+// ParseDate returns the days since 1970.
+func ParseDate(text string) (days int64, err error) {
+	at, err := parseAnyYear(time.DateOnly, text, time.UTC)
+	return at.Unix() / SecondsPerDay, err
+}
+
+var farYear = regexp.MustCompile(`^([+-]\d{4,9}|\d{5,9})(-.*)$`)
+
+// parseAnyYear also reads the years before 0 and after 9999, which Go does not.
+// The calendar repeats every 400 years, so a year that Go reads stands in.
+func parseAnyYear(layout, text string, local *time.Location) (time.Time, error) {
+	parts := farYear.FindStringSubmatch(text)
+	if parts == nil {
+		return time.ParseInLocation(layout, text, local)
+	}
+	year, _ := strconv.Atoi(parts[1]) // it has at most nine digits
+	standIn := year
+	if year < 1000 {
+		standIn = 1400 + (year-1400)%400
+	} else if year > 9999 {
+		standIn = 9600 + year%400
+	}
+	at, err := time.ParseInLocation(layout, strconv.Itoa(standIn)+parts[2], local)
+	return at.UTC().AddDate(year-standIn, 0, 0), err
+}
+
 // ParseTime reads RFC 3339, a date and time, or a date. A time without a zone is in local.
 func ParseTime(text string, local *time.Location) (time.Time, error) {
 	layouts := []string{time.DateOnly}
@@ -87,10 +134,10 @@ func ParseTime(text string, local *time.Location) (time.Time, error) {
 		}
 	}
 	for _, layout := range layouts {
-		if at, err := time.ParseInLocation(layout, text, local); err == nil {
+		if at, err := parseAnyYear(layout, text, local); err == nil {
 			return at, nil
 		}
-		if at, err := time.Parse(layout+" UTC", text); err == nil { // as icefs prints times
+		if at, err := parseAnyYear(layout+" UTC", text, time.UTC); err == nil { // as icefs prints times
 			return at, nil
 		}
 	}
