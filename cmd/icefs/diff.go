@@ -47,7 +47,8 @@ default.
 			return rowCells(append(line[:1], membersOf([]byte(line.get("row")))...))
 		}
 		out := newResults(*asJSON, cellsOf, func(row []string, _ int) colour { return map[string]colour{"insert": green, "delete": red}[row[0]] })
-		if err = out.finish(scan.Diff(command.Context(), out, t, from, to)); err == nil && !*asJSON {
+		err = out.finish(scan.Diff(command.Context(), out, t, from, to))
+		if err == nil && !*asJSON {
 			summarize("%s inserted and %d deleted, from %v to %v.", text.Count(counts["insert"], "row"), counts["delete"], from.Snapshot, to.Snapshot)
 		}
 		return err

@@ -20,10 +20,11 @@ func newFindCommand() *cobra.Command {
 row has been deleted. For each row it says which commit added and deleted it,
 and which snapshots and refs still have it. It also shows the delete files,
 bounds and partition values that hold the value itself. A column goes by any
-name that it ever had.
+name that it ever had. Files that were written through a mount are searched too,
+if they are text, Parquet or Avro.
 
 It exits with 0 if the search was complete, found or not. Otherwise it names what
-it could not search, and exits with 1.
+it could not search, or its doubt, and exits with 1.
 
 ` + conditionHelp + "\n\n" + tableHelp,
 		Example: `  icefs find warehouse/orders customer_id=customer-0003 --key-file keys.json
@@ -45,7 +46,8 @@ it could not search, and exits with 1.
 		search := scan.Search{Where: args[1:], Quick: *quick, OnLoss: lost.report, OnOrphan: func(path string) { orphans, firstOrphan = orphans+1, cmp.Or(firstOrphan, path) }}
 		var tally findTally
 		out := newResults(*asJSON, tally.cellsOf, findColour)
-		if err := out.finish(scan.Find(command.Context(), out, t, search)); err != nil {
+		err = out.finish(scan.Find(command.Context(), out, t, search))
+		if err != nil && !inDoubt(err) {
 			return err
 		}
 		if orphans > 0 {
@@ -54,12 +56,12 @@ it could not search, and exits with 1.
 		if !*asJSON {
 			summarize("Found %s, of which a ref still has %d, and %s.", text.Count(tally.rows, "stored row"), tally.reachable, text.Count(out.lines-tally.rows, "other place"))
 		}
-		if lost.count > 0 {
-			summarize("The search is incomplete: what is named above could not be searched.")
+		if lost.damaged {
+			status := report(err, command)
 			suggest(command, args[0], "verify")
-			return exitStatus(exitFailed)
+			return exitStatus(status)
 		}
-		return nil
+		return err
 	}
 	return command
 }

@@ -6,6 +6,9 @@ import (
 	"cmp"
 	"encoding/json"
 	"os"
+	"slices"
+
+	"icefs/internal/base/fault"
 )
 
 // results passes a scan's JSON lines to stdout: as they are, or as a grid.
@@ -55,6 +58,11 @@ func (r *results) finish(err error) error {
 		return cmp.Or(err, r.grid.flush())
 	}
 	return cmp.Or(err, r.out.Flush())
+}
+
+// inDoubt reports whether a scan ran to its end, and err only says why its answer may be wrong or incomplete.
+func inDoubt(err error) bool {
+	return err != nil && !slices.ContainsFunc(partsOf(err), func(part error) bool { return len(fault.DoubtsIn(part)) == 0 })
 }
 
 // A cell is a JSON value.

@@ -68,8 +68,11 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
 		err = out.finish(scan.Rows(command.Context(), out, t, chosen, query))
 		switch {
 		case isA[*scan.Loss](err):
-			return fmt.Errorf("%w; --salvage prints the rows that can be read", err)
-		case err == nil && lost.count > 0:
+			parts := partsOf(err) // the doubts follow
+			parts[0] = fmt.Errorf("%w; --salvage prints the rows that can be read", parts[0])
+			return errors.Join(parts...)
+		case (err == nil || inDoubt(err)) && lost.count > 0:
+			report(err, command)
 			summarize("Saved %s; lost %s.", text.Count(out.lines, "row"), lost.rowsLost())
 			suggest(command, args[0], "verify")
 			return exitStatus(exitFailed)
@@ -92,10 +95,13 @@ func rowCells(row members) (header []string, cells []cell) {
 type losses struct {
 	count, rows int64
 	uncounted   bool
+	// damaged is set if any is one that verify can say more of.
+	damaged bool
 }
 
 func (l *losses) report(loss *scan.Loss) {
 	l.count, l.rows, l.uncounted = l.count+1, l.rows+max(loss.Rows, 0), l.uncounted || loss.Rows < 0
+	l.damaged = l.damaged || fault.Of(loss) != fault.Unsupported
 	tell("%s: %v", fault.Of(loss), loss)
 }
 

@@ -25,6 +25,14 @@ type side struct {
 // Diff writes a JSON line for each row that only one of two snapshots has, with the columns of to.
 // It reads only the files whose live rows can differ. Each write to dst ends a line.
 func Diff(ctx context.Context, dst io.Writer, t *table.Table, from, to table.Selection) error {
+	snapshots := []table.Snapshot{from.Snapshot, to.Snapshot}
+	if from.ID == to.ID {
+		snapshots = snapshots[:1]
+	}
+	return withDoubts(ctx, t, writeDiff(ctx, dst, t, from, to), snapshots...)
+}
+
+func writeDiff(ctx context.Context, dst io.Writer, t *table.Table, from, to table.Selection) error {
 	s, err := newScanner(ctx, t, from.Snapshot, to.Snapshot)
 	if err != nil {
 		return err
@@ -45,6 +53,9 @@ func Diff(ctx context.Context, dst io.Writer, t *table.Table, from, to table.Sel
 	}
 	if after.state, err = s.stateOf(ctx, to.Snapshot); err != nil {
 		return err
+	}
+	if before.isCut || after.isCut {
+		return nil // the rows that one has lost would be shown as changes, and the doubt says why there are none
 	}
 	if err := s.planDiff(ctx, v, before, after); err != nil {
 		return err

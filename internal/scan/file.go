@@ -56,7 +56,7 @@ func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {
 }
 
 var (
-	errORC     = fault.New(fault.Unreadable, "icefs does not read rows from ORC files: mount the table, and point an engine at .icefs/table")
+	errORC     = fault.New(fault.Unsupported, "icefs does not read rows from ORC files: mount the table, and point an engine at .icefs/table")
 	errNotRows = fault.New(fault.Corrupt, "it is neither Parquet nor Avro")
 )
 
@@ -170,7 +170,7 @@ func (g group) matching(schema *column.Type, conditions []condition) (*bitset.Bi
 	case g.Rows < 0: // a damaged stretch
 		return bitset.New(0), g.read(rowOf(), func(*column.Vector, batch) error { return nil })
 	case g.Rows > maxGroupRows:
-		return nil, fault.New(fault.Corrupt, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
+		return nil, fault.New(fault.Unsupported, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
 	}
 	chosen := bitset.New(uint(g.Rows)).SetAll()
 	for _, c := range conditions {

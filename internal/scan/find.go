@@ -1,17 +1,22 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"iter"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 	"sync"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
+	"icefs/internal/base/text"
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
@@ -24,7 +29,7 @@ type Search struct {
 	Where []string
 	// OnLoss hears of each file of the table that could not be searched.
 	OnLoss func(*Loss)
-	// OnOrphan hears of each file that nothing in the table names, and that was passed over: no known key opens it, or it is a manifest.
+	// OnOrphan hears of each file that nothing in the table names, and that was passed over: no known key opens it, or it holds no rows.
 	OnOrphan func(path string)
 	// Quick skips what bounds and partition values rule out. Writers get those wrong, so it proves no absence.
 	Quick bool
@@ -40,7 +45,7 @@ type finder struct {
 	// files are those that may hold a match, in the order of their first entries.
 	files  []*trail
 	byPath map[string]*trail
-	// places are the lines for the values that manifests and lists hold.
+	// places are the lines for the values that manifests, lists and written text hold.
 	places [][]byte
 	lineage
 
@@ -80,8 +85,26 @@ type trailEntry struct {
 }
 
 // Find writes a JSON line for every place where a table still holds matching data: in the files of any
-// snapshot, retained or expired, in their manifests, and in orphans. Open the table with History.
+// snapshot, retained or expired, in their manifests, in orphans, and in the files that were written through a mount.
+// It returns nil only if it has looked everywhere. Open the table with History.
 func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) error {
+	losses, onLoss := 0, search.OnLoss
+	search.OnLoss = func(loss *Loss) {
+		losses++
+		onLoss(loss)
+	}
+	err := writeFinds(ctx, dst, t, search)
+	if err == nil && losses > 0 {
+		err = fault.Doubtf(fault.Incomplete, "%s could not be searched, so the value may be there", text.Count(losses, "place"))
+	}
+	if err == nil || isDoubt(err) {
+		err = errors.Join(err, t.HistoryDoubt())
+	}
+	retained := slices.DeleteFunc(slices.Clone(t.Snapshots), func(s table.Snapshot) bool { return s.Expired })
+	return withDoubts(ctx, t, err, retained...)
+}
+
+func writeFinds(ctx context.Context, dst io.Writer, t *table.Table, search Search) error {
 	s, err := newScanner(ctx, t, t.Snapshots...)
 	if err != nil {
 		return err
@@ -124,9 +147,9 @@ func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) err
 	for i := 0; i < len(f.places) && err == nil; i++ {
 		err = write(f.places[i])
 	}
-	for _, path := range slices.Sorted(maps.Keys(f.late)) {
-		if err == nil && !named[path] {
-			search.OnLoss(f.late[path])
+	for _, name := range slices.Sorted(maps.Keys(f.late)) {
+		if err == nil && !named[name] {
+			search.OnLoss(f.late[name])
 		}
 	}
 	return err
@@ -144,22 +167,47 @@ func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fi
 	for _, snapshot := range f.table.Snapshots {
 		f.versions, lists[f.table.Path(snapshot.ManifestList)] = append(f.versions, &version{Snapshot: snapshot}), true
 	}
-	err = f.table.Records(ctx, func(r table.Record) error {
+	written, writtenErr := f.table.WrittenFiles(ctx)
+	isWritten := map[string]bool{}
+	for _, file := range written {
+		isWritten[file.Path] = true
+		others = append(others, f.searchWritten(file))
+	}
+	unlisted, err := f.table.Survey(ctx, func(r table.Record) error {
 		switch format := table.FormatOf(r.File); {
 		case r.Kind == metaindex.ManifestList && !lists[r.Path]:
 			f.versions = append(f.versions, &version{Snapshot: table.Snapshot{Expired: true}, unnamed: &r.File})
 		case r.Kind == metaindex.Statistics && format != metaindex.Puffin:
 			others = append(others, f.searchStatistics(r.File))
-		case r.Kind != metaindex.Other:
+		case r.Kind != metaindex.Other, isWritten[r.Path] && r.File.HasKey():
 		case r.Status == fault.NoKey, format == metaindex.Avro && f.isManifest(ctx, r.File):
 			onOrphan(r.Path)
+		case r.Status == fault.OK && format == metaindex.UnknownFormat && !f.holdsRows(ctx, r.File):
+			if name := path.Base(r.Path); !strings.HasSuffix(name, ".crc") && name != "_SUCCESS" { // Hadoop's own
+				onOrphan(r.Path)
+			}
 		default:
 			others = append(others, f.searchOrphan(r.File))
 			return f.memory.Charge((&dataFile{File: r.File}).cost())
 		}
 		return nil
 	})
+	for _, folder := range unlisted {
+		others = append(others, failed(lossOf(cmp.Or(folder.Path, "."), -1, fmt.Errorf("it cannot be listed, so files that no snapshot names may lie there: %w", folder.Err))))
+	}
+	if writtenErr != nil {
+		others = append(others, failed(lossOf(".", -1, fmt.Errorf("the files that were written through a mount cannot all be listed: %w", writtenErr))))
+	}
 	return others, err
+}
+
+// holdsRows reports whether a file is, or may be, Parquet, Avro or ORC.
+func (f *finder) holdsRows(ctx context.Context, file metaindex.File) bool {
+	opened, err := f.open(ctx, &dataFile{File: file})
+	if err == nil {
+		opened.close()
+	}
+	return !errors.Is(err, errNotRows)
 }
 
 func (f *finder) isManifest(ctx context.Context, file metaindex.File) bool {
@@ -204,6 +252,9 @@ func (f *finder) readLists(ctx context.Context) error {
 			}
 		}
 		v.partial = err != nil
+		if isDoubt(err) && !v.Expired {
+			err = nil // Find ends with it
+		}
 		return errors.Join(f.tolerate(ctx, unlessCleanedUp(err, !v.Expired)), f.memory.Charge(int64(cost)))
 	})
 }

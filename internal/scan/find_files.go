@@ -52,9 +52,12 @@ func (f *finder) searchOrphan(file metaindex.File) fileTask {
 		case childIndex(opened.root, manifest.DeletePosColumn) >= 0:
 			return f.searchDeletedRows(opened), nil
 		}
-		return f.searchStored(opened, "row", func() (*fates, error) { return &fates{lineage: &f.lineage, mask: newMask()}, nil }), nil
+		return f.searchStored(opened, "row", f.noFates), nil
 	}
 }
+
+// noFates is for the rows that no snapshot ever had.
+func (f *finder) noFates() (*fates, error) { return &fates{lineage: &f.lineage, mask: newMask()}, nil }
 
 // searchDeletedRows looks in the copy of each deleted row that a position delete may hold.
 func (f *finder) searchDeletedRows(opened *openFile) *fileScan {
@@ -95,13 +98,21 @@ func (r innerRows) Groups() iter.Seq[column.Group] {
 // searchStored looks in a file that need not have all of a row's columns. It matches only if it has those of the conditions.
 func (f *finder) searchStored(opened *openFile, kind string, fates func() (*fates, error)) *fileScan {
 	schema := f.model.storedType(opened, opened.root, rootID, false)
-	for _, c := range f.conditions {
-		if !slices.ContainsFunc(c.tests, func(t *test) bool { return t.appliesTo(schema) }) {
-			opened.close()
-			return nil
-		}
+	if !f.hasColumns(schema) {
+		opened.close()
+		return nil
 	}
 	return f.searchRows(opened, kind, schema, fates)
+}
+
+// hasColumns reports whether a schema has a column for every condition.
+func (f *finder) hasColumns(schema *column.Type) bool {
+	for _, c := range f.conditions {
+		if !slices.ContainsFunc(c.tests, func(t *test) bool { return t.appliesTo(schema) }) {
+			return false
+		}
+	}
+	return true
 }
 
 // searchRows takes nil for fatesOf if the rows are not the table's own.

@@ -73,13 +73,18 @@ func (f *finder) placeLine(p place, t *test, v column.Value) []byte {
 	if p.about != nil {
 		line = spell.String(append(line, `,"file":`...), []byte(f.table.Path(string(p.about))))
 	}
-	var names []string
-	for _, id := range t.path {
-		names = append(names, f.model.fields[id].types[0].Name)
-	}
-	line = spell.String(append(line, `,"column":`...), []byte(strings.Join(names, ".")))
+	line = spell.String(append(line, `,"column":`...), []byte(f.model.dottedName(t.path)))
 	line, _ = v.AppendJSON(append(line, `,"value":`...), t.leaf) // it has passed a test, and so is well-formed
 	return append(line, "}\n"...)
+}
+
+// dottedName returns the newest name of the column that a path of ids leads to.
+func (m *model) dottedName(path []int) string {
+	var names []string
+	for _, id := range path {
+		names = append(names, m.fields[id].types[0].Name)
+	}
+	return strings.Join(names, ".")
 }
 
 // keepsValues reports whether a partition field's values are, or begin as, those of a test's column.

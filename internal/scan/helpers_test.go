@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/testkit/testlake"
@@ -87,8 +88,19 @@ func tryFind(t *testing.T, tb *table.Table, search Search) (hits []hit, losses [
 	t.Helper()
 	var out bytes.Buffer
 	search.OnLoss, search.OnOrphan = func(l *Loss) { losses = append(losses, l) }, func(string) {}
-	require.NoError(t, Find(t.Context(), &out, tb, search), search.Where)
+	if err := Find(t.Context(), &out, tb, search); len(losses) == 0 {
+		require.NoError(t, err, search.Where)
+	} else {
+		require.Equal(t, []fault.DoubtKind{fault.Incomplete}, doubtKinds(err), search.Where)
+	}
 	return decodeAll[hit](t, lines(&out)), losses
+}
+
+func doubtKinds(err error) (kinds []fault.DoubtKind) {
+	for _, doubt := range fault.DoubtsIn(err) {
+		kinds = append(kinds, doubt.Kind)
+	}
+	return kinds
 }
 
 func find(t *testing.T, tb *table.Table, where ...string) []hit {

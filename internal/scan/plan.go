@@ -3,7 +3,6 @@ package scan
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -84,22 +83,14 @@ func (s *scanner) manifestsOf(ctx context.Context, snapshot table.Snapshot) (man
 		return manifests, lossOf(s.table.Source.Name, -1, snapshot.Err())
 	}
 	list := s.table.List(snapshot)
-	if manifests, err = s.readList(ctx, list); err != nil || list.HasKey() {
+	if manifests, err = s.readList(ctx, list); err != nil {
 		return manifests, err
 	}
-	// Nothing records a plain list's length, and one that is cut between two blocks looks whole.
-	// Some writers keep wrong totals, so only an empty list is surely cut.
-	data, deletes := countFiles(manifests)
-	claimed := max(total(snapshot, "total-data-files"), 0) + max(total(snapshot, "total-delete-files"), 0)
-	if data >= 0 && data+deletes < claimed {
-		err := fault.New(fault.Truncated, "it has %d files, and its snapshot claims %d: it may have been cut short", data+deletes, claimed)
-		if len(manifests) == 0 {
-			return nil, lossOf(list.Path, -1, err)
-		}
-		s.table.Log.Warn(fmt.Sprintf("%s: %v", list.Path, err))
-	}
-	return manifests, nil
+	return manifests, lossOf(list.Path, -1, s.table.CheckListWhole(ctx, snapshot))
 }
+
+// isDoubt reports whether a loss is one that Table.Doubts names too.
+func isDoubt(err error) bool { return len(fault.DoubtsIn(err)) > 0 }
 
 func (s *scanner) summarize(ctx context.Context, location string) (manifest.File, error) {
 	src, err := s.table.OpenAvro(ctx, s.manifestOf(manifest.File{Location: []byte(location)}, "").stored)
@@ -119,19 +110,17 @@ func total(snapshot table.Snapshot, name string) int64 {
 	return n
 }
 
-// countFiles counts live files. Both numbers are -1 if a manifest's count is not recorded.
-func countFiles(manifests []manifestFile) (data, deletes int64) {
+// countDeleteFiles counts the live ones. It returns -1 if a manifest's count is not recorded.
+func countDeleteFiles(manifests []manifestFile) (count int64) {
 	for _, m := range manifests {
-		switch live := m.Files[manifest.Added] + m.Files[manifest.Existing]; {
-		case !m.stored.HasRecords:
-			return -1, -1
-		case m.Deletes:
-			deletes += live
-		default:
-			data += live
+		if !m.stored.HasRecords {
+			return -1
+		}
+		if m.Deletes {
+			count += m.Files[manifest.Added] + m.Files[manifest.Existing]
 		}
 	}
-	return data, deletes
+	return count
 }
 
 // eachEntry visits a manifest's entries, complete with what they inherit. On failure it returns a Loss of the remaining rows.
@@ -236,15 +225,19 @@ func (s *scanner) liveFiles(ctx context.Context, manifests []manifestFile) iter.
 type state struct {
 	manifests []manifestFile
 	deletes   deleteIndexes
+	// isCut is set if its list is not whole.
+	isCut bool
 }
 
 func (s *scanner) stateOf(ctx context.Context, snapshot table.Snapshot) (state, error) {
 	manifests, listErr := s.manifestsOf(ctx, snapshot)
-	if err := s.tolerate(ctx, listErr); err != nil {
-		return state{}, err
+	if !isDoubt(listErr) {
+		if err := s.tolerate(ctx, listErr); err != nil {
+			return state{}, err
+		}
 	}
-	if _, deletes := countFiles(manifests); listErr != nil && s.table.Meta.FormatVersion > 1 && (deletes < 0 || deletes != total(snapshot, "total-delete-files")) {
-		return state{}, nil // the rest of the list may have deletes for any row
+	if deletes := countDeleteFiles(manifests); listErr != nil && s.table.Meta.FormatVersion > 1 && (deletes < 0 || deletes != total(snapshot, "total-delete-files")) {
+		return state{isCut: true}, nil // the rest of the list may have deletes for any row
 	}
 	all := newDeleteIndex()
 	read := func(m manifestFile) ([]*deleteEntry, error) { return s.readDeletes(ctx, m) }
@@ -253,5 +246,5 @@ func (s *scanner) stateOf(ctx context.Context, snapshot table.Snapshot) (state, 
 		all.add(m, entries, err)
 		return s.tolerate(ctx, err)
 	})
-	return state{manifests, deleteIndexes{all}}, err
+	return state{manifests, deleteIndexes{all}, listErr != nil}, err
 }

@@ -117,7 +117,7 @@ func (f *openFile) project(stored, want *column.Type) (projection, error) {
 // projectField finds a field's values where Iceberg says: in the partition, the file, or its default.
 func (f *openFile) projectField(parentID int, parent, want *column.Type) (projection, error) {
 	if known := f.model.fields[want.ID]; known != nil && known.unknownType != "" {
-		return projection{}, fault.New(fault.Unreadable, "column %q has the type %s, which needs a newer icefs: leave it out with --columns", want.Name, known.unknownType)
+		return projection{}, fault.New(fault.Unsupported, "column %q has the type %s, which needs a newer icefs: leave it out with --columns", want.Name, known.unknownType)
 	}
 	stored := f.storedChild(parentID, parent, want.ID)
 	if v, found := f.partition.identity(want); found && (!f.asStored || !converts(stored, want)) {

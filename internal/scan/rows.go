@@ -31,6 +31,14 @@ type Query struct {
 // Rows writes a snapshot's live rows as JSON lines, in the same order every time.
 // A nil snapshot is that of a table before its first commit. Each write to dst ends a line.
 func Rows(ctx context.Context, dst io.Writer, t *table.Table, chosen *table.Selection, q Query) error {
+	err := writeRows(ctx, dst, t, chosen, q)
+	if chosen == nil {
+		return withDoubts(ctx, t, err)
+	}
+	return withDoubts(ctx, t, err, chosen.Snapshot)
+}
+
+func writeRows(ctx context.Context, dst io.Writer, t *table.Table, chosen *table.Selection, q Query) error {
 	var selection table.Selection
 	if chosen != nil {
 		selection = *chosen

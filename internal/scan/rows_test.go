@@ -227,8 +227,10 @@ func TestAPlainListThatLostItsBlocksIsNotAnEmptyTable(t *testing.T) {
 	list := testlake.ReadFile(t, path)
 	sync := list[len(list)-16:]
 	require.NoError(t, os.WriteFile(path, list[:bytes.Index(list, sync)+len(sync)], 0o644))
-	_, losses := salvage(t, openLake(t, lake))
-	assert.Equal(t, fault.Truncated, fault.Of(losses[0]))
+	tb := openLake(t, lake)
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	assert.Equal(t, []fault.DoubtKind{fault.Incomplete}, doubtKinds(err))
+	assert.Equal(t, fault.Truncated, fault.Of(err))
 }
 
 func TestScansAtOnceGiveTheSameOrder(t *testing.T) {

@@ -4,6 +4,7 @@
 // It reads manifests itself, and not through the index, because it needs their
 // statistics and must be able to skip them. Whatever it cannot read is a Loss:
 // a row is never shown unless all the deletes that may cover it were read.
+// An answer that is in doubt is written all the same, and then ends with a fault.Doubt.
 package scan
 
 import (
@@ -111,6 +112,17 @@ func (s *scanner) tolerate(ctx context.Context, err error) error {
 	}
 	s.onLoss(loss)
 	return nil
+}
+
+// withDoubts ends a scan of some snapshots: it adds to err why the answer may be wrong, even if it is complete.
+func withDoubts(ctx context.Context, t *table.Table, err error, snapshots ...table.Snapshot) error {
+	if _, isUsage := errors.AsType[fault.UsageError](err); isUsage || ctx.Err() != nil {
+		return err
+	}
+	if doubts := t.Doubts(ctx, snapshots...); doubts != nil {
+		return errors.Join(err, doubts)
+	}
+	return err
 }
 
 // withAnyKey opens a file with the key that its parent records, or else with one that another entry has.

@@ -61,12 +61,17 @@ func stored(id int, name string, t arrow.DataType) arrow.Field {
 	return arrow.Field{Name: name, Type: t, Nullable: true, Metadata: arrow.NewMetadata([]string{"PARQUET:field_id"}, []string{fmt.Sprint(id)})}
 }
 
+// An inUnit is a partition value with one of the logical types of entrySchema.
+type inUnit struct{ branch, ticks int64 }
+
+const timestampMillis, timestampNanos, timeMillis = 4, 5, 6
+
 // An entry is a file, with what its manifest says of it.
 type entry struct {
 	content     manifest.Content
 	location    string
 	size, rows  int64
-	partition   []any // nil, int32, float32 or []byte
+	partition   []any // nil, int32, float32, inUnit or []byte
 	equalityIDs []int
 	// counts are those of values, nulls and NaNs, and bounds the lower and the upper ones.
 	counts [3]map[int]int64
@@ -104,7 +109,7 @@ func entrySchema(partitionFields int) string {
 	}
 	var partition []string
 	for i := range partitionFields {
-		partition = append(partition, field(fmt.Sprint("p", i), `["null","int","float","bytes"]`))
+		partition = append(partition, field(fmt.Sprint("p", i), `["null","int","float","bytes",{"type":"long","logicalType":"timestamp-millis"},{"type":"long","logicalType":"timestamp-nanos"},{"type":"int","logicalType":"time-millis"}]`))
 	}
 	return record("entry", field("status", `"int"`), field("data_file", record("file",
 		field("content", `"int"`), field("file_path", `"string"`), field("file_format", `"string"`), field("record_count", `"long"`),
@@ -122,6 +127,8 @@ func (e entry) encode() []byte {
 			r = long(r, 0)
 		case int32:
 			r = long(long(r, 1), int64(v))
+		case inUnit:
+			r = long(long(r, v.branch), v.ticks)
 		case float32:
 			r = append(long(r, 2), singleValue(v)...)
 		default:

@@ -48,7 +48,7 @@ func (t *Table) BorrowedKeys(ctx context.Context) (map[string]string, error) {
 		}
 	}
 	if len(borrowers) > 0 { // rare, so the files are read again
-		t.readOtherMetadata(ctx, func(string, ...any) {}, func(name string, other *tablemeta.Metadata) (more bool) {
+		_ = t.OtherMetadata(ctx, func(name string, other *tablemeta.Metadata) (more bool) {
 			for _, key := range other.Keys {
 				for _, path := range borrowers[key.KeyID] {
 					origins[path] = name

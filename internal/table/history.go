@@ -3,11 +3,15 @@ package table
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
+	"icefs/internal/base/text"
 	"icefs/internal/store"
 	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
@@ -27,7 +31,11 @@ func (t *Table) readHistory(ctx context.Context) ([]keymeta.Entry, []tablemeta.S
 		meta.Statistics = unseen(seenStatistics, meta.Statistics, func(s tablemeta.Statistics) string { return s.Path })
 	}
 	dropSeen(new(*t.Meta))
-	t.readOtherMetadata(ctx, t.Log.Warn, func(name string, other *tablemeta.Metadata) (more bool) {
+	t.eachOtherMetadata(ctx, t.noteGap, func(name string, other *tablemeta.Metadata) (more bool) {
+		if other.UUID != t.Meta.UUID {
+			t.Log.Warn("--history skips a metadata file of another table", "file", name)
+			return true
+		}
 		dropSeen(other)
 		keys, statistics = append(keys, other.Keys...), append(statistics, other.Statistics...)
 		t.addSnapshots(other, name)
@@ -36,21 +44,35 @@ func (t *Table) readHistory(ctx context.Context) ([]keymeta.Entry, []tablemeta.S
 	return keys, statistics
 }
 
-// readOtherMetadata hands use the table's other metadata files: those that led
-// to the chosen one, newest first, and then the rest.
-func (t *Table) readOtherMetadata(ctx context.Context, warn func(string, ...any), use func(string, *tablemeta.Metadata) (more bool)) {
+// noteGap records something that History could not read.
+func (t *Table) noteGap(err error) {
+	t.historyGaps = append(t.historyGaps, err)
+	t.Log.Warn("the history is incomplete", "error", err)
+}
+
+// HistoryDoubt returns the doubt fault.Incomplete if History could not read every metadata file or try every
+// unused key, so that expired snapshots may be unknown. It concerns an answer about all snapshots, not about one.
+func (t *Table) HistoryDoubt() error {
+	if len(t.historyGaps) == 0 {
+		return nil
+	}
+	return fault.Doubtf(fault.Incomplete, "%s of the table's history could not be read, so expired snapshots may be left out; the first: %w",
+		text.Count(len(t.historyGaps), "part"), t.historyGaps[0])
+}
+
+// eachOtherMetadata hands use the table's other metadata files: those that led to the chosen one, newest first,
+// and then the rest. failed hears of each that cannot be read or listed. One that has been deleted is no failure.
+func (t *Table) eachOtherMetadata(ctx context.Context, failed func(error), use func(name string, other *tablemeta.Metadata) (more bool)) {
 	names, err := t.otherMetadata(ctx)
 	if err != nil {
-		warn("--history cannot find all the other metadata files", "error", err)
+		failed(fmt.Errorf("the other metadata files cannot all be listed: %w", err))
 	}
 	read := func(name string) (*tablemeta.Metadata, error) { return tablemeta.Load(ctx, t.Source.Store, name) }
 	_ = task.Ordered(slices.Values(names), min(t.Workers(), 4), read, func(name string, other *tablemeta.Metadata, err error) error {
 		switch {
-		case ctx.Err() != nil:
+		case ctx.Err() != nil, fault.Of(err) == fault.Missing:
 		case err != nil:
-			warn("--history skips a metadata file", "error", err)
-		case other.UUID != t.Meta.UUID:
-			warn("--history skips a metadata file of another table", "file", name)
+			failed(err)
 		case !use(name, other):
 			return fs.SkipAll
 		}
@@ -64,7 +86,12 @@ func (t *Table) otherMetadata(ctx context.Context) ([]string, error) {
 	if dir == detachedDir {
 		dir = "metadata"
 	}
-	for _, dir := range []string{dir, detachedDir} {
+	dirs := map[string]bool{detachedDir: true}
+	if t.Source.Store == t.Folder { // write.metadata.path may have changed
+		maps.Copy(dirs, t.metadataDirs)
+	}
+	delete(dirs, dir)
+	for _, dir := range append([]string{dir}, slices.Sorted(maps.Keys(dirs))...) {
 		infos, err := t.Source.Store.List(ctx, dir)
 		if failure == nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) {
 			failure = err
@@ -119,4 +146,8 @@ func unseen[T any, K comparable](seen map[K]bool, items []T, key func(T) K) (fre
 		}
 	}
 	return fresh
+}
+
+func (t *Table) readOtherMetadata(ctx context.Context, _ func(string, ...any), use func(string, *tablemeta.Metadata) (more bool)) {
+	_ = t.OtherMetadata(ctx, use)
 }

@@ -76,7 +76,7 @@ func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots [
 	}
 	lists, incomplete := t.findLeftovers(ctx, t.unusedAmong(keys, roots), roots)
 	if incomplete != nil {
-		t.Log.Warn("--history cannot try every unused key", "error", incomplete)
+		t.noteGap(fmt.Errorf("not every unused key could be tried: %w", incomplete))
 	}
 	positions := map[string]int{}
 	for i, root := range slices.Backward(roots) {

@@ -80,6 +80,8 @@ type Table struct {
 	byID         map[int64]Snapshot
 	locator      *store.Locator
 	metadataDirs map[string]bool
+	// historyGaps says what History could not read.
+	historyGaps []error
 	// vouchedWhole is set if the catalog confirms all of the metadata file.
 	vouchedWhole bool
 	// found is Source as it was discovered, before any metadata file was read.

@@ -3,6 +3,7 @@ package table
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -17,16 +18,36 @@ import (
 // table's folder, and those that a retained snapshot needs. With
 // Options.Snapshot, only that snapshot's. Memory does not grow with the folder's tree.
 func (t *Table) Records(ctx context.Context, use func(Record) error) error {
-	return t.walk(ctx, func(r Record) error {
+	_, err := t.Survey(ctx, use)
+	return err
+}
+
+// An Unlisted is a folder that a listing could not enter, so that only the files that snapshots name were seen in it.
+type Unlisted struct {
+	// Path is "" or ends in a slash.
+	Path string
+	Err  error
+}
+
+var errLinkedFolder = errors.New("it is a symlink, which no listing follows: put the folder itself in its place")
+
+// Survey is Records, for a caller who must know whether it has seen every file.
+func (t *Table) Survey(ctx context.Context, use func(Record) error) (unlisted []Unlisted, err error) {
+	err = t.walkNoting(ctx, &unlisted, func(r Record) error {
 		if r.Location != nil && !r.File.Needed && r.StoredSize == nil {
 			return nil // it was deleted, as it should be
 		}
 		return use(r)
 	})
+	return unlisted, err
 }
 
 // walk is Records, but includes the files that are absent and that no snapshot needs.
 func (t *Table) walk(ctx context.Context, use func(Record) error) error {
+	return t.walkNoting(ctx, new([]Unlisted), use)
+}
+
+func (t *Table) walkNoting(ctx context.Context, unlisted *[]Unlisted, use func(Record) error) error {
 	if err := t.Index.Wait(ctx); err != nil {
 		return err
 	}
@@ -43,7 +64,7 @@ func (t *Table) walk(ctx context.Context, use func(Record) error) error {
 		}
 		return records, ctx.Err()
 	}
-	batches := task.Batches(t.candidates(ctx), batchSize, &batchPool)
+	batches := task.Batches(t.candidates(ctx, unlisted), batchSize, &batchPool)
 	err := task.Ordered(batches, t.Workers(), describeAll, func(batch []candidate, records []Record, err error) error {
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = use(records[i])
@@ -56,7 +77,8 @@ func (t *Table) walk(ctx context.Context, use func(Record) error) error {
 }
 
 // candidates merges the index with the folder's listing. Both are sorted by path.
-func (t *Table) candidates(ctx context.Context) iter.Seq[candidate] {
+// In the folders that it adds to unlisted, each file must be asked for.
+func (t *Table) candidates(ctx context.Context, unlisted *[]Unlisted) iter.Seq[candidate] {
 	return func(yield func(candidate) bool) {
 		if t.Snapshot != "" {
 			for file := range t.Index.Files("") {
@@ -69,11 +91,9 @@ func (t *Table) candidates(ctx context.Context) iter.Seq[candidate] {
 		next, stop := iter.Pull(t.Index.Files(""))
 		defer stop()
 		file, more := next()
-		// unlisted are the folders that the listing could not enter: there, each file must be asked for.
-		var unlisted []string
 		indexedUpTo := func(path string, all bool) bool {
 			for ; more && (all || file.Path < path); file, more = next() {
-				hidden := IsExternal(file.Path) || slices.ContainsFunc(unlisted, func(dir string) bool { return strings.HasPrefix(file.Path, dir) })
+				hidden := IsExternal(file.Path) || slices.ContainsFunc(*unlisted, func(dir Unlisted) bool { return strings.HasPrefix(file.Path, dir.Path) })
 				if !yield(candidate{file: file, absent: !hidden}) {
 					return false
 				}
@@ -93,21 +113,21 @@ func (t *Table) candidates(ctx context.Context) iter.Seq[candidate] {
 			}
 			return yield(c)
 		}
-		if t.listTree(ctx, "", visit, &unlisted) {
+		if t.listTree(ctx, "", visit, unlisted) {
 			indexedUpTo("", true)
 		}
 	}
 }
 
 // listTree visits the files beneath prefix, which is "" or ends in a slash.
-func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool, unlisted *[]string) bool {
+func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool, unlisted *[]Unlisted) bool {
 	infos, err := t.Folder.List(ctx, strings.TrimSuffix(prefix, "/"))
 	if ctx.Err() != nil {
 		return false
 	}
 	if err != nil && fault.Of(err) != fault.Missing {
 		t.Log.Warn("a folder cannot be listed, so only the files that snapshots name are seen in it", "error", err)
-		*unlisted = append(*unlisted, prefix)
+		*unlisted = append(*unlisted, Unlisted{prefix, err})
 		return true
 	}
 	infos = slices.Clone(infos) // a store may share its listing
@@ -121,7 +141,7 @@ func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, 
 		switch path := prefix + info.Name; {
 		case IsHidden(path):
 		case info.IsDir && info.IsLink: // it could lead in a circle
-			*unlisted = append(*unlisted, path)
+			*unlisted = append(*unlisted, Unlisted{path, errLinkedFolder})
 		case info.IsDir && !t.listTree(ctx, path, visit, unlisted), !info.IsDir && !visit(path, info):
 			return false
 		}

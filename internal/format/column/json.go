@@ -11,7 +11,7 @@ import (
 // An Appender appends value i of a vector. After an error, what it appended must be discarded.
 type Appender func(dst []byte, v *Vector, i int) ([]byte, error)
 
-var errLongLine = fault.New(fault.Corrupt, "a record takes over %d bytes as JSON, which is the limit", spell.MaxLine)
+var errLongLine = fault.New(fault.Unsupported, "a record takes over %d bytes as JSON, which is the limit", spell.MaxLine)
 
 // JSON returns the Appender for a type. It is safe for concurrent use.
 func JSON(t *Type) Appender {

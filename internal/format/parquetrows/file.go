@@ -4,9 +4,9 @@
 // take a failure for the end of the data. So it never sees the file itself:
 // it gets one page at a time, which has been checked and decompressed here.
 //
-// The source's own errors are returned unchanged. Anything malformed or over a
-// limit has the status fault.Corrupt. An unknown codec or encoding, and a huge
-// page that the footer vouches for, have fault.Unreadable.
+// The source's own errors are returned unchanged. Anything malformed has the status
+// fault.Corrupt. An unknown codec or encoding, a huge page that the footer vouches
+// for, and rows that need too much memory have fault.Unsupported.
 package parquetrows
 
 import (

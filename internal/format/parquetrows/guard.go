@@ -23,20 +23,24 @@ var errUnsupported = errors.New("icefs cannot decode Parquet's")
 
 // unsupported is for what another reader may understand, so it does not call the file damaged.
 func unsupported(format string, args ...any) error {
-	return fault.New(fault.Unreadable, "%w %s: open the decrypted file with another program", errUnsupported, fmt.Sprintf(format, args...))
+	return fault.New(fault.Unsupported, "%w %s: open the decrypted file with another program", errUnsupported, fmt.Sprintf(format, args...))
 }
 
-// guard reports a panic as corruption. arrow-go panics at some malformed pages, and so does a budget that is spent.
+// guard reports a panic as corruption. arrow-go panics at some malformed pages.
+// Our own code panics at a limit, and that error keeps its status.
 func guard(run func() error) (err error) {
 	defer func() {
-		if cause := recover(); cause != nil {
+		cause := recover()
+		if limit, isError := cause.(error); isError && fault.Of(limit) == fault.Unsupported {
+			err = limit
+		} else if cause != nil {
 			err = parquet.Corrupt("%.300q", fmt.Sprint(cause))
 		}
 	}()
 	return run()
 }
 
-var errMemory = errors.New("its pages and rows need over 1 GiB of memory at once, which is the limit")
+var errMemory = fault.New(fault.Unsupported, "its pages and rows need over 1 GiB of memory at once, which is the limit")
 
 // A budget counts the memory that reading a row group holds. It panics past maxMemory, and so is used under guard.
 type budget struct {

@@ -146,12 +146,12 @@ func TestUnknownCodecsAndEncodingsAreNotCalledCorrupt(t *testing.T) {
 	for cause, file := range map[string][]byte{"codec 3": lzo.bytes(), "encoding 10": future.bytes()} {
 		_, err := convert(bytes.NewReader(file), len(file))
 		require.ErrorContains(t, err, cause)
-		require.Equal(t, fault.Unreadable, fault.Of(err))
+		require.Equal(t, fault.Unsupported, fault.Of(err))
 	}
 }
 
 func TestHugePageThatTheFooterVouchesForIsNotCalledCorrupt(t *testing.T) {
-	for chunkSize, want := range map[int64]fault.Status{maxPage: fault.Corrupt, 2 * maxPage: fault.Unreadable} {
+	for chunkSize, want := range map[int64]fault.Status{maxPage: fault.Corrupt, 2 * maxPage: fault.Unsupported} {
 		file := twoInts()
 		file.plainSize, file.pages = chunkSize, append(pageHeader(2, parquet.Plain, maxPage+1, 8).Append(nil), sevenAndEight...)
 		data := file.bytes()
@@ -171,7 +171,7 @@ func checkOutcome(t *testing.T, file []byte) {
 		container, err = io.ReadAll(io.LimitReader(stream, enough))
 	}
 	if err != nil {
-		require.Contains(t, []fault.Status{fault.Corrupt, fault.NoKey, fault.Unreadable}, fault.Of(err), err)
+		require.Contains(t, []fault.Status{fault.Corrupt, fault.NoKey, fault.Unsupported}, fault.Of(err), err)
 		return
 	} else if len(container) == enough {
 		return

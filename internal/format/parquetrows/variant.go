@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/spell"
@@ -106,7 +107,7 @@ func (u *unshredder) group(dst []byte, f *field, v *column.Vector, row int) []by
 // checkSize bounds what repeated dictionary values grow to.
 func checkSize(data []byte) {
 	if len(data) > maxPage {
-		panic(fmt.Errorf("a variant has over %d bytes, which is the limit", maxPage))
+		panic(fault.New(fault.Unsupported, "a variant has over %d bytes, which is the limit", maxPage))
 	}
 }
 
@@ -145,7 +146,7 @@ func (u *unshredder) object(dst []byte, f *field, v *column.Vector, row int, oth
 		}
 		c := must(variant.ParseContainer(others))
 		if c.Len > maxVariantFields {
-			panic(fmt.Errorf("a shredded variant has an object of %d fields, and the limit is %d", c.Len, maxVariantFields))
+			panic(fault.New(fault.Unsupported, "a shredded variant has an object of %d fields, and the limit is %d", c.Len, maxVariantFields))
 		}
 		for i := range c.Len {
 			members = append(members, member{must(u.keys.Key(c.ID(i))), c.ID(i), len(data) + c.Offset(i)})
