@@ -42,7 +42,7 @@ func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {
 	f := &openFile{dataFile: file, model: s.model, plain: plain}
 	if f.stored, err = s.openRows(ctx, f); err != nil {
 		f.close()
-		return nil, err
+		return nil, parseError(file.File, err)
 	}
 	f.root = f.stored.Type()
 	hasIDs := slices.ContainsFunc(f.root.Children, func(t *column.Type) bool { return t.ID >= 0 })
@@ -85,6 +85,10 @@ func (f *openFile) groups(ctx context.Context) iter.Seq[group] {
 	return func(yield func(group) bool) {
 		rows, damaged := int64(0), false
 		for stored := range f.stored.Groups() {
+			read := stored.Read
+			stored.Read = func(want *column.Type, visit func(int, *column.Vector) error) error {
+				return parseError(f.File, read(want, visit))
+			}
 			if !yield(group{stored, f, ctx}) {
 				return
 			}

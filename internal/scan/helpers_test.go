@@ -28,7 +28,7 @@ func openWith(t testing.TB, options table.Options, keyFile string) *table.Table 
 		require.NoError(t, err)
 		options.KMS = keys
 	}
-	options.History = true
+	options.History, options.Accept = true, []fault.DoubtKind{fault.PlaintextSnapshot} // `upgraded` has such snapshots
 	opened, err := table.Open(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(opened.Close)

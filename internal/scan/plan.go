@@ -66,7 +66,7 @@ func (s *scanner) readList(ctx context.Context, list metaindex.File) (manifests 
 	for _, m := range listed {
 		manifests = append(manifests, s.manifestOf(m, list.Path))
 	}
-	return manifests, lossOf(list.Path, -1, err)
+	return manifests, lossOf(list.Path, -1, parseError(list, err))
 }
 
 // manifestsOf is readList for a snapshot, which in format version 1 may have no list.
@@ -150,7 +150,7 @@ func (s *scanner) eachEntry(ctx context.Context, m manifestFile, visit func(*man
 		}
 		return visit(e, p)
 	})
-	return lossOf(m.stored.Path, left, err)
+	return lossOf(m.stored.Path, left, parseError(m.stored, err))
 }
 
 func (s *scanner) dataFileOf(e *manifest.Entry, p partition, m manifestFile) *dataFile {

@@ -125,6 +125,14 @@ func withDoubts(ctx context.Context, t *table.Table, err error, snapshots ...tab
 	return err
 }
 
+// parseError corrects the status of an error from parsing a file: one whose tags verify is not corrupt.
+func parseError(file metaindex.File, err error) error {
+	if file.HasKey() {
+		return fault.OfKeyed(err)
+	}
+	return err
+}
+
 // withAnyKey opens a file with the key that its parent records, or else with one that another entry has.
 func withAnyKey[T any](ctx context.Context, t *table.Table, file metaindex.File, open func(context.Context, metaindex.File) (T, error)) (T, error) {
 	opened, err := open(ctx, file)

@@ -106,7 +106,7 @@ func readBlock(d *avrofile.Decoder, records int64, root *field, want *column.Typ
 func (f *filler) read(d *avrofile.Decoder) {
 	v, t := f.vector, d.Branch(f.stored)
 	if f.batch.slots > maxSlots {
-		d.Fail("a record has over %d values, which is the limit", maxSlots)
+		d.Refuse("a record has over %d values, which is the limit", maxSlots)
 		return
 	} else if t.Kind == avrofile.Null {
 		f.addNull()

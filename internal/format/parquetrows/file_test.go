@@ -126,7 +126,7 @@ func TestCheckPages(t *testing.T) {
 		if slices.Contains([]string{"checksum", "zstd bomb", "too few pages", "delta lengths"}, file.name) {
 			checked++
 			require.ErrorContains(t, check(file.data), file.cause)
-			require.Equal(t, fault.Corrupt, fault.Of(check(file.data)))
+			require.Equal(t, file.status(), fault.Of(check(file.data)))
 		}
 	}
 	require.Equal(t, 4, checked)

@@ -94,7 +94,15 @@ func badFiles() []badFile {
 	}
 }
 
-func TestBadFilesAreCorruptAndCheap(t *testing.T) {
+// status tells the files that are only past a limit from those that are malformed.
+func (f badFile) status() fault.Status {
+	if slices.Contains([]string{"deep schema", "long paths", "fixed size", "delta lengths"}, f.name) {
+		return fault.Unsupported
+	}
+	return fault.Corrupt
+}
+
+func TestBadFilesAreRefusedAndCheap(t *testing.T) {
 	for _, file := range badFiles() {
 		t.Run(file.name, func(t *testing.T) {
 			var before, after runtime.MemStats
@@ -102,7 +110,7 @@ func TestBadFilesAreCorruptAndCheap(t *testing.T) {
 			_, err := convert(bytes.NewReader(file.data), len(file.data))
 			runtime.ReadMemStats(&after)
 			require.ErrorContains(t, err, file.cause)
-			require.Equal(t, fault.Corrupt, fault.Of(err))
+			require.Equal(t, file.status(), fault.Of(err))
 			require.NotErrorIs(t, err, io.EOF)
 			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(16<<20))
 		})
@@ -121,7 +129,7 @@ func TestARowOfEndlessNullsIsRefused(t *testing.T) {
 	c.memory.held = maxMemory - 1<<20
 	_, err := c.next()
 	require.ErrorContains(t, err, "memory")
-	require.Equal(t, fault.Corrupt, fault.Of(err))
+	require.Equal(t, fault.Unsupported, fault.Of(err))
 }
 
 func TestUnknownNullCountIsNotCalledCorrupt(t *testing.T) {
