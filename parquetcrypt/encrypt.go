@@ -20,17 +20,18 @@ const (
 // and opts.AADPrefix not stored. The file grows, so Encrypt returns the offsets
 // at which its row groups now start.
 //
-// Pages are not decompressed or re-encoded, and their CRCs are checked. Memory
-// holds the footer, the page offsets and one module at a time. The source may
-// be the view of a [Reader], whose padding is dropped.
+// Data pages become version 1 pages, since those of version 2 would keep their
+// levels in the clear, which show the nulls and the lengths of lists. RLE booleans
+// and bit-packed levels, which Spark's default reader refuses, are re-encoded.
+// Other values stay as they are, and each page keeps its rows and statistics.
 //
-// The levels of v2 data pages stay in the clear, under a CRC, since that is the
-// only layout that parquet-java reads. They show which values are null and how
-// long lists are. Arrow's readers do not accept that layout.
+// CRCs are checked. Memory holds the footer, the page offsets and one page at a
+// time. The source may be the view of a [Reader], whose padding is dropped.
 //
 // The error wraps [ErrUnsupported] for a file that is already encrypted, or has
-// more than 32,768 row groups, columns, or data pages in one column chunk. After
-// any error, what was written to dst must be discarded.
+// more than 32,768 row groups, columns, or data pages in one column chunk, or a
+// page to rewrite that is over 256 MiB or compressed with LZO. After any error,
+// what was written to dst must be discarded.
 func Encrypt(dst io.Writer, src io.ReaderAt, size int64, opts Options) (splitOffsets []int64, err error) {
 	c, err := newFileCipher(opts.Key)
 	if err != nil {
@@ -78,6 +79,9 @@ type encrypter struct {
 	unspent int64 // bytes of the source that no part has claimed yet
 	dst     *bufio.Writer
 	pos     int64 // in dst
+	// depths has one for each of the schema's leaves.
+	depths   []parquet.Depth
+	rewriter parquet.PageRewriter
 
 	fields                  thrift.Struct // scratch, as are the rest
 	head, text, aad, module []byte
@@ -95,6 +99,7 @@ type plainChunk struct {
 	place          region // only the ordinals are set
 	fields, column thrift.Struct
 	pages          []movedPage // kept only for an offset index
+	rewritten      bool        // some page has another type or encoding than it had
 }
 
 // readPlainFooter returns the source's FileMetaData, and its row groups unpacked.
@@ -117,6 +122,7 @@ func (e *encrypter) readPlainFooter(size int64) (thrift.Struct, []*plainGroup, e
 	case !meta.Get(parquet.FileRowGroups).Present():
 		return nil, nil, corruptf("the footer has no list of row groups")
 	}
+	e.depths = parquet.Depths(meta.Get(parquet.FileSchema))
 	var groups []*plainGroup
 	for i, item := range meta.Get(parquet.FileRowGroups).Items() {
 		if i > maxOrdinal {

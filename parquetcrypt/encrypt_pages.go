@@ -1,6 +1,7 @@
 package parquetcrypt
 
 import (
+	"errors"
 	"hash/crc32"
 
 	"icefs/internal/format/parquet"
@@ -71,6 +72,9 @@ func (e *encrypter) copyPages(c *plainChunk) error {
 	if dataStart > start {
 		c.column.Set(parquet.ColumnDictionaryOffset, thrift.I64(start))
 	}
+	if c.rewritten {
+		parquet.DeclareRewritten(&c.column)
+	}
 	if ordinal > 0 {
 		declareDictionary(&c.column, dataStart > start)
 	}
@@ -91,27 +95,36 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 	if hasCRC && uint32(crc) != crc32.ChecksumIEEE(plain) {
 		return c.fail(corruptf, "the page at offset %d fails its CRC", p.start)
 	}
-	var levels int64
-	if e.fields.Int(parquet.PageType) == parquet.DataPageV2 {
-		v2 := e.fields.Get(parquet.PageV2).Struct()
-		for _, id := range [...]int16{parquet.V2RepetitionLength, parquet.V2DefinitionLength} {
-			n := v2.Int(id)
-			if n < 0 || n > int64(len(plain))-levels {
-				return c.fail(corruptf, "the levels of the page at offset %d do not fit in it", p.start)
-			}
-			levels += n
-		}
+	if plain, err = e.rewrite(c, plain); errors.Is(err, parquet.ErrCodec) || errors.Is(err, parquet.ErrLargePage) {
+		return c.fail(unsupportedf, "the page at offset %d has to be rewritten, and %v", p.start, err)
+	} else if err != nil {
+		return c.fail(corruptf, "the page at offset %d: %v", p.start, err)
 	}
 	headerID, bodyID := c.place.pageModules(p.ordinal)
-	e.body = e.seal(append(e.body[:0], plain[:levels]...), bodyID, plain[levels:])
+	e.body = e.seal(e.body[:0], bodyID, plain)
 	e.fields.Set(parquet.PageStoredSize, thrift.I32(int64(len(e.body))))
-	if hasCRC || levels > 0 { // nothing else protects the levels
+	if hasCRC {
 		e.fields.Set(parquet.PageCRC, thrift.I32(int64(int32(crc32.ChecksumIEEE(e.body)))))
 	}
 	if err := e.writeStruct(headerID); err != nil {
 		return err
 	}
 	return e.write(e.body)
+}
+
+// rewrite returns the body of the page whose header is in e.fields, in the form that is safe to store.
+func (e *encrypter) rewrite(c *plainChunk, body []byte) ([]byte, error) {
+	var depth parquet.Depth
+	if column := int(c.place.column); column < len(e.depths) {
+		depth = e.depths[column]
+	} else if e.fields.Int(parquet.PageType) == parquet.DataPageV2 {
+		return nil, errors.New("the schema lacks its column")
+	}
+	if !parquet.NeedsRewriting(e.fields, depth) {
+		return body, nil
+	}
+	c.rewritten = true
+	return e.rewriter.Rewrite(&e.fields, body, c.column.Int(parquet.ColumnCodec), depth)
 }
 
 // declareDictionary makes a ColumnMetaData say whether there is a dictionary

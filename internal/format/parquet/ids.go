@@ -24,8 +24,9 @@ const (
 	PageType, PagePlainSize, PageStoredSize, PageCRC, PageV1, PageDictionary, PageV2 = 1, 2, 3, 4, 5, 7, 8 // PageHeader
 	PageValues                                                                       = 1                   // the header of any type of page
 	DictionaryEncoding                                                               = 2                   // DictionaryPageHeader
-	V1Encoding, V1DefinitionEncoding, V1RepetitionEncoding                           = 2, 3, 4             // DataPageHeader
+	V1Encoding, V1DefinitionEncoding, V1RepetitionEncoding, V1Statistics             = 2, 3, 4, 5          // DataPageHeader
 	V2Nulls, V2Encoding, V2DefinitionLength, V2RepetitionLength, V2IsCompressed      = 2, 4, 5, 6, 7       // DataPageHeaderV2
+	V2Statistics                                                                     = 8
 
 	IndexLocations, LocationOffset, LocationSize = 1, 1, 2 // OffsetIndex and PageLocation
 	BloomBitsetSize                              = 1       // BloomFilterHeader
@@ -55,7 +56,7 @@ const (
 	ConvertedUint8, ConvertedInt8, ConvertedInt64, ConvertedJSON                                  = 11, 15, 18, 19
 
 	Plain, PlainDictionary, BitPacked, DeltaNumbers, DeltaLengths, DeltaPrefixes = 0, 2, 4, 5, 6, 7 // Encoding
-	RLEDictionary, ByteStreamSplit                                               = 8, 9
+	RLE, RLEDictionary, ByteStreamSplit                                          = 3, 8, 9
 
 	Uncompressed, Snappy, Gzip, Brotli, HadoopLZ4, Zstd, LZ4 = 0, 1, 2, 4, 5, 6, 7 // CompressionCodec
 )

@@ -1,92 +1,16 @@
 package parquetrows
 
 import (
-	"encoding/binary"
 	"errors"
-	"sync"
-
-	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/klauspost/compress/snappy"
-	"github.com/klauspost/compress/zstd"
 
 	"icefs/internal/format/parquet"
 )
 
-var errWrongSize = errors.New("its size is not the one in its header")
-
-// DecodeAll starts no goroutine, and may be called concurrently.
-var zstdDecoder = sync.OnceValues(func() (*zstd.Decoder, error) {
-	return zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecodeAllCapLimit(true), zstd.WithDecoderMaxMemory(maxPage))
-})
-
-// decompress fills plain exactly. arrow-go's Snappy and Zstandard would grow it to any size instead.
-func decompress(codec int64, plain, stored []byte) (err error) {
-	if len(plain) == 0 {
-		return nil
-	}
-	switch codec {
-	case parquet.Uncompressed:
-		copy(plain, stored)
-		if len(stored) != len(plain) {
-			err = errWrongSize
-		}
-	case parquet.Snappy:
-		if size, _ := snappy.DecodedLen(stored); size != len(plain) {
-			err = errWrongSize
-		} else {
-			_, err = snappy.Decode(plain, stored)
-		}
-	case parquet.Zstd:
-		err = decompressZstd(plain, stored)
-	case parquet.Gzip, parquet.Brotli, parquet.LZ4:
-		err = decompressWithArrow(codec, plain, stored)
-	case parquet.HadoopLZ4:
-		if !decompressHadoopLZ4(plain, stored) { // some writers leave out Hadoop's frames
-			err = decompressWithArrow(parquet.LZ4, plain, stored)
-		}
-	default:
+// decompress fills plain exactly.
+func decompress(codec int64, plain, stored []byte) error {
+	err := parquet.Decompress(codec, plain, stored)
+	if errors.Is(err, parquet.ErrCodec) {
 		return unsupported("codec %d (it reads snappy, gzip, brotli, lz4 and zstd)", codec)
 	}
-	if err != nil {
-		return parquet.Corrupt("a page does not decompress: %v", err)
-	}
-	return nil
-}
-
-func decompressZstd(plain, stored []byte) error {
-	decoder, err := zstdDecoder()
-	if err != nil {
-		return err
-	}
-	out, err := decoder.DecodeAll(stored, plain[:0])
-	if err == nil && (len(out) != len(plain) || &out[0] != &plain[0]) {
-		return errWrongSize
-	}
 	return err
-}
-
-func decompressWithArrow(codec int64, plain, stored []byte) error {
-	decoder, err := compress.GetCodec(compress.Compression(codec))
-	if err != nil {
-		return err
-	}
-	out, err := compress.Decode(decoder, plain, stored)
-	if err == nil && len(out) != len(plain) {
-		return errWrongSize
-	}
-	return err
-}
-
-// decompressHadoopLZ4 reads blocks that each follow their plain and stored sizes.
-func decompressHadoopLZ4(plain, stored []byte) bool {
-	for len(stored) >= 8 {
-		plainSize, storedSize := int64(binary.BigEndian.Uint32(stored)), int64(binary.BigEndian.Uint32(stored[4:]))
-		stored = stored[8:]
-		if plainSize > int64(len(plain)) || storedSize > int64(len(stored)) ||
-			decompressWithArrow(parquet.LZ4, plain[:plainSize], stored[:storedSize]) != nil {
-			return false
-		}
-		plain, stored = plain[plainSize:], stored[storedSize:]
-	}
-	return len(plain) == 0 && len(stored) == 0
 }
