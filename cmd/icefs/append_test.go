@@ -17,7 +17,7 @@ func TestAppendDetached(t *testing.T) {
 
 	before := testlake.Fingerprint(t, tb.Lake)
 	assert.Contains(t, runIcefs(t, exitFailed, tableArgs("append", tb, rows)...).stderr, "--detached")
-	assert.Contains(t, runIcefs(t, exitFailed, tableArgs("append", tb, rows, tb.Stored(data), "--detached")...).stderr, "it is encrypted")
+	assert.Contains(t, runIcefs(t, exitFailed, tableArgs("append", tb, rows, tb.Stored(data), "--detached")...).stderr, "an Iceberg table")
 	assert.Contains(t, runIcefs(t, exitUsage, tableArgs("append", tb, rows, "--detached", "--key-id", "other")...).stderr, testlake.MasterKeyID)
 	assert.Equal(t, before, testlake.Fingerprint(t, tb.Lake))
 

@@ -89,7 +89,9 @@ func encryptedCopy(t *testing.T, name, keyFile string) (metadata, rows string) {
 	tb, plain := testlake.Load(t, name), exportDest(t)
 	runIcefs(t, 0, tableArgs("export", tb, plain)...)
 	metadata = runIcefs(t, 0, "encrypt", plain, exportDest(t), "--key-id", testlake.MasterKeyID, "--key-file", keyFile).stdout
-	return strings.TrimSpace(metadata), filepath.Join(plain, tb.Path(tb.Live("data")[0].Location))
+	rows = filepath.Join(t.TempDir(), "rows.parquet")
+	require.NoError(t, os.Rename(filepath.Join(plain, tb.Path(tb.Live("data")[0].Location)), rows))
+	return strings.TrimSpace(metadata), rows
 }
 
 // assertHiveCatchesEdits also has Java register what encrypt and append write, and so hash it in its own form.

@@ -50,6 +50,7 @@ type binder struct {
 func Bind(layout *datafile.Layout, file *parquetrows.File, location string, zone *time.Location) (*Binding, error) {
 	b := &binder{Binding: &Binding{file: file}, layout: layout, zone: zone, outside: outsideOf(file, location)}
 	b.root = b.link("", file.Type(), layout.Row)
+	b.leaveOldCalendar(b.root, file.Footer.Calendar())
 	b.warnOfGaps()
 	return b.Binding, errors.Join(b.misfits...)
 }
@@ -69,7 +70,7 @@ func (b *binder) link(path string, from, to *column.Type) *link {
 	l := &link{path: path, from: from, to: to}
 	switch {
 	case from.Kind != to.Kind || !to.Kind.IsNested():
-		l.rule = ruleFor(from, to, b.zone)
+		l.rule = ruleFor(from, to, b.zone).then(within(b.layout.Limit(to)))
 	case to.Kind == column.Struct:
 		l.children = b.members(path, from, to)
 	default:

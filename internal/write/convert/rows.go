@@ -74,6 +74,11 @@ func (r *reader) convert(l *link, in, parent *column.Vector, count int, rowOf fu
 		for i, child := range l.children {
 			out.Children = append(out.Children, r.convert(child, in.Children[i], nil, int(in.Offsets[count]), rowOfItem))
 		}
+		if l.to.Kind == column.Map && r.problems == nil {
+			if i := datafile.RepeatedKey(l.to, out, 0, count); i >= 0 {
+				r.note(l, rowOf(i), func() string { return "has a key twice, and engines would lose a value or refuse the map: keep one" })
+			}
+		}
 		return out
 	}
 	for _, child := range l.children {

@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
+	"icefs/internal/write/datafile"
 )
 
 // A rule converts a value that is not null. Its error is the remedy.
@@ -22,6 +23,29 @@ var (
 
 func refuse(err error) rule {
 	return func(column.Value) (column.Value, error) { return column.Value{}, err }
+}
+
+// then applies next to what r gives. Either may be nil.
+func (r rule) then(next rule) rule {
+	if r == nil {
+		return next
+	} else if next == nil {
+		return r
+	}
+	return func(v column.Value) (column.Value, error) {
+		v, err := r(v)
+		if err != nil {
+			return v, err
+		}
+		return next(v)
+	}
+}
+
+func within(limit datafile.Limit) rule {
+	if limit == nil {
+		return nil
+	}
+	return func(v column.Value) (column.Value, error) { return v, limit(v) }
 }
 
 // unless returns v, or fails if it is not what it was.

@@ -7,6 +7,7 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/format/spell"
+	"icefs/internal/write/datafile"
 )
 
 var (
@@ -33,6 +34,11 @@ func momentRule(from, to *column.Type, zone *time.Location) rule {
 		return refuse(errNoZone)
 	}
 	return func(v column.Value) (column.Value, error) {
+		if from.Kind == to.Kind && from.Unit == to.Unit && datafile.IsInfinite(from.Kind, v.Int) {
+			return v, nil // it is the same in every zone
+		} else if datafile.IsInfinite(from.Kind, v.Int) {
+			return v, errChanges
+		}
 		seconds, nanos := split(from, v)
 		if from.Zoned != to.Zoned {
 			if from.Zoned {

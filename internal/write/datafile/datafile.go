@@ -42,6 +42,7 @@ func (l *Layout) Check(src io.ReaderAt, size int64) (*File, error) {
 	}
 	f := &File{Rows: footer.Rows, layout: l}
 	partitioners := l.partitioners(root)
+	root.walk(func(c *match) { c.limit = l.limits[c.ID] })
 	err = rows.Read(rows.Type(), func(count int, batch *column.Vector) error {
 		for i, c := range root.children {
 			if err := c.scan(rows.Type().Children[i], batch.Children[i], 0, count); err != nil {

@@ -21,6 +21,7 @@ type match struct {
 	// inCollection says that it lies in a list or a map, where Java keeps no counts or bounds.
 	inCollection bool
 
+	limit      Limit
 	tally      tally
 	partitions []*partitioner
 }
@@ -44,10 +45,11 @@ func misfit(path, problem string) error {
 
 // fit matches a file's schema with the table's, by name.
 func (l *Layout) fit(f *parquet.Footer) (*match, error) {
-	isBrotli := func(chunk parquet.Chunk) bool { return chunk.Codec == parquet.Brotli }
-	hasBrotli := slices.ContainsFunc(f.Groups, func(g parquet.RowGroup) bool { return slices.ContainsFunc(g.Chunks, isBrotli) })
-	if hasBrotli && !l.usesBrotli {
-		return nil, fmt.Errorf("%w: Java needs an add-on for Brotli", ErrMisfit)
+	needsAddOn := func(chunk parquet.Chunk) bool { // old writers' LZ4 also lacks the frames that Java expects
+		return chunk.Codec == parquet.Brotli && !l.usesBrotli || chunk.Codec == parquet.HadoopLZ4
+	}
+	if slices.ContainsFunc(f.Groups, func(g parquet.RowGroup) bool { return slices.ContainsFunc(g.Chunks, needsAddOn) }) {
+		return nil, fmt.Errorf("%w: Java needs an add-on for its codec", ErrMisfit)
 	}
 	root := &match{node: f.Nodes[0]}
 	return root, root.fitStruct(l.schema.Fields())
@@ -82,6 +84,8 @@ func (c *match) add(field iceberg.NestedField, n *parquet.Node) error {
 	return child.fit()
 }
 
+const maxDecimalSize = 16
+
 func (c *match) fit() error {
 	n := c.node
 	if id := n.IntOr(parquet.NodeFieldID, -1); id >= 0 && id != int64(c.ID) {
@@ -95,6 +99,10 @@ func (c *match) fit() error {
 		return misfit(c.path, "has another type")
 	}
 	switch t := c.Type.(type) {
+	case iceberg.DecimalType:
+		if n.Int(parquet.NodeType) == parquet.Bytes || n.Int(parquet.NodeLength) > maxDecimalSize {
+			return misfit(c.path, "is stored in a form that Spark's default reader refuses")
+		}
 	case *iceberg.StructType:
 		return c.fitStruct(t.Fields())
 	case iceberg.NestedType:
@@ -105,6 +113,9 @@ func (c *match) fit() error {
 		middle := n.Children[0]
 		if name := middle.Name(); middle.Int(parquet.NodeRepetition) != parquet.Repeated || len(middle.Children) != len(fields) || name == "array" || name == n.Name()+"_tuple" {
 			return misfit(c.path, oldForm)
+		}
+		if _, isMap := t.(*iceberg.MapType); isMap && middle.Children[0].Int(parquet.NodeRepetition) != parquet.Required {
+			return misfit(c.path, "has optional keys")
 		}
 		for i, field := range fields {
 			if err := c.add(field, middle.Children[i]); err != nil {

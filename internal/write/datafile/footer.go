@@ -14,7 +14,7 @@ import (
 )
 
 var (
-	errEncrypted = errors.New("it is encrypted: name a plain file, such as this one in a mount of its table")
+	errEncrypted = errors.New("it is encrypted: have an engine read its table through a mount, and write the rows as plain Parquet")
 	// ErrChanged says that a file is no longer the one that was checked.
 	ErrChanged = errors.New("it changed while it was being read: try again once its writer has finished")
 )

@@ -25,6 +25,7 @@ type Layout struct {
 
 	schema     *iceberg.Schema
 	modes      map[int]mode
+	limits     map[int]Limit
 	usesBrotli bool
 }
 
@@ -85,6 +86,8 @@ func NewLayout(meta *tablemeta.Metadata) (*Layout, error) {
 	if err := l.readSpec(); err != nil {
 		return nil, fmt.Errorf("its partition spec: %w", err)
 	}
+	l.limits = map[int]Limit{}
+	l.addLimits(l.Row)
 	var sortedBy []transformed
 	for _, order := range document.Orders {
 		if order.ID == document.OrderID {

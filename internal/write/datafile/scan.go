@@ -57,6 +57,9 @@ func (c *match) scanPresent(t *column.Type, values *column.Vector, start, end in
 	case column.Variant:
 		return nil
 	case column.List, column.Map:
+		if t.Kind == column.Map && RepeatedKey(t, values, start, end) >= 0 {
+			return misfit(c.path, "has a key twice")
+		}
 		start, end = int(values.Offsets[start]), int(values.Offsets[end])
 	case column.Struct:
 	default:
@@ -72,13 +75,14 @@ func (c *match) scanPresent(t *column.Type, values *column.Vector, start, end in
 
 func (c *match) scanPrimitives(t *column.Type, values *column.Vector, start, end int) error {
 	_, isText := c.Type.(iceberg.StringType)
-	decimal, isDecimal := c.Type.(iceberg.DecimalType)
 	for row := start; row < end; row++ {
 		v := valueAt(t.Kind, values, row)
 		if isText && !utf8.Valid(v.bytes) {
 			return misfit(c.path, "has a string that is not UTF-8")
-		} else if isDecimal && !decimal128.New(v.number, v.low).FitsInPrecision(int32(decimal.Precision())) {
+		} else if t.Kind == column.Decimal && !decimal128.New(v.number, v.low).FitsInPrecision(int32(t.Precision)) {
 			return misfit(c.path, "has a number that is too long")
+		} else if c.limit != nil && c.limit(column.ValueAt(t.Kind, values, row)) != nil {
+			return misfit(c.path, "has a value that is out of range")
 		}
 		c.tally.add(v)
 		for _, p := range c.partitions {

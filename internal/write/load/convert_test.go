@@ -3,7 +3,6 @@ package load
 import (
 	"bytes"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -120,6 +119,4 @@ func TestFoldersAreSearchedAsHiveDoes(t *testing.T) {
 
 	require.NoError(t, os.Symlink(folder, filepath.Join(folder, "loop")))
 	f.refuse(underMasterKey, "named twice", folder)
-	require.NoError(t, os.Mkdir(filepath.Join(folder, "_delta_log"), fs.ModePerm))
-	f.refuse(underMasterKey, "Delta or Hudi", folder)
 }

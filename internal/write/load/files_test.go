@@ -116,7 +116,7 @@ func TestAMisfitChangesNothing(t *testing.T) {
 		`"id" is missing`:                                 parquetFile(t, []arrow.Field{ts, regionField}, `[{"ts":0}]`),
 		`"id", in row 3, is null`:                         parquetFile(t, []arrow.Field{id, ts, regionField}, `[{"id":1,"ts":0},{"id":1,"ts":0},{"ts":0}]`),
 		"--time-zone":                                     parquetFile(t, []arrow.Field{id, field("ts", &arrow.TimestampType{Unit: arrow.Microsecond}), regionField}, `[{"id":1,"ts":0}]`),
-		"it is encrypted":                                 f.Stored(f.Live("data")[0].Location),
+		"it is encrypted":                                 tempFile(t, testlake.ReadFile(t, f.Stored(f.Live("data")[0].Location))),
 		"not a Parquet file":                              tempFile(t, nil),
 		"not a regular file":                              os.DevNull,
 		"holds no files":                                  t.TempDir(),

@@ -27,9 +27,10 @@ type source struct {
 	target string
 }
 
-// findSources expands folders. Like Hive, it passes over the names in them that begin with a dot or an underscore.
+// findSources expands folders, and refuses a file that may hold rows that do not count.
+// Like Hive, it passes over the names in them that begin with a dot or an underscore.
 func (a *appender) findSources(ctx context.Context, names []string) (sources []source, err error) {
-	seen := map[string]string{}
+	seen, places := map[string]string{}, newSurroundings(a)
 	var add func(name string, depth int) error
 	add = func(name string, depth int) error {
 		s := source{name: name, location: store.Absolute(name)}
@@ -46,11 +47,11 @@ func (a *appender) findSources(ctx context.Context, names []string) (sources []s
 			return err
 		case !isFolder:
 			sources = append(sources, s)
+			return places.check(ctx, s)
 		case depth > maxDepth:
 			return fmt.Errorf("%s lies more than %d folders deep: name a folder nearer to the files", name, maxDepth)
-		case slices.ContainsFunc(children, isTableLog):
-			return fmt.Errorf("%s is a Delta or Hudi table, whose files also hold deleted rows: export its rows as Parquet first", name)
 		}
+		places.listed[s.target] = children
 		for _, child := range children {
 			// Spark writes a column named _x as the folder _x=1.
 			if isHidden := child[0] == '.' || child[0] == '_' && !strings.Contains(child, "="); !isHidden {
@@ -71,8 +72,6 @@ func (a *appender) findSources(ctx context.Context, names []string) (sources []s
 	}
 	return sources, nil
 }
-
-func isTableLog(name string) bool { return name == "_delta_log" || name == ".hoodie" }
 
 // list returns the sorted names in a folder.
 func (a *appender) list(ctx context.Context, s source) (names []string, isFolder bool, err error) {
