@@ -24,7 +24,13 @@ import (
 )
 
 // PropertyNames are the properties that New reads.
-var PropertyNames = kerberos.PropertyNames
+var PropertyNames = append([]string{
+	hadoopPrefix + "fs.defaultFS", hadoopPrefix + "fs.permissions.umask-mode", hadoopPrefix + "dfs.",
+	hadoopPrefix + "hadoop.security.authentication", hadoopPrefix + "hadoop.rpc.protection",
+}, kerberos.PropertyNames...)
+
+// hadoopPrefix begins the properties that outrank Hadoop's files, as in a Spark catalog.
+const hadoopPrefix = "hadoop."
 
 type driver struct {
 	properties map[string]string
@@ -86,6 +92,14 @@ func (d *driver) newCluster(authority string) (*cluster, error) {
 	conf, err := hadoopconf.LoadFromEnvironment()
 	if err != nil {
 		return nil, fmt.Errorf("Hadoop's settings cannot be read (%v): repair them, or point HADOOP_CONF_DIR at others", err) //nolint:staticcheck,errorlint // a name; and no status
+	}
+	if conf == nil {
+		conf = hadoopconf.HadoopConf{}
+	}
+	for name, value := range d.properties {
+		if name, found := strings.CutPrefix(name, hadoopPrefix); found {
+			conf[name] = value
+		}
 	}
 	for name, value := range conf {
 		conf[name] = strings.TrimSpace(value) // as Hadoop does

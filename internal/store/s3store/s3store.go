@@ -22,6 +22,15 @@ import (
 
 // New returns the driver of s3:// locations.
 func New(properties map[string]string) store.Driver {
+	drivers := byBucket{}
+	for bucket, own := range bucketProperties(properties) {
+		drivers[bucket] = newDriver(own)
+	}
+	drivers[""] = newDriver(properties)
+	return drivers
+}
+
+func newDriver(properties map[string]string) store.Driver {
 	regions := new(sync.Map)
 	return objstore.New(objstore.Service{
 		Prefix: "s3", AlwaysCounted: true, Check: check,
@@ -35,7 +44,7 @@ func check(bucket string, properties map[string]string) error {
 	if !bucketName.MatchString(bucket) {
 		return fmt.Errorf("%q is not the name of a bucket: write s3://BUCKET/FOLDER", bucket)
 	}
-	_, err := parseSettings(properties)
+	_, err := parseSettings(overlay(nil, properties))
 	return err
 }
 

@@ -35,7 +35,7 @@ const (
 // PropertyNames are the properties that the driver reads, besides store.PatienceProperties.
 var PropertyNames = []string{
 	propEndpoint, propPathStyle, propAccessKey, propSecretKey, propSessionToken, propRegion,
-	propProvider, propAnonymous, propRequesterPays, propSSEType, propSSEKey, propSSEMD5,
+	propProvider, propAnonymous, propRequesterPays, propSSEType, propSSEKey, propSSEMD5, s3aPrefix,
 }
 
 // bucketName is looser than AWS's rule, as old buckets and other servers are.
@@ -57,10 +57,11 @@ type serverEncryption struct {
 	algorithm, key, keyMD5 *string
 }
 
-// overlay puts the user's properties over a catalog's. Credentials are taken from one or the other, never mixed.
+// overlay puts the user's properties over a catalog's, and both over S3A's. Credentials are taken from one of them, never mixed.
 func overlay(vended, own map[string]string) map[string]string {
 	merged := map[string]string{}
 	maps.Copy(merged, vended)
+	maps.DeleteFunc(merged, func(name, _ string) bool { return strings.HasPrefix(name, s3aPrefix) })
 	merged[propRegion] = cmp.Or(vended[propRegion], vended["s3.region"])
 	if own[propAccessKey] != "" {
 		delete(merged, propSessionToken)
@@ -68,6 +69,7 @@ func overlay(vended, own map[string]string) map[string]string {
 		delete(merged, propProvider)
 	}
 	maps.Copy(merged, own)
+	fillFromS3A(merged)
 	return merged
 }
 

@@ -21,6 +21,7 @@ type setting struct {
 	name, value string
 	where       string
 	typed       bool // given by --conf
+	ofSpark     bool // a Hadoop setting for the whole of Spark
 	bare        bool // has no value, so the name may be a stray secret
 }
 
@@ -39,9 +40,12 @@ func Load(files, pairs []string, known []string) (properties map[string]string, 
 	}
 	properties = map[string]string{}
 	unknown := 0
+	var hadoop []setting
 	for _, s := range settings {
 		switch {
 		case s.catalog != "" && s.catalog != catalog, s.name == catalogName:
+		case strings.HasPrefix(s.name, hadoopPrefix):
+			hadoop = append(hadoop, s)
 		case isIn(known, s.name):
 			properties[s.name] = s.value
 			if isQuoted(s.value) && len(warnings) < maxWarnings {
@@ -61,6 +65,7 @@ func Load(files, pairs []string, known []string) (properties map[string]string, 
 	if unknown > maxWarnings {
 		warnings = append(warnings, fmt.Sprintf("ignoring %d more unknown properties", unknown-maxWarnings))
 	}
+	warnings = append(warnings, applyHadoop(properties, hadoop, known)...)
 	return properties, warnings, nil
 }
 
@@ -79,7 +84,7 @@ func warnOf(s setting, suggestion string) string {
 }
 
 // sparkLogin matches those of Spark's own settings that icefs needs too.
-var sparkLogin = regexp.MustCompile(`^spark\.(?:(kerberos\.(?:keytab|principal))|hadoop\.(hive\.metastore\.(?:sasl\.enabled|kerberos\.principal)))$`)
+var sparkLogin = regexp.MustCompile(`^spark\.(kerberos\.(?:keytab|principal))$`)
 
 // readAll returns every setting, without Spark's prefix and Spark's own settings.
 func readAll(files, pairs []string) ([]setting, error) {
@@ -109,7 +114,9 @@ func readAll(files, pairs []string) ([]setting, error) {
 				continue // it names the catalog's Java class
 			}
 		} else if match := sparkLogin.FindStringSubmatch(s.name); match != nil {
-			s.name = match[1] + match[2]
+			s.name = match[1]
+		} else if name, found := sparksHadoopName(s.name); found {
+			s.name, s.ofSpark = name, true
 		} else if strings.HasPrefix(s.name, "spark.") && !nearCatalogPrefix(s.name) {
 			continue
 		}

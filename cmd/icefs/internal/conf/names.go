@@ -11,7 +11,7 @@ import (
 var javaOnly = []string{
 	"type", "catalog-impl", "io-impl", "metrics-reporter-impl", "lock-impl", "lock.", "clients", "client-pool-size",
 	"client.pool.", "cache-enabled", "cache.", "io.manifest.", "default-namespace", "default-database",
-	"table-default.", "table-override.", "view-default.", "view-override.", "hadoop.", "http-client.", "list-all-tables",
+	"table-default.", "table-override.", "view-default.", "view-override.", "http-client.", "list-all-tables",
 	"use-nullable-query-schema", "rest-metrics-reporting-enabled", "rest-page-size", "snapshot-loading-mode",
 	"glue.skip-archive", "glue.skip-name-validation", "s3.multipart.", "s3.staging-dir", "s3.delete.", "s3.delete-enabled",
 	"s3.preload-client-enabled", "s3.checksum-enabled", "s3.retry.", "s3.cross-region-access-enabled", "kms.data-key-spec",
