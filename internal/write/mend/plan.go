@@ -26,6 +26,8 @@ type Plan struct {
 	table *table.Table
 	// masterKeyID is set if the commit makes keys.
 	masterKeyID string
+	// onto is the snapshot that a rollback makes current.
+	onto *int64
 	// edit returns the change to c.Table, which may be newer than table. It is nil if there is nothing to commit.
 	edit func(ctx context.Context, c *commit.Commit) (*commit.Edit, error)
 	// store, if set, writes files that must be there before the commit, and that are harmless without it.
@@ -61,7 +63,7 @@ func (p *Plan) begin(ctx context.Context, detached bool) (*commit.Commit, error)
 	if p.edit == nil || p.Failure != nil {
 		return nil, p.Failure
 	}
-	return commit.Begin(ctx, p.table, commit.Options{MasterKeyID: p.masterKeyID, Detached: detached})
+	return commit.Begin(ctx, p.table, commit.Options{MasterKeyID: p.masterKeyID, Detached: detached, Onto: p.onto})
 }
 
 // Apply makes at most one commit. The result is empty if none was needed.
