@@ -88,7 +88,11 @@ func TestBadEntries(t *testing.T) {
 	} {
 		_, err := parse(data, Manifest)
 		assert.ErrorContains(t, err, message)
-		assert.Equal(t, fault.Corrupt, fault.Of(err), message)
+		want := fault.Corrupt
+		if strings.HasSuffix(message, " has") { // past a limit
+			want = fault.Unsupported
+		}
+		assert.Equal(t, want, fault.Of(err), message)
 	}
 }
 

@@ -37,6 +37,8 @@ Errors:
   newer-metadata      a metadata file that was passed over is, or may be, newer
   incomplete          an unencrypted list has fewer files than its snapshot claims
   exposed-keys        an unencrypted manifest or list holds keys
+  invalid             Java or rows refuses a snapshot, though no file is damaged
+  wrong-statistics    with --rows: a bound, count or partition value does not hold
   metadata-mismatch   the metadata file is not what the catalog committed
 Warnings:
   plaintext           not encrypted, in an encrypted table
@@ -62,7 +64,9 @@ Notes:
 	var options verify.Options
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each finding")
 	command.Flags().BoolVar(&options.Quick, "quick", false, "read lists and manifests and check sizes, but read no data")
+	command.Flags().BoolVar(&options.Rows, "rows", false, "also decode every row, and check the manifests' bounds, counts and partition values")
 	command.Flags().BoolVar(&options.Strict, "strict", false, "report warnings as errors")
+	command.MarkFlagsMutuallyExclusive("quick", "rows")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if flags.recursive {
 			return verifyWarehouse(command, flags, args[0], options, *asJSON)
@@ -99,6 +103,9 @@ func printFindings(command *cobra.Command, t *table.Table, tablePath string, opt
 	bar := newProgress("verifying", true)
 	defer bar.Close()
 	bar.Expect(t.Index.Progress().Bytes)
+	if options.Rows { // each file is read twice
+		bar.Expect(t.Index.Progress().Bytes)
+	}
 	options.Advance = bar.Advance
 	out := bufio.NewWriter(os.Stdout)
 	return verify.Run(command.Context(), t, options, func(finding verify.Finding) error {
@@ -141,6 +148,8 @@ func summarizeChecks(s verify.Summary, options verify.Options) {
 	how := ""
 	if options.Quick {
 		how = " without reading the data"
+	} else if options.Rows {
+		how = " and their rows"
 	}
 	summarize("Checked %s (%s)%s: %s, %s, %s.", text.Count(s.Files, "file"), humanize.IBytes(uint64(s.Bytes)), how,
 		text.Count(s.Errors, "error"), text.Count(s.Warnings, "warning"), text.Count(s.Notes, "note"))

@@ -275,7 +275,11 @@ func TestBadContainersAreCorruptAndCheap(t *testing.T) {
 			var err error
 			require.Less(t, allocated(func() { _, err = records(bytes.NewReader(file.data)) }), uint64(8<<20))
 			require.ErrorContains(t, err, file.cause)
-			require.Equal(t, fault.Corrupt, fault.Of(err))
+			if file.name == "codec" || file.name == "huge empty list" {
+				require.Equal(t, fault.Unsupported, fault.Of(err))
+			} else {
+				require.Equal(t, fault.Corrupt, fault.Of(err))
+			}
 		})
 	}
 }
@@ -294,8 +298,16 @@ func TestDecompressionBombs(t *testing.T) {
 		bomb := container(`"long"`, codec, 1, bytes.Repeat(megabyte, megabytes))
 		require.Less(t, allocated(func() { _, err = records(bytes.NewReader(bomb)) }), uint64(5*maxBlock), codec)
 		require.ErrorContains(t, err, "which is the limit", codec)
-		require.Equal(t, fault.Corrupt, fault.Of(err))
+		require.Equal(t, fault.Unsupported, fault.Of(err))
 	}
+}
+
+func TestASizePastTheLimitIsDamageOnlyIfTheFileLacksTheBytes(t *testing.T) {
+	file := slices.Concat([]byte(Magic), longs(1, maxHeader+1), make([]byte, maxHeader+1))
+	_, err := NewReader(bytes.NewReader(file))
+	require.Equal(t, fault.Unsupported, fault.Of(err))
+	_, err = NewReader(bytes.NewReader(file[:len(file)-1]))
+	require.Equal(t, fault.Corrupt, fault.Of(err))
 }
 
 func TestCutFiles(t *testing.T) {
@@ -364,7 +376,7 @@ func FuzzContainer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file []byte) {
 		want, err := records(bytes.NewReader(file))
 		if err != nil {
-			require.Equal(t, fault.Corrupt, fault.Of(err), err)
+			require.Contains(t, []fault.Status{fault.Corrupt, fault.Unsupported}, fault.Of(err), err)
 			return
 		}
 		copied, err := rewrite(file, Uncompressed)

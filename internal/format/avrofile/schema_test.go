@@ -56,7 +56,11 @@ func TestBadSchemas(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, err := ParseSchema([]byte(test.schema))
 			require.ErrorContains(t, err, test.cause)
-			require.Equal(t, fault.Corrupt, fault.Of(err))
+			if strings.Contains(err.Error(), "limit") {
+				require.Equal(t, fault.Unsupported, fault.Of(err))
+			} else {
+				require.Equal(t, fault.Corrupt, fault.Of(err))
+			}
 		})
 	}
 	_, err := ParseSchema([]byte(chain(10, 2)))

@@ -88,7 +88,7 @@ func ReadFooter(src io.ReaderAt, size int64) (*Footer, error) {
 	case string(trailer[8:]) != Magic:
 		return nil, corrupt("the Puffin file does not end with %s: it may have been cut short", Magic)
 	case flags&^flagCompressed != 0:
-		return nil, unsupported("the Puffin footer has the unknown flags %#x", flags)
+		return nil, corrupt("the Puffin footer has the unknown flags %#x", flags)
 	case footer.Offset < magicSize:
 		return nil, corrupt("the Puffin footer claims %d bytes; the file has %d", stored, size)
 	case stored > maxPayload:

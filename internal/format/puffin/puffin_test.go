@@ -102,11 +102,12 @@ func TestMalformedFooters(t *testing.T) {
 		withFooter(`{"blobs":[{"type":"t","offset":4,"length":5}]}`),
 		withFooter(`{"blobs":[{"type":"t","offset":4,"length":-1}]}`),
 		withFooter(`{"blobs":[{"type":"t","offset":9223372036854775807,"length":2}]}`),
-		withLZ4Footer(t, []byte(Magic), fmt.Appendf(bytes.Repeat([]byte(" "), maxPayload), `{"blobs":[]}`)),
 	} {
 		_, err := readFooter(file)
 		assert.Equal(t, fault.Corrupt, fault.Of(err), "case %d", i)
 	}
+	_, err := readFooter(withLZ4Footer(t, []byte(Magic), fmt.Appendf(bytes.Repeat([]byte(" "), maxPayload), `{"blobs":[]}`)))
+	assert.Equal(t, fault.Unsupported, fault.Of(err), "past the limit")
 }
 
 func TestBitmaps(t *testing.T) {

@@ -59,6 +59,7 @@ func (r *verifier) examine(ctx context.Context, v *verdict) error {
 // checkContent gives a file at most one error.
 func (r *verifier) checkContent(ctx context.Context, v *verdict) {
 	err := r.examine(ctx, v)
+	v.failed = err != nil
 	v.checked = v.StoredSize != nil && (err == nil || isInBytes(err))
 	switch {
 	case err == nil:

@@ -20,6 +20,8 @@ const (
 	NoKey             = Code(fault.NoKey)
 	Unsupported       = Code(fault.Unsupported)
 	Incomplete        = Code(fault.Incomplete)
+	Invalid           = Code("invalid")
+	WrongStatistics   = Code("wrong-statistics")
 	TrailingBytes     = Code("trailing-bytes")
 	Plaintext         = Code("plaintext")
 	PlaintextSnapshot = Code(fault.PlaintextSnapshot)
@@ -74,6 +76,8 @@ type verdict struct {
 	findings []Finding
 	// checked says that the file was there and could be examined.
 	checked bool
+	// failed says that it could not be read.
+	failed bool
 	// skipped, unattributed and newer say why the file has no finding. A Summary counts each.
 	skipped, unattributed, newer bool
 	// advanced is how much of the file the progress bar has been told of.

@@ -21,6 +21,6 @@ func TestDoubtsAboutTheMetadataFileAreFindings(t *testing.T) {
 		return nil
 	})
 	require.NoError(t, err)
-	assert.Equal(t, [][]any{{MetadataMismatch, Error, opened.Source.Name}, {NewerMetadata, Warning, "metadata/v9.metadata.json"}}, got)
-	assert.Equal(t, 1, summary.Errors)
+	assert.Equal(t, [][]any{{MetadataMismatch, Error, opened.Source.Name}, {NewerMetadata, Error, "metadata/v9.metadata.json"}}, got)
+	assert.Equal(t, 2, summary.Errors)
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/inspect/javaload"
 	"icefs/internal/table"
 )
 
@@ -46,13 +47,23 @@ func DoubtsOf(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) 
 // checkRefs reports faults in the metadata file itself. Otherwise a table that has lost all its files would pass.
 func (r *verifier) checkRefs(context.Context) error {
 	t := r.table
-	if t.Snapshot != "" {
-		return nil
-	}
 	v := r.aboutMetadata(t.Source.Name)
 	for _, inconsistency := range t.Meta.Inconsistencies() {
 		v.add(Corrupt, "%s: open an older metadata file", inconsistency)
 		r.blind = true
+	}
+	return r.record(v)
+}
+
+// checkLoadable reports what keeps Java from loading the metadata file, and so from reading any snapshot.
+func (r *verifier) checkLoadable(context.Context) error {
+	v := r.aboutMetadata(r.table.Source.Name)
+	for _, refusal := range javaload.Refusals(r.table.Meta) {
+		code := Invalid
+		if refusal.OfForm {
+			code = Nonstandard
+		}
+		v.add(code, "Java refuses the table: %s; correct the file, or use an older one", refusal.Reason)
 	}
 	return r.record(v)
 }

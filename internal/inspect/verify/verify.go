@@ -19,6 +19,8 @@ import (
 type Options struct {
 	// Quick reads lists and manifests, and of other files only checks the size.
 	Quick bool
+	// Rows also decodes every row, and compares it with what the manifests say.
+	Rows bool
 	// Strict reports warnings as errors.
 	Strict bool
 	// Advance, if set, is told of the stored bytes that are done. It is called concurrently.
@@ -64,16 +66,19 @@ type verifier struct {
 	report  func(Finding) error
 	summary Summary
 	broken  map[string]bool
+	// failed holds the paths of all files that could not be read, needed or not.
+	failed map[string]bool
 	// distrusted holds the ids of snapshots that are not whole, though they may have no file to blame.
 	distrusted map[int64]bool
 }
 
-// Run calls report with each finding: those about the metadata and snapshots, those about files
-// by path, and then the notes on the whole table. It fails only if ctx ends, report fails, or the metadata file has gone.
+// Run calls report with each finding: those about the metadata and snapshots, those about files by path,
+// those about how the files fit together, and then the notes on the whole table.
+// It fails only if ctx ends, report fails, or the metadata file has gone.
 func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
 	r := newVerifier(t, options, report)
-	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkSnapshots,
-		r.checkFiles, r.checkEncryption, r.checkUnusedKeys, r.findWhole)
+	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkLoadable, r.checkSnapshots,
+		r.checkFiles, r.checkPlans, r.checkEncryption, r.checkUnusedKeys, r.findWhole)
 	return r.summary, err
 }
 
@@ -82,7 +87,7 @@ func newVerifier(t *table.Table, options Options, report func(Finding) error) *v
 		options.Advance = func(int64) {}
 	}
 	return &verifier{
-		Options: options, table: t, report: report, broken: map[string]bool{}, distrusted: map[int64]bool{},
+		Options: options, table: t, report: report, broken: map[string]bool{}, failed: map[string]bool{}, distrusted: map[int64]bool{},
 		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
 	}
 }
@@ -143,6 +148,9 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 // record counts a verdict and reports its findings.
 func (r *verifier) record(v *verdict) error {
 	s := &r.summary
+	if v.failed {
+		r.failed[v.Path] = true
+	}
 	switch {
 	case v.checked:
 		s.Files, s.Bytes = s.Files+1, s.Bytes+*v.StoredSize
@@ -159,7 +167,7 @@ func (r *verifier) record(v *verdict) error {
 		switch {
 		case finding.Severity == Note:
 			s.Notes++
-		case finding.Code == NewerMetadata: // that file is not broken
+		case finding.Code == NewerMetadata, finding.Code == WrongStatistics: // the file is not broken
 			s.Errors++
 		case finding.Severity == Error:
 			s.Errors++
