@@ -5,8 +5,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
+	"github.com/apache/thrift/lib/go/thrift"
 	metastore "github.com/beltran/gohive/hive_metastore"
 	"github.com/stretchr/testify/assert"
 
@@ -34,8 +36,8 @@ func TestACommitThroughAFailingMetastore(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tb := testlake.Copy(t, "parquet_basic")
-			hive := catalogtest.Hive(t, tb.Expected.CurrentMetadata)
+			tb := liveTable(t, nil)
+			hive := catalogtest.Hive(t, tb.Metadata)
 			var once sync.Once
 			around := func(method string, call func() error) error {
 				fails := false
@@ -66,4 +68,41 @@ func TestACommitThroughAFailingMetastore(t *testing.T) {
 			assert.Empty(t, hive.State().Locks)
 		})
 	}
+}
+
+func TestACommitWaitsForTheLockOnlyOnce(t *testing.T) {
+	t.Parallel()
+	tb := liveTable(t, nil)
+	hive := catalogtest.Hive(t, tb.Metadata)
+	var requests atomic.Int32
+	hive.With(func(s *catalogtest.State) {
+		s.Locks = []catalogtest.Lock{{ID: -1, Agent: "another writer"}}
+		s.Around = func(method string, call func() error) error {
+			if method == "lock" {
+				requests.Add(1)
+			}
+			return call()
+		}
+	})
+	flags := catalogFlags("hive", hive.Properties, append(tb.Flags(), "--conf", "iceberg.hive.lock-timeout-ms=50")...)
+	assertRefused(t, tb.Lake, "have held its lock for 50ms", flags, "append", catalogtest.Name, idFile(t, 7))
+	assert.EqualValues(t, 1, requests.Load())
+	assert.Len(t, hive.State().Locks, 1)
+}
+
+func TestAMetastoreWithoutLocks(t *testing.T) {
+	t.Parallel()
+	tb := liveTable(t, nil)
+	hive := catalogtest.Hive(t, tb.Metadata)
+	hive.With(func(s *catalogtest.State) {
+		s.Around = func(method string, call func() error) error {
+			if method == "lock" {
+				return thrift.NewTApplicationException(thrift.INTERNAL_ERROR, "no table HIVE_LOCKS")
+			}
+			return call()
+		}
+	})
+	flags := catalogFlags("hive", hive.Properties, tb.Flags()...)
+	assertRefused(t, tb.Lake, "HIVE-26882", flags, "append", catalogtest.Name, idFile(t, 7))
+	runIcefs(t, 0, append(flags, "append", catalogtest.Name, idFile(t, 7), "--conf", "iceberg.engine.hive.lock-enabled=false")...)
 }

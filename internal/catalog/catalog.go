@@ -21,7 +21,7 @@ var PropertyNames = append([]string{
 	"credential", "token", "oauth2-server-uri", "scope", "audience", "resource",
 	"rest.auth.type", "rest.sigv4-enabled", "rest.signing-region", "rest.signing-name",
 	"rest.access-key-id", "rest.secret-access-key", "rest.session-token",
-	"glue.endpoint", "glue.id", "client.region", lockProperty, saslProperty, serviceProperty,
+	"glue.endpoint", "glue.id", "client.region", lockProperty, lockTimeoutProperty, saslProperty, serviceProperty,
 }, kerberos.PropertyNames...)
 
 var (

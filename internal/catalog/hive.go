@@ -29,6 +29,8 @@ type hiveClient struct {
 	preferred atomic.Int64
 	// lockless commits by the metastore's comparison alone.
 	lockless bool
+	// lockTimeout is how long one commit waits for the table's lock, in all.
+	lockTimeout time.Duration
 	// login is nil unless the metastore is behind Kerberos.
 	login *hiveLogin
 }
@@ -38,6 +40,11 @@ func newHive(properties map[string]string) (client, string, error) {
 		return nil, "", errors.New("a Hive catalog needs its address: add --conf uri=thrift://HOST:9083")
 	}
 	h := &hiveClient{lockless: strings.EqualFold(properties[lockProperty], "false"), login: newHiveLogin(properties)}
+	timeoutMS, err := strconv.ParseUint(cmp.Or(properties[lockTimeoutProperty], defaultLockTimeoutMS), 10, 32)
+	if err != nil {
+		return nil, "", fmt.Errorf("the property %s is not a number of milliseconds, such as %s", lockTimeoutProperty, defaultLockTimeoutMS)
+	}
+	h.lockTimeout = time.Duration(timeoutMS) * time.Millisecond
 	for uri := range strings.SplitSeq(properties["uri"], ",") {
 		u, err := url.Parse(strings.TrimSpace(uri))
 		if err != nil || u.Scheme != "thrift" || u.Hostname() == "" || u.User != nil {

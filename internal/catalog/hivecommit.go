@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	metastore "github.com/beltran/gohive/hive_metastore"
@@ -26,8 +27,10 @@ const (
 // error. It may have applied the commit first, but it will not apply it later.
 var ErrRefused = errors.New("the metastore refused the commit")
 
+var errCannotCompare = errors.New("a commit without a lock needs metastore.try.direct.sql, so nothing was committed: turn that on in the metastore, or turn locks on")
+
 // commit points the table at a metadata file. A Java writer uses either the
-// table's lock or the metastore's comparison, so icefs must use both.
+// table's lock or the metastore's comparison, so icefs uses both where it can.
 func (h *hiveClient) commit(ctx context.Context, t *Table, current entry, change Change) (string, error) {
 	if current.location != change.BaseLocation {
 		return "", ErrConflict
@@ -35,9 +38,14 @@ func (h *hiveClient) commit(ctx context.Context, t *Table, current entry, change
 	hash := change.hash(current) // it can take seconds, which others should not wait for
 	var err error
 	if h.locks(change.Base) {
-		err = h.withLock(ctx, t, change.Log, func(stillHeld func() error) error { return h.alter(ctx, t, current, change, hash, stillHeld) })
+		err = h.withLock(ctx, t, change, func(stillHeld func() error) error {
+			if err := h.alter(ctx, t, current, change, hash, true, stillHeld); !errors.Is(err, errCannotCompare) {
+				return err
+			}
+			return h.alter(ctx, t, current, change, hash, false, stillHeld) // no writer can do without the lock here
+		})
 	} else {
-		err = h.alter(ctx, t, current, change, hash, func() error { return nil })
+		err = h.alter(ctx, t, current, change, hash, true, func() error { return nil })
 	}
 	if hash == "" && current.parameters[hashParameter] != "" && (err == nil || errors.Is(err, ErrUnknownOutcome)) {
 		change.Log.Warn("icefs cannot be sure how Java hashes this table's metadata, so the commit removes the metastore's metadata_hash: " +
@@ -46,7 +54,8 @@ func (h *hiveClient) commit(ctx context.Context, t *Table, current entry, change
 	return change.Location, err
 }
 
-func (h *hiveClient) alter(ctx context.Context, t *Table, loaded entry, change Change, hash string, stillHeld func() error) error {
+// alter has the metastore itself check the table's location, if compare is set.
+func (h *hiveClient) alter(ctx context.Context, t *Table, loaded entry, change Change, hash string, compare bool, stillHeld func() error) error {
 	var table *metastore.Table
 	err := t.catalog.retry(ctx, func(ctx context.Context) (err error) {
 		table, err = h.getTable(ctx, t)
@@ -67,16 +76,20 @@ func (h *hiveClient) alter(ctx context.Context, t *Table, loaded entry, change C
 	// An interrupt would leave the outcome unknown, so the call is allowed to finish.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*t.catalog.attemptTimeout)
 	defer cancel()
+	environment := map[string]string{"DO_NOT_UPDATE_STATS": "true"}
+	if compare {
+		environment["expected_parameter_key"], environment["expected_parameter_value"] = locationParameter, change.BaseLocation
+	}
 	sent := false
 	err = h.send(ctx, func(ctx context.Context, hive hiveConnection) error {
 		sent = true
-		return hive.AlterTableWithEnvironmentContext(ctx, table.DbName, table.TableName, table, &metastore.EnvironmentContext{Properties: map[string]string{
-			"expected_parameter_key": locationParameter, "expected_parameter_value": change.BaseLocation, "DO_NOT_UPDATE_STATS": "true",
-		}})
+		return hive.AlterTableWithEnvironmentContext(ctx, table.DbName, table.TableName, table, &metastore.EnvironmentContext{Properties: environment})
 	})
 	switch {
 	case err == nil || !sent:
 		return err
+	case isHiveAnswer(err) && compare && strings.Contains(err.Error(), "make sure direct SQL is enabled"): // it compares before it changes anything
+		return errCannotCompare
 	case isHiveAnswer(err):
 		return &hiveRefusal{err}
 	}
@@ -111,6 +124,10 @@ func (c Change) hash(current entry) string {
 	before, _, err := c.Base.JavaForm()
 	recorded := current.parameters[hashParameter]
 	if err != nil || recorded != hashOf(before) && (recorded != "" || !bytes.Equal(before, c.Base.Raw)) {
+		return ""
+	}
+	isKeyless := func(s tablemeta.Snapshot) bool { return s.Key.IsZero() }
+	if recorded == "" && slices.ContainsFunc(c.Next.Snapshots, isKeyless) { // a first hash would vouch for what anyone could have forged
 		return ""
 	}
 	after, sure, err := c.Next.JavaForm()

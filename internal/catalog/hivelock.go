@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
+	"math"
 	"os"
 	"sync"
 	"time"
@@ -19,13 +19,16 @@ import (
 // lockProperty turns the lock off, for a metastore that has no tables for locks.
 const lockProperty = "iceberg.engine.hive.lock-enabled"
 
+// The limit on waiting for the lock has Java's name and default.
+const (
+	lockTimeoutProperty  = "iceberg.hive.lock-timeout-ms"
+	defaultLockTimeoutMS = "180000"
+)
+
 // heartbeatInterval is far below the five minutes after which a metastore drops a silent lock.
 const heartbeatInterval = 15 * time.Second
 
-var (
-	lockWait   = retry.Policy{Tries: 1 << 20, MinWait: 20 * time.Millisecond, MaxWait: time.Second, Patience: 3 * time.Minute}
-	errWaiting = errors.New("another writer has held the table's lock for minutes: try later, since the lock of a writer that died expires by itself")
-)
+var lockPolling = retry.Policy{Tries: math.MaxInt, MinWait: 20 * time.Millisecond, MaxWait: time.Second}
 
 // A hiveLock is a request for a table's exclusive lock.
 type hiveLock struct {
@@ -37,14 +40,14 @@ type hiveLock struct {
 }
 
 // withLock runs f while it holds a table's lock. stillHeld asks the metastore whether it does.
-func (h *hiveClient) withLock(ctx context.Context, t *Table, log *slog.Logger, f func(stillHeld func() error) error) error {
+func (h *hiveClient) withLock(ctx context.Context, t *Table, change Change, f func(stillHeld func() error) error) error {
 	l := &hiveLock{client: h, table: t, agent: "icefs-" + uuid.NewString()}
 	defer func() {
 		if err := l.release(context.WithoutCancel(ctx)); err != nil && l.id != nil {
-			log.Warn("the table's lock could not be released, so other writers wait until it expires", "error", err)
+			change.Log.Warn("the table's lock could not be released, so other writers wait until it expires", "error", err)
 		}
 	}()
-	if err := l.acquire(ctx, log); err != nil {
+	if err := l.acquire(ctx, change); err != nil {
 		return err
 	}
 	var beating sync.WaitGroup
@@ -83,14 +86,16 @@ func (l *hiveLock) ask(ctx context.Context, question func(context.Context, hiveC
 	return err
 }
 
-func (l *hiveLock) acquire(ctx context.Context, log *slog.Logger) error {
+func (l *hiveLock) acquire(ctx context.Context, change Change) error {
 	state, err := l.request(ctx)
 	if err != nil || state == metastore.LockState_ACQUIRED {
 		return err
 	}
 	began, told := time.Now(), false
-	_, err = lockWait.Do(ctx, func() error {
-		err := l.ask(ctx, func(ctx context.Context, hive hiveConnection) error { // each check is a heartbeat too
+	defer func() { *change.LockWait += time.Since(began) }()
+	var failure error // not for lockPolling to see: a metastore that does not answer has had its tries
+	_, err = lockPolling.Do(ctx, func() error {
+		failure = l.ask(ctx, func(ctx context.Context, hive hiveConnection) error { // each check is a heartbeat too
 			answer, err := hive.CheckLock(ctx, &metastore.CheckLockRequest{Lockid: *l.id})
 			if answer != nil {
 				state = answer.State
@@ -98,17 +103,20 @@ func (l *hiveLock) acquire(ctx context.Context, log *slog.Logger) error {
 			return err
 		})
 		switch {
-		case err != nil || state == metastore.LockState_ACQUIRED:
-			return err
+		case failure != nil || state == metastore.LockState_ACQUIRED:
+			return nil
 		case state != metastore.LockState_WAITING:
 			return errLockLost
+		case *change.LockWait+time.Since(began) >= l.client.lockTimeout:
+			return fmt.Errorf("other writers have held its lock for %v (%s), so nothing was committed: try later, since the lock of a writer that died expires by itself",
+				l.client.lockTimeout, lockTimeoutProperty)
 		case !told && time.Since(began) > 3*time.Second:
 			told = true
-			log.Info("waiting for another writer to release the table's lock")
+			change.Log.Info("waiting for another writer to release the table's lock")
 		}
-		return retry.Temporary(errWaiting, 0)
+		return retry.Temporary(errors.New("another writer holds its lock"), 0)
 	})
-	return err
+	return cmp.Or(err, failure)
 }
 
 // request is sent once, since a second would wait behind the first.
@@ -132,7 +140,8 @@ func (l *hiveLock) request(ctx context.Context) (state metastore.LockState, _ er
 		return nil
 	})
 	if isHiveAnswer(err) {
-		err = fmt.Errorf("%w; if the metastore has no locks, and every writer does without them, add --conf %s=false", err, lockProperty)
+		err = fmt.Errorf("%w; if the metastore has no locks, add --conf %s=false, but only if every writer does without them and the metastore "+
+			"has the patch HIVE-26882, without which commits can overwrite each other", err, lockProperty)
 	}
 	if err != nil {
 		return state, fmt.Errorf("cannot lock it: %w", err)

@@ -40,7 +40,9 @@ type Change struct {
 	Base, Next *tablemeta.Metadata
 	// Properties are those that the commit sets.
 	Properties map[string]string
-	Log        *slog.Logger
+	// LockWait adds up the time that the attempts at one commit spend waiting for the table's lock.
+	LockWait *time.Duration
+	Log      *slog.Logger
 }
 
 // A Table is one table in a catalog. It is safe for concurrent use, and needs no closing.

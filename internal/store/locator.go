@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"path"
 	"regexp"
-	"slices"
 	"strings"
 
 	"icefs/internal/base/fault"
@@ -48,6 +47,13 @@ func Absolute(location string) string {
 		return ResolvePath(location)
 	}
 	return strings.TrimRight(location, "/")
+}
+
+// SamePlace reports whether a recorded location leads to where something actually is, however either is
+// spelt. A relative one leads nowhere, since the working directories of its readers are not known.
+func SamePlace(recorded, actual string) bool {
+	recorded = Canonical(recorded)
+	return recorded != "" && !IsRelative(recorded) && Squeeze(Absolute(recorded)) == Squeeze(Absolute(actual))
 }
 
 // CheckLocation refuses a --location that would depend on an engine's working directory.
@@ -90,6 +96,8 @@ type Layout struct {
 	FromWorkingDir bool
 	// Squeezed is set if the table's a//b is stored as a/b, as it always is on a disk.
 	Squeezed bool
+	// Apart is set if the folder holds only the table's metadata, and so does not stand for Location.
+	Apart bool
 }
 
 // NewLocator returns the locator of a table that is now in folder.
@@ -98,7 +106,10 @@ func NewLocator(ctx context.Context, dialer *Dialer, layout Layout, folder strin
 	l.extraSlashes = folder[len(l.folder):]
 	l.Location = cmp.Or(Recorded(l.Location), folder)
 	l.Squeezed = l.Squeezed || Scheme(folder) == "file"
-	l.mappings = slices.Concat([]Mapping{{l.Location, l.folder}}, mappings)
+	if !l.Apart {
+		l.mappings = []Mapping{{l.Location, l.folder}}
+	}
+	l.mappings = append(l.mappings, mappings...)
 	for _, alias := range l.Aliases {
 		l.mappings = append(l.mappings, Mapping{alias, l.folder})
 	}

@@ -74,7 +74,7 @@ func (t *Table) ResolveTime(ctx context.Context, at time.Time) (Selection, error
 	entry, found := currentAt(log, at)
 	if !found && t.History { // expiry cuts the log short
 		isUncommitted := t.uncommittedTest()
-		t.readOtherMetadata(ctx, func(string, ...any) {}, func(name string, older *tablemeta.Metadata) (more bool) {
+		_ = t.OtherMetadata(ctx, func(name string, older *tablemeta.Metadata) (more bool) {
 			// A file written before that time cannot rule out a later commit.
 			if olderLog, _ := snapshotLog(older); !isUncommitted(name) && older.LastUpdatedMS >= at.UnixMilli() {
 				entry, found = currentAt(olderLog, at)

@@ -125,34 +125,3 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 	}
 	return Source{Store: folder, Name: choice.Name, How: choice.How, Discovered: true, PassedOver: choice.PassedOver, beside: choice.Below}, err
 }
-
-// openFolder finds the folder that stands for the table's recorded location.
-func (t *Table) openFolder(ctx context.Context) (err error) {
-	folder, recorded := t.Source.Store.URI(""), store.Recorded(t.Meta.Location)
-	if root, name, mapped := store.Apply(t.Mappings, recorded); mapped && recorded != "" {
-		if store.Climbs(name) {
-			return fmt.Errorf(`%s: its location %s climbs out of the --map with "..": map the whole location`, t.Source.URI(), recorded)
-		}
-		t.Folder, err = t.Dialer.OpenBeneath(ctx, root, strings.TrimRight(name, "/"))
-		if err != nil {
-			return fmt.Errorf("--map puts the table's folder at %s: %w", store.Join(root, name), err)
-		}
-		folder = t.Folder.URI("")
-	} else {
-		t.Folder = t.Source.Store
-		t.warnOfMetadataApart(recorded)
-	}
-	t.locator, err = store.NewLocator(ctx, t.Dialer, t.layout(ctx), folder, t.Mappings)
-	return err
-}
-
-// warnOfMetadataApart explains why a sound table would seem to have lost its data. It does
-// not move the folder itself, since metadata.json is not authenticated.
-func (t *Table) warnOfMetadataApart(recorded string) {
-	apart := strings.TrimRight(store.Recorded(t.Meta.Properties["write.metadata.path"]), "/")
-	above, name := store.Split(apart)
-	if recorded != "" && above != strings.TrimRight(recorded, "/") && strings.HasPrefix(t.Source.Name, name+"/") && !t.Source.Discovered {
-		t.Log.Warn(fmt.Sprintf("the table keeps its metadata in %s, so %s may not be its folder: add --map %s=FOLDER, naming where that is now",
-			apart, t.Folder.URI(""), recorded))
-	}
-}

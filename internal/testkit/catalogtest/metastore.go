@@ -36,9 +36,10 @@ type Server struct {
 
 // RealHive runs Hive's metastore until the test ends, with the encrypted table
 // db.events that Iceberg's HiveCatalog writes. It starts with the ids 0 to 9.
-func RealHive(t testing.TB) *Server {
+// environment may give it settings, as system properties in JAVA_TOOL_OPTIONS.
+func RealHive(t testing.TB, environment ...string) *Server {
 	t.Helper()
-	m := startServer(t, "hive", "thrift://", nil)
+	m := startServer(t, "hive", "thrift://", environment)
 	m.Append(t)
 	return m
 }

@@ -23,6 +23,11 @@ func (c *Commit) CheckAppend(ctx context.Context) error {
 	if _, err := c.Table.KeyLength(); err != nil {
 		return err
 	}
+	for _, folder := range []string{c.DataFolder(), c.metadataLocation("")} {
+		if err := c.checkWritable(ctx, folder); err != nil {
+			return err
+		}
+	}
 	_, err := currentManifests(ctx, c.Table)
 	return err
 }

@@ -4,13 +4,16 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/retry"
 	"icefs/internal/catalog"
 	"icefs/internal/table"
@@ -54,16 +57,31 @@ type Commit struct {
 	// attempt and manifests count, for the names of files.
 	attempt, manifests int
 	written            written
+	// acceptsNewer is set if the user has waived the doubt newer-metadata.
+	acceptsNewer bool
+	// lockWait is how long all attempts have waited for a metastore's lock.
+	lockWait time.Duration
 }
 
-// Begin checks that t's readers would see a commit, and that it would drop no other. It writes nothing.
+// Begin checks that nothing about t is in doubt, that its readers would see a commit, and that it would drop no other. It writes nothing.
 func Begin(ctx context.Context, t *table.Table, options Options) (*Commit, error) {
 	if options.Now == nil {
 		options.Now = time.Now
 	}
 	following := *t // checkDestination may point it at the folder
-	c := &Commit{Table: &following, ID: uuid.NewString(), options: options}
-	return c, c.checkDestination(ctx)
+	c := &Commit{Table: &following, ID: uuid.NewString(), options: options, acceptsNewer: slices.Contains(t.Accept, fault.NewerMetadata)}
+	if err := c.checkDestination(ctx); err != nil {
+		return c, err
+	}
+	return c, c.checkBase(ctx)
+}
+
+// checkBase refuses to build on c.Table, before any attempt writes a file.
+func (c *Commit) checkBase(ctx context.Context) error {
+	if err := c.checkDoubts(ctx); err != nil {
+		return err
+	}
+	return c.checkFolder(ctx)
 }
 
 // Close removes the files that were written, unless the table may refer to them.
@@ -74,7 +92,7 @@ func (c *Commit) Close(ctx context.Context) { c.written.removeSince(ctx, 0, c.Ta
 func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Edit, error)) (result Result, _ error) {
 	sharedFiles := c.written.count()
 	var edit *Edit
-	attempts, err := onConflict.Do(ctx, func() (err error) {
+	attempts, err := c.retryConflicts(ctx, func() (err error) {
 		if err := c.refresh(ctx); err != nil {
 			return err
 		}
@@ -83,19 +101,18 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Ed
 			return nil
 		}
 		c.written.removeSince(ctx, sharedFiles, c.Table.Log)
+		if err := c.checkBase(ctx); err != nil {
+			return err
+		}
 		c.attempt++
 		if edit, err = prepare(ctx); err != nil {
 			return err
 		}
 		result, err = c.publish(ctx, edit)
-		switch {
-		case errors.Is(err, catalog.ErrUnknownOutcome):
+		if errors.Is(err, catalog.ErrUnknownOutcome) {
 			c.written.keep()
 			// Not wrapped: if it were taken for an interrupt, the user would not be told.
 			return fmt.Errorf("%v; the files that were written for it were kept", err)
-		case errors.Is(err, catalog.ErrConflict):
-			c.Table.Log.Debug("another writer committed first", "attempt", c.attempt, "error", err)
-			return retry.Temporary(err, 0)
 		}
 		return err
 	})
@@ -109,6 +126,19 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Ed
 		result.SnapshotID = edit.snapshot.ID
 	}
 	return result, err
+}
+
+// retryConflicts repeats nothing else. A store, a catalog or a lock that still fails has had all its tries.
+func (c *Commit) retryConflicts(ctx context.Context, attempt func() error) (int, error) {
+	var outcome error
+	attempts, unsettled := onConflict.Do(ctx, func() error {
+		if outcome = attempt(); !errors.Is(outcome, catalog.ErrConflict) {
+			return nil
+		}
+		c.Table.Log.Debug("another writer committed first", "attempt", c.attempt, "error", outcome)
+		return retry.Temporary(outcome, 0)
+	})
+	return attempts, cmp.Or(unsettled, outcome)
 }
 
 func (c *Commit) publish(ctx context.Context, edit *Edit) (Result, error) {

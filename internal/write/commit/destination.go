@@ -38,7 +38,7 @@ func (c *Commit) checkDestination(ctx context.Context) error {
 		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog, or %s", t.Source.URI(), useDetached)
 	}
 	if t.Source.Discovered {
-		return c.checkNothingPassedOver(ctx, t.Source.PassedOver)
+		return nil
 	}
 	if !versioned {
 		return nil
@@ -59,27 +59,42 @@ func (c *Commit) checkDestination(ctx context.Context) error {
 		return fmt.Errorf("the folder's readers take %s, not %s, so they would not see the commit: repair %s/version-hint.text, or %s",
 			newest.Name, t.Source.URI(), metadataDir, useDetached)
 	}
-	t.Name = t.Source.Store.URI("") // so that a retry finds the commit that won
+	// A retry must find the commit that won. The user has named a file, which settles what checkStillNewest does not refuse.
+	t.Name, t.Accept = t.Source.Store.URI(""), append(slices.Clip(t.Accept), fault.NewerMetadata)
 	return c.checkNothingPassedOver(ctx, newest.PassedOver)
 }
 
 // checkNothingPassedOver refuses to commit beside metadata files that may be newer.
 func (c *Commit) checkNothingPassedOver(ctx context.Context, names []string) error {
-	if len(names) == 0 {
-		return nil
+	names, err := c.lasting(ctx, slices.DeleteFunc(slices.Clone(names), c.isWaived))
+	if err == nil && len(names) > 0 {
+		return c.errBehind(names[0])
 	}
-	// Java gives a commit's file a random name for a moment.
+	return err
+}
+
+// lasting returns the metadata files that are still there after a pause, since Java gives a commit's file a random name for a moment.
+func (c *Commit) lasting(ctx context.Context, names []string) ([]string, error) {
+	if len(names) == 0 {
+		return nil, nil
+	}
 	select {
 	case <-time.After(renamePause):
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
-	for _, name := range names {
-		if _, err := c.Table.Source.Store.Stat(ctx, name); !errors.Is(err, fs.ErrNotExist) {
-			return c.errBehind(name)
-		}
-	}
-	return nil
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		_, err := c.Table.Source.Store.Stat(ctx, name)
+		return errors.Is(err, fs.ErrNotExist)
+	}), nil
+}
+
+// isWaived reports whether --accept lets a commit pass over a metadata file. It
+// cannot for a later vN, which the folder's readers would take in the commit's place.
+func (c *Commit) isWaived(other string) bool {
+	version, _, _ := tablemeta.VersionOf(path.Base(c.Table.Source.Newest()))
+	otherVersion, catalogStyle, numbered := tablemeta.VersionOf(path.Base(other))
+	return c.acceptsNewer && (c.options.Detached || catalogStyle || !numbered || otherVersion < version)
 }
 
 func (c *Commit) errBehind(other string) error {
@@ -100,7 +115,7 @@ func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int6
 		return err
 	}
 	for _, other := range append([]string{newest.Name}, newest.PassedOver...) {
-		if _, _, numbered := tablemeta.VersionOf(path.Base(other)); other == name || !numbered {
+		if _, _, numbered := tablemeta.VersionOf(path.Base(other)); other == name || !numbered || c.isWaived(other) {
 			continue
 		}
 		meta, err := tablemeta.Load(ctx, s, other)
@@ -129,7 +144,7 @@ func buildsOn(later *tablemeta.Metadata, name string, updatedMS int64, edit *Edi
 
 // checkNotBehind refuses to build on the table's metadata file if the other is a later commit.
 func (c *Commit) checkNotBehind(ctx context.Context, other string) error {
-	if other == "" {
+	if other == "" || c.isWaived(other) {
 		return nil
 	}
 	t := c.Table

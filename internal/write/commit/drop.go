@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -53,6 +54,9 @@ func (c *Commit) Remove(ctx context.Context, first *Edit, removal Removal) (*Edi
 	for _, m := range old {
 		path := t.Path(string(m.Location))
 		if removal.Lost[path] {
+			if err := c.checkLoss(ctx, string(m.Location)); err != nil {
+				return nil, err
+			}
 			change["data-files"] -= m.Files[manifest.Added] + m.Files[manifest.Existing]
 			change["records"] -= m.Rows[manifest.Added] + m.Rows[manifest.Existing]
 			continue
@@ -86,7 +90,15 @@ func (c *Commit) rewrite(ctx context.Context, t *table.Table, file metaindex.Fil
 	}
 	defer func() { _ = src.Close() }()
 	return c.writeManifest(ctx, func(dst io.Writer) (manifest.File, error) {
-		return manifest.Drop(dst, src, old, s.ID, s.SequenceNumber, drop)
+		var misplaced error
+		rewritten, err := manifest.Drop(dst, src, old, s.ID, s.SequenceNumber, func(e *manifest.Entry) bool {
+			dropped := drop(e)
+			if dropped && misplaced == nil {
+				misplaced = c.checkLoss(ctx, string(e.Location))
+			}
+			return dropped
+		})
+		return rewritten, cmp.Or(err, misplaced)
 	})
 }
 

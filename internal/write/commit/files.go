@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"log/slog"
@@ -13,7 +12,6 @@ import (
 	"icefs/ags1"
 	"icefs/internal/store"
 	"icefs/keymeta"
-	"icefs/metaindex"
 )
 
 // A File has been written encrypted. Its key has its stored length.
@@ -22,12 +20,11 @@ type File struct {
 	Key      keymeta.Metadata
 }
 
-// locateNew says where to write a file, and notes it for removal, since a write that fails may yet have taken
-// effect. metadata.json is not authenticated, so outside the table's folder icefs writes only where a --map leads.
+// locateNew says where to write a file, and notes it for removal, since a write that fails may yet have taken effect.
 func (c *Commit) locateNew(ctx context.Context, location string) (store.Store, string, error) {
-	s, name, err := c.Table.Locate(ctx, metaindex.File{Location: location, Path: c.Table.Path(location)})
+	s, name, err := c.locate(ctx, location)
 	if err != nil {
-		return nil, "", fmt.Errorf("cannot write %s: %w", location, err)
+		return nil, "", err
 	}
 	c.written.add(s, name)
 	return s, name, nil
@@ -60,11 +57,6 @@ func (c *Commit) writeMetadata(ctx context.Context, name string, fill func(io.Wr
 		}
 		return cmp.Or(fill(stream), stream.Close())
 	})
-}
-
-func (c *Commit) metadataLocation(name string) string {
-	meta := c.Table.Meta
-	return store.Join(cmp.Or(meta.Properties["write.metadata.path"], store.Join(meta.Location, "metadata")), name)
 }
 
 // written lists the files that nothing refers to yet.

@@ -22,7 +22,7 @@ func (c *Commit) publishByHive(ctx context.Context, edit *Edit) (Result, error) 
 		return Result{}, err
 	}
 	change := catalog.Change{
-		Base: t.Meta, BaseLocation: t.Source.InCatalog, Properties: edit.Properties, Log: t.Log,
+		Base: t.Meta, BaseLocation: t.Source.InCatalog, Properties: edit.Properties, LockWait: &c.lockWait, Log: t.Log,
 		Location: c.metadataLocation(fmt.Sprintf("%05d-%s%s", next.version, uuid.NewString(), next.suffix)),
 	}
 	if change.Next, err = tablemeta.Parse(next.data); err != nil {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
@@ -15,6 +14,7 @@ import (
 var errAncient = errors.New("rewrite the table's manifests with an engine first")
 
 // currentManifests returns those of the current snapshot: all of them, since one that was left out would lose its rows.
+// checkDoubts has refused a plain list that was cut between two blocks.
 func currentManifests(ctx context.Context, t *table.Table) ([]manifest.File, error) {
 	current := t.Meta.Current()
 	switch {
@@ -26,15 +26,14 @@ func currentManifests(ctx context.Context, t *table.Table) ([]manifest.File, err
 		return nil, fmt.Errorf("the current snapshot has no manifest list: %w", errAncient)
 	}
 	list := metaindex.File{Path: t.Path(current.ManifestList), Location: current.ManifestList, Kind: metaindex.ManifestList, KeyRef: current.Key}
-	total, _ := strconv.ParseInt(current.Summary["total-data-files"], 10, 64)
-	manifests, err := readList(ctx, t, list, total)
+	manifests, err := readList(ctx, t, list)
 	if err != nil {
 		return nil, fmt.Errorf("no snapshot can be added while the current manifest list cannot be read whole: %s: %w", list.Path, err)
 	}
 	return manifests, nil
 }
 
-func readList(ctx context.Context, t *table.Table, list metaindex.File, claimedFiles int64) ([]manifest.File, error) {
+func readList(ctx context.Context, t *table.Table, list metaindex.File) ([]manifest.File, error) {
 	src, err := t.OpenAvro(ctx, list)
 	if err != nil {
 		return nil, err
@@ -44,15 +43,10 @@ func readList(ctx context.Context, t *table.Table, list metaindex.File, claimedF
 	if err != nil {
 		return nil, err
 	}
-	var files int64
 	for _, m := range manifests {
 		if !m.IsComplete() {
 			return nil, fmt.Errorf("it has no valid counts for %s: %w", m.Location, errAncient)
 		}
-		files += m.Files[manifest.Added] + m.Files[manifest.Existing]
-	}
-	if !list.HasKey() && files < claimedFiles { // a plain list that is cut between two blocks looks whole
-		return nil, fmt.Errorf("it has %d files, and its snapshot claims %d: run `icefs verify`", files, claimedFiles)
 	}
 	return manifests, nil
 }

@@ -1,7 +1,6 @@
 package load
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"strings"
@@ -14,7 +13,7 @@ import (
 // dataLocation places a data file as Java's LocationProviders do.
 func (a *appender) dataLocation(partition, name string) string {
 	meta := a.commit.Table.Meta
-	root := cmp.Or(meta.Properties["write.data.path"], store.Join(meta.Location, "data"))
+	root := a.commit.DataFolder()
 	partitioned := strings.TrimPrefix(partition+"/"+name, "/")
 	if !strings.EqualFold(meta.Properties["write.object-storage.enabled"], "true") {
 		return store.Join(root, partitioned)

@@ -11,7 +11,7 @@ import (
 
 // Rollback plans to make a retained snapshot the current one.
 func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan, error) {
-	p, from := &Plan{table: t}, t.Meta.CurrentSnapshotID
+	p, from := &Plan{table: t, onto: &target.ID}, t.Meta.CurrentSnapshotID
 	if target.Expired {
 		return nil, fmt.Errorf("snapshot %d has expired, and only a retained one can become current: `icefs export --history --snapshot %[1]d` copies it", target.ID)
 	}
