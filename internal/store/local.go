@@ -71,7 +71,7 @@ func (d *Disk) Stat(_ context.Context, name string) (Info, error) {
 	}
 	info, err := d.root.Lstat(path.Clean("./" + name))
 	if err != nil {
-		return Info{}, d.describe(name, err)
+		return Info{}, d.describeRead(name, err)
 	}
 	return d.follow(name, info), nil
 }
@@ -137,7 +137,7 @@ func (d *Disk) open(name string, flags int) (*os.File, error) {
 	if errors.Is(err, syscall.EPERM) { // only a file's owner may keep its atime
 		file, err = d.root.OpenFile(clean, os.O_RDONLY|flags, 0)
 	}
-	return file, d.describe(name, err)
+	return file, d.describeRead(name, err)
 }
 
 // checkPath keeps the daemon out of its own mount, where it would wait for
@@ -177,6 +177,27 @@ func (d *Disk) describe(name string, err error) error {
 	}
 	return fmt.Errorf("%s: %w", d.URI(name), err)
 }
+
+// describeRead is describe for a failure to find a name. What lies behind a
+// symlink that leads nowhere is not missing: its disk may not be mounted.
+func (d *Disk) describeRead(name string, err error) error {
+	if err == nil || d.innerMounts() != nil { // then checkPath has refused every symlink
+		return d.describe(name, err)
+	}
+	for at := path.Clean("./" + name); at != "." && at != ".."; at = path.Dir(at) {
+		info, statErr := d.root.Lstat(at)
+		if statErr != nil {
+			continue
+		}
+		if info.Mode()&fs.ModeSymlink != 0 && d.follow(at, info).leadsNowhere() {
+			return fmt.Errorf("%s: %s is a symlink that dangles or leads out of %s: restore its target, or name that with --map", d.URI(name), at, d.dir)
+		}
+		break
+	}
+	return d.describe(name, err)
+}
+
+func (i Info) leadsNowhere() bool { return i.IsLink && !i.IsDir && i.Version == "" }
 
 func infoOf(info fs.FileInfo) Info {
 	result := Info{Name: info.Name(), ModTime: info.ModTime(), IsDir: info.IsDir()}

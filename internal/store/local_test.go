@@ -46,7 +46,7 @@ func TestLocalStaysInsideItsFolder(t *testing.T) {
 	}
 	for name, missing := range map[string]bool{
 		"../outside": false, "out": false, "abs": false, "up/outside": false, "fifo": false, "a": false,
-		"none": true, "dangling": true, "a/b/c": true,
+		"dangling": false, "dangling/f": false, "dangling/a/f": false, "none": true, "none/f": true, "a/b/c": true, "in/f": true,
 	} {
 		_, err := s.Open(t.Context(), name)
 		require.ErrorContains(t, err, s.URI(name))

@@ -62,19 +62,36 @@ func ifAbsent(exclusive bool) *blob.AccessConditions {
 func (a *api) Head(ctx context.Context, at objstore.Address) (h objstore.Header, err error) {
 	err = a.withBlob(at, reader, func(b *blockblob.Client) error {
 		out, err := b.GetProperties(ctx, nil)
+		if err != nil {
+			return err
+		}
 		h = withMetadata(objstore.Header{Size: valueOf(out.ContentLength), Modified: valueOf(out.LastModified), Tag: string(valueOf(out.ETag))}, out.Metadata)
-		return err
+		return a.checkBlob(at, h, out.RequestID, out.ContentType)
 	})
 	return h, err
+}
+
+func (a *api) checkBlob(at objstore.Address, h objstore.Header, requestID, contentType *string) error {
+	c, err := a.container(at.Bucket)
+	if err != nil {
+		return err
+	}
+	return c.server.CheckObject(h, objstore.Origin{Stamped: requestID != nil, ContentType: valueOf(contentType)})
 }
 
 func (a *api) Get(ctx context.Context, at objstore.Address, r objstore.Range, pinned *objstore.Header) (d objstore.Download, err error) {
 	err = a.withBlob(at, reader, func(b *blockblob.Client) error {
 		out, err := b.DownloadStream(ctx, &blob.DownloadStreamOptions{Range: blob.HTTPRange{Offset: r.Offset, Count: r.Length}, AccessConditions: ifSame(pinned)})
+		if err != nil {
+			return err
+		}
 		d = objstore.Download{ContentRange: valueOf(out.ContentRange), ContentLength: -1, Body: out.Body}
 		d.Header = withMetadata(objstore.Header{Modified: valueOf(out.LastModified), Tag: string(valueOf(out.ETag))}, out.Metadata)
 		if out.ContentLength != nil {
 			d.ContentLength = *out.ContentLength
+		}
+		if err = a.checkBlob(at, d.Header, out.RequestID, out.ContentType); err != nil {
+			_ = d.Body.Close()
 		}
 		return err
 	})

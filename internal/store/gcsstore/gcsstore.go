@@ -197,10 +197,8 @@ func (a *api) explain(err error, permission string) error {
 	}
 	f := a.server.Refusal(answer.Code, answer.Header, reason, answer.Message)
 	switch status := answer.Code; {
-	case status == http.StatusNotFound && (permission == mayGet || permission == mayDelete):
-		return objstore.NoSuchObject()
 	case status == http.StatusNotFound:
-		f.Remedy = "check the bucket's name, and " + propHost
+		f.Remedy = "check the bucket's name, " + propHost + ", and any proxy"
 	case reason == "rateLimitExceeded", reason == "userRateLimitExceeded":
 		f.Kind, f.Remedy = objstore.Temporary, objstore.Throttling
 	case status == http.StatusUnauthorized && a.noAuth:

@@ -25,7 +25,10 @@ func generationOf(h *objstore.Header) int64 {
 func (a *api) Head(ctx context.Context, at objstore.Address) (objstore.Header, error) {
 	object, err := a.objects.Get(at.Bucket, at.Key).Context(ctx).Do()
 	if err != nil {
-		return objstore.Header{}, a.explain(err, mayGet)
+		return objstore.Header{}, a.explainAt(ctx, at, err, mayGet)
+	}
+	if object.Generation == 0 {
+		return objstore.Header{}, a.server.NotTheObject()
 	}
 	return headerOf(object), nil
 }
@@ -42,7 +45,7 @@ func (a *api) Get(ctx context.Context, at objstore.Address, r objstore.Range, pi
 	}
 	answer, err := call.Download()
 	if err != nil {
-		return objstore.Download{}, a.explain(err, mayGet)
+		return objstore.Download{}, a.explainAt(ctx, at, err, mayGet)
 	}
 	d := objstore.Download{ContentRange: answer.Header.Get("Content-Range"), ContentLength: answer.ContentLength, Body: answer.Body}
 	d.Tag = answer.Header.Get("X-Goog-Generation")
@@ -50,7 +53,7 @@ func (a *api) Get(ctx context.Context, at objstore.Address, r objstore.Range, pi
 	packedOnTheWay := answer.Header.Get("Content-Encoding") == "gzip" && answer.Header.Get("X-Goog-Stored-Content-Encoding") != "gzip"
 	if generationOf(&d.Header) == 0 || packedOnTheWay {
 		_ = answer.Body.Close()
-		return d, &objstore.Failure{Cause: a.server.Address + " answered with something that is not the stored object", Remedy: "check " + propHost + ", and any proxy"}
+		return d, a.server.NotTheObject()
 	}
 	return d, nil
 }

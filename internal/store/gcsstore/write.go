@@ -126,7 +126,7 @@ func (a *api) Delete(ctx context.Context, at objstore.Address, pinned *objstore.
 	if pinned != nil {
 		call.IfGenerationMatch(generationOf(pinned))
 	}
-	return a.explain(call.Do(), mayDelete)
+	return a.explainAt(ctx, at, call.Do(), mayDelete)
 }
 
 // A reply is an answer whose body has been read.

@@ -25,6 +25,14 @@ func answerOf(err error) (status int, header http.Header) {
 	return 0, nil
 }
 
+// requestIDHeader is on S3's own answers, and not on those that a proxy makes up.
+const requestIDHeader = "X-Amz-Request-Id"
+
+func isHead(err error) bool {
+	operation, ok := errors.AsType[*smithy.OperationError](err)
+	return ok && operation.OperationName == "HeadObject"
+}
+
 // explain turns an error of the SDK into a failure. permission is the IAM action that the request needs.
 func (a *api) explain(err error, permission string) *objstore.Failure {
 	status, header := answerOf(err)
@@ -51,8 +59,10 @@ func (a *api) explain(err error, permission string) *objstore.Failure {
 		f.Is, f.Remedy = fs.ErrPermission, "the bucket cannot be listed, like those of S3 Tables"
 	case code == "NoSuchBucket":
 		f.Remedy = "check the bucket's name, and " + propEndpoint
-	case code == "NoSuchKey", code == "NotFound" && permission != mayList:
+	case code == "NoSuchKey", status == http.StatusNotFound && isHead(err) && header.Get(requestIDHeader) != "":
 		return objstore.NoSuchObject()
+	case code == "NotFound": // the SDK's word for a 404 that has no code
+		f.Remedy = "that is not how S3 says that an object is missing: check " + propEndpoint + ", and any proxy"
 	case code == "RequestTimeTooSkewed":
 		f.Remedy = "set this machine's clock"
 	case code == "InvalidObjectState":

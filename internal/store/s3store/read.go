@@ -9,8 +9,10 @@ import (
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+	"github.com/aws/smithy-go/middleware"
 
 	"icefs/internal/store/objstore"
 )
@@ -22,8 +24,9 @@ func (a *api) Head(ctx context.Context, at objstore.Address) (objstore.Header, e
 			SSECustomerAlgorithm: a.sse.algorithm, SSECustomerKey: a.sse.key, SSECustomerKeyMD5: a.sse.keyMD5,
 		}
 	})
-	// The answer to a HEAD has no body, and only a body tells a refusal from expired credentials.
-	if status := objstore.StatusOf(err); status == http.StatusBadRequest || status == http.StatusForbidden {
+	// The answer to a HEAD has no body, and only a body tells a refusal from expired credentials, or S3's 404 from a proxy's.
+	status := objstore.StatusOf(err)
+	if status == http.StatusBadRequest || status == http.StatusForbidden || status == http.StatusNotFound && !errors.Is(err, fs.ErrNotExist) {
 		d, err := a.get(ctx, at, objstore.Range{}, nil, nil)
 		if err == nil {
 			d.Size = d.ContentLength
@@ -33,9 +36,15 @@ func (a *api) Head(ctx context.Context, at objstore.Address) (objstore.Header, e
 	} else if err != nil {
 		return objstore.Header{}, err
 	}
-	return objstore.Header{
+	header := objstore.Header{
 		Size: aws.ToInt64(out.ContentLength), Modified: aws.ToTime(out.LastModified), Tag: aws.ToString(out.ETag), WriteID: out.Metadata[writeIDField],
-	}, nil
+	}
+	return header, a.server.CheckObject(header, originOf(out.ResultMetadata, out.ContentType))
+}
+
+func originOf(answer middleware.Metadata, contentType *string) objstore.Origin {
+	id, _ := awsmiddleware.GetRequestIDMetadata(answer)
+	return objstore.Origin{Stamped: id != "", ContentType: aws.ToString(contentType)}
 }
 
 // Get prefers a version id to a tag, since that version can still be read after it was replaced.
@@ -74,6 +83,10 @@ func (a *api) get(ctx context.Context, at objstore.Address, r objstore.Range, ta
 	}}
 	if out.ContentLength != nil {
 		d.ContentLength = *out.ContentLength
+	}
+	if err := a.server.CheckObject(d.Header, originOf(out.ResultMetadata, out.ContentType)); err != nil {
+		_ = d.Body.Close()
+		return objstore.Download{}, err
 	}
 	return d, nil
 }

@@ -70,6 +70,7 @@ func runFaults(t *testing.T, open HTTPStore) {
 		"a failed write leaves nothing":   testFailedWrites,
 		"a read that hangs can be ended":  testHangingReads,
 		"a web page is not an empty list": testWebPage,
+		"a web page is not an object":     testWebPageForAnObject,
 	} {
 		t.Run(name, func(t *testing.T) {
 			s, proxy := open(t, Patient)
@@ -212,5 +213,35 @@ func testWebPage(t *testing.T, f Folder, proxy *testserver.Proxy) {
 		_, err := f.List(t.Context(), "")
 		assert.Error(t, err)
 		assert.NotErrorIs(t, err, fs.ErrNotExist)
+	}
+}
+
+// testWebPageForAnObject has a proxy answer for one object, and pass listings on.
+func testWebPageForAnObject(t *testing.T, f Folder, proxy *testserver.Proxy) {
+	f.Put("f.bin", 100)
+	forObject := func(q testserver.Request) bool { return strings.HasSuffix(q.Path, "f.bin") }
+	page := func(status int) testserver.Fault {
+		return testserver.Answer(status, "text/html", "<html><body>No backend is available</body></html>")
+	}
+	for name, wrong := range map[string]testserver.Fault{
+		"404":         page(http.StatusNotFound),
+		"a bare 404":  testserver.Answer(http.StatusNotFound, "text/plain", ""),
+		"a plain 404": testserver.Answer(http.StatusNotFound, "text/plain", "Not Found"),
+		"403":         page(http.StatusForbidden),
+		"410":         page(http.StatusGone),
+		"200":         page(http.StatusOK),
+		"206":         page(http.StatusPartialContent),
+		"200 in JSON": testserver.Answer(http.StatusOK, "application/json", "{}"),
+		"a static page": func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+			w.Header().Set("ETag", `"5f3e-31"`)
+			page(http.StatusOK)(w, r, next)
+		},
+	} {
+		proxy.Heal()
+		proxy.Inject(forObject, testserver.Always, wrong)
+		_, openErr := f.Open(t.Context(), "f.bin")
+		_, statErr := f.Stat(t.Context(), "f.bin")
+		assert.Equal(t, fault.Unreadable, fault.Of(openErr), "%s: %v", name, openErr)
+		assert.Equal(t, fault.Unreadable, fault.Of(statErr), "%s: %v", name, statErr)
 	}
 }
