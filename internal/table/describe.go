@@ -61,7 +61,7 @@ func (t *Table) Describe(ctx context.Context, path string) (Record, error) {
 // A candidate is a file from the index, from a listing, or from both.
 type candidate struct {
 	file metaindex.File
-	// info is set if a listing had the file, and absent if a listing lacked it.
+	// info is set if a listing had the file, and absent if a listing lacked it, which proves nothing.
 	info   *store.Info
 	absent bool
 }
@@ -115,6 +115,7 @@ func (t *Table) describeShort(ctx context.Context, r *Record, length int64) erro
 	opened, err := t.OpenFile(ctx, r.File)
 	if err == nil {
 		defer func() { _ = opened.Close() }()
+		r.StoredSize = new(opened.Stored.Info().Size) // a listing's may be out of date
 	}
 	switch {
 	case fault.Transient(err), errors.Is(err, envelope.ErrNotEncrypted):
@@ -130,19 +131,21 @@ func (t *Table) statCandidate(ctx context.Context, c candidate) (info store.Info
 	switch {
 	case c.info != nil:
 		return *c.info, nil
-	case c.absent:
+	case c.absent && !c.file.Needed && !t.History: // it is expected to be gone, and nothing depends on the answer
 		return info, errMissing
 	}
 	s, name, err := t.Locate(ctx, c.file)
-	if err == nil {
+	switch {
+	case err != nil:
+	case c.absent && s.Capabilities().Flat: // a listing can lag, and this costs one request where Stat costs two
+		info, err = statByOpening(ctx, s, name)
+	default:
 		info, err = s.Stat(ctx, name)
-	}
-	if errors.Is(err, fs.ErrPermission) && s != nil && s.Capabilities().Flat && c.file.Location != "" {
-		// A bucket that refuses to list cannot say that a name is no folder, but it can say that it is no object.
-		if object, openErr := s.Open(ctx, name); openErr == nil {
-			_ = object.Close()
-		} else if errors.Is(openErr, fs.ErrNotExist) {
-			err = openErr
+		if errors.Is(err, fs.ErrPermission) && s.Capabilities().Flat && c.file.Location != "" {
+			// A bucket that refuses to list cannot say that a name is no folder, but it can say that it is no object.
+			if _, openErr := statByOpening(ctx, s, name); errors.Is(openErr, fs.ErrNotExist) {
+				err = openErr
+			}
 		}
 	}
 	switch {
@@ -154,6 +157,15 @@ func (t *Table) statCandidate(ctx context.Context, c candidate) (info store.Info
 		err = fault.New(fault.Missing, "a folder is in its place")
 	}
 	return info, err
+}
+
+func statByOpening(ctx context.Context, s store.Store, name string) (store.Info, error) {
+	object, err := s.Open(ctx, name)
+	if err != nil {
+		return store.Info{}, err
+	}
+	defer func() { _ = object.Close() }()
+	return object.Info(), nil
 }
 
 func (t *Table) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, error) {
