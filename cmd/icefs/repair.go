@@ -10,13 +10,14 @@ func newRepairCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "repair TABLE",
 		Short: "Make the current snapshot readable for engines again",
-		Long: `Repair reads the current snapshot's files, restores lost keys from the table's
-other metadata files, and goes on from the last sound metadata file if the newest
-is half written. Damage in other snapshots is named and left.
+		Long: `Repair verifies the current snapshot, restores lost keys from the table's other
+metadata files, and goes on from the last sound metadata file if the newest is
+half written or fails Hive's hash. Damage in other snapshots is named and left.
 
-It drops files only with --drop-unreadable, never for a failure that may pass,
+It drops files only with --drop-unreadable, only those that it can prove lost,
 and never deletes, whose rows would come back: for those it proposes a rollback.
-If it cannot mend the current snapshot, it commits nothing and exits with 1.
+If readers could still refuse the current snapshot, or there is a doubt about
+it, it commits nothing and exits with 1.
 
 ` + planHelp,
 		Example: `  icefs repair warehouse/orders --key-file keys.json

@@ -263,7 +263,8 @@ func TestStateCatalogIgnoredTheKeyProperty(t *testing.T) {
 	assert.ElementsMatch(t, want, findings.brief())
 	assert.Len(t, findings.only("error"), len(tb.Snapshots))
 	assertCatServes(t, tb, tb.Live("data"))
-	assert.Contains(t, runIcefs(t, 0, tableArgs("repair", tb)...).stdout, "Not mended: plaintext")
+	assertNotRepaired(t, tb, "plaintext-snapshot")
+	assert.Contains(t, runIcefs(t, 0, tableArgs("repair", tb, "--accept", "plaintext-snapshot")...).stdout, "Not mended: plaintext")
 }
 
 // apache/iceberg#16352

@@ -12,7 +12,6 @@ import (
 	"github.com/apache/iceberg-go/encryption"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
@@ -22,27 +21,66 @@ import (
 // Newest returns the name of the table's newest metadata file, even if that is damaged.
 func (s Source) Newest() string { return cmp.Or(s.Damaged, s.Name) }
 
-// lastSound returns source, or the metadata file before it if it is half written or lost.
+// lastSound returns source, or the metadata file before it if it is half written, lost, or disowned by its catalog.
 func (o Options) lastSound(ctx context.Context, source Source) (Source, error) {
-	damaged, err := tablemeta.IsHalfWritten(ctx, source.Store, source.Name)
-	if lost := o.Catalog != nil && errors.Is(err, fs.ErrNotExist); !lost && !damaged {
+	damage := o.damageOf(ctx, source)
+	if damage == "" {
 		return source, nil // reading it reports any other failure
 	}
-	var sound string
-	if o.Catalog == nil {
-		sound, err = tablemeta.LastSound(ctx, source.Store, source.Name)
-	} else if previous := o.Catalog.PreviousLocation(); previous == "" {
-		err = errors.New("the catalog does not say which came before it")
-	} else {
-		dir, _ := store.Split(source.Name)
-		sound = path.Join(dir, path.Base(store.Recorded(previous)))
-		_, err = source.Store.Stat(ctx, sound)
+	// Passing over a file loses its commit, so one answer of the store is not enough.
+	object, err := new(store.Witness).Open(ctx, source.Store, source.Name)
+	if err == nil {
+		_ = object.Close()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return source, err
 	}
+	if o.damageOf(ctx, source) != damage {
+		return source, fmt.Errorf("%s seemed %s, but not when it was read again: try again", source.URI(), damage)
+	}
+	sound, err := o.before(ctx, source)
 	if err != nil {
-		return source, fmt.Errorf("%s is half written or lost, and %w", source.URI(), err)
+		return source, fmt.Errorf("%s is %s, and %w", source.URI(), damage, err)
 	}
-	source.Name, source.Damaged, source.How = sound, source.Name, "the last sound one before "+source.Name
+	source.Name, source.Damaged, source.How = sound, source.Name, fmt.Sprintf("the last sound one before %s, which is %s", source.Name, damage)
 	return source, nil
+}
+
+// damageOf says why no engine can use a metadata file, or returns "". One that only icefs cannot use is not damaged.
+func (o Options) damageOf(ctx context.Context, source Source) string {
+	half, err := tablemeta.IsHalfWritten(ctx, source.Store, source.Name)
+	switch {
+	case half:
+		return "half written"
+	case o.Catalog == nil:
+		return ""
+	case errors.Is(err, fs.ErrNotExist):
+		return "lost"
+	case err == nil && o.Catalog.Disowns(ctx, source.Store, source.Name):
+		return "not what the catalog committed"
+	}
+	return ""
+}
+
+// before returns the name of the metadata file that a damaged one was built on.
+func (o Options) before(ctx context.Context, damaged Source) (string, error) {
+	if o.Catalog == nil {
+		return tablemeta.LastSound(ctx, damaged.Store, damaged.Name)
+	}
+	location := o.Catalog.PreviousLocation()
+	if location == "" {
+		return "", errors.New("the catalog does not say which came before it")
+	}
+	dir, _ := store.Split(damaged.Name)
+	name := path.Join(dir, path.Base(store.Recorded(location)))
+	previous, err := tablemeta.Load(ctx, damaged.Store, name)
+	if err != nil {
+		return "", err
+	}
+	if _, err := tablemeta.Load(ctx, damaged.Store, damaged.Name); err == nil && o.Catalog.HasHashOf(previous) {
+		return "", errors.New("the catalog's metadata_hash is that of the file before it, so a writer that keeps no hash may have made a sound commit: " +
+			"find out who did, and if you trust it, remove the table parameter metadata_hash from the metastore")
+	}
+	return name, nil
 }
 
 // isKEKDamage reports whether a master key that seems not to fit opens the newest snapshot's key in another metadata file.
@@ -64,7 +102,18 @@ func (t *Table) WithMetadata(ctx context.Context, data []byte) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	options, source := t.Options, t.Source
+	return t.reload(ctx, meta, t.Options)
+}
+
+// LimitedTo returns the table as Options.Snapshot would open it. The caller closes it.
+func (t *Table) LimitedTo(ctx context.Context, s Snapshot) (*Table, error) {
+	options := t.Options
+	options.Snapshot, options.AsOf = fmt.Sprint(s.ID), nil
+	return t.reload(ctx, t.Meta, options)
+}
+
+func (t *Table) reload(ctx context.Context, meta *tablemeta.Metadata, options Options) (*Table, error) {
+	source := t.Source
 	options.Catalog, options.History, source.edited = nil, false, meta
 	return load(ctx, options, source, t)
 }
@@ -72,16 +121,14 @@ func (t *Table) WithMetadata(ctx context.Context, data []byte) (*Table, error) {
 // OtherMetadata hands use the table's other metadata files, the likeliest ancestors first, until
 // it returns false. It passes over damaged ones, and returns the first failure that may pass.
 func (t *Table) OtherMetadata(ctx context.Context, use func(name string, other *tablemeta.Metadata) (more bool)) error {
-	names, incomplete := t.otherMetadata(ctx)
-	read := func(name string) (*tablemeta.Metadata, error) { return tablemeta.Load(ctx, t.Source.Store, name) }
-	_ = task.Ordered(slices.Values(names), min(t.Workers(), 4), read, func(name string, other *tablemeta.Metadata, err error) error {
+	var incomplete error
+	failed := func(err error) {
 		if fault.Transient(err) {
 			incomplete = cmp.Or(incomplete, err)
 		}
-		if err == nil && other.UUID == t.Meta.UUID && !use(name, other) {
-			return fs.SkipAll
-		}
-		return ctx.Err()
+	}
+	t.eachOtherMetadata(ctx, failed, func(name string, other *tablemeta.Metadata) bool {
+		return other.UUID != t.Meta.UUID || use(name, other)
 	})
 	return cmp.Or(ctx.Err(), incomplete)
 }

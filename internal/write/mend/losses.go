@@ -33,8 +33,13 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 	l := &losses{damage: d, orphaned: map[string]bool{}}
 	l.removal = commit.Removal{Lost: map[string]bool{}, Rewritten: map[string]metaindex.File{}, Drop: l.drops}
 	list, files, err := t.Manifests(ctx, s)
-	if l.list = err != nil || l.isLost(list.Path); l.list || len(l.unreachable) > 0 || d.tallies[s.ID].Count == 0 {
+	if err != nil || l.isLost(list.Path) {
+		l.list = true
 		return l, ctx.Err()
+	}
+	listIsUnreachable, allIsReadable := len(l.unreachable) > 0, d.tallies[s.ID].Count == 0
+	if listIsUnreachable || allIsReadable {
+		return l, nil
 	}
 	listed, err := readList(ctx, t, list)
 	if err != nil {
@@ -47,7 +52,8 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 		case lost && m.Deletes:
 			l.deletes = append(l.deletes, file.Path)
 		case lost:
-			l.droppable, l.removal.Lost[file.Path] = append(l.droppable, file.Path), true
+			l.droppable = append(l.droppable, file.Path)
+			l.removal.Lost[file.Path] = true
 			l.rows += max(m.Rows[manifest.Added], 0) + max(m.Rows[manifest.Existing], 0)
 		case d.problems[file.Path] != nil:
 		case m.Deletes:
@@ -71,13 +77,12 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 	return l, l.sortDeletes(ctx, deletes, dropped)
 }
 
-// isLost reports whether a file has a lasting problem, and notes one that has any other.
+// isLost reports whether a file is proven lost, and notes one that cannot be read though it may be sound.
 func (l *losses) isLost(path string) bool {
-	problem := l.problems[path]
-	if problem != nil && !isLasting(problem) {
+	if l.problems[path] != nil && !l.lost[path] {
 		l.unreachable = append(l.unreachable, path)
 	}
-	return isLasting(problem)
+	return l.lost[path]
 }
 
 // sortData returns those of the dropped data files that deletes name.
@@ -93,7 +98,9 @@ func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (drop
 				delete(l.orphaned, file.Path)
 				continue
 			}
-			l.droppable, l.rows, l.removal.Rewritten[m.Path] = append(l.droppable, file.Path), l.rows+file.Records, m
+			l.droppable = append(l.droppable, file.Path)
+			l.rows += file.Records
+			l.removal.Rewritten[m.Path] = m
 			if l.orphaned[file.Path] {
 				dropped[file.Path] = true
 			}
@@ -126,7 +133,7 @@ func (l *losses) sortDeletes(ctx context.Context, manifests []metaindex.File, dr
 
 func (l *losses) drops(e *manifest.Entry) bool {
 	if e.Content == manifest.Data {
-		return isLasting(l.problems[l.table.Path(string(e.Location))])
+		return l.lost[l.table.Path(string(e.Location))]
 	}
 	return e.Content == manifest.PositionDeletes && len(e.ReferencedDataFile) > 0 && l.orphaned[l.table.Path(string(e.ReferencedDataFile))]
 }

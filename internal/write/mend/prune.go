@@ -1,8 +1,10 @@
 package mend
 
 import (
+	"fmt"
 	"strconv"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
@@ -24,6 +26,17 @@ func (r *repair) planPruning(meta *tablemeta.Metadata) {
 		return
 	}
 	r.say("Remove %s that no snapshot uses, of %d. Older metadata files keep them, for --history.", text.Count(len(r.unused), "key"), len(meta.Keys))
+}
+
+// objectionToPruning finds a snapshot that names no key, and whose list cannot be looked at. A key that seems unused may be its own.
+func (d *damage) objectionToPruning() error {
+	for _, s := range d.table.Snapshots {
+		list := d.table.List(s)
+		if status := fault.Of(d.problems[list.Path]); s.Key.IsZero() && (status == fault.Unreadable || status == fault.Unmapped) {
+			return fmt.Errorf("no key is removed while snapshot %d, which names none, may need one: %s", s.ID, d.why(list.Path))
+		}
+	}
+	return nil
 }
 
 // usedKeys returns the ids of the keys that must stay. It takes any text outside

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
-	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
 )
@@ -33,8 +32,9 @@ type repair struct {
 	unused []string
 	// removal is nil unless files are to be dropped.
 	removal *commit.Removal
-	// unmended is set if the current snapshot has a fault that no commit cures.
-	unmended bool
+	// refused is set if readers may refuse the current snapshot for a fault that no commit cures.
+	// exposed is set for keys in the clear, which no commit cures either, but which stop no reader.
+	refused, exposed bool
 }
 
 // Repair plans to make t's current snapshot readable for engines. t must not have History, whose keys engines lack.
@@ -44,7 +44,7 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 	}
 	r := &repair{Plan: &Plan{table: t}, RepairOptions: options}
 	if t.Source.Damaged != "" {
-		r.say("%s is half written or lost. Go on from %s, the last sound metadata file; whatever was committed after that is lost.", t.Source.Damaged, t.Source.Name)
+		r.say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", t.Source.Name, t.Source.How)
 	}
 	incomplete, err := r.planKeys(ctx)
 	if err != nil {
@@ -68,12 +68,14 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 	}
 	switch {
 	case r.Failure != nil:
+	case r.refused:
+		r.Failure = errors.New("no commit can mend these faults, and readers may refuse the table while it has them")
 	case !r.keys.IsEmpty() || len(r.unused) > 0 || r.removal != nil || t.Source.Damaged != "":
 		r.edit = r.prepare
 		if r.removal != nil || len(r.keys.AddKeys) > 0 && t.Meta.MasterKeyID() != "" {
 			r.masterKeyID, err = t.KeyForWriting()
 		}
-	case r.unmended:
+	case r.exposed:
 		r.Failure = errors.New("no commit can mend these faults")
 	case r.Quick:
 		r.say("There is nothing to repair, as far as --quick can tell: it reads no data files.")
@@ -108,34 +110,51 @@ func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, e
 
 // examine looks at the table as it is once its keys are restored.
 func (r *repair) examine(ctx context.Context, t *table.Table) error {
+	current, unselected := t.Selected()
+	var inUse []table.Snapshot
+	if unselected == nil {
+		inUse = append(inUse, current.Snapshot)
+	}
+	if doubts := t.Doubts(ctx, inUse...); doubts != nil {
+		r.Failure = doubts
+		return ctx.Err()
+	}
 	d, err := damageOf(ctx, t)
 	if err != nil {
 		return err
 	}
-	current, err := t.Selected()
 	switch {
-	case errors.Is(err, table.ErrEmpty):
-	case err != nil:
-		r.say("The current snapshot cannot be read: %v.", err)
+	case errors.Is(unselected, table.ErrEmpty):
+		err = d.verifyMetadata(ctx)
+	case unselected != nil:
+		r.say("The current snapshot cannot be read: %v.", unselected)
 		r.proposeRollback(d, "the current snapshot is lost")
 	default:
-		if !r.Quick {
-			if err := d.readWhole(ctx, current.Snapshot, r.Progress); err != nil {
-				return err
-			}
-		}
-		l, err := d.lossesOf(ctx, current.Snapshot)
-		if err != nil {
-			return err
-		}
-		r.planLosses(l, current.Snapshot)
-		r.sayFlaws(d.flaws)
-		for _, inconsistency := range t.Meta.Inconsistencies() {
-			r.say("Not mended: %s. Restore the metadata file, or remove the ref or the snapshot with an engine; `icefs rollback` sets main.", inconsistency)
-			r.unmended = true
-		}
+		err = r.examineCurrent(ctx, d, current.Snapshot)
 	}
+	if err != nil {
+		return err
+	}
+	r.sayFlaws(d)
 	r.sayOlderDamage(d)
+	if r.PruneKeys && r.Failure == nil {
+		r.Failure = d.objectionToPruning()
+	}
+	return nil
+}
+
+func (r *repair) examineCurrent(ctx context.Context, d *damage, current table.Snapshot) error {
+	if err := d.verify(ctx, current, r.Quick, r.Progress); err != nil {
+		return err
+	}
+	if err := d.prove(ctx, current); err != nil {
+		return err
+	}
+	l, err := d.lossesOf(ctx, current)
+	if err != nil {
+		return err
+	}
+	r.planLosses(l, current)
 	return nil
 }
 
@@ -146,8 +165,11 @@ func (r *repair) planLosses(l *losses, current table.Snapshot) {
 	}
 	switch t := l.table; {
 	case len(l.unreachable) > 0:
-		name("These files of the current snapshot cannot be reached, and may well be sound:", l.unreachable)
+		name("These files of the current snapshot cannot be read, and may well be sound:", l.unreachable)
 		r.Failure = errors.New("nothing is dropped for a failure that may pass: remove its cause, and try again")
+		if slices.ContainsFunc(l.unreachable, func(path string) bool { return fault.Of(l.problems[path]) == fault.Unsupported }) {
+			r.Failure = errors.New("nothing is dropped because icefs cannot parse it: see whether an engine reads the table, and have it rewrite those files")
+		}
 	case l.list:
 		r.say("Nothing says which files the current snapshot has: %s.", l.describe(l.tallies[current.ID]))
 		r.proposeRollback(l.damage, "the current snapshot cannot be mended without its manifest list")
@@ -187,33 +209,6 @@ func (r *repair) proposeRollback(d *damage, reason string) {
 	r.say("If that cannot be restored, roll back to %v, the newest that is whole.", whole)
 	r.sayWhatIsUndone(d.table, whole)
 	r.Failure, r.Next = errors.New(reason), []string{"rollback", fmt.Sprint(whole.ID)}
-}
-
-const makeCopy = "`icefs encrypt` writes a copy of the table without that fault"
-
-// reasonsToLeave say why repair does not mend what verify finds in a file that icefs can read.
-var reasonsToLeave = map[verify.Code]string{
-	verify.ExposedKeys:   "The keys have been exposed, and no commit takes that back: `icefs encrypt` writes a copy in which every key is new",
-	verify.Plaintext:     "Engines read such files, and repair changes no stored file: " + makeCopy,
-	verify.SizeMismatch:  "Repair changes no entry of a file that is there: " + makeCopy,
-	verify.NoLength:      "Recording a length now would vouch for a file that may have been cut: " + makeCopy,
-	verify.Nonstandard:   "Repair changes no stored file: " + makeCopy,
-	verify.TrailingBytes: "Repair changes no stored file: restore it, or cut off the extra bytes",
-}
-
-func (r *repair) sayFlaws(flaws []verify.Finding) {
-	byCode := map[verify.Code][]verify.Finding{}
-	for _, flaw := range flaws {
-		if reasonsToLeave[flaw.Code] != "" {
-			byCode[flaw.Code] = append(byCode[flaw.Code], flaw)
-		}
-	}
-	for _, code := range slices.Sorted(maps.Keys(byCode)) {
-		found := byCode[code]
-		r.say("Not mended: %s. %s.", code, reasonsToLeave[code])
-		r.list(len(found), func(i int) string { return *found[i].Path + ": " + found[i].Message })
-		r.unmended = r.unmended || code != verify.Plaintext
-	}
 }
 
 func (r *repair) sayOlderDamage(d *damage) {
