@@ -174,7 +174,7 @@ func TestDataPathsLeadWhereTheyAreRecorded(t *testing.T) {
 
 			s.run(flags, "append", catalogtest.Name, idFile(t, 1))
 			assert.Contains(t, fmt.Sprint(testlake.Fingerprint(t, data)), ".parquet")
-			assertRefused(t, s.root, "", slices.Concat(flags, toOther), "repair", catalogtest.Name, "--drop-unreadable", "--apply")
+			assertRefused(t, s.root, "engines look for", slices.Concat(flags, toOther), "repair", catalogtest.Name, "--drop-unreadable", "--apply")
 			assert.Equal(t, s.rows+1, s.count(flags, catalogtest.Name))
 		})
 	}
