@@ -17,7 +17,8 @@ func newAppendCommand() *cobra.Command {
 		Short: "Load plain Parquet files into a table, as one snapshot",
 		Long: `Append encrypts plain Parquet files into a table as one snapshot on main, and
 prints the new metadata location. FILE is a file or a folder, on a disk, in a
-mount or in a store.
+mount or in a store. Files inside a table, a stream's sink or the output of an
+unfinished job are refused, since they may hold rows that do not count.
 
 Columns are matched by name, and converted if every value survives unchanged.
 Otherwise it names each such column, and changes nothing. A column that a file

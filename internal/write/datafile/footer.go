@@ -46,6 +46,10 @@ func stamped(f *parquet.Footer, root *match) []byte {
 		if _, isText := c.Type.(iceberg.StringType); isText { // Java cannot filter on JSON or ENUM
 			c.node.MarkAsString()
 		}
+		// Spark refuses a dictionary of unsigned numbers. Those that fit are narrow, and read the same as ints.
+		if kind, details := c.node.Annotation(); kind == parquet.LogicalInteger && !details.Get(parquet.IntegerIsSigned).True() {
+			c.node.Delete(parquet.NodeConverted, parquet.NodeLogical)
+		}
 	})
 	var schema, properties []thrift.Value
 	for _, n := range f.Nodes {

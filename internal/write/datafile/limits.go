@@ -54,7 +54,7 @@ func (l *Layout) addLimits(t *column.Type) {
 	}
 }
 
-var errNotInADay = errors.New("Java takes only times from 00:00:00 to 23:59:59.999999, so correct it first") //nolint:staticcheck // Java is a name
+var errNotInADay = errors.New("engines read only times from 00:00:00 to 23:59:59.999999, so correct it first")
 
 func withinADay(v column.Value) error {
 	if v.Int < 0 || v.Int >= spell.SecondsPerDay*int64(spell.Micros) {

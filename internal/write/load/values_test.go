@@ -14,6 +14,8 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"icefs/internal/format/parquet"
 )
 
 // tableOfV returns an empty table with the one column v, partitioned by a transform unless that is "".
@@ -136,4 +138,16 @@ func TestInfinityIsTheSameInEveryZone(t *testing.T) {
 	f.append(options, fileOfV(t, &arrow.TimestampType{Unit: arrow.Microsecond}, math.MaxInt64), fileOfV(t, instants, math.MaxInt64))
 	rows := f.rows()
 	assert.Equal(t, rows[0], rows[1])
+}
+
+func TestNarrowUnsignedNumbersAreStoredAsInts(t *testing.T) {
+	f := tableOfV(t, "int", "")
+	f.append(underMasterKey, fileOfV(t, arrow.PrimitiveTypes.Uint8, 255))
+	assert.Equal(t, []string{`{"v":255}`}, f.rows())
+	after := f.open()
+	data := plaintext(t, after, dataFiles(t, after, manifests(t, after)...)[0].FilePath())
+	footer, err := parquet.ReadFooter(bytes.NewReader(data), int64(len(data)), nil)
+	require.NoError(t, err)
+	annotation, _ := footer.Leaves[0].Annotation()
+	assert.Zero(t, annotation)
 }
