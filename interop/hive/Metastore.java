@@ -41,6 +41,7 @@ public final class Metastore {
   private static final Map<TableIdentifier, Table> held = new HashMap<>();
   private static Lake lake;
   private static long nextId;
+  private static Transaction transaction;
 
   public static void main(String[] args) {
     PrintStream answers = System.out;
@@ -81,6 +82,11 @@ public final class Metastore {
       case "append" -> {
         for (int commits = Integer.parseInt(words[2]); commits > 0; commits--) append(table);
       }
+      case "begin" -> {
+        transaction = table.newTransaction();
+        append(transaction.table());
+      }
+      case "end" -> transaction.commitTransaction();
       case "touch" -> table.newAppend().commit();
       default -> {}
     }

@@ -140,7 +140,7 @@ func (r *rekey) noteKEKs(ctx context.Context, meta *tablemeta.Metadata) error {
 }
 
 // checkSameKey refuses a new key whose id once named another, which wrapped kek. Readers choose a master
-// key by its id alone, in key records, and in the old KEKs that a running Java writer puts back.
+// key by its id alone, in key records and in older metadata files.
 func (r *rekey) checkSameKey(ctx context.Context, kek keyrecord.WrappedKEK) error {
 	if r.from == r.to || r.fits[kek] {
 		return nil
