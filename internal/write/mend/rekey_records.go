@@ -22,6 +22,9 @@ type recordSurvey struct {
 }
 
 func (r *rekey) planRecords(ctx context.Context) error {
+	if err := r.table.CheckFolder(); err != nil { // the records would be sought in another folder
+		return err
+	}
 	survey, err := r.surveyRecords(ctx)
 	if errors.Is(err, errRecordsUnlisted) {
 		r.say("Beware that %s cannot be listed, so any files that were written through a mount stay under the old key.", keyrecord.Dir)
