@@ -67,7 +67,7 @@ func Rename(s Store, from, to string, isDir bool) error {
 }
 
 func upload(ctx context.Context, s Store, name string, replace bool, src io.ReaderAt, size int64) error {
-	_, err := Write(ctx, s, name, CreateOptions{Replace: replace}, func(dst io.Writer) error {
+	_, err := Write(ctx, s, name, CreateOptions{Replace: replace, Once: true}, func(dst io.Writer) error {
 		n, err := io.CopyBuffer(dst, io.NewSectionReader(src, 0, size), make([]byte, min(size+1, 8<<20)))
 		if err == nil && n < size {
 			err = io.ErrUnexpectedEOF

@@ -82,7 +82,7 @@ func (s *Scratch) Finish(size int64) error {
 	return nil
 }
 
-// Publish makes a finished Scratch of size bytes visible as name. It can still be read. Errors are as those of Writer.Commit.
+// Publish makes a finished Scratch of size bytes visible as name. It can still be read. Errors are as those of Writer.Commit, with CreateOptions.Once.
 func (s *Scratch) Publish(ctx context.Context, name string, size int64, replace bool) (err error) {
 	d := s.store.Capabilities().Disk
 	if d == nil {

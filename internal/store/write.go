@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"errors"
 	"io"
 
 	"icefs/internal/base/fault"
@@ -13,7 +14,12 @@ type CreateOptions struct {
 	Replace bool
 	// Private keeps a local file, and the folders made for it, to their owner.
 	Private bool
+	// Once keeps an object store from sending a commit again that may have taken effect. It gives ErrOutcomeUnknown instead.
+	Once bool
 }
+
+// ErrOutcomeUnknown says that a file may be there or not, and may even appear later.
+var ErrOutcomeUnknown = errors.New("it is not known whether the write took effect")
 
 // A Writer is a file that appears whole or not at all.
 type Writer interface {

@@ -214,7 +214,15 @@ func (f *folder) RemoveVersion(ctx context.Context, name, version string) error 
 // delete succeeds if the object is gone already, as it is when an earlier try's answer was lost.
 func (b bucket) delete(ctx context.Context, key string, pinned *Header) error {
 	defer b.client.listings.forget(b.uri(key))
-	err := b.do(ctx, key, &b.client.deletes, func(a attempt) error { return a.Delete(ctx, b.at(key), pinned) })
+	err := b.do(ctx, key, &b.client.deletes, func(a attempt) error {
+		if a.repeated && pinned != nil { // another object may have the key by now, and not every server honours the condition
+			present, err := a.Head(ctx, b.at(key))
+			if err != nil || present.version() != pinned.version() {
+				return err
+			}
+		}
+		return a.Delete(ctx, b.at(key), pinned)
+	})
 	if errors.Is(err, fs.ErrNotExist) || pinned != nil && StatusOf(err) == http.StatusPreconditionFailed {
 		return nil
 	}

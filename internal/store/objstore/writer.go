@@ -30,6 +30,7 @@ func partSize(index int) int { return firstPartSize << (index / partsPerSize) }
 type writer struct {
 	bucket
 	Upload
+	once bool
 
 	ctx  context.Context // ends at the first failure, which is its cause
 	fail context.CancelCauseFunc
@@ -44,7 +45,7 @@ func (f *folder) Create(ctx context.Context, name string, options store.CreateOp
 	if err != nil {
 		return nil, writeError(err)
 	}
-	w := &writer{bucket: f.bucket, Upload: Upload{Address: f.at(key), Exclusive: !options.Replace, WriteID: rand.Text()}}
+	w := &writer{bucket: f.bucket, once: options.Once, Upload: Upload{Address: f.at(key), Exclusive: !options.Replace, WriteID: rand.Text()}}
 	w.ctx, w.fail = context.WithCancelCause(ctx)
 	return w, nil
 }
@@ -130,9 +131,14 @@ func (w *writer) Commit() error {
 		return writeError(err)
 	}
 	defer w.client.listings.forget(w.uri(w.Key))
+	var last error
 	err := w.put(func(a attempt) error {
+		if a.repeated && w.once {
+			return fmt.Errorf("%w: %v", store.ErrOutcomeUnknown, last)
+		}
 		w.Repeated = a.repeated
-		return publish(a.API, w.ctx, &w.Upload, w.buffer)
+		last = publish(a.API, w.ctx, &w.Upload, w.buffer)
+		return last
 	})
 	switch status := StatusOf(err); {
 	case status == http.StatusPreconditionFailed && !w.Repeated:
