@@ -222,7 +222,8 @@ func TestCrashOfAppend(t *testing.T) {
 	crashAtEveryWrite(t, "plain", func(t *testing.T, c *crash) {
 		dest, args := c.encryptedCopy()
 		runIcefs(t, 0, args...)
-		c.finish(c.start(newIcefs(t, dest.args("append", c.table.Stored(c.table.Live("data")[0].Location))...)))
+		rows := writeTestFile(t, filepath.Join(t.TempDir(), "rows.parquet"), testlake.ReadFile(t, c.table.Stored(c.table.Live("data")[0].Location)))
+		c.finish(c.start(newIcefs(t, dest.args("append", rows)...)))
 		allowed := []int{len(c.table.Snapshots) + 1}
 		if c.at > 0 {
 			allowed = append(allowed, len(c.table.Snapshots))

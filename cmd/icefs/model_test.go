@@ -262,9 +262,11 @@ func runModel(t *testing.T, site *writeSite, seed uint64) {
 		m.closeAll()
 		mount.unmount()
 	}
-	// One record for each file and folder, and nothing else, is left behind.
+	// One record for each file and folder, and nothing else, is left beside them.
 	lines, err := describeTree(m.real.dir)
 	require.NoError(t, err)
-	hidden := slices.DeleteFunc(site.names(), func(name string) bool { return !strings.HasPrefix(name, "_icefs/") || name == "_icefs/lock" })
+	hidden := slices.DeleteFunc(site.names(), func(name string) bool {
+		return !strings.HasPrefix(name, "_icefs/") || strings.HasPrefix(name, "_icefs/files/") || name == "_icefs/lock"
+	})
 	require.Len(t, hidden, len(lines)+1)
 }

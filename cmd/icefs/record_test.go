@@ -64,7 +64,7 @@ func TestRecordedFilesInCommands(t *testing.T) {
 func TestRecordedFilesThatAreDamaged(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "parquet_basic")
-	stored := func(name string) string { return filepath.Join(tb.Folder, name) }
+	stored := func(name string) string { return filepath.Join(tb.Folder, "_icefs/files", name) }
 	setField := func(field string, value any) func(string) {
 		return func(name string) {
 			path, fields := recordOf(t, tb, name)

@@ -78,7 +78,7 @@ func TestAWrittenFileWhoseKeyIsLost(t *testing.T) {
 		record, _ := recordOf(t, tb, name)
 		require.NoError(t, os.Remove(record))
 	}
-	require.NoError(t, os.Rename(filepath.Join(tb.Folder, "before.avro"), filepath.Join(tb.Folder, "after.avro")))
+	require.NoError(t, os.Rename(filepath.Join(tb.Folder, "_icefs/files/before.avro"), filepath.Join(tb.Folder, "_icefs/files/after.avro")))
 
 	lost := map[string]string{}
 	for _, finding := range verifyTable(t, 1, tb) {

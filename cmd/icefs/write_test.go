@@ -201,7 +201,7 @@ func TestWriteKilledWriters(t *testing.T) {
 	for name := range scripts {
 		assert.True(t, old == string(m.read(name)), "%s, after a remount", name)
 	}
-	assert.NotContains(t, site.names(), "never")
+	assert.NotContains(t, site.names(), "_icefs/files/never")
 }
 
 func TestWritePublishesAtLastCloseOrFsync(t *testing.T) {

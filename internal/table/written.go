@@ -103,6 +103,8 @@ func (t *Table) recorded(file metaindex.File, record *keyrecord.Record, err erro
 	if record != nil && !record.IsDir() {
 		file = metaindex.File{Path: record.Path, KeyMetadata: string(record.Key.Marshal())}
 	}
-	file.Err = t.classifyRecordError(err)
+	if !errors.Is(err, keyrecord.ErrGone) {
+		file.Err = t.classifyRecordError(err)
+	}
 	return file
 }

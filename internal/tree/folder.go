@@ -34,7 +34,7 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 	if f.hides(ctx, path) {
 		return Node{}, fs.ErrNotExist
 	}
-	info, err := f.table.Folder.Stat(ctx, path)
+	info, err := f.storeOf(path).Stat(ctx, path)
 	if f.cannotList(err) {
 		return f.statIndexed(ctx, path)
 	}
@@ -43,12 +43,29 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 	}
 	node, err := f.storedNode(ctx, path, info)
 	if err == nil && f.mayBeWritten(path, node) { // by another mount, a moment ago
-		if record, _ := f.table.KeyRecords.Of(ctx, path, info); record != nil {
+		record, recordErr := f.table.KeyRecords.Of(ctx, path, info)
+		if record != nil {
 			return f.written.Describe(record), nil
+		}
+		if errors.Is(recordErr, fs.ErrNotExist) { // it has just been renamed, and its stored size is not its size
+			return Node{}, recordErr
 		}
 		err = ctx.Err()
 	}
 	return node, err
+}
+
+// isTables reports whether a path is known to be the table's own, and so cannot be a mount's.
+func (f folder) isTables(path string) bool {
+	return f.table.IsMetadata(path) || strings.HasPrefix(path, "metadata/") || f.isNamed(path)
+}
+
+// storeOf saves looking for a written file where the table has its own.
+func (f folder) storeOf(path string) store.Store {
+	if f.isTables(path) {
+		return f.table.Folder
+	}
+	return f.table.Shown()
 }
 
 // hides reports whether a stored name is left out of the mount.
@@ -62,7 +79,7 @@ func (f folder) cannotList(err error) bool {
 }
 
 func (f folder) list(ctx context.Context, path string) ([]Node, error) {
-	infos, err := f.table.Folder.List(ctx, path)
+	infos, err := f.table.Shown().List(ctx, path)
 	if f.cannotList(err) {
 		return f.listIndexed(ctx, path)
 	}
@@ -95,6 +112,9 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 }
 
 func (f folder) open(ctx context.Context, path string) (Handle, error) {
+	if f.isTables(path) {
+		return f.openStored(ctx, path)
+	}
 	handle, err := f.written.OpenFile(ctx, path, false)
 	if err == syscall.EPERM || f.cannotList(err) { // no mount made it
 		return f.openStored(ctx, path)

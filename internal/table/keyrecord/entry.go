@@ -110,6 +110,12 @@ func (s *Set) openFile(ctx context.Context, path string, at location) (entry *En
 	return entry, isAGS1, nil
 }
 
+const (
+	headerSize, nonceSize = 8, 12
+	// TagEnd is how many of a file's first bytes TagOf reads.
+	TagEnd = headerSize + nonceSize
+)
+
 // TagOf returns the tag of a stored AGS1 file.
 func TagOf(file io.ReaderAt) (string, error) {
 	tag, _, err := readTag(file)
@@ -117,8 +123,7 @@ func TagOf(file io.ReaderAt) (string, error) {
 }
 
 func readTag(file io.ReaderAt) (tag string, isAGS1 bool, err error) {
-	const headerSize, nonceSize = 8, 12
-	start := make([]byte, headerSize+nonceSize)
+	start := make([]byte, TagEnd)
 	if _, err := file.ReadAt(start, 0); err != nil && err != io.EOF {
 		return "", false, err
 	}

@@ -3,6 +3,7 @@ package keyrecord
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -23,6 +24,9 @@ const (
 	recentTTL = 2 * time.Second
 	maxKnown  = 1 << 14
 )
+
+// ErrGone says that a file went while Of looked for its record.
+var ErrGone = fmt.Errorf("it has just been renamed or removed: %w", fs.ErrNotExist)
 
 // A Set is the records of one table's folder. It is safe for concurrent use.
 //
@@ -71,7 +75,11 @@ func (s *Set) Find(ctx context.Context, path string) (*Record, error) {
 	if err != nil {
 		return nil, ignoreAbsent(err)
 	}
-	return s.Of(ctx, path, info)
+	record, err := s.Of(ctx, path, info)
+	if errors.Is(err, ErrGone) {
+		return nil, nil
+	}
+	return record, err
 }
 
 func (s *Set) findTTL() time.Duration {
@@ -104,7 +112,10 @@ func (s *Set) Of(ctx context.Context, path string, info store.Info) (*Record, er
 	}
 	if entry.Record == nil || !info.IsDir && entry.Record.Key.FileLength != info.Size {
 		var err error
-		if entry, err = s.Open(ctx, path); err != nil {
+		entry, err = s.Open(ctx, path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, ErrGone
+		} else if err != nil {
 			return nil, ignoreAbsent(err)
 		}
 		entry.Close()

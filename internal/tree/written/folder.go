@@ -8,7 +8,8 @@
 //  2. Every open asks the store which version is there now.
 //  3. A record is stored before its version takes a name, and is removed only once that version has
 //     left the name for good. On a disk, a lock that all mounts share covers those steps. In an object
-//     store a version takes one name, once, because a rename makes a new version.
+//     store a version takes one name, once, because a rename makes a new version, and so does a second
+//     try of an upload that may have arrived. A delete there names the version that it is meant for.
 //
 // Locks are taken in this order: a file's turn, the paths, the store's lock, a file's data, Folder.mu.
 // Only the last is a plain mutex, and nothing waits while holding it.
@@ -25,7 +26,6 @@ import (
 	"sync"
 	"sync/atomic"
 	"syscall"
-	"time"
 	"unicode/utf8"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -35,7 +35,6 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/keyrecord"
-	"icefs/keymeta"
 )
 
 const (
@@ -43,6 +42,8 @@ const (
 	lockName   = "_icefs/lock"
 	// maxNameLength is that of most disks, to which a table may be copied.
 	maxNameLength = 255
+	// restoredDirMode is that of a folder which a late close has brought back.
+	restoredDirMode = 0o700
 )
 
 // A Folder serves the written files of one table. It is safe for concurrent use.
@@ -50,7 +51,7 @@ type Folder struct {
 	table atomic.Pointer[table.Table]
 	cache *cache.Cache
 	// kek and keyLength are set by EnableWriting.
-	kek       keymeta.Entry
+	kek       *table.WritingKEK
 	keyLength int
 
 	paths     pathLocks
@@ -80,7 +81,7 @@ func New(t *table.Table, blocks *cache.Cache) *Folder {
 // Follow moves on to a newer version of the table, which may name more files.
 func (d *Folder) Follow(t *table.Table) { d.table.Store(t) }
 
-// EnableWriting chooses the master key, and clears away what a killed daemon had staged.
+// EnableWriting chooses the master key, clears away what a killed daemon had staged, and moves exposed files.
 func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err error) {
 	t := d.table.Load()
 	if t.Folder.Capabilities().Overwrites {
@@ -89,14 +90,11 @@ func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err err
 	if d.keyLength, err = t.KeyLength(); err != nil {
 		return err
 	}
-	if d.kek, _, err = t.Ring.KEK(ctx, masterKeyID, d.keyLength, time.Now()); err != nil {
-		return err
-	}
-	// A KEK that is reused has not been unwrapped yet. That must fail now, not at the first close.
-	if _, err := t.Ring.Seal(ctx, d.kek, keymeta.Metadata{Key: make([]byte, d.keyLength)}); err != nil {
+	if d.kek, err = t.NewWritingKEK(ctx, masterKeyID); err != nil {
 		return err
 	}
 	store.SweepScratch(ctx, d.store(), scratchDir)
+	d.shelterAll(ctx)
 	return nil
 }
 
@@ -137,7 +135,10 @@ func (d *Folder) look(ctx context.Context, path string) (*keyrecord.Entry, error
 		return nil, syscall.ENOENT
 	case err != nil:
 		return nil, err
-	case entry.Record == nil && entry.KeyErr == nil:
+	case entry.IsDir && !entry.Exposed() && entry.Record == nil && entry.KeyErr == nil:
+		// Only a mount can have made it. In an object store, a late close brings a folder back without its record.
+		entry.Record = newDirRecord(path, restoredDirMode)
+	case entry.Record == nil && entry.KeyErr == nil, errors.Is(entry.KeyErr, keyrecord.ErrInTheWay):
 		entry.Close()
 		return nil, syscall.EPERM
 	}

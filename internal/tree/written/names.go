@@ -41,7 +41,7 @@ func (d *Folder) find(ctx context.Context, path string) (p place, err error) {
 
 // children returns the names in a folder, stored or being written.
 func (d *Folder) children(ctx context.Context, dir string) ([]string, error) {
-	stored, err := d.store().List(ctx, dir)
+	stored, err := d.records().Shown().List(ctx, dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (d *Folder) makeDir(ctx context.Context, record *keyrecord.Record) (vfs.Nod
 	if err := d.records().Put(ctx, record); err != nil {
 		return vfs.Node{}, err
 	}
-	return d.Describe(record), store.MakeDir(ctx, d.store(), record.Path)
+	return d.Describe(record), store.MakeDir(ctx, d.store(), keyrecord.StoredName(record.Path))
 }
 
 func (d *Folder) setDirAttr(ctx context.Context, path string, change vfs.Change) (vfs.Node, error) {
@@ -134,13 +134,35 @@ func (d *Folder) remove(ctx context.Context, path string, isDir bool) error {
 	}
 	if err == nil && p.stored != nil {
 		d.keepOpenFiles(ctx, path)
-		err = store.Delete(ctx, d.store(), path, isDir)
+		err = d.delete(ctx, p.stored)
 	}
 	if err == nil {
 		d.moveOpenFiles(path, "", nil)
 		d.removeRecordOf(ctx, p.stored)
 	}
 	return err
+}
+
+// delete takes an entry out of the store. What it hides goes first, or that would show again.
+func (d *Folder) delete(ctx context.Context, entry *keyrecord.Entry) error {
+	if err := d.deleteExposed(ctx, entry); err != nil {
+		return err
+	}
+	switch {
+	case !entry.Exposed():
+		return d.deleteStored(ctx, entry)
+	case entry.IsDir:
+		return ignoreGone(store.Delete(ctx, d.store(), keyrecord.StoredName(entry.Path), true))
+	}
+	return nil
+}
+
+// deleteStored spares a version that another mount has stored since. On a disk, the lock sees to that.
+func (d *Folder) deleteStored(ctx context.Context, entry *keyrecord.Entry) error {
+	if d.store().Capabilities().Flat && !entry.IsDir {
+		return store.RemoveVersion(ctx, d.store(), entry.Stored, entry.Version)
+	}
+	return store.Delete(ctx, d.store(), entry.Stored, entry.IsDir)
 }
 
 func (d *Folder) openAt(path string) []*file {

@@ -2,13 +2,9 @@ package written
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"syscall"
 	"time"
 
 	"icefs/internal/base/vfs"
-	"icefs/internal/store"
 	"icefs/internal/table/keyrecord"
 )
 
@@ -81,63 +77,6 @@ func (f *file) commit(ctx context.Context, path string, sealed *sealedContent) e
 		})
 		return nil
 	})
-}
-
-// commit gives a sealed version a name that the caller has locked. previous is
-// what was last seen there, or nil. With replace, it also replaces a newcomer.
-func (d *Folder) commit(ctx context.Context, path string, sealed *sealedContent, node vfs.Node, previous *keyrecord.Entry, replace bool) (*keyrecord.Record, error) {
-	tag, err := keyrecord.TagOf(sealed.scratch)
-	if err != nil {
-		return nil, err
-	}
-	record := &keyrecord.Record{Path: path, Tag: tag, ID: node.ID, Mode: node.Mode, ModTime: node.ModTime, Key: &sealed.key, KEK: d.kek}
-	d.lineages.Add(storedVersion{path, tag}, node.Version)
-	if err := d.restoreFolders(ctx, path); err != nil {
-		return nil, err
-	}
-	if err := d.records().Put(ctx, record); err != nil {
-		return nil, err
-	}
-	for range keyrecord.MaxRaces {
-		if previous != nil && previous.IsDir {
-			err = syscall.EISDIR
-			break
-		}
-		err = sealed.scratch.Publish(ctx, path, sealed.key.FileLength, previous != nil)
-		if err == nil {
-			d.removeRecordOf(ctx, previous)
-			return record, nil
-		} else if !errors.Is(err, fs.ErrExist) {
-			return nil, err // the file may be there, and need its record
-		} else if !replace {
-			err = syscall.EEXIST
-			break
-		}
-		var peekErr error
-		if previous, peekErr = d.peek(ctx, path); peekErr != nil {
-			err = peekErr
-			break
-		}
-	}
-	d.removeRecord(ctx, record)
-	return nil, err
-}
-
-// restoreFolders makes the folders above a path again, if another mount has renamed
-// or removed them while the file was being written. An object store needs none.
-func (d *Folder) restoreFolders(ctx context.Context, path string) error {
-	dir, _ := store.Split(path)
-	if dir == "" || d.store().Capabilities().Flat {
-		return nil
-	}
-	if _, err := d.store().Stat(ctx, dir); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := d.restoreFolders(ctx, dir); err != nil {
-		return err
-	}
-	_, err := d.makeDir(ctx, newDirRecord(dir, 0o700))
-	return err
 }
 
 // removeRecordOf removes the record of an entry, which may be nil, that has left its path.

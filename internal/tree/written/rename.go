@@ -94,6 +94,19 @@ func (d *Folder) subtree(ctx context.Context, from, to string) ([]place, error) 
 func (d *Folder) moveOnDisk(ctx context.Context, sources []place, target place) error {
 	source := sources[0]
 	newPath := func(path string) string { return target.path + path[len(source.path):] }
+	for _, p := range slices.Backward(append([]place{target}, sources...)) {
+		if p.stored == nil || !p.stored.Exposed() && !p.stored.HidesExposed {
+			continue
+		}
+		if err := d.shelter(ctx, p.stored); err != nil {
+			return err
+		}
+		sheltered, err := d.peek(ctx, p.path)
+		if err != nil || sheltered == nil {
+			return cmp.Or(err, error(syscall.ENOENT))
+		}
+		*p.stored = *sheltered
+	}
 	moved := make([]map[string]*keyrecord.Record, len(sources))
 	for i, p := range sources {
 		if p.stored == nil {
@@ -111,7 +124,7 @@ func (d *Folder) moveOnDisk(ctx context.Context, sources []place, target place) 
 		if err := d.restoreFolders(ctx, target.path); err != nil {
 			return err
 		}
-		if err := store.Rename(d.store(), source.path, target.path, source.isDir()); err != nil {
+		if err := store.Rename(d.store(), keyrecord.StoredName(source.path), keyrecord.StoredName(target.path), source.isDir()); err != nil {
 			return err
 		}
 	}
@@ -177,7 +190,7 @@ func (d *Folder) moveObject(ctx context.Context, from, to place, replace bool) e
 	d.handOver(source, copied)
 	d.moveOpenFiles(to.path, "", nil)
 	d.moveOpenFiles(from.path, to.path, map[string]*keyrecord.Record{source.Record.Tag: record})
-	if err := store.RemoveVersion(ctx, d.store(), from.path, source.Version); err != nil {
+	if err := d.delete(ctx, source); err != nil {
 		return err
 	}
 	d.removeRecordOf(ctx, source)
