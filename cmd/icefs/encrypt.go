@@ -18,8 +18,9 @@ func newEncryptCommand() *cobra.Command {
 		Short: "Write an encrypted copy of a table, with every key new",
 		Long: `Encrypt writes an encrypted copy of a table into DEST, a new or empty folder,
 and prints the location of its metadata file. The copy has format version 3 and
-the table's snapshots, refs and deletes, but no statistics files. The original
-stays as it is. If a file cannot be read, it leaves nothing.
+the table's snapshots, refs and deletes, and the files written through a mount,
+but no statistics files. The original stays as it is. If a file cannot be read,
+it leaves nothing.
 
 An encrypted table is decrypted in memory, and no key of it opens the copy: use
 this after a key has leaked, or to move a table to another store or KMS.

@@ -21,7 +21,8 @@ folder, and prints the location of its metadata file. The copy is plaintext, and
 readable by you alone. If a file that it needs cannot be read, it leaves nothing.
 
 Data files are copied whole, so they still hold the rows and columns that were
-deleted or dropped later. Export warns when that is so.
+deleted or dropped later. Export warns when that is so. It leaves out, and
+names, the files that were written through a mount.
 
 ` + tableHelp,
 		Example: `  icefs export warehouse/orders plain/orders --key-file keys.json

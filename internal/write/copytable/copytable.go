@@ -69,6 +69,9 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 		return result, fmt.Errorf("%s: %s. No table was written: name an older metadata file, or add --snapshot with one that `icefs log` shows as ok",
 			c.source.Source.URI(), found[0])
 	}
+	if err := c.source.Doubts(ctx, c.snapshots()...); err != nil {
+		return result, fmt.Errorf("%w. No table was written", err)
+	}
 	c.Location = cmp.Or(c.Location, c.Dest)
 	if c.dest, err = openDestination(ctx, c.source, c.Dest, c.encrypter == nil); err != nil {
 		return result, err
@@ -98,6 +101,9 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 		if err := c.warnOfLeftovers(ctx, metadata); err != nil {
 			return result, err
 		}
+		c.nameWrittenFiles(ctx)
+	} else if err := c.encrypter.copyWritten(ctx); err != nil {
+		return result, err
 	}
 	if err := c.dest.finish(ctx, metadata); err != nil {
 		return result, err
@@ -107,6 +113,11 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 		result.Bytes += stored.Size
 	}
 	return result, nil
+}
+
+// snapshots returns those that the copy has.
+func (c *copier) snapshots() []table.Snapshot {
+	return slices.DeleteFunc(slices.Clone(c.source.Snapshots), func(s table.Snapshot) bool { return s.Expired && c.source.Snapshot == "" })
 }
 
 func (c *copier) metadata(ctx context.Context) ([]byte, error) {

@@ -74,11 +74,21 @@ func makeFolder(folder string, private bool) (created []string, err error) {
 func (d *destination) write(ctx context.Context, name string, fill func(io.Writer) error) (int64, error) {
 	size, err := store.Write(ctx, d, name, store.CreateOptions{Private: d.private}, fill)
 	if !errors.Is(err, fs.ErrExist) { // after any other failure, it may be there and is ours
-		d.mu.Lock()
-		defer d.mu.Unlock()
-		d.written = append(d.written, name)
+		d.note(name)
 	}
 	return size, err
+}
+
+func (d *destination) makeDir(ctx context.Context, name string) error {
+	d.note(name + "/")
+	return store.MakeDir(ctx, d.Store, name)
+}
+
+// note adds a name to what discard removes.
+func (d *destination) note(name string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.written = append(d.written, name)
 }
 
 // finish writes the hint, and then the file that makes the folder a table.

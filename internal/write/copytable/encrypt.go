@@ -14,6 +14,7 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
+	"icefs/internal/table/keyrecord"
 	"icefs/internal/write/rewrite"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -44,6 +45,9 @@ func Encrypt(ctx context.Context, t *table.Table, master MasterKey, options Opti
 	if err := e.checkFiles(ctx); err != nil {
 		return result, err
 	}
+	if err := e.findWritten(ctx); err != nil {
+		return result, err
+	}
 	c.encrypter = e
 	return c.run(ctx)
 }
@@ -55,6 +59,8 @@ type encrypter struct {
 	ring      *keymeta.Ring
 	kek       keymeta.Entry
 	keyLength int
+	// written is what mounts made in the original.
+	written []*keyrecord.Entry
 }
 
 // makeKEK also has the KMS unwrap the new key, since a copy that cannot be
@@ -63,17 +69,7 @@ func (e *encrypter) makeKEK(ctx context.Context, master MasterKey) (err error) {
 	if e.keyLength, err = e.source.KeyLength(); err != nil {
 		return err
 	}
-	if e.kek, _, err = e.ring.KEK(ctx, master.ID, e.keyLength, time.Now()); err != nil {
-		return err
-	}
-	probe, err := e.ring.Seal(ctx, e.kek, keymeta.Metadata{Key: make([]byte, e.keyLength)})
-	if err != nil {
-		return err
-	}
-	_, err = keymeta.NewRing([]keymeta.Entry{e.kek, probe}, master.KMS).Unwrap(ctx, keymeta.Ref{KeyID: probe.KeyID})
-	if errors.Is(err, keymeta.ErrCorrupt) {
-		return &keymeta.MasterKeyError{MasterKeyID: master.ID, Err: errors.New("the KMS does not give back the key that it wrapped")}
-	}
+	e.kek, err = e.ring.NewKEK(ctx, master.ID, e.keyLength, time.Now())
 	return err
 }
 
@@ -206,10 +202,7 @@ func asStream(fill func(io.Writer) error) encryptFunc {
 // sealedMetadata writes the lists that snapshots lack, and returns a metadata.json with every list's key.
 func (e *encrypter) sealedMetadata(ctx context.Context) ([]byte, error) {
 	keys := rewrite.Keys{KEK: e.kek, Lists: map[int64]keymeta.Entry{}}
-	for _, snapshot := range e.source.Snapshots {
-		if snapshot.Expired && e.source.Snapshot == "" {
-			continue
-		}
+	for _, snapshot := range e.snapshots() {
 		key, err := e.listKey(ctx, snapshot)
 		if err != nil {
 			return nil, err
