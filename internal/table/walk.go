@@ -121,7 +121,7 @@ func (t *Table) candidates(ctx context.Context, unlisted *[]Unlisted) iter.Seq[c
 
 // listTree visits the files beneath prefix, which is "" or ends in a slash.
 func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool, unlisted *[]Unlisted) bool {
-	infos, err := t.Folder.List(ctx, strings.TrimSuffix(prefix, "/"))
+	infos, err := t.Shown().List(ctx, strings.TrimSuffix(prefix, "/"))
 	if ctx.Err() != nil {
 		return false
 	}

@@ -84,6 +84,9 @@ func (d *Folder) Follow(t *table.Table) { d.table.Store(t) }
 // EnableWriting chooses the master key, clears away what a killed daemon had staged, and moves exposed files.
 func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err error) {
 	t := d.table.Load()
+	if err := t.CheckFolder(); err != nil {
+		return err
+	}
 	if t.Folder.Capabilities().Overwrites {
 		return fmt.Errorf("%s is in a store where one writer could overwrite another's key: mount it without --rw", t.Folder.URI(""))
 	}
