@@ -173,13 +173,17 @@ func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fi
 		isWritten[file.Path] = true
 		others = append(others, f.searchWritten(file))
 	}
+	wrongFolder := f.table.CheckFolder() // other files there may be other tables'
+	if wrongFolder != nil {
+		others = append(others, failed(lossOf(f.table.Meta.Location, -1, fmt.Errorf("only the files that snapshots name were searched: %w", wrongFolder))))
+	}
 	unlisted, err := f.table.Survey(ctx, func(r table.Record) error {
 		switch format := table.FormatOf(r.File); {
 		case r.Kind == metaindex.ManifestList && !lists[r.Path]:
 			f.versions = append(f.versions, &version{Snapshot: table.Snapshot{Expired: true}, unnamed: &r.File})
 		case r.Kind == metaindex.Statistics && format != metaindex.Puffin:
 			others = append(others, f.searchStatistics(r.File))
-		case r.Kind != metaindex.Other, isWritten[r.Path] && r.File.HasKey():
+		case r.Kind != metaindex.Other, wrongFolder != nil, isWritten[r.Path] && r.File.HasKey():
 		case r.Status == fault.NoKey, format == metaindex.Avro && f.isManifest(ctx, r.File):
 			onOrphan(r.Path)
 		case r.Status == fault.OK && format == metaindex.UnknownFormat && !f.holdsRows(ctx, r.File):

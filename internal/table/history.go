@@ -147,7 +147,3 @@ func unseen[T any, K comparable](seen map[K]bool, items []T, key func(T) K) (fre
 	}
 	return fresh
 }
-
-func (t *Table) readOtherMetadata(ctx context.Context, _ func(string, ...any), use func(string, *tablemeta.Metadata) (more bool)) {
-	_ = t.OtherMetadata(ctx, use)
-}
