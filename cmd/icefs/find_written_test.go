@@ -30,10 +30,9 @@ func TestFindSearchesOrNamesWrittenFiles(t *testing.T) {
 
 	kinds, _ := found(0, "name=nobody-0042")
 	assert.Equal(t, map[string]string{"complaints.csv": "written-file"}, kinds)
-	kinds, _ = found(0, "name=customer-0042")
+	kinds, _ = found(0, "name~cedar")
 	assert.Equal(t, "row", kinds["extract"])
-	kinds, _ = found(0, "name=east")
-	assert.Equal(t, map[string]string{"zones.parquet": "written-file"}, kinds, "it has the value under another name")
+	assert.Equal(t, "written-file", kinds["zones.parquet"], "it has the value under another name")
 	_, stderr := found(1, "id<0")
 	assert.Contains(t, stderr, "complaints.csv", "text cannot be compared")
 

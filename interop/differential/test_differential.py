@@ -165,4 +165,4 @@ def check_fate(table: RandomTable, hit: dict[str, Any], holders: set[str]) -> No
         return
     children = {id for id, snapshot in table.snapshots.items() if str(snapshot.get("parent-snapshot-id")) in holders}
     deleters = set() if table.current in holders else children - holders
-    assert hit["deleted_by"] in (deleters or {None}), hit
+    assert hit["deleted_by"] in deleters if deleters else hit["deleted_by"] is None, hit
