@@ -22,6 +22,8 @@ import (
 type Table struct {
 	connection *connection
 	tree       *tree.Tree
+	// inWarehouse says that the connection and its cache are shared.
+	inWarehouse bool
 }
 
 // Open reads a table's metadata and checks that the master key fits. name is
@@ -52,7 +54,7 @@ func Open(ctx context.Context, name string, options Options) (*Table, error) {
 	if opened.Source.Discovered {
 		c.Log.Info(fmt.Sprintf("using %s (%s)", opened.Source.Name, opened.Source.How))
 	}
-	t := &Table{c, tree.New(opened, c.shared)}
+	t := &Table{connection: c, tree: tree.New(opened, c.shared)}
 	if c.Writable {
 		if err := t.tree.EnableWriting(ctx); err != nil {
 			return nil, errors.Join(err, t.Close())
@@ -92,6 +94,14 @@ func every(ctx context.Context, pause time.Duration, do func()) {
 	}
 }
 
-// Close releases the table. Unmount it first: Close then waits until the files
-// written through the mount are stored, and returns why any could not be.
-func (t *Table) Close() error { return t.tree.Close() }
+// Close releases the table and lets go of its plaintext. Later reads fail, also those of open files. Unmount
+// it first: Close then waits until the files written through the mount are stored, and returns why any could not be.
+func (t *Table) Close() error {
+	err := t.tree.Close()
+	if t.inWarehouse {
+		t.tree.ForgetPlaintext()
+	} else {
+		t.connection.shared.Cache.Close()
+	}
+	return err
+}

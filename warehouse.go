@@ -66,7 +66,7 @@ func (w *Warehouse) FS() fs.FS { return vfs.NewFS(w.tree) }
 func (w *Warehouse) Each(ctx context.Context, visit func(path string, t *Table, err error) error) error {
 	return each(ctx, w, func(entry warehouse.Entry) (*Table, error) {
 		files, err := w.openTree(ctx, entry, nil, "")
-		return &Table{w.connection, files}, err
+		return &Table{connection: w.connection, tree: files, inWarehouse: true}, err
 	}, func(path string, t *Table, err error) error {
 		if err != nil {
 			return visit(path, nil, err)
@@ -177,4 +177,7 @@ func (w *Warehouse) Follow(ctx context.Context, interval time.Duration) {
 }
 
 // Close is as Table.Close, for every table.
-func (w *Warehouse) Close() error { return errors.Join(w.tree.Close(), w.connection.dialer.Close()) }
+func (w *Warehouse) Close() error {
+	defer w.connection.shared.Cache.Close()
+	return errors.Join(w.tree.Close(), w.connection.dialer.Close())
+}

@@ -8,6 +8,7 @@ import (
 	"context"
 	"math"
 	"runtime"
+	"strings"
 	"sync"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -33,6 +34,7 @@ type Cache struct {
 	streams   int64 // sequential readers, which share the room for prefetch
 	stats     Stats
 	reserved  int64 // for the loads that are under way
+	closed    bool
 }
 
 // A budget bounds the bytes of the loads that are under way.
@@ -72,6 +74,8 @@ type entry struct {
 	users    int
 	reserved int64
 	dropped  bool
+	// forgotten has the block dropped as soon as it is loaded, and overwritten once nobody uses it.
+	forgotten bool
 	// served counts the bytes that reads have taken, and reads those reads.
 	served, reads int
 }
@@ -99,6 +103,27 @@ func (c *Cache) Stats() Stats {
 	stats := c.stats
 	stats.MaxBytes = c.maxBytes
 	return stats
+}
+
+// Forget drops and overwrites the blocks of the files whose ids have a prefix.
+func (c *Cache) Forget(prefix string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for key, e := range c.blocks {
+		if strings.HasPrefix(key.file, prefix) {
+			e.forgotten = true
+			c.drop(e)
+		}
+	}
+	pools.Clear() // spare buffers still hold what was last loaded into them
+}
+
+// Close forgets every block. Readers go on working, but nothing is kept for them any more.
+func (c *Cache) Close() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	c.Forget("")
 }
 
 // use returns the entry that holds or is loading a block, or nil. The caller must release it.
@@ -150,7 +175,8 @@ func (c *Cache) finish(e *entry, data []byte, err error) {
 	}
 	c.stats.Bytes += e.cost()
 	c.loaded.Add(e, struct{}{})
-	if err != nil {
+	e.forgotten = e.forgotten || c.closed
+	if err != nil || e.forgotten {
 		c.drop(e)
 	}
 	c.mu.Unlock()
@@ -193,6 +219,9 @@ func (c *Cache) release(e *entry) {
 
 func (e *entry) recycle() {
 	if e.dropped && e.users == 0 {
+		if e.forgotten {
+			clear(e.data)
+		}
 		putBuffer(e.data)
 		e.data = nil
 	}

@@ -26,6 +26,8 @@ type dirHandle struct {
 	entries []vfs.Node // nil until the first read: opening a folder must not list it
 	listed  time.Time
 	next    int
+	// failed says that the listing's failure has been reported. ripgrep would ask again for ever.
+	failed bool
 }
 
 var _ interface {
@@ -35,12 +37,20 @@ var _ interface {
 	fs.FileFsyncdirer
 } = (*dirHandle)(nil)
 
-func (n *node) OpendirHandle(context.Context, uint32) (fs.FileHandle, uint32, syscall.Errno) {
+func (n *node) OpendirHandle(ctx context.Context, _ uint32) (fs.FileHandle, uint32, syscall.Errno) {
+	gate, isGate := n.fs.tree.(vfs.Gate)
+	if path, err := n.lastPath(); err == nil && isGate {
+		call := interruptible(ctx)
+		defer call.end()
+		if err := gate.Enter(call, path); err != nil {
+			return nil, 0, n.fs.errno("open", path, err)
+		}
+	}
 	return &dirHandle{dir: n}, 0, 0
 }
 
 func (h *dirHandle) load(ctx context.Context) (err error) {
-	if h.path, err = h.dir.path(); err != nil {
+	if h.path, err = h.dir.lastPath(); err != nil {
 		return err
 	}
 	call := interruptible(ctx)
@@ -80,9 +90,11 @@ func (h *dirHandle) pathOf(name string) string {
 }
 
 func (h *dirHandle) Readdirent(ctx context.Context) (*fuse.DirEntry, syscall.Errno) {
-	if h.entries == nil {
+	if h.entries == nil && !h.failed {
 		if err := h.load(ctx); err != nil {
-			return nil, h.dir.fs.errno("list", h.path, err)
+			errno := h.dir.fs.errno("list", h.path, err)
+			h.failed = errno != syscall.EINTR
+			return nil, errno
 		}
 	}
 	if h.next >= len(h.entries) {
@@ -101,7 +113,7 @@ func (h *dirHandle) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 		return nil, syscall.EAGAIN
 	}
 	entry := h.entries[h.next-1]
-	if entry.Name != name || entry.Partial {
+	if entry.Name != name || entry.Partial || entry.Type == vfs.Stream {
 		return nil, syscall.EAGAIN
 	}
 	return h.dir.child(ctx, h.pathOf(name), entry, out), 0
@@ -113,7 +125,7 @@ func (*dirHandle) Fsyncdir(context.Context, uint32) syscall.Errno { return 0 }
 
 func (h *dirHandle) Seekdir(_ context.Context, off uint64) syscall.Errno {
 	if h.next = int(min(off, 1<<31-1)); off == 0 {
-		h.entries = nil // rewinddir shows the folder as it is now
+		h.entries, h.failed = nil, false // rewinddir shows the folder as it is now
 	}
 	return 0
 }

@@ -55,8 +55,9 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	file := &fileHandle{fs: n.fs, path: path, handle: handle}
 	opened, known := handle.Node(), n.attributes()
 	switch {
-	case opened.Type == vfs.Stream:
-		return file, fuse.FOPEN_DIRECT_IO | fuse.FOPEN_NOFLUSH, 0
+	case n.fs.withholds(ctx, opened):
+		handle.Close()
+		return nil, 0, syscall.EACCES
 	case !sameFile(opened, known):
 		handle.Close()
 		return nil, 0, syscall.ESTALE

@@ -56,9 +56,10 @@ type Server struct {
 // filesystem is what all nodes of a mount share.
 type filesystem struct {
 	Options
-	tree   vfs.Volume
-	meter  vfs.Meter
-	writer vfs.Writer // nil if the mount is read-only
+	tree         vfs.Volume
+	meter        vfs.Meter
+	writer       vfs.Writer // nil if the mount is read-only
+	measurements *measurements
 	// mapsDirect says that the kernel can still map a file that is opened for direct I/O.
 	mapsDirect atomic.Bool
 }
@@ -80,7 +81,7 @@ func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
 		return nil, err
 	}
 	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
-	shared := &filesystem{Options: options, tree: volume, meter: traits.Meter, writer: traits.Writer}
+	shared := &filesystem{Options: options, tree: volume, meter: traits.Meter, writer: traits.Writer, measurements: newMeasurements()}
 	root := &node{fs: shared, attr: vfs.Node{Type: vfs.Dir}}
 	mountOptions, flags := []string{"noatime"}, uintptr(mountFlags)
 	if shared.writer == nil {
@@ -118,7 +119,7 @@ func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
 			},
 		},
 	}
-	server, err := fuse.NewServer(appender{fs.NewNodeFS(root, settings)}, mountpoint, &settings.MountOptions)
+	server, err := fuse.NewServer(appender{pageGuard{fs.NewNodeFS(root, settings)}}, mountpoint, &settings.MountOptions)
 	if err == nil {
 		go server.Serve()
 		err = server.WaitMount()

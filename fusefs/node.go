@@ -76,8 +76,9 @@ func (n *node) inProc() caller.File {
 	return caller.File{Inode: n.StableAttr().Ino, Name: path[strings.LastIndexByte(path, '/')+1:]}
 }
 
+// childPath goes on by the last name of a folder that has been replaced, which can happen faster than the kernel's single retry.
 func (n *node) childPath(name string) (string, error) {
-	dir, err := n.path()
+	dir, err := n.lastPath()
 	if dir == "" {
 		return name, err
 	}
@@ -119,11 +120,14 @@ func (n *node) Lookup(ctx context.Context, name string, out *fuse.EntryOut) (*fs
 }
 
 func (n *node) child(ctx context.Context, path string, attr vfs.Node, out *fuse.EntryOut) *fs.Inode {
+	if attr.Type == vfs.Stream {
+		return n.streamChild(ctx, path, attr, out)
+	}
 	n.fs.fill(&out.Attr, attr)
 	out.SetEntryTimeout(n.fs.timeout(attr))
 	out.SetAttrTimeout(n.fs.timeout(attr))
 	inode := n.GetChild(attr.Name)
-	if inode == nil || !inode.Operations().(*node).update(attr) {
+	if !updates(inode, attr) {
 		inode = n.NewInode(ctx, &node{fs: n.fs, attr: attr}, identity(path, attr))
 	}
 	child := inode.Operations().(*node)
@@ -131,6 +135,21 @@ func (n *node) child(ctx context.Context, path string, attr vfs.Node, out *fuse.
 	defer child.mu.Unlock()
 	child.parent, child.name = n, attr.Name
 	return inode
+}
+
+// updates gives an inode newer attributes, and reports whether they are of its own file.
+func updates(inode *fs.Inode, attr vfs.Node) bool {
+	if inode == nil {
+		return false
+	}
+	known, ok := inode.Operations().(*node)
+	return ok && known.update(attr)
+}
+
+// withholds reports whether an open file is not for the caller. Its mode says so too, but may be from before that was known.
+func (f *filesystem) withholds(ctx context.Context, opened vfs.Node) bool {
+	from, known := fuse.FromContext(ctx)
+	return opened.Private && f.AllowOther && known && from.Uid != f.UID && from.Uid != 0
 }
 
 // timeout is how long the kernel may remember a node: not at all, if a commit or a failed write can change it.
@@ -176,6 +195,8 @@ func (f *filesystem) fill(out *fuse.Attr, attr vfs.Node) {
 	switch {
 	case attr.ID != "":
 		permissions = attr.Mode
+	case attr.Private:
+		permissions &= 0o700
 	case attr.Type == vfs.Dir && f.writer != nil:
 		permissions = 0o777 &^ f.Umask
 	case attr.Type == vfs.Dir:

@@ -67,7 +67,7 @@ MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted
 	flags.StringVar(&f.metricsAddress, "metrics-addr", "", "also serve .icefs/metrics at http://`HOST:PORT`/metrics")
 	flags.BoolVar(&f.options.Writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
 	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed with a KMS, unless a catalog names the table")
-	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; they can read the file keys in manifests too")
+	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; manifests and lists, which hold keys, stay the owner's")
 	flags.Uint32Var(&f.uid, "uid", f.uid, "the user `ID` that owns the files")
 	flags.Uint32Var(&f.gid, "gid", f.gid, "the group `ID` of the files")
 	flags.Var(&f.umask, "umask", "permissions to withhold; with --allow-other the default is 022")
@@ -86,7 +86,7 @@ MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted
 			})
 		}
 		if daemon.IsChild() {
-			return f.serve(ctx, args[0], args[1], daemon.Ready)
+			return f.serve(ctx, args[0], args[1], func() error { return daemon.Ready(args[1], f.logFile, f.options.KeyFile) })
 		}
 		code, err := daemon.Start(ctx, mounts.Resolve(args[1]), commandLine)
 		if code != 0 {

@@ -37,9 +37,6 @@ func (f *mountFlags) openMountable(ctx context.Context, name string) (_ mountabl
 			folder = store.Absolute(name)
 		}
 		opened, err := f.openWarehouse(ctx, name)
-		if err == nil {
-			f.warnOfOthers()
-		}
 		return opened, folder, err
 	}
 	opened, err := f.openTable(ctx, name)
@@ -47,20 +44,11 @@ func (f *mountFlags) openMountable(ctx context.Context, name string) (_ mountabl
 		return nil, "", err
 	}
 	t := tree.Behind(opened.FS()).Table()
-	if t.Meta.Encrypted() {
-		f.warnOfOthers()
-	}
 	t.WarnOfPlaintextSnapshots()
 	if f.refresh > 0 && !t.Source.Discovered && t.Catalog == nil {
 		t.Log.Warn("--refresh has nothing to follow in a metadata file: name the table's folder, or use --catalog")
 	}
 	return opened, t.Folder.URI(""), nil
-}
-
-func (f *mountFlags) warnOfOthers() {
-	if f.allowOther {
-		f.logger().Warn("--allow-other: whoever may read the mount can also copy the file keys in its manifests, and keep reading those files; --umask 027 and --gid limit it to a group")
-	}
 }
 
 // serve mounts a table or a warehouse, calls ready, and returns once it is unmounted or ctx ends.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,6 +35,7 @@ that you may look into are healthy. A mount's state is one of:
   ok               it answers, and its latest refresh worked
   refresh-failing  it still shows an older commit
   tables-failing   some tables of a warehouse cannot be opened
+  in-doubt         what it shows may be outdated, forged or cut short
   stale            its daemon has ended: run icefs unmount
   unresponsive     its daemon did not answer in 5 seconds
   forbidden        it is another user's`,
@@ -116,8 +118,21 @@ func examineMount(ctx context.Context, mount mounts.Mount) mountHealth {
 	case len(status.Failed) > 0:
 		first := slices.Min(slices.Collect(maps.Keys(status.Failed)))
 		health.State, health.Reason = "tables-failing", new(fmt.Sprintf("%d of %d; %s: %s", len(status.Failed), status.Tables, first, status.Failed[first]))
+	case len(status.Doubts) > 0:
+		health.State, health.Reason = "in-doubt", new(describeDoubts(status.Doubts))
+	case len(status.TableDoubts) > 0:
+		first := slices.Min(slices.Collect(maps.Keys(status.TableDoubts)))
+		health.State, health.Reason = "in-doubt", new(fmt.Sprintf("%d of %d; %s: %s", len(status.TableDoubts), status.Tables, first, describeDoubts(status.TableDoubts[first])))
 	}
 	return health
+}
+
+func describeDoubts(doubts []tree.Doubt) string {
+	lines := make([]string, len(doubts))
+	for i, doubt := range doubts {
+		lines[i] = string(doubt.Doubt) + ": " + doubt.Reason
+	}
+	return strings.Join(lines, "; ")
 }
 
 // mountStatus is what commands need from the status.json of a table or a warehouse.
@@ -129,6 +144,8 @@ type mountStatus struct {
 	Mappings                             []string
 	Tables                               int
 	Failed                               map[string]string
+	Doubts                               []tree.Doubt
+	TableDoubts                          map[string][]tree.Doubt `json:"table_doubts"`
 }
 
 func readStatus(ctx context.Context, root string) (status mountStatus, err error) {

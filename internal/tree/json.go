@@ -53,7 +53,7 @@ func (d jsonDir) stat(ctx context.Context, path string) (Node, error) {
 	}
 	if file, found := strings.CutSuffix(path, jsonSuffix); found {
 		if node, err := d.statStored(ctx, file); err == nil && node.Type == File && d.shows(ctx, file) {
-			return Node{Type: Stream, ModTime: node.ModTime}, nil
+			return Node{Type: Stream, ModTime: node.ModTime, Version: d.version + node.Version}, nil
 		} else if ctx.Err() != nil || err != nil && fault.Of(err) != fault.Missing {
 			return Node{}, cmp.Or(ctx.Err(), err)
 		}
@@ -160,9 +160,9 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 func (d jsonDir) open(ctx context.Context, path string) (Handle, error) {
 	path = strings.TrimSuffix(shownPath(path), jsonSuffix)
 	plain, openErr := d.table.OpenPath(ctx, path) // so that a lost key fails the open, as it does for the file itself
-	node := Node{Type: Stream}
+	var opened store.Info
 	if openErr == nil {
-		node.ModTime = plain.Stored.Info().ModTime
+		opened = plain.Stored.Info()
 		_ = plain.Close()
 	}
 	file, err := d.table.Lookup(ctx, path)
@@ -172,6 +172,14 @@ func (d jsonDir) open(ctx context.Context, path string) (Handle, error) {
 	}
 	if err := cmp.Or(openErr, err); err != nil {
 		return nil, err
+	}
+	node := Node{Type: Stream, ModTime: opened.ModTime, Version: d.version + opened.Version, Private: d.options.ShowKeys && d.holdsKeys(ctx, path)}
+	if file.Location == "" { // a file that a mount wrote has a version of its own
+		stored, err := d.statStored(ctx, path)
+		if err != nil {
+			return nil, err
+		}
+		node.Version = d.version + stored.Version
 	}
 	return vfs.NewStream(node, func(ctx context.Context, dst io.Writer) error {
 		return jsonview.Write(ctx, dst, d.table, file, d.options.ShowKeys)

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"iter"
@@ -34,6 +35,9 @@ func (d plainDir) stat(ctx context.Context, path string) (Node, error) {
 	if dir, base := store.Split(path); dir == "metadata" && tablemeta.IsMetadataName(base) && path != plaintable.HintName && path != d.plain.MetadataName() {
 		return Node{}, fs.ErrNotExist
 	}
+	if err := d.check(ctx, path); err != nil {
+		return Node{}, err
+	}
 	file, err := d.plain.File(ctx, path)
 	if err == nil {
 		return d.fileNode(file), nil
@@ -64,7 +68,7 @@ func (d plainDir) names(prefix string) iter.Seq[string] {
 }
 
 func (d plainDir) list(ctx context.Context, path string) (nodes []Node, err error) {
-	if err := d.table.Index.Wait(ctx); err != nil {
+	if err := cmp.Or(d.checkForgery(ctx), d.table.Index.Wait(ctx)); err != nil {
 		return nil, err
 	}
 	prefix, seen := join(path, ""), map[string]bool{}
@@ -86,6 +90,9 @@ func (d plainDir) list(ctx context.Context, path string) (nodes []Node, err erro
 func (d plainDir) open(ctx context.Context, path string) (Handle, error) {
 	if file, found := d.findFormer(path); found {
 		return file, nil
+	}
+	if err := d.check(ctx, path); err != nil {
+		return nil, err
 	}
 	d.plainOpened.Store(true)
 	file, err := d.plain.File(ctx, path)

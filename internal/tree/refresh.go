@@ -2,11 +2,14 @@ package tree
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"io/fs"
 	"slices"
 
 	"icefs/internal/base/task"
 	"icefs/internal/base/vfs"
+	"icefs/internal/store"
 )
 
 // keptMetadata is how many of .icefs/table's earlier metadata files stay
@@ -32,6 +35,12 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 
 func (t *Tree) refresh(ctx context.Context) (changed bool, err error) {
 	old := t.view.Load()
+	if t.lifetime.Err() != nil {
+		return false, fs.ErrClosed
+	}
+	if err := cmp.Or(store.CheckInPlace(old.table.Source.Store), store.CheckInPlace(old.table.Folder)); err != nil {
+		return false, err
+	}
 	old.table.Dialer.ForgetListings()
 	// This finds what has been restored.
 	if err := old.table.Index.Retry(ctx); err != nil {

@@ -24,15 +24,20 @@ type rowsDir struct{ *view }
 
 func rowsName(s table.Snapshot) string { return fmt.Sprint(s.ID, jsonSuffix) }
 
+func (d rowsDir) versioned(node Node) Node {
+	node.Version = d.version
+	return node
+}
+
 func (d rowsDir) stat(_ context.Context, path string) (Node, error) {
 	switch path {
 	case "":
 		return d.made("", Dir), nil
 	case currentRows:
-		return d.made("", Stream), nil
+		return d.versioned(d.made("", Stream)), nil
 	}
 	if i := slices.IndexFunc(d.table.Snapshots, func(s table.Snapshot) bool { return rowsName(s) == path }); i >= 0 {
-		return snapshotNode(d.table.Snapshots[i], "", Stream), nil
+		return d.versioned(snapshotNode(d.table.Snapshots[i], "", Stream)), nil
 	}
 	return Node{}, fs.ErrNotExist
 }
@@ -62,6 +67,8 @@ func (d rowsDir) open(ctx context.Context, path string) (Handle, error) {
 		chosen = nil
 	} else if err != nil {
 		return nil, err
+	} else if err := d.checkSnapshots(ctx, selected.Snapshot); err != nil {
+		return nil, err
 	}
 	return vfs.NewStream(node, func(ctx context.Context, dst io.Writer) error {
 		out := bufio.NewWriterSize(dst, 64<<10)
@@ -69,6 +76,6 @@ func (d rowsDir) open(ctx context.Context, path string) (Handle, error) {
 		if fault.Of(err) == fault.Missing { // ENOENT would say that this file is gone
 			err = fault.New(fault.Unreadable, "%v", err)
 		}
-		return cmp.Or(err, out.Flush())
+		return cmp.Or(err, out.Flush(), d.table.Doubts(ctx))
 	}), nil
 }

@@ -34,6 +34,7 @@ type status struct {
 	Snapshots         int                `json:"snapshots"`
 	Encrypted         bool               `json:"encrypted"`
 	Index             metaindex.Progress `json:"index"`
+	Doubts            []Doubt            `json:"doubts"`
 	// These let a command that is given the mount open the stored table.
 	Discovered bool     `json:"discovered"`
 	Mappings   []string `json:"mappings,omitempty"`
@@ -65,12 +66,14 @@ func (o Options) Health(writable bool, dialer *store.Dialer, logger *slog.Logger
 	return health
 }
 
-func (v *view) writeStatus(_ context.Context, dst io.Writer) error {
+func (v *view) writeStatus(ctx context.Context, dst io.Writer) error {
+	ctx, cancel := context.WithTimeout(ctx, DoubtsTimeout)
+	defer cancel()
 	t := v.table
 	s := status{
 		Folder: t.Folder.URI(""), Location: t.Meta.Location, TableUUID: t.Meta.UUID, FormatVersion: t.Meta.FormatVersion,
 		Metadata: t.Source.URI(), MetadataChosen: t.Source.How, Snapshots: len(t.Snapshots), Encrypted: t.Meta.Encrypted(),
-		Discovered: t.Source.Discovered, Index: t.Index.Progress(), Health: v.options.Health(v.writable, t.Dialer, t.Log),
+		Discovered: t.Source.Discovered, Index: t.Index.Progress(), Doubts: v.doubts(ctx), Health: v.options.Health(v.writable, t.Dialer, t.Log),
 	}
 	if current := t.Meta.Current(); current != nil {
 		s.CurrentSnapshotID = &current.ID

@@ -47,6 +47,7 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
 	file.Stored.Detach()
+	node.Private = v.holdsKeys(ctx, path)
 	node.Nearby = !v.table.Folder.Capabilities().Slow
 	id := v.table.CacheID(fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path))
 	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil

@@ -16,6 +16,7 @@ import (
 
 	"icefs/cache"
 	"icefs/internal/base/metrics"
+	"icefs/internal/base/task"
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -66,6 +67,9 @@ type Tree struct {
 	written  *written.Folder
 	writable bool
 	detached atomic.Bool
+	// lifetime ends with Close.
+	lifetime context.Context
+	end      context.CancelFunc
 }
 
 // A view is the tree of one version of the table.
@@ -80,6 +84,9 @@ type view struct {
 	plainOpened atomic.Bool
 	// special holds the branches in .icefs, by name.
 	special map[string]branch
+	// version is that of the streams that are made from this version of the table.
+	version      string
+	keylessLists func() map[string][]table.Snapshot
 }
 
 // SpecialDir holds what icefs adds to the table's folder. It is reachable by
@@ -89,6 +96,7 @@ const SpecialDir = ".icefs"
 // New returns the tree of a table.
 func New(t *table.Table, options Options) *Tree {
 	tree := &Tree{options: options, written: written.New(t, options.Cache)}
+	tree.lifetime, tree.end = context.WithCancel(context.Background())
 	tree.view.Store(tree.newView(t, options.Location))
 	return tree
 }
@@ -101,6 +109,7 @@ func (t *Tree) Close() error {
 	t.changing.Lock()
 	defer t.changing.Unlock()
 	err := t.written.Close(t.detached.Load())
+	t.end()
 	if err != nil {
 		err = fmt.Errorf("cannot publish a file as the mount ends: %w", err)
 	}
@@ -108,8 +117,16 @@ func (t *Tree) Close() error {
 	return errors.Join(err, t.Table().Dialer.Close())
 }
 
+// Lifetime ends when the tree is closed.
+func (t *Tree) Lifetime() context.Context { return t.lifetime }
+
+// ForgetPlaintext drops the table's blocks from the cache, which other tables may share.
+func (t *Tree) ForgetPlaintext() { t.options.Cache.Forget(t.Table().CacheID("")) }
+
 func (t *Tree) newView(table *table.Table, location string) *view {
 	v := &view{Tree: t, table: table, location: location, plain: plaintable.New(table, location, t.options.Cache)}
+	v.version = table.CacheID(table.Source.URI() + " " + table.Meta.StoredVersion)
+	v.keylessLists = sync.OnceValue(v.findKeylessLists)
 	v.special = map[string]branch{
 		"status.json": streamFile{v, v.writeStatus},
 		"metrics":     streamFile{v, t.options.Metrics.Write},
@@ -134,8 +151,10 @@ func (t *Tree) PlainLocations() (root, metadata string) {
 	return v.location, store.Join(v.location, plaintable.Dir+"/"+v.plain.MetadataName())
 }
 
-func (t *Tree) route(path string) (branch, string) {
-	v := t.view.Load()
+func (v *view) route(path string) (branch, string) {
+	if v.lifetime.Err() != nil {
+		return closedBranch{}, path
+	}
 	top, rest, _ := strings.Cut(path, "/")
 	if top != SpecialDir {
 		return folder{v}, path
@@ -150,8 +169,10 @@ func (t *Tree) route(path string) (branch, string) {
 // Stat describes a path, without following a link. It reads no file.
 func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
 	t.counts.stats.Add(1)
-	b, rest := t.route(path)
+	v := t.view.Load()
+	b, rest := v.route(path)
 	node, err := b.stat(ctx, rest)
+	node.Private = err == nil && mayBePrivate(node) && v.isPrivate(task.NoWait, path)
 	node.Name = path[strings.LastIndexByte(path, '/')+1:]
 	return node, err
 }
@@ -159,14 +180,28 @@ func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
 // List returns a folder's entries.
 func (t *Tree) List(ctx context.Context, path string) ([]Node, error) {
 	t.counts.lists.Add(1)
-	b, rest := t.route(path)
-	return b.list(ctx, rest)
+	v := t.view.Load()
+	b, rest := v.route(path)
+	nodes, err := b.list(ctx, rest)
+	for i, node := range nodes {
+		nodes[i].Private = mayBePrivate(node) && v.isPrivate(task.NoWait, join(path, node.Name))
+	}
+	return nodes, err
+}
+
+// Enter keeps programs out of .icefs/table while its snapshot could be forged.
+func (t *Tree) Enter(ctx context.Context, path string) error {
+	b, _ := t.view.Load().route(path)
+	if plain, ok := b.(plainDir); ok {
+		return plain.checkForgery(ctx)
+	}
+	return nil
 }
 
 // Open opens a file.
 func (t *Tree) Open(ctx context.Context, path string) (Handle, error) {
 	t.counts.opens.Add(1)
-	b, rest := t.route(path)
+	b, rest := t.view.Load().route(path)
 	return b.open(ctx, rest)
 }
 
@@ -177,6 +212,13 @@ func IsStored(path string) bool { return !table.IsHidden(path) || table.IsExtern
 func (v *view) made(name string, nodeType Type) Node {
 	return Node{Name: name, Type: nodeType, ModTime: time.UnixMilli(v.table.Meta.LastUpdatedMS)}
 }
+
+// closedBranch is every path of a tree that has been closed.
+type closedBranch struct{}
+
+func (closedBranch) stat(context.Context, string) (Node, error)   { return Node{}, fs.ErrClosed }
+func (closedBranch) list(context.Context, string) ([]Node, error) { return nil, fs.ErrClosed }
+func (closedBranch) open(context.Context, string) (Handle, error) { return nil, fs.ErrClosed }
 
 // noFiles is embedded by branches that hold only folders and links.
 type noFiles struct{}

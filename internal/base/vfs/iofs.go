@@ -10,6 +10,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -115,7 +117,13 @@ func (f FS) Open(name string) (fs.File, error) {
 		return nil, pathError("open", name, err)
 	}
 	file := &openFile{name: name, handle: handle}
-	file.open, file.close = context.WithCancel(context.Background())
+	lifetime := context.Background()
+	if closable, ok := f.volume.(Closable); ok {
+		lifetime = closable.Lifetime()
+	}
+	file.open, file.close = context.WithCancel(lifetime)
+	file.release = sync.OnceFunc(handle.Close)
+	context.AfterFunc(file.open, file.release)
 	size := handle.Node().Size
 	if handle.Node().Type == Stream {
 		size = math.MaxInt64
@@ -134,6 +142,9 @@ type openFile struct {
 	handle Handle
 	open   context.Context
 	close  context.CancelFunc
+	// release closes the handle, when either the file or the volume is closed.
+	release func()
+	closed  atomic.Bool
 }
 
 func (f *openFile) readAt(p []byte, off int64) (n int, err error) {
@@ -162,11 +173,11 @@ func (f *openFile) Stat() (fs.FileInfo, error) {
 }
 
 func (f *openFile) Close() error {
-	if f.open.Err() != nil {
+	if f.closed.Swap(true) {
 		return pathError("close", f.name, fs.ErrClosed)
 	}
 	f.close()
-	f.handle.Close()
+	f.release()
 	return nil
 }
 

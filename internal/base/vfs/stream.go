@@ -10,21 +10,36 @@ import (
 	"icefs/internal/base/task"
 )
 
+const (
+	// windowSize is how far back a reader can go for nothing. The kernel's read-ahead arrives out of order.
+	windowSize = 8 << 20
+	// runsBeforeSpool allows one pass to learn the size or the format, and another to read.
+	runsBeforeSpool = 2
+)
+
 // A Generator writes a Stream's content.
 type Generator func(ctx context.Context, dst io.Writer) error
 
-// A streamHandle runs its generator just ahead of the reader, so that memory
-// does not grow with the content. Seeking back starts it again.
+// A streamHandle runs its generator just ahead of the reader, so that memory does not grow with the
+// content. Seeking far back starts it again. A reader that keeps doing so, as one with several threads does, gets a spool.
 type streamHandle struct {
 	node     Node
 	generate Generator
 	open     context.Context
 	close    context.CancelFunc
 
-	turn   chan struct{} // a lock that a waiter can give up on
-	run    *run
-	offset int64 // of unread
-	unread []byte
+	turn chan struct{} // a lock that a waiter can give up on
+	run  *run
+	runs int
+	made backlog
+}
+
+// A backlog holds what a run has made, from some offset on.
+type backlog interface {
+	add(chunk []byte) error
+	copyTo(p []byte, off int64) (int, error)
+	start() int64
+	close()
 }
 
 // A run is one pass of a generator. err is valid once chunks is closed.
@@ -43,15 +58,35 @@ func NewStream(node Node, generate Generator) Handle {
 }
 
 func (h *streamHandle) Node() Node { return h.node }
-func (h *streamHandle) Close()     { h.close() }
 
-func (h *streamHandle) restart() {
+func (h *streamHandle) Close() {
+	h.close()
+	h.turn <- struct{}{}
+	defer func() { <-h.turn }()
+	h.discard()
+}
+
+func (h *streamHandle) discard() {
 	if h.run != nil {
 		h.run.stop()
+		h.made.close()
+	}
+	h.run, h.made = nil, nil
+}
+
+func (h *streamHandle) restart() error {
+	h.discard()
+	var made backlog = &window{}
+	if h.runs >= runsBeforeSpool {
+		spooled, err := newSpool()
+		if err != nil {
+			return err
+		}
+		made = spooled
 	}
 	r := &run{chunks: make(chan []byte, 2)}
 	r.Context, r.stop = context.WithCancel(h.open)
-	h.run, h.offset, h.unread = r, 0, nil
+	h.run, h.made, h.runs = r, made, h.runs+1
 	go func() {
 		defer close(r.chunks)
 		switch err := task.Guard(func() error { return h.generate(r, r) }); {
@@ -63,6 +98,7 @@ func (h *streamHandle) restart() {
 			r.err = err
 		}
 	}()
+	return nil
 }
 
 func (r *run) Write(p []byte) (int, error) {
@@ -82,14 +118,17 @@ func (h *streamHandle) ReadAt(ctx context.Context, p []byte, off int64) (n int, 
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
-	if h.run == nil || off < h.offset {
-		h.restart()
+	if err := h.open.Err(); err != nil {
+		return 0, err
+	}
+	if h.run == nil || off < h.made.start() {
+		err = h.restart()
 	}
 	for n < len(p) && err == nil {
-		skip := min(off+int64(n)-h.offset, int64(len(h.unread)))
-		copied := copy(p[n:], h.unread[skip:])
-		n, h.offset, h.unread = n+copied, h.offset+skip+int64(copied), h.unread[skip+int64(copied):]
-		if n < len(p) {
+		var copied int
+		copied, err = h.made.copyTo(p[n:], off+int64(n))
+		n += copied
+		if n < len(p) && err == nil {
 			err = h.await(ctx)
 		}
 	}
@@ -105,9 +144,47 @@ func (h *streamHandle) await(ctx context.Context) error {
 		if !more {
 			return h.run.err
 		}
-		h.unread = chunk
-		return nil
+		err := h.made.add(chunk)
+		if err != nil { // the run cannot go on without that chunk
+			h.discard()
+		}
+		return err
 	case <-ctx.Done():
 		return ctx.Err()
+	case <-h.open.Done():
+		return h.open.Err()
 	}
 }
+
+// A window is the backlog of the latest chunks, in memory.
+type window struct {
+	chunks   [][]byte
+	from, to int64
+}
+
+func (w *window) add(chunk []byte) error {
+	for w.to-w.from > windowSize {
+		w.from += int64(len(w.chunks[0]))
+		w.chunks[0] = nil
+		w.chunks = w.chunks[1:]
+	}
+	w.chunks = append(w.chunks, chunk)
+	w.to += int64(len(chunk))
+	return nil
+}
+
+func (w *window) copyTo(p []byte, off int64) (n int, _ error) {
+	first, at := len(w.chunks), w.to
+	for at > off { // from the end, where most reads are
+		first--
+		at -= int64(len(w.chunks[first]))
+	}
+	for i := first; i < len(w.chunks) && n < len(p); i++ {
+		n += copy(p[n:], w.chunks[i][off+int64(n)-at:])
+		at += int64(len(w.chunks[i]))
+	}
+	return n, nil
+}
+
+func (w *window) start() int64 { return w.from }
+func (w *window) close()       {}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,12 +50,12 @@ func TestStreamEndsItsGenerators(t *testing.T) {
 	ended := make(chan struct{}, 2)
 	h := NewStream(Node{}, func(_ context.Context, dst io.Writer) (err error) {
 		for err == nil {
-			_, err = io.WriteString(dst, "endless")
+			_, err = io.WriteString(dst, strings.Repeat("endless", 10_000))
 		}
 		ended <- struct{}{}
 		return err
 	})
-	for _, off := range []int64{100, 0} {
+	for _, off := range []int64{2 * windowSize, 0} {
 		_, err := h.ReadAt(t.Context(), make([]byte, 4), off)
 		require.NoError(t, err)
 	}

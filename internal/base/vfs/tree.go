@@ -32,6 +32,18 @@ type Volume interface {
 	Xattr(ctx context.Context, path, name string) (string, error)
 }
 
+// A Gate is a Volume with folders that can be looked at, but not opened.
+type Gate interface {
+	// Enter returns why a folder cannot be opened. It lists nothing.
+	Enter(ctx context.Context, path string) error
+}
+
+// A Closable is a Volume that can be closed while files of its FS are open.
+type Closable interface {
+	// Lifetime ends when the volume is closed.
+	Lifetime() context.Context
+}
+
 // Traits say how a Volume is best served.
 type Traits struct {
 	// Source names the volume in the system's list of mounts.

@@ -31,11 +31,14 @@ type Node struct {
 	// Target is where a Link leads.
 	Target string
 	// Version changes whenever a file's content does, other than through this tree.
+	// A Stream has none if its content may differ each time that it is made.
 	Version string
 	// ID is set for what a mount made. It stays the same through writes and renames.
 	ID string
 	// Mode holds the permissions of what has an ID.
 	Mode uint32
+	// Private marks a file that may show keys, and so is for the mount's owner alone. The Node of a Handle has the last word.
+	Private bool
 	// Unlinked marks an open file that has lost its name.
 	Unlinked bool
 	// Volatile marks a node that the table's next commit may change.

@@ -43,6 +43,12 @@ func WantsToStop(tid uint32, interrupted bool) bool {
 	return pending&^blocked&stopSignals != 0 && !inPageFault(tid)
 }
 
+// Name returns the name of a thread's program, or "" if it cannot be seen.
+func Name(tid uint32) string {
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", tid))
+	return strings.TrimSuffix(string(name), "\n")
+}
+
 // inPageFault reports whether a thread waits outside a system call. Failing its
 // read would send SIGBUS to a program that meant to handle the signal.
 func inPageFault(tid uint32) bool {

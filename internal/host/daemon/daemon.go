@@ -70,8 +70,10 @@ func Args() (args []string, err error) {
 	return args, err
 }
 
-// Ready lets the parent return, and lets go of its terminal and pipes.
-func Ready() error {
+// Ready lets the parent return, and lets go of its terminal, pipes and locks.
+// inUse has the paths that the daemon still needs, which may be /dev/fd/N.
+func Ready(inUse ...string) error {
+	closeInherited(inUse)
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return err

@@ -44,8 +44,9 @@ type Table struct {
 
 	making singleflight.Group
 	made   sync.Map // by name, a *File
-	// samples has, by style, the function that says what its sample showed.
-	samples sync.Map
+	// samples has, by style, whether its sample's size differs. Only an answer is kept.
+	samples  sync.Map
+	sampling singleflight.Group
 }
 
 // New returns the plain table of a source that is mounted at mountpoint.
@@ -67,8 +68,9 @@ type File struct {
 	rewrite.Stored
 	Digest string
 
-	cache *cache.Cache
-	make  func(context.Context, io.Writer) (rewrite.Stored, error)
+	cache   *cache.Cache
+	cacheID string
+	make    func(context.Context, io.Writer) (rewrite.Stored, error)
 }
 
 // File makes the file with a name in the table's folder, unless that has been done.
@@ -122,8 +124,9 @@ func (t *Table) once(ctx context.Context, name string, make func(context.Context
 			return nil, err
 		}
 		file.Stored, file.Size, file.Digest = stored, int64(len(data)), digest(data)
+		file.cacheID = t.source.CacheID(file.Digest)
 		// Whoever asks for a file's size is about to read it.
-		reader := t.cache.NewReader(file.Digest, source{file, data})
+		reader := t.cache.NewReader(file.cacheID, source{file, data})
 		defer reader.Close()
 		_, _ = reader.ReadAt(context.Background(), []byte{0}, 0)
 		t.made.Store(name, file)
@@ -153,7 +156,7 @@ func (f *File) generate() (data []byte, stored rewrite.Stored, err error) {
 func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 // Open returns a reader of the file.
-func (f *File) Open() *cache.Reader { return f.cache.NewReader(f.Digest, source{file: f}) }
+func (f *File) Open() *cache.Reader { return f.cache.NewReader(f.cacheID, source{file: f}) }
 
 // A source is a File as one block. data is nil unless the bytes are at hand.
 type source struct {

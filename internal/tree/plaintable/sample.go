@@ -2,8 +2,8 @@ package plaintable
 
 import (
 	"context"
+	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"icefs/internal/write/rewrite"
@@ -21,8 +21,8 @@ type style struct {
 	prefixLength      int
 }
 
-// samplePatience keeps an outage in one partition from holding up queries of the others.
-const samplePatience = 3 * time.Second
+// sampleTimeout keeps an outage in one partition from holding up queries of the others.
+const sampleTimeout = 3 * time.Second
 
 func (t *Table) styleOf(ctx context.Context, file metaindex.File) style {
 	s := style{format: file.Format, hasKey: file.HasKey()}
@@ -39,16 +39,25 @@ func (t *Table) mustAskSizes(ctx context.Context, files []metaindex.File) bool {
 		return true
 	}
 	s := t.styleOf(ctx, files[first])
-	verdict, _ := t.samples.LoadOrStore(s, sync.OnceValue(func() bool { return t.sampleDiffers(s, files[first]) }))
-	return verdict.(func() bool)()
+	mustAsk, _, _ := t.sampling.Do(fmt.Sprint(s), func() (any, error) {
+		if differs, found := t.samples.Load(s); found {
+			return differs, nil
+		}
+		differs, answered := t.sampleDiffers(s, files[first])
+		if answered {
+			t.samples.Store(s, differs)
+		}
+		return differs || !answered, nil
+	})
+	return mustAsk.(bool)
 }
 
-// sampleDiffers tries the first file of each manifest until one answers, or a few have failed.
-func (t *Table) sampleDiffers(s style, fallback metaindex.File) bool {
+// sampleDiffers tries the first file of each manifest until one answers, or a few have failed, and then the fallback.
+func (t *Table) sampleDiffers(s style, fallback metaindex.File) (differs, answered bool) {
 	const maxFailures = 3
 	ctx, failures := context.Background(), 0
 	ask := func(file metaindex.File) (differs, answered bool) {
-		ctx, cancel := context.WithTimeout(ctx, samplePatience)
+		ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 		defer cancel()
 		inferred, _ := rewrite.Unread(ctx, t.source, file)
 		size, err := t.source.PlainSize(ctx, file)
@@ -62,12 +71,11 @@ func (t *Table) sampleDiffers(s style, fallback metaindex.File) bool {
 		_, files, _, _ := t.source.Index.Entries(ctx, manifest.Path)
 		if i := slices.IndexFunc(files, isData); i >= 0 && t.styleOf(ctx, files[i]) == s {
 			if differs, answered := ask(files[i]); answered {
-				return differs
+				return differs, true
 			} else if failures++; failures == maxFailures {
-				return false
+				break
 			}
 		}
 	}
-	differs, _ := ask(fallback)
-	return differs
+	return ask(fallback)
 }

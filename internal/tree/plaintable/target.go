@@ -27,8 +27,12 @@ func (t target) Location(file metaindex.File) string {
 func (t target) Removed(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
 	return t.describeAll(files, func(file metaindex.File) (rewrite.Stored, error) {
 		if rewrite.NamesData(file) {
-			if made, err := t.rewritten(ctx, file); err == nil { // no reader of this manifest needs it
+			made, err := t.rewritten(ctx, file)
+			if err == nil {
 				return made.Stored, nil
+			}
+			if isOutage(err) { // otherwise it passes, since no reader of this manifest needs the file
+				return rewrite.Stored{}, err
 			}
 		}
 		stored, _ := rewrite.Unread(ctx, t.source, file) // a bad key leaves the recorded size
@@ -49,6 +53,11 @@ func (t target) describeAll(files []metaindex.File, describe func(metaindex.File
 	})
 }
 
+// isOutage picks the failures that may pass. What is made is kept, so none of them may decide a size.
+func isOutage(err error) bool {
+	return fault.Transient(err) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, fs.ErrNotExist)
+}
+
 func isData(file metaindex.File) bool { return file.Kind == metaindex.Data }
 
 // describe fails for deletes that cannot be read, so that no engine can do
@@ -67,7 +76,7 @@ func (t target) describe(ctx context.Context, file metaindex.File, confirm bool)
 		switch {
 		case err == nil:
 			stored.Size = size
-		case file.Kind == metaindex.EqualityDeletes || fault.Transient(err) && !errors.Is(err, fs.ErrPermission):
+		case file.Kind == metaindex.EqualityDeletes || isOutage(err):
 			return stored, err
 		}
 	}

@@ -123,15 +123,37 @@ func InFolder(root store.Store) Search {
 	}
 }
 
-// holdsTable also recognises a table that has lost its metadata files, by its manifests.
+// holdsTable also recognises a table that has lost its metadata files, by its manifests. A view is no table.
 func holdsTable(ctx context.Context, root store.Store, dir string) (bool, error) {
 	infos, err := root.List(ctx, join(dir, "metadata"))
 	if fault.Of(err) == fault.Missing {
 		return false, nil
 	}
-	return slices.ContainsFunc(infos, func(info store.Info) bool {
-		return !info.IsDir && (tablemeta.IsMetadataName(info.Name) || strings.HasSuffix(info.Name, ".avro"))
-	}), err
+	hasMetadata := false
+	for _, info := range infos {
+		switch {
+		case info.IsDir:
+		case strings.HasSuffix(info.Name, ".avro"):
+			return true, err
+		case tablemeta.IsMetadataName(info.Name):
+			hasMetadata = true
+		}
+	}
+	return hasMetadata && !holdsOnlyViews(ctx, root, join(dir, "metadata"), infos), err
+}
+
+// holdsOnlyViews tells a view from a table that has no snapshot yet. In any doubt it is a table, and opening it says more.
+func holdsOnlyViews(ctx context.Context, root store.Store, dir string, infos []store.Info) (found bool) {
+	for _, info := range infos {
+		if info.IsDir || !tablemeta.IsMetadataName(info.Name) || info.Name == "version-hint.text" {
+			continue
+		}
+		if _, err := tablemeta.Load(ctx, root, join(dir, info.Name)); !errors.Is(err, tablemeta.ErrView) {
+			return false
+		}
+		found = true
+	}
+	return found
 }
 
 // InCatalog searches a namespace and those beneath it, or with "*" the whole catalog.

@@ -10,6 +10,9 @@ import (
 	"time"
 
 	"icefs/internal/base/task"
+	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/tree"
 )
 
 // refreshPatience is how long a refresh waits for a table. That table's own refresh then goes on alone.
@@ -59,21 +62,48 @@ func (w *Warehouse) refreshOpened() (started []chan struct{}) {
 		s.refreshing = make(chan struct{})
 		started = append(started, s.refreshing)
 		w.use(s)
-		t := s.tree
+		t, entry := s.tree, s.entry
 		w.work.Go(func() {
 			defer w.release(s)
 			_, err := t.Refresh(w.running)
+			replaced := err != nil && w.isReplaced(entry, t, err)
 			w.mu.Lock()
 			defer w.mu.Unlock()
 			close(s.refreshing)
 			s.refreshFailure, s.refreshing = err, nil
+			if replaced && !s.dropped { // open files keep the old table, and the next use opens the new one
+				s.dropped = true
+				w.slots[s.path] = &slot{path: s.path, entry: entry}
+			}
 		})
 	}
 	return started
 }
 
+// isReplaced reports whether a table that could not be refreshed has lost its name to another.
+func (w *Warehouse) isReplaced(entry Entry, shown *tree.Tree, failure error) bool {
+	if errors.Is(failure, store.ErrMoved) {
+		return true
+	}
+	var present *tree.Tree
+	err := task.Guard(func() (err error) {
+		present, err = w.options.Open(w.running, entry, nil, "")
+		return err
+	})
+	if err != nil {
+		return errors.Is(err, tablemeta.ErrView)
+	}
+	defer closeIdle(present)
+	return present.Table().Meta.UUID != shown.Table().Meta.UUID
+}
+
 // searchAgain keeps the tables beneath a folder or namespace that cannot be searched just now.
 func (w *Warehouse) searchAgain(ctx context.Context) (err error) {
+	if folder := w.options.Folder; folder != nil {
+		if err := store.CheckInPlace(folder); err != nil {
+			return err
+		}
+	}
 	entries, err := w.options.Search.All(ctx)
 	if err != nil {
 		return err

@@ -85,10 +85,12 @@ type status struct {
 	Searching bool `json:"searching"`
 	// Failed has the reason for each table that could not be opened or refreshed when that was last tried.
 	Failed map[string]string `json:"failed"`
+	// Doubts has those of each open table that has any.
+	Doubts map[string][]tree.Doubt `json:"table_doubts"`
 	tree.Health
 }
 
-func (w *Warehouse) writeStatus(_ context.Context, dst io.Writer) error {
+func (w *Warehouse) writeStatus(ctx context.Context, dst io.Writer) error {
 	o := w.options
 	report := status{Warehouse: o.Name, Catalog: o.Catalog, Searching: true, Failed: map[string]string{}, Health: o.Shared.Health(o.Writable, o.Dialer, o.Log)}
 	select {
@@ -104,5 +106,28 @@ func (w *Warehouse) writeStatus(_ context.Context, dst io.Writer) error {
 		}
 	}
 	w.mu.Unlock()
+	report.Doubts = w.doubts(ctx)
 	return text.NewJSONEncoder(dst).Encode(report)
+}
+
+func (w *Warehouse) doubts(ctx context.Context) map[string][]tree.Doubt {
+	ctx, cancel := context.WithTimeout(ctx, tree.DoubtsTimeout)
+	defer cancel()
+	trees := map[*slot]*tree.Tree{}
+	w.mu.Lock()
+	for s := range w.opened {
+		if !s.dropped {
+			w.use(s)
+			trees[s] = s.tree
+		}
+	}
+	w.mu.Unlock()
+	byPath := map[string][]tree.Doubt{}
+	for s, t := range trees {
+		if doubts := t.Doubts(ctx); len(doubts) > 0 {
+			byPath[s.path] = doubts
+		}
+		w.release(s)
+	}
+	return byPath
 }

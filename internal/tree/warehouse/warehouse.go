@@ -164,6 +164,9 @@ func (w *Warehouse) made(name string, nodeType vfs.Type) vfs.Node {
 
 // Stat opens no table to describe its folder.
 func (w *Warehouse) Stat(ctx context.Context, path string) (vfs.Node, error) {
+	if w.running.Err() != nil {
+		return vfs.Node{}, fs.ErrClosed
+	}
 	name := path[strings.LastIndexByte(path, '/')+1:]
 	switch rest, isSpecial := store.Within(tree.SpecialDir, path); {
 	case isSpecial && rest == "":
@@ -180,6 +183,19 @@ func (w *Warehouse) Stat(ctx context.Context, path string) (vfs.Node, error) {
 		return s.own(node), err
 	})
 }
+
+// Enter opens the table that a folder is in, so that one that fails does so when its folder is opened.
+func (w *Warehouse) Enter(ctx context.Context, path string) error {
+	s, rest, _ := w.find(task.NoWait, path) // its look-up has found it
+	if s == nil {
+		return nil
+	}
+	_, err := within(ctx, w, s, func(t *tree.Tree) (any, error) { return nil, t.Enter(ctx, rest) })
+	return err
+}
+
+// Lifetime ends when the warehouse is closed.
+func (w *Warehouse) Lifetime() context.Context { return w.running }
 
 // List waits for the first search, except within a table.
 func (w *Warehouse) List(ctx context.Context, path string) (nodes []vfs.Node, err error) {
