@@ -35,6 +35,8 @@ func newRESTFixture(t *testing.T, name string) *restFixture {
 	t.Helper()
 	f := &restFixture{fixture: newFixture(t, name)}
 	f.document, f.server = f.ReadMetadata(t), catalogtest.REST(t, f.Expected.CurrentMetadata)
+	f.document["location"] = f.Folder // a commit through a catalog is refused on a copy
+	f.WriteMetadata(t, f.document)
 	f.server.With(func(s *catalogtest.State) { s.Intercept = f.serveCommit })
 	rest, err := catalog.New("rest", f.server.Properties)
 	require.NoError(t, err)
