@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/store/stores"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/testkit/testserver"
@@ -68,6 +69,7 @@ func TestAnUpgradedTableGetsRowIDs(t *testing.T) {
 			document["format-version"], document["next-row-id"], document["last-sequence-number"] = 3, 0, 50
 			document["properties"].(object)["encryption.key-id"] = testlake.MasterKeyID
 		})
+		f.options.Accept = []fault.DoubtKind{fault.PlaintextSnapshot}
 		before := f.open()
 		old := manifests(t, before)
 		f.append(underMasterKey, threeRows(t))
