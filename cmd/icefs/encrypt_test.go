@@ -25,7 +25,7 @@ func TestEncryptRoundTrip(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb, plain, encrypted, again := testlake.Load(t, name), exportDest(t), exportDest(t), exportDest(t)
-			runIcefs(t, 0, tableArgs("export", tb, plain)...)
+			runIcefs(t, 0, tableArgs("export", tb, plain, "--accept", "plaintext-snapshot")...) // upgraded has two
 			if tb.Expected.FormatVersion > 3 {
 				assert.Contains(t, runIcefs(t, 1, encryptArgs(tb, plain, encrypted)...).stderr, "format version 4")
 				assertNothingExported(t, encrypted)

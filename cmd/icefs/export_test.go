@@ -38,7 +38,7 @@ func TestExportReadsAsJavaDoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb, dest := testlake.Copy(t, name), exportDest(t)
-			result := runIcefs(t, 0, tableArgs("export", tb, dest)...)
+			result := runIcefs(t, 0, tableArgs("export", tb, dest, "--accept", "plaintext-snapshot")...) // upgraded has two
 			assert.Equal(t, plainMetadataPath(t, dest)+"\n", result.stdout)
 			require.NoError(t, os.RemoveAll(tb.Lake))
 			assertScans(t, tb, dest, tb.Snapshots...)
