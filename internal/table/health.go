@@ -117,7 +117,7 @@ func (t *Table) IsPlaintext() bool {
 // WarnOfOriginals tells when a copy of a table is not all that is read: a keyed
 // file outside the table's folder is read where it is recorded. The index must be complete.
 func (t *Table) WarnOfOriginals(ctx context.Context) {
-	if t.Meta.Location == "" || store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
+	if t.Meta.Location == "" || t.CheckFolder() != nil || store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
 		return
 	}
 	count, common := 0, ""
