@@ -24,7 +24,7 @@ func newLogCommand() *cobra.Command {
 		Long: `Log lists a table's snapshots, newest first. A snapshot is ok if its manifests
 authenticate and each file that it needs is there, whole, with its key. --deep
 also checks the data, as verify does. It exits with 1 if the metadata file is not
-what the catalog committed.
+what the catalog committed, or if --history cannot read all that it needs.
 
 A snapshot is marked (rolled back) if it was on main until main was set back, and
 (staged) if it never was and no branch or tag leads to it.
@@ -54,7 +54,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		}
 		verify.WarnOfDoubts(ctx, t, slices.DeleteFunc(slices.Clone(t.Snapshots), func(s table.Snapshot) bool { return s.Expired })...)
 		if *asJSON {
-			return cmp.Or(printJSONLines(log.Entries), failOnMismatch(t))
+			return cmp.Or(printJSONLines(log.Entries), failOnMismatch(t), t.HistoryDoubt())
 		}
 		if err := printLog(log.Entries, t); err != nil {
 			return err
@@ -82,7 +82,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		}) {
 			suggestRepair(command, args[0])
 		}
-		return nil
+		return t.HistoryDoubt()
 	}
 	return command
 }

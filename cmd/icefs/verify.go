@@ -35,7 +35,7 @@ Errors:
   no-key              it is encrypted, and its key is not recorded
   plaintext-snapshot  a snapshot has no key, so anyone could have forged it
   newer-metadata      a metadata file that was passed over is, or may be, newer
-  incomplete          an unencrypted list has fewer files than its snapshot claims
+  incomplete          a list may have been cut, or --history could not read all
   exposed-keys        an unencrypted manifest or list holds keys
   invalid             Java or rows refuses a snapshot, though no file is damaged
   wrong-statistics    with --rows: a bound, count or partition value does not hold

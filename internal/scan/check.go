@@ -140,7 +140,7 @@ func (c *checker) readLists(ctx context.Context, snapshots []table.Snapshot) err
 		return c.manifestsOf(ctx, s)
 	}
 	return task.Ordered(slices.Values(snapshots), c.table.Workers(), read, func(s table.Snapshot, listed []manifestFile, err error) error {
-		if err != nil {
+		if err != nil && !isDoubt(err) {
 			return c.report(refusal(c.table.List(s), err))
 		}
 		schema, err := c.schemaOf(table.Selection{Snapshot: s, OwnSchema: s.ID != c.table.Meta.CurrentSnapshotID})
@@ -194,7 +194,7 @@ func (c *checker) checkManifests(ctx context.Context, ofDeletes bool) error {
 	return task.Ordered(jobs, 2*c.table.Workers(), run, func(job *checkJob, _ struct{}, err error) error {
 		c.memory.Release(job.cost)
 		if err != nil {
-			job.flaws = append(job.flaws, refusal(job.file.File, statusFor(job.file.File, err)))
+			job.flaws = append(job.flaws, refusal(job.file.File, parseError(job.file.File, err)))
 		}
 		for _, flaw := range job.flaws {
 			if err := c.report(flaw); err != nil {

@@ -95,18 +95,11 @@ func (c *checker) checkFile(ctx context.Context, job *checkJob) error {
 	defer c.Advance(f.Size)
 	wrong, err := compareRows(ctx, f, want, job.entry)
 	if err != nil { // without a key or a checksum, only decoding shows some damage
-		job.flaws = append(job.flaws, Flaw{Unread, f.File, statusFor(f.File, err)})
+		job.flaws = append(job.flaws, Flaw{Unread, f.File, err})
 	} else if len(wrong) > 0 {
 		job.flaws = append(job.flaws, misstatement(f.File, wrong))
 	}
 	return nil
-}
-
-func statusFor(file metaindex.File, err error) error {
-	if file.HasKey() {
-		return fault.OfKeyed(err)
-	}
-	return err
 }
 
 // unlessORC passes over a format that engines read, if its rows were not asked for.

@@ -109,7 +109,7 @@ func (p *partitionCheck) add(source *column.Type, v column.Value) {
 		p.wrong = column.Compare(source.Kind, v, p.value) != 0
 	case !p.last.Present || column.Compare(source.Kind, v, p.last) != 0:
 		result := p.apply(source, v)
-		if !result.Present && p.transform.PreservesOrder() && (source.Kind == column.Date || source.Kind == column.Timestamp) {
+		if !result.Present && v.Int < 0 && p.transform.PreservesOrder() && (source.Kind == column.Date || source.Kind == column.Timestamp) {
 			p.wrong = p.value.Int > 1 // a time before 1970, which early versions of Java put one too high
 		} else if result.Present && column.Compare(p.result.Kind, result, p.value) != 0 {
 			p.wrong = v.Int >= 0 || !p.mayHaveWrapped(span{lower: p.value, upper: p.value})
@@ -232,6 +232,9 @@ func (f *openFile) attachPartition(p partition, checks []*columnCheck) partition
 	rest := partition{spec: &spec{ID: p.spec.ID}}
 	for i, field := range p.spec.Fields {
 		at := slices.IndexFunc(checks, func(c *columnCheck) bool { return c.leaf.ID == field.SourceID })
+		if slices.Contains(p.unknown, i) {
+			continue
+		}
 		if at < 0 {
 			rest.spec.Fields, rest.values = append(rest.spec.Fields, field), append(rest.values, p.values[i])
 			continue
@@ -280,6 +283,7 @@ func (t *manifestTotals) add(e *manifest.Entry, p partition) {
 			t.summaries = append(t.summaries, summaryCheck{Summary: listed, field: field, bounds: newBoundsCheck(field.result, listed.Lower, listed.Upper)})
 		}
 		switch s, v := &t.summaries[i], column.Decode(field.result, p.values[i]); {
+		case slices.Contains(p.unknown, i):
 		case p.values[i] == nil:
 			s.hasNull = true
 		case v.IsNaN():

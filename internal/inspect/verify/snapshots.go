@@ -55,6 +55,15 @@ func (r *verifier) checkRefs(context.Context) error {
 	return r.record(v)
 }
 
+// checkHistory reports the older metadata that --history could not read.
+func (r *verifier) checkHistory(context.Context) error {
+	var v verdict
+	for _, doubt := range fault.DoubtsIn(r.table.HistoryDoubt()) {
+		v.add(Code(doubt.Kind), "%v", doubt.Err)
+	}
+	return r.record(&v)
+}
+
 // checkLoadable reports what keeps Java from loading the metadata file, and so from reading any snapshot.
 func (r *verifier) checkLoadable(context.Context) error {
 	v := r.aboutMetadata(r.table.Source.Name)

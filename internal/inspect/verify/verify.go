@@ -77,7 +77,7 @@ type verifier struct {
 // It fails only if ctx ends, report fails, or the metadata file has gone.
 func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
 	r := newVerifier(t, options, report)
-	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkLoadable, r.checkSnapshots,
+	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkLoadable, r.checkHistory, r.checkSnapshots,
 		r.checkFiles, r.checkPlans, r.checkEncryption, r.checkUnusedKeys, r.findWhole)
 	return r.summary, err
 }
@@ -167,7 +167,7 @@ func (r *verifier) record(v *verdict) error {
 		switch {
 		case finding.Severity == Note:
 			s.Notes++
-		case finding.Code == NewerMetadata, finding.Code == WrongStatistics: // the file is not broken
+		case finding.Code == NewerMetadata, finding.Code == WrongStatistics, v.Path == "": // no file is broken
 			s.Errors++
 		case finding.Severity == Error:
 			s.Errors++
