@@ -53,6 +53,7 @@ func (r *verifier) checkOrphan(v *verdict) {
 	named := v.Location != nil
 	switch {
 	case isNeeded(v.File), v.ModTime == nil, r.mentioned[v.Path], named && !r.table.History:
+	case r.table.CheckFolder() != nil: // the folder may hold other tables' files
 	case r.blind && (named || couldBeTableFile(v)):
 		v.unattributed = true
 	case v.ModTime.After(r.committed):

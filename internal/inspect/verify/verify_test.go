@@ -94,6 +94,14 @@ func findingsOf(t *testing.T, opened *table.Table, options Options) (findings []
 	return findings
 }
 
+// problemsOf makes only the pass over the files' bytes.
+func problemsOf(t *testing.T, opened *table.Table, options Options) map[string]error {
+	t.Helper()
+	problems, err := Problems(t.Context(), opened, options)
+	require.NoError(t, err)
+	return problems
+}
+
 func splitSmallFiles(t *testing.T) {
 	local, remote := localRange, remoteRange
 	localRange, remoteRange = 1024, 1024
@@ -183,7 +191,7 @@ func TestRemoteReadsAreLargeAndQuickMakesNone(t *testing.T) {
 	})
 	assert.Empty(t, findingsOf(t, opened, Options{Quick: true}))
 	assert.Empty(t, sizes)
-	assert.Empty(t, findingsOf(t, opened, Options{Advance: func(n int64) { mu.Lock(); advanced += n; mu.Unlock() }}))
+	assert.Empty(t, problemsOf(t, opened, Options{Advance: func(n int64) { mu.Lock(); advanced += n; mu.Unlock() }}))
 	assert.Equal(t, []int{8, int(big.StoredSize) - 8}, sizes, "the header, and all three blocks at once")
 	assert.Equal(t, opened.Index.Progress().Bytes, advanced)
 }
@@ -191,7 +199,7 @@ func TestRemoteReadsAreLargeAndQuickMakesNone(t *testing.T) {
 func TestThePagesOfPlainParquetShareARequest(t *testing.T) {
 	tb := testlake.Load(t, "plain")
 	file, reads := tb.Live("data")[0], 0
-	assert.Empty(t, findingsOf(t, openTable(t, tb, func(name string, _ int64, _ int, _ <-chan struct{}) error {
+	assert.Empty(t, problemsOf(t, openTable(t, tb, func(name string, _ int64, _ int, _ <-chan struct{}) error {
 		if name == tb.Path(file.Location) {
 			reads++
 		}
@@ -213,7 +221,7 @@ func TestTheBlocksOfOneFileAreReadAtOnce(t *testing.T) {
 		}
 		return nil
 	})
-	assert.Empty(t, findingsOf(t, opened, Options{}))
+	assert.Empty(t, problemsOf(t, opened, Options{}))
 }
 
 func TestCancellingEndsAReadThatHangsAndBlamesNoFile(t *testing.T) {
