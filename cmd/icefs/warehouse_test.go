@@ -48,7 +48,7 @@ func TestMountAWarehouse(t *testing.T) {
 	assert.Contains(t, runIcefs(t, 1, "status", m.dir).stdout, "other-key")
 
 	writeTestFile(t, m.path("db/a/notes/today"), "a secret")
-	assert.NotContains(t, string(testlake.ReadFile(t, filepath.Join(folder, "db/a/notes/today"))), "secret")
+	assert.NotContains(t, string(testlake.ReadFile(t, filepath.Join(folder, "db/a/_icefs/files/notes/today"))), "secret")
 	require.NoError(t, os.Rename(m.path("db/a/notes/today"), m.path("db/a/kept")))
 	assert.Equal(t, "a secret", string(m.read("db/a/kept")))
 	assertErrno(t, syscall.EXDEV, os.Rename(m.path("db/a/kept"), m.path("db/b/kept")))
