@@ -37,6 +37,7 @@ func connect(ctx context.Context, options Options) (c *connection, err error) {
 	}
 	c = &connection{Options: options, dialer: stores.NewDialer(options.Properties), recent: table.NewRecent()}
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	c.dialer.Log = c.Log
 	for _, mapping := range c.Mappings {
 		c.mappings = append(c.mappings, store.NewMapping(mapping.Recorded, mapping.Actual))
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"slices"
 	"sync"
@@ -36,9 +37,12 @@ type Registration struct {
 // A Dialer opens stores by location, each once. The zero value opens only local folders.
 type Dialer struct {
 	Drivers []Registration
+	// Log may be nil.
+	Log *slog.Logger
 
-	parent      *Dialer // set by ForTable
-	mountpoints atomic.Pointer[[]string]
+	atimeWarning sync.Once
+	parent       *Dialer // set by ForTable
+	mountpoints  atomic.Pointer[[]string]
 
 	mu     sync.Mutex
 	stores map[string]Store
@@ -66,7 +70,7 @@ func (d *Dialer) Open(ctx context.Context, location string) (s Store, err error)
 	scheme := Scheme(location)
 	switch i := slices.IndexFunc(d.Drivers, func(r Registration) bool { return slices.Contains(r.Schemes, scheme) }); {
 	case scheme == "file":
-		s, err = openDisk(location, d.avoided)
+		s, err = openDisk(location, d)
 	case i >= 0:
 		s, err = d.Drivers[i].Open(ctx, location)
 	default:
@@ -80,6 +84,16 @@ func (d *Dialer) Open(ctx context.Context, location string) (s Store, err error)
 	}
 	d.stores[location] = s
 	return s, nil
+}
+
+func (d *Dialer) warnOfAtimes(dir string) {
+	if d.parent != nil {
+		d.parent.warnOfAtimes(dir)
+	} else if d.Log != nil {
+		d.atimeWarning.Do(func() {
+			d.Log.Warn(fmt.Sprintf("%s has another user's files, and reading them can change their access times: to keep those, mount their disk read-only", dir))
+		})
+	}
 }
 
 // OpenBeneath opens a folder that metadata chose inside root. No symlink may lead it out.

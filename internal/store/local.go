@@ -20,20 +20,20 @@ type Disk struct {
 	root *os.Root
 	// resolved is dir without symlinks.
 	dir, resolved string
-	// mountpoints returns the folders that this process serves, and so must never enter.
-	mountpoints func() []string
+	// dialer knows the folders that this process serves, and so must never enter.
+	dialer *Dialer
 }
 
 // OpenLocal opens an existing folder.
-func OpenLocal(dir string) (Store, error) { return openDisk(dir, func() []string { return nil }) }
+func OpenLocal(dir string) (Store, error) { return openDisk(dir, &Dialer{}) }
 
-func openDisk(dir string, mountpoints func() []string) (Store, error) {
+func openDisk(dir string, dialer *Dialer) (Store, error) {
 	dir, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, err
 	}
-	d := &Disk{dir: dir, resolved: ResolvePath(dir), mountpoints: mountpoints}
-	if err := d.checkOutside(mountpoints()); err != nil {
+	d := &Disk{dir: dir, resolved: ResolvePath(dir), dialer: dialer}
+	if err := d.checkOutside(dialer.avoided()); err != nil {
 		return nil, err
 	}
 	if d.root, err = os.OpenRoot(dir); err != nil {
@@ -53,7 +53,7 @@ func (d *Disk) checkOutside(mountpoints []string) error {
 
 // innerMounts returns the mountpoints inside the folder, relative to it.
 func (d *Disk) innerMounts() (names []string) {
-	for _, mountpoint := range d.mountpoints() {
+	for _, mountpoint := range d.dialer.avoided() {
 		if name, _ := Within(d.resolved, mountpoint); name != "" {
 			names = append(names, name)
 		}
@@ -136,6 +136,9 @@ func (d *Disk) open(name string, flags int) (*os.File, error) {
 	file, err := d.root.OpenFile(clean, os.O_RDONLY|flags|noAtime, 0)
 	if errors.Is(err, syscall.EPERM) { // only a file's owner may keep its atime
 		file, err = d.root.OpenFile(clean, os.O_RDONLY|flags, 0)
+		if err == nil && recordsAtimes(file) {
+			d.dialer.warnOfAtimes(d.dir)
+		}
 	}
 	return file, d.describeRead(name, err)
 }

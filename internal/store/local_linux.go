@@ -8,6 +8,11 @@ import (
 
 const noAtime = unix.O_NOATIME
 
+func recordsAtimes(file *os.File) bool {
+	var stat unix.Statfs_t
+	return unix.Fstatfs(int(file.Fd()), &stat) != nil || stat.Flags&(unix.ST_RDONLY|unix.ST_NOATIME) == 0
+}
+
 func renameNoReplace(fromDir *os.File, from string, toDir *os.File, to string) error {
 	return unix.Renameat2(int(fromDir.Fd()), from, int(toDir.Fd()), to, unix.RENAME_NOREPLACE)
 }

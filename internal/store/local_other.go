@@ -10,6 +10,8 @@ import (
 
 const noAtime = 0
 
+func recordsAtimes(*os.File) bool { return true }
+
 func renameNoReplace(*os.File, string, *os.File, string) error { return errors.ErrUnsupported }
 
 func startWriteback(*os.File, int64, int64) {}
