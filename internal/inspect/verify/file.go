@@ -59,7 +59,7 @@ func (r *verifier) examine(ctx context.Context, v *verdict) error {
 // checkContent gives a file at most one error.
 func (r *verifier) checkContent(ctx context.Context, v *verdict) {
 	err := r.examine(ctx, v)
-	v.failed = err != nil
+	v.failed = v.failed || err != nil
 	v.checked = v.StoredSize != nil && (err == nil || isInBytes(err))
 	switch {
 	case err == nil:
@@ -92,7 +92,7 @@ func (r *verifier) checkProtection(v *verdict) {
 func (v *verdict) addTrailing(stored, length int64) {
 	effect := "icefs ignores the rest, and other readers may fail"
 	if !v.File.HasKey() { // it is served as it is
-		effect = "readers may fail"
+		effect, v.failed = "readers may fail", true
 	}
 	v.add(TrailingBytes, "the file has %d bytes, but only %d were written: %s", stored, length, effect)
 }
