@@ -53,7 +53,9 @@ func connect(ctx context.Context, options Options) (c *connection, err error) {
 			return nil, fault.UsageError{Err: err}
 		}
 	}
-	if c.KMS != nil {
+	if own, isOwn := c.KMS.(table.OwnKeys); isOwn {
+		c.KMS = own.KeyManagementClient // it was made from KeyFile
+	} else if c.KMS != nil {
 		c.KeyFile = ""
 	} else if c.KMS, err = table.OpenKeySource(ctx, c.KeyFile, c.Properties); err != nil {
 		return nil, err

@@ -51,8 +51,8 @@ func Open(ctx context.Context, name string, options Options) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	if opened.Source.Discovered {
-		c.Log.Info(fmt.Sprintf("using %s (%s)", opened.Source.Name, opened.Source.How))
+	if opened.Source().Discovered {
+		c.Log.Info(fmt.Sprintf("using %s (%s)", opened.Source().Name, opened.Source().How))
 	}
 	t := &Table{connection: c, tree: tree.New(opened, c.shared)}
 	if c.Writable {
@@ -78,7 +78,7 @@ func (t *Table) Refresh(ctx context.Context) (changed bool, err error) {
 func (t *Table) Follow(ctx context.Context, interval time.Duration) {
 	every(ctx, interval, func() {
 		if _, err := t.Refresh(ctx); err != nil && ctx.Err() == nil {
-			t.connection.Log.Warn("cannot refresh, so still showing", "metadata", t.tree.Table().Source.URI(), "error", err)
+			t.connection.Log.Warn("cannot refresh, so still showing", "metadata", t.tree.Table().Source().URI(), "error", err)
 		}
 	})
 }

@@ -85,7 +85,7 @@ func (w *Warehouse) describeTables(ctx context.Context, dst io.Writer) error {
 		if err != nil {
 			return nil, err
 		}
-		defer func() { _ = t.Dialer.Close() }()
+		defer func() { _ = t.Options().Dialer.Close() }()
 		defer t.Close()
 		return info.Describe(ctx, entry.Path, t), nil
 	}, func(path string, report *info.Report, err error) error {
@@ -155,7 +155,7 @@ func (w *Warehouse) openTree(ctx context.Context, entry warehouse.Entry, shown *
 	}
 	if c.Writable && location != "" {
 		if err := files.EnableWriting(ctx); err != nil {
-			opened.Log.Warn("this table is read-only", "error", err)
+			opened.Log().Warn("this table is read-only", "error", err)
 		}
 	}
 	return files, nil

@@ -66,7 +66,7 @@ With --key-metadata-file it decrypts one AGS1 or Parquet file that is in no tabl
 }
 
 func catPath(ctx context.Context, files *tree.Tree, name string) error {
-	path, err := files.Resolve(ctx, pathInTable(ctx, files.Table().Meta.UUID, name))
+	path, err := files.Resolve(ctx, pathInTable(ctx, files.Table().Meta().UUID, name))
 	if err != nil {
 		return err
 	}

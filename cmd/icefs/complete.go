@@ -86,10 +86,10 @@ func offer(candidates []string, word, description string) []string {
 
 func snapshotsAndRefs(_ context.Context, files *tree.Tree, _ string) (candidates []string) {
 	t := files.Table()
-	for _, name := range slices.Sorted(maps.Keys(t.Meta.Refs)) {
-		candidates = offer(candidates, name, t.Meta.Refs[name].Type)
+	for _, name := range slices.Sorted(maps.Keys(t.Meta().Refs)) {
+		candidates = offer(candidates, name, t.Meta().Refs[name].Type)
 	}
-	for _, s := range t.Snapshots {
+	for _, s := range t.History().Snapshots() {
 		candidates = offer(candidates, fmt.Sprint(s.ID), s.Time().Format(time.DateTime)+" UTC "+s.Summary["operation"])
 	}
 	return candidates

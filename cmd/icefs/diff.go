@@ -30,13 +30,13 @@ default.
 		if err != nil {
 			return err
 		}
-		from, err := t.Resolve(args[1])
+		from, err := t.History().Resolve(args[1])
 		if err != nil {
 			return err
 		}
-		to, err := t.Selected()
+		to, err := t.History().Selected()
 		if len(args) > 2 {
-			to, err = t.Resolve(args[2])
+			to, err = t.History().Resolve(args[2])
 		}
 		if err != nil {
 			return err

@@ -52,7 +52,7 @@ this after a key has leaked, or to move a table to another store or KMS.
 		if err != nil {
 			return err
 		}
-		if master.KMS == nil && master.ID == t.Meta.MasterKeyID() {
+		if master.KMS == nil && master.ID == t.Meta().MasterKeyID() {
 			tell("warning: the copy keeps the master key %q; if that is the key that leaked, name another with --key-id", master.ID)
 		}
 		bar := newProgress("encrypting", true)
@@ -63,7 +63,7 @@ this after a key has leaked, or to move a table to another store or KMS.
 			return err
 		}
 		original := "The plain table is still there."
-		if t.Meta.Encrypted() {
+		if t.Meta().Encrypted() {
 			original = "The original is still there, and its old keys still open it."
 		}
 		summarize("Encrypted %s, %s. %s", text.Count(result.Files, "file"), humanize.IBytes(uint64(result.Bytes)), original)

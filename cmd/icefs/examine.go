@@ -34,7 +34,7 @@ func prepareToExamine(ctx context.Context, t *table.Table) error {
 
 // failOnMismatch ends a command that has shown what a metadata file says, though the catalog says otherwise.
 func failOnMismatch(t *table.Table) error {
-	if t.Mismatch == nil {
+	if t.Source().Mismatch == nil {
 		return nil
 	}
 	summarize("The catalog did not commit this metadata file (metadata-mismatch), so trust none of its snapshots: restore it.")

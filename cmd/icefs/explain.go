@@ -31,7 +31,7 @@ PATH is a path in the mount, or a location as the table records it.
 			return err
 		}
 		t := files.Table()
-		path, err := files.LocateStored(ctx, pathInTable(ctx, t.Meta.UUID, args[1]))
+		path, err := files.LocateStored(ctx, pathInTable(ctx, t.Meta().UUID, args[1]))
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)
 		}

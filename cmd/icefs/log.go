@@ -46,15 +46,15 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		}
 		defer t.Close()
 		bar := newProgress("verifying", true)
-		bar.Expect(t.Index.Progress().Bytes)
+		bar.Expect(t.Files().Index().Progress().Bytes)
 		log, err := snapshotlog.Read(ctx, t, verify.Options{Quick: !*deep, Advance: bar.Advance})
 		bar.Close()
 		if err != nil {
 			return err
 		}
-		verify.WarnOfDoubts(ctx, t, slices.DeleteFunc(slices.Clone(t.Snapshots), func(s table.Snapshot) bool { return s.Expired })...)
+		verify.WarnOfDoubts(ctx, t, slices.DeleteFunc(slices.Clone(t.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired })...)
 		if *asJSON {
-			return cmp.Or(printJSONLines(log.Entries), failOnMismatch(t), t.HistoryDoubt())
+			return cmp.Or(printJSONLines(log.Entries), failOnMismatch(t), t.History().Doubt())
 		}
 		if err := printLog(log.Entries, t); err != nil {
 			return err
@@ -69,7 +69,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		if t.IsPlaintext() {
 			summarize(notEncrypted)
 		}
-		if !*deep && t.KeyErr == nil && len(log.Entries) > 0 {
+		if !*deep && t.Keys().Err() == nil && len(log.Entries) > 0 {
 			summarize("The data was not read: --deep finds damage inside it.")
 		}
 		if path != "" {
@@ -77,12 +77,12 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		} else {
 			suggest(command, args[0], "verify")
 		}
-		if t.KeyErr == nil && slices.ContainsFunc(log.Entries, func(e snapshotlog.Entry) bool {
+		if t.Keys().Err() == nil && slices.ContainsFunc(log.Entries, func(e snapshotlog.Entry) bool {
 			return e.Current && e.Status.IsDamage() || !e.Expired && e.Status == fault.NoKey
 		}) {
 			suggestRepair(command, args[0])
 		}
-		return t.HistoryDoubt()
+		return t.History().Doubt()
 	}
 	return command
 }
@@ -111,11 +111,11 @@ func printLog(entries []snapshotlog.Entry, t *table.Table) error {
 		switch {
 		case e.CleanedUp():
 			status = "cleaned up"
-		case e.Status == fault.NoKey && t.KeyErr != nil:
+		case e.Status == fault.NoKey && t.Keys().Err() != nil:
 			status = "not checked"
 		case e.Path != nil:
 			status += ": " + *e.Path
-		case t.Meta.Encrypted() && !e.Encrypted:
+		case t.Meta().Encrypted() && !e.Encrypted:
 			status += " (not encrypted)"
 		}
 		for _, doubt := range e.Doubts {

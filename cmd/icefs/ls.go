@@ -46,15 +46,15 @@ version on record: in the first lines, or with --json in every line.
 			return err
 		}
 		if f.noKey {
-			l.custody = &custody{t.Meta.UUID, t.Source.URI(), time.Now().UTC().Truncate(time.Second), buildVersion()}
+			l.custody = &custody{t.Meta().UUID, t.Source().URI(), time.Now().UTC().Truncate(time.Second), buildVersion()}
 		}
-		if t.KeyErr != nil {
-			t.Log.Warn("without a key the manifests cannot be read, so this lacks any file that is missing or lies outside the table's folder")
+		if t.Keys().Err() != nil {
+			t.Log().Warn("without a key the manifests cannot be read, so this lacks any file that is missing or lies outside the table's folder")
 		}
 		if err := l.print(command.Context(), t); err != nil || l.json {
 			return err
 		}
-		if t.KeyErr != nil {
+		if t.Keys().Err() != nil {
 			summarize("%s, %s; none was decrypted.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)))
 			return nil
 		}
@@ -118,12 +118,12 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 			strconv.FormatInt(file.Size, 10), orDash(file.SHA256), orDash(file.StoredSHA256), file.Path)
 	}
 	if !l.hash {
-		return t.Records(ctx, func(r table.Record) error { return printFile(table.Hashed{Record: r}) })
+		return t.Files().Records(ctx, func(r table.Record) error { return printFile(table.Hashed{Record: r}) })
 	}
 	bar := newProgress("hashing", true)
 	defer bar.Close()
-	bar.Expect(2 * t.Index.Progress().Bytes) // each file is read as stored, and decrypted
-	hash := func(r table.Record) table.Hashed { return t.Hash(ctx, r, bar.Advance) }
+	bar.Expect(2 * t.Files().Index().Progress().Bytes) // each file is read as stored, and decrypted
+	hash := func(r table.Record) table.Hashed { return t.Files().Hash(ctx, r, bar.Advance) }
 	onTerminal := isTerminal(os.Stdout)
 	return table.Examine(ctx, t, hash, func(_ table.Record, file table.Hashed) error {
 		if err := printFile(file); err != nil || !onTerminal {

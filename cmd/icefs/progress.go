@@ -74,12 +74,12 @@ func awaitIndex(ctx context.Context, t *table.Table) error {
 	defer bar.Close()
 	for {
 		tick, cancel := context.WithTimeout(ctx, 100*time.Millisecond)
-		err := t.Index.Wait(tick)
+		err := t.Files().Index().Wait(tick)
 		cancel()
 		if err == nil || ctx.Err() != nil {
 			return ctx.Err()
 		}
-		now := t.Index.Progress()
+		now := t.Files().Index().Progress()
 		bar.update(func() { bar.done, bar.total = int64(now.Read), int64(now.Found) })
 	}
 }

@@ -64,14 +64,14 @@ func (f *tableFlags) openWithBothKeys(ctx context.Context, name string, toKeys *
 			return nil, err
 		}
 		f.options.KMS = mend.JoinKMS(from, to, toKeyID)
+		if options.KeyFile != "" {
+			f.options.KMS = table.OwnKeys{KeyManagementClient: f.options.KMS}
+		}
 	}
 	t, err := f.open(ctx, name)
 	refusal, refused := errors.AsType[*keymeta.MasterKeyError](err)
 	if refused && to != nil && refusal.MasterKeyID == toKeyID && errors.Is(err, encryption.ErrAuthenticationFailed) {
 		return nil, mend.RefuseReusedID(toKeyID)
-	}
-	if err == nil {
-		t.OwnKeys = options.KeyFile != ""
 	}
 	return t, err
 }

@@ -37,9 +37,9 @@ undoes. SNAPSHOT is an id, a branch or a tag; or give --as-of in its place.
 		}
 		var target table.Selection
 		if len(args) == 1 {
-			target, err = t.ResolveTime(ctx, *asOf)
+			target, err = t.History().ResolveTime(ctx, *asOf)
 		} else {
-			target, err = t.Resolve(args[1])
+			target, err = t.History().Resolve(args[1])
 		}
 		if err != nil {
 			return err

@@ -55,7 +55,7 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
 			return err
 		}
 		var chosen *table.Selection
-		if selected, err := t.Selected(); err == nil {
+		if selected, err := t.History().Selected(); err == nil {
 			chosen = &selected
 		} else if !errors.Is(err, table.ErrEmpty) {
 			return err

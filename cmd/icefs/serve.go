@@ -45,10 +45,10 @@ func (f *mountFlags) openMountable(ctx context.Context, name string) (_ mountabl
 	}
 	t := tree.Behind(opened.FS()).Table()
 	t.WarnOfPlaintextSnapshots()
-	if f.refresh > 0 && !t.Source.Discovered && t.Catalog == nil {
-		t.Log.Warn("--refresh has nothing to follow in a metadata file: name the table's folder, or use --catalog")
+	if f.refresh > 0 && !t.Source().Discovered && t.Options().Catalog == nil {
+		t.Log().Warn("--refresh has nothing to follow in a metadata file: name the table's folder, or use --catalog")
 	}
-	return opened, t.Folder.URI(""), nil
+	return opened, t.Files().Folder().URI(""), nil
 }
 
 // serve mounts a table or a warehouse, calls ready, and returns once it is unmounted or ctx ends.

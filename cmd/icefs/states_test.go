@@ -47,7 +47,7 @@ func newStateBuilder(t *testing.T, name string) *stateBuilder {
 	require.NoError(t, err)
 	t.Cleanup(func() { b.original.Close(); _ = dialer.Close() })
 	for _, file := range b.tb.Files {
-		f, err := b.original.OpenPath(t.Context(), b.tb.Path(file.Location))
+		f, err := b.original.Files().OpenPath(t.Context(), b.tb.Path(file.Location))
 		require.NoError(t, err)
 		b.plain[file.Location], err = io.ReadAll(f.Stream())
 		require.NoError(t, err)
@@ -78,7 +78,7 @@ func (b *stateBuilder) decrypt(location string) {
 
 // record makes whatever names a file give it this key, or none, and this size.
 func (b *stateBuilder) record(location string, key *keymeta.Metadata, size int64) {
-	for _, s := range b.original.Snapshots {
+	for _, s := range b.original.History().Snapshots() {
 		if s.ManifestList == location {
 			b.recordListKey(s, key)
 		}
@@ -100,7 +100,7 @@ func (b *stateBuilder) recordListKey(s table.Snapshot, key *keymeta.Metadata) {
 	snapshot := snapshotEntry(document, s.ID)
 	delete(snapshot, "key-id")
 	if key != nil {
-		entry, err := b.original.Ring.Seal(b.t.Context(), b.original.Ring.Chain(s.Key)[0], *key)
+		entry, err := b.original.Keys().Ring().Seal(b.t.Context(), b.original.Keys().Ring().Chain(s.Key)[0], *key)
 		require.NoError(b.t, err)
 		snapshot["key-id"], document["encryption-keys"] = entry.KeyID, append(document["encryption-keys"].([]any), entry)
 	}

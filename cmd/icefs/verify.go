@@ -102,9 +102,9 @@ Notes:
 func printFindings(command *cobra.Command, t *table.Table, tablePath string, options verify.Options, asJSON bool) (verify.Summary, error) {
 	bar := newProgress("verifying", true)
 	defer bar.Close()
-	bar.Expect(t.Index.Progress().Bytes)
+	bar.Expect(t.Files().Index().Progress().Bytes)
 	if options.Rows { // each file is read twice
-		bar.Expect(t.Index.Progress().Bytes)
+		bar.Expect(t.Files().Index().Progress().Bytes)
 	}
 	options.Advance = bar.Advance
 	out := bufio.NewWriter(os.Stdout)
@@ -173,12 +173,12 @@ func summarizeUnjudged(s verify.Summary) {
 
 func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s verify.Summary, options verify.Options) {
 	switch {
-	case s.FirstBroken == "" || t.Snapshot != "":
+	case s.FirstBroken == "" || t.Options().Snapshot != "":
 	case s.NewestWhole == nil:
 		summarize("No snapshot is whole.")
 	default:
 		whole, which := s.NewestWhole, ""
-		if whole.ID == t.Meta.CurrentSnapshotID {
+		if whole.ID == t.Meta().CurrentSnapshotID {
 			which = ", the current one"
 		} else if whole.Expired {
 			which = ", expired"
@@ -188,11 +188,11 @@ func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s ve
 	switch {
 	case s.FirstBroken != "":
 		suggest(command, name, "explain", asArgument(s.FirstBroken))
-		if s.NewestWhole == nil || s.NewestWhole.ID != t.Meta.CurrentSnapshotID {
+		if s.NewestWhole == nil || s.NewestWhole.ID != t.Meta().CurrentSnapshotID {
 			suggestRepair(command, name)
 		}
-	case options.Quick && t.Snapshot != "":
-		suggest(command, name, "verify", "--snapshot", t.Snapshot)
+	case options.Quick && t.Options().Snapshot != "":
+		suggest(command, name, "verify", "--snapshot", t.Options().Snapshot)
 	case options.Quick:
 		suggest(command, name, "verify")
 	default:

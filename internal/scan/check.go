@@ -134,7 +134,7 @@ func (c *checker) readLists(ctx context.Context, snapshots []table.Snapshot) err
 	}
 	known := map[manifestID]*checkedManifest{}
 	read := func(s table.Snapshot) ([]manifestFile, error) {
-		if s.Err() != nil || s.ManifestList != "" && c.Skip(c.table.Path(s.ManifestList)) {
+		if s.Err() != nil || s.ManifestList != "" && c.Skip(c.table.Files().Path(s.ManifestList)) {
 			return nil, nil
 		}
 		return c.manifestsOf(ctx, s)
@@ -143,7 +143,7 @@ func (c *checker) readLists(ctx context.Context, snapshots []table.Snapshot) err
 		if err != nil && !isDoubt(err) {
 			return c.report(refusal(c.table.List(s), err))
 		}
-		schema, err := c.schemaOf(table.Selection{Snapshot: s, OwnSchema: s.ID != c.table.Meta.CurrentSnapshotID})
+		schema, err := c.schemaOf(table.Selection{Snapshot: s, OwnSchema: s.ID != c.table.Meta().CurrentSnapshotID})
 		if err != nil {
 			return c.report(refusal(metaindex.File{}, err))
 		}
@@ -289,7 +289,7 @@ func (c *checker) checkTargets() error {
 				continue
 			}
 			reported[pair{culprit.Path, target}] = true
-			err := fmt.Errorf("in snapshot %d it deletes from %s, %s: use an earlier snapshot", plan.id, c.table.Path(target), why)
+			err := fmt.Errorf("in snapshot %d it deletes from %s, %s: use an earlier snapshot", plan.id, c.table.Files().Path(target), why)
 			if err := c.report(Flaw{Refused, culprit.File, err}); err != nil {
 				return err
 			}

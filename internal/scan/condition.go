@@ -71,7 +71,7 @@ type parser struct {
 
 // schemaParser reads conditions on one schema.
 func (s *scanner) schemaParser(schema *column.Type) parser {
-	return parser{s.model, namesOf(schema), func(path []int) []*column.Type { return []*column.Type{descend(schema, path)} }, s.table.Log.Warn}
+	return parser{s.model, namesOf(schema), func(path []int) []*column.Type { return []*column.Type{descend(schema, path)} }, s.table.Log().Warn}
 }
 
 func (p parser) parseAll(texts []string) (conditions []condition, err error) {

@@ -82,7 +82,7 @@ func (s *scanner) positionsIn(ctx context.Context, d *deleteFile, data *dataFile
 const bitmapCost = 400
 
 func (s *scanner) readVector(ctx context.Context, d *deleteFile) (*roaring64.Bitmap, error) {
-	plain, err := withAnyKey(ctx, s.table, d.File, s.table.OpenToScan)
+	plain, err := withAnyKey(ctx, s.table, d.File, s.table.Files().OpenToScan)
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ import (
 
 // scanAll runs rows, find and diff, and returns how many lines each wrote and what it ended with.
 func scanAll(t *testing.T, tb *table.Table) (counts [3]int, doubts [3][]fault.DoubtKind) {
-	current, first := table.Selection{Snapshot: tb.Snapshots[0]}, table.Selection{Snapshot: tb.Snapshots[len(tb.Snapshots)-1]}
+	current, first := table.Selection{Snapshot: tb.History().Snapshots()[0]}, table.Selection{Snapshot: tb.History().Snapshots()[len(tb.History().Snapshots())-1]}
 	var out [3]bytes.Buffer
 	for i, err := range []error{
 		Rows(t.Context(), &out[0], tb, &current, Query{}),
@@ -39,19 +39,20 @@ func twoCommits(t *testing.T) *synthetic {
 }
 
 func TestAnAnswerInDoubtIsWrittenAndThenFails(t *testing.T) {
-	tb := twoCommits(t).open()
-	tb.Source.PassedOver = []string{"metadata/v99.metadata.json"}
+	folder := twoCommits(t).open().Files().Folder().URI("")
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "metadata/stray.metadata.json"), nil, 0o600))
+	tb := openWith(t, table.Options{Name: folder}, "")
 	counts, doubts := scanAll(t, tb)
 	newer := []fault.DoubtKind{fault.NewerMetadata}
 	assert.Equal(t, [3]int{2, 2, 1}, counts)
 	assert.Equal(t, [3][]fault.DoubtKind{newer, newer, newer}, doubts)
 	for _, limit := range []int64{0, 1} {
-		_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{Limit: &limit})
+		_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Limit: &limit})
 		assert.Equal(t, newer, doubtKinds(err))
 	}
 	assert.Equal(t, newer, doubtKinds(Rows(t.Context(), new(bytes.Buffer), tb, nil, Query{})))
 
-	tb.Accept = newer
+	tb = openWith(t, table.Options{Name: folder, Accept: newer}, "")
 	_, doubts = scanAll(t, tb)
 	assert.Zero(t, doubts)
 }
@@ -76,7 +77,7 @@ func TestOnlyFindNeedsTheWholeHistory(t *testing.T) {
 	counts, doubts := scanAll(t, tb)
 	assert.Equal(t, [3]int{2, 2, 1}, counts)
 	assert.Equal(t, [3][]fault.DoubtKind{nil, {fault.Incomplete}, nil}, doubts)
-	assert.ErrorContains(t, tb.HistoryDoubt(), "v7.metadata.json")
+	assert.ErrorContains(t, tb.History().Doubt(), "v7.metadata.json")
 }
 
 func TestFindNamesAFolderThatItCannotList(t *testing.T) {

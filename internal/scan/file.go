@@ -35,7 +35,7 @@ func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {
 	if file.Format == metaindex.ORC {
 		return nil, errORC
 	}
-	plain, err := withAnyKey(ctx, s.table, file.File, s.table.OpenToScan)
+	plain, err := withAnyKey(ctx, s.table, file.File, s.table.Files().OpenToScan)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (s *scanner) openRows(ctx context.Context, f *openFile) (column.File, error
 	case format != metaindex.Parquet:
 		return nil, errNotRows
 	}
-	if err := s.table.CheckWhole(ctx, f.File, f.plain); err != nil {
+	if err := s.table.Files().CheckWhole(ctx, f.File, f.plain); err != nil {
 		return nil, err
 	}
 	return parquetrows.Open(f.plain, f.plain.Size(), parquetrows.Options{IsVariant: s.isVariant})

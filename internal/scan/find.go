@@ -98,14 +98,14 @@ func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) err
 		err = fault.Doubtf(fault.Incomplete, "%s could not be searched, so the value may be there", text.Count(losses, "place"))
 	}
 	if err == nil || isDoubt(err) {
-		err = errors.Join(err, t.HistoryDoubt())
+		err = errors.Join(err, t.History().Doubt())
 	}
-	retained := slices.DeleteFunc(slices.Clone(t.Snapshots), func(s table.Snapshot) bool { return s.Expired })
+	retained := slices.DeleteFunc(slices.Clone(t.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired })
 	return withDoubts(ctx, t, err, retained...)
 }
 
 func writeFinds(ctx context.Context, dst io.Writer, t *table.Table, search Search) error {
-	s, err := newScanner(ctx, t, t.Snapshots...)
+	s, err := newScanner(ctx, t, t.History().Snapshots()...)
 	if err != nil {
 		return err
 	}
@@ -158,26 +158,26 @@ func writeFinds(ctx context.Context, dst io.Writer, t *table.Table, search Searc
 // historyParser reads conditions on every column that the table ever had, by any of its names.
 func (s *scanner) historyParser() parser {
 	all := namesOf(s.model.rows...)
-	return parser{s.model, all, func(path []int) []*column.Type { return s.model.fields[path[len(path)-1]].types }, s.table.Log.Warn}
+	return parser{s.model, all, func(path []int) []*column.Type { return s.model.fields[path[len(path)-1]].types }, s.table.Log().Warn}
 }
 
 // survey gathers the versions, and returns the tasks for the files that no manifest names.
 func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fileTask, err error) {
 	lists := map[string]bool{}
-	for _, snapshot := range f.table.Snapshots {
-		f.versions, lists[f.table.Path(snapshot.ManifestList)] = append(f.versions, &version{Snapshot: snapshot}), true
+	for _, snapshot := range f.table.History().Snapshots() {
+		f.versions, lists[f.table.Files().Path(snapshot.ManifestList)] = append(f.versions, &version{Snapshot: snapshot}), true
 	}
-	written, writtenErr := f.table.WrittenFiles(ctx)
+	written, writtenErr := f.table.Files().WrittenFiles(ctx)
 	isWritten := map[string]bool{}
 	for _, file := range written {
 		isWritten[file.Path] = true
 		others = append(others, f.searchWritten(file))
 	}
-	wrongFolder := f.table.CheckFolder() // other files there may be other tables'
+	wrongFolder := f.table.Files().CheckFolder() // other files there may be other tables'
 	if wrongFolder != nil {
-		others = append(others, failed(lossOf(f.table.Meta.Location, -1, fmt.Errorf("only the files that snapshots name were searched: %w", wrongFolder))))
+		others = append(others, failed(lossOf(f.table.Meta().Location, -1, fmt.Errorf("only the files that snapshots name were searched: %w", wrongFolder))))
 	}
-	unlisted, err := f.table.Survey(ctx, func(r table.Record) error {
+	unlisted, err := f.table.Files().Survey(ctx, func(r table.Record) error {
 		switch format := table.FormatOf(r.File); {
 		case r.Kind == metaindex.ManifestList && !lists[r.Path]:
 			f.versions = append(f.versions, &version{Snapshot: table.Snapshot{Expired: true}, unnamed: &r.File})

@@ -26,8 +26,8 @@ type lineage struct {
 }
 
 func newLineage(t *table.Table, versions []*version) lineage {
-	l := lineage{byID: map[int64]*version{}, onMain: map[int64]bool{}, refs: map[string]int64{}, current: t.Meta.CurrentSnapshotID}
-	uncommitted := t.Uncommitted()
+	l := lineage{byID: map[int64]*version{}, onMain: map[int64]bool{}, refs: map[string]int64{}, current: t.Meta().CurrentSnapshotID}
+	uncommitted := t.History().Uncommitted()
 	for _, v := range slices.Backward(versions) {
 		if v.unnamed == nil && !uncommitted[v.ID] {
 			l.snapshots, l.byID[v.ID] = append(l.snapshots, v), v
@@ -36,10 +36,10 @@ func newLineage(t *table.Table, versions []*version) lineage {
 	slices.SortStableFunc(l.snapshots, func(a, b *version) int {
 		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMS, b.TimestampMS))
 	})
-	for ancestor := range t.Ancestors(l.current) {
+	for ancestor := range t.History().Ancestors(l.current) {
 		l.onMain[ancestor.ID] = true
 	}
-	for name, ref := range t.Meta.Refs {
+	for name, ref := range t.Meta().Refs {
 		l.refs[name] = ref.SnapshotID
 	}
 	return l

@@ -71,7 +71,7 @@ func (f *finder) allHoldFor(on *test, v column.Value) bool {
 func (f *finder) placeLine(p place, t *test, v column.Value) []byte {
 	line := appendHead(nil, p.kind, p.path)
 	if p.about != nil {
-		line = spell.String(append(line, `,"file":`...), []byte(f.table.Path(string(p.about))))
+		line = spell.String(append(line, `,"file":`...), []byte(f.table.Files().Path(string(p.about))))
 	}
 	line = spell.String(append(line, `,"column":`...), []byte(f.model.dottedName(t.path)))
 	line, _ = v.AppendJSON(append(line, `,"value":`...), t.leaf) // it has passed a test, and so is well-formed

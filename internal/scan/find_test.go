@@ -26,9 +26,9 @@ func TestFindAndDiffAgreeWithRows(t *testing.T) {
 		some := fmt.Sprint("id<=", ids[min(len(ids)/2, 150)])
 		hits := find(t, tb, some)
 		require.NotEmpty(t, hits)
-		for i, snapshot := range tb.Snapshots {
+		for i, snapshot := range tb.History().Snapshots() {
 			assert.Equal(t, idsOf(t, rowsAt(t, tb, snapshot, Query{Where: []string{some}})), liveIDs(t, hits, snapshot.ID))
-			checkDiff(t, tb, tb.Snapshots[(i+1)%len(tb.Snapshots)], snapshot)
+			checkDiff(t, tb, tb.History().Snapshots()[(i+1)%len(tb.History().Snapshots())], snapshot)
 		}
 	}
 }

@@ -85,7 +85,7 @@ func hasBinary(t *column.Type) bool {
 
 // writeText writes all of a file's bytes, since a value may show in any, and then fails unless they were text.
 func (f *finder) writeText(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	plain, err := f.table.OpenFile(ctx, file)
+	plain, err := f.table.Files().OpenFile(ctx, file)
 	if err != nil {
 		return err
 	}

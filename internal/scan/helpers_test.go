@@ -28,7 +28,7 @@ func openWith(t testing.TB, options table.Options, keyFile string) *table.Table 
 		require.NoError(t, err)
 		options.KMS = keys
 	}
-	options.History, options.Accept = true, []fault.DoubtKind{fault.PlaintextSnapshot} // `upgraded` has such snapshots
+	options.History, options.Accept = true, append(options.Accept, fault.PlaintextSnapshot) // `upgraded` has such snapshots
 	opened, err := table.Open(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(opened.Close)
@@ -70,7 +70,7 @@ func rowsAt(t *testing.T, tb *table.Table, s table.Snapshot, q Query) []string {
 
 func currentRows(t *testing.T, tb *table.Table, q Query) []string {
 	t.Helper()
-	return rowsAt(t, tb, tb.Snapshots[0], q)
+	return rowsAt(t, tb, tb.History().Snapshots()[0], q)
 }
 
 type hit struct {

@@ -57,7 +57,7 @@ func (n names) unknown(name string) error {
 
 // ColumnNames returns the dotted names of a table's current columns, sorted.
 func ColumnNames(t *table.Table) ([]string, error) {
-	m, err := newModel(t.Meta)
+	m, err := newModel(t.Meta())
 	if err != nil {
 		return nil, err
 	}

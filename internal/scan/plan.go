@@ -45,7 +45,7 @@ func (f *dataFile) rows() int64 {
 func (s *scanner) manifestOf(m manifest.File, listPath string) manifestFile {
 	location := string(m.Location)
 	stored := metaindex.File{
-		Path: s.table.Path(location), Location: location, Kind: metaindex.Manifest, Size: max(m.Length, 0),
+		Path: s.table.Files().Path(location), Location: location, Kind: metaindex.Manifest, Size: max(m.Length, 0),
 		KeyMetadata: string(m.KeyMetadata), Parent: listPath, Format: metaindex.Avro,
 	}
 	if m.IsParquet() {
@@ -57,7 +57,7 @@ func (s *scanner) manifestOf(m manifest.File, listPath string) manifestFile {
 
 // readList returns a list's manifests: after a Loss, those before the damage.
 func (s *scanner) readList(ctx context.Context, list metaindex.File) (manifests []manifestFile, err error) {
-	src, err := withAnyKey(ctx, s.table, list, s.table.OpenAvro)
+	src, err := withAnyKey(ctx, s.table, list, s.table.Files().OpenAvro)
 	if err != nil {
 		return nil, lossOf(list.Path, -1, err)
 	}
@@ -80,7 +80,7 @@ func (s *scanner) manifestsOf(ctx context.Context, snapshot table.Snapshot) (man
 			m.Location = []byte(location)
 			manifests = append(manifests, s.manifestOf(m, ""))
 		}
-		return manifests, lossOf(s.table.Source.Name, -1, snapshot.Err())
+		return manifests, lossOf(s.table.Source().Name, -1, snapshot.Err())
 	}
 	list := s.table.List(snapshot)
 	if manifests, err = s.readList(ctx, list); err != nil {
@@ -93,7 +93,7 @@ func (s *scanner) manifestsOf(ctx context.Context, snapshot table.Snapshot) (man
 func isDoubt(err error) bool { return len(fault.DoubtsIn(err)) > 0 }
 
 func (s *scanner) summarize(ctx context.Context, location string) (manifest.File, error) {
-	src, err := s.table.OpenAvro(ctx, s.manifestOf(manifest.File{Location: []byte(location)}, "").stored)
+	src, err := s.table.Files().OpenAvro(ctx, s.manifestOf(manifest.File{Location: []byte(location)}, "").stored)
 	if err != nil {
 		return manifest.File{}, err
 	}
@@ -129,7 +129,7 @@ func (s *scanner) eachEntry(ctx context.Context, m manifestFile, visit func(*man
 	if added, existing := m.Rows[manifest.Added], m.Rows[manifest.Existing]; added >= 0 && existing >= 0 && !m.Deletes {
 		left = added + existing
 	}
-	src, err := withAnyKey(ctx, s.table, m.stored, s.table.OpenAvro)
+	src, err := withAnyKey(ctx, s.table, m.stored, s.table.Files().OpenAvro)
 	if err != nil {
 		return lossOf(m.stored.Path, left, err)
 	}
@@ -156,7 +156,7 @@ func (s *scanner) eachEntry(ctx context.Context, m manifestFile, visit func(*man
 func (s *scanner) dataFileOf(e *manifest.Entry, p partition, m manifestFile) *dataFile {
 	location := string(e.Location)
 	f := &dataFile{partition: p, snapshotID: e.SnapshotID, sequence: e.SequenceNumber, firstRowID: e.FirstRowID, File: metaindex.File{
-		Path: s.table.Path(location), Location: location, Kind: metaindex.Data, Size: e.Size, Format: metaindex.ParseFormat(string(e.Format)),
+		Path: s.table.Files().Path(location), Location: location, Kind: metaindex.Data, Size: e.Size, Format: metaindex.ParseFormat(string(e.Format)),
 		Records: e.Records, HasRecords: e.Records >= 0, KeyMetadata: string(e.KeyMetadata), Parent: m.stored.Path,
 	}}
 	switch f.IsParquet = f.Format == metaindex.Parquet; {
@@ -173,10 +173,10 @@ func (s *scanner) dataFileOf(e *manifest.Entry, p partition, m manifestFile) *da
 // matchName returns the text by which a delete names a data file. Two spellings of one object
 // are two files, as in Java, but from format version 4 on a relative location is resolved first.
 func (s *scanner) matchName(location []byte) string {
-	switch meta := s.table.Meta; {
+	switch meta := s.table.Meta(); {
 	case meta.FormatVersion < 4:
 	case meta.Location == "":
-		return s.table.Path(string(location))
+		return s.table.Files().Path(string(location))
 	case !bytes.Contains(location, []byte(":/")) && !bytes.HasPrefix(location, []byte("/")):
 		return store.Join(strings.TrimRight(meta.Location, "/"), string(location))
 	}
@@ -236,7 +236,7 @@ func (s *scanner) stateOf(ctx context.Context, snapshot table.Snapshot) (state, 
 			return state{}, err
 		}
 	}
-	if deletes := countDeleteFiles(manifests); listErr != nil && s.table.Meta.FormatVersion > 1 && (deletes < 0 || deletes != total(snapshot, "total-delete-files")) {
+	if deletes := countDeleteFiles(manifests); listErr != nil && s.table.Meta().FormatVersion > 1 && (deletes < 0 || deletes != total(snapshot, "total-delete-files")) {
 		return state{isCut: true}, nil // the rest of the list may have deletes for any row
 	}
 	all := newDeleteIndex()

@@ -310,7 +310,7 @@ func (r *randomTable) check(t *testing.T) {
 			}
 			return ids
 		}
-		snapshot := tb.Snapshots[round%3]
+		snapshot := tb.History().Snapshots()[round%3]
 		pruned := rowsAt(t, tb, snapshot, Query{Where: where})
 		require.Equal(t, liveIn(snapshot.ID), idsOf(t, pruned), "%q", where)
 		if round%5 > 0 {
@@ -321,7 +321,7 @@ func (r *randomTable) check(t *testing.T) {
 		quick, _ := tryFind(t, tb, Search{Where: where, Quick: true})
 		require.Equal(t, hits, quick, "%q", where)
 		require.Len(t, ofKind(hits, "row"), len(matching), "%q", where)
-		for _, snapshot := range tb.Snapshots {
+		for _, snapshot := range tb.History().Snapshots() {
 			require.Equal(t, liveIn(snapshot.ID), liveIDs(t, hits, snapshot.ID), "%q", where)
 		}
 		for _, h := range ofKind(hits, "row") {
@@ -329,6 +329,6 @@ func (r *randomTable) check(t *testing.T) {
 			require.Equal(t, fmt.Sprint(row.added), *h.AddedBy)
 			require.Equal(t, fmt.Sprint(row.deleted), *cmp.Or(h.DeletedBy, new(fmt.Sprint(math.MaxInt))))
 		}
-		checkDiff(t, tb, pick(r.Rand, tb.Snapshots), pick(r.Rand, tb.Snapshots))
+		checkDiff(t, tb, pick(r.Rand, tb.History().Snapshots()), pick(r.Rand, tb.History().Snapshots()))
 	}
 }

@@ -37,7 +37,7 @@ func TestEverySnapshotHasJavasRows(t *testing.T) {
 		lake := testlake.Load(t, name)
 		tb := openLake(t, lake)
 		for _, want := range lake.Expected.Snapshots {
-			chosen, err := tb.Resolve(fmt.Sprint(want.ID))
+			chosen, err := tb.History().Resolve(fmt.Sprint(want.ID))
 			require.NoError(t, err)
 			rows, err := tryRows(t, tb, chosen, Query{Columns: []string{"id"}})
 			require.NoError(t, err, name)
@@ -100,7 +100,7 @@ func TestWhatCannotMatchIsNotRead(t *testing.T) {
 	tb := s.open()
 	assert.Equal(t, []string{`{"id":1,"word":"a"}`}, currentRows(t, tb, Query{Where: []string{"word=a", "id<5"}}))
 	assert.Len(t, currentRows(t, tb, Query{Limit: new(int64(1))}), 1, "what comes after the limit does not count")
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{Where: []string{"word=a", "id=7"}})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Where: []string{"word=a", "id=7"}})
 	assert.Error(t, err)
 }
 
@@ -119,7 +119,7 @@ func TestEqualityDeletesOnADroppedColumn(t *testing.T) {
 	s.add(0, nil, s.equalityDeletes(`[{"id":5}]`, []int{2}, stored(1, "id", longs)))
 	s.commit()
 	tb = s.open()
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{})
 	assert.ErrorContains(t, err, `lacks the required column "word"`)
 }
 
@@ -146,7 +146,7 @@ func TestDefaultsAndUnits(t *testing.T) {
 	assert.Equal(t, []string{`{"at":"1970-01-01T00:00:01.500000` + rest, `{"at":"1969-12-31T23:59:59.999999` + rest},
 		currentRows(t, tb, Query{Columns: []string{"at", "price", "in", "tags", "m"}, Where: []string{"price<-1.4", "price>-300", "tags=b", "m.1=00FF"}}))
 	assert.Len(t, currentRows(t, tb, Query{Columns: []string{"at"}, Where: []string{"at=1970-01-01T01:00:01.5+01:00"}}), 1)
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{})
 	assert.ErrorContains(t, err, `"tensor(3)"`)
 }
 
@@ -162,7 +162,7 @@ func TestConditions(t *testing.T) {
 	for where, want := range map[string]string{
 		"emial=x": `the nearest is "email"`, "id=x": `"x" is not a whole number`, "id": "DuckDB", "address=x": "name one of its parts", "born=1990-02-30": "a date",
 	} {
-		_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{Where: []string{where}})
+		_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Where: []string{where}})
 		assert.ErrorContains(t, err, want)
 		assert.ErrorAs(t, err, new(fault.UsageError))
 	}
@@ -177,12 +177,12 @@ func TestOtherWritersTables(t *testing.T) {
 		assert.Len(t, rows, want, name)
 	}
 	tb := openWith(t, table.Options{Name: testdata("odd/orc_without_suffix")}, "")
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{})
 	assert.ErrorIs(t, err, errORC)
 }
 
 func salvage(t *testing.T, tb *table.Table) (rows []string, losses []*Loss) {
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{})
 	require.ErrorAs(t, err, new(*Loss))
 	return currentRows(t, tb, Query{Columns: []string{"id"}, Salvage: func(l *Loss) { losses = append(losses, l) }}), losses
 }
@@ -228,7 +228,7 @@ func TestAPlainListThatLostItsBlocksIsNotAnEmptyTable(t *testing.T) {
 	sync := list[len(list)-16:]
 	require.NoError(t, os.WriteFile(path, list[:bytes.Index(list, sync)+len(sync)], 0o644))
 	tb := openLake(t, lake)
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{})
 	assert.Equal(t, []fault.DoubtKind{fault.Incomplete}, doubtKinds(err))
 	assert.Equal(t, fault.Truncated, fault.Of(err))
 }
@@ -240,7 +240,7 @@ func TestScansAtOnceGiveTheSameOrder(t *testing.T) {
 	var scans sync.WaitGroup
 	for limit := range int64(4) {
 		scans.Go(func() {
-			got, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{Lineage: true, Limit: new(limit * int64(len(want)) / 3)})
+			got, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Lineage: true, Limit: new(limit * int64(len(want)) / 3)})
 			assert.NoError(t, err)
 			assert.Equal(t, want[:int(limit)*len(want)/3], got)
 		})
@@ -260,7 +260,7 @@ func TestAFullBudgetEndsEvenASalvage(t *testing.T) {
 	other := budget.Open("another table", "")
 	defer other.Close()
 	require.NoError(t, other.Charge(budget.Limit()-budget.Used()-10000))
-	rows, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{Salvage: func(l *Loss) { t.Error(l) }})
+	rows, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Salvage: func(l *Loss) { t.Error(l) }})
 	assert.ErrorIs(t, err, memory.ErrFull)
 	assert.Empty(t, rows)
 }
@@ -272,7 +272,7 @@ func FuzzCondition(f *testing.F) {
 	}
 	tb := openLake(f, testlake.Load(f, "parquet_rich"))
 	f.Fuzz(func(t *testing.T, condition string) {
-		q, current := Query{Columns: []string{"id"}, Where: []string{condition}}, table.Selection{Snapshot: tb.Snapshots[0]}
+		q, current := Query{Columns: []string{"id"}, Where: []string{condition}}, table.Selection{Snapshot: tb.History().Snapshots()[0]}
 		pruned, err := tryRows(t, tb, current, q)
 		if err != nil {
 			require.ErrorAs(t, err, new(fault.UsageError))

@@ -65,14 +65,14 @@ type scanner struct {
 
 // newScanner returns a scanner that knows the schemas and specs of some snapshots, even expired ones.
 func newScanner(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) (*scanner, error) {
-	m, err := newModel(t.Meta)
+	m, err := newModel(t.Meta())
 	if err != nil {
 		return nil, err
 	}
 	loaded := map[string]bool{}
 	for _, snapshot := range snapshots {
 		if snapshot.Expired && !loaded[snapshot.MetadataName] {
-			older, err := tablemeta.Load(ctx, t.Source.Store, snapshot.MetadataName)
+			older, err := tablemeta.Load(ctx, t.Source().Store, snapshot.MetadataName)
 			if err != nil {
 				return nil, err
 			}
@@ -80,7 +80,7 @@ func newScanner(ctx context.Context, t *table.Table, snapshots ...table.Snapshot
 			loaded[snapshot.MetadataName] = true
 		}
 	}
-	s := &scanner{table: t, model: m, isVariant: table.VariantColumns(t.Meta)}
+	s := &scanner{table: t, model: m, isVariant: table.VariantColumns(t.Meta())}
 	s.memory = memory.Process().Open("the set of files and deletes to remember", "narrow the question, or have the table's engine compact its deletes")
 	s.deletes.schema = m.current
 	return s, nil
@@ -139,7 +139,7 @@ func withAnyKey[T any](ctx context.Context, t *table.Table, file metaindex.File,
 	if fault.Of(err) != fault.NoKey || file.HasKey() {
 		return opened, err
 	}
-	known, lookupErr := t.Lookup(ctx, file.Path)
+	known, lookupErr := t.Files().Lookup(ctx, file.Path)
 	if lookupErr != nil || !known.HasKey() {
 		return opened, err
 	}

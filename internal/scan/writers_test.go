@@ -161,7 +161,7 @@ func TestUnsigned64BitNumbers(t *testing.T) {
 	s.add(0, nil, s.parquet(fmt.Sprintf(`[{"v":"%d"}]`, uint64(math.MaxInt64+1)), stored(2, "v", arrow.PrimitiveTypes.Uint64)))
 	s.commit()
 	tb := s.open()
-	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.Snapshots[0]}, Query{})
+	_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{})
 	assert.ErrorContains(t, err, "out of its type's range")
 }
 

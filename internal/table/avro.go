@@ -15,29 +15,29 @@ import (
 
 // OpenAvro opens a manifest list, a manifest or a file of rows as an Avro
 // container, also if it is stored as Parquet.
-func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadCloser, error) {
+func (f *Files) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadCloser, error) {
 	// Only what has a key is kept: its bytes cannot change unless the key does.
-	isKept := t.Recent != nil && t.Folder.Capabilities().Slow && file.HasKey() && !file.IsParquet &&
+	isKept := f.options.Recent != nil && f.folder.Capabilities().Slow && file.HasKey() && !file.IsParquet &&
 		(file.Kind == metaindex.Manifest || file.Kind == metaindex.ManifestList)
 	var id string
 	if isKept {
-		spec, err := t.Spec(ctx, file)
+		spec, err := f.keys.Spec(ctx, file)
 		if err != nil {
 			return nil, err
 		}
-		id = t.CacheID(fmt.Sprintf("%s %x", file.Path, sha256.Sum256(spec.Key.Marshal())))
-		if data, found := t.Recent.get(id); found {
+		id = f.CacheID(fmt.Sprintf("%s %x", file.Path, sha256.Sum256(spec.Key.Marshal())))
+		if data, found := f.options.Recent.get(id); found {
 			return io.NopCloser(bytes.NewReader(data)), nil
 		}
 	}
-	plain, err := t.OpenToScan(ctx, file)
+	plain, err := f.OpenToScan(ctx, file)
 	if err != nil {
 		return nil, err
 	}
 	container := &avroStream{Reader: plain.Stream(), close: plain.Close}
-	if err = t.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
+	if err = f.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
 		var rows *parquetrows.File
-		if rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: VariantColumns(t.Meta), Meter: bound.MeterOf(ctx)}); err == nil {
+		if rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: VariantColumns(f.meta), Meter: bound.MeterOf(ctx)}); err == nil {
 			container.Reader, err = rows.AsAvro()
 		}
 	}
@@ -48,7 +48,7 @@ func (t *Table) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	if isKept && plain.Size() <= maxRecentFile {
 		data := make([]byte, plain.Size())
 		if n, err := plain.ReadAt(data, 0); err == nil {
-			t.Recent.put(id, data)
+			f.options.Recent.put(id, data)
 			container.Reader = bytes.NewReader(data)
 		} else { // the entries before the damage still count
 			container.Reader = io.MultiReader(bytes.NewReader(data[:n]), iotest.ErrReader(err))

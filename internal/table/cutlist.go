@@ -63,7 +63,7 @@ func (l plainList) fallsShort(s Snapshot, kind int) bool {
 func (t *Table) totalIsWrong(ctx context.Context, s Snapshot, kind int) bool {
 	var needed int64 // the most that the list in hand can have had
 	first := true
-	for ancestor := range t.Ancestors(s.ID) {
+	for ancestor := range t.history.Ancestors(s.ID) {
 		if ancestor.ManifestList == "" || t.List(ancestor).HasKey() {
 			return false
 		}
@@ -113,7 +113,7 @@ func (t *Table) plainList(ctx context.Context, s Snapshot) plainList {
 }
 
 func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
-	src, err := t.OpenAvro(ctx, t.List(s))
+	src, err := t.files.OpenAvro(ctx, t.List(s))
 	if err != nil {
 		return plainList{err: err}
 	}

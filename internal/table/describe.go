@@ -47,15 +47,15 @@ func (r *Record) Err() error {
 }
 
 // Describe returns the record of a path. It fails only if ctx ends.
-func (t *Table) Describe(ctx context.Context, path string) (Record, error) {
-	file, err := t.Lookup(ctx, path)
+func (f *Files) Describe(ctx context.Context, path string) (Record, error) {
+	file, err := f.Lookup(ctx, path)
 	if err == nil && (file.Kind == metaindex.ManifestList || file.Kind == metaindex.Manifest) {
-		file, _, _, err = t.Index.Entries(ctx, path) // waits until it is known to be sound or not
+		file, _, _, err = f.index.Entries(ctx, path) // waits until it is known to be sound or not
 	}
 	if err != nil {
 		return Record{}, err
 	}
-	return t.describe(ctx, candidate{file: file}), ctx.Err()
+	return f.describe(ctx, candidate{file: file}), ctx.Err()
 }
 
 // A candidate is a file from the index, from a listing, or from both.
@@ -68,17 +68,17 @@ type candidate struct {
 
 var errMissing = fault.New(fault.Missing, "it is not in the table's folder: restore it, or add --map if it was moved")
 
-func (t *Table) describe(ctx context.Context, c candidate) Record {
+func (f *Files) describe(ctx context.Context, c candidate) Record {
 	file := c.file
 	if c.info != nil && file.Kind == metaindex.Other && !file.HasKey() && file.Err == nil {
-		file, _ = t.withRecord(ctx, file) // callers check ctx
+		file, _ = f.withRecord(ctx, file) // callers check ctx
 	}
 	r := Record{Path: file.Path, Kind: file.Kind, Envelope: envelope.None, Size: file.Size, Status: fault.OK, File: file}
 	if file.Location != "" {
 		r.Location = new(file.Location)
 	}
-	spec, keyErr := t.Spec(ctx, file)
-	info, err := t.statCandidate(ctx, c)
+	spec, keyErr := f.keys.Spec(ctx, file)
+	info, err := f.statCandidate(ctx, c)
 	if spec.Key != nil && keyErr == nil {
 		r.Envelope, r.Size = spec.Infer(info.Size)
 	}
@@ -91,28 +91,28 @@ func (t *Table) describe(ctx context.Context, c candidate) Record {
 	case keyErr != nil || spec.Key == nil:
 		r.Fail(keyErr)
 		r.Size = info.Size
-		if file.Kind != metaindex.Metadata && (t.Meta.Encrypted() || file.Location == "" || info.IsLink || info.Size < file.Size) {
-			r.Envelope, err = t.sniff(ctx, file)
+		if file.Kind != metaindex.Metadata && (f.meta.Encrypted() || file.Location == "" || info.IsLink || info.Size < file.Size) {
+			r.Envelope, err = f.sniff(ctx, file)
 			r.Fail(err)
 		}
 		if r.Envelope == envelope.AGS1 && file.Location == "" && file.Err == nil { // its record may be new, or lost
-			record, err := t.KeyRecords.Of(ctx, file.Path, info)
-			if written := t.recorded(file, record, err); written.HasKey() || written.Err != nil {
-				return t.describe(ctx, candidate{file: written, info: &info})
+			record, err := f.keys.records.Of(ctx, file.Path, info)
+			if written := f.recorded(file, record, err); written.HasKey() || written.Err != nil {
+				return f.describe(ctx, candidate{file: written, info: &info})
 			}
 		}
 	case info.IsLink && info.Version == "":
 		r.Fail(fmt.Errorf("it is a symlink that dangles or leads out of the table's folder: add --map with its target"))
 	case info.Size < spec.Length(r.Envelope, info.Size):
-		r.Fail(t.describeShort(ctx, &r, spec.Length(r.Envelope, info.Size)))
+		r.Fail(f.describeShort(ctx, &r, spec.Length(r.Envelope, info.Size)))
 	}
 	r.Fail(file.Err)
 	return r
 }
 
 // describeShort opens an encrypted file, to learn whether it is truncated, replaced, or only recorded with a wrong length.
-func (t *Table) describeShort(ctx context.Context, r *Record, length int64) error {
-	opened, err := t.OpenFile(ctx, r.File)
+func (f *Files) describeShort(ctx context.Context, r *Record, length int64) error {
+	opened, err := f.OpenFile(ctx, r.File)
 	if err == nil {
 		defer func() { _ = opened.Close() }()
 		r.StoredSize = new(opened.Stored.Info().Size) // a listing's may be out of date
@@ -127,14 +127,14 @@ func (t *Table) describeShort(ctx context.Context, r *Record, length int64) erro
 	return nil
 }
 
-func (t *Table) statCandidate(ctx context.Context, c candidate) (info store.Info, err error) {
+func (f *Files) statCandidate(ctx context.Context, c candidate) (info store.Info, err error) {
 	switch {
 	case c.info != nil:
 		return *c.info, nil
-	case c.absent && !c.file.Needed && !t.History: // it is expected to be gone, and nothing depends on the answer
+	case c.absent && !c.file.Needed && !f.options.History: // it is expected to be gone, and nothing depends on the answer
 		return info, errMissing
 	}
-	s, name, err := t.Locate(ctx, c.file)
+	s, name, err := f.Locate(ctx, c.file)
 	switch {
 	case err != nil:
 	case c.absent && s.Capabilities().Flat: // a listing can lag, and this costs one request where Stat costs two
@@ -168,13 +168,13 @@ func statByOpening(ctx context.Context, s store.Store, name string) (store.Info,
 	return object.Info(), nil
 }
 
-func (t *Table) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, error) {
-	object, err := t.OpenStored(ctx, file)
+func (f *Files) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, error) {
+	object, err := f.OpenStored(ctx, file)
 	if err != nil {
 		return envelope.None, err
 	}
 	defer func() { _ = object.Close() }()
-	kind, err := t.checkKeyless(file, object)
+	kind, err := f.checkKeyless(file, object)
 	if err != nil {
 		return kind, err
 	}
@@ -182,5 +182,5 @@ func (t *Table) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, 
 	if err != nil {
 		return kind, err
 	}
-	return kind, t.CheckWhole(ctx, file, plain)
+	return kind, f.CheckWhole(ctx, file, plain)
 }

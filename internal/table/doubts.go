@@ -21,12 +21,12 @@ func (t *Table) Doubts(ctx context.Context, snapshots ...Snapshot) error {
 	return errors.Join(append(doubts, ctx.Err())...)
 }
 
-func (t *Table) accepts(kind fault.DoubtKind) bool { return slices.Contains(t.Accept, kind) }
+func (v *version) accepts(kind fault.DoubtKind) bool { return slices.Contains(v.options.Accept, kind) }
 
-func (t *Table) doubtOfChoice() error {
+func (v *version) doubtOfChoice() error {
 	const mostNamed = 5
-	names := t.Source.PassedOver
-	if len(names) == 0 || t.accepts(fault.NewerMetadata) {
+	names := v.source.PassedOver
+	if len(names) == 0 || v.accepts(fault.NewerMetadata) {
 		return nil
 	}
 	list := strings.Join(names[:min(len(names), mostNamed)], ", ")
@@ -34,11 +34,11 @@ func (t *Table) doubtOfChoice() error {
 		list += fmt.Sprintf(" and %d more", len(names)-mostNamed)
 	}
 	return fault.Doubtf(fault.NewerMetadata, "%s may be newer than %s, which is in use: name the current file as TABLE, use --catalog, or add --accept %s",
-		list, t.Source.Name, fault.NewerMetadata)
+		list, v.source.Name, fault.NewerMetadata)
 }
 
 func (t *Table) doubtOfForgery(ctx context.Context, snapshots []Snapshot) error {
-	if t.accepts(fault.PlaintextSnapshot) || !t.Meta.Encrypted() {
+	if t.accepts(fault.PlaintextSnapshot) || !t.meta.Encrypted() {
 		return nil
 	}
 	var forgeable []int64
@@ -74,11 +74,11 @@ func (t *Table) isForgeable(ctx context.Context, s Snapshot) bool {
 }
 
 // findNewerTables adds to PassedOver the files that have a lower version than the chosen one, but came after it.
-func (t *Table) findNewerTables(ctx context.Context) error {
-	if t.Source.edited != nil || t.Source.Damaged != "" {
+func (v *version) findNewerTables(ctx context.Context) error {
+	if v.source.edited != nil || v.source.Damaged != "" {
 		return nil
 	}
-	newer, err := tablemeta.NewerBelow(ctx, t.Source.Store, t.Source.Name, t.Meta, t.Source.beside)
-	t.Source.PassedOver = append(slices.Clip(t.Source.PassedOver), newer...)
+	newer, err := tablemeta.NewerBelow(ctx, v.source.Store, v.source.Name, v.meta, v.source.beside)
+	v.source.PassedOver = append(slices.Clip(v.source.PassedOver), newer...)
 	return err
 }

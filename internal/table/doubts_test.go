@@ -68,7 +68,7 @@ func TestALowerVersionMayBeNewer(t *testing.T) {
 		}
 		table, err := openFolderOf(t, Options{}, files)
 		require.NoError(t, err, name)
-		assert.Equal(t, want, table.Source.PassedOver, name)
+		assert.Equal(t, want, table.source.PassedOver, name)
 		assert.Equal(t, want != nil, table.Doubts(t.Context()) != nil, name)
 
 		table, err = openFolderOf(t, Options{Accept: []fault.DoubtKind{fault.NewerMetadata}}, files)
@@ -143,7 +143,7 @@ func TestAPlainListThatWasCutIsADoubt(t *testing.T) {
 		if c.isCut {
 			want = append(want, fault.Incomplete)
 		}
-		assert.Equal(t, want, kindsOf(table.Doubts(t.Context(), table.Snapshots[0])), name)
+		assert.Equal(t, want, kindsOf(table.Doubts(t.Context(), table.history.snapshots[0])), name)
 	}
 }
 
@@ -165,6 +165,6 @@ func TestASnapshotWithoutASealedKeyIsADoubt(t *testing.T) {
 				"snapshots":[{"snapshot-id":1,"manifest-list":"/t/metadata/list"` + c.members + `}]}`,
 		})
 		require.NoError(t, err, name)
-		assert.Equal(t, c.want, kindsOf(table.Doubts(t.Context(), table.Snapshots...)), name)
+		assert.Equal(t, c.want, kindsOf(table.Doubts(t.Context(), table.history.snapshots...)), name)
 	}
 }

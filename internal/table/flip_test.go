@@ -80,7 +80,7 @@ func newFlipTable(t *testing.T, name string) *flipTable {
 func (f *flipTable) open() *tree.Tree {
 	opened, err := table.Open(f.t.Context(), f.options)
 	require.NoError(f.t, err)
-	require.NoError(f.t, opened.Index.Wait(f.t.Context()))
+	require.NoError(f.t, opened.Files().Index().Wait(f.t.Context()))
 	return tree.New(opened, tree.Options{Cache: cache.New(1 << 20)})
 }
 

@@ -58,7 +58,7 @@ type sizedReader interface {
 
 // Blobs lists the blobs of a file whose format is Puffin. Delta Lake's
 // files of deletion vectors are recorded as such but have no footer, so the manifests stand in for it.
-func (t *Table) Blobs(ctx context.Context, file metaindex.File, plain sizedReader) ([]puffin.Blob, error) {
+func (f *Files) Blobs(ctx context.Context, file metaindex.File, plain sizedReader) ([]puffin.Blob, error) {
 	isPuffin, err := puffin.IsPuffin(plain, plain.Size())
 	if err != nil {
 		return nil, err
@@ -70,7 +70,7 @@ func (t *Table) Blobs(ctx context.Context, file metaindex.File, plain sizedReade
 		}
 		return footer.Blobs, nil
 	}
-	vectors, err := t.Index.Vectors(ctx, file.Path)
+	vectors, err := f.index.Vectors(ctx, file.Path)
 	if err != nil {
 		return nil, err
 	}

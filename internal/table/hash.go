@@ -22,17 +22,17 @@ type Hashed struct {
 
 // Hash reads one version of a file, as stored and decrypted, and corrects the
 // record by what that shows. advance is told of the bytes read.
-func (t *Table) Hash(ctx context.Context, r Record, advance func(int64)) Hashed {
+func (f *Files) Hash(ctx context.Context, r Record, advance func(int64)) Hashed {
 	h := Hashed{Record: r}
 	if r.StoredSize == nil {
 		return h
 	}
 	var object store.Object
-	plain, err := t.OpenFile(ctx, r.File)
+	plain, err := f.OpenFile(ctx, r.File)
 	h.Fail(err)
 	if err == nil {
 		object, h.Envelope, h.Size = plain.Stored, plain.Kind, plain.Size()
-	} else if object, err = t.OpenStored(ctx, r.File); err != nil {
+	} else if object, err = f.OpenStored(ctx, r.File); err != nil {
 		return h
 	}
 	defer func() { _ = object.Close() }()
@@ -66,8 +66,8 @@ func (c Counter) Write(p []byte) (int, error) {
 }
 
 // Read opens a file for use. Its reads fail once ctx ends.
-func (t *Table) Read(ctx context.Context, file metaindex.File, use func(*envelope.File) error) error {
-	plain, err := t.OpenFile(ctx, file)
+func (f *Files) Read(ctx context.Context, file metaindex.File, use func(*envelope.File) error) error {
+	plain, err := f.OpenFile(ctx, file)
 	if err != nil {
 		return err
 	}

@@ -14,7 +14,7 @@ import (
 // far as is known without reading their data.
 func (t *Table) Problems(ctx context.Context) (map[string]error, error) {
 	problems := map[string]error{}
-	err := t.walk(ctx, func(r Record) error {
+	err := t.files.walk(ctx, func(r Record) error {
 		switch {
 		case r.Location == nil || r.Status == fault.OK:
 		case r.Status == fault.Missing && !IsExternal(r.Path):
@@ -47,7 +47,7 @@ func (t *Tally) add(other Tally) {
 // whose paths match. It looks at each manifest once.
 func (t *Table) Tally(ctx context.Context, matches func(path string) bool) (map[int64]Tally, error) {
 	bySnapshot, byManifest := map[int64]Tally{}, map[string]Tally{}
-	for _, snapshot := range t.Snapshots {
+	for _, snapshot := range t.history.snapshots {
 		total := Tally{Whole: true}
 		addKnown := func(manifest metaindex.File) bool {
 			tally, known := byManifest[manifest.Path]
@@ -84,14 +84,14 @@ func (t *Table) Tally(ctx context.Context, matches func(path string) bool) (map[
 // NewestWhole returns the newest retained snapshot that has none of the
 // problems, preferring the current one's ancestors to other branches.
 func (t *Table) NewestWhole(broken map[int64]Tally) (Snapshot, bool) {
-	uncommitted := t.Uncommitted()
+	uncommitted := t.history.Uncommitted()
 	whole := func(s Snapshot) bool { return broken[s.ID].Count == 0 && broken[s.ID].Whole && !uncommitted[s.ID] }
-	for s := range t.Ancestors(t.Meta.CurrentSnapshotID) {
+	for s := range t.history.Ancestors(t.meta.CurrentSnapshotID) {
 		if whole(s) {
 			return s, true
 		}
 	}
-	for _, s := range t.Snapshots {
+	for _, s := range t.history.snapshots {
 		if whole(s) {
 			return s, true
 		}
@@ -102,11 +102,11 @@ func (t *Table) NewestWhole(broken map[int64]Tally) (Snapshot, bool) {
 // IsPlaintext reports whether none of the table's files is encrypted, whatever
 // its properties say. The index must be complete.
 func (t *Table) IsPlaintext() bool {
-	marked := t.Meta.Encrypted()
-	if marked && (len(t.Meta.Snapshots) == 0 || t.Snapshot != "") {
+	marked := t.meta.Encrypted()
+	if marked && (len(t.meta.Snapshots) == 0 || t.options.Snapshot != "") {
 		return false
 	}
-	for file := range t.Index.Files("") {
+	for file := range t.files.index.Files("") {
 		if file.Needed && (file.HasKey() || file.Err != nil && (marked || fault.Of(file.Err) == fault.NoKey)) {
 			return false
 		}
@@ -117,16 +117,16 @@ func (t *Table) IsPlaintext() bool {
 // WarnOfOriginals tells when a copy of a table is not all that is read: a keyed
 // file outside the table's folder is read where it is recorded. The index must be complete.
 func (t *Table) WarnOfOriginals(ctx context.Context) {
-	if t.Meta.Location == "" || t.CheckFolder() != nil || store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
+	if t.meta.Location == "" || t.files.CheckFolder() != nil || store.Absolute(t.meta.Location) == store.Absolute(t.folder.URI("")) {
 		return
 	}
 	count, common := 0, ""
-	for file := range t.Index.Files(store.ExternalDir + "/") {
+	for file := range t.files.index.Files(store.ExternalDir + "/") {
 		location := store.Canonical(file.Location)
-		if _, _, mapped := store.Apply(t.Mappings, location); mapped || !file.Needed {
+		if _, _, mapped := store.Apply(t.options.Mappings, location); mapped || !file.Needed {
 			continue
 		}
-		if _, _, err := t.Locate(ctx, file); err != nil {
+		if _, _, err := t.files.Locate(ctx, file); err != nil {
 			continue // it has a status that says so
 		}
 		if count++; count == 1 {
@@ -140,7 +140,7 @@ func (t *Table) WarnOfOriginals(ctx context.Context) {
 		}
 	}
 	if count > 0 {
-		t.Log.Warn(fmt.Sprintf("%s is a copy, but the table keeps %s outside its folder, and icefs reads the originals under %s/: "+
-			"to read copies of them, add --map %s", t.Folder.URI(""), text.Count(count, "file"), common, text.Shell(common+"/=FOLDER")))
+		t.options.Log.Warn(fmt.Sprintf("%s is a copy, but the table keeps %s outside its folder, and icefs reads the originals under %s/: "+
+			"to read copies of them, add --map %s", t.folder.URI(""), text.Count(count, "file"), common, text.Shell(common+"/=FOLDER")))
 	}
 }

@@ -11,6 +11,9 @@ import (
 	"icefs/kms"
 )
 
+// OwnKeys marks a key source in which every key is the user's own, as in a key file.
+type OwnKeys struct{ encryption.KeyManagementClient }
+
 // OpenKeySource opens a key file, or else the KMS that the properties name. It returns nil if there is neither.
 func OpenKeySource(ctx context.Context, keyFile string, properties map[string]string) (client encryption.KeyManagementClient, err error) {
 	if keyFile == "" {
@@ -24,31 +27,33 @@ func OpenKeySource(ctx context.Context, keyFile string, properties map[string]st
 	return client, nil
 }
 
-// KeyForWriting returns the master key under which to write into the table.
+// ForWriting returns the master key under which to write into the table.
 // Unless a catalog vouches for it, metadata.json must not choose among a KMS's
 // keys: it could name one that someone else can decrypt with.
-func (t *Table) KeyForWriting() (string, error) {
-	recorded := t.Meta.MasterKeyID()
+func (k *Keys) ForWriting() (string, error) { return k.keyForWriting() }
+
+func (v *version) keyForWriting() (string, error) {
+	recorded := v.meta.MasterKeyID()
 	switch {
-	case t.KeyID == "" && recorded == "":
+	case v.options.KeyID == "" && recorded == "":
 		return "", fault.Usagef("the table names no master key: add --key-id")
-	case t.KeyID != "" && recorded != "" && t.KeyID != recorded:
-		return "", fault.Usagef("--key-id is %q, but the table's master key is %q: check that this is the right table, and that its metadata is genuine", t.KeyID, recorded)
-	case t.KeyID == "" && !t.OwnKeys && t.KMS != nil && !t.Vouched:
+	case v.options.KeyID != "" && recorded != "" && v.options.KeyID != recorded:
+		return "", fault.Usagef("--key-id is %q, but the table's master key is %q: check that this is the right table, and that its metadata is genuine", v.options.KeyID, recorded)
+	case v.options.KeyID == "" && !v.options.OwnKeys && v.options.KMS != nil && !v.vouched:
 		return "", fault.Usagef("writing through a KMS needs --key-id, since no catalog vouches for metadata.json and anyone could have changed it; it names %q", recorded)
 	}
-	return cmp.Or(t.KeyID, recorded), nil
+	return cmp.Or(v.options.KeyID, recorded), nil
 }
 
 // WarnOfPlaintextSnapshots logs that an encrypted table has snapshots which no key protects.
 func (t *Table) WarnOfPlaintextSnapshots() {
 	var ids []int64
-	for _, snapshot := range t.Snapshots {
-		if t.Meta.Encrypted() && snapshot.Key.IsZero() {
+	for _, snapshot := range t.history.snapshots {
+		if t.meta.Encrypted() && snapshot.Key.IsZero() {
 			ids = append(ids, snapshot.ID)
 		}
 	}
 	if len(ids) > 0 {
-		t.Log.Warn(fmt.Sprintf("plaintext-snapshot: snapshot %d of this encrypted table has no key, so anyone could have forged it (%d such in all): run `icefs verify`", ids[0], len(ids)))
+		t.options.Log.Warn(fmt.Sprintf("plaintext-snapshot: snapshot %d of this encrypted table has no key, so anyone could have forged it (%d such in all): run `icefs verify`", ids[0], len(ids)))
 	}
 }

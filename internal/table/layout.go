@@ -9,18 +9,18 @@ import (
 )
 
 // layout learns how the table spells locations from its manifest lists, which lie in metadata/.
-func (t *Table) layout(ctx context.Context) store.Layout {
-	own := store.Recorded(t.Meta.Location)
-	layout := store.Layout{Location: own, Squeezed: t.lostDoubleSlashes(ctx, own)}
-	beforeV4 := t.Meta.FormatVersion < 4
-	layout.FromWorkingDir = beforeV4 && store.IsRelative(store.Canonical(t.Meta.Location))
-	for _, snapshot := range t.Meta.Snapshots {
+func (v *version) layout(ctx context.Context) store.Layout {
+	own := store.Recorded(v.meta.Location)
+	layout := store.Layout{Location: own, Squeezed: v.lostDoubleSlashes(ctx, own)}
+	beforeV4 := v.meta.FormatVersion < 4
+	layout.FromWorkingDir = beforeV4 && store.IsRelative(store.Canonical(v.meta.Location))
+	for _, snapshot := range v.meta.Snapshots {
 		if !store.IsRelative(store.Canonical(snapshot.ManifestList)) {
 			continue
 		}
 		dir, _ := store.Split(store.Recorded(snapshot.ManifestList))
 		above, name := store.Split(dir)
-		_, _, mapped := store.Apply(t.Mappings, dir)
+		_, _, mapped := store.Apply(v.options.Mappings, dir)
 		switch {
 		case name != "metadata":
 		case above == own:
@@ -30,7 +30,7 @@ func (t *Table) layout(ctx context.Context) store.Layout {
 		case beforeV4:
 			// The writer ran in another directory than the one that made the table.
 			layout.FromWorkingDir = true
-			if !mapped && t.Meta.Properties["write.metadata.path"] == "" && !slices.Contains(layout.Aliases, above) {
+			if !mapped && v.meta.Properties["write.metadata.path"] == "" && !slices.Contains(layout.Aliases, above) {
 				layout.Aliases = append(layout.Aliases, above)
 			}
 		}
@@ -40,11 +40,11 @@ func (t *Table) layout(ctx context.Context) store.Layout {
 
 // lostDoubleSlashes reports whether a table that records a//b has a/b in its
 // bucket: Hadoop's S3A writes it so, and so does a copy by way of a disk.
-func (t *Table) lostDoubleSlashes(ctx context.Context, own string) bool {
-	if !t.Folder.Capabilities().Flat || strings.HasSuffix(t.Folder.URI(""), "/") {
+func (v *version) lostDoubleSlashes(ctx context.Context, own string) bool {
+	if !v.folder.Capabilities().Flat || strings.HasSuffix(v.folder.URI(""), "/") {
 		return false
 	}
-	for _, snapshot := range slices.Backward(t.Meta.Snapshots) {
+	for _, snapshot := range slices.Backward(v.meta.Snapshots) {
 		list := store.Recorded(snapshot.ManifestList)
 		squeezed, inside := store.Within(store.Squeeze(own), store.Squeeze(list))
 		exact, _ := store.Within(own, list)
@@ -52,7 +52,7 @@ func (t *Table) lostDoubleSlashes(ctx context.Context, own string) bool {
 			continue
 		}
 		isStored := func(name string) bool {
-			info, err := t.Folder.Stat(ctx, name)
+			info, err := v.folder.Stat(ctx, name)
 			return err == nil && !info.IsDir
 		}
 		return !isStored(exact) && isStored(squeezed)

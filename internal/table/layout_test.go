@@ -25,10 +25,10 @@ func requireUsualFiles(t *testing.T, options table.Options) {
 	require.NoError(t, err)
 	defer opened.Close()
 	for _, path := range []string{"metadata/m1-0.avro", "data/d1.parquet", "data/del3.parquet"} {
-		file, err := opened.Lookup(t.Context(), path)
+		file, err := opened.Files().Lookup(t.Context(), path)
 		require.NoError(t, err)
 		require.NotEmpty(t, file.Location, path)
-		plain, err := opened.OpenFile(t.Context(), file)
+		plain, err := opened.Files().OpenFile(t.Context(), file)
 		require.NoError(t, err)
 		require.NoError(t, plain.Close())
 	}

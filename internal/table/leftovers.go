@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/format/avrofile"
 	"icefs/internal/store"
@@ -31,13 +33,13 @@ type UnusedKeys struct {
 }
 
 // UnusedEntries returns the entries of encryption-keys that no snapshot or statistics file uses. It needs no key.
-func (t *Table) UnusedEntries() []keymeta.Entry { return t.unusedAmong(t.Meta.Keys, t.retainedRoots()) }
+func (t *Table) UnusedEntries() []keymeta.Entry { return t.unusedAmong(t.meta.Keys, t.retainedRoots()) }
 
 func (t *Table) retainedRoots() (roots []metaindex.File) {
-	for _, s := range t.Meta.Snapshots {
+	for _, s := range t.meta.Snapshots {
 		roots = append(roots, metaindex.File{Location: s.ManifestList, KeyRef: s.Key})
 	}
-	for _, s := range t.Meta.Statistics {
+	for _, s := range t.meta.Statistics {
 		roots = append(roots, metaindex.File{Location: s.Path, KeyRef: s.Key})
 	}
 	return roots
@@ -46,21 +48,21 @@ func (t *Table) retainedRoots() (roots []metaindex.File) {
 // UnusedKeys tries the metadata file's unused keys on the stored files. The index must be complete.
 func (t *Table) UnusedKeys(ctx context.Context) (UnusedKeys, error) {
 	unused := t.UnusedEntries()
-	lists, incomplete := t.findLeftovers(ctx, unused, t.retainedRoots())
+	lists, incomplete := t.files.findLeftovers(ctx, unused, t.retainedRoots())
 	found := UnusedKeys{Count: len(unused), Incomplete: incomplete}
-	index := metaindex.New(metaindex.Config{Source: t, Roots: lists, Encrypted: true, Workers: t.Workers(), Previous: t.Index})
+	index := metaindex.New(metaindex.Config{Source: t.files, Roots: lists, Encrypted: true, Workers: t.workers(), Previous: t.files.index})
 	defer index.Close()
 	if err := index.Wait(ctx); err != nil {
 		return found, err
 	}
 	isLeftOver := func(file metaindex.File) (bool, error) {
-		if known, _, err := t.Index.Lookup(ctx, file.Path); err != nil || known.Needed || !file.HasKey() {
+		if known, _, err := t.files.index.Lookup(ctx, file.Path); err != nil || known.Needed || !file.HasKey() {
 			return false, err
 		}
-		_, err := t.statCandidate(ctx, candidate{file: file})
+		_, err := t.files.statCandidate(ctx, candidate{file: file})
 		return err == nil, ctx.Err()
 	}
-	err := task.Ordered(index.Files(""), t.Workers(), isLeftOver, func(file metaindex.File, leftOver bool, err error) error {
+	err := task.Ordered(index.Files(""), t.workers(), isLeftOver, func(file metaindex.File, leftOver bool, err error) error {
 		if leftOver {
 			found.Opens = append(found.Opens, file.Path)
 		}
@@ -71,21 +73,21 @@ func (t *Table) UnusedKeys(ctx context.Context) (UnusedKeys, error) {
 
 // withLeftovers adds, under History, the manifest lists that only an unused key opens.
 func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots []metaindex.File) []metaindex.File {
-	if !t.History {
+	if !t.options.History {
 		return roots
 	}
-	lists, incomplete := t.findLeftovers(ctx, t.unusedAmong(keys, roots), roots)
+	lists, incomplete := t.files.findLeftovers(ctx, t.unusedAmong(keys, roots), roots)
 	if incomplete != nil {
-		t.noteGap(fmt.Errorf("not every unused key could be tried: %w", incomplete))
+		t.history.noteGap(fmt.Errorf("not every unused key could be tried: %w", incomplete))
 	}
 	positions := map[string]int{}
 	for i, root := range slices.Backward(roots) {
-		positions[t.Path(root.Location)] = i
+		positions[t.files.Path(root.Location)] = i
 	}
 	for _, list := range lists {
-		if i, named := positions[t.Path(list.Location)]; named { // its snapshot has lost the key's id
+		if i, named := positions[t.files.Path(list.Location)]; named { // its snapshot has lost the key's id
 			roots[i].KeyRef = list.KeyRef
-		} else if t.Snapshot == "" {
+		} else if t.options.Snapshot == "" {
 			roots = append(roots, list)
 		}
 	}
@@ -95,7 +97,7 @@ func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots [
 func (t *Table) unusedAmong(keys []keymeta.Entry, roots []metaindex.File) []keymeta.Entry {
 	used := map[string]bool{}
 	for _, root := range roots {
-		for _, entry := range t.Ring.Chain(root.KeyRef) {
+		for _, entry := range t.keys.ring.Chain(root.KeyRef) {
 			used[entry.KeyID] = true
 		}
 	}
@@ -116,7 +118,7 @@ type trialKey struct {
 
 // findLeftovers returns the manifest lists that unused keys open. Nothing records which key belongs
 // to which list, so it tries them. It carries on past failures, and returns the first.
-func (t *Table) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots []metaindex.File) (lists []metaindex.File, incomplete error) {
+func (f *Files) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots []metaindex.File) (lists []metaindex.File, incomplete error) {
 	if len(unused) == 0 {
 		return nil, nil
 	}
@@ -125,15 +127,15 @@ func (t *Table) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots
 			incomplete = err
 		}
 	}
-	candidates := t.keylessLists(ctx, roots, note)
+	candidates := f.keylessLists(ctx, roots, note)
 	if len(candidates) == 0 {
 		return nil, incomplete // and the KMS is not asked
 	}
-	byLength := t.unwrapForTrial(ctx, unused, candidates, note)
+	byLength := f.unwrapForTrial(ctx, unused, candidates, note)
 	try := func(list keylessList) (metaindex.File, error) {
-		return t.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
+		return f.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
 	}
-	note(task.Ordered(slices.Values(candidates), t.Workers(), try, func(_ keylessList, list metaindex.File, err error) error {
+	note(task.Ordered(slices.Values(candidates), f.workers(), try, func(_ keylessList, list metaindex.File, err error) error {
 		note(err)
 		if list.HasKey() {
 			lists = append(lists, list)
@@ -146,11 +148,11 @@ func (t *Table) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots
 var manifestName = regexp.MustCompile(`-m\d+\.avro$`)
 
 // keylessLists looks in the folders that hold metadata files.
-func (t *Table) keylessLists(ctx context.Context, roots []metaindex.File, note func(error)) (lists []keylessList) {
+func (f *Files) keylessLists(ctx context.Context, roots []metaindex.File, note func(error)) (lists []keylessList) {
 	seen := map[string]bool{}
 	for _, root := range roots {
-		if len(t.Ring.Chain(root.KeyRef)) > 0 {
-			seen[t.Path(root.Location)] = true
+		if len(f.keys.ring.Chain(root.KeyRef)) > 0 {
+			seen[f.Path(root.Location)] = true
 		}
 	}
 	search := func(s store.Store, dir string) {
@@ -163,27 +165,27 @@ func (t *Table) keylessLists(ctx context.Context, roots []metaindex.File, note f
 				continue
 			}
 			name := path.Join(dir, info.Name)
-			location := store.Join(t.Meta.Location, name)
-			if s != t.Folder || t.Path(location) != name {
+			location := store.Join(f.meta.Location, name)
+			if s != f.folder || f.Path(location) != name {
 				location = s.URI(name)
 			}
-			if !seen[t.Path(location)] {
-				seen[t.Path(location)] = true
+			if !seen[f.Path(location)] {
+				seen[f.Path(location)] = true
 				lists = append(lists, keylessList{location, info.Size})
 			}
 		}
 	}
-	for _, dir := range slices.Sorted(maps.Keys(t.metadataDirs)) {
-		search(t.Folder, dir)
+	for _, dir := range slices.Sorted(maps.Keys(f.metadataDirs)) {
+		search(f.folder, dir)
 	}
-	if dir, _ := store.Split(t.Source.Name); t.Source.Store != t.Folder {
-		search(t.Source.Store, dir)
+	if dir, _ := store.Split(f.source.Name); f.source.Store != f.folder {
+		search(f.source.Store, dir)
 	}
 	return lists
 }
 
 // unwrapForTrial groups by file_length the keys that fit a list's size. Those that record none are under 0.
-func (t *Table) unwrapForTrial(ctx context.Context, unused []keymeta.Entry, lists []keylessList, note func(error)) map[int64][]trialKey {
+func (f *Files) unwrapForTrial(ctx context.Context, unused []keymeta.Entry, lists []keylessList, note func(error)) map[int64][]trialKey {
 	sizes := map[int64]bool{0: true}
 	for _, list := range lists {
 		sizes[list.size] = true
@@ -193,7 +195,7 @@ func (t *Table) unwrapForTrial(ctx context.Context, unused []keymeta.Entry, list
 		if refusedKEKs[entry.EncryptedByID] || ctx.Err() != nil {
 			continue
 		}
-		key, err := t.Ring.Unwrap(ctx, keymeta.Ref{KeyID: entry.KeyID})
+		key, err := f.keys.ring.Unwrap(ctx, keymeta.Ref{KeyID: entry.KeyID})
 		if errors.As(err, new(*keymeta.MasterKeyError)) {
 			refusedKEKs[entry.EncryptedByID] = true
 			note(err)
@@ -210,14 +212,14 @@ func (t *Table) unwrapForTrial(ctx context.Context, unused []keymeta.Entry, list
 
 // tryKeys returns a list with the key that opens it, or a file with no key. Thousands of lists can
 // have one length, so a key must first decrypt Avro's magic, which costs a single AES block.
-func (t *Table) tryKeys(ctx context.Context, location string, groups ...[]trialKey) (metaindex.File, error) {
+func (f *Files) tryKeys(ctx context.Context, location string, groups ...[]trialKey) (metaindex.File, error) {
 	const nonceAt, textAt = 8, 20 // in an AGS1 stream
 	if !slices.ContainsFunc(groups, func(keys []trialKey) bool { return len(keys) > 0 }) {
 		return metaindex.File{}, nil
 	}
 	// Only a file with a key may be read outside the table's folder, so it gets a placeholder.
-	list := metaindex.File{Path: t.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: keymeta.Ref{KeyID: "?"}}
-	head, err := t.storedHead(ctx, list, textAt+len(avrofile.Magic))
+	list := metaindex.File{Path: f.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: keymeta.Ref{KeyID: "?"}}
+	head, err := f.storedHead(ctx, list, textAt+len(avrofile.Magic))
 	if err != nil || len(head) < textAt+len(avrofile.Magic) {
 		return metaindex.File{}, err
 	}
@@ -235,7 +237,7 @@ func (t *Table) tryKeys(ctx context.Context, location string, groups ...[]trialK
 				continue
 			}
 			list.KeyRef.KeyID = key.id
-			if err = t.authenticateStart(ctx, list); err == nil {
+			if err = f.authenticateStart(ctx, list); err == nil {
 				return list, nil
 			}
 		}
@@ -243,8 +245,8 @@ func (t *Table) tryKeys(ctx context.Context, location string, groups ...[]trialK
 	return metaindex.File{}, err
 }
 
-func (t *Table) authenticateStart(ctx context.Context, file metaindex.File) error {
-	plain, err := t.OpenFile(ctx, file)
+func (f *Files) authenticateStart(ctx context.Context, file metaindex.File) error {
+	plain, err := f.OpenFile(ctx, file)
 	if err == nil {
 		defer func() { _ = plain.Close() }()
 		_, err = plain.ReadAt(make([]byte, 1), 0)
@@ -256,8 +258,8 @@ func (t *Table) authenticateStart(ctx context.Context, file metaindex.File) erro
 }
 
 // storedHead returns the first n stored bytes of a file, or all that it has.
-func (t *Table) storedHead(ctx context.Context, file metaindex.File, n int) ([]byte, error) {
-	object, err := t.OpenStored(ctx, file)
+func (f *Files) storedHead(ctx context.Context, file metaindex.File, n int) ([]byte, error) {
+	object, err := f.OpenStored(ctx, file)
 	if err != nil {
 		return nil, err
 	}
@@ -267,4 +269,31 @@ func (t *Table) storedHead(ctx context.Context, file metaindex.File, n int) ([]b
 		return nil, err
 	}
 	return head[:n], nil
+}
+
+// TryKeys returns, by location, the id of the key that opens each of some manifest lists, where one does.
+func (f *Files) TryKeys(ctx context.Context, keys []keymeta.Entry, locations []string) (ids map[string]string, incomplete error) {
+	note := func(err error) {
+		if fault.Transient(err) {
+			incomplete = cmp.Or(incomplete, err)
+		}
+	}
+	var lists []keylessList
+	for _, location := range locations {
+		info, err := f.statCandidate(ctx, candidate{file: metaindex.File{Path: f.Path(location), Location: location, KeyRef: keymeta.Ref{KeyID: "?"}}})
+		note(err)
+		if err == nil {
+			lists = append(lists, keylessList{location, info.Size})
+		}
+	}
+	ids = map[string]string{}
+	byLength := f.unwrapForTrial(ctx, keys, lists, note)
+	for _, list := range lists {
+		opened, err := f.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
+		note(err)
+		if opened.HasKey() {
+			ids[list.location] = opened.KeyRef.KeyID
+		}
+	}
+	return ids, incomplete
 }

@@ -19,13 +19,13 @@ func (t *Table) checkMasterKey(ctx context.Context) error {
 	const maxTries = 3
 	var refusal *keymeta.MasterKeyError
 	tried := map[string]bool{}
-	for _, snapshot := range t.Snapshots {
-		chain := t.Ring.Chain(snapshot.Key)
+	for _, snapshot := range t.history.snapshots {
+		chain := t.keys.ring.Chain(snapshot.Key)
 		if len(chain) < 2 || tried[chain[0].KeyID] || refusal != nil && chain[0].EncryptedByID != refusal.MasterKeyID {
 			continue
 		}
 		tried[chain[0].KeyID] = true
-		_, err := t.Ring.Unwrap(ctx, snapshot.Key)
+		_, err := t.keys.ring.Unwrap(ctx, snapshot.Key)
 		failure, refused := errors.AsType[*keymeta.MasterKeyError](err)
 		if !refused {
 			if err == nil || refusal == nil {
@@ -44,10 +44,10 @@ func (t *Table) checkMasterKey(ctx context.Context) error {
 	return nil
 }
 
-// KeyLength returns the length of the keys that the table's writers make.
-func (t *Table) KeyLength() (int, error) {
+// Length returns the length of the keys that the table's writers make.
+func (k *Keys) Length() (int, error) {
 	const property = "encryption.data-key-length"
-	switch text := cmp.Or(t.Meta.Properties[property], "16"); text {
+	switch text := cmp.Or(k.meta.Properties[property], "16"); text {
 	case "16", "24", "32":
 		return strconv.Atoi(text)
 	default:

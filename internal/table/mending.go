@@ -11,11 +11,8 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table/tablemeta"
-	"icefs/keymeta"
-	"icefs/metaindex"
 )
 
 // Newest returns the name of the table's newest metadata file, even if that is damaged.
@@ -88,8 +85,8 @@ func (t *Table) isKEKDamage(ctx context.Context, refusal error) (opens bool) {
 	if !errors.Is(refusal, encryption.ErrAuthenticationFailed) && !errors.Is(refusal, encryption.ErrCiphertextTooShort) {
 		return false
 	}
-	_ = t.OtherMetadata(ctx, func(_ string, other *tablemeta.Metadata) bool {
-		_, err := t.Ring.WithEntries(slices.Concat(other.Keys, t.Meta.Keys)).Unwrap(ctx, t.Snapshots[0].Key)
+	_ = t.history.OtherMetadata(ctx, func(_ string, other *tablemeta.Metadata) bool {
+		_, err := t.keys.ring.WithEntries(slices.Concat(other.Keys, t.meta.Keys)).Unwrap(ctx, t.history.snapshots[0].Key)
 		opens = err == nil
 		return !opens
 	})
@@ -102,60 +99,18 @@ func (t *Table) WithMetadata(ctx context.Context, data []byte) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.reload(ctx, meta, t.Options)
+	return t.reload(ctx, meta, t.options)
 }
 
 // LimitedTo returns the table as Options.Snapshot would open it. The caller closes it.
 func (t *Table) LimitedTo(ctx context.Context, s Snapshot) (*Table, error) {
-	options := t.Options
+	options := t.options
 	options.Snapshot, options.AsOf = fmt.Sprint(s.ID), nil
-	return t.reload(ctx, t.Meta, options)
+	return t.reload(ctx, t.meta, options)
 }
 
 func (t *Table) reload(ctx context.Context, meta *tablemeta.Metadata, options Options) (*Table, error) {
-	source := t.Source
+	source := t.source
 	options.Catalog, options.History, source.edited = nil, false, meta
 	return load(ctx, options, source, t)
-}
-
-// OtherMetadata hands use the table's other metadata files, the likeliest ancestors first, until
-// it returns false. It passes over damaged ones, and returns the first failure that may pass.
-func (t *Table) OtherMetadata(ctx context.Context, use func(name string, other *tablemeta.Metadata) (more bool)) error {
-	var incomplete error
-	failed := func(err error) {
-		if fault.Transient(err) {
-			incomplete = cmp.Or(incomplete, err)
-		}
-	}
-	t.eachOtherMetadata(ctx, failed, func(name string, other *tablemeta.Metadata) bool {
-		return other.UUID != t.Meta.UUID || use(name, other)
-	})
-	return cmp.Or(ctx.Err(), incomplete)
-}
-
-// TryKeys returns, by location, the id of the key that opens each of some manifest lists, where one does.
-func (t *Table) TryKeys(ctx context.Context, keys []keymeta.Entry, locations []string) (ids map[string]string, incomplete error) {
-	note := func(err error) {
-		if fault.Transient(err) {
-			incomplete = cmp.Or(incomplete, err)
-		}
-	}
-	var lists []keylessList
-	for _, location := range locations {
-		info, err := t.statCandidate(ctx, candidate{file: metaindex.File{Path: t.Path(location), Location: location, KeyRef: keymeta.Ref{KeyID: "?"}}})
-		note(err)
-		if err == nil {
-			lists = append(lists, keylessList{location, info.Size})
-		}
-	}
-	ids = map[string]string{}
-	byLength := t.unwrapForTrial(ctx, keys, lists, note)
-	for _, list := range lists {
-		opened, err := t.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
-		note(err)
-		if opened.HasKey() {
-			ids[list.location] = opened.KeyRef.KeyID
-		}
-	}
-	return ids, incomplete
 }

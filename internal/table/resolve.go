@@ -25,29 +25,29 @@ type Selection struct {
 }
 
 // Selected returns the snapshot that Options.Snapshot or Options.AsOf chose, or else the current one.
-func (t *Table) Selected() (Selection, error) {
-	switch id := t.Meta.CurrentSnapshotID; {
-	case t.Snapshot != "":
-		return t.Resolve(t.Snapshot)
+func (h *History) Selected() (Selection, error) {
+	switch id := h.meta.CurrentSnapshotID; {
+	case h.options.Snapshot != "":
+		return h.Resolve(h.options.Snapshot)
 	case id == -1:
 		return Selection{}, ErrEmpty
 	default:
-		return t.selection(id, false, "current-snapshot-id")
+		return h.selection(id, false, "current-snapshot-id")
 	}
 }
 
 // Resolve finds a snapshot by its id, or else by the name of a branch or tag.
-func (t *Table) Resolve(idOrRef string) (Selection, error) {
+func (h *History) Resolve(idOrRef string) (Selection, error) {
 	if id, err := strconv.ParseInt(idOrRef, 10, 64); err == nil {
-		if snapshot, found := t.byID[id]; found {
+		if snapshot, found := h.byID[id]; found {
 			return Selection{snapshot, true}, snapshot.Err()
 		}
 	}
-	if ref, found := t.Meta.Refs[idOrRef]; found {
-		return t.selection(ref.SnapshotID, ref.Type != "branch", strconv.Quote(idOrRef))
+	if ref, found := h.meta.Refs[idOrRef]; found {
+		return h.selection(ref.SnapshotID, ref.Type != "branch", strconv.Quote(idOrRef))
 	}
 	const mostNamed = 10
-	names, more := slices.Sorted(maps.Keys(t.Meta.Refs)), ""
+	names, more := slices.Sorted(maps.Keys(h.meta.Refs)), ""
 	if len(names) > mostNamed {
 		names, more = names[:mostNamed], fmt.Sprintf(" and %d more", len(names)-mostNamed)
 	}
@@ -56,8 +56,8 @@ func (t *Table) Resolve(idOrRef string) (Selection, error) {
 
 const seeLog = "`icefs log` lists its snapshots, and --history adds the expired"
 
-func (t *Table) selection(id int64, ownSchema bool, pointer string) (Selection, error) {
-	snapshot, found := t.byID[id]
+func (h *History) selection(id int64, ownSchema bool, pointer string) (Selection, error) {
+	snapshot, found := h.byID[id]
 	if !found {
 		return Selection{}, fmt.Errorf("%s points at snapshot %d, which the table no longer has: %s", pointer, id, seeLog)
 	}
@@ -66,15 +66,15 @@ func (t *Table) selection(id int64, ownSchema bool, pointer string) (Selection, 
 
 // ResolveTime finds the snapshot that was current at a time, and logs which that is. It goes by
 // the snapshot log, because a rollback makes an old snapshot current and a staged one never was.
-func (t *Table) ResolveTime(ctx context.Context, at time.Time) (Selection, error) {
-	log, err := snapshotLog(t.Meta)
+func (h *History) ResolveTime(ctx context.Context, at time.Time) (Selection, error) {
+	log, err := snapshotLog(h.meta)
 	if err != nil {
 		return Selection{}, err
 	}
 	entry, found := currentAt(log, at)
-	if !found && t.History { // expiry cuts the log short
-		isUncommitted := t.uncommittedTest()
-		_ = t.OtherMetadata(ctx, func(name string, older *tablemeta.Metadata) (more bool) {
+	if !found && h.options.History { // expiry cuts the log short
+		isUncommitted := h.uncommittedTest()
+		_ = h.OtherMetadata(ctx, func(name string, older *tablemeta.Metadata) (more bool) {
 			// A file written before that time cannot rule out a later commit.
 			if olderLog, _ := snapshotLog(older); !isUncommitted(name) && older.LastUpdatedMS >= at.UnixMilli() {
 				entry, found = currentAt(olderLog, at)
@@ -92,9 +92,9 @@ func (t *Table) ResolveTime(ctx context.Context, at time.Time) (Selection, error
 		return Selection{}, fmt.Errorf("the snapshot log begins at %s, after %s: choose a later time; --history also reads the logs of older metadata files",
 			time.UnixMilli(log[0].TimestampMS).In(at.Location()).Format(time.RFC3339Nano), when)
 	}
-	chosen, err := t.selection(entry.SnapshotID, true, "for "+when+", the snapshot log")
+	chosen, err := h.selection(entry.SnapshotID, true, "for "+when+", the snapshot log")
 	if err == nil {
-		t.Log.Info(fmt.Sprintf("as of %s: using %v", when, chosen.Snapshot))
+		h.options.Log.Info(fmt.Sprintf("as of %s: using %v", when, chosen.Snapshot))
 	}
 	return chosen, err
 }

@@ -42,18 +42,18 @@ func TestResolve(t *testing.T) {
 	table, err := openMetadata(t, Options{Snapshot: "3"}, rolledBack)
 	require.NoError(t, err)
 	for name, want := range map[string][]any{"1": {1, true}, "tag": {2, true}, "main": {1, false}} {
-		chosen, err := table.Resolve(name)
+		chosen, err := table.history.Resolve(name)
 		require.NoError(t, err)
 		assert.Equal(t, want, []any{int(chosen.ID), chosen.OwnSchema}, name)
 	}
-	_, err = table.Resolve("mian")
+	_, err = table.history.Resolve("mian")
 	assert.ErrorContains(t, err, `its refs are ["1" "lost" "main" "tag"]`)
-	_, err = table.Resolve("lost")
+	_, err = table.history.Resolve("lost")
 	assert.ErrorContains(t, err, "snapshot 9, which the table no longer has")
 
 	table, err = openMetadata(t, Options{}, `"snapshots":[]`)
 	require.NoError(t, err)
-	_, err = table.Selected()
+	_, err = table.history.Selected()
 	assert.ErrorIs(t, err, ErrEmpty)
 }
 
@@ -61,9 +61,9 @@ func TestAsOfGoesByTheSnapshotLog(t *testing.T) {
 	for ms, want := range map[int64]int64{1000: 1, 1999: 1, 2000: 2, 2999: 2, 3000: 1} {
 		table, err := openMetadata(t, Options{AsOf: new(time.UnixMilli(ms))}, rolledBack)
 		require.NoError(t, err)
-		chosen, err := table.Selected()
+		chosen, err := table.history.Selected()
 		require.NoError(t, err)
-		assert.Equal(t, []any{want, true, 1}, []any{chosen.ID, chosen.OwnSchema, len(table.Snapshots)}, ms)
+		assert.Equal(t, []any{want, true, 1}, []any{chosen.ID, chosen.OwnSchema, len(table.history.snapshots)}, ms)
 	}
 	for members, says := range map[string]string{rolledBack: "log begins at", `"snapshots":[]`: "no snapshot log", `"snapshot-log":7`: "malformed"} {
 		_, err := openMetadata(t, Options{AsOf: new(time.UnixMilli(999))}, members)
@@ -76,7 +76,7 @@ func TestAsOfWithHistoryReadsOlderLogs(t *testing.T) {
 	older := `"last-updated-ms":3000,` + rolledBack
 	table, err := openMetadata(t, Options{History: true, AsOf: new(time.UnixMilli(2100))}, older, expired)
 	require.NoError(t, err)
-	assert.Equal(t, "2", table.Snapshot)
+	assert.Equal(t, "2", table.options.Snapshot)
 	_, err = openMetadata(t, Options{History: true, AsOf: new(time.UnixMilli(5000))}, older, expired)
 	assert.ErrorContains(t, err, "log begins at", "a lost metadata file may have had a commit before that time")
 }
@@ -87,7 +87,7 @@ func TestAncestorsEndAtACircleOrAGap(t *testing.T) {
 	require.NoError(t, err)
 	for start, want := range map[int64][]int64{1: {1, 2}, 3: {3}, 9: nil} {
 		var ids []int64
-		for s := range table.Ancestors(start) {
+		for s := range table.history.Ancestors(start) {
 			ids = append(ids, s.ID)
 		}
 		assert.Equal(t, want, ids)

@@ -11,6 +11,7 @@ import (
 
 	"icefs/internal/base/task"
 	"icefs/internal/table/tablemeta"
+	"icefs/keymeta"
 	"icefs/metaindex"
 )
 
@@ -36,56 +37,81 @@ func (s Snapshot) String() string {
 	return fmt.Sprintf("snapshot %d (%s, %s UTC)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(time.DateTime))
 }
 
-func (t *Table) addSnapshots(meta *tablemeta.Metadata, name string) {
+// A History is a table's snapshots: the retained ones, and under Options.History those of its other metadata files.
+type History struct {
+	*version
+	snapshots []Snapshot
+	// byID has every snapshot, also when the table is limited to one.
+	byID map[int64]Snapshot
+	// gaps says what could not be read.
+	gaps []error
+}
+
+// Snapshots returns the current one, then the other retained ones, then the expired ones; each group newest first.
+// A table that is limited to one snapshot has only that. The slice must not be changed.
+func (h *History) Snapshots() []Snapshot { return h.snapshots }
+
+// read finds the snapshots, and returns the keys and statistics of the metadata files that have them.
+func (h *History) read(ctx context.Context) ([]keymeta.Entry, []tablemeta.Statistics, error) {
+	keys, statistics := h.meta.Keys, h.meta.Statistics
+	h.addSnapshots(h.meta, h.source.Name)
+	if h.options.History {
+		keys, statistics = h.readHistory(ctx)
+	}
+	h.orderSnapshots()
+	return keys, statistics, h.keepSelected(ctx)
+}
+
+func (h *History) addSnapshots(meta *tablemeta.Metadata, name string) {
 	for _, snapshot := range meta.Snapshots {
-		t.Snapshots = append(t.Snapshots, Snapshot{snapshot, meta != t.Meta, name})
+		h.snapshots = append(h.snapshots, Snapshot{snapshot, meta != h.meta, name})
 	}
 }
 
-// orderSnapshots sorts them as the Snapshots field says.
-func (t *Table) orderSnapshots() {
+// orderSnapshots sorts them as Snapshots says.
+func (h *History) orderSnapshots() {
 	rank := func(s Snapshot) int {
 		switch {
 		case s.Expired:
 			return 2
-		case s.ID == t.Meta.CurrentSnapshotID:
+		case s.ID == h.meta.CurrentSnapshotID:
 			return 0
 		}
 		return 1
 	}
-	slices.Reverse(t.Snapshots) // version 1 has no sequence numbers, and commits can share a millisecond
-	slices.SortStableFunc(t.Snapshots, func(a, b Snapshot) int {
+	slices.Reverse(h.snapshots) // version 1 has no sequence numbers, and commits can share a millisecond
+	slices.SortStableFunc(h.snapshots, func(a, b Snapshot) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.SequenceNumber, a.SequenceNumber), cmp.Compare(b.TimestampMS, a.TimestampMS))
 	})
-	t.byID = make(map[int64]Snapshot, len(t.Snapshots))
-	for _, s := range slices.Backward(t.Snapshots) {
-		t.byID[s.ID] = s
+	h.byID = make(map[int64]Snapshot, len(h.snapshots))
+	for _, s := range slices.Backward(h.snapshots) {
+		h.byID[s.ID] = s
 	}
 }
 
 // keepSelected applies Options.Snapshot and Options.AsOf.
-func (t *Table) keepSelected(ctx context.Context) error {
-	if t.AsOf != nil {
-		chosen, err := t.ResolveTime(ctx, *t.AsOf)
+func (h *History) keepSelected(ctx context.Context) error {
+	if h.options.AsOf != nil {
+		chosen, err := h.ResolveTime(ctx, *h.options.AsOf)
 		if err != nil {
 			return err
 		}
-		t.Snapshot = fmt.Sprint(chosen.ID)
+		h.options.Snapshot = fmt.Sprint(chosen.ID)
 	}
-	if t.Snapshot == "" {
+	if h.options.Snapshot == "" {
 		return nil
 	}
-	chosen, err := t.Selected()
-	t.Snapshots = []Snapshot{chosen.Snapshot}
+	chosen, err := h.Selected()
+	h.snapshots = []Snapshot{chosen.Snapshot}
 	return err
 }
 
 // Ancestors yields a snapshot, then its parent, and so on while the table has them.
-func (t *Table) Ancestors(id int64) iter.Seq[Snapshot] {
+func (h *History) Ancestors(id int64) iter.Seq[Snapshot] {
 	return func(yield func(Snapshot) bool) {
 		seen := map[int64]bool{} // parents could form a circle
 		for next := &id; next != nil && !seen[*next]; {
-			s, found := t.byID[*next]
+			s, found := h.byID[*next]
 			if !found || !yield(s) {
 				return
 			}
@@ -96,9 +122,9 @@ func (t *Table) Ancestors(id int64) iter.Seq[Snapshot] {
 
 // List returns a snapshot's manifest list, ready to be opened. It reads nothing.
 func (t *Table) List(s Snapshot) metaindex.File {
-	list, found, _ := t.Index.Lookup(task.NoWait, t.Path(s.ManifestList)) // History may have found its key
-	if !found {                                                           // the table is limited to another snapshot
-		return metaindex.File{Path: t.Path(s.ManifestList), Location: s.ManifestList, Kind: metaindex.ManifestList, Format: metaindex.Avro, KeyRef: s.Key}
+	list, found, _ := t.files.index.Lookup(task.NoWait, t.files.Path(s.ManifestList)) // History may have found its key
+	if !found {                                                                       // the table is limited to another snapshot
+		return metaindex.File{Path: t.files.Path(s.ManifestList), Location: s.ManifestList, Kind: metaindex.ManifestList, Format: metaindex.Avro, KeyRef: s.Key}
 	}
 	return list
 }
@@ -107,11 +133,11 @@ func (t *Table) List(s Snapshot) metaindex.File {
 // list's Err is set, the manifests are those before the damage.
 func (t *Table) Manifests(ctx context.Context, s Snapshot) (list metaindex.File, manifests []metaindex.File, err error) {
 	if s.ManifestList != "" {
-		list, manifests, _, err = t.Index.Entries(ctx, t.Path(s.ManifestList))
+		list, manifests, _, err = t.files.index.Entries(ctx, t.files.Path(s.ManifestList))
 		return list, manifests, err
 	}
 	for _, location := range s.Manifests { // format version 1 can name them in metadata.json
-		manifest, err := t.Lookup(ctx, t.Path(location))
+		manifest, err := t.files.Lookup(ctx, t.files.Path(location))
 		if err != nil {
 			return list, nil, err
 		}
@@ -141,7 +167,7 @@ func (t *Table) Walk(ctx context.Context, s Snapshot, skip func(manifest metaind
 		if skip != nil && skip(manifest) {
 			continue
 		}
-		read, live, deleted, err := t.Index.Entries(ctx, manifest.Path)
+		read, live, deleted, err := t.files.index.Entries(ctx, manifest.Path)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -157,8 +183,8 @@ func (t *Table) Walk(ctx context.Context, s Snapshot, skip func(manifest metaind
 
 func (t *Table) roots(statistics []tablemeta.Statistics) (roots []metaindex.File) {
 	needed := map[int64]bool{}
-	for _, s := range t.Snapshots {
-		needed[s.ID] = !s.Expired || t.Snapshot != ""
+	for _, s := range t.history.snapshots {
+		needed[s.ID] = !s.Expired || t.options.Snapshot != ""
 		if s.ManifestList != "" {
 			roots = append(roots, metaindex.File{Location: s.ManifestList, Kind: metaindex.ManifestList, KeyRef: s.Key, Needed: needed[s.ID]})
 			continue
@@ -168,7 +194,7 @@ func (t *Table) roots(statistics []tablemeta.Statistics) (roots []metaindex.File
 		}
 	}
 	for _, s := range statistics {
-		if t.Snapshot == "" || needed[s.SnapshotID] {
+		if t.options.Snapshot == "" || needed[s.SnapshotID] {
 			roots = append(roots, metaindex.File{
 				Location: s.Path, Kind: metaindex.Statistics, Size: s.Size, KeyRef: s.Key,
 				IsParquet: strings.HasSuffix(s.Path, ".parquet"), Needed: needed[s.SnapshotID],

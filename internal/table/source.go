@@ -30,6 +30,9 @@ type Source struct {
 	// Damaged names the newest metadata file, if Options.AllowDamage has passed over it.
 	Damaged string
 
+	// Mismatch says how the file differs from what the catalog committed, or is nil.
+	Mismatch error
+
 	// beside names the metadata files that discovery saw with a lower version.
 	beside []string
 	// edited, if set, stands for the file's content.

@@ -12,18 +12,18 @@ const (
 
 // Standings returns the retained snapshots that were rolled back or staged. Expiry
 // shortens both ancestry and the snapshot log, so it leaves out those that are in doubt.
-func (t *Table) Standings() map[int64]Standing {
-	log, _ := snapshotLog(t.Meta) // without one, only a wap.id shows anything
+func (h *History) Standings() map[int64]Standing {
+	log, _ := snapshotLog(h.meta) // without one, only a wap.id shows anything
 	onMain, wasOnMain, reachable := map[int64]bool{}, map[int64]bool{}, map[int64]bool{}
-	t.markAncestors(onMain, t.Meta.CurrentSnapshotID)
+	h.markAncestors(onMain, h.meta.CurrentSnapshotID)
 	for _, entry := range log {
-		t.markAncestors(wasOnMain, entry.SnapshotID)
+		h.markAncestors(wasOnMain, entry.SnapshotID)
 	}
-	for _, ref := range t.Meta.Refs {
-		t.markAncestors(reachable, ref.SnapshotID)
+	for _, ref := range h.meta.Refs {
+		h.markAncestors(reachable, ref.SnapshotID)
 	}
-	standings, forks := map[int64]Standing{}, t.forksOf(onMain)
-	for _, s := range t.Snapshots {
+	standings, forks := map[int64]Standing{}, h.forksOf(onMain)
+	for _, s := range h.snapshots {
 		audited, logged := s.Summary["wap.id"] != "", len(log) > 0 && log[0].TimestampMS <= s.TimestampMS
 		switch {
 		case s.Expired || onMain[s.ID]:
@@ -37,8 +37,8 @@ func (t *Table) Standings() map[int64]Standing {
 	return standings
 }
 
-func (t *Table) markAncestors(marked map[int64]bool, id int64) {
-	for s := range t.Ancestors(id) {
+func (h *History) markAncestors(marked map[int64]bool, id int64) {
+	for s := range h.Ancestors(id) {
 		if marked[s.ID] {
 			return
 		}
@@ -48,10 +48,10 @@ func (t *Table) markAncestors(marked map[int64]bool, id int64) {
 
 // forksOf returns the snapshots that share an ancestor with a line of them, even an expired one. The
 // others may be the line's own ancestors beyond a gap, or from before the table was replaced.
-func (t *Table) forksOf(line map[int64]bool) map[int64]bool {
+func (h *History) forksOf(line map[int64]bool) map[int64]bool {
 	children := map[int64][]int64{}
 	var next []int64
-	for id, s := range t.byID {
+	for id, s := range h.byID {
 		if s.ParentID != nil {
 			children[*s.ParentID] = append(children[*s.ParentID], id)
 		}

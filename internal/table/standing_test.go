@@ -45,6 +45,6 @@ func TestStandings(t *testing.T) {
 		table, err := openMetadata(t, Options{}, fmt.Sprintf(`"current-snapshot-id":%s,"snapshots":[%s],"snapshot-log":[%s],"refs":{"tag":{"snapshot-id":%s}}`,
 			c.log[len(c.log)-1:], strings.Join(snapshots, ","), strings.Join(log, ","), c.tag))
 		require.NoError(t, err)
-		assert.Equal(t, c.want, table.Standings(), name)
+		assert.Equal(t, c.want, table.history.Standings(), name)
 	}
 }

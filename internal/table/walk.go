@@ -17,8 +17,8 @@ import (
 // Records calls use for every file, in the order of their paths: those in the
 // table's folder, and those that a retained snapshot needs. With
 // Options.Snapshot, only that snapshot's. Memory does not grow with the folder's tree.
-func (t *Table) Records(ctx context.Context, use func(Record) error) error {
-	_, err := t.Survey(ctx, use)
+func (f *Files) Records(ctx context.Context, use func(Record) error) error {
+	_, err := f.Survey(ctx, use)
 	return err
 }
 
@@ -32,8 +32,8 @@ type Unlisted struct {
 var errLinkedFolder = errors.New("it is a symlink, which no listing follows: put the folder itself in its place")
 
 // Survey is Records, for a caller who must know whether it has seen every file.
-func (t *Table) Survey(ctx context.Context, use func(Record) error) (unlisted []Unlisted, err error) {
-	err = t.walkNoting(ctx, &unlisted, func(r Record) error {
+func (f *Files) Survey(ctx context.Context, use func(Record) error) (unlisted []Unlisted, err error) {
+	err = f.walkNoting(ctx, &unlisted, func(r Record) error {
 		if r.Location != nil && !r.File.Needed && r.StoredSize == nil {
 			return nil // it was deleted, as it should be
 		}
@@ -43,16 +43,16 @@ func (t *Table) Survey(ctx context.Context, use func(Record) error) (unlisted []
 }
 
 // walk is Records, but includes the files that are absent and that no snapshot needs.
-func (t *Table) walk(ctx context.Context, use func(Record) error) error {
-	return t.walkNoting(ctx, new([]Unlisted), use)
+func (f *Files) walk(ctx context.Context, use func(Record) error) error {
+	return f.walkNoting(ctx, new([]Unlisted), use)
 }
 
-func (t *Table) walkNoting(ctx context.Context, unlisted *[]Unlisted, use func(Record) error) error {
-	if err := t.Index.Wait(ctx); err != nil {
+func (f *Files) walkNoting(ctx context.Context, unlisted *[]Unlisted, use func(Record) error) error {
+	if err := f.index.Wait(ctx); err != nil {
 		return err
 	}
 	batchSize := 256
-	if t.Folder.Capabilities().Slow {
+	if f.folder.Capabilities().Slow {
 		batchSize = 8
 	}
 	var recordPool task.Pool[Record]
@@ -60,12 +60,12 @@ func (t *Table) walkNoting(ctx context.Context, unlisted *[]Unlisted, use func(R
 	describeAll := func(batch []candidate) ([]Record, error) {
 		records := recordPool.Get()
 		for _, c := range batch {
-			records = append(records, t.describe(ctx, c))
+			records = append(records, f.describe(ctx, c))
 		}
 		return records, ctx.Err()
 	}
-	batches := task.Batches(t.candidates(ctx, unlisted), batchSize, &batchPool)
-	err := task.Ordered(batches, t.Workers(), describeAll, func(batch []candidate, records []Record, err error) error {
+	batches := task.Batches(f.candidates(ctx, unlisted), batchSize, &batchPool)
+	err := task.Ordered(batches, f.workers(), describeAll, func(batch []candidate, records []Record, err error) error {
 		for i := 0; i < len(records) && err == nil; i++ {
 			err = use(records[i])
 		}
@@ -78,17 +78,17 @@ func (t *Table) walkNoting(ctx context.Context, unlisted *[]Unlisted, use func(R
 
 // candidates merges the index with the folder's listing. Both are sorted by path.
 // In the folders that it adds to unlisted, each file must be asked for.
-func (t *Table) candidates(ctx context.Context, unlisted *[]Unlisted) iter.Seq[candidate] {
+func (f *Files) candidates(ctx context.Context, unlisted *[]Unlisted) iter.Seq[candidate] {
 	return func(yield func(candidate) bool) {
-		if t.Snapshot != "" {
-			for file := range t.Index.Files("") {
+		if f.options.Snapshot != "" {
+			for file := range f.index.Files("") {
 				if file.Needed && file.Kind != metaindex.Statistics && !yield(candidate{file: file}) {
 					return
 				}
 			}
 			return
 		}
-		next, stop := iter.Pull(t.Index.Files(""))
+		next, stop := iter.Pull(f.index.Files(""))
 		defer stop()
 		file, more := next()
 		indexedUpTo := func(path string, all bool) bool {
@@ -108,25 +108,25 @@ func (t *Table) candidates(ctx context.Context, unlisted *[]Unlisted) iter.Seq[c
 			if more && file.Path == path {
 				c.file = file
 				file, more = next()
-			} else if t.IsMetadata(path) {
+			} else if f.IsMetadata(path) {
 				c.file.Kind = metaindex.Metadata
 			}
 			return yield(c)
 		}
-		if t.listTree(ctx, "", visit, unlisted) {
+		if f.listTree(ctx, "", visit, unlisted) {
 			indexedUpTo("", true)
 		}
 	}
 }
 
 // listTree visits the files beneath prefix, which is "" or ends in a slash.
-func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool, unlisted *[]Unlisted) bool {
-	infos, err := t.Shown().List(ctx, strings.TrimSuffix(prefix, "/"))
+func (f *Files) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool, unlisted *[]Unlisted) bool {
+	infos, err := f.Shown().List(ctx, strings.TrimSuffix(prefix, "/"))
 	if ctx.Err() != nil {
 		return false
 	}
 	if err != nil && fault.Of(err) != fault.Missing {
-		t.Log.Warn("a folder cannot be listed, so only the files that snapshots name are seen in it", "error", err)
+		f.options.Log.Warn("a folder cannot be listed, so only the files that snapshots name are seen in it", "error", err)
 		*unlisted = append(*unlisted, Unlisted{prefix, err})
 		return true
 	}
@@ -142,7 +142,7 @@ func (t *Table) listTree(ctx context.Context, prefix string, visit func(string, 
 		case IsHidden(path):
 		case info.IsDir && info.IsLink: // it could lead in a circle
 			*unlisted = append(*unlisted, Unlisted{path, errLinkedFolder})
-		case info.IsDir && !t.listTree(ctx, path, visit, unlisted), !info.IsDir && !visit(path, info):
+		case info.IsDir && !f.listTree(ctx, path, visit, unlisted), !info.IsDir && !visit(path, info):
 			return false
 		}
 	}
@@ -160,14 +160,14 @@ func IsHidden(path string) bool {
 func Examine[T any](ctx context.Context, t *Table, work func(Record) T, use func(Record, T) error) error {
 	var walkErr error
 	records := func(yield func(Record) bool) {
-		walkErr = t.Records(ctx, func(r Record) error {
+		walkErr = t.files.Records(ctx, func(r Record) error {
 			if !yield(r) {
 				return context.Canceled
 			}
 			return nil
 		})
 	}
-	err := task.Ordered(records, t.Workers(), func(r Record) (T, error) { return work(r), ctx.Err() }, func(r Record, result T, err error) error {
+	err := task.Ordered(records, t.workers(), func(r Record) (T, error) { return work(r), ctx.Err() }, func(r Record, result T, err error) error {
 		if err != nil {
 			return err
 		}

@@ -16,18 +16,18 @@ const orcMagic = "ORC"
 
 // CheckWhole refuses a file that is not encrypted and is shorter than its parent
 // records, unless its content shows that it is whole and the record is wrong.
-func (t *Table) CheckWhole(ctx context.Context, file metaindex.File, plain *envelope.File) error {
+func (f *Files) CheckWhole(ctx context.Context, file metaindex.File, plain *envelope.File) error {
 	if plain.Kind != envelope.None || plain.Size() >= file.Size {
 		return nil
 	}
-	whole, err := t.isWhole(ctx, file, plain)
+	whole, err := f.isWhole(ctx, file, plain)
 	if status := fault.Of(err); err == nil && !whole || status == fault.Corrupt || status == fault.Truncated {
 		return envelope.Truncation(plain.Size(), file.Size)
 	}
 	return err
 }
 
-func (t *Table) isWhole(ctx context.Context, file metaindex.File, plain *envelope.File) (bool, error) {
+func (f *Files) isWhole(ctx context.Context, file metaindex.File, plain *envelope.File) (bool, error) {
 	format, err := ReadFormat(file, plain)
 	if err != nil {
 		return false, err
@@ -47,7 +47,7 @@ func (t *Table) isWhole(ctx context.Context, file metaindex.File, plain *envelop
 	case metaindex.ORC:
 		return endsAsORC(plain, plain.Size())
 	case metaindex.Puffin:
-		_, err := t.Blobs(ctx, file, plain)
+		_, err := f.Blobs(ctx, file, plain)
 		return true, err
 	}
 	return false, nil

@@ -18,8 +18,8 @@ const RekeyLag = 500 * time.Millisecond
 // A WritingKEK is the KEK of a writer that outlives commits, as a mount does. It follows a change
 // of the master key, also where the mount shows an older commit. It is safe for concurrent use.
 type WritingKEK struct {
-	table *Table
-	turn  *semaphore.Weighted // guards the rest
+	keys *Keys
+	turn *semaphore.Weighted // guards the rest
 
 	kek keymeta.Entry
 	// isOwn is set if kek was made here, and so is in no metadata file.
@@ -30,18 +30,17 @@ type WritingKEK struct {
 }
 
 // NewWritingKEK chooses a KEK under a master key, and makes sure that it can be used.
-func (t *Table) NewWritingKEK(ctx context.Context, masterKeyID string) (*WritingKEK, error) {
-	unindexed := &Table{Options: t.Options, Meta: t.Meta, Ring: t.Ring, KeyRecords: t.KeyRecords} // so that a refresh can free t
-	w := &WritingKEK{table: unindexed, turn: semaphore.NewWeighted(1), seenURI: t.Source.URI(), seenVersion: t.Meta.StoredVersion}
-	return w, w.choose(ctx, t.Meta, masterKeyID)
+func (k *Keys) NewWritingKEK(ctx context.Context, masterKeyID string) (*WritingKEK, error) {
+	w := &WritingKEK{keys: k, turn: semaphore.NewWeighted(1), seenURI: k.source.URI(), seenVersion: k.meta.StoredVersion}
+	return w, w.choose(ctx, k.meta, masterKeyID)
 }
 
 func (w *WritingKEK) choose(ctx context.Context, meta *tablemeta.Metadata, masterKeyID string) error {
-	length, err := w.table.KeyLength()
+	length, err := w.keys.Length()
 	if err != nil {
 		return err
 	}
-	ring := w.table.Ring.WithEntries(meta.Keys) // --history may have added KEKs that the table no longer has
+	ring := w.keys.ring.WithEntries(meta.Keys) // --history may have added KEKs that the table no longer has
 	kek, created, err := ring.KEK(ctx, masterKeyID, length, time.Now())
 	if err != nil {
 		return err
@@ -70,22 +69,22 @@ func (w *WritingKEK) Current(ctx context.Context) (keymeta.Entry, error) {
 		return keymeta.Entry{}, ctx.Err()
 	}
 	if err != nil {
-		w.table.Log.Warn("cannot tell whether the table's master key has changed: if it has, run `icefs rekey` again", "error", err)
+		w.keys.options.Log.Warn("cannot tell whether the table's master key has changed: if it has, run `icefs rekey` again", "error", err)
 		began = time.Now() // or every file would wait for the same failure
 	}
 	if latest != nil {
 		if err := w.follow(ctx, latest); err != nil {
-			return keymeta.Entry{}, fmt.Errorf("the table's keys have changed since it was mounted, so mount it again with the master key %q: %w", latest.Meta.MasterKeyID(), err)
+			return keymeta.Entry{}, fmt.Errorf("the table's keys have changed since it was mounted, so mount it again with the master key %q: %w", latest.meta.MasterKeyID(), err)
 		}
-		w.seenURI, w.seenVersion = latest.Source.URI(), latest.Meta.StoredVersion
+		w.seenURI, w.seenVersion = latest.source.URI(), latest.meta.StoredVersion
 	}
 	w.checked = began
 	return w.kek, nil
 }
 
-// unseenCommit returns the latest commit, without its keys or index, or nil if that has been seen.
-func (w *WritingKEK) unseenCommit(ctx context.Context) (*Table, error) {
-	source, err := w.table.find(ctx)
+// unseenCommit returns the latest commit, or nil if that has been seen.
+func (w *WritingKEK) unseenCommit(ctx context.Context) (*version, error) {
+	source, err := w.keys.options.find(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,12 +96,12 @@ func (w *WritingKEK) unseenCommit(ctx context.Context) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Table{Options: w.table.Options, Source: source, Meta: meta}, nil
+	return &version{options: w.keys.options, source: source, meta: meta}, nil
 }
 
-func (w *WritingKEK) follow(ctx context.Context, latest *Table) error {
-	meta := latest.Meta
-	if meta.UUID != w.table.Meta.UUID || meta.MasterKeyID() == "" {
+func (w *WritingKEK) follow(ctx context.Context, latest *version) error {
+	meta := latest.meta
+	if meta.UUID != w.keys.meta.UUID || meta.MasterKeyID() == "" {
 		return nil // no rekey leads there
 	}
 	isKept := w.isOwn || slices.ContainsFunc(meta.Keys, func(key keymeta.Entry) bool { return key.KeyID == w.kek.KeyID })
@@ -112,13 +111,13 @@ func (w *WritingKEK) follow(ctx context.Context, latest *Table) error {
 	if err := latest.checkWithCatalog(); err != nil {
 		return err
 	}
-	masterKeyID, err := latest.KeyForWriting()
+	masterKeyID, err := latest.keyForWriting()
 	if err != nil {
 		return err
 	}
 	if err := w.choose(ctx, meta, masterKeyID); err != nil {
 		return err
 	}
-	w.table.KeyRecords.UseMasterKey(masterKeyID)
+	w.keys.records.UseMasterKey(masterKeyID)
 	return nil
 }

@@ -14,28 +14,28 @@ import (
 )
 
 // Shown returns the table's folder for reading, with the files that mounts have written at their paths.
-func (t *Table) Shown() store.Store { return t.KeyRecords.Shown() }
+func (f *Files) Shown() store.Store { return f.keys.records.Shown() }
 
 // StoreOf returns what to read a file inside the table's folder from. Only one that the table does not name can be a mount's.
-func (t *Table) StoreOf(file metaindex.File) store.Store {
+func (f *Files) StoreOf(file metaindex.File) store.Store {
 	if file.Location != "" || file.Kind == metaindex.Metadata {
-		return t.Folder
+		return f.folder
 	}
-	return t.Shown()
+	return f.Shown()
 }
 
 // WrittenEntries returns the files and folders that mounts have made, closed and in the order
 // of their paths. Each has a Record or a KeyErr. With an error, there may be more.
-func (t *Table) WrittenEntries(ctx context.Context) (entries []*keyrecord.Entry, err error) {
-	kept, others, incomplete := t.KeyRecords.Paths(ctx, t.Workers())
+func (f *Files) WrittenEntries(ctx context.Context) (entries []*keyrecord.Entry, err error) {
+	kept, others, incomplete := f.keys.records.Paths(ctx, f.workers())
 	paths := slices.Sorted(slices.Values(slices.Concat(kept, others)))
 	paths = slices.DeleteFunc(paths, IsHidden)
 	look := func(path string) (*keyrecord.Entry, error) {
-		entry, err := t.KeyRecords.Open(ctx, path)
+		entry, err := f.keys.records.Open(ctx, path)
 		entry.Close()
 		return entry, err
 	}
-	err = task.Ordered(slices.Values(paths), t.Workers(), look, func(_ string, entry *keyrecord.Entry, err error) error {
+	err = task.Ordered(slices.Values(paths), f.workers(), look, func(_ string, entry *keyrecord.Entry, err error) error {
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 		case err != nil:
@@ -49,62 +49,62 @@ func (t *Table) WrittenEntries(ctx context.Context) (entries []*keyrecord.Entry,
 }
 
 // WrittenFiles is WrittenEntries without the folders, as files for OpenFile. One whose key cannot be read has an Err.
-func (t *Table) WrittenFiles(ctx context.Context) (files []metaindex.File, err error) {
-	entries, err := t.WrittenEntries(ctx)
+func (f *Files) WrittenFiles(ctx context.Context) (files []metaindex.File, err error) {
+	entries, err := f.WrittenEntries(ctx)
 	for _, entry := range entries {
 		if !entry.IsDir {
-			files = append(files, t.WrittenFile(entry))
+			files = append(files, f.WrittenFile(entry))
 		}
 	}
 	return files, err
 }
 
 // WrittenFile returns an entry as a file for OpenFile.
-func (t *Table) WrittenFile(entry *keyrecord.Entry) metaindex.File {
-	file := t.recorded(metaindex.File{Path: entry.Path}, entry.Record, nil)
-	file.Err = t.classifyKeyError(entry.KeyErr)
+func (f *Files) WrittenFile(entry *keyrecord.Entry) metaindex.File {
+	file := f.recorded(metaindex.File{Path: entry.Path}, entry.Record, nil)
+	file.Err = f.keys.classifyKeyError(entry.KeyErr)
 	return file
 }
 
 // OpenWritten asks the store what is at a path that the table does not name, and whether a mount made it.
-func (t *Table) OpenWritten(ctx context.Context, path string) (*keyrecord.Entry, error) {
-	entry, err := t.KeyRecords.Open(ctx, path)
+func (f *Files) OpenWritten(ctx context.Context, path string) (*keyrecord.Entry, error) {
+	entry, err := f.keys.records.Open(ctx, path)
 	switch {
 	case err != nil:
 	case entry.Exposed():
-		entry.KeyErr = t.classifyRecordError(entry.KeyErr)
+		entry.KeyErr = f.classifyRecordError(entry.KeyErr)
 	default:
-		entry.KeyErr = t.classifyKeyError(entry.KeyErr)
+		entry.KeyErr = f.keys.classifyKeyError(entry.KeyErr)
 	}
 	return entry, err
 }
 
-func (t *Table) classifyRecordError(err error) error {
-	if errors.Is(err, keyrecord.ErrMissing) && t.Index.Progress().Failed > 0 {
+func (f *Files) classifyRecordError(err error) error {
+	if errors.Is(err, keyrecord.ErrMissing) && f.index.Progress().Failed > 0 {
 		return nil // it may be the table's own file, whose key is in a manifest that cannot be read
 	}
-	return t.classifyKeyError(err)
+	return f.keys.classifyKeyError(err)
 }
 
 // withRecord gives a file that the table does not name its key, if a mount wrote
 // it. If the key's record cannot be read, the file's Err says why.
-func (t *Table) withRecord(ctx context.Context, file metaindex.File) (metaindex.File, error) {
+func (f *Files) withRecord(ctx context.Context, file metaindex.File) (metaindex.File, error) {
 	if IsHidden(file.Path) {
 		return file, nil
 	}
-	record, err := t.KeyRecords.Find(ctx, file.Path)
+	record, err := f.keys.records.Find(ctx, file.Path)
 	if err != nil && ctx.Err() != nil {
 		return file, ctx.Err()
 	}
-	return t.recorded(file, record, err), nil
+	return f.recorded(file, record, err), nil
 }
 
-func (t *Table) recorded(file metaindex.File, record *keyrecord.Record, err error) metaindex.File {
+func (f *Files) recorded(file metaindex.File, record *keyrecord.Record, err error) metaindex.File {
 	if record != nil && !record.IsDir() {
 		file = metaindex.File{Path: record.Path, KeyMetadata: string(record.Key.Marshal())}
 	}
 	if !errors.Is(err, keyrecord.ErrGone) {
-		file.Err = t.classifyRecordError(err)
+		file.Err = f.classifyRecordError(err)
 	}
 	return file
 }

@@ -12,9 +12,9 @@ import (
 func (v *view) isStaleChecksum(ctx context.Context, path string) bool {
 	dir, name := store.Split(path)
 	covered, isChecksum := strings.CutSuffix(name, ".crc")
-	if !isChecksum || !strings.HasPrefix(covered, ".") || !v.table.Meta.Encrypted() || v.table.IsMetadata(join(dir, covered[1:])) {
+	if !isChecksum || !strings.HasPrefix(covered, ".") || !v.table.Meta().Encrypted() || v.table.Files().IsMetadata(join(dir, covered[1:])) {
 		return false
 	}
-	record, err := v.table.KeyRecords.Find(ctx, path) // one that was written through a mount covers the plaintext
+	record, err := v.table.Keys().Records().Find(ctx, path) // one that was written through a mount covers the plaintext
 	return record == nil && err == nil
 }

@@ -23,8 +23,8 @@ type Doubt struct {
 func (t *Tree) Doubts(ctx context.Context) []Doubt { return t.view.Load().doubts(ctx) }
 
 func (v *view) doubts(ctx context.Context) []Doubt {
-	snapshots := v.table.Snapshots
-	if !v.table.Meta.Encrypted() { // each of its lists would have to be read
+	snapshots := v.table.History().Snapshots()
+	if !v.table.Meta().Encrypted() { // each of its lists would have to be read
 		snapshots = v.selected()
 	}
 	doubts := []Doubt{}
@@ -36,7 +36,7 @@ func (v *view) doubts(ctx context.Context) []Doubt {
 
 // selected returns the snapshot that is read by default, if there is one.
 func (v *view) selected() []table.Snapshot {
-	if selected, err := v.table.Selected(); err == nil {
+	if selected, err := v.table.History().Selected(); err == nil {
 		return []table.Snapshot{selected.Snapshot}
 	}
 	return nil
@@ -56,11 +56,11 @@ func (v *view) checkSnapshots(ctx context.Context, snapshots ...table.Snapshot) 
 // checkForgery fails if the snapshot that an engine reads by default could be forged. So it does
 // for any such snapshot that names its manifests itself, since it has no list that could fail.
 func (d plainDir) checkForgery(ctx context.Context) error {
-	if !d.table.Meta.Encrypted() {
+	if !d.table.Meta().Encrypted() {
 		return nil
 	}
 	snapshots := d.selected()
-	for _, s := range d.table.Snapshots {
+	for _, s := range d.table.History().Snapshots() {
 		if s.ManifestList == "" {
 			snapshots = append(snapshots, s)
 		}
@@ -84,7 +84,7 @@ func (d plainDir) check(ctx context.Context, path string) error {
 // findKeylessLists returns the snapshots that no key protects, by their lists' names in .icefs/table.
 func (v *view) findKeylessLists() map[string][]table.Snapshot {
 	lists := map[string][]table.Snapshot{}
-	for _, s := range v.table.Snapshots {
+	for _, s := range v.table.History().Snapshots() {
 		if s.ManifestList != "" && s.Key.KeyID == "" {
 			name := rewrite.Name(v.table.List(s))
 			lists[name] = append(lists[name], s)

@@ -43,7 +43,7 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 	}
 	node, err := f.storedNode(ctx, path, info)
 	if err == nil && f.mayBeWritten(path, node) { // by another mount, a moment ago
-		record, recordErr := f.table.KeyRecords.Of(ctx, path, info)
+		record, recordErr := f.table.Keys().Records().Of(ctx, path, info)
 		if record != nil {
 			return f.written.Describe(record), nil
 		}
@@ -57,15 +57,15 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 
 // isTables reports whether a path is known to be the table's own, and so cannot be a mount's.
 func (f folder) isTables(path string) bool {
-	return f.table.IsMetadata(path) || strings.HasPrefix(path, "metadata/") || f.isNamed(path)
+	return f.table.Files().IsMetadata(path) || strings.HasPrefix(path, "metadata/") || f.isNamed(path)
 }
 
 // storeOf saves looking for a written file where the table has its own.
 func (f folder) storeOf(path string) store.Store {
 	if f.isTables(path) {
-		return f.table.Folder
+		return f.table.Files().Folder()
 	}
-	return f.table.Shown()
+	return f.table.Files().Shown()
 }
 
 // hides reports whether a stored name is left out of the mount.
@@ -75,33 +75,33 @@ func (f folder) hides(ctx context.Context, path string) bool {
 
 // cannotList recognises a bucket that refuses to list. The index then stands in for its folders.
 func (f folder) cannotList(err error) bool {
-	return f.table.Folder.Capabilities().Flat && errors.Is(err, fs.ErrPermission)
+	return f.table.Files().Folder().Capabilities().Flat && errors.Is(err, fs.ErrPermission)
 }
 
 func (f folder) list(ctx context.Context, path string) ([]Node, error) {
-	infos, err := f.table.Shown().List(ctx, path)
+	infos, err := f.table.Files().Shown().List(ctx, path)
 	if f.cannotList(err) {
 		return f.listIndexed(ctx, path)
 	}
 	if err != nil {
 		return nil, err
 	}
-	_, _ = f.table.KeyRecords.Find(ctx, path) // renews the listing of records, for which the entries will not wait
-	f.table.KeyRecords.Prefetch(ctx, path, infos, f.table.Workers())
+	_, _ = f.table.Keys().Records().Find(ctx, path) // renews the listing of records, for which the entries will not wait
+	f.table.Keys().Records().Prefetch(ctx, path, infos, f.table.Workers())
 	// A listing waits briefly for the index, and never for the KMS.
-	brief, cancel := context.WithTimeout(ctx, indexWait(len(infos), f.table.Folder.Capabilities().Slow))
+	brief, cancel := context.WithTimeout(ctx, indexWait(len(infos), f.table.Files().Folder().Capabilities().Slow))
 	defer cancel()
 	nodes := make([]Node, 0, len(infos))
 	for _, info := range infos {
 		if f.hides(ctx, join(path, info.Name)) {
 			continue
 		}
-		if !info.IsDir && !f.table.IsMetadata(join(path, info.Name)) {
-			_, _, _ = f.table.Index.Lookup(brief, join(path, info.Name))
+		if !info.IsDir && !f.table.Files().IsMetadata(join(path, info.Name)) {
+			_, _, _ = f.table.Files().Index().Lookup(brief, join(path, info.Name))
 		}
 		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
 		if err == nil && f.mayBeWritten(join(path, info.Name), node) {
-			_ = f.table.KeyRecords.Refresh(ctx) // a failure is left for stat to meet
+			_ = f.table.Keys().Records().Refresh(ctx) // a failure is left for stat to meet
 			node, err = f.storedNode(task.NoWait, join(path, info.Name), info)
 		}
 		// What a mount made can change before the listing is read, so the kernel must ask.
@@ -129,7 +129,7 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 		node.Type = Dir
 	}
 	// A record that cannot be read leaves the stored attributes, and open says what is wrong.
-	if record, err := v.table.KeyRecords.Find(ctx, path); err != nil && ctx.Err() != nil {
+	if record, err := v.table.Keys().Records().Find(ctx, path); err != nil && ctx.Err() != nil {
 		return node, ctx.Err()
 	} else if record != nil && record.IsDir() == info.IsDir && !v.isNamed(path) {
 		return v.written.Describe(record), nil
@@ -141,12 +141,12 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 		node.Size = size
 		return node, nil
 	}
-	file, err := v.table.Lookup(ctx, path)
+	file, err := v.table.Files().Lookup(ctx, path)
 	if err != nil {
 		return node, err
 	}
 	// A file whose key is lost keeps its stored size, and open says what is wrong.
-	spec, err := v.table.Spec(ctx, file)
+	spec, err := v.table.Keys().Spec(ctx, file)
 	if err != nil {
 		return node, ctx.Err()
 	}
@@ -162,21 +162,21 @@ func (v *view) statIndexed(ctx context.Context, path string) (Node, error) {
 	if path == "" {
 		return v.made("", Dir), nil
 	}
-	file, err := v.table.Lookup(ctx, path) // for a folder, this waits for the whole index
+	file, err := v.table.Files().Lookup(ctx, path) // for a folder, this waits for the whole index
 	if err != nil {
 		return Node{}, err
 	}
 	if file.Location != "" {
 		return v.statFile(ctx, file)
 	}
-	for range v.table.Index.Files(path + "/") {
+	for range v.table.Files().Index().Files(path + "/") {
 		return v.made("", Dir), nil
 	}
 	return Node{}, fs.ErrNotExist
 }
 
 func (v *view) statFile(ctx context.Context, file metaindex.File) (Node, error) {
-	s, name, err := v.table.Locate(ctx, file)
+	s, name, err := v.table.Files().Locate(ctx, file)
 	if fault.Of(err) == fault.Unmapped { // shown, so that its attributes can say which --map it needs
 		node := v.made("", File)
 		node.Size = file.Size
@@ -194,12 +194,12 @@ func (v *view) statFile(ctx context.Context, file metaindex.File) (Node, error) 
 }
 
 func (v *view) listIndexed(ctx context.Context, path string) (nodes []Node, err error) {
-	if err := v.table.Index.Wait(ctx); err != nil {
+	if err := v.table.Files().Index().Wait(ctx); err != nil {
 		return nil, err
 	}
 	prefix := join(path, "")
 	seen := map[string]bool{SpecialDir: path == ""}
-	for file := range v.table.Index.Files(prefix) {
+	for file := range v.table.Files().Index().Files(prefix) {
 		name, _, isDir := strings.Cut(file.Path[len(prefix):], "/")
 		switch {
 		case seen[name]:

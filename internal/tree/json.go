@@ -57,10 +57,10 @@ func (d jsonDir) stat(ctx context.Context, path string) (Node, error) {
 		} else if ctx.Err() != nil || err != nil && fault.Of(err) != fault.Missing {
 			return Node{}, cmp.Or(ctx.Err(), err)
 		}
-		if err := d.table.Index.Wait(ctx); err != nil { // any snapshot may need it
+		if err := d.table.Files().Index().Wait(ctx); err != nil { // any snapshot may need it
 			return Node{}, err
 		}
-		if indexed, err := d.table.Lookup(ctx, file); err == nil && mustShow(indexed) {
+		if indexed, err := d.table.Files().Lookup(ctx, file); err == nil && mustShow(indexed) {
 			return d.made("", Stream), nil
 		}
 	}
@@ -69,7 +69,7 @@ func (d jsonDir) stat(ctx context.Context, path string) (Node, error) {
 		err = fs.ErrNotExist
 	}
 	if fault.Of(err) == fault.Missing {
-		if err := d.table.Index.Wait(ctx); err != nil {
+		if err := d.table.Files().Index().Wait(ctx); err != nil {
 			return Node{}, err
 		}
 		for range d.needed(path) {
@@ -86,7 +86,7 @@ func mustShow(file metaindex.File) bool { return file.Needed && jsonview.Support
 func (d jsonDir) needed(path string) iter.Seq[Node] {
 	return func(yield func(Node) bool) {
 		prefix := join(path, "")
-		for file := range d.table.Index.Files(prefix) {
+		for file := range d.table.Files().Index().Files(prefix) {
 			name, _, isDir := strings.Cut(file.Path[len(prefix):], "/")
 			node := d.made(name, Dir)
 			if !isDir {
@@ -102,14 +102,14 @@ func (d jsonDir) needed(path string) iter.Seq[Node] {
 // shows leaves out orphans whose keys are lost, which would fail every grep -r. A
 // file that a snapshot needs is shown even then, so that the search does fail.
 func (d jsonDir) shows(ctx context.Context, path string) bool {
-	file, err := d.table.Lookup(ctx, path)
+	file, err := d.table.Files().Lookup(ctx, path)
 	if err != nil || !jsonview.Supports(file) {
 		return false
 	}
 	if file.Location != "" {
 		return true
 	}
-	record, err := d.table.Describe(ctx, path)
+	record, err := d.table.Files().Describe(ctx, path)
 	return err == nil && record.Status != fault.NoKey
 }
 
@@ -119,7 +119,7 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 		return []Node{d.made("external", Dir)}, nil
 	}
 	// A manifest that has come back reads well, so nothing would show that its files are left out.
-	if err := cmp.Or(d.table.Index.Wait(ctx), d.table.Index.Retry(ctx)); err != nil {
+	if err := cmp.Or(d.table.Files().Index().Wait(ctx), d.table.Files().Index().Retry(ctx)); err != nil {
 		return nil, err
 	}
 	b, rest := d.stored(path)
@@ -148,7 +148,7 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 		return nil, listErr
 	}
 	if path == "" {
-		for file := range d.table.Index.Files(store.ExternalDir) {
+		for file := range d.table.Files().Index().Files(store.ExternalDir) {
 			if table.IsExternal(file.Path) {
 				return append(nodes, d.made(outsideDir, Dir)), ctx.Err()
 			}
@@ -159,13 +159,13 @@ func (d jsonDir) list(ctx context.Context, path string) (nodes []Node, err error
 
 func (d jsonDir) open(ctx context.Context, path string) (Handle, error) {
 	path = strings.TrimSuffix(shownPath(path), jsonSuffix)
-	plain, openErr := d.table.OpenPath(ctx, path) // so that a lost key fails the open, as it does for the file itself
+	plain, openErr := d.table.Files().OpenPath(ctx, path) // so that a lost key fails the open, as it does for the file itself
 	var opened store.Info
 	if openErr == nil {
 		opened = plain.Stored.Info()
 		_ = plain.Close()
 	}
-	file, err := d.table.Lookup(ctx, path)
+	file, err := d.table.Files().Lookup(ctx, path)
 	if fault.Of(openErr) == fault.Missing && mustShow(file) {
 		// Programs that walk a folder take ENOENT for a file that has just been removed, and go on.
 		return nil, fault.New(fault.Unreadable, "a snapshot needs %s, but it is missing: restore it, or run `icefs verify`", path)

@@ -80,7 +80,7 @@ func TestJSONShowsTheFilesOfAManifestThatCameBack(t *testing.T) {
 	manifest := tb.Stored(tb.Live("manifest")[0].Location)
 	require.NoError(t, os.Rename(manifest, manifest+".away"))
 	tree := treeOf(t, tb)
-	require.NoError(t, tree.Table().Index.Wait(t.Context()))
+	require.NoError(t, tree.Table().Files().Index().Wait(t.Context()))
 	require.NoError(t, os.Rename(manifest+".away", manifest))
 	assert.Eventually(t, func() bool {
 		nodes, _ := tree.List(t.Context(), ".icefs/json/data")

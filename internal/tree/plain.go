@@ -58,7 +58,7 @@ func (d plainDir) names(prefix string) iter.Seq[string] {
 			prefixes = append(prefixes, SpecialDir+"/"+prefix)
 		}
 		for _, pathPrefix := range prefixes {
-			for file := range d.table.Index.Files(pathPrefix) {
+			for file := range d.table.Files().Index().Files(pathPrefix) {
 				if file.Needed && rewrite.Changes(file) && strings.HasPrefix(rewrite.Name(file), prefix) && !yield(rewrite.Name(file)) {
 					return
 				}
@@ -68,7 +68,7 @@ func (d plainDir) names(prefix string) iter.Seq[string] {
 }
 
 func (d plainDir) list(ctx context.Context, path string) (nodes []Node, err error) {
-	if err := cmp.Or(d.checkForgery(ctx), d.table.Index.Wait(ctx)); err != nil {
+	if err := cmp.Or(d.checkForgery(ctx), d.table.Files().Index().Wait(ctx)); err != nil {
 		return nil, err
 	}
 	prefix, seen := join(path, ""), map[string]bool{}

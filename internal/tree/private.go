@@ -10,20 +10,20 @@ import (
 // holdsKeys reports whether the plaintext of a stored file may show the keys of others. In a table that is
 // not encrypted, that is known only once the file has been read, for which it waits as long as ctx lasts.
 func (v *view) holdsKeys(ctx context.Context, path string) bool {
-	file, found, _ := v.table.Index.Lookup(ctx, path)
+	file, found, _ := v.table.Files().Index().Lookup(ctx, path)
 	if !found { // a manifest that no snapshot names
-		return v.table.Meta.Encrypted() && strings.HasPrefix(path, "metadata/") && strings.HasSuffix(path, ".avro")
+		return v.table.Meta().Encrypted() && strings.HasPrefix(path, "metadata/") && strings.HasSuffix(path, ".avro")
 	}
 	if file.Kind != metaindex.Manifest && file.Kind != metaindex.ManifestList {
 		return false
 	}
-	if v.table.Meta.Encrypted() || file.HasKey() || file.HoldsKeys {
+	if v.table.Meta().Encrypted() || file.HasKey() || file.HoldsKeys {
 		return true
 	}
 	if ctx.Err() != nil {
 		return false
 	}
-	read, _, _, err := v.table.Index.Entries(ctx, path)
+	read, _, _, err := v.table.Files().Index().Entries(ctx, path)
 	return err != nil || read.HoldsKeys
 }
 

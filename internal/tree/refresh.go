@@ -27,7 +27,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 		return err
 	})
 	if current := t.Table(); changed {
-		current.Log.Info("now showing", "metadata", current.Source.URI())
+		current.Log().Info("now showing", "metadata", current.Source().URI())
 		current.WarnOfPlaintextSnapshots()
 	}
 	return changed, err
@@ -38,12 +38,12 @@ func (t *Tree) refresh(ctx context.Context) (changed bool, err error) {
 	if t.lifetime.Err() != nil {
 		return false, fs.ErrClosed
 	}
-	if err := cmp.Or(store.CheckInPlace(old.table.Source.Store), store.CheckInPlace(old.table.Folder)); err != nil {
+	if err := cmp.Or(store.CheckInPlace(old.table.Source().Store), store.CheckInPlace(old.table.Files().Folder())); err != nil {
 		return false, err
 	}
-	old.table.Dialer.ForgetListings()
+	old.table.Options().Dialer.ForgetListings()
 	// This finds what has been restored.
-	if err := old.table.Index.Retry(ctx); err != nil {
+	if err := old.table.Files().Index().Retry(ctx); err != nil {
 		return false, err
 	}
 	newer, err := old.table.Newer(ctx)

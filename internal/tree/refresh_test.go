@@ -59,7 +59,7 @@ func TestManyRefreshesLeaveNothingBehind(t *testing.T) {
 	var indexes []weak.Pointer[metaindex.Index]
 	var descriptors []int
 	for version := first; version <= last; version++ {
-		indexes = append(indexes, weak.Make(tree.Table().Index))
+		indexes = append(indexes, weak.Make(tree.Table().Files().Index()))
 		for _, step := range []struct {
 			content []byte
 			changes bool

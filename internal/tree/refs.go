@@ -25,7 +25,7 @@ func (d refsDir) stat(ctx context.Context, path string) (Node, error) {
 }
 
 func (d refsDir) list(context.Context, string) (nodes []Node, err error) {
-	refs := d.table.Meta.Refs
+	refs := d.table.Meta().Refs
 	for _, ref := range slices.Sorted(maps.Keys(refs)) {
 		nodes = append(nodes, d.link(vfs.EscapeName(ref), fmt.Sprint("../snapshots/", refs[ref].SnapshotID)))
 	}
@@ -39,10 +39,10 @@ type currentLink struct {
 }
 
 func (l currentLink) stat(_ context.Context, path string) (Node, error) {
-	if path != "" || l.table.Meta.Current() == nil {
+	if path != "" || l.table.Meta().Current() == nil {
 		return Node{}, fs.ErrNotExist
 	}
-	return l.link("", fmt.Sprint("snapshots/", l.table.Meta.CurrentSnapshotID)), nil
+	return l.link("", fmt.Sprint("snapshots/", l.table.Meta().CurrentSnapshotID)), nil
 }
 
 func (currentLink) list(context.Context, string) ([]Node, error) { return nil, fs.ErrNotExist }

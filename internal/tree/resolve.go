@@ -18,7 +18,7 @@ var errFolder = errors.New("it is a folder: name a file in it")
 func (t *Tree) Locate(ctx context.Context, name string) (string, error) {
 	table := t.Table()
 	if location := store.Canonical(name); store.Scheme(location) != "file" || strings.HasPrefix(location, "/") {
-		return table.Path(location), nil
+		return table.Files().Path(location), nil
 	}
 	resolved := ""
 	for element := range strings.SplitSeq(path.Clean(name), "/") {
@@ -34,7 +34,7 @@ func (t *Tree) Locate(ctx context.Context, name string) (string, error) {
 		return "", nil
 	}
 	// The shell completes paths from the working directory, not from the table's folder.
-	if stored, inside := store.Within(table.Folder.URI(""), store.Absolute(name)); inside {
+	if stored, inside := store.Within(table.Files().Folder().URI(""), store.Absolute(name)); inside {
 		if _, err := t.Stat(ctx, resolved); err != nil {
 			if _, err := t.Stat(ctx, stored); err == nil {
 				return stored, nil
@@ -80,7 +80,7 @@ func (t *Tree) LocateStored(ctx context.Context, name string) (string, error) {
 	if !IsStored(path) && node.Type != Dir {
 		return "", errors.New("icefs makes this file, so it has no key: `icefs ls` lists the table's paths")
 	}
-	if file, err := t.Table().Lookup(ctx, path); node.Type == Dir && (err != nil || file.Location == "") {
+	if file, err := t.Table().Files().Lookup(ctx, path); node.Type == Dir && (err != nil || file.Location == "") {
 		return "", errFolder
 	}
 	return path, nil

@@ -36,8 +36,8 @@ func (d rowsDir) stat(_ context.Context, path string) (Node, error) {
 	case currentRows:
 		return d.versioned(d.made("", Stream)), nil
 	}
-	if i := slices.IndexFunc(d.table.Snapshots, func(s table.Snapshot) bool { return rowsName(s) == path }); i >= 0 {
-		return d.versioned(snapshotNode(d.table.Snapshots[i], "", Stream)), nil
+	if i := slices.IndexFunc(d.table.History().Snapshots(), func(s table.Snapshot) bool { return rowsName(s) == path }); i >= 0 {
+		return d.versioned(snapshotNode(d.table.History().Snapshots()[i], "", Stream)), nil
 	}
 	return Node{}, fs.ErrNotExist
 }
@@ -47,7 +47,7 @@ func (d rowsDir) list(_ context.Context, path string) ([]Node, error) {
 		return nil, fs.ErrNotExist
 	}
 	nodes := []Node{d.made(currentRows, Stream)}
-	for _, s := range d.table.Snapshots {
+	for _, s := range d.table.History().Snapshots() {
 		nodes = append(nodes, snapshotNode(s, rowsName(s), Stream))
 	}
 	return nodes, nil
@@ -58,9 +58,9 @@ func (d rowsDir) open(ctx context.Context, path string) (Handle, error) {
 	if err != nil || node.Type != Stream {
 		return nil, fs.ErrNotExist
 	}
-	selected, err := d.table.Selected()
+	selected, err := d.table.History().Selected()
 	if path != currentRows {
-		selected, err = d.table.Resolve(strings.TrimSuffix(path, jsonSuffix))
+		selected, err = d.table.History().Resolve(strings.TrimSuffix(path, jsonSuffix))
 	}
 	chosen := &selected
 	if errors.Is(err, table.ErrEmpty) {

@@ -47,7 +47,7 @@ type snapshotFiles struct {
 func newSnapshotsDir(v *view) snapshotsDir {
 	d := snapshotsDir{view: v, byName: map[string]table.Snapshot{}}
 	d.recent, _ = lru.New[int64, *snapshotFiles](4) // fails only for a size below 1
-	for _, snapshot := range v.table.Snapshots {
+	for _, snapshot := range v.table.History().Snapshots() {
 		d.byName[fmt.Sprint(snapshot.ID)] = snapshot
 	}
 	return d
@@ -79,7 +79,7 @@ func linkNode(s table.Snapshot, name string, depth int, target string) Node {
 func (d snapshotsDir) fixedEntries(s table.Snapshot) []Node {
 	nodes := []Node{snapshotNode(s, "data", Dir), snapshotNode(s, "deletes", Dir), snapshotNode(s, "manifests", Dir)}
 	if s.ManifestList != "" {
-		nodes = append(nodes, linkNode(s, listLink, 3, d.table.Path(s.ManifestList)))
+		nodes = append(nodes, linkNode(s, listLink, 3, d.table.Files().Path(s.ManifestList)))
 	}
 	return nodes
 }
@@ -158,7 +158,7 @@ func (d snapshotsDir) files(ctx context.Context, s table.Snapshot) (*snapshotFil
 	}
 	files, err := d.gather(ctx, s)
 	if err == nil && len(files.failures) > 0 {
-		if err = d.table.Index.Retry(ctx); err == nil {
+		if err = d.table.Files().Index().Retry(ctx); err == nil {
 			files, err = d.gather(ctx, s)
 		}
 	}
@@ -173,7 +173,7 @@ func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (*snapshotFi
 	defer func() { files.gathered = time.Now() }()
 	return files, d.table.Walk(ctx, s, nil, func(l table.Listing) {
 		if l.Err != nil {
-			record, _ := d.table.Describe(ctx, l.Path) // its reason has the remedy
+			record, _ := d.table.Files().Describe(ctx, l.Path) // its reason has the remedy
 			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", l.Path, cmp.Or(record.Err(), l.Err))))
 		}
 		if l.Kind != metaindex.Manifest {

@@ -71,18 +71,18 @@ func (v *view) writeStatus(ctx context.Context, dst io.Writer) error {
 	defer cancel()
 	t := v.table
 	s := status{
-		Folder: t.Folder.URI(""), Location: t.Meta.Location, TableUUID: t.Meta.UUID, FormatVersion: t.Meta.FormatVersion,
-		Metadata: t.Source.URI(), MetadataChosen: t.Source.How, Snapshots: len(t.Snapshots), Encrypted: t.Meta.Encrypted(),
-		Discovered: t.Source.Discovered, Index: t.Index.Progress(), Doubts: v.doubts(ctx), Health: v.options.Health(v.writable, t.Dialer, t.Log),
+		Folder: t.Files().Folder().URI(""), Location: t.Meta().Location, TableUUID: t.Meta().UUID, FormatVersion: t.Meta().FormatVersion,
+		Metadata: t.Source().URI(), MetadataChosen: t.Source().How, Snapshots: len(t.History().Snapshots()), Encrypted: t.Meta().Encrypted(),
+		Discovered: t.Source().Discovered, Index: t.Files().Index().Progress(), Doubts: v.doubts(ctx), Health: v.options.Health(v.writable, t.Options().Dialer, t.Log()),
 	}
-	if current := t.Meta.Current(); current != nil {
+	if current := t.Meta().Current(); current != nil {
 		s.CurrentSnapshotID = &current.ID
 	}
-	for _, mapping := range t.Mappings {
+	for _, mapping := range t.Options().Mappings {
 		s.Mappings = append(s.Mappings, mapping.Recorded+"="+mapping.Actual)
 	}
-	if t.Catalog != nil {
-		s.Catalog = t.Catalog.Kind()
+	if t.Options().Catalog != nil {
+		s.Catalog = t.Options().Catalog.Kind()
 	}
 	maps.Copy(s.Requests, map[string]int64{"stat": v.counts.stats.Load(), "list": v.counts.lists.Load(), "open": v.counts.opens.Load()})
 	return text.NewJSONEncoder(dst).Encode(s)
@@ -92,6 +92,6 @@ func (v *view) writeStatus(ctx context.Context, dst io.Writer) error {
 func (v *view) writeFiles(ctx context.Context, dst io.Writer) error {
 	out := bufio.NewWriterSize(dst, 64<<10)
 	encoder := text.NewJSONEncoder(out)
-	err := v.table.Records(ctx, func(r table.Record) error { return encoder.Encode(&r) })
+	err := v.table.Files().Records(ctx, func(r table.Record) error { return encoder.Encode(&r) })
 	return cmp.Or(err, out.Flush())
 }

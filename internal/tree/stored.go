@@ -32,7 +32,7 @@ type storedHandle struct {
 }
 
 func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
-	file, err := v.table.OpenPath(ctx, path)
+	file, err := v.table.Files().OpenPath(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -48,8 +48,8 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 	}
 	file.Stored.Detach()
 	node.Private = v.holdsKeys(ctx, path)
-	node.Nearby = !v.table.Folder.Capabilities().Slow
-	id := v.table.CacheID(fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path))
+	node.Nearby = !v.table.Files().Folder().Capabilities().Slow
+	id := v.table.Files().CacheID(fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path))
 	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
 }
 

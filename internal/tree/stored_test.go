@@ -12,6 +12,7 @@ import (
 	"icefs/cache"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -36,12 +37,11 @@ func TestTablesThatShareACacheKeepTheirOwnBytes(t *testing.T) {
 	for _, content := range []string{"first", "other"} {
 		tb := testlake.Copy(t, "plain")
 		require.NoError(t, os.WriteFile(filepath.Join(tb.Folder, "note"), []byte(content), 0o600))
-		opened, err := table.Open(t.Context(), table.Options{Name: tb.Folder})
+		name, dialer := storetest.Wrapping(t, tb.Folder, func(s store.Store) store.Store { return sameVersions{s} })
+		opened, err := table.Open(t.Context(), table.Options{Name: name, Dialer: dialer})
 		require.NoError(t, err)
-		opened.Folder = sameVersions{opened.Folder}
 		data, err := readWhole(t, New(opened, Options{Cache: blocks}), "note")
 		assert.Equal(t, []any{content, nil}, []any{string(data), err})
 		opened.Close()
-		require.NoError(t, opened.Dialer.Close())
 	}
 }

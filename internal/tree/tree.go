@@ -114,18 +114,18 @@ func (t *Tree) Close() error {
 		err = fmt.Errorf("cannot publish a file as the mount ends: %w", err)
 	}
 	t.Table().Close()
-	return errors.Join(err, t.Table().Dialer.Close())
+	return errors.Join(err, t.Table().Options().Dialer.Close())
 }
 
 // Lifetime ends when the tree is closed.
 func (t *Tree) Lifetime() context.Context { return t.lifetime }
 
 // ForgetPlaintext drops the table's blocks from the cache, which other tables may share.
-func (t *Tree) ForgetPlaintext() { t.options.Cache.Forget(t.Table().CacheID("")) }
+func (t *Tree) ForgetPlaintext() { t.options.Cache.Forget(t.Table().Files().CacheID("")) }
 
 func (t *Tree) newView(table *table.Table, location string) *view {
 	v := &view{Tree: t, table: table, location: location, plain: plaintable.New(table, location, t.options.Cache)}
-	v.version = table.CacheID(table.Source.URI() + " " + table.Meta.StoredVersion)
+	v.version = table.Files().CacheID(table.Source().URI() + " " + table.Meta().StoredVersion)
 	v.keylessLists = sync.OnceValue(v.findKeylessLists)
 	v.special = map[string]branch{
 		"status.json": streamFile{v, v.writeStatus},
@@ -210,7 +210,7 @@ func IsStored(path string) bool { return !table.IsHidden(path) || table.IsExtern
 
 // made returns the node of something that icefs makes from the table's metadata.
 func (v *view) made(name string, nodeType Type) Node {
-	return Node{Name: name, Type: nodeType, ModTime: time.UnixMilli(v.table.Meta.LastUpdatedMS)}
+	return Node{Name: name, Type: nodeType, ModTime: time.UnixMilli(v.table.Meta().LastUpdatedMS)}
 }
 
 // closedBranch is every path of a tree that has been closed.

@@ -15,19 +15,19 @@ var _ vfs.Volume = (*Tree)(nil)
 // Attach makes .icefs/table point into the mount, unless Options.Location stands for it.
 func (t *Tree) Attach(mountpoint string) (vfs.Traits, error) {
 	table := t.Table()
-	traits := vfs.Traits{Source: table.Name, Slow: table.Folder.Capabilities().Slow, Writer: t.Writer(), Meter: t.options.Metrics}
+	traits := vfs.Traits{Source: table.Options().Name, Slow: table.Files().Folder().Capabilities().Slow, Writer: t.Writer(), Meter: t.options.Metrics}
 	if mountpoint == "" {
 		return traits, nil
 	}
-	if _, inside := store.Within(table.Folder.URI(""), mountpoint); inside {
-		return traits, fault.Usagef("the mountpoint %s overlaps the table's folder %s: mount somewhere else", mountpoint, table.Folder.URI(""))
+	if _, inside := store.Within(table.Files().Folder().URI(""), mountpoint); inside {
+		return traits, fault.Usagef("the mountpoint %s overlaps the table's folder %s: mount somewhere else", mountpoint, table.Files().Folder().URI(""))
 	}
 	if t.options.Location == "" {
 		t.changing.Lock()
 		defer t.changing.Unlock()
 		t.view.Store(t.newView(t.Table(), mountpoint))
 	}
-	return traits, table.Dialer.Avoid(mountpoint)
+	return traits, table.Options().Dialer.Avoid(mountpoint)
 }
 
 // Detach lets Close publish the files that only waited for the kernel to release them.
@@ -35,10 +35,10 @@ func (t *Tree) Detach() { t.detached.Store(true) }
 
 // Usage counts the files that have been indexed so far.
 func (t *Tree) Usage() vfs.Usage {
-	progress := t.Table().Index.Progress()
+	progress := t.Table().Files().Index().Progress()
 	usage := vfs.Usage{Files: int64(progress.Files), Bytes: progress.Bytes}
 	if t.writable {
-		usage.FreeBytes = store.FreeSpace(t.Table().Folder)
+		usage.FreeBytes = store.FreeSpace(t.Table().Files().Folder())
 	}
 	return usage
 }
@@ -60,7 +60,7 @@ func XattrNames(path string) []string {
 
 // Xattr returns a field of the line that `icefs ls` has for a file.
 func (t *Tree) Xattr(ctx context.Context, path, name string) (string, error) {
-	record, err := t.Table().Describe(ctx, path)
+	record, err := t.Table().Files().Describe(ctx, path)
 	if record.Status == fault.Missing {
 		if _, unpublished, _ := t.written.Stat(ctx, path); unpublished {
 			record = table.Record{Envelope: envelope.AGS1, Status: fault.OK}

@@ -9,7 +9,7 @@ import (
 
 // EnableWriting lets files be written under the table's master key. Call it before the tree is used.
 func (t *Tree) EnableWriting(ctx context.Context) error {
-	masterKeyID, err := t.Table().KeyForWriting()
+	masterKeyID, err := t.Table().Keys().ForWriting()
 	if err == nil {
 		err = t.written.EnableWriting(ctx, masterKeyID)
 	}
@@ -27,13 +27,13 @@ func (t *Tree) Writer() vfs.Writer {
 
 // isNamed reports whether the index has a path so far. The table's own key outranks any record.
 func (v *view) isNamed(path string) bool {
-	_, found, _ := v.table.Index.Lookup(task.NoWait, path)
+	_, found, _ := v.table.Files().Index().Lookup(task.NoWait, path)
 	return found
 }
 
 // mayBeWritten picks the files that are neither the table's nor known to be a mount's.
 func (v *view) mayBeWritten(path string, node Node) bool {
-	return node.Type == File && node.ID == "" && !v.table.IsMetadata(path) && !v.isNamed(path)
+	return node.Type == File && node.ID == "" && !v.table.Files().IsMetadata(path) && !v.isNamed(path)
 }
 
 // withDrafts adds to a listing what is being written.

@@ -44,7 +44,7 @@ func (r *Report) HistoryMayHelp() bool {
 
 // File explains the file at a path, which it reads whole. The table's index must be complete.
 func File(ctx context.Context, t *table.Table, path string, progress task.Progress) (*Report, error) {
-	record, err := t.Describe(ctx, path)
+	record, err := t.Files().Describe(ctx, path)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func File(ctx context.Context, t *table.Table, path string, progress task.Progre
 		r.addKeyRecord(ctx, t, path)
 	} else if record.Location == nil && subject.Err != nil {
 		// Its key may be behind a link that has failed. Show the way to that.
-		if failures := slices.Collect(t.Index.Failures()); len(failures) > 0 {
+		if failures := slices.Collect(t.Files().Index().Failures()); len(failures) > 0 {
 			start = failures[0]
 			if len(failures) == 1 {
 				r.note("Its key may be in that part of the table: the rest has been read, and lacks it.")
@@ -87,7 +87,7 @@ func File(ctx context.Context, t *table.Table, path string, progress task.Progre
 
 // addKeyRecord adds the links of a file that a mount wrote. If they fail, the file's own link says how.
 func (r *Report) addKeyRecord(ctx context.Context, t *table.Table, path string) {
-	if record, err := t.KeyRecords.Find(ctx, path); record != nil && err == nil {
+	if record, err := t.Keys().Records().Find(ctx, path); record != nil && err == nil {
 		r.Chain = append(r.Chain,
 			Link{Role: "master key", Name: record.KEK.EncryptedByID, Status: string(fault.OK)},
 			Link{Role: "key record", Name: record.Name(), Status: string(fault.OK)})
@@ -136,7 +136,7 @@ func (r *Report) addAncestors(ctx context.Context, t *table.Table, file metainde
 		paths = append(paths, file.Path)
 	}
 	for file.Parent != "" && len(paths) < maxDepth {
-		parent, err := t.Lookup(ctx, file.Parent)
+		parent, err := t.Files().Lookup(ctx, file.Parent)
 		if err != nil {
 			return err
 		}
@@ -147,14 +147,14 @@ func (r *Report) addAncestors(ctx context.Context, t *table.Table, file metainde
 	if err != nil {
 		return err
 	}
-	if file.Kind == metaindex.ManifestList && !slices.ContainsFunc(t.Snapshots, func(s table.Snapshot) bool { return t.Path(s.ManifestList) == file.Path }) {
+	if file.Kind == metaindex.ManifestList && !slices.ContainsFunc(t.History().Snapshots(), func(s table.Snapshot) bool { return t.Files().Path(s.ManifestList) == file.Path }) {
 		r.note("No metadata file has the snapshot of %s, but the unused %v opens it.", file.Path, file.KeyRef)
 	}
 	for _, path := range slices.Backward(paths) {
 		if origin, found := borrowed[path]; found {
 			r.note("Engines cannot read %s (borrowed-key): its key came from %s.", path, origin)
 		}
-		record, err := t.Describe(ctx, path)
+		record, err := t.Files().Describe(ctx, path)
 		if err != nil {
 			return err
 		}
@@ -168,14 +168,14 @@ func (r *Report) addKeys(ctx context.Context, t *table.Table, ref keymeta.Ref) {
 	if ref.IsZero() {
 		return
 	}
-	_, err := t.Spec(ctx, metaindex.File{KeyRef: ref})
+	_, err := t.Keys().Spec(ctx, metaindex.File{KeyRef: ref})
 	if ref.Raw != "" && ref.KeyID == "" && ref.Inline == nil {
 		r.Chain = append(r.Chain, Link{Role: "key", Name: "in metadata.json", Detail: "not wrapped", Status: string(fault.Of(err)), Err: err})
 		return
 	}
-	master, kek := Link{Role: "master key", Name: cmp.Or(t.Meta.MasterKeyID(), "unknown")}, Link{Role: "KEK", Name: "unknown"}
+	master, kek := Link{Role: "master key", Name: cmp.Or(t.Meta().MasterKeyID(), "unknown")}, Link{Role: "KEK", Name: "unknown"}
 	listKey := Link{Role: "list key", Name: cmp.Or(ref.KeyID, "inline")}
-	entries := t.Ring.Chain(ref)
+	entries := t.Keys().Ring().Chain(ref)
 	if len(entries) > 0 {
 		kek.Name = entries[len(entries)-1].EncryptedByID
 	}

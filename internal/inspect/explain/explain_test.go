@@ -24,7 +24,7 @@ func explain(t *testing.T, tb *testlake.Table, path string) *Report {
 	opened, err := table.Open(t.Context(), table.Options{Name: tb.Folder, KMS: keys, Dialer: &dialer})
 	require.NoError(t, err)
 	defer func() { opened.Close(); _ = dialer.Close() }()
-	require.NoError(t, opened.Index.Wait(t.Context()))
+	require.NoError(t, opened.Files().Index().Wait(t.Context()))
 	report, err := File(t.Context(), opened, path, task.NoProgress{})
 	require.NoError(t, err)
 	return report

@@ -24,8 +24,8 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		r.note("No snapshot that can be read names it.")
 		return nil
 	case file.Kind == metaindex.Statistics:
-		for _, statistics := range t.Meta.Statistics {
-			if t.Path(statistics.Path) == file.Path {
+		for _, statistics := range t.Meta().Statistics {
+			if t.Files().Path(statistics.Path) == file.Path {
 				r.note("It holds statistics of snapshot %d.", statistics.SnapshotID)
 			}
 		}
@@ -35,12 +35,12 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	if err != nil {
 		return err
 	}
-	snapshots := slices.Clone(t.Snapshots)
+	snapshots := slices.Clone(t.History().Snapshots())
 	slices.SortStableFunc(snapshots, func(a, b table.Snapshot) int {
 		return cmp.Or(cmp.Compare(a.SequenceNumber, b.SequenceNumber), cmp.Compare(a.TimestampMS, b.TimestampMS))
 	})
 	var holders []table.Snapshot
-	uncommitted := t.Uncommitted()
+	uncommitted := t.History().Uncommitted()
 	for _, s := range snapshots {
 		here, parent := holds[s.ID], table.Tally{Whole: true}
 		if s.ParentID != nil {
@@ -67,7 +67,7 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		r.note("It lies under the doubt %v.", doubt)
 	}
 	current := "but not in the current one"
-	if tally, found := holds[t.Meta.CurrentSnapshotID]; tally.Count > 0 {
+	if tally, found := holds[t.Meta().CurrentSnapshotID]; tally.Count > 0 {
 		current = "including the current one"
 	} else if found && !tally.Whole && file.Kind != metaindex.ManifestList {
 		current = "and may be in the current one, which cannot be read whole"

@@ -32,7 +32,7 @@ type PartitionField struct {
 }
 
 func (r *Report) addColumns(ctx context.Context, t *table.Table, chosen table.Selection) {
-	meta, id := t.Meta, t.Meta.CurrentSchemaID
+	meta, id := t.Meta(), t.Meta().CurrentSchemaID
 	current, err := columnsOf(meta, id)
 	r.Partitioning = partitioningOf(meta, current)
 	if !chosen.OwnSchema || chosen.SchemaID == nil {
@@ -41,7 +41,7 @@ func (r *Report) addColumns(ctx context.Context, t *table.Table, chosen table.Se
 		return
 	}
 	if chosen.Expired { // its schema may have gone with it
-		if meta, err = tablemeta.Load(ctx, t.Source.Store, chosen.MetadataName); err != nil {
+		if meta, err = tablemeta.Load(ctx, t.Source().Store, chosen.MetadataName); err != nil {
 			r.fail(err)
 			return
 		}

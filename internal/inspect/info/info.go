@@ -86,17 +86,17 @@ func (r *Report) fail(err error) {
 // Describe reports on a table, which should have been opened with KeyOptional. It
 // describes what it can, and puts the first failure in the report.
 func Describe(ctx context.Context, name string, t *table.Table) *Report {
-	meta := t.Meta
+	meta := t.Meta()
 	r := &Report{
 		Table: name, Status: fault.OK, MasterKeyID: unlessEmpty(meta.MasterKeyID()), UUID: unlessEmpty(meta.UUID),
-		Location: unlessEmpty(meta.Location), Metadata: new(t.Source.URI()), FormatVersion: new(meta.FormatVersion),
+		Location: unlessEmpty(meta.Location), Metadata: new(t.Source().URI()), FormatVersion: new(meta.FormatVersion),
 		LastUpdated: new(table.TimeOf(meta.LastUpdatedMS)), Snapshots: new(len(meta.Snapshots)), Refs: refsOf(t),
 	}
-	if t.Mismatch != nil {
-		r.fail(fault.New(fault.Corrupt, "metadata-mismatch: %w", t.Mismatch))
+	if t.Source().Mismatch != nil {
+		r.fail(fault.New(fault.Corrupt, "metadata-mismatch: %w", t.Source().Mismatch))
 	}
-	if !errors.Is(t.KeyErr, keymeta.ErrNoKeySource) {
-		r.fail(t.KeyErr)
+	if !errors.Is(t.Keys().Err(), keymeta.ErrNoKeySource) {
+		r.fail(t.Keys().Err())
 	}
 	for _, inconsistency := range meta.Inconsistencies() {
 		r.fail(fault.New(fault.Corrupt, "%s: open an older metadata file", inconsistency))
@@ -105,10 +105,10 @@ func Describe(ctx context.Context, name string, t *table.Table) *Report {
 	if meta.CurrentSnapshotID != -1 {
 		r.CurrentSnapshotID = new(meta.CurrentSnapshotID)
 	}
-	chosen, err := t.Selected()
+	chosen, err := t.History().Selected()
 	if err == nil {
 		r.SnapshotID, r.Size = new(chosen.ID), sizeFromSummary(chosen.Summary)
-		if t.KeyErr == nil {
+		if t.Keys().Err() == nil {
 			r.addPartitions(ctx, t, chosen.Snapshot)
 		}
 	} else if !errors.Is(err, table.ErrEmpty) {
@@ -122,7 +122,7 @@ func Describe(ctx context.Context, name string, t *table.Table) *Report {
 	for _, doubt := range fault.DoubtsIn(t.Doubts(ctx, shown...)) {
 		r.Doubts = append(r.Doubts, doubt.Kind)
 		if doubt.Kind != fault.NewerMetadata { // opening the table has logged that
-			t.Log.Warn(doubt.Error())
+			t.Log().Warn(doubt.Error())
 		}
 	}
 	return r
@@ -137,12 +137,12 @@ func unlessEmpty(text string) *string {
 
 func refsOf(t *table.Table) []Ref {
 	times := map[int64]*time.Time{}
-	for _, s := range t.Meta.Snapshots {
+	for _, s := range t.Meta().Snapshots {
 		times[s.ID] = new(table.TimeOf(s.TimestampMS))
 	}
 	refs := []Ref{}
-	for _, name := range slices.Sorted(maps.Keys(t.Meta.Refs)) {
-		ref := t.Meta.Refs[name]
+	for _, name := range slices.Sorted(maps.Keys(t.Meta().Refs)) {
+		ref := t.Meta().Refs[name]
 		refs = append(refs, Ref{name, ref.Type, ref.SnapshotID, times[ref.SnapshotID]})
 	}
 	return refs

@@ -22,16 +22,16 @@ type KEK struct {
 
 func (r *Report) addKeys(ctx context.Context, t *table.Table, now time.Time) {
 	plaintext, users := 0, map[string]int{}
-	for _, s := range t.Meta.Snapshots {
-		if chain := t.Ring.Chain(s.Key); len(chain) > 1 {
+	for _, s := range t.Meta().Snapshots {
+		if chain := t.Keys().Ring().Chain(s.Key); len(chain) > 1 {
 			users[chain[0].KeyID]++
 		} else if s.Key.IsZero() {
 			plaintext++
 		}
 	}
 	r.PlaintextSnapshots, r.UnusedKeys, r.KEKs = &plaintext, new(len(t.UnusedEntries())), []KEK{}
-	r.Encrypted = new(t.Meta.Encrypted() && (plaintext < len(t.Meta.Snapshots) || !hasPlainList(ctx, t)))
-	for _, entry := range t.Meta.Keys {
+	r.Encrypted = new(t.Meta().Encrypted() && (plaintext < len(t.Meta().Snapshots) || !hasPlainList(ctx, t)))
+	for _, entry := range t.Meta().Keys {
 		kek := KEK{KeyID: entry.KeyID, MasterKeyID: entry.EncryptedByID, Snapshots: users[entry.KeyID]}
 		if ms, err := strconv.ParseInt(entry.Properties["KEY_TIMESTAMP"], 10, 64); err == nil {
 			kek.Created = new(table.TimeOf(ms))
@@ -45,13 +45,13 @@ func (r *Report) addKeys(ctx context.Context, t *table.Table, now time.Time) {
 
 // hasPlainList tells a table whose writers ignored encryption.key-id from one that has lost the ids of its keys.
 func hasPlainList(ctx context.Context, t *table.Table) bool {
-	if len(t.Snapshots) == 0 {
+	if len(t.History().Snapshots()) == 0 {
 		return false
 	}
-	if t.Snapshots[0].ManifestList == "" {
+	if t.History().Snapshots()[0].ManifestList == "" {
 		return true // format version 1, which has no encryption
 	}
-	object, err := t.OpenStored(ctx, t.List(t.Snapshots[0]))
+	object, err := t.Files().OpenStored(ctx, t.List(t.History().Snapshots()[0]))
 	if err != nil {
 		return false
 	}

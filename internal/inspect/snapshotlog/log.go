@@ -33,12 +33,12 @@ func Read(ctx context.Context, t *table.Table, options verify.Options) (*Log, er
 	if err != nil {
 		return nil, err
 	}
-	for _, inconsistency := range t.Meta.Inconsistencies() {
-		t.Log.Warn(inconsistency + ": open an older metadata file")
+	for _, inconsistency := range t.Meta().Inconsistencies() {
+		t.Log().Warn(inconsistency + ": open an older metadata file")
 	}
 	borrowed, err := t.BorrowedKeys(ctx)
 	if len(borrowed) > 0 { // or a snapshot that only --history can read would pass for sound
-		t.Log.Warn(fmt.Sprintf("only --history finds the keys of %s, which engines cannot read: `icefs verify --history` has the details",
+		t.Log().Warn(fmt.Sprintf("only --history finds the keys of %s, which engines cannot read: `icefs verify --history` has the details",
 			text.Count(len(borrowed), "needed file")))
 	}
 	entries := entriesOf(t, problems, broken)
@@ -95,14 +95,14 @@ func (e Entry) Mark() string {
 }
 
 func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []Entry) {
-	refs, uncommitted, standings := map[int64][]string{}, t.Uncommitted(), t.Standings()
-	for name, ref := range t.Meta.Refs {
+	refs, uncommitted, standings := map[int64][]string{}, t.History().Uncommitted(), t.History().Standings()
+	for name, ref := range t.Meta().Refs {
 		refs[ref.SnapshotID] = append(refs[ref.SnapshotID], name)
 	}
-	for _, s := range t.Snapshots {
+	for _, s := range t.History().Snapshots() {
 		entry := Entry{
 			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
-			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta.CurrentSnapshotID, Expired: s.Expired,
+			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta().CurrentSnapshotID, Expired: s.Expired,
 			Uncommitted: uncommitted[s.ID], RolledBack: standings[s.ID] == table.RolledBack, Staged: standings[s.ID] == table.Staged,
 			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
 		}
@@ -126,7 +126,7 @@ func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table
 
 // Summary says in a few sentences where the damage began, and returns a file to explain, or "".
 func (l *Log) Summary() (sentences []string, path string) {
-	if l.table.KeyErr != nil {
+	if l.table.Keys().Err() != nil {
 		return []string{text.Count(len(l.Entries), "snapshot") + ". Without a key, those that are encrypted cannot be checked."}, ""
 	}
 	kept := slices.DeleteFunc(slices.Clone(l.Entries), Entry.CleanedUp)
@@ -149,7 +149,7 @@ func (l *Log) Summary() (sentences []string, path string) {
 		say("Files are out of reach from %v on. They may be sound: mend the access, and try again.", first.snapshot)
 	case !found:
 		say("Broken since %v. No snapshot is whole.", first.snapshot)
-	case good.ID == l.table.Meta.CurrentSnapshotID:
+	case good.ID == l.table.Meta().CurrentSnapshotID:
 		say("The current snapshot can be read. The latest damage begins at %v.", first.snapshot)
 	default:
 		say("Broken since %v.", first.snapshot)
@@ -171,7 +171,7 @@ func (l *Log) firstBroken(bad []Entry) Entry {
 			first = e
 		}
 	}
-	for s := range l.table.Ancestors(first.ID) {
+	for s := range l.table.History().Ancestors(first.ID) {
 		e, isBad := byID[s.ID]
 		if !isBad {
 			break

@@ -13,7 +13,7 @@ import (
 
 // checkEncrypted authenticates a file that has a key, and compares its sizes.
 func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
-	spec, err := r.table.Spec(ctx, v.File)
+	spec, err := r.table.Keys().Spec(ctx, v.File)
 	if err != nil {
 		return err
 	}
@@ -25,7 +25,7 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 		read = v.File.Err != nil || kind != envelope.AGS1
 	}
 	if read || listsFiles(v.File) || length != stored { // only the footer shows whether the recorded size or the file is wrong
-		f, err := r.table.OpenFile(ctx, v.File)
+		f, err := r.table.Files().OpenFile(ctx, v.File)
 		if errors.Is(err, parquetcrypt.ErrCorrupt) {
 			return fmt.Errorf("%w; without the footer, every page fails", err)
 		} else if err != nil {

@@ -81,7 +81,7 @@ func (r *verifier) checkProtection(v *verdict) {
 		v.add(ExposedKeys, "it is not encrypted, and holds the keys of the files that it names, so whoever can read it can decrypt them: rewrite those files")
 	}
 	switch {
-	case !r.table.Meta.Encrypted():
+	case !r.table.Meta().Encrypted():
 	case v.File.HoldsKeys && !v.File.Needed:
 		v.add(Plaintext, "it is not encrypted, though the table is, and it holds the keys of other files")
 	default:

@@ -37,7 +37,7 @@ func TestEveryFlippedByteGivesAFinding(t *testing.T) {
 				require.NoError(t, err)
 			}
 			passes := func(opened *table.Table) bool {
-				record, err := opened.Describe(t.Context(), tb.Path(file.Location))
+				record, err := opened.Files().Describe(t.Context(), tb.Path(file.Location))
 				require.NoError(t, err)
 				record, findings, err := File(t.Context(), opened, record, nil)
 				require.NoError(t, err)

@@ -14,7 +14,7 @@ import (
 // aboutMetadata begins a verdict on a file in the store of the chosen metadata file.
 func (r *verifier) aboutMetadata(name string) *verdict {
 	v := &verdict{}
-	if r.table.Source.Store == r.table.Folder {
+	if r.table.Source().Store == r.table.Files().Folder() {
 		v.Path = name
 	}
 	return v
@@ -23,21 +23,21 @@ func (r *verifier) aboutMetadata(name string) *verdict {
 // checkChoice reports signs that the chosen metadata file is not the table's current one.
 func (r *verifier) checkChoice(context.Context) error {
 	t := r.table
-	if t.Mismatch != nil {
+	if t.Source().Mismatch != nil {
 		r.blind = true // the catalog's metadata may name other files
-		v := r.aboutMetadata(t.Source.Name)
-		v.add(MetadataMismatch, "%v", t.Mismatch)
+		v := r.aboutMetadata(t.Source().Name)
+		v.add(MetadataMismatch, "%v", t.Source().Mismatch)
 		if err := r.record(v); err != nil {
 			return err
 		}
 	}
-	if slices.Contains(t.Accept, fault.NewerMetadata) {
+	if slices.Contains(t.Options().Accept, fault.NewerMetadata) {
 		return nil
 	}
-	for _, name := range t.Source.PassedOver {
+	for _, name := range t.Source().PassedOver {
 		v := r.aboutMetadata(name)
 		v.add(NewerMetadata, "it is, or may be, newer than %s, and its commits were not checked: name %s as the table to check them, or add --accept %s",
-			t.Source.Name, t.Source.Store.URI(name), NewerMetadata)
+			t.Source().Name, t.Source().Store.URI(name), NewerMetadata)
 		if err := r.record(v); err != nil {
 			return err
 		}
@@ -53,15 +53,15 @@ func (r *verifier) checkEncryption(context.Context) error {
 		return nil
 	}
 	why := "`icefs encrypt` makes an encrypted copy"
-	for _, name := range slices.Sorted(maps.Keys(t.Meta.Properties)) {
+	for _, name := range slices.Sorted(maps.Keys(t.Meta().Properties)) {
 		if strings.Contains(strings.ToLower(name), "encrypt") {
 			why = fmt.Sprintf("it has the property %q, but only encryption.key-id turns encryption on", name)
 		}
 	}
-	if t.Meta.MasterKeyID() != "" {
+	if t.Meta().MasterKeyID() != "" {
 		why = "its writers ignored encryption.key-id"
 	}
-	v := r.aboutMetadata(t.Source.Name)
+	v := r.aboutMetadata(t.Source().Name)
 	v.add(NotEncrypted, "the table is not encrypted, so its files can be read without a key, and nothing authenticates them: %s", why)
 	return r.record(v)
 }
@@ -70,7 +70,7 @@ func (r *verifier) checkEncryption(context.Context) error {
 func (r *verifier) checkUnusedKeys(ctx context.Context) error {
 	const maxNamed = 10
 	t := r.table
-	if t.Snapshot != "" {
+	if t.Options().Snapshot != "" {
 		return nil
 	}
 	unused, err := t.UnusedKeys(ctx)
@@ -91,7 +91,7 @@ func (r *verifier) checkUnusedKeys(ctx context.Context) error {
 	if unused.Incomplete != nil {
 		effect += fmt.Sprintf("; not all could be tried: %v", unused.Incomplete)
 	}
-	v := r.aboutMetadata(t.Source.Name)
+	v := r.aboutMetadata(t.Source().Name)
 	v.add(UnusedKey, "encryption-keys has %s that no snapshot uses; %s", text.Count(unused.Count, "key"), effect)
 	v.findings[0].Files = unused.Opens
 	return r.record(v)

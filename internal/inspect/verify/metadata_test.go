@@ -1,7 +1,8 @@
 package verify
 
 import (
-	"errors"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -10,9 +11,17 @@ import (
 	"icefs/internal/testkit/testlake"
 )
 
-func TestDoubtsAboutTheMetadataFileAreFindings(t *testing.T) {
-	opened := openTable(t, testlake.Load(t, "parquet_basic"), nil)
-	opened.Mismatch, opened.Source.PassedOver = errors.New("its hash differs"), []string{"metadata/v9.metadata.json"}
+const strayMetadata = "metadata/stray.metadata.json"
+
+// besideStrayMetadata returns a table with a metadata file that does not say when it was written.
+func besideStrayMetadata(t *testing.T, name string) *testlake.Table {
+	tb := testlake.Copy(t, name)
+	require.NoError(t, os.WriteFile(filepath.Join(tb.Folder, strayMetadata), []byte("{"), 0o600))
+	return tb
+}
+
+func TestAMetadataFileThatMayBeNewerIsAFinding(t *testing.T) {
+	opened := openTable(t, besideStrayMetadata(t, "parquet_basic"), nil)
 	var got [][]any
 	summary, err := Run(t.Context(), opened, Options{Quick: true}, func(f Finding) error {
 		if *f.Path != "expected.json" {
@@ -21,6 +30,6 @@ func TestDoubtsAboutTheMetadataFileAreFindings(t *testing.T) {
 		return nil
 	})
 	require.NoError(t, err)
-	assert.Equal(t, [][]any{{MetadataMismatch, Error, opened.Source.Name}, {NewerMetadata, Error, "metadata/v9.metadata.json"}}, got)
-	assert.Equal(t, 2, summary.Errors)
+	assert.Equal(t, [][]any{{NewerMetadata, Error, strayMetadata}}, got)
+	assert.Equal(t, 1, summary.Errors)
 }

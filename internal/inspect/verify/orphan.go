@@ -15,29 +15,29 @@ import (
 // learnReferences gathers what checkOrphan needs to know.
 func (r *verifier) learnReferences(ctx context.Context) error {
 	t := r.table
-	info, err := t.Source.Store.Stat(ctx, t.Source.Name)
+	info, err := t.Source().Store.Stat(ctx, t.Source().Name)
 	if err != nil {
 		return fmt.Errorf("the metadata file can no longer be reached: %w", err)
 	}
 	r.committed, r.mentioned = info.ModTime, map[string]bool{}
-	r.later = tablemeta.Later(ctx, t.Source.Store, t.Source.Name)
-	if r.later == "" && len(t.Source.PassedOver) > 0 {
-		r.later = t.Source.PassedOver[0]
+	r.later = tablemeta.Later(ctx, t.Source().Store, t.Source().Name)
+	if r.later == "" && len(t.Source().PassedOver) > 0 {
+		r.later = t.Source().PassedOver[0]
 	}
-	for failed := range t.Index.Failures() {
+	for failed := range t.Files().Index().Failures() {
 		r.blind = r.blind || failed.Needed
 	}
-	for _, statistics := range t.Meta.Statistics {
-		r.mentioned[t.Path(statistics.Path)] = true
+	for _, statistics := range t.Meta().Statistics {
+		r.mentioned[t.Files().Path(statistics.Path)] = true
 	}
-	if !t.History {
+	if !t.Options().History {
 		return nil // all else that the index has is named by a retained manifest
 	}
-	for file := range t.Index.Files("") {
+	for file := range t.Files().Index().Files("") {
 		if file.Kind != metaindex.Manifest || !file.Needed {
 			continue
 		}
-		_, _, deleted, err := t.Index.Entries(ctx, file.Path)
+		_, _, deleted, err := t.Files().Index().Entries(ctx, file.Path)
 		if err != nil {
 			return err
 		}
@@ -52,8 +52,8 @@ func (r *verifier) learnReferences(ctx context.Context) error {
 func (r *verifier) checkOrphan(v *verdict) {
 	named := v.Location != nil
 	switch {
-	case isNeeded(v.File), v.ModTime == nil, r.mentioned[v.Path], named && !r.table.History:
-	case r.table.CheckFolder() != nil: // the folder may hold other tables' files
+	case isNeeded(v.File), v.ModTime == nil, r.mentioned[v.Path], named && !r.table.Options().History:
+	case r.table.Files().CheckFolder() != nil: // the folder may hold other tables' files
 	case r.blind && (named || couldBeTableFile(v)):
 		v.unattributed = true
 	case v.ModTime.After(r.committed):
@@ -62,7 +62,7 @@ func (r *verifier) checkOrphan(v *verdict) {
 		v.add(Orphan, "only expired snapshots refer to it, or those of commits that failed")
 	case r.later != "" && (named || couldBeTableFile(v)): // a copy of a table does not keep its times
 		v.add(Orphan, "no snapshot in this metadata file refers to it, but one in %s may: do not delete it", r.later)
-	case v.Envelope != envelope.None && !r.table.History:
+	case v.Envelope != envelope.None && !r.table.Options().History:
 		v.add(Orphan, "no retained snapshot refers to it: it was never committed, or its snapshot expired (--history tells which)")
 	default:
 		v.add(Orphan, "no retained snapshot refers to it")

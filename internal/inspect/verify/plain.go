@@ -21,7 +21,7 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	if !sizeDiffers && (r.Quick || listsFiles(v.File)) { // the index has already parsed lists and manifests
 		return nil
 	}
-	f, err := r.table.OpenFile(ctx, v.File)
+	f, err := r.table.Files().OpenFile(ctx, v.File)
 	if err != nil {
 		return err
 	}
@@ -57,7 +57,7 @@ func (r *verifier) parse(ctx context.Context, file metaindex.File, f *envelope.F
 		_, err := avrofile.Count(readInOrder(f, size), nil)
 		return err
 	case metaindex.Puffin:
-		blobs, err := r.table.Blobs(ctx, file, io.NewSectionReader(f, 0, size))
+		blobs, err := r.table.Files().Blobs(ctx, file, io.NewSectionReader(f, 0, size))
 		if err != nil || r.Quick {
 			return err
 		}

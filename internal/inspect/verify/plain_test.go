@@ -27,7 +27,7 @@ func checkEdited(t *testing.T, name, path string, edit func([]byte) []byte) (sta
 	opened, err := table.Open(t.Context(), table.Options{Name: folder, Dialer: &dialer})
 	require.NoError(t, err)
 	defer opened.Close()
-	record, err := opened.Describe(t.Context(), path)
+	record, err := opened.Files().Describe(t.Context(), path)
 	require.NoError(t, err)
 	record, findings, err := File(t.Context(), opened, record, func(int64) {})
 	require.NoError(t, err)

@@ -20,9 +20,9 @@ func (r *verifier) checkPlans(ctx context.Context) error {
 	} else if r.Quick {
 		options.Depth = scan.OfManifests
 	}
-	snapshots := slices.DeleteFunc(slices.Clone(t.Snapshots), func(s table.Snapshot) bool { return s.Expired && t.Snapshot == "" })
+	snapshots := slices.DeleteFunc(slices.Clone(t.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired && t.Options().Snapshot == "" })
 	return scan.Check(ctx, t, snapshots, options, func(flaw scan.Flaw) error {
-		v := r.aboutMetadata(t.Source.Name)
+		v := r.aboutMetadata(t.Source().Name)
 		if flaw.File.Location != "" {
 			v.Path, v.Location = flaw.File.Path, &flaw.File.Location
 		}

@@ -29,7 +29,7 @@ func File(ctx context.Context, t *table.Table, record table.Record, advance func
 // Problems returns, by path, why files that snapshots name cannot be read.
 func Problems(ctx context.Context, t *table.Table, options Options) (problems map[string]error, err error) {
 	problems = map[string]error{}
-	if t.History { // checkFiles lets the files of expired snapshots be absent
+	if t.Options().History { // checkFiles lets the files of expired snapshots be absent
 		if problems, err = t.Problems(ctx); err != nil {
 			return nil, err
 		}
@@ -44,5 +44,5 @@ func Problems(ctx context.Context, t *table.Table, options Options) (problems ma
 		}
 		return nil
 	})
-	return problems, runSteps(ctx, t.Index.Wait, r.checkFiles)
+	return problems, runSteps(ctx, t.Files().Index().Wait, r.checkFiles)
 }

@@ -12,14 +12,14 @@ import (
 // checkSnapshots reports each snapshot's doubts.
 func (r *verifier) checkSnapshots(ctx context.Context) error {
 	t := r.table
-	for _, s := range t.Snapshots {
-		if s.Expired && t.Snapshot == "" {
+	for _, s := range t.History().Snapshots() {
+		if s.Expired && t.Options().Snapshot == "" {
 			continue
 		}
 		for _, doubt := range DoubtsOf(ctx, t, s) {
 			var v verdict
 			if s.ManifestList != "" {
-				list, err := t.Describe(ctx, t.Path(s.ManifestList))
+				list, err := t.Files().Describe(ctx, t.Files().Path(s.ManifestList))
 				if err != nil {
 					return err
 				}
@@ -47,8 +47,8 @@ func DoubtsOf(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) 
 // checkRefs reports faults in the metadata file itself. Otherwise a table that has lost all its files would pass.
 func (r *verifier) checkRefs(context.Context) error {
 	t := r.table
-	v := r.aboutMetadata(t.Source.Name)
-	for _, inconsistency := range t.Meta.Inconsistencies() {
+	v := r.aboutMetadata(t.Source().Name)
+	for _, inconsistency := range t.Meta().Inconsistencies() {
 		v.add(Corrupt, "%s: open an older metadata file", inconsistency)
 		r.blind = true
 	}
@@ -58,7 +58,7 @@ func (r *verifier) checkRefs(context.Context) error {
 // checkHistory reports the older metadata that --history could not read.
 func (r *verifier) checkHistory(context.Context) error {
 	var v verdict
-	for _, doubt := range fault.DoubtsIn(r.table.HistoryDoubt()) {
+	for _, doubt := range fault.DoubtsIn(r.table.History().Doubt()) {
 		v.add(Code(doubt.Kind), "%v", doubt.Err)
 	}
 	return r.record(&v)
@@ -66,8 +66,8 @@ func (r *verifier) checkHistory(context.Context) error {
 
 // checkLoadable reports what keeps Java from loading the metadata file, and so from reading any snapshot.
 func (r *verifier) checkLoadable(context.Context) error {
-	v := r.aboutMetadata(r.table.Source.Name)
-	for _, refusal := range javaload.Refusals(r.table.Meta) {
+	v := r.aboutMetadata(r.table.Source().Name)
+	for _, refusal := range javaload.Refusals(r.table.Meta()) {
 		code := Invalid
 		if refusal.OfForm {
 			code = Nonstandard
@@ -80,6 +80,6 @@ func (r *verifier) checkLoadable(context.Context) error {
 // WarnOfDoubts logs DoubtsOf. Opening the table has logged any doubt about its metadata file.
 func WarnOfDoubts(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) {
 	for _, doubt := range DoubtsOf(ctx, t, snapshots...) {
-		t.Log.Warn(doubt.Error())
+		t.Log().Warn(doubt.Error())
 	}
 }

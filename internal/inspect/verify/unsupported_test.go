@@ -10,6 +10,7 @@ import (
 
 	"icefs/ags1"
 	"icefs/internal/base/fault"
+	"icefs/internal/table"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -19,9 +20,9 @@ func TestOnlyAFailingTagIsDamageInAFileWithAKey(t *testing.T) {
 		victim := tb.Live(kind)[0]
 		path, stored := tb.Path(victim.Location), tb.Stored(victim.Location)
 		sound := openTable(t, tb, nil)
-		file, err := sound.Lookup(t.Context(), path)
+		file, err := sound.Files().Lookup(t.Context(), path)
 		require.NoError(t, err)
-		spec, err := sound.Spec(t.Context(), file)
+		spec, err := sound.Keys().Spec(t.Context(), file)
 		require.NoError(t, err)
 		var sealed bytes.Buffer
 		w, err := ags1.NewWriter(&sealed, spec.Key.Key, spec.Key.AADPrefix)
@@ -52,9 +53,12 @@ func TestAnUnknownCodecIsNoDamageWithoutAKeyEither(t *testing.T) {
 
 func TestAcceptedDoubtsAreNoFindings(t *testing.T) {
 	doubts := func(accept ...fault.DoubtKind) (codes []Code) {
-		opened := openTable(t, testlake.Load(t, "upgraded"), nil)
-		opened.Source.PassedOver, opened.Accept = []string{"metadata/v9.metadata.json"}, accept
-		_, err := Run(t.Context(), opened, Options{Quick: true}, func(f Finding) error {
+		options := openTable(t, besideStrayMetadata(t, "upgraded"), nil).Options()
+		options.Accept = accept
+		opened, err := table.Open(t.Context(), options)
+		require.NoError(t, err)
+		defer opened.Close()
+		_, err = Run(t.Context(), opened, Options{Quick: true}, func(f Finding) error {
 			if f.Code == NewerMetadata || f.Code == PlaintextSnapshot {
 				codes = append(codes, f.Code)
 			}

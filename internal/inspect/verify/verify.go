@@ -77,7 +77,7 @@ type verifier struct {
 // It fails only if ctx ends, report fails, or the metadata file has gone.
 func Run(ctx context.Context, t *table.Table, options Options, report func(Finding) error) (Summary, error) {
 	r := newVerifier(t, options, report)
-	err := runSteps(ctx, t.Index.Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkLoadable, r.checkHistory, r.checkSnapshots,
+	err := runSteps(ctx, t.Files().Index().Wait, r.learnReferences, r.learnBorrowed, r.checkChoice, r.checkRefs, r.checkLoadable, r.checkHistory, r.checkSnapshots,
 		r.checkFiles, r.checkPlans, r.checkEncryption, r.checkUnusedKeys, r.findWhole)
 	return r.summary, err
 }
@@ -127,9 +127,9 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 	const maxFiles, maxBytes = 64, 4 << 20
 	var batch []verdict
 	var bytes int64
-	err := r.table.Records(ctx, func(record table.Record) error {
+	err := r.table.Files().Records(ctx, func(record table.Record) error {
 		batch, bytes = append(batch, verdict{Record: record}), bytes+record.Size
-		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Folder.Capabilities().Slow {
+		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Files().Folder().Capabilities().Slow {
 			return nil
 		}
 		full := batch
@@ -189,7 +189,7 @@ func (r *verifier) findWhole(ctx context.Context) error {
 	if r.summary.FirstBroken == "" {
 		return nil
 	}
-	if r.table.History { // expiry deletes files, which is no finding
+	if r.table.Options().History { // expiry deletes files, which is no finding
 		problems, err := r.table.Problems(ctx)
 		if err != nil {
 			return err

@@ -154,7 +154,7 @@ func TestOnlyParquetWithV2PagesNeedsOnePass(t *testing.T) {
 	r := verifier{readers: make(chan struct{}, 2)}
 	untagged := 0
 	for _, file := range tb.Live("data") {
-		f, err := opened.OpenPath(t.Context(), tb.Path(file.Location))
+		f, err := opened.Files().OpenPath(t.Context(), tb.Path(file.Location))
 		require.NoError(t, err)
 		report, err := f.ParquetView().Verify()
 		require.NoError(t, err)
@@ -169,7 +169,7 @@ func TestOnlyParquetWithV2PagesNeedsOnePass(t *testing.T) {
 
 func TestUnencryptedColumnsNeedOnePass(t *testing.T) {
 	tb := testlake.Load(t, "plain")
-	f, err := openTable(t, tb, nil).OpenPath(t.Context(), tb.Path(tb.Live("data")[0].Location))
+	f, err := openTable(t, tb, nil).Files().OpenPath(t.Context(), tb.Path(tb.Live("data")[0].Location))
 	require.NoError(t, err)
 	defer func() { _ = f.Close() }()
 	assert.False(t, (&verifier{readers: make(chan struct{}, 2)}).isFullyTagged(f))
@@ -193,7 +193,7 @@ func TestRemoteReadsAreLargeAndQuickMakesNone(t *testing.T) {
 	assert.Empty(t, sizes)
 	assert.Empty(t, problemsOf(t, opened, Options{Advance: func(n int64) { mu.Lock(); advanced += n; mu.Unlock() }}))
 	assert.Equal(t, []int{8, int(big.StoredSize) - 8}, sizes, "the header, and all three blocks at once")
-	assert.Equal(t, opened.Index.Progress().Bytes, advanced)
+	assert.Equal(t, opened.Files().Index().Progress().Bytes, advanced)
 }
 
 func TestThePagesOfPlainParquetShareARequest(t *testing.T) {

@@ -3,6 +3,9 @@ package storetest
 
 import (
 	"context"
+	"testing"
+
+	"github.com/stretchr/testify/require"
 
 	"icefs/internal/store"
 )
@@ -20,3 +23,12 @@ func (f driverFunc) Open(ctx context.Context, location string) (store.Store, err
 func (f driverFunc) ForTable(store.Vended) store.Driver { return f }
 func (f driverFunc) Counts() map[string]int64           { return nil }
 func (f driverFunc) ForgetListings()                    {}
+
+// Wrapping returns a name for a local folder, and a dialer that opens it through wrap.
+func Wrapping(t testing.TB, dir string, wrap func(store.Store) store.Store) (name string, dialer *store.Dialer) {
+	folder, err := store.OpenLocal(dir)
+	require.NoError(t, err)
+	dialer = Dialer(func(context.Context, string) (store.Store, error) { return wrap(folder), nil })
+	t.Cleanup(func() { _ = dialer.Close() })
+	return "s3://wrapped/table", dialer
+}

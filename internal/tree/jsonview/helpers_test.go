@@ -44,7 +44,7 @@ func open(t testing.TB, java *testlake.Table) lake {
 }
 
 func (l lake) file(t testing.TB, location string) metaindex.File {
-	file, err := l.opened.Lookup(t.Context(), l.Path(location))
+	file, err := l.opened.Files().Lookup(t.Context(), l.Path(location))
 	require.NoError(t, err)
 	require.True(t, Supports(file), location)
 	return file

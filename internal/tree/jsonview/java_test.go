@@ -173,7 +173,7 @@ func TestKeysAreHiddenUnlessAskedFor(t *testing.T) {
 		_, err = keymeta.Parse(key)
 		require.NoError(t, err)
 
-		plain, err := l.opened.OpenFile(t.Context(), l.file(t, location))
+		plain, err := l.opened.Files().OpenFile(t.Context(), l.file(t, location))
 		require.NoError(t, err)
 		data, err := io.ReadAll(plain.Stream())
 		require.NoError(t, errors.Join(err, plain.Close()))

@@ -39,12 +39,12 @@ func Write(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.Fi
 }
 
 func writePuffinFile(ctx context.Context, out *output, t *table.Table, file metaindex.File) error {
-	plain, err := t.OpenFile(ctx, file)
+	plain, err := t.Files().OpenFile(ctx, file)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = plain.Close() }()
-	blobs, err := t.Blobs(ctx, file, plain)
+	blobs, err := t.Files().Blobs(ctx, file, plain)
 	if err != nil {
 		return err
 	}
@@ -52,10 +52,10 @@ func writePuffinFile(ctx context.Context, out *output, t *table.Table, file meta
 }
 
 func writeAvroFile(ctx context.Context, out *output, t *table.Table, file metaindex.File, showKeys bool) error {
-	container, err := t.OpenAvro(ctx, file)
+	container, err := t.Files().OpenAvro(ctx, file)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = container.Close() }()
-	return writeRecords(out, container, file.Kind, t.Meta, showKeys)
+	return writeRecords(out, container, file.Kind, t.Meta(), showKeys)
 }

@@ -27,7 +27,7 @@ func TestFilesOfOtherWriters(t *testing.T) {
 			opened, err := table.Open(t.Context(), table.Options{Name: "../../../testdata/odd/" + test.table, Dialer: &dialer})
 			require.NoError(t, err)
 			defer opened.Close()
-			file, err := opened.Lookup(t.Context(), test.path)
+			file, err := opened.Files().Lookup(t.Context(), test.path)
 			require.NoError(t, err)
 			require.Equal(t, test.want != "", Supports(file))
 			if test.want != "" {

@@ -16,19 +16,19 @@ func holdsRows(kind metaindex.Kind) bool {
 }
 
 func writeParquetFile(ctx context.Context, out *output, t *table.Table, file metaindex.File) error {
-	plain, err := t.OpenToScan(ctx, file)
+	plain, err := t.Files().OpenToScan(ctx, file)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = plain.Close() }()
-	if err := t.CheckWhole(ctx, file, plain); err != nil {
+	if err := t.Files().CheckWhole(ctx, file, plain); err != nil {
 		return err
 	}
-	rows, err := parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: table.VariantColumns(t.Meta)})
+	rows, err := parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: table.VariantColumns(t.Meta())})
 	if err != nil {
 		return err
 	}
-	members, position := column.Members(renamed(rows.Type(), unescapedNames(t.Meta))), int64(0)
+	members, position := column.Members(renamed(rows.Type(), unescapedNames(t.Meta()))), int64(0)
 	return rows.Read(rows.Type(), func(count int, root *column.Vector) error {
 		for row := range count {
 			line, err := members(append(spell.Integer(append(out.buf, `{"_pos":`...), position), ','), root, row)

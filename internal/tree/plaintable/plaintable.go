@@ -51,7 +51,7 @@ type Table struct {
 
 // New returns the plain table of a source that is mounted at mountpoint.
 func New(source *table.Table, mountpoint string, blocks *cache.Cache) *Table {
-	_, base := store.Split(source.Source.Name)
+	_, base := store.Split(source.Source().Name)
 	version, _, numbered := tablemeta.VersionOf(base)
 	if !numbered {
 		version = 1
@@ -85,7 +85,7 @@ func (t *Table) File(ctx context.Context, name string) (*File, error) {
 		return t.once(ctx, name, fromBytes(t.metadata))
 	}
 	for _, path := range rewrite.Paths(name) {
-		original, err := t.source.Lookup(ctx, path)
+		original, err := t.source.Files().Lookup(ctx, path)
 		if err != nil {
 			return nil, err
 		}
@@ -124,7 +124,7 @@ func (t *Table) once(ctx context.Context, name string, make func(context.Context
 			return nil, err
 		}
 		file.Stored, file.Size, file.Digest = stored, int64(len(data)), digest(data)
-		file.cacheID = t.source.CacheID(file.Digest)
+		file.cacheID = t.source.Files().CacheID(file.Digest)
 		// Whoever asks for a file's size is about to read it.
 		reader := t.cache.NewReader(file.cacheID, source{file, data})
 		defer reader.Close()

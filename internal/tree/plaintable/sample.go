@@ -26,7 +26,7 @@ const sampleTimeout = 3 * time.Second
 
 func (t *Table) styleOf(ctx context.Context, file metaindex.File) style {
 	s := style{format: file.Format, hasKey: file.HasKey()}
-	if spec, err := t.source.Spec(ctx, file); err == nil && spec.Key != nil {
+	if spec, err := t.source.Keys().Spec(ctx, file); err == nil && spec.Key != nil {
 		s.hasLength, s.prefixLength = spec.Key.FileLength > 0, len(spec.Key.AADPrefix)
 	}
 	return s
@@ -35,7 +35,7 @@ func (t *Table) styleOf(ctx context.Context, file metaindex.File) style {
 // mustAskSizes reports whether the data files of a manifest may have other sizes than their entries imply.
 func (t *Table) mustAskSizes(ctx context.Context, files []metaindex.File) bool {
 	first := slices.IndexFunc(files, isData)
-	if first < 0 || !t.source.Folder.Capabilities().Slow {
+	if first < 0 || !t.source.Files().Folder().Capabilities().Slow {
 		return true
 	}
 	s := t.styleOf(ctx, files[first])
@@ -60,15 +60,15 @@ func (t *Table) sampleDiffers(s style, fallback metaindex.File) (differs, answer
 		ctx, cancel := context.WithTimeout(ctx, sampleTimeout)
 		defer cancel()
 		inferred, _ := rewrite.Unread(ctx, t.source, file)
-		size, err := t.source.PlainSize(ctx, file)
+		size, err := t.source.Files().PlainSize(ctx, file)
 		return err == nil && size != inferred.Size, err == nil
 	}
 	var manifests []metaindex.File
-	if current, err := t.source.Selected(); err == nil {
+	if current, err := t.source.History().Selected(); err == nil {
 		_, manifests, _ = t.source.Manifests(ctx, current.Snapshot) // whoever reads a damaged one hears of it
 	}
 	for _, manifest := range manifests {
-		_, files, _, _ := t.source.Index.Entries(ctx, manifest.Path)
+		_, files, _, _ := t.source.Files().Index().Entries(ctx, manifest.Path)
 		if i := slices.IndexFunc(files, isData); i >= 0 && t.styleOf(ctx, files[i]) == s {
 			if differs, answered := ask(files[i]); answered {
 				return differs, true

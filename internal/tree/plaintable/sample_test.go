@@ -22,7 +22,7 @@ func TestASampleThatFailsIsNoVerdict(t *testing.T) {
 	source, err := table.Open(t.Context(), table.Options{Name: "s3://lake/t", Dialer: stores.NewDialer(testserver.S3Properties(proxy.URL))})
 	require.NoError(t, err)
 	defer source.Close()
-	_, files, _, err := source.Index.Entries(t.Context(), tb.Path(tb.Live("manifest")[0].Location))
+	_, files, _, err := source.Files().Index().Entries(t.Context(), tb.Path(tb.Live("manifest")[0].Location))
 	require.NoError(t, err)
 	plain := New(source, "/mnt", cache.New(1<<20))
 	forData := func(r testserver.Request) bool { return strings.Contains(r.Path, "/data/") }

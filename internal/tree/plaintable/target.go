@@ -72,7 +72,7 @@ func (t target) describe(ctx context.Context, file metaindex.File, confirm bool)
 	}
 	stored, _ := rewrite.Unread(ctx, t.source, file)
 	if file.Kind == metaindex.EqualityDeletes || confirm || stored.Size == 0 {
-		size, err := t.source.PlainSize(ctx, file)
+		size, err := t.source.Files().PlainSize(ctx, file)
 		switch {
 		case err == nil:
 			stored.Size = size
@@ -85,8 +85,8 @@ func (t target) describe(ctx context.Context, file metaindex.File, confirm bool)
 
 func (t *Table) metadata(ctx context.Context) ([]byte, error) {
 	statistics := map[string]rewrite.Stored{}
-	for _, entry := range t.source.Meta.Statistics {
-		file, _, _ := t.source.Index.Lookup(task.NoWait, t.source.Path(entry.Path)) // roots are there from the start
+	for _, entry := range t.source.Meta().Statistics {
+		file, _, _ := t.source.Files().Index().Lookup(task.NoWait, t.source.Files().Path(entry.Path)) // roots are there from the start
 		// No engine needs statistics, so those whose key is lost are left out.
 		stored, err := rewrite.Unread(ctx, t.source, file)
 		if err == nil && file.HasKey() { // writers differ in the size that they record for it

@@ -94,7 +94,7 @@ func (w *Warehouse) isReplaced(entry Entry, shown *tree.Tree, failure error) boo
 		return errors.Is(err, tablemeta.ErrView)
 	}
 	defer closeIdle(present)
-	return present.Table().Meta.UUID != shown.Table().Meta.UUID
+	return present.Table().Meta().UUID != shown.Table().Meta().UUID
 }
 
 // searchAgain keeps the tables beneath a folder or namespace that cannot be searched just now.

@@ -123,7 +123,7 @@ func (w *Warehouse) evict(s *slot) *tree.Tree {
 	t := s.tree
 	w.idle.Remove(s.idle)
 	delete(w.opened, s)
-	s.tree, s.idle, s.shown, s.refreshFailure = nil, nil, new(t.Table().Source), nil
+	s.tree, s.idle, s.shown, s.refreshFailure = nil, nil, new(t.Table().Source()), nil
 	return t
 }
 
@@ -144,6 +144,6 @@ func closeIdle(t *tree.Tree) {
 		return
 	}
 	if err := t.Close(); err != nil {
-		t.Table().Log.Warn("cannot close an idle table", "error", err)
+		t.Table().Log().Warn("cannot close an idle table", "error", err)
 	}
 }

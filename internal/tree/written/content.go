@@ -75,7 +75,7 @@ func (d *Folder) openContent(entry *keyrecord.Entry) (content, error) {
 		return damagedContent{err}, nil
 	}
 	file.Stored.Detach()
-	return storedContent{d.cache.NewReader(d.table.Load().CacheID("written "+entry.Record.Tag+" "+entry.Version), file), file}, nil
+	return storedContent{d.cache.NewReader(d.table.Load().Files().CacheID("written "+entry.Record.Tag+" "+entry.Version), file), file}, nil
 }
 
 // mayVanish reports whether content is an object of at most limit bytes that is not in memory.

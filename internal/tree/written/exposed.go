@@ -21,19 +21,19 @@ func (d *Folder) shelterAll(ctx context.Context) {
 	t := d.table.Load()
 	_, paths, err := d.records().Paths(ctx, t.Workers())
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		t.Log.Warn("cannot tell whether orphan cleanup would delete files that an earlier icefs wrote", "error", err)
+		t.Log().Warn("cannot tell whether orphan cleanup would delete files that an earlier icefs wrote", "error", err)
 	}
 	moved := 0
 	for _, path := range slices.Backward(paths) { // a folder's entries come before it
 		entry, err := d.shelterPath(ctx, path)
 		if err != nil && ctx.Err() == nil {
-			t.Log.Warn("orphan cleanup would delete a file that an earlier icefs wrote, and it cannot be moved", "path", path, "error", err)
+			t.Log().Warn("orphan cleanup would delete a file that an earlier icefs wrote, and it cannot be moved", "path", path, "error", err)
 		} else if err == nil && entry != nil && !entry.IsDir {
 			moved++
 		}
 	}
 	if moved > 0 {
-		t.Log.Warn(fmt.Sprintf("moved %s that an earlier icefs wrote into %s, out of reach of orphan cleanup; their paths in a mount stay the same",
+		t.Log().Warn(fmt.Sprintf("moved %s that an earlier icefs wrote into %s, out of reach of orphan cleanup; their paths in a mount stay the same",
 			text.Count(moved, "file"), keyrecord.FilesDir))
 	}
 }

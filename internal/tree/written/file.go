@@ -205,7 +205,7 @@ func (f *file) end(ctx context.Context, unmounted bool) (err error) {
 	if finished {
 		err = f.publish(ctx)
 	} else if unfinished {
-		f.folder.table.Load().Log.Warn("the mount ends while a file is being written, so its previous content was kept", "path", path)
+		f.folder.table.Load().Log().Warn("the mount ends while a file is being written, so its previous content was kept", "path", path)
 	}
 	f.revert(syscall.ENOTCONN)
 	f.locked(func() {

@@ -84,16 +84,16 @@ func (d *Folder) Follow(t *table.Table) { d.table.Store(t) }
 // EnableWriting chooses the master key, clears away what a killed daemon had staged, and moves exposed files.
 func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err error) {
 	t := d.table.Load()
-	if err := t.CheckFolder(); err != nil {
+	if err := t.Files().CheckFolder(); err != nil {
 		return err
 	}
-	if t.Folder.Capabilities().Overwrites {
-		return fmt.Errorf("%s is in a store where one writer could overwrite another's key: mount it without --rw", t.Folder.URI(""))
+	if t.Files().Folder().Capabilities().Overwrites {
+		return fmt.Errorf("%s is in a store where one writer could overwrite another's key: mount it without --rw", t.Files().Folder().URI(""))
 	}
-	if d.keyLength, err = t.KeyLength(); err != nil {
+	if d.keyLength, err = t.Keys().Length(); err != nil {
 		return err
 	}
-	if d.kek, err = t.NewWritingKEK(ctx, masterKeyID); err != nil {
+	if d.kek, err = t.Keys().NewWritingKEK(ctx, masterKeyID); err != nil {
 		return err
 	}
 	store.SweepScratch(ctx, d.store(), scratchDir)
@@ -101,17 +101,17 @@ func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err err
 	return nil
 }
 
-func (d *Folder) store() store.Store      { return d.table.Load().Folder }
-func (d *Folder) records() *keyrecord.Set { return d.table.Load().KeyRecords }
+func (d *Folder) store() store.Store      { return d.table.Load().Files().Folder() }
+func (d *Folder) records() *keyrecord.Set { return d.table.Load().Keys().Records() }
 
 // checkName refuses a path where only the table, or icefs itself, may have files.
 func (d *Folder) checkName(ctx context.Context, path string) error {
 	t := d.table.Load()
 	top, _, _ := strings.Cut(path, "/")
-	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) || t.IsMetadata(path) {
+	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) || t.Files().IsMetadata(path) {
 		return syscall.EPERM
 	}
-	_, named, err := t.Index.Lookup(ctx, path)
+	_, named, err := t.Files().Index().Lookup(ctx, path)
 	if err == nil && named {
 		return syscall.EPERM
 	}
@@ -132,7 +132,7 @@ func (d *Folder) checkNewName(ctx context.Context, path string) error {
 // look asks the store what is at a path. It gives ENOENT if nothing is, and
 // EPERM if no mount made it. The caller closes the entry.
 func (d *Folder) look(ctx context.Context, path string) (*keyrecord.Entry, error) {
-	entry, err := d.table.Load().OpenWritten(ctx, path)
+	entry, err := d.table.Load().Files().OpenWritten(ctx, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, syscall.ENOENT

@@ -196,7 +196,7 @@ func (h *Handle) Close() {
 		var path string
 		f.locked(func() { path = f.path })
 		if err := f.inTurn(ctx, h.settle); err != nil {
-			f.folder.table.Load().Log.Warn("cannot publish a file after its last close", "path", path, "error", err)
+			f.folder.table.Load().Log().Warn("cannot publish a file after its last close", "path", path, "error", err)
 		}
 	}
 	var last bool

@@ -92,7 +92,7 @@ func (d *Folder) removeRecordOf(ctx context.Context, gone *keyrecord.Entry) {
 // removeRecord only warns of a failure, since the change itself has succeeded.
 func (d *Folder) removeRecord(ctx context.Context, record *keyrecord.Record) {
 	if err := d.records().Remove(context.WithoutCancel(ctx), record); err != nil {
-		d.table.Load().Log.Warn("cannot remove an old key record", "path", record.Path, "error", err)
+		d.table.Load().Log().Warn("cannot remove an old key record", "path", record.Path, "error", err)
 	}
 }
 

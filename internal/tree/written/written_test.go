@@ -46,7 +46,7 @@ func create(t *testing.T, d *Folder, path, text string) *Handle {
 // published reads a file as another host would.
 func published(t *testing.T, d *Folder, path string) []byte {
 	t.Helper()
-	file, err := d.table.Load().OpenPath(t.Context(), path)
+	file, err := d.table.Load().Files().OpenPath(t.Context(), path)
 	require.NoError(t, err)
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(file.Stream())

@@ -20,7 +20,7 @@ type DataFile struct {
 
 // CheckAppend finds what would fail any Append, so that a caller can fail before it writes files.
 func (c *Commit) CheckAppend(ctx context.Context) error {
-	if _, err := c.Table.KeyLength(); err != nil {
+	if _, err := c.Table.Keys().Length(); err != nil {
 		return err
 	}
 	for _, folder := range []string{c.DataFolder(), c.metadataLocation("")} {
@@ -54,7 +54,7 @@ func (c *Commit) Append(ctx context.Context, layout *datafile.Layout, files []Da
 	}
 	s.note("changed-partition-count", len(partitions))
 	s.noteManifests(1, len(kept), 0)
-	s.noteTotals(c.Table.Meta.Current(), map[string]int64{"data-files": int64(len(files)), "records": added.Rows[manifest.Added], "files-size": size})
+	s.noteTotals(c.Table.Meta().Current(), map[string]int64{"data-files": int64(len(files)), "records": added.Rows[manifest.Added], "files-size": size})
 	return c.addSnapshot(ctx, c.Table, s, append([]manifest.File{added}, kept...))
 }
 

@@ -54,6 +54,8 @@ type Commit struct {
 	ID string
 
 	options Options
+	// following says where to look for later commits.
+	following table.Options
 	// attempt and manifests count, for the names of files.
 	attempt, manifests int
 	written            written
@@ -68,8 +70,7 @@ func Begin(ctx context.Context, t *table.Table, options Options) (*Commit, error
 	if options.Now == nil {
 		options.Now = time.Now
 	}
-	following := *t // checkDestination may point it at the folder
-	c := &Commit{Table: &following, ID: uuid.NewString(), options: options, acceptsNewer: slices.Contains(t.Accept, fault.NewerMetadata)}
+	c := &Commit{Table: t, following: t.Options(), ID: uuid.NewString(), options: options, acceptsNewer: slices.Contains(t.Options().Accept, fault.NewerMetadata)}
 	if err := c.checkDestination(ctx); err != nil {
 		return c, err
 	}
@@ -85,7 +86,7 @@ func (c *Commit) checkBase(ctx context.Context) error {
 }
 
 // Close removes the files that were written, unless the table may refer to them.
-func (c *Commit) Close(ctx context.Context) { c.written.removeSince(ctx, 0, c.Table.Log) }
+func (c *Commit) Close(ctx context.Context) { c.written.removeSince(ctx, 0, c.Table.Log()) }
 
 // Publish asks prepare for an edit of c.Table, and commits it. If another writer
 // gets in between, it removes the files that prepare wrote and asks again.
@@ -97,10 +98,10 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Ed
 			return err
 		}
 		if edit != nil && c.hasEdit(edit) { // a proxy sent the commit twice, or another writer made the same change
-			result = Result{Metadata: c.Table.Source.URI(), Recorded: c.recordedSource()}
+			result = Result{Metadata: c.Table.Source().URI(), Recorded: c.recordedSource()}
 			return nil
 		}
-		c.written.removeSince(ctx, sharedFiles, c.Table.Log)
+		c.written.removeSince(ctx, sharedFiles, c.Table.Log())
 		if err := c.checkBase(ctx); err != nil {
 			return err
 		}
@@ -135,7 +136,7 @@ func (c *Commit) retryConflicts(ctx context.Context, attempt func() error) (int,
 		if outcome = attempt(); !errors.Is(outcome, catalog.ErrConflict) {
 			return nil
 		}
-		c.Table.Log.Debug("another writer committed first", "attempt", c.attempt, "error", outcome)
+		c.Table.Log().Debug("another writer committed first", "attempt", c.attempt, "error", outcome)
 		return retry.Temporary(outcome, 0)
 	})
 	return attempts, cmp.Or(unsettled, outcome)
@@ -145,29 +146,31 @@ func (c *Commit) publish(ctx context.Context, edit *Edit) (Result, error) {
 	switch {
 	case c.options.Detached:
 		return c.publishDetached(ctx, edit)
-	case c.Table.Catalog == nil:
+	case c.Table.Options().Catalog == nil:
 		return c.publishToFolder(ctx, edit)
-	case c.Table.Catalog.Kind() == "hive":
+	case c.Table.Options().Catalog.Kind() == "hive":
 		return c.publishByHive(ctx, edit)
 	}
 	return c.publishByREST(ctx, edit)
 }
 
 // nowMS is later than the table's last change, because Java refuses logs that run backwards.
-func (c *Commit) nowMS() int64 { return max(c.options.Now().UnixMilli(), c.Table.Meta.LastUpdatedMS+1) }
+func (c *Commit) nowMS() int64 {
+	return max(c.options.Now().UnixMilli(), c.Table.Meta().LastUpdatedMS+1)
+}
 
 // hasEdit reports whether the table already has all of an edit.
 func (c *Commit) hasEdit(edit *Edit) bool {
 	if edit.snapshot != nil {
 		return c.isOnMain(edit.snapshot.ID)
 	}
-	meta := c.Table.Meta
+	meta := c.Table.Meta()
 	return !edit.IsEmpty() && edit.lackedBy(meta) == "" && (edit.Main == nil || *edit.Main == meta.CurrentSnapshotID)
 }
 
 // refresh moves on to the table's latest commit.
 func (c *Commit) refresh(ctx context.Context) error {
-	newer, err := c.Table.Newer(ctx)
+	newer, err := c.Table.NewerBy(ctx, c.following)
 	if newer != nil {
 		newer.Close()
 		c.Table = newer
@@ -176,7 +179,7 @@ func (c *Commit) refresh(ctx context.Context) error {
 }
 
 func (c *Commit) isOnMain(id int64) bool {
-	for s := range c.Table.Ancestors(c.Table.Meta.CurrentSnapshotID) {
+	for s := range c.Table.History().Ancestors(c.Table.Meta().CurrentSnapshotID) {
 		if s.ID == id {
 			return true
 		}

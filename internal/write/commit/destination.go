@@ -23,27 +23,27 @@ const (
 // checkDestination refuses a commit that the table's readers would not see, or that would drop other commits.
 func (c *Commit) checkDestination(ctx context.Context) error {
 	t := c.Table
-	if t.Catalog != nil {
-		if !c.options.Detached && t.Catalog.Kind() == "glue" {
+	if t.Options().Catalog != nil {
+		if !c.options.Detached && t.Options().Catalog.Kind() == "glue" {
 			return errors.New("icefs commits through a REST or Hive catalog, but not through Glue: " + useDetached)
 		}
 		return nil
 	}
-	if !c.options.Detached && t.Source.Store.Capabilities().Overwrites {
-		return fmt.Errorf("%s is in a store where one commit could overwrite another: use --catalog, or %s", t.Source.URI(), useDetached)
+	if !c.options.Detached && t.Source().Store.Capabilities().Overwrites {
+		return fmt.Errorf("%s is in a store where one commit could overwrite another: use --catalog, or %s", t.Source().URI(), useDetached)
 	}
-	dir, base := store.Split(t.Source.Newest())
+	dir, base := store.Split(t.Source().Newest())
 	_, catalogStyle, versioned := tablemeta.VersionOf(base)
 	if !c.options.Detached && (catalogStyle || !versioned || dir != metadataDir) {
-		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog, or %s", t.Source.URI(), useDetached)
+		return fmt.Errorf("%s is not a metadata/vN.metadata.json, so it belongs to a catalog that would not see the commit: use --catalog, or %s", t.Source().URI(), useDetached)
 	}
-	if t.Source.Discovered {
+	if t.Source().Discovered {
 		return nil
 	}
 	if !versioned {
 		return nil
 	}
-	newest, err := tablemeta.Discover(ctx, t.Source.Store)
+	newest, err := tablemeta.Discover(ctx, t.Source().Store)
 	if err != nil && !c.options.Detached { // with it, the user has settled a tie, or the folder cannot be listed
 		return err
 	}
@@ -55,12 +55,13 @@ func (c *Commit) checkDestination(ctx context.Context) error {
 	if c.options.Detached {
 		return nil
 	}
-	if newest.Name != t.Source.Newest() {
+	if newest.Name != t.Source().Newest() {
 		return fmt.Errorf("the folder's readers take %s, not %s, so they would not see the commit: repair %s/version-hint.text, or %s",
-			newest.Name, t.Source.URI(), metadataDir, useDetached)
+			newest.Name, t.Source().URI(), metadataDir, useDetached)
 	}
 	// A retry must find the commit that won. The user has named a file, which settles what checkStillNewest does not refuse.
-	t.Name, t.Accept = t.Source.Store.URI(""), append(slices.Clip(t.Accept), fault.NewerMetadata)
+	c.following.Name = t.Source().Store.URI("")
+	c.following.Accept = append(slices.Clip(c.following.Accept), fault.NewerMetadata)
 	return c.checkNothingPassedOver(ctx, newest.PassedOver)
 }
 
@@ -84,7 +85,7 @@ func (c *Commit) lasting(ctx context.Context, names []string) ([]string, error) 
 		return nil, ctx.Err()
 	}
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
-		_, err := c.Table.Source.Store.Stat(ctx, name)
+		_, err := c.Table.Source().Store.Stat(ctx, name)
 		return errors.Is(err, fs.ErrNotExist)
 	}), nil
 }
@@ -92,7 +93,7 @@ func (c *Commit) lasting(ctx context.Context, names []string) ([]string, error) 
 // isWaived reports whether --accept lets a commit pass over a metadata file. It
 // cannot for a later vN, which the folder's readers would take in the commit's place.
 func (c *Commit) isWaived(other string) bool {
-	version, _, _ := tablemeta.VersionOf(path.Base(c.Table.Source.Newest()))
+	version, _, _ := tablemeta.VersionOf(path.Base(c.Table.Source().Newest()))
 	otherVersion, catalogStyle, numbered := tablemeta.VersionOf(path.Base(other))
 	return c.acceptsNewer && (c.options.Detached || catalogStyle || !numbered || otherVersion < version)
 }
@@ -103,13 +104,13 @@ func (c *Commit) errBehind(other string) error {
 		// Once a folder is registered in a catalog, its hint stays at the last vN.
 		remedy = "a catalog commits to this table, so name it with --catalog"
 	}
-	return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: %s", c.Table.Source.URI(), other, remedy)
+	return fmt.Errorf("%s is not the table's newest metadata file, and a commit on it would drop those in %s: %s", c.Table.Source().URI(), other, remedy)
 }
 
 // checkCommitted makes sure that the file just created is part of the table. Its name
 // can have been free because a writer spells it otherwise, or deletes old metadata files.
 func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int64, edit *Edit) error {
-	s := c.Table.Source.Store
+	s := c.Table.Source().Store
 	newest, err := tablemeta.Discover(ctx, s)
 	if err != nil {
 		return err
@@ -148,17 +149,17 @@ func (c *Commit) checkNotBehind(ctx context.Context, other string) error {
 		return nil
 	}
 	t := c.Table
-	dir, base := store.Split(t.Source.Newest())
+	dir, base := store.Split(t.Source().Newest())
 	_, otherBase := store.Split(other)
 	version, catalogStyle, _ := tablemeta.VersionOf(base)
 	otherVersion, otherStyle, _ := tablemeta.VersionOf(otherBase)
 	behind := otherVersion > version || otherVersion == version && dir == detachedDir
 	if otherStyle != catalogStyle && dir != detachedDir { // each style counts for itself
-		meta, err := tablemeta.Load(ctx, t.Source.Store, other)
+		meta, err := tablemeta.Load(ctx, t.Source().Store, other)
 		if fault.Transient(err) {
 			return err
 		}
-		behind = err == nil && meta.UUID == t.Meta.UUID && meta.LastUpdatedMS > t.Meta.LastUpdatedMS
+		behind = err == nil && meta.UUID == t.Meta().UUID && meta.LastUpdatedMS > t.Meta().LastUpdatedMS
 	}
 	if behind {
 		return c.errBehind(other)

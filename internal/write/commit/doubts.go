@@ -1,9 +1,12 @@
 package commit
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/table"
 )
 
@@ -11,25 +14,32 @@ import (
 // carries on or makes current. Other snapshots do not count, so that a rollback can leave a forged one behind.
 func (c *Commit) checkDoubts(ctx context.Context) (err error) {
 	t := c.Table
+	passedOver := t.Source().PassedOver
 	if !c.acceptsNewer {
-		if t.Source.PassedOver, err = c.lasting(ctx, t.Source.PassedOver); err != nil {
+		if passedOver, err = c.lasting(ctx, passedOver); err != nil {
 			return err
 		}
 	}
-	id := t.Meta.CurrentSnapshotID
+	id := t.Meta().CurrentSnapshotID
 	if c.options.Onto != nil {
 		id = *c.options.Onto
 	}
 	var base []table.Snapshot
-	for s := range t.Ancestors(id) {
+	for s := range t.History().Ancestors(id) {
 		base = append(base, s)
 		break
 	}
-	if err := t.Doubts(ctx, base...); err != nil {
+	var doubts []error
+	for _, doubt := range fault.DoubtsIn(t.Doubts(ctx, base...)) {
+		if doubt.Kind != fault.NewerMetadata || len(passedOver) > 0 {
+			doubts = append(doubts, doubt)
+		}
+	}
+	if err := cmp.Or(ctx.Err(), errors.Join(doubts...)); err != nil {
 		return fmt.Errorf("nothing was committed: %w", err)
 	}
 	if c.options.Detached {
 		return nil
 	}
-	return c.checkNothingPassedOver(ctx, t.Source.PassedOver)
+	return c.checkNothingPassedOver(ctx, passedOver)
 }

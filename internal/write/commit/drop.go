@@ -23,13 +23,13 @@ type Removal struct {
 
 // Preview returns a table as it would be after an edit that adds no snapshot. The caller closes it.
 func Preview(ctx context.Context, t *table.Table, edit *Edit) (*table.Table, error) {
-	d, err := edit.change(t.Meta, t.Meta.LastUpdatedMS)
+	d, err := edit.change(t.Meta(), t.Meta().LastUpdatedMS)
 	if err != nil {
 		return nil, err
 	}
 	data, err := d.MarshalJSON()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.Source.URI(), err)
+		return nil, fmt.Errorf("%s: %w", t.Source().URI(), err)
 	}
 	return t.WithMetadata(ctx, data)
 }
@@ -52,7 +52,7 @@ func (c *Commit) Remove(ctx context.Context, first *Edit, removal Removal) (*Edi
 	var manifests []manifest.File
 	created, change := 0, map[string]int64{}
 	for _, m := range old {
-		path := t.Path(string(m.Location))
+		path := t.Files().Path(string(m.Location))
 		if removal.Lost[path] {
 			if err := c.checkLoss(ctx, string(m.Location)); err != nil {
 				return nil, err
@@ -70,7 +70,7 @@ func (c *Commit) Remove(ctx context.Context, first *Edit, removal Removal) (*Edi
 		manifests = append(manifests, m)
 	}
 	s.noteManifests(created, len(manifests)-created, len(old)-len(manifests)+created)
-	s.noteTotals(t.Meta.Current(), change)
+	s.noteTotals(t.Meta().Current(), change)
 	if len(removal.Lost) > 0 { // only they knew their files' sizes
 		s.Summary.Delete("removed-files-size", "total-files-size")
 	}
@@ -84,7 +84,7 @@ func (c *Commit) Remove(ctx context.Context, first *Edit, removal Removal) (*Edi
 }
 
 func (c *Commit) rewrite(ctx context.Context, t *table.Table, file metaindex.File, old manifest.File, s *snapshot, drop func(*manifest.Entry) bool) (manifest.File, error) {
-	src, err := t.OpenAvro(ctx, file)
+	src, err := t.Files().OpenAvro(ctx, file)
 	if err != nil {
 		return old, err
 	}

@@ -32,7 +32,7 @@ func (c *Commit) locateNew(ctx context.Context, location string) (store.Store, s
 
 // WriteEncrypted creates a file under a fresh key, and may be called concurrently.
 func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (File, error) {
-	length, err := c.Table.KeyLength()
+	length, err := c.Table.Keys().Length()
 	if err != nil {
 		return File{}, err
 	}

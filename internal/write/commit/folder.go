@@ -23,14 +23,14 @@ const (
 
 // recorded returns what the table calls a file in one of its stores.
 func (c *Commit) recorded(s store.Store, name string) string {
-	if s == c.Table.Folder && !strings.HasSuffix(s.URI(""), "/") { // Join would drop a key's second slash
-		return store.Join(c.Table.Meta.Location, name)
+	if s == c.Table.Files().Folder() && !strings.HasSuffix(s.URI(""), "/") { // Join would drop a key's second slash
+		return store.Join(c.Table.Meta().Location, name)
 	}
 	return s.URI(name)
 }
 
 func (c *Commit) recordedSource() string {
-	source := c.Table.Source
+	source := c.Table.Source()
 	if source.InCatalog != "" && source.Damaged == "" {
 		return source.InCatalog
 	}
@@ -53,14 +53,14 @@ func (c *Commit) nextFile(edit *Edit) (nextFile, error) {
 	} else {
 		next.updatedMS = c.nowMS()
 	}
-	data, err := edit.apply(t.Meta, c.recordedSource(), next.updatedMS)
+	data, err := edit.apply(t.Meta(), c.recordedSource(), next.updatedMS)
 	if err != nil {
-		return next, fmt.Errorf("%s: %w", t.Source.URI(), err)
+		return next, fmt.Errorf("%s: %w", t.Source().URI(), err)
 	}
-	version, _, _ := tablemeta.VersionOf(path.Base(t.Source.Newest()))
+	version, _, _ := tablemeta.VersionOf(path.Base(t.Source().Newest()))
 	next.data, next.version = data, version+1
 	// Writers exclude each other only if they spell the name alike.
-	if !strings.EqualFold(t.Meta.Properties["write.metadata.compression-codec"], "gzip") {
+	if !strings.EqualFold(t.Meta().Properties["write.metadata.compression-codec"], "gzip") {
 		return next, nil
 	}
 	var packed bytes.Buffer
@@ -76,7 +76,7 @@ func (c *Commit) publishDetached(ctx context.Context, edit *Edit) (Result, error
 	if err != nil {
 		return Result{}, err
 	}
-	s, name := c.Table.Folder, fmt.Sprintf("%s/%05d-%s%s", detachedDir, next.version, c.ID, next.suffix)
+	s, name := c.Table.Files().Folder(), fmt.Sprintf("%s/%05d-%s%s", detachedDir, next.version, c.ID, next.suffix)
 	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, createExclusively(ctx, s, name, next.data)
 }
 
@@ -89,7 +89,7 @@ func (c *Commit) publishToFolder(ctx context.Context, edit *Edit) (Result, error
 	if err := c.checkStillNewest(ctx); err != nil {
 		return Result{}, err
 	}
-	s, name := c.Table.Source.Store, fmt.Sprintf("%s/v%d%s", metadataDir, next.version, next.suffix)
+	s, name := c.Table.Source().Store, fmt.Sprintf("%s/v%d%s", metadataDir, next.version, next.suffix)
 	if err := createExclusively(ctx, s, name, next.data); err != nil {
 		return Result{}, err
 	}
@@ -99,19 +99,19 @@ func (c *Commit) publishToFolder(ctx context.Context, edit *Edit) (Result, error
 		return Result{}, catalog.UnknownOutcome(err)
 	}
 	if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, next.version)); err != nil {
-		c.Table.Log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
+		c.Table.Log().Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
 	}
 	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, nil
 }
 
 // checkStillNewest finds the commits that creating the next file would not run into.
 func (c *Commit) checkStillNewest(ctx context.Context) error {
-	newest, err := tablemeta.Discover(ctx, c.Table.Source.Store)
+	newest, err := tablemeta.Discover(ctx, c.Table.Source().Store)
 	if err != nil {
 		return err
 	}
-	if newest.Name != c.Table.Source.Newest() {
-		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, c.Table.Source.Store.URI(newest.Name))
+	if newest.Name != c.Table.Source().Newest() {
+		return fmt.Errorf("%w (%s exists)", catalog.ErrConflict, c.Table.Source().Store.URI(newest.Name))
 	}
 	return c.checkNothingPassedOver(ctx, newest.PassedOver)
 }

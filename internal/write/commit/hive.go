@@ -22,7 +22,7 @@ func (c *Commit) publishByHive(ctx context.Context, edit *Edit) (Result, error) 
 		return Result{}, err
 	}
 	change := catalog.Change{
-		Base: t.Meta, BaseLocation: t.Source.InCatalog, Properties: edit.Properties, LockWait: &c.lockWait, Log: t.Log,
+		Base: t.Meta(), BaseLocation: t.Source().InCatalog, Properties: edit.Properties, LockWait: &c.lockWait, Log: t.Log(),
 		Location: c.metadataLocation(fmt.Sprintf("%05d-%s%s", next.version, uuid.NewString(), next.suffix)),
 	}
 	if change.Next, err = tablemeta.Parse(next.data); err != nil {
@@ -35,7 +35,7 @@ func (c *Commit) publishByHive(ctx context.Context, edit *Edit) (Result, error) 
 	if err := store.WriteFile(ctx, s, name, store.CreateOptions{}, next.data); err != nil {
 		return Result{}, err
 	}
-	if _, err = t.Catalog.Commit(ctx, change); errors.Is(err, catalog.ErrUnknownOutcome) {
+	if _, err = t.Options().Catalog.Commit(ctx, change); errors.Is(err, catalog.ErrUnknownOutcome) {
 		err = c.settle(ctx, change, err)
 	}
 	return Result{Metadata: change.Location, Recorded: change.Location}, err
@@ -49,9 +49,9 @@ func (c *Commit) settle(ctx context.Context, change catalog.Change, failure erro
 	if err := c.refresh(ctx); err != nil {
 		return fmt.Errorf("%w; the table cannot be read to see whether it has the commit: %v", failure, err)
 	}
-	current := c.Table.Source.InCatalog
+	current := c.Table.Source().InCatalog
 	isInHistory := func(location string) bool {
-		return location == current || slices.ContainsFunc(c.Table.Meta.MetadataLog, func(logged string) bool { return path.Base(logged) == path.Base(location) })
+		return location == current || slices.ContainsFunc(c.Table.Meta().MetadataLog, func(logged string) bool { return path.Base(logged) == path.Base(location) })
 	}
 	switch {
 	case isInHistory(change.Location):

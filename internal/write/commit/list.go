@@ -16,16 +16,16 @@ var errAncient = errors.New("rewrite the table's manifests with an engine first"
 // currentManifests returns those of the current snapshot: all of them, since one that was left out would lose its rows.
 // checkDoubts has refused a plain list that was cut between two blocks.
 func currentManifests(ctx context.Context, t *table.Table) ([]manifest.File, error) {
-	current := t.Meta.Current()
+	current := t.Meta().Current()
 	switch {
-	case current == nil && t.Meta.CurrentSnapshotID == -1:
+	case current == nil && t.Meta().CurrentSnapshotID == -1:
 		return nil, nil
 	case current == nil:
-		return nil, fmt.Errorf("%s lacks its current snapshot, %d: roll the table back first", t.Source.URI(), t.Meta.CurrentSnapshotID)
+		return nil, fmt.Errorf("%s lacks its current snapshot, %d: roll the table back first", t.Source().URI(), t.Meta().CurrentSnapshotID)
 	case current.ManifestList == "":
 		return nil, fmt.Errorf("the current snapshot has no manifest list: %w", errAncient)
 	}
-	list := metaindex.File{Path: t.Path(current.ManifestList), Location: current.ManifestList, Kind: metaindex.ManifestList, KeyRef: current.Key}
+	list := metaindex.File{Path: t.Files().Path(current.ManifestList), Location: current.ManifestList, Kind: metaindex.ManifestList, KeyRef: current.Key}
 	manifests, err := readList(ctx, t, list)
 	if err != nil {
 		return nil, fmt.Errorf("no snapshot can be added while the current manifest list cannot be read whole: %s: %w", list.Path, err)
@@ -34,7 +34,7 @@ func currentManifests(ctx context.Context, t *table.Table) ([]manifest.File, err
 }
 
 func readList(ctx context.Context, t *table.Table, list metaindex.File) ([]manifest.File, error) {
-	src, err := t.OpenAvro(ctx, list)
+	src, err := t.Files().OpenAvro(ctx, list)
 	if err != nil {
 		return nil, err
 	}

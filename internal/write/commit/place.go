@@ -11,37 +11,37 @@ import (
 
 // DataFolder returns the recorded location under which new data files go.
 func (c *Commit) DataFolder() string {
-	return cmp.Or(c.Table.DataPath(), store.Join(c.Table.Meta.Location, "data"))
+	return cmp.Or(c.Table.Files().DataPath(), store.Join(c.Table.Meta().Location, "data"))
 }
 
 func (c *Commit) metadataLocation(name string) string {
-	meta := c.Table.Meta
+	meta := c.Table.Meta()
 	return store.Join(cmp.Or(meta.Properties["write.metadata.path"], store.Join(meta.Location, metadataDir)), name)
 }
 
 // isLive reports whether the commit's readers look for files where they are recorded. Those of a copy relocate them, as icefs has.
 func (c *Commit) isLive() bool {
 	t := c.Table
-	return t.Catalog != nil && !c.options.Detached || store.SamePlace(t.Meta.Location, t.Folder.URI(""))
+	return t.Options().Catalog != nil && !c.options.Detached || store.SamePlace(t.Meta().Location, t.Files().Folder().URI(""))
 }
 
 // checkFolder refuses a commit that would go to one table, while its files and the grounds for it are another's.
 func (c *Commit) checkFolder(ctx context.Context) error {
 	t := c.Table
-	if err := t.CheckFolder(); err != nil {
+	if err := t.Files().CheckFolder(); err != nil {
 		return fmt.Errorf("nothing was committed: %w", err)
 	}
-	switch folder := t.Folder.URI(""); {
+	switch folder := t.Files().Folder().URI(""); {
 	case c.options.Detached:
 		return nil
-	case t.Catalog == nil && !store.SamePlace(t.Source.Store.URI(""), folder):
+	case t.Options().Catalog == nil && !store.SamePlace(t.Source().Store.URI(""), folder):
 		return fmt.Errorf("nothing was committed, because the commit would go to %s while --map puts the table's files in %s: name that folder as TABLE, or leave out the --map",
-			t.Source.Store.URI(""), folder)
-	case t.Catalog == nil:
+			t.Source().Store.URI(""), folder)
+	case t.Options().Catalog == nil:
 		return nil
-	case !store.SamePlace(t.Meta.Location, folder):
-		return errElsewhere(t.Meta.Location, folder)
-	case t.Catalog.Kind() == "hive":
+	case !store.SamePlace(t.Meta().Location, folder):
+		return errElsewhere(t.Meta().Location, folder)
+	case t.Options().Catalog.Kind() == "hive":
 		return c.checkWritable(ctx, c.metadataLocation(""))
 	}
 	return nil
@@ -56,7 +56,7 @@ func (c *Commit) checkWritable(ctx context.Context, folder string) error {
 // locate says where a new file goes. metadata.json is not authenticated, so
 // outside the table's folder icefs writes only where a --map or a catalog's table leads.
 func (c *Commit) locate(ctx context.Context, location string) (store.Store, string, error) {
-	s, name, err := c.Table.Locate(ctx, metaindex.File{Location: location, Path: c.Table.Path(location)})
+	s, name, err := c.Table.Files().Locate(ctx, metaindex.File{Location: location, Path: c.Table.Files().Path(location)})
 	if err != nil {
 		folder, _ := store.Split(location)
 		return nil, "", fmt.Errorf("cannot write into %s: %w", folder, err)
@@ -66,7 +66,7 @@ func (c *Commit) locate(ctx context.Context, location string) (store.Store, stri
 
 // checkLoss refuses to drop a file from a live table because it was not found in some other place.
 func (c *Commit) checkLoss(ctx context.Context, location string) error {
-	s, name, err := c.Table.Locate(ctx, metaindex.File{Location: location, Path: c.Table.Path(location)})
+	s, name, err := c.Table.Files().Locate(ctx, metaindex.File{Location: location, Path: c.Table.Files().Path(location)})
 	if err != nil {
 		return nil // no --map covers it, so it was looked for where it is recorded
 	}

@@ -14,29 +14,29 @@ func (c *Commit) publishByREST(ctx context.Context, edit *Edit) (Result, error) 
 	if len(edit.SnapshotKeys)+len(edit.InlineKeys) > 0 {
 		return Result{}, errors.New("a REST catalog has no way to change a snapshot's key-id or inline key: " + useDetached)
 	}
-	base, err := tablemeta.ParseObject(c.Table.Meta.Raw)
+	base, err := tablemeta.ParseObject(c.Table.Meta().Raw)
 	if err != nil {
 		return Result{}, err
 	}
 	if edit.snapshot != nil {
 		return c.sendSnapshot(ctx, edit, base)
 	}
-	before, updates := c.Table, edit.updates(c.Table.Meta)
+	before, updates := c.Table, edit.updates(c.Table.Meta())
 	if edit.Main != nil {
 		updates = append(updates, mainUpdate(base, *edit.Main))
 	}
-	location, err := c.send(ctx, assertRefs(before.Meta), updates...)
+	location, err := c.send(ctx, assertRefs(before.Meta()), updates...)
 	if err != nil {
 		return Result{}, err
 	}
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	if err := c.refresh(ctx); err != nil {
-		return Result{}, fmt.Errorf("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, before.Source.URI())
+		return Result{}, fmt.Errorf("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, before.Source().URI())
 	}
-	if lacked := edit.lackedBy(c.Table.Meta); lacked != "" {
+	if lacked := edit.lackedBy(c.Table.Meta()); lacked != "" {
 		return Result{}, fmt.Errorf("the catalog accepted the commit, but %s lacks %s: keep %s and its master key, run `icefs verify`, and %s",
-			c.Table.Source.URI(), lacked, before.Source.URI(), useDetached)
+			c.Table.Source().URI(), lacked, before.Source().URI(), useDetached)
 	}
 	return Result{Metadata: location, Recorded: location}, nil
 }
@@ -84,18 +84,18 @@ func mainUpdate(base *tablemeta.Object, id int64) any {
 }
 
 func (c *Commit) send(ctx context.Context, requirements []any, updates ...any) (string, error) {
-	return c.Table.Catalog.Commit(ctx, c.restChange(requirements, updates))
+	return c.Table.Options().Catalog.Commit(ctx, c.restChange(requirements, updates))
 }
 
 // sendWithdrawal also goes to a catalog that has just dropped the only snapshot's key.
 func (c *Commit) sendWithdrawal(ctx context.Context, requirements []any, updates ...any) error {
 	change := c.restChange(requirements, updates)
 	change.Withdraws = true
-	_, err := c.Table.Catalog.Commit(ctx, change)
+	_, err := c.Table.Options().Catalog.Commit(ctx, change)
 	return err
 }
 
 func (c *Commit) restChange(requirements, updates []any) catalog.Change {
-	sameTable := []any{object{"type": "assert-table-uuid", "uuid": c.Table.Meta.UUID}}
+	sameTable := []any{object{"type": "assert-table-uuid", "uuid": c.Table.Meta().UUID}}
 	return catalog.Change{Requirements: append(sameTable, requirements...), Updates: updates}
 }

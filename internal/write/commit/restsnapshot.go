@@ -24,10 +24,10 @@ func (c *Commit) sendSnapshot(ctx context.Context, edit *Edit, base *tablemeta.O
 	before := c.Table
 	unchanged := []any{
 		assertMain(edit.snapshot.ParentID),
-		object{"type": "assert-current-schema-id", "current-schema-id": before.Meta.CurrentSchemaID},
+		object{"type": "assert-current-schema-id", "current-schema-id": before.Meta().CurrentSchemaID},
 		object{"type": "assert-default-spec-id", "default-spec-id": base.Long("default-spec-id")},
 	}
-	_, err := c.send(ctx, unchanged, append(edit.updates(before.Meta), object{"action": "add-snapshot", "snapshot": edit.snapshot})...)
+	_, err := c.send(ctx, unchanged, append(edit.updates(before.Meta()), object{"action": "add-snapshot", "snapshot": edit.snapshot})...)
 	if errors.Is(err, catalog.ErrUnknownOutcome) {
 		c.written.keep()
 		return Result{}, fmt.Errorf("main has not moved, but snapshot %d may be left on no branch, so its files were kept: %v", edit.snapshot.ID, err)
@@ -57,34 +57,34 @@ func (c *Commit) sendSnapshot(ctx context.Context, edit *Edit, base *tablemeta.O
 	if err := c.checkKept(ctx, edit, before); errors.Is(err, errKeysDropped) {
 		return Result{}, c.rollBack(ctx, edit, base, err)
 	} else if err != nil {
-		c.Table.Log.Warn("the commit is done, but could not be read back: run `icefs verify`", "error", err)
+		c.Table.Log().Warn("the commit is done, but could not be read back: run `icefs verify`", "error", err)
 	}
 	return Result{Metadata: location, Recorded: location}, nil
 }
 
-func (c *Commit) has(snapshotID int64) bool { return c.Table.Meta.ByID(snapshotID) != nil }
+func (c *Commit) has(snapshotID int64) bool { return c.Table.Meta().ByID(snapshotID) != nil }
 
 // keeps reports whether the table as last read has a snapshot with this chain of keys.
 func (c *Commit) keeps(snapshotID int64, chain []keymeta.Entry) bool {
-	meta := c.Table.Meta
+	meta := c.Table.Meta()
 	snapshot := meta.ByID(snapshotID)
-	return snapshot != nil && slices.EqualFunc(c.Table.Ring.WithEntries(meta.Keys).Chain(snapshot.Key), chain, tablemeta.SameKey)
+	return snapshot != nil && slices.EqualFunc(c.Table.Keys().Ring().WithEntries(meta.Keys).Chain(snapshot.Key), chain, tablemeta.SameKey)
 }
 
 func (c *Commit) checkKept(ctx context.Context, edit *Edit, before *table.Table) error {
 	if err := c.refresh(ctx); err != nil {
 		return err
 	}
-	if c.Table.Meta.MasterKeyID() != before.Meta.MasterKeyID() && c.Table.Meta.MasterKeyID() != "" {
+	if c.Table.Meta().MasterKeyID() != before.Meta().MasterKeyID() && c.Table.Meta().MasterKeyID() != "" {
 		return errRekeyed
 	}
-	sent := before.Ring.WithEntries(slices.Concat(edit.AddKeys, before.Meta.Keys))
-	if parent := before.Meta.Current(); parent != nil && c.has(parent.ID) && !c.keeps(parent.ID, sent.Chain(parent.Key)) {
+	sent := before.Keys().Ring().WithEntries(slices.Concat(edit.AddKeys, before.Meta().Keys))
+	if parent := before.Meta().Current(); parent != nil && c.has(parent.ID) && !c.keeps(parent.ID, sent.Chain(parent.Key)) {
 		return fmt.Errorf("%w. It has ALSO DROPPED THE KEYS OF OLDER SNAPSHOTS: keep %s, which has them, and register it in a catalog that supports encryption",
-			errKeysDropped, before.Source.URI())
+			errKeysDropped, before.Source().URI())
 	}
 	if !c.has(edit.snapshot.ID) {
-		return fmt.Errorf("the catalog accepted snapshot %d, but %s does not have it: try again", edit.snapshot.ID, c.Table.Source.URI())
+		return fmt.Errorf("the catalog accepted snapshot %d, but %s does not have it: try again", edit.snapshot.ID, c.Table.Source().URI())
 	}
 	if !c.keeps(edit.snapshot.ID, edit.chain) {
 		return fmt.Errorf("%w, and main has not moved: upgrade the catalog, or %s", errKeysDropped, useDetached)
@@ -102,7 +102,7 @@ func (c *Commit) withdraw(ctx context.Context, edit *Edit) {
 		c.written.keep()
 		return
 	}
-	if slices.ContainsFunc(c.Table.Meta.Keys, func(key keymeta.Entry) bool { return key.KeyID == edit.snapshot.KeyID }) {
+	if slices.ContainsFunc(c.Table.Meta().Keys, func(key keymeta.Entry) bool { return key.KeyID == edit.snapshot.KeyID }) {
 		updates = append(updates, object{"action": "remove-encryption-key", "key-id": edit.snapshot.KeyID})
 	}
 	if err == nil {
@@ -110,7 +110,7 @@ func (c *Commit) withdraw(ctx context.Context, edit *Edit) {
 	}
 	if err != nil {
 		c.written.keep()
-		c.Table.Log.Warn(fmt.Sprintf("snapshot %d may be left on no branch, with its files, until it expires", edit.snapshot.ID), "error", err)
+		c.Table.Log().Warn(fmt.Sprintf("snapshot %d may be left on no branch, with its files, until it expires", edit.snapshot.ID), "error", err)
 	}
 }
 

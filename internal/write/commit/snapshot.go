@@ -29,7 +29,7 @@ type snapshot struct {
 
 // newSnapshot follows the current one. Each attempt has an id, a sequence number and row ids of its own.
 func (c *Commit) newSnapshot(operation string) (*snapshot, error) {
-	meta := c.Table.Meta
+	meta := c.Table.Meta()
 	base, err := tablemeta.ParseObject(meta.Raw)
 	if err != nil {
 		return nil, err
@@ -43,7 +43,7 @@ func (c *Commit) newSnapshot(operation string) (*snapshot, error) {
 	}
 	for key, into := range map[string]*int64{"last-sequence-number": &s.SequenceNumber, "next-row-id": &s.FirstRowID} {
 		if !base.Has(key) || !base.Get(key, into) || *into < 0 || *into > math.MaxInt64/2 {
-			return nil, fmt.Errorf("%s has no valid %s, which format version 3 requires: restore it", c.Table.Source.URI(), key)
+			return nil, fmt.Errorf("%s has no valid %s, which format version 3 requires: restore it", c.Table.Source().URI(), key)
 		}
 	}
 	s.SequenceNumber++
@@ -87,7 +87,7 @@ func (c *Commit) addSnapshot(ctx context.Context, t *table.Table, s *snapshot, m
 	if err != nil {
 		return nil, err
 	}
-	ring := t.Ring.WithEntries(t.Meta.Keys) // --history may have added KEKs that the table no longer has
+	ring := t.Keys().Ring().WithEntries(t.Meta().Keys) // --history may have added KEKs that the table no longer has
 	kek, created, err := ring.KEK(ctx, c.options.MasterKeyID, len(list.Key.Key), c.options.Now())
 	if err != nil {
 		return nil, err

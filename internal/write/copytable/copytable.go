@@ -65,9 +65,9 @@ type copier struct {
 }
 
 func (c *copier) run(ctx context.Context) (result Result, err error) {
-	if found := c.source.Meta.Inconsistencies(); len(found) > 0 && c.source.Snapshot == "" {
+	if found := c.source.Meta().Inconsistencies(); len(found) > 0 && c.source.Options().Snapshot == "" {
 		return result, fmt.Errorf("%s: %s. No table was written: name an older metadata file, or add --snapshot with one that `icefs log` shows as ok",
-			c.source.Source.URI(), found[0])
+			c.source.Source().URI(), found[0])
 	}
 	if err := c.source.Doubts(ctx, c.snapshots()...); err != nil {
 		return result, fmt.Errorf("%w. No table was written", err)
@@ -81,7 +81,7 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 			return
 		}
 		if left := c.dest.discard(context.WithoutCancel(ctx)); left != nil {
-			c.source.Log.Warn(fmt.Sprintf("part of the copy is left in %s: remove it by hand", c.Dest), "error", left)
+			c.source.Log().Warn(fmt.Sprintf("part of the copy is left in %s: remove it by hand", c.Dest), "error", left)
 		}
 		if errors.Is(err, errDamaged) {
 			err = c.describeDamage(ctx)
@@ -117,7 +117,7 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 
 // snapshots returns those that the copy has.
 func (c *copier) snapshots() []table.Snapshot {
-	return slices.DeleteFunc(slices.Clone(c.source.Snapshots), func(s table.Snapshot) bool { return s.Expired && c.source.Snapshot == "" })
+	return slices.DeleteFunc(slices.Clone(c.source.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired && c.source.Options().Snapshot == "" })
 }
 
 func (c *copier) metadata(ctx context.Context) ([]byte, error) {
@@ -132,7 +132,7 @@ var errDamaged = errors.New("a file cannot be read")
 
 func (c *copier) copyTable(ctx context.Context) error {
 	needed := func(yield func(metaindex.File) bool) {
-		for file := range c.source.Index.Files("") {
+		for file := range c.source.Files().Index().Files("") {
 			leftOut := c.encrypter != nil && file.Kind == metaindex.Statistics
 			if file.Needed && !leftOut && !yield(file) {
 				return
@@ -194,7 +194,7 @@ func (c *copier) record(file metaindex.File, stored rewrite.Stored, err error) e
 	case file.Kind == metaindex.Statistics && fault.Transient(err):
 		return rewrite.Blame(file, err)
 	case file.Kind == metaindex.Statistics:
-		c.source.Log.Warn("leaving out statistics that cannot be read", "error", rewrite.Blame(file, err))
+		c.source.Log().Warn("leaving out statistics that cannot be read", "error", rewrite.Blame(file, err))
 	default:
 		c.damaged[file.Path] = err
 		return errDamaged
@@ -230,8 +230,8 @@ func (c *copier) copyFile(ctx context.Context, file metaindex.File, readOnly boo
 }
 
 func (c *copier) copyPlaintext(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	return c.source.Read(ctx, file, func(plain *envelope.File) error {
-		if err := c.source.CheckWhole(ctx, file, plain); err != nil {
+	return c.source.Files().Read(ctx, file, func(plain *envelope.File) error {
+		if err := c.source.Files().CheckWhole(ctx, file, plain); err != nil {
 			return err
 		}
 		_, err := io.Copy(io.MultiWriter(dst, table.Counter(c.Progress.Advance)), plain.Stream())

@@ -20,7 +20,7 @@ func (c *copier) describeDamage(ctx context.Context) error {
 		return err
 	}
 	cause := c.firstDamage(broken)
-	if c.source.Snapshot != "" {
+	if c.source.Options().Snapshot != "" {
 		return fmt.Errorf("%w. No table was written. `icefs log --deep` shows which snapshots are complete", cause)
 	}
 	for first := true; ; first = false {
@@ -33,7 +33,7 @@ func (c *copier) describeDamage(ctx context.Context) error {
 			if c.encrypter != nil {
 				job = "encryption"
 			}
-			c.source.Log.Warn("the "+job+" has failed; looking for the newest complete snapshot, which Ctrl-C skips", "error", cause)
+			c.source.Log().Warn("the "+job+" has failed; looking for the newest complete snapshot, which Ctrl-C skips", "error", cause)
 		}
 		if err := c.readSnapshot(ctx, candidate); err == nil {
 			return fmt.Errorf("%w. No table was written. The newest complete snapshot is %d: add --snapshot %[2]d", cause, candidate.ID)
@@ -47,7 +47,7 @@ func (c *copier) describeDamage(ctx context.Context) error {
 }
 
 func (c *copier) firstDamage(broken map[int64]table.Tally) error {
-	for _, snapshot := range c.source.Snapshots {
+	for _, snapshot := range c.source.History().Snapshots() {
 		if path := broken[snapshot.ID].First; path != "" {
 			return fmt.Errorf("snapshot %d needs %w", snapshot.ID, rewrite.Blame(metaindex.File{Path: path}, c.damaged[path]))
 		}

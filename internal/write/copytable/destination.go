@@ -29,8 +29,8 @@ type destination struct {
 }
 
 func openDestination(ctx context.Context, source *table.Table, location string, private bool) (d *destination, err error) {
-	for _, folder := range []store.Store{source.Folder, source.Source.Store} {
-		if _, inside := store.Within(folder.URI(""), location); inside && (folder == source.Folder || source.Source.Discovered) {
+	for _, folder := range []store.Store{source.Files().Folder(), source.Source().Store} {
+		if _, inside := store.Within(folder.URI(""), location); inside && (folder == source.Files().Folder() || source.Source().Discovered) {
 			return nil, fmt.Errorf("%s is inside the table's folder, which must stay untouched: name a folder outside it", location)
 		}
 	}
@@ -40,7 +40,7 @@ func openDestination(ctx context.Context, source *table.Table, location string, 
 			return nil, err
 		}
 	}
-	if d.Store, err = source.Dialer.Open(ctx, location); err != nil {
+	if d.Store, err = source.Options().Dialer.Open(ctx, location); err != nil {
 		return nil, err
 	}
 	// A bucket that refuses to list is still safe: no file is ever replaced.

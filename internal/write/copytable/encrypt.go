@@ -32,10 +32,10 @@ type MasterKey struct {
 // as Export does, and writes nothing unless the table can be encrypted and the master key works.
 func Encrypt(ctx context.Context, t *table.Table, master MasterKey, options Options) (result Result, err error) {
 	if master.KMS == nil {
-		master.KMS = t.KMS
+		master.KMS = t.Options().KMS
 	}
-	if t.Meta.FormatVersion > 3 {
-		return result, fmt.Errorf("the table has format version %d, and icefs encrypts versions 1 to 3: have its engine copy the rows into a version 3 table", t.Meta.FormatVersion)
+	if t.Meta().FormatVersion > 3 {
+		return result, fmt.Errorf("the table has format version %d, and icefs encrypts versions 1 to 3: have its engine copy the rows into a version 3 table", t.Meta().FormatVersion)
 	}
 	c := &copier{Options: options, source: t, copied: map[string]rewrite.Stored{}}
 	e := &encrypter{copier: c, upgrade: rewrite.NewUpgrade(t, target{c}), ring: keymeta.NewRing(nil, master.KMS)}
@@ -66,7 +66,7 @@ type encrypter struct {
 // makeKEK also has the KMS unwrap the new key, since a copy that cannot be
 // decrypted would only be found out after the original has been deleted.
 func (e *encrypter) makeKEK(ctx context.Context, master MasterKey) (err error) {
-	if e.keyLength, err = e.source.KeyLength(); err != nil {
+	if e.keyLength, err = e.source.Keys().Length(); err != nil {
 		return err
 	}
 	e.kek, err = e.ring.NewKEK(ctx, master.ID, e.keyLength, time.Now())
@@ -75,11 +75,11 @@ func (e *encrypter) makeKEK(ctx context.Context, master MasterKey) (err error) {
 
 // checkFiles refuses files that cannot be encrypted, and names those that are left out.
 func (e *encrypter) checkFiles(ctx context.Context) error {
-	if err := e.source.Index.Wait(ctx); err != nil {
+	if err := e.source.Files().Index().Wait(ctx); err != nil {
 		return err
 	}
 	statistics, plain := 0, 0
-	for file := range e.source.Index.Files("") {
+	for file := range e.source.Files().Index().Files("") {
 		if !file.Needed {
 			continue
 		}
@@ -91,16 +91,16 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 			return rewrite.Blame(file, errors.New("ORC files cannot be encrypted: have the table's engine rewrite them as Parquet or Avro, "+
 				"then expire the older snapshots or add --snapshot main"))
 		}
-		if e.source.Meta.Encrypted() && !file.HasKey() {
+		if e.source.Meta().Encrypted() && !file.HasKey() {
 			plain++
 		}
 	}
 	if plain > 0 {
-		e.source.Log.Warn(fmt.Sprintf("this encrypted table has %s without a key, which anyone could have forged; the copy will not show that: run `icefs verify` on the original",
+		e.source.Log().Warn(fmt.Sprintf("this encrypted table has %s without a key, which anyone could have forged; the copy will not show that: run `icefs verify` on the original",
 			text.Count(plain, "file")))
 	}
 	if statistics > 0 {
-		e.source.Log.Warn(fmt.Sprintf("leaving out %s, since Iceberg 1.12 cannot read them encrypted, and they show values in the clear: "+
+		e.source.Log().Warn(fmt.Sprintf("leaving out %s, since Iceberg 1.12 cannot read them encrypted, and they show values in the clear: "+
 			"queries give the same rows without them", text.Count(statistics, "statistics file")))
 	}
 	return nil
@@ -110,7 +110,7 @@ func (e *encrypter) checkFiles(ctx context.Context) error {
 func (e *encrypter) isORC(ctx context.Context, file metaindex.File) bool {
 	format := table.FormatOf(file)
 	if format == metaindex.UnknownFormat {
-		_ = e.source.Read(ctx, file, func(plain *envelope.File) (err error) { // copying it reports any failure
+		_ = e.source.Files().Read(ctx, file, func(plain *envelope.File) (err error) { // copying it reports any failure
 			format, err = table.ReadFormat(file, plain)
 			return err
 		})
@@ -148,8 +148,8 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 		encrypt = asStream(rewritten)
 	case file.IsParquet:
 		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
-			return e.source.Read(ctx, file, func(plain *envelope.File) error {
-				if err := e.source.CheckWhole(ctx, file, plain); err != nil {
+			return e.source.Files().Read(ctx, file, func(plain *envelope.File) error {
+				if err := e.source.Files().CheckWhole(ctx, file, plain); err != nil {
 					return err
 				}
 				return parquet(io.MultiWriter(dst, e.progressUpTo(file.Size)), plain, plain.Size(), key)

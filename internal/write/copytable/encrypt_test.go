@@ -103,7 +103,7 @@ func dropAvroFields(t *testing.T, path string, drop func(name string) bool) {
 
 func eachEntry(t *testing.T, tb *table.Table, file metaindex.File, visit func(*avrofile.Fields)) {
 	t.Helper()
-	container, err := tb.OpenAvro(t.Context(), file)
+	container, err := tb.Files().OpenAvro(t.Context(), file)
 	require.NoError(t, err)
 	defer func() { _ = container.Close() }()
 	reader, err := avrofile.NewReader(container)
@@ -148,7 +148,7 @@ func TestEncryptUpgradesTheOldestTables(t *testing.T) {
 	}
 	delete(metadata["schema"].(map[string]any), "schema-id")
 	delete(metadata["partition-spec"].([]any)[0].(map[string]any), "field-id")
-	_, manifests, err := original.Manifests(t.Context(), original.Snapshots[0])
+	_, manifests, err := original.Manifests(t.Context(), original.History().Snapshots()[0])
 	require.NoError(t, err)
 	var inline []string
 	for _, manifest := range manifests {
@@ -161,9 +161,9 @@ func TestEncryptUpgradesTheOldestTables(t *testing.T) {
 	tb.WriteMetadata(t, metadata)
 
 	encrypted := encryptAndVerify(t, tb.Folder)
-	require.Len(t, encrypted.Snapshots, 2)
-	for i, snapshot := range encrypted.Snapshots {
-		assert.Equal(t, listSummaries(t, original, original.Snapshots[i]), listSummaries(t, encrypted, snapshot))
+	require.Len(t, encrypted.History().Snapshots(), 2)
+	for i, snapshot := range encrypted.History().Snapshots() {
+		assert.Equal(t, listSummaries(t, original, original.History().Snapshots()[i]), listSummaries(t, encrypted, snapshot))
 		assert.NotEmpty(t, snapshot.Summary["operation"])
 		list, manifests, err := encrypted.Manifests(t.Context(), snapshot)
 		require.NoError(t, err)
@@ -175,31 +175,31 @@ func TestEncryptUpgradesTheOldestTables(t *testing.T) {
 		}
 	}
 	var want, got map[string]json.RawMessage
-	require.NoError(t, json.Unmarshal(original.Meta.Raw, &want))
-	require.NoError(t, json.Unmarshal(encrypted.Meta.Raw, &got))
+	require.NoError(t, json.Unmarshal(original.Meta().Raw, &want))
+	require.NoError(t, json.Unmarshal(encrypted.Meta().Raw, &got))
 	for _, key := range restored {
 		assert.JSONEq(t, string(want[key]), string(got[key]), key)
 	}
 	for key, value := range map[string]string{"format-version": "3", "next-row-id": "0", "last-sequence-number": "0", "schema": "", "partition-spec": ""} {
 		assert.Equal(t, value, string(got[key]), key)
 	}
-	assert.NotEmpty(t, encrypted.Meta.UUID)
+	assert.NotEmpty(t, encrypted.Meta().UUID)
 }
 
 func TestEncryptGivesEveryFileItsOwnKey(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"plain", "plain_v3", "position_deletes"} {
 		encrypted := encryptAndVerify(t, testlake.Load(t, name).Folder)
-		assert.Len(t, encrypted.Meta.Keys, 1+len(encrypted.Snapshots), "one KEK, and a key for each list")
-		assert.NotContains(t, string(encrypted.Meta.Raw), `"key-metadata"`)
+		assert.Len(t, encrypted.Meta().Keys, 1+len(encrypted.History().Snapshots()), "one KEK, and a key for each list")
+		assert.NotContains(t, string(encrypted.Meta().Raw), `"key-metadata"`)
 		seen := map[string]bool{}
-		for file := range encrypted.Index.Files("") {
+		for file := range encrypted.Files().Index().Files("") {
 			if !file.Needed {
 				continue
 			}
-			spec, err := encrypted.Spec(t.Context(), file)
+			spec, err := encrypted.Keys().Spec(t.Context(), file)
 			require.NoError(t, err)
-			stored := testlake.ReadFile(t, encrypted.Folder.URI(file.Path))
+			stored := testlake.ReadFile(t, encrypted.Files().Folder().URI(file.Path))
 			assert.EqualValues(t, len(stored), spec.Key.FileLength, file.Path)
 			assert.Equal(t, map[bool]string{true: "PARE", false: "AGS1"}[file.IsParquet], string(stored[:4]), file.Path)
 			assert.NotEqual(t, metaindex.Statistics, file.Kind)
@@ -231,7 +231,9 @@ func TestEncryptRefusesBeforeItWrites(t *testing.T) {
 	assert.ErrorContains(t, refused(open("v4_plain"), testlake.MasterKeyID), "format version 4")
 	plain := open("plain")
 	assert.ErrorAs(t, refused(plain, "unknown"), new(*keymeta.MasterKeyError))
-	plain.KMS = forgetfulKMS{plain.KMS}
+	plain, err := table.Open(t.Context(), table.Options{Name: plain.Options().Name, KMS: forgetfulKMS{plain.Options().KMS}})
+	require.NoError(t, err)
+	defer plain.Close()
 	assert.ErrorAs(t, refused(plain, testlake.MasterKeyID), new(*keymeta.MasterKeyError))
 
 	// The same lengths keep the manifests well-formed.

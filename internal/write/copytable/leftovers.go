@@ -22,7 +22,7 @@ func (c *copier) warnOfLeftovers(ctx context.Context, metadata []byte) error {
 		return err
 	}
 	deletes, data := 0, 0
-	for file := range c.source.Index.Files("") {
+	for file := range c.source.Files().Index().Files("") {
 		switch {
 		case !file.Needed:
 		case file.Kind == metaindex.Data:
@@ -36,24 +36,24 @@ func (c *copier) warnOfLeftovers(ctx context.Context, metadata []byte) error {
 		return err
 	}
 	if deletes > 0 {
-		c.source.Log.Warn(fmt.Sprintf("the copy's data files still hold deleted rows, which engines hide by its %s: %s", text.Count(deletes, "delete file"), remedy))
+		c.source.Log().Warn(fmt.Sprintf("the copy's data files still hold deleted rows, which engines hide by its %s: %s", text.Count(deletes, "delete file"), remedy))
 	}
 	if data > current {
-		c.source.Log.Warn(fmt.Sprintf("the copy has %s that only other snapshots use, and so may hold deleted rows: --snapshot main leaves those out",
+		c.source.Log().Warn(fmt.Sprintf("the copy has %s that only other snapshots use, and so may hold deleted rows: --snapshot main leaves those out",
 			text.Count(data-current, "data file")))
 	}
 	if dropped := droppedColumns(meta); len(dropped) > 0 {
-		c.source.Log.Warn(fmt.Sprintf("the copy's older files still hold any values of the dropped columns %q: %s", dropped, remedy))
+		c.source.Log().Warn(fmt.Sprintf("the copy's older files still hold any values of the dropped columns %q: %s", dropped, remedy))
 	}
 	return nil
 }
 
 func (c *copier) countCurrentData(ctx context.Context, currentID int64) (int, error) {
-	if len(c.source.Snapshots) == 0 || c.source.Snapshots[0].ID != currentID {
+	if len(c.source.History().Snapshots()) == 0 || c.source.History().Snapshots()[0].ID != currentID {
 		return 0, nil
 	}
 	paths := map[string]bool{}
-	err := c.source.Walk(ctx, c.source.Snapshots[0], nil, func(l table.Listing) {
+	err := c.source.Walk(ctx, c.source.History().Snapshots()[0], nil, func(l table.Listing) {
 		for _, file := range l.Live {
 			if file.Kind == metaindex.Data {
 				paths[file.Path] = true

@@ -22,9 +22,9 @@ import (
 // nameWrittenFiles warns of the files that mounts wrote. A plain copy is for handing on, so it leaves them out.
 func (c *copier) nameWrittenFiles(ctx context.Context) {
 	const mostNamed = 5
-	files, err := c.source.WrittenFiles(ctx)
+	files, err := c.source.Files().WrittenFiles(ctx)
 	if err != nil && !errors.Is(err, fs.ErrPermission) {
-		c.source.Log.Warn("the copy leaves out any files that were written through a mount, and they cannot all be listed", "error", err)
+		c.source.Log().Warn("the copy leaves out any files that were written through a mount, and they cannot all be listed", "error", err)
 	}
 	if len(files) == 0 {
 		return
@@ -36,15 +36,15 @@ func (c *copier) nameWrittenFiles(ctx context.Context) {
 	if len(files) > mostNamed {
 		names = append(names, "...")
 	}
-	c.source.Log.Warn(fmt.Sprintf("the copy leaves out %s written through a mount (%s): copy what you need with `icefs cat`, or from a mount",
+	c.source.Log().Warn(fmt.Sprintf("the copy leaves out %s written through a mount (%s): copy what you need with `icefs cat`, or from a mount",
 		text.Count(len(files), "file"), strings.Join(names, ", ")))
 }
 
 // findWritten lists what mounts made, and refuses what the copy would lose.
 func (e *encrypter) findWritten(ctx context.Context) (err error) {
-	e.written, err = e.source.WrittenEntries(ctx)
-	if errors.Is(err, fs.ErrPermission) && e.source.Folder.Capabilities().Flat && len(e.written) == 0 {
-		e.source.Log.Warn("the bucket refuses to list, so any files that were written through a mount are left out", "error", err)
+	e.written, err = e.source.Files().WrittenEntries(ctx)
+	if errors.Is(err, fs.ErrPermission) && e.source.Files().Folder().Capabilities().Flat && len(e.written) == 0 {
+		e.source.Log().Warn("the bucket refuses to list, so any files that were written through a mount are left out", "error", err)
 	} else if err != nil {
 		return fmt.Errorf("the files that were written through a mount cannot all be found, so no table was written: %w", err)
 	}
@@ -96,7 +96,7 @@ func (e *encrypter) copyWritten(ctx context.Context) error {
 
 // encryptWritten copies the version that is at a path now, and returns the copy's record.
 func (e *encrypter) encryptWritten(ctx context.Context, path string) (record keyrecord.Record, err error) {
-	entry, err := e.source.OpenWritten(ctx, path)
+	entry, err := e.source.Files().OpenWritten(ctx, path)
 	if err != nil {
 		return record, err
 	}

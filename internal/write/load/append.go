@@ -122,20 +122,20 @@ func (a *appender) writeData(ctx context.Context, paths []string, result *Result
 
 func (a *appender) checkTable(t *table.Table) (*datafile.Layout, error) {
 	var err error
-	switch recorded := t.Meta.MasterKeyID(); {
+	switch recorded := t.Meta().MasterKeyID(); {
 	case recorded == "":
 		err = errors.New("the table is not encrypted (it has no encryption.key-id): `icefs encrypt` makes an encrypted copy")
-	case t.Meta.FormatVersion != 3:
-		err = fmt.Errorf("the table has format version %d, and icefs appends only to version 3", t.Meta.FormatVersion)
+	case t.Meta().FormatVersion != 3:
+		err = fmt.Errorf("the table has format version %d, and icefs appends only to version 3", t.Meta().FormatVersion)
 	case recorded != a.MasterKeyID:
 		err = fmt.Errorf("the table's master key is %q, not %q: check that its metadata is genuine", recorded, a.MasterKeyID)
-	case t.Meta.Location == "":
+	case t.Meta().Location == "":
 		err = errors.New("the table has no location: name an older metadata file, or repair this one")
 	default:
 		var layout *datafile.Layout
-		if layout, err = datafile.NewLayout(t.Meta); err == nil {
+		if layout, err = datafile.NewLayout(t.Meta()); err == nil {
 			return layout, nil
 		}
 	}
-	return nil, fmt.Errorf("%s: %w", t.Source.URI(), err)
+	return nil, fmt.Errorf("%s: %w", t.Source().URI(), err)
 }

@@ -45,15 +45,15 @@ func TestMetadataAfterAnAppend(t *testing.T) {
 	assert.Equal(t, "2", string(testlake.ReadFile(t, filepath.Join(f.Folder, "metadata/version-hint.text"))))
 
 	after := f.open()
-	assert.Equal(t, result.Metadata, after.Source.URI())
-	assert.Equal(t, before.Meta.Snapshots, after.Meta.Snapshots[:len(before.Meta.Snapshots)])
-	assert.Equal(t, before.Meta.Keys, after.Meta.Keys[:len(after.Meta.Keys)-1], "the KEK is reused")
-	assert.Equal(t, []string{before.Meta.MetadataLog[len(before.Meta.MetadataLog)-1], "s3://lake/warehouse/deletes/metadata/v1.metadata.json"}, after.Meta.MetadataLog)
-	assert.Contains(t, string(after.Meta.Raw), `"from-the-future":12345678901234567890`)
-	assert.Contains(t, string(after.Meta.Raw), fmt.Sprintf(`"main":{"min-snapshots-to-keep":5,"snapshot-id":%d,`, result.SnapshotID))
+	assert.Equal(t, result.Metadata, after.Source().URI())
+	assert.Equal(t, before.Meta().Snapshots, after.Meta().Snapshots[:len(before.Meta().Snapshots)])
+	assert.Equal(t, before.Meta().Keys, after.Meta().Keys[:len(after.Meta().Keys)-1], "the KEK is reused")
+	assert.Equal(t, []string{before.Meta().MetadataLog[len(before.Meta().MetadataLog)-1], "s3://lake/warehouse/deletes/metadata/v1.metadata.json"}, after.Meta().MetadataLog)
+	assert.Contains(t, string(after.Meta().Raw), `"from-the-future":12345678901234567890`)
+	assert.Contains(t, string(after.Meta().Raw), fmt.Sprintf(`"main":{"min-snapshots-to-keep":5,"snapshot-id":%d,`, result.SnapshotID))
 
-	was, is := parsed[lineage](t, before.Meta.Raw), parsed[lineage](t, after.Meta.Raw)
-	added, parent := is.Snapshots[len(is.Snapshots)-1], before.Meta.Current()
+	was, is := parsed[lineage](t, before.Meta().Raw), parsed[lineage](t, after.Meta().Raw)
+	added, parent := is.Snapshots[len(is.Snapshots)-1], before.Meta().Current()
 	assert.Equal(t, []int64{was.NextRowID, 6, was.NextRowID + 6}, []int64{added.FirstRowID, added.AddedRows, is.NextRowID})
 	assert.Equal(t, []int64{parent.ID, parent.SequenceNumber + 1}, []int64{*added.ParentID, added.SequenceNumber})
 	assert.Equal(t, fmt.Sprint(parsed[int](t, []byte(parent.Summary["total-records"]))+6), added.Summary["total-records"])
@@ -90,7 +90,7 @@ func TestAnUpgradedTableGetsRowIDs(t *testing.T) {
 			next += manifest.AddedRows() + manifest.ExistingRows()
 		}
 		assert.Greater(t, next, int64(3))
-		assert.Equal(t, next, parsed[lineage](t, after.Meta.Raw).NextRowID)
+		assert.Equal(t, next, parsed[lineage](t, after.Meta().Raw).NextRowID)
 	}
 }
 
@@ -102,7 +102,7 @@ func TestKEKRotation(t *testing.T) {
 		options.Now = func() time.Time { return start.Add(time.Duration(days) * 24 * time.Hour) }
 		f.append(options, threeRows(t))
 		after := f.open()
-		keks = append(keks, after.Ring.Chain(after.Meta.Current().Key)[0].KeyID)
+		keks = append(keks, after.Keys().Ring().Chain(after.Meta().Current().Key)[0].KeyID)
 	}
 	assert.Equal(t, []string{keks[0], keks[0], keks[2], keks[2]}, keks)
 	assert.NotEqual(t, keks[0], keks[2])
@@ -131,8 +131,8 @@ func TestConcurrentAppends(t *testing.T) {
 	f.options.Name = f.Folder
 	after := f.open()
 	assert.Len(t, dataFiles(t, after, manifests(t, after)...), writers)
-	assert.Len(t, after.Meta.Keys, writers+1)
-	for i, s := range parsed[lineage](t, after.Meta.Raw).Snapshots {
+	assert.Len(t, after.Meta().Keys, writers+1)
+	for i, s := range parsed[lineage](t, after.Meta().Raw).Snapshots {
 		assert.Equal(t, []int64{int64(i + 1), int64(3 * i)}, []int64{s.SequenceNumber, s.FirstRowID})
 	}
 	assert.Empty(t, f.verify())
@@ -185,7 +185,7 @@ func TestRefusals(t *testing.T) {
 	f, options := newFolderFixture(t, "deletes", nil), underMasterKey
 	options.Progress = &rewriting{path: rows}
 	f.refuse(options, "changed while it was being read", rows)
-	testlake.Flip(t, f.Stored(f.open().Meta.Current().ManifestList), -1)
+	testlake.Flip(t, f.Stored(f.open().Meta().Current().ManifestList), -1)
 	f.refuse(underMasterKey, "cannot be read whole", rows)
 }
 
@@ -194,10 +194,10 @@ func TestDetached(t *testing.T) {
 	options.Detached = true
 	first := f.append(options, threeRows(t))
 	assert.Regexp(t, `^s3://lake/warehouse/deletes/detached/00010-[-0-9a-f]{36}\.metadata\.json$`, first.Recorded)
-	assert.Equal(t, f.Current.ID, f.open().Meta.CurrentSnapshotID)
+	assert.Equal(t, f.Current.ID, f.open().Meta().CurrentSnapshotID)
 	f.options.Name = first.Metadata
 	f.options.Name = f.append(options, threeRows(t)).Metadata
-	assert.Equal(t, first.SnapshotID, *f.open().Meta.Current().ParentID)
+	assert.Equal(t, first.SnapshotID, *f.open().Meta().Current().ParentID)
 	assert.Empty(t, f.verify())
 }
 
@@ -212,7 +212,7 @@ func TestAFolderThatACatalogTookOver(t *testing.T) {
 	}
 	document := f.ReadMetadata(t)
 	catalogCommit := func(version int) string {
-		document["last-updated-ms"] = f.open().Meta.LastUpdatedMS + 1
+		document["last-updated-ms"] = f.open().Meta().LastUpdatedMS + 1
 		path := filepath.Join(f.Folder, fmt.Sprintf("metadata/%05d-hive.metadata.json", version))
 		require.NoError(t, os.WriteFile(path, marshal(document), 0o600))
 		return path
@@ -248,7 +248,7 @@ func TestACommitThatConflictsWithItselfKeepsItsFiles(t *testing.T) {
 	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 	assert.ErrorContains(t, err, "may or may not")
 	proxy.Heal()
-	assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
+	assert.Len(t, f.open().Meta().Snapshots, len(f.Snapshots)+1)
 	assert.Empty(t, f.verify())
 }
 
@@ -278,6 +278,6 @@ func TestS3(t *testing.T) {
 	_, err = Append(t.Context(), f.open(), []string{rows}, underMasterKey)
 	require.ErrorContains(t, err, "may or may not")
 	proxy.Heal()
-	assert.True(t, strings.HasSuffix(f.open().Source.Name, "v5.metadata.json"))
+	assert.True(t, strings.HasSuffix(f.open().Source().Name, "v5.metadata.json"))
 	assert.Empty(t, f.verify())
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/store"
+	"icefs/internal/testkit/storetest"
 )
 
 // commitAs writes a later version of the fixture's metadata under a name.
@@ -43,9 +44,10 @@ func TestACommitThatIsNotInTheTableIsNotAcknowledged(t *testing.T) {
 	// v2 is free because it was deleted after v3, or is spelt otherwise.
 	for _, name := range []string{"v3.metadata.json", "v2.gz.metadata.json"} {
 		f := newFolderFixture(t, "deletes", nil)
-		opened := f.open()
-		opened.Source.Store = overtaken{opened.Source.Store, func() { f.commitAs(name) }}
-		_, err := Append(t.Context(), opened, []string{threeRows(t)}, underMasterKey)
+		f.options.Name, f.options.Dialer = storetest.Wrapping(t, f.Folder, func(s store.Store) store.Store {
+			return &overtaken{s, func() { f.commitAs(name) }}
+		})
+		_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 		require.ErrorContains(t, err, name)
 	}
 }

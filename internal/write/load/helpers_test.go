@@ -98,7 +98,7 @@ func (f *fixture) refuse(options Options, message string, paths ...string) {
 func (f *fixture) rows(where ...string) []string {
 	f.t.Helper()
 	opened := f.open()
-	current, err := opened.Selected()
+	current, err := opened.History().Selected()
 	require.NoError(f.t, err)
 	var out strings.Builder
 	require.NoError(f.t, scan.Rows(f.t.Context(), &out, opened, &current, scan.Query{Where: where}))
@@ -121,7 +121,7 @@ func (f *fixture) verify() (orphans []string) {
 
 func plaintext(t *testing.T, opened *table.Table, location string) []byte {
 	t.Helper()
-	file, err := opened.OpenPath(t.Context(), opened.Path(location))
+	file, err := opened.Files().OpenPath(t.Context(), opened.Files().Path(location))
 	require.NoError(t, err)
 	defer func() { _ = file.Close() }()
 	data, err := io.ReadAll(file.Stream())
@@ -132,7 +132,7 @@ func plaintext(t *testing.T, opened *table.Table, location string) []byte {
 // manifests reads the current list with iceberg-go.
 func manifests(t *testing.T, opened *table.Table) []iceberg.ManifestFile {
 	t.Helper()
-	list, err := iceberg.ReadManifestList(bytes.NewReader(plaintext(t, opened, opened.Meta.Current().ManifestList)))
+	list, err := iceberg.ReadManifestList(bytes.NewReader(plaintext(t, opened, opened.Meta().Current().ManifestList)))
 	require.NoError(t, err)
 	return list
 }

@@ -95,7 +95,7 @@ func (a *appender) checkInputs(ctx context.Context, sources []source) error {
 		case err != nil:
 			return fmt.Errorf("%s: %w", in.name, err)
 		case in.rows == 0:
-			a.commit.Table.Log.Warn(in.name + " has no rows, and is left out")
+			a.commit.Table.Log().Warn(in.name + " has no rows, and is left out")
 		case misfit != nil:
 			found.add(in, misfit)
 		default:
@@ -127,7 +127,7 @@ func (a *appender) warnOfGaps() {
 		if others := len(files[gap]) - 1; others > 0 {
 			where += " and " + text.Count(others, "other file")
 		}
-		a.commit.Table.Log.Warn(where + ": " + gap)
+		a.commit.Table.Log().Warn(where + ": " + gap)
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 // dataLocation places a data file as Java's LocationProviders do.
 func (a *appender) dataLocation(partition, name string) string {
-	meta := a.commit.Table.Meta
+	meta := a.commit.Table.Meta()
 	root := a.commit.DataFolder()
 	partitioned := strings.TrimPrefix(partition+"/"+name, "/")
 	if !strings.EqualFold(meta.Properties["write.object-storage.enabled"], "true") {

@@ -127,7 +127,7 @@ func TestREST(t *testing.T) {
 	group.Wait()
 	after := f.open()
 	assert.Len(t, dataFiles(t, after, manifests(t, after)...), 5)
-	assert.Len(t, after.Meta.Snapshots, 5)
+	assert.Len(t, after.Meta().Snapshots, 5)
 	assert.Empty(t, f.verify())
 }
 
@@ -161,8 +161,8 @@ func TestACatalogThatDropsKeys(t *testing.T) {
 		require.ErrorContains(t, err, c.message)
 		assert.Equal(t, c.mainMoves, slices.Contains(f.actions, "set-snapshot-ref"))
 		after := f.open()
-		assert.Equal(t, f.Current.ID, after.Meta.CurrentSnapshotID)
-		assert.Len(t, after.Meta.Snapshots, len(f.Snapshots))
+		assert.Equal(t, f.Current.ID, after.Meta().CurrentSnapshotID)
+		assert.Len(t, after.Meta().Snapshots, len(f.Snapshots))
 	}
 }
 
@@ -177,7 +177,7 @@ func TestAnUnknownOutcomeDeletesNothing(t *testing.T) {
 		}
 		_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 		require.ErrorContains(t, err, message)
-		assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
+		assert.Len(t, f.open().Meta().Snapshots, len(f.Snapshots)+1)
 		assert.Empty(t, f.verify())
 	}
 }
@@ -202,6 +202,6 @@ func TestARefusalThatCannotBeCheckedDeletesNothing(t *testing.T) {
 	_, err := Append(t.Context(), f.open(), []string{threeRows(t)}, underMasterKey)
 	require.Error(t, err)
 	down.Store(false)
-	assert.Len(t, f.open().Meta.Snapshots, len(f.Snapshots)+1)
+	assert.Len(t, f.open().Meta().Snapshots, len(f.Snapshots)+1)
 	assert.Empty(t, f.verify())
 }

@@ -218,7 +218,7 @@ func (s *splitting) outputs() (outputs []output) {
 // writeFile builds a file in memory, which then gets the same checks and statistics as any other.
 func (s *splitting) writeFile(ctx context.Context, pieces []piece, number int) (stored commit.DataFile, err error) {
 	var plain bytes.Buffer
-	writer, err := parquetrows.NewWriter(&plain, s.schema, codecOf(s.commit.Table.Meta.Properties), nil)
+	writer, err := parquetrows.NewWriter(&plain, s.schema, codecOf(s.commit.Table.Meta().Properties), nil)
 	if err != nil {
 		return stored, err
 	}

@@ -71,7 +71,7 @@ var failures = []fault.Status{fault.Missing, fault.Corrupt, fault.Truncated, fau
 // verifyMetadata adds what verify finds in the metadata file of a table that has no current snapshot.
 func (d *damage) verifyMetadata(ctx context.Context) error {
 	_, err := verify.Run(ctx, d.table, verify.Options{Quick: true}, func(finding verify.Finding) error {
-		if finding.Location == nil && (finding.Path == nil || *finding.Path == d.table.Source.Name) {
+		if finding.Location == nil && (finding.Path == nil || *finding.Path == d.table.Source().Name) {
 			d.flaws = append(d.flaws, finding)
 		}
 		return nil

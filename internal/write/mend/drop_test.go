@@ -51,7 +51,7 @@ func TestEveryPartOfAParquetFileCanBeProvenDamaged(t *testing.T) {
 	f := newFixture(t, "parquet_basic")
 	files := f.Live("data")
 	victim, opened := files[len(files)-1], f.open()
-	file, err := opened.Lookup(t.Context(), f.Path(victim.Location))
+	file, err := opened.Files().Lookup(t.Context(), f.Path(victim.Location))
 	require.NoError(t, err)
 	for offset := int64(0); offset < victim.StoredSize; offset += 13 {
 		testlake.Flip(t, f.Stored(victim.Location), offset)
@@ -111,7 +111,7 @@ func TestAVectorGoesWithItsDataFile(t *testing.T) {
 	gone := f.Live("deletion-vector")[0].Vectors[0].ReferencedDataFile
 	f.remove(testlake.File{Location: gone})
 	assert.Contains(t, f.repair(dropping), "The deletes of data files that are gone go too")
-	assert.Equal(t, "1", f.open().Meta.Current().Summary["removed-delete-files"])
+	assert.Equal(t, "1", f.open().Meta().Current().Summary["removed-delete-files"])
 }
 
 func TestSeveralLossesAtOnce(t *testing.T) {

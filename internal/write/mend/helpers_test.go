@@ -186,7 +186,7 @@ func (f *fixture) requireNoCommit(plan *Plan, want error) {
 func (f *fixture) rows() []string {
 	f.t.Helper()
 	opened := f.open()
-	current, err := opened.Selected()
+	current, err := opened.History().Selected()
 	require.NoError(f.t, err)
 	var out strings.Builder
 	require.NoError(f.t, scan.Rows(f.t.Context(), &out, opened, &current, scan.Query{}))

@@ -57,10 +57,10 @@ func (r *repair) planKeys(ctx context.Context) (incomplete, err error) {
 	if err := s.findKeyless(ctx); err != nil || len(s.keyless) == 0 {
 		return nil, err
 	}
-	for _, key := range slices.Backward(t.Meta.Keys) {
+	for _, key := range slices.Backward(t.Meta().Keys) {
 		s.own[key.KeyID] = key
 	}
-	s.note(t.OtherMetadata(ctx, func(name string, other *tablemeta.Metadata) bool {
+	s.note(t.History().OtherMetadata(ctx, func(name string, other *tablemeta.Metadata) bool {
 		s.searchIn(ctx, name, other)
 		return len(s.keyless) > 0
 	}))
@@ -98,14 +98,14 @@ func mayPass(err error) bool {
 func (s *keySearch) findKeyless(ctx context.Context) error {
 	t := s.table
 	var all []keyless
-	for _, snapshot := range t.Snapshots {
+	for _, snapshot := range t.History().Snapshots() {
 		if location := snapshot.ManifestList; location != "" {
-			all = append(all, keyless{metaindex.File{Path: t.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: snapshot.Key}, &snapshot.ID})
+			all = append(all, keyless{metaindex.File{Path: t.Files().Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: snapshot.Key}, &snapshot.ID})
 		}
 	}
-	for _, statistics := range t.Meta.Statistics {
+	for _, statistics := range t.Meta().Statistics {
 		if !statistics.Key.IsZero() {
-			all = append(all, keyless{file: metaindex.File{Path: t.Path(statistics.Path), Location: statistics.Path, Kind: metaindex.Statistics, KeyRef: statistics.Key}})
+			all = append(all, keyless{file: metaindex.File{Path: t.Files().Path(statistics.Path), Location: statistics.Path, Kind: metaindex.Statistics, KeyRef: statistics.Key}})
 		}
 	}
 	for _, k := range all {
@@ -117,7 +117,7 @@ func (s *keySearch) findKeyless(ctx context.Context) error {
 			s.keyless = append(s.keyless, k)
 			continue
 		}
-		for _, entry := range t.Ring.Chain(k.file.KeyRef) {
+		for _, entry := range t.Keys().Ring().Chain(k.file.KeyRef) {
 			s.proven[entry.KeyID] = true
 		}
 	}
@@ -126,7 +126,7 @@ func (s *keySearch) findKeyless(ctx context.Context) error {
 
 func (s *keySearch) isLost(ctx context.Context, file metaindex.File) (bool, error) {
 	if !file.HasKey() { // it is plaintext, unless its snapshot has lost its key-id
-		object, err := s.table.OpenStored(ctx, file)
+		object, err := s.table.Files().OpenStored(ctx, file)
 		if err != nil {
 			return false, ctx.Err() // the examination reports it
 		}
@@ -134,7 +134,7 @@ func (s *keySearch) isLost(ctx context.Context, file metaindex.File) (bool, erro
 		kind, err := envelope.Sniff(object)
 		return kind != envelope.None, err
 	}
-	_, err := s.table.Ring.Unwrap(ctx, file.KeyRef)
+	_, err := s.table.Keys().Ring().Unwrap(ctx, file.KeyRef)
 	if errors.Is(err, encryption.ErrUnknownKeyID) { // the key is there, and the user lacks its master key
 		return false, nil
 	}
@@ -199,18 +199,17 @@ func (s *keySearch) chains(ref keymeta.Ref, theirs map[string]keymeta.Entry) (ch
 func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain []keymeta.Entry) bool {
 	t := s.table
 	// Only in a key file is every other master key the user's own.
-	isForeign := chain[0].EncryptedByID != t.Meta.MasterKeyID() && t.Meta.MasterKeyID() != ""
-	if isForeign && !t.OwnKeys && !tablemeta.SameKey(s.own[chain[0].KeyID], chain[0]) {
+	isForeign := chain[0].EncryptedByID != t.Meta().MasterKeyID() && t.Meta().MasterKeyID() != ""
+	if isForeign && !t.Options().OwnKeys && !tablemeta.SameKey(s.own[chain[0].KeyID], chain[0]) {
 		return false
 	}
-	trial := *t
-	trial.Ring, k.file.KeyRef = t.Ring.WithEntries(chain), ref
-	plain, err := trial.OpenFile(ctx, k.file)
+	k.file.KeyRef = ref
+	plain, err := t.Files().WithKeys(chain).OpenFile(ctx, k.file)
 	if err == nil {
 		_, err = plain.ReadAt(make([]byte, 1), 0)
 		_ = plain.Close()
 	}
-	if err == nil && isForeign && t.OwnKeys {
+	if err == nil && isForeign && t.Options().OwnKeys {
 		chain, err = s.underNewKEK(ctx, ref, chain)
 	}
 	if err != nil {
@@ -223,7 +222,7 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 		}
 		s.proven[entry.KeyID] = true
 	}
-	if k.snapshotID != nil && ref.KeyID != t.Meta.ByID(*k.snapshotID).Key.KeyID {
+	if k.snapshotID != nil && ref.KeyID != t.Meta().ByID(*k.snapshotID).Key.KeyID {
 		s.edit.SnapshotKeys[*k.snapshotID] = ref.KeyID
 	}
 	return true
@@ -234,17 +233,17 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 func (s *keySearch) underNewKEK(ctx context.Context, ref keymeta.Ref, chain []keymeta.Entry) ([]keymeta.Entry, error) {
 	t := s.table
 	if s.newKEK.KeyID == "" {
-		length, err := t.KeyLength()
+		length, err := t.Keys().Length()
 		if err != nil {
 			return nil, err
 		}
-		kek, err := t.Ring.NewKEK(ctx, t.Meta.MasterKeyID(), length, time.Now())
+		kek, err := t.Keys().Ring().NewKEK(ctx, t.Meta().MasterKeyID(), length, time.Now())
 		if err != nil {
 			return nil, err
 		}
 		s.newKEK = kek
 	}
-	resealed, err := t.Ring.WithEntries(chain).Reseal(ctx, ref, s.newKEK)
+	resealed, err := t.Keys().Ring().WithEntries(chain).Reseal(ctx, ref, s.newKEK)
 	if err != nil {
 		return nil, err
 	}
@@ -266,8 +265,8 @@ func (s *keySearch) tryUnused(ctx context.Context) {
 	if len(lists) == 0 {
 		return
 	}
-	keys, trial := slices.Collect(maps.Values(s.own)), *s.table
-	trial.Ring = trial.Ring.WithEntries(slices.Clone(keys))
+	keys := slices.Collect(maps.Values(s.own))
+	trial := s.table.Files().WithKeys(slices.Clone(keys))
 	ids, err := trial.TryKeys(ctx, slices.DeleteFunc(keys, func(key keymeta.Entry) bool { return s.proven[key.KeyID] }), lists)
 	s.note(err)
 	s.keyless = slices.DeleteFunc(s.keyless, func(k keyless) bool {

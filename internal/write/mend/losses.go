@@ -64,7 +64,7 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 	}
 	err = l.eachDelete(ctx, deletes, func(_ metaindex.File, e *manifest.Entry) {
 		if len(e.ReferencedDataFile) > 0 {
-			l.orphaned[t.Path(string(e.ReferencedDataFile))] = true // until it is found among those that stay
+			l.orphaned[t.Files().Path(string(e.ReferencedDataFile))] = true // until it is found among those that stay
 		}
 	})
 	if err != nil {
@@ -89,7 +89,7 @@ func (l *losses) isLost(path string) bool {
 func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (dropped map[string]bool, _ error) {
 	dropped = map[string]bool{}
 	for _, m := range manifests {
-		_, live, _, err := l.table.Index.Entries(ctx, m.Path)
+		_, live, _, err := l.table.Files().Index().Entries(ctx, m.Path)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", m.Path, err)
 		}
@@ -113,7 +113,7 @@ func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (drop
 func (l *losses) sortDeletes(ctx context.Context, manifests []metaindex.File, dropped map[string]bool) error {
 	seen := map[string]bool{}
 	return l.eachDelete(ctx, manifests, func(m metaindex.File, e *manifest.Entry) {
-		path, isVector := l.table.Path(string(e.Location)), e.ContentOffset != manifest.Absent
+		path, isVector := l.table.Files().Path(string(e.Location)), e.ContentOffset != manifest.Absent
 		if !l.drops(e) {
 			l.mayBeFewer = l.mayBeFewer || len(e.ReferencedDataFile) == 0
 			if !seen[path] && l.isLost(path) {
@@ -123,7 +123,7 @@ func (l *losses) sortDeletes(ctx context.Context, manifests []metaindex.File, dr
 			return
 		}
 		l.removal.Rewritten[m.Path] = m
-		if isVector && dropped[l.table.Path(string(e.ReferencedDataFile))] {
+		if isVector && dropped[l.table.Files().Path(string(e.ReferencedDataFile))] {
 			l.rows -= max(e.Records, 0)
 		} else {
 			l.mayBeFewer = true
@@ -133,14 +133,14 @@ func (l *losses) sortDeletes(ctx context.Context, manifests []metaindex.File, dr
 
 func (l *losses) drops(e *manifest.Entry) bool {
 	if e.Content == manifest.Data {
-		return l.lost[l.table.Path(string(e.Location))]
+		return l.lost[l.table.Files().Path(string(e.Location))]
 	}
-	return e.Content == manifest.PositionDeletes && len(e.ReferencedDataFile) > 0 && l.orphaned[l.table.Path(string(e.ReferencedDataFile))]
+	return e.Content == manifest.PositionDeletes && len(e.ReferencedDataFile) > 0 && l.orphaned[l.table.Files().Path(string(e.ReferencedDataFile))]
 }
 
 func (l *losses) eachDelete(ctx context.Context, manifests []metaindex.File, use func(metaindex.File, *manifest.Entry)) error {
 	for _, m := range manifests {
-		src, err := l.table.OpenAvro(ctx, m)
+		src, err := l.table.Files().OpenAvro(ctx, m)
 		if err == nil {
 			err = manifest.Each(src, bound.MeterOf(ctx), func(e *manifest.Entry) error {
 				if e.Status != manifest.Deleted {
@@ -163,14 +163,14 @@ func readList(ctx context.Context, t *table.Table, list metaindex.File) (map[str
 	if list.Path == "" { // format version 1 has no deletes
 		return listed, nil
 	}
-	src, err := t.OpenAvro(ctx, list)
+	src, err := t.Files().OpenAvro(ctx, list)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = src.Close() }()
 	_, manifests, err := manifest.ReadList(src)
 	for _, m := range manifests {
-		listed[t.Path(string(m.Location))] = m
+		listed[t.Files().Path(string(m.Location))] = m
 	}
 	return listed, err
 }

@@ -22,7 +22,7 @@ import (
 var pruning = RepairOptions{PruneKeys: true}
 
 func (f *fixture) keyIDs() (ids []string) {
-	for _, key := range f.open().Meta.Keys {
+	for _, key := range f.open().Meta().Keys {
 		ids = append(ids, key.KeyID)
 	}
 	return ids

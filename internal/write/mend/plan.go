@@ -77,7 +77,7 @@ func (p *Plan) Apply(ctx context.Context, detached bool) (commit.Result, error) 
 	}
 	defer c.Close(ctx)
 	result, err := c.Publish(ctx, func(ctx context.Context) (*commit.Edit, error) {
-		if c.Table.Meta.MasterKeyID() != p.table.Meta.MasterKeyID() {
+		if c.Table.Meta().MasterKeyID() != p.table.Meta().MasterKeyID() {
 			return nil, errOutdated
 		}
 		return p.edit(ctx, c)

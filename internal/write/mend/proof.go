@@ -73,15 +73,15 @@ func unproven(problem, why error) error {
 // locate refuses a place that says nothing about the file which the table's readers open.
 func (p *prover) locate(ctx context.Context, file metaindex.File) (store.Store, string, error) {
 	t := p.table
-	s, name, err := t.Locate(ctx, file)
+	s, name, err := t.Files().Locate(ctx, file)
 	if err != nil || !table.IsExternal(file.Path) {
 		return s, name, err
 	}
 	recorded := store.Recorded(file.Location)
-	if _, _, mapped := store.Apply(t.Mappings, recorded); !mapped || store.Absolute(recorded) == store.Absolute(s.URI(name)) {
+	if _, _, mapped := store.Apply(t.Options().Mappings, recorded); !mapped || store.Absolute(recorded) == store.Absolute(s.URI(name)) {
 		return s, name, nil
 	}
-	if store.Absolute(t.Meta.Location) == store.Absolute(t.Folder.URI("")) {
+	if store.Absolute(t.Meta().Location) == store.Absolute(t.Files().Folder().URI("")) {
 		return nil, "", fmt.Errorf("--map led to %s, and this table's readers open %s: leave out that --map", s.URI(name), recorded)
 	}
 	if empty, err := p.witness.IsEmpty(ctx, s); empty || err != nil {
@@ -98,7 +98,7 @@ func (p *prover) objectionToLostKey(ctx context.Context, file metaindex.File, ob
 		}
 		return nil
 	}
-	_, err := p.table.Spec(ctx, file)
+	_, err := p.table.Keys().Spec(ctx, file)
 	isInAnotherForm := file.KeyMetadata != ""
 	needsAMasterKey := errors.Is(err, keymeta.ErrNoKeySource) || errors.Is(err, encryption.ErrUnknownKeyID)
 	if fault.Of(err) != fault.NoKey || isInAnotherForm || needsAMasterKey {
@@ -109,7 +109,7 @@ func (p *prover) objectionToLostKey(ctx context.Context, file metaindex.File, ob
 
 // authenticate parses nothing that is inside the envelope, so what icefs cannot parse is never taken for damage.
 func (p *prover) authenticate(ctx context.Context, file metaindex.File, object store.Object) error {
-	spec, err := p.table.Spec(ctx, file)
+	spec, err := p.table.Keys().Spec(ctx, file)
 	if err != nil {
 		return err
 	}
@@ -127,7 +127,7 @@ func (p *prover) authenticate(ctx context.Context, file metaindex.File, object s
 // parse is for a file that has no tags. Of a list or a manifest it checks only the container, since writers differ in the fields.
 func (p *prover) parse(ctx context.Context, file metaindex.File) error {
 	if file.Kind != metaindex.ManifestList && file.Kind != metaindex.Manifest {
-		record, err := p.table.Describe(ctx, file.Path)
+		record, err := p.table.Files().Describe(ctx, file.Path)
 		if err == nil {
 			record, _, err = verify.File(ctx, p.table, record, nil)
 		}
@@ -136,7 +136,7 @@ func (p *prover) parse(ctx context.Context, file metaindex.File) error {
 		}
 		return record.Err()
 	}
-	src, err := p.table.OpenAvro(ctx, file)
+	src, err := p.table.Files().OpenAvro(ctx, file)
 	if err != nil {
 		return err
 	}

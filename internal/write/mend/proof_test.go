@@ -208,7 +208,7 @@ func TestAWholeFileIsNeverLost(t *testing.T) {
 		f := newFixture(t, name)
 		p := &prover{table: f.open()}
 		for _, location := range f.Current.Files {
-			file, err := p.table.Lookup(t.Context(), f.Path(location))
+			file, err := p.table.Files().Lookup(t.Context(), f.Path(location))
 			require.NoError(t, err)
 			for _, status := range []fault.Status{fault.Corrupt, fault.Truncated, fault.Missing, fault.Unsupported, fault.Unreadable, fault.Unmapped, fault.NoKey} {
 				assert.Error(t, p.objection(t.Context(), file, fault.New(status, "said a parser")), "%s: %s", location, status)
@@ -221,11 +221,11 @@ func TestOnlyAKeyThatWasNeverRecordedIsLost(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "parquet_basic")
 	p := &prover{table: f.open()}
-	file, err := p.table.Lookup(t.Context(), f.Path(f.newest("data").Location))
+	file, err := p.table.Files().Lookup(t.Context(), f.Path(f.newest("data").Location))
 	require.NoError(t, err)
 	for key, lost := range map[string]bool{"": true, "another encryption manager's": false} {
 		file.KeyMetadata = key
-		_, problem := p.table.OpenFile(t.Context(), file)
+		_, problem := p.table.Files().OpenFile(t.Context(), file)
 		require.Equal(t, fault.NoKey, fault.Of(problem))
 		assert.Equal(t, lost, p.objection(t.Context(), file, problem) == nil, key)
 	}

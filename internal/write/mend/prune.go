@@ -30,7 +30,7 @@ func (r *repair) planPruning(meta *tablemeta.Metadata) {
 
 // objectionToPruning finds a snapshot that names no key, and whose list cannot be looked at. A key that seems unused may be its own.
 func (d *damage) objectionToPruning() error {
-	for _, s := range d.table.Snapshots {
+	for _, s := range d.table.History().Snapshots() {
 		list := d.table.List(s)
 		if status := fault.Of(d.problems[list.Path]); s.Key.IsZero() && (status == fault.Unreadable || status == fault.Unmapped) {
 			return fmt.Errorf("no key is removed while snapshot %d, which names none, may need one: %s", s.ID, d.why(list.Path))

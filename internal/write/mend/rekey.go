@@ -35,18 +35,18 @@ type rekey struct {
 // Rekey plans to put t under another master key, which t's key source must also have.
 // On a table that already has that key, it finishes what is left under others.
 func Rekey(ctx context.Context, t *table.Table, to string) (*Plan, error) {
-	r := &rekey{Plan: &Plan{table: t}, from: t.Meta.MasterKeyID(), to: to, exposed: map[string]bool{}, fits: map[keyrecord.WrappedKEK]bool{}}
+	r := &rekey{Plan: &Plan{table: t}, from: t.Meta().MasterKeyID(), to: to, exposed: map[string]bool{}, fits: map[keyrecord.WrappedKEK]bool{}}
 	if r.from == "" {
 		return nil, errors.New("the table is not encrypted (it has no encryption.key-id): `icefs encrypt` makes an encrypted copy")
 	}
-	if _, err := t.KeyForWriting(); err != nil {
+	if _, err := t.Keys().ForWriting(); err != nil {
 		return nil, err
 	}
-	length, err := t.KeyLength()
+	length, err := t.Keys().Length()
 	if err != nil {
 		return nil, err
 	}
-	r.kek, err = t.Ring.NewKEK(ctx, to, length, time.Now())
+	r.kek, err = t.Keys().Ring().NewKEK(ctx, to, length, time.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (r *rekey) planCommit(ctx context.Context) (lost int, err error) {
 	}
 	r.edit = func(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
 		current := planned
-		if c.Table.Meta != r.table.Meta { // another writer may have added keys
+		if c.Table.Meta() != r.table.Meta() { // another writer may have added keys
 			newer, err := r.editOf(ctx, c.Table)
 			if err != nil {
 				return nil, err
@@ -109,12 +109,12 @@ func (r *rekey) planCommit(ctx context.Context) (lost int, err error) {
 
 // readEarlierKEKs finds out what the table's master keys have wrapped before.
 func (r *rekey) readEarlierKEKs(ctx context.Context) error {
-	refusal := r.noteKEKs(ctx, r.table.Meta)
+	refusal := r.noteKEKs(ctx, r.table.Meta())
 	if refusal != nil {
 		return refusal
 	}
 	read := 0
-	incomplete := r.table.OtherMetadata(ctx, func(_ string, other *tablemeta.Metadata) bool {
+	incomplete := r.table.History().OtherMetadata(ctx, func(_ string, other *tablemeta.Metadata) bool {
 		refusal = r.noteKEKs(ctx, other)
 		read++
 		return refusal == nil && read < mostEarlierFiles
@@ -145,7 +145,7 @@ func (r *rekey) checkSameKey(ctx context.Context, kek keyrecord.WrappedKEK) erro
 	if r.from == r.to || r.fits[kek] {
 		return nil
 	}
-	key, err := unwrap(ctx, r.table.KMS, kek)
+	key, err := unwrap(ctx, r.table.Options().KMS, kek)
 	clear(key)
 	if err != nil && !mayPass(err) {
 		return RefuseReusedID(r.to)
@@ -173,7 +173,7 @@ func (r *rekey) catchUp(ctx context.Context) error {
 
 // checkNoKeyWasStranded is for REST catalogs, which apply a change on top of snapshots that no ref shows yet.
 func (r *rekey) checkNoKeyWasStranded(ctx context.Context) error {
-	if r.table.Catalog == nil || r.table.Catalog.Kind() != "rest" {
+	if r.table.Options().Catalog == nil || r.table.Options().Catalog.Kind() != "rest" {
 		return nil
 	}
 	latest, err := r.table.Newer(ctx)
@@ -181,9 +181,9 @@ func (r *rekey) checkNoKeyWasStranded(ctx context.Context) error {
 		return err
 	}
 	defer latest.Close()
-	before := r.table.Ring.WithEntries(r.table.Meta.Keys)
-	for _, s := range latest.Meta.Snapshots {
-		chain := latest.Ring.Chain(s.Key)
+	before := r.table.Keys().Ring().WithEntries(r.table.Meta().Keys)
+	for _, s := range latest.Meta().Snapshots {
+		chain := latest.Keys().Ring().Chain(s.Key)
 		if len(chain) == 1 && slices.Contains(r.dropped, chain[0].EncryptedByID) && before.Chain(s.Key) == nil {
 			return fmt.Errorf("another writer has just added snapshot %d under a key that is now removed: have it written again, or run `icefs repair`", s.ID)
 		}

@@ -33,12 +33,12 @@ type resealing struct {
 }
 
 func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) {
-	s := &resealing{meta: t.Meta, ring: t.Ring.WithEntries(t.Meta.Keys), kek: r.kek, oldKEKs: map[string]bool{}, damaged: map[keymeta.Ref]bool{}}
+	s := &resealing{meta: t.Meta(), ring: t.Keys().Ring().WithEntries(t.Meta().Keys), kek: r.kek, oldKEKs: map[string]bool{}, damaged: map[keymeta.Ref]bool{}}
 	if r.from != r.to {
 		s.Properties = map[string]string{"encryption.key-id": r.to}
 	}
 	byID := map[string]keymeta.Entry{}
-	for _, key := range slices.Backward(t.Meta.Keys) { // the first of an id counts
+	for _, key := range slices.Backward(t.Meta().Keys) { // the first of an id counts
 		byID[key.KeyID] = key
 	}
 	if _, taken := byID[r.to]; taken {
@@ -51,7 +51,7 @@ func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) 
 		mayStay := r.from == r.to && isTables && !r.exposed[id]
 		if isKEK && !mayStay {
 			// Anyone could have added a KEK under a key of their own, and what it seals would gain the table's trust.
-			s.oldKEKs[id] = isTables || t.OwnKeys
+			s.oldKEKs[id] = isTables || t.Options().OwnKeys
 		}
 	}
 	if err := s.moveEntries(ctx, byID); err != nil {

@@ -22,7 +22,7 @@ type recordSurvey struct {
 }
 
 func (r *rekey) planRecords(ctx context.Context) error {
-	if err := r.table.CheckFolder(); err != nil { // the records would be sought in another folder
+	if err := r.table.Files().CheckFolder(); err != nil { // the records would be sought in another folder
 		return err
 	}
 	survey, err := r.surveyRecords(ctx)
@@ -50,7 +50,7 @@ var errRecordsUnlisted = errors.New("the key records cannot be listed")
 
 func (r *rekey) surveyRecords(ctx context.Context) (*recordSurvey, error) {
 	t := r.table
-	counts, malformed, err := t.KeyRecords.KEKs(ctx, t.Workers())
+	counts, malformed, err := t.Keys().Records().KEKs(ctx, t.Workers())
 	if errors.Is(err, fs.ErrPermission) {
 		return nil, errRecordsUnlisted
 	} else if err != nil {
@@ -64,12 +64,12 @@ func (r *rekey) surveyRecords(ctx context.Context) (*recordSurvey, error) {
 			}
 			continue
 		}
-		kek, err := t.KeyRecords.CurrentForm(ctx, recorded)
+		kek, err := t.Keys().Records().CurrentForm(ctx, recorded)
 		if err == nil && kek.MasterKeyID == r.to {
 			continue
 		}
 		if err == nil {
-			kek, err = rewrap(ctx, t.KMS, kek, r.to)
+			kek, err = rewrap(ctx, t.Options().KMS, kek, r.to)
 		}
 		switch {
 		case err == nil:
@@ -87,7 +87,7 @@ func (r *rekey) surveyRecords(ctx context.Context) (*recordSurvey, error) {
 
 func (r *rekey) storeRewraps(ctx context.Context, survey *recordSurvey) error {
 	for recorded, rewrapped := range survey.rewraps {
-		if err := r.table.KeyRecords.PutRewrap(ctx, recorded, rewrapped); err != nil {
+		if err := r.table.Keys().Records().PutRewrap(ctx, recorded, rewrapped); err != nil {
 			return err
 		}
 	}
@@ -97,7 +97,7 @@ func (r *rekey) storeRewraps(ctx context.Context, survey *recordSurvey) error {
 // catchUpRecords covers the files that mounts have written since the plan was made.
 func (r *rekey) catchUpRecords(ctx context.Context) error {
 	t := r.table
-	infos, err := t.Folder.List(ctx, keyrecord.Dir)
+	infos, err := t.Files().Folder().List(ctx, keyrecord.Dir)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err == nil && len(infos) == 0 {
 		return nil // a mount looks at the table before its first write
 	}
@@ -105,7 +105,7 @@ func (r *rekey) catchUpRecords(ctx context.Context) error {
 	case <-time.After(table.RekeyLag):
 	case <-ctx.Done():
 	}
-	t.KeyRecords.UseMasterKey(r.to)
+	t.Keys().Records().UseMasterKey(r.to)
 	survey, err := r.surveyRecords(ctx)
 	if err == nil {
 		err = r.storeRewraps(ctx, survey)

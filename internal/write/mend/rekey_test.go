@@ -118,15 +118,15 @@ func (s *rekeySite) commitEdit(edit *commit.Edit) {
 // editInPlace changes the newest metadata file.
 func (s *rekeySite) editInPlace(change func(*tablemeta.Object)) {
 	current := s.open()
-	document, err := tablemeta.ParseObject(current.Meta.Raw)
+	document, err := tablemeta.ParseObject(current.Meta().Raw)
 	require.NoError(s.t, err)
 	change(document)
-	s.putFile(current.Source.Name, tablemeta.JSON(document))
+	s.putFile(current.Source().Name, tablemeta.JSON(document))
 }
 
 // newChain returns a KEK under a master key, and a key under that.
 func (s *rekeySite) newChain(masterKeyID string) (kek, sealed keymeta.Entry) {
-	ring := s.open().Ring
+	ring := s.open().Keys().Ring()
 	kek, err := ring.NewKEK(s.t.Context(), masterKeyID, 16, time.Now())
 	require.NoError(s.t, err)
 	sealed, err = ring.Seal(s.t.Context(), kek, keymeta.Metadata{Key: make([]byte, 16)})
@@ -136,7 +136,7 @@ func (s *rekeySite) newChain(masterKeyID string) (kek, sealed keymeta.Entry) {
 
 func (s *rekeySite) startMount(ids ...string) (*table.Table, *table.WritingKEK) {
 	mounted := s.open(ids...)
-	writing, err := mounted.NewWritingKEK(s.t.Context(), mounted.Meta.MasterKeyID())
+	writing, err := mounted.Keys().NewWritingKEK(s.t.Context(), mounted.Meta().MasterKeyID())
 	require.NoError(s.t, err)
 	return mounted, writing
 }
@@ -156,7 +156,7 @@ func (s *rekeySite) writeAsMount(path string) {
 	require.NoError(s.t, err)
 	record.KEK, err = writing.Current(s.t.Context())
 	require.NoError(s.t, err)
-	require.NoError(s.t, mounted.KeyRecords.Put(s.t.Context(), record))
+	require.NoError(s.t, mounted.Keys().Records().Put(s.t.Context(), record))
 	s.putFile(keyrecord.StoredName(path), data.Bytes())
 }
 
@@ -164,15 +164,15 @@ func (s *rekeySite) writeAsMount(path string) {
 func (s *rekeySite) assertOnlyNeeds(masterKeyID string, written ...string) {
 	s.t.Helper()
 	ctx, after := s.t.Context(), s.open(masterKeyID)
-	assert.Equal(s.t, masterKeyID, after.Meta.MasterKeyID())
-	for _, snapshot := range after.Snapshots {
-		list, err := after.OpenFile(ctx, metaindex.File{Path: after.Path(snapshot.ManifestList), Location: snapshot.ManifestList, Kind: metaindex.ManifestList, KeyRef: snapshot.Key})
+	assert.Equal(s.t, masterKeyID, after.Meta().MasterKeyID())
+	for _, snapshot := range after.History().Snapshots() {
+		list, err := after.Files().OpenFile(ctx, metaindex.File{Path: after.Files().Path(snapshot.ManifestList), Location: snapshot.ManifestList, Kind: metaindex.ManifestList, KeyRef: snapshot.Key})
 		require.NoError(s.t, err)
 		_, err = list.ReadAt(make([]byte, 1), 0)
 		assert.NoError(s.t, errors.Join(err, list.Close()))
 	}
 	for _, path := range written {
-		entry, err := after.OpenWritten(ctx, path)
+		entry, err := after.Files().OpenWritten(ctx, path)
 		require.NoError(s.t, err)
 		entry.Close()
 		assert.NoError(s.t, entry.KeyErr, path)
@@ -186,7 +186,7 @@ func (s *rekeySite) assertSharesNoKEK(before *table.Table) {
 	after := s.open()
 	unwrapped := func(of *table.Table) (keys []string) {
 		for _, kek := range keksOf(of) {
-			key, err := unwrap(s.t.Context(), of.KMS, keyrecord.WrappedKEK{MasterKeyID: kek.EncryptedByID, Wrapped: kek.EncryptedKeyMetadata})
+			key, err := unwrap(s.t.Context(), of.Options().KMS, keyrecord.WrappedKEK{MasterKeyID: kek.EncryptedByID, Wrapped: kek.EncryptedKeyMetadata})
 			require.NoError(s.t, err)
 			keys = append(keys, string(key))
 		}
@@ -198,7 +198,7 @@ func (s *rekeySite) assertSharesNoKEK(before *table.Table) {
 }
 
 func keksOf(t *table.Table) []keymeta.Entry {
-	return slices.DeleteFunc(slices.Clone(t.Meta.Keys), func(key keymeta.Entry) bool { return key.Properties[timestampProperty] == "" })
+	return slices.DeleteFunc(slices.Clone(t.Meta().Keys), func(key keymeta.Entry) bool { return key.Properties[timestampProperty] == "" })
 }
 
 func (s *rekeySite) refuse(to, message string) {
@@ -222,9 +222,9 @@ func TestRekeyLeavesNoKEKThatTheOldKeyWrapped(t *testing.T) {
 	options := s.options("blue")
 	options.History = true
 	history := s.openWith(options)
-	require.Greater(t, len(history.Snapshots), len(before.Snapshots))
-	for _, snapshot := range history.Snapshots {
-		_, err := history.Ring.Unwrap(t.Context(), snapshot.Key)
+	require.Greater(t, len(history.History().Snapshots()), len(before.History().Snapshots()))
+	for _, snapshot := range history.History().Snapshots() {
+		_, err := history.Keys().Ring().Unwrap(t.Context(), snapshot.Key)
 		assert.NoError(t, err)
 	}
 }
@@ -233,7 +233,7 @@ func TestRekeyMovesInlineKeysAndThoseOfStatistics(t *testing.T) {
 	s := newRekeySite(t, "parquet_basic")
 	kek, byID := s.newChain(oldMaster)
 	inlineKEK, inline := s.newChain(oldMaster)
-	listKey := s.open().Ring.Chain(s.open().Meta.Snapshots[0].Key)[1]
+	listKey := s.open().Keys().Ring().Chain(s.open().Meta().Snapshots[0].Key)[1]
 	s.editInPlace(func(d *tablemeta.Object) {
 		d.Append("encryption-keys", kek, byID, inlineKEK)
 		d.Set("statistics", []any{map[string]any{"statistics-path": "a.stats", "key-id": byID.KeyID}})
@@ -247,9 +247,9 @@ func TestRekeyMovesInlineKeysAndThoseOfStatistics(t *testing.T) {
 	s.apply(s.plan("blue"))
 	s.assertOnlyNeeds("blue")
 	after := s.open("blue")
-	require.Len(t, after.Meta.Statistics, 2)
-	for _, statistics := range after.Meta.Statistics {
-		_, err := after.Ring.Unwrap(t.Context(), statistics.Key)
+	require.Len(t, after.Meta().Statistics, 2)
+	for _, statistics := range after.Meta().Statistics {
+		_, err := after.Keys().Ring().Unwrap(t.Context(), statistics.Key)
 		assert.NoError(t, err, statistics.Path)
 	}
 }
@@ -296,7 +296,7 @@ func TestRekeyFinishesATableWhoseKEKsWereOnlyRewrapped(t *testing.T) {
 	before := s.open()
 	edit := &commit.Edit{Properties: map[string]string{"encryption.key-id": "blue"}}
 	for _, kek := range keksOf(before) {
-		rewrapped, err := rewrap(t.Context(), before.KMS, keyrecord.WrappedKEK{MasterKeyID: oldMaster, Wrapped: kek.EncryptedKeyMetadata}, "blue")
+		rewrapped, err := rewrap(t.Context(), before.Options().KMS, keyrecord.WrappedKEK{MasterKeyID: oldMaster, Wrapped: kek.EncryptedKeyMetadata}, "blue")
 		require.NoError(t, err)
 		kek.EncryptedByID, kek.EncryptedKeyMetadata = "blue", rewrapped.Wrapped
 		edit.AddKeys = append(edit.AddKeys, kek)
@@ -320,7 +320,7 @@ func TestRekeyTakesInWhatOtherWritersAddMeanwhile(t *testing.T) {
 	s.apply(plan)
 	s.assertOnlyNeeds("blue", "late")
 	s.assertSharesNoKEK(before)
-	_, err := s.open("blue").Ring.Unwrap(t.Context(), keymeta.Ref{KeyID: sealed.KeyID})
+	_, err := s.open("blue").Keys().Ring().Unwrap(t.Context(), keymeta.Ref{KeyID: sealed.KeyID})
 	assert.NoError(t, err)
 }
 
@@ -350,7 +350,7 @@ func TestRekeyOpensNoKEKOfAnotherMasterKeyInAKMS(t *testing.T) {
 	s.editInPlace(func(d *tablemeta.Object) { d.Delete("statistics") })
 	s.apply(s.plan("blue"))
 	s.isKMS = false
-	assert.Empty(t, s.open().Ring.Chain(keymeta.Ref{KeyID: sealed.KeyID}))
+	assert.Empty(t, s.open().Keys().Ring().Chain(keymeta.Ref{KeyID: sealed.KeyID}))
 	assert.Len(t, keksOf(s.open()), 1)
 }
 
@@ -381,7 +381,7 @@ func TestRekeyDropsNoKeyBecauseOfAnOutage(t *testing.T) {
 func TestRepairAfterRekeyBringsNoOldKEKBack(t *testing.T) {
 	s := newRekeySite(t, "parquet_basic")
 	before := s.open()
-	damaged := before.Ring.Chain(before.Meta.Snapshots[0].Key)[1]
+	damaged := before.Keys().Ring().Chain(before.Meta().Snapshots[0].Key)[1]
 	damaged.EncryptedKeyMetadata = "AAAA" + damaged.EncryptedKeyMetadata[4:]
 	s.commitEdit(&commit.Edit{AddKeys: []keymeta.Entry{damaged}})
 	plan := s.plan("blue")

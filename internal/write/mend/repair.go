@@ -43,8 +43,8 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 		options.Progress = task.NoProgress{}
 	}
 	r := &repair{Plan: &Plan{table: t}, RepairOptions: options}
-	if t.Source.Damaged != "" {
-		r.say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", t.Source.Name, t.Source.How)
+	if t.Source().Damaged != "" {
+		r.say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", t.Source().Name, t.Source().How)
 	}
 	incomplete, err := r.planKeys(ctx)
 	if err != nil {
@@ -64,16 +64,16 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 		r.Failure, r.Next = fmt.Errorf("the search for lost keys could not be finished: %w", incomplete), nil
 	}
 	if r.PruneKeys && r.Failure == nil {
-		r.planPruning(mended.Meta)
+		r.planPruning(mended.Meta())
 	}
 	switch {
 	case r.Failure != nil:
 	case r.refused:
 		r.Failure = errors.New("no commit can mend these faults, and readers may refuse the table while it has them")
-	case !r.keys.IsEmpty() || len(r.unused) > 0 || r.removal != nil || t.Source.Damaged != "":
+	case !r.keys.IsEmpty() || len(r.unused) > 0 || r.removal != nil || t.Source().Damaged != "":
 		r.edit = r.prepare
-		if r.removal != nil || len(r.keys.AddKeys) > 0 && t.Meta.MasterKeyID() != "" {
-			r.masterKeyID, err = t.KeyForWriting()
+		if r.removal != nil || len(r.keys.AddKeys) > 0 && t.Meta().MasterKeyID() != "" {
+			r.masterKeyID, err = t.Keys().ForWriting()
 		}
 	case r.exposed:
 		r.Failure = errors.New("no commit can mend these faults")
@@ -87,16 +87,16 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 
 func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
 	edit, now := *r.keys, c.Table
-	if now.Source.Damaged != r.table.Source.Damaged || r.removal != nil && now.Meta.CurrentSnapshotID != r.table.Meta.CurrentSnapshotID {
+	if now.Source().Damaged != r.table.Source().Damaged || r.removal != nil && now.Meta().CurrentSnapshotID != r.table.Meta().CurrentSnapshotID {
 		return nil, errOutdated
 	}
-	if edit.RemoveKeys = r.unused; len(r.unused) > 0 && now.Meta != r.table.Meta { // a newer snapshot may use one
+	if edit.RemoveKeys = r.unused; len(r.unused) > 0 && now.Meta() != r.table.Meta() { // a newer snapshot may use one
 		mended, err := commit.Preview(ctx, now, r.keys)
 		if err != nil {
 			return nil, err
 		}
 		mended.Close()
-		used, err := usedKeys(mended.Meta)
+		used, err := usedKeys(mended.Meta())
 		if err != nil {
 			return nil, err
 		}
@@ -110,7 +110,7 @@ func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, e
 
 // examine looks at the table as it is once its keys are restored.
 func (r *repair) examine(ctx context.Context, t *table.Table) error {
-	current, unselected := t.Selected()
+	current, unselected := t.History().Selected()
 	var inUse []table.Snapshot
 	if unselected == nil {
 		inUse = append(inUse, current.Snapshot)
@@ -177,7 +177,7 @@ func (r *repair) planLosses(l *losses, current table.Snapshot) {
 		name("These deletes of the current snapshot cannot be read:", l.deletes)
 		r.proposeRollback(l.damage, "lost deletes cannot be dropped, because the rows that they deleted would come back")
 	case len(l.droppable) == 0 && len(l.removal.Rewritten) == 0:
-	case t.Meta.FormatVersion != 3 || t.Meta.MasterKeyID() == "":
+	case t.Meta().FormatVersion != 3 || t.Meta().MasterKeyID() == "":
 		name("These files of the current snapshot cannot be read:", l.droppable)
 		r.proposeRollback(l.damage, "icefs drops files only from encrypted tables of format version 3")
 	case !r.DropUnreadable:
@@ -213,8 +213,8 @@ func (r *repair) proposeRollback(d *damage, reason string) {
 
 func (r *repair) sayOlderDamage(d *damage) {
 	var damaged []table.Snapshot
-	for _, s := range d.table.Snapshots {
-		if tally := d.tallies[s.ID]; s.ID != d.table.Meta.CurrentSnapshotID && (tally.Count > 0 || !tally.Whole) {
+	for _, s := range d.table.History().Snapshots() {
+		if tally := d.tallies[s.ID]; s.ID != d.table.Meta().CurrentSnapshotID && (tally.Count > 0 || !tally.Whole) {
 			damaged = append(damaged, s)
 		}
 	}

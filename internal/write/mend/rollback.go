@@ -11,11 +11,11 @@ import (
 
 // Rollback plans to make a retained snapshot the current one.
 func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan, error) {
-	p, from := &Plan{table: t, onto: &target.ID}, t.Meta.CurrentSnapshotID
+	p, from := &Plan{table: t, onto: &target.ID}, t.Meta().CurrentSnapshotID
 	if target.Expired {
 		return nil, fmt.Errorf("snapshot %d has expired, and only a retained one can become current: `icefs export --history --snapshot %[1]d` copies it", target.ID)
 	}
-	if main := t.Meta.Refs["main"]; from == target.ID && main.SnapshotID == target.ID {
+	if main := t.Meta().Refs["main"]; from == target.ID && main.SnapshotID == target.ID {
 		p.say("The table is already at %v.", target)
 		return p, nil
 	}
@@ -24,7 +24,7 @@ func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan
 	p.say("No snapshot or file is removed, so another rollback can take this back until they expire.")
 	p.edit = func(_ context.Context, c *commit.Commit) (*commit.Edit, error) {
 		// A commit that came in between is not in the plan, and must not be undone unseen.
-		if meta := c.Table.Meta; meta.CurrentSnapshotID != from || meta.ByID(target.ID) == nil {
+		if meta := c.Table.Meta(); meta.CurrentSnapshotID != from || meta.ByID(target.ID) == nil {
 			return nil, errOutdated
 		}
 		return &commit.Edit{Main: &target.ID}, nil
@@ -42,12 +42,12 @@ func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan
 // sayWhatIsUndone names the commits on main that target does not have.
 func (p *Plan) sayWhatIsUndone(t *table.Table, target table.Snapshot) {
 	kept := map[int64]bool{}
-	for s := range t.Ancestors(target.ID) {
+	for s := range t.History().Ancestors(target.ID) {
 		kept[s.ID] = true
 	}
 	var undone []table.Snapshot
 	isAncestor := false
-	for s := range t.Ancestors(t.Meta.CurrentSnapshotID) {
+	for s := range t.History().Ancestors(t.Meta().CurrentSnapshotID) {
 		if kept[s.ID] {
 			isAncestor = s.ID == target.ID
 			break

@@ -13,7 +13,7 @@ import (
 func (f *fixture) planRollback(id int64) *Plan {
 	f.t.Helper()
 	opened := f.open()
-	for _, s := range opened.Snapshots {
+	for _, s := range opened.History().Snapshots() {
 		if s.ID == id {
 			plan, err := Rollback(f.t.Context(), opened, s)
 			require.NoError(f.t, err)
@@ -48,7 +48,7 @@ func TestADropKeepsAnotherWritersProperty(t *testing.T) {
 	f.setProperty("owner", "another")
 	f.apply(plan)
 	f.requireNothingToDo()
-	assert.Equal(t, "another", f.open().Meta.Properties["owner"])
+	assert.Equal(t, "another", f.open().Meta().Properties["owner"])
 }
 
 func TestAPlanYieldsToAnotherMasterKey(t *testing.T) {
@@ -73,7 +73,7 @@ func TestPruningKeepsAKeyThatAnotherWriterBeginsToUse(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "history")
 	plan, before := f.plan(pruning), f.keyIDs()
-	used, err := usedKeys(f.open().Meta)
+	used, err := usedKeys(f.open().Meta())
 	require.NoError(t, err)
 	var unused []string
 	for _, id := range before {
@@ -101,7 +101,7 @@ func TestOfManyRepairsAtOnceOneCommits(t *testing.T) {
 	}
 	running.Wait()
 	assert.ElementsMatch(t, []error{nil, errOutdated, errOutdated, errOutdated}, failures)
-	assert.Len(t, f.open().Snapshots, len(f.Snapshots)+1)
+	assert.Len(t, f.open().History().Snapshots(), len(f.Snapshots)+1)
 	assert.Len(t, f.rows(), int(f.Current.RowCount-victim.RecordCount))
 }
 
@@ -150,6 +150,6 @@ func TestRollbackRefusesAnExpiredSnapshot(t *testing.T) {
 	f := newCatalogFixture(t, "history")
 	f.options.History = true
 	opened := f.open()
-	_, err := Rollback(t.Context(), opened, opened.Snapshots[len(opened.Snapshots)-1])
+	_, err := Rollback(t.Context(), opened, opened.History().Snapshots()[len(opened.History().Snapshots())-1])
 	assert.ErrorContains(t, err, "has expired")
 }

@@ -21,10 +21,10 @@ type splicer struct {
 }
 
 func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	file, live, deleted, err := r.table.Index.Entries(ctx, file.Path)
+	file, live, deleted, err := r.table.Files().Index().Entries(ctx, file.Path)
 	if err == nil && file.Err != nil {
-		if err = r.table.Index.Retry(ctx); err == nil {
-			file, live, deleted, err = r.table.Index.Entries(ctx, file.Path)
+		if err = r.table.Files().Index().Retry(ctx); err == nil {
+			file, live, deleted, err = r.table.Files().Index().Entries(ctx, file.Path)
 		}
 	}
 	if err = cmp.Or(err, file.Err); err != nil {
@@ -34,7 +34,7 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 	for _, files := range [][]metaindex.File{live, deleted} {
 		for i, child := range files {
 			if !child.HasKey() { // another manifest may yet give one, and the result must not depend on timing
-				if files[i], err = r.table.Lookup(ctx, child.Path); err != nil {
+				if files[i], err = r.table.Files().Lookup(ctx, child.Path); err != nil {
 					return err
 				}
 			}
@@ -57,14 +57,14 @@ func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.Fil
 }
 
 func (s *splicer) copy(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	src, err := s.table.OpenAvro(ctx, file)
+	src, err := s.table.Files().OpenAvro(ctx, file)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = src.Close() }()
 	switch upgrading := s.upgrade != nil; {
 	case file.Kind == metaindex.Manifest:
-		options := manifest.CopyOptions{Keys: upgrading, ZeroSequence: upgrading && s.table.Meta.FormatVersion == 1}
+		options := manifest.CopyOptions{Keys: upgrading, ZeroSequence: upgrading && s.table.Meta().FormatVersion == 1}
 		return manifest.Copy(dst, src, options, func(entry *manifest.Edit) error { return s.moveFile(ctx, entry) })
 	case upgrading:
 		return s.upgradeList(ctx, dst, src)
@@ -78,7 +78,7 @@ func otherKind(file metaindex.File) error {
 
 // find returns what an entry names.
 func (s *splicer) find(location []byte, deleted bool) (metaindex.File, Stored, error) {
-	file, found := s.files[s.table.Path(string(location))]
+	file, found := s.files[s.table.Files().Path(string(location))]
 	stored, live := s.live[file.Path]
 	switch {
 	case !found || !deleted && !live:
@@ -130,7 +130,7 @@ func (s *splicer) movePathBounds(ctx context.Context, entry *manifest.Edit, stor
 	// Equal bounds name the one data file that the deletes apply to, so their own spelling counts.
 	lower, upper := entry.PathBounds()
 	if only := string(lower); only != "" && only == string(upper) && stored.FirstPath == stored.LastPath &&
-		s.target.Location(metaindex.File{Path: s.table.Path(only), Kind: metaindex.Data}) == stored.FirstPath {
+		s.target.Location(metaindex.File{Path: s.table.Files().Path(only), Kind: metaindex.Data}) == stored.FirstPath {
 		stored.FirstPath, err = s.dataLocation(ctx, only)
 		stored.LastPath = stored.FirstPath
 	}

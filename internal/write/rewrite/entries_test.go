@@ -74,13 +74,13 @@ func eachCopy(t *testing.T, tb *testlake.Table, source *table.Table, write func(
 		if recorded.Format != "avro" || !strings.HasPrefix(recorded.Kind, "manifest") {
 			continue
 		}
-		file, err := source.Lookup(t.Context(), tb.Path(recorded.Location))
+		file, err := source.Files().Lookup(t.Context(), tb.Path(recorded.Location))
 		require.NoError(t, err)
 		var first, second bytes.Buffer
 		require.NoError(t, write(&first, file))
 		require.NoError(t, write(&second, file))
 		assert.Equal(t, first.Bytes(), second.Bytes(), "a copy is deterministic")
-		src, err := source.OpenAvro(t.Context(), file)
+		src, err := source.Files().OpenAvro(t.Context(), file)
 		require.NoError(t, err)
 		originals, copies := readRecords(t, src), readRecords(t, &first)
 		require.NoError(t, src.Close())
@@ -135,7 +135,7 @@ func TestAnUpgradeAddsKeysAndSequenceNumbers(t *testing.T) {
 func TestADeletionVectorNamesTheCopyOfItsDataFile(t *testing.T) {
 	tb, source := openTable(t, "deletes")
 	recorded := tb.Live("deletion-vector")[0]
-	file, err := source.Lookup(t.Context(), tb.Path(recorded.Location))
+	file, err := source.Files().Lookup(t.Context(), tb.Path(recorded.Location))
 	require.NoError(t, err)
 	var copied bytes.Buffer
 	_, err = File(t.Context(), &copied, source, file, moved{})
@@ -157,7 +157,7 @@ func TestACopysMetadataLeadsNowhereNearTheOriginal(t *testing.T) {
 		tb, source := openTable(t, name)
 		data, err := Metadata(t.Context(), source, Copy{Location: "s3://new", Target: moved{}})
 		require.NoError(t, err)
-		for _, trace := range []string{testlake.Bucket, source.Meta.UUID, "key-id", "encryption"} {
+		for _, trace := range []string{testlake.Bucket, source.Meta().UUID, "key-id", "encryption"} {
 			assert.NotContains(t, string(data), trace)
 		}
 		var copied struct{ Snapshots []any }

@@ -28,10 +28,10 @@ var pathProperty = regexp.MustCompile(`^write\..*\.path$`)
 // Metadata returns the metadata.json of a plain copy. If the table was opened
 // at one snapshot, the copy has only that, as its current one.
 func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
-	meta := t.Meta
-	if t.Snapshot != "" && t.Snapshots[0].Expired {
+	meta := t.Meta()
+	if t.Options().Snapshot != "" && t.History().Snapshots()[0].Expired {
 		var err error
-		if meta, err = tablemeta.Load(ctx, t.Source.Store, t.Snapshots[0].MetadataName); err != nil {
+		if meta, err = tablemeta.Load(ctx, t.Source().Store, t.History().Snapshots()[0].MetadataName); err != nil {
 			return nil, err
 		}
 	}
@@ -40,7 +40,7 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 		return nil, err
 	}
 	complete(d)
-	if t.Snapshot != "" {
+	if t.Options().Snapshot != "" {
 		keepOnly(d, t)
 	}
 	// With the original's UUID or log, purging the copy or writing to it could reach the original.
@@ -55,7 +55,7 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 		}
 	})
 	relocate := func(location string, kind metaindex.Kind) string {
-		return spell(t, c.Target.Location(metaindex.File{Path: t.Path(location), Kind: kind}))
+		return spell(t, c.Target.Location(metaindex.File{Path: t.Files().Path(location), Kind: kind}))
 	}
 	d.Filter("snapshots", func(snapshot document) bool {
 		snapshot.Delete(keyFields...)
@@ -74,7 +74,7 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	for _, key := range []string{"statistics", "partition-statistics"} {
 		d.Filter(key, func(statistics document) bool {
 			location := statistics.Text("statistics-path")
-			stored, kept := c.Statistics[t.Path(location)]
+			stored, kept := c.Statistics[t.Files().Path(location)]
 			statistics.Delete(keyFields...)
 			statistics.Set("statistics-path", relocate(location, metaindex.Statistics))
 			statistics.Set("file-size-in-bytes", stored.Size)
@@ -83,7 +83,7 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	}
 	data, err := d.MarshalJSON()
 	if err != nil {
-		return nil, fmt.Errorf("%s is malformed: %w", t.Source.URI(), err)
+		return nil, fmt.Errorf("%s is malformed: %w", t.Source().URI(), err)
 	}
 	return data, nil
 }

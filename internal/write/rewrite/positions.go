@@ -30,7 +30,7 @@ func (r rewriter) positionDeletes(ctx context.Context, dst io.Writer, file metai
 func (r rewriter) avroPositions(ctx context.Context, dst io.Writer, file metaindex.File, plan *rowPlan) error {
 	var header []avrofile.Property
 	eachRow := func(use func(row *avrofile.Fields) error) error {
-		src, err := r.table.OpenAvro(ctx, file)
+		src, err := r.table.Files().OpenAvro(ctx, file)
 		if err != nil {
 			return err
 		}

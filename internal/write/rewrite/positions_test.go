@@ -99,7 +99,7 @@ func TestPositionDeletesStaySortedWhenTheirFilesChangeOrder(t *testing.T) {
 		slices.SortStableFunc(want, byPath)
 		withRows = withRows || wantAbout["column row.id"] != ""
 
-		original, err := source.Lookup(t.Context(), tb.Path(deletes.Location))
+		original, err := source.Files().Lookup(t.Context(), tb.Path(deletes.Location))
 		require.NoError(t, err)
 		var copied bytes.Buffer
 		stored, err := File(t.Context(), &copied, source, original, reversing{})

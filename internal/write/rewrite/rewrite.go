@@ -31,7 +31,7 @@ type Stored struct {
 // Unread describes the plain copy of a file from what its parent records, without reading it.
 func Unread(ctx context.Context, t *table.Table, file metaindex.File) (Stored, error) {
 	stored := Stored{Size: file.Size, Moved: Changes(file)}
-	spec, err := t.Spec(ctx, file)
+	spec, err := t.Keys().Spec(ctx, file)
 	if err == nil && spec.Key != nil {
 		_, stored.Size = spec.Infer(0)
 	}
@@ -136,7 +136,7 @@ func (s spelled) Location(file metaindex.File) string { return spell(s.table, s.
 
 // spell gives a local path a scheme from format version 4 on, where one without is relative.
 func spell(t *table.Table, location string) string {
-	if t.Meta.FormatVersion >= 4 && strings.HasPrefix(location, "/") {
+	if t.Meta().FormatVersion >= 4 && strings.HasPrefix(location, "/") {
 		return "file://" + location
 	}
 	return location
@@ -151,11 +151,11 @@ type rewriter struct {
 
 // openDeletes refuses an unencrypted file that was cut short.
 func (r rewriter) openDeletes(ctx context.Context, file metaindex.File) (*envelope.File, error) {
-	plain, err := r.table.OpenFile(ctx, file)
+	plain, err := r.table.Files().OpenFile(ctx, file)
 	if err != nil {
 		return nil, err
 	}
-	if err := r.table.CheckWhole(ctx, file, plain); err != nil {
+	if err := r.table.Files().CheckWhole(ctx, file, plain); err != nil {
 		_ = plain.Close()
 		return nil, err
 	}

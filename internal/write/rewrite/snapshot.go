@@ -10,7 +10,7 @@ import (
 
 // keepOnly makes the snapshot that a table was opened at its whole history.
 func keepOnly(d document, t *table.Table) {
-	s := t.Snapshots[0]
+	s := t.History().Snapshots()[0]
 	d.Set("current-snapshot-id", s.ID)
 	d.Filter("snapshots", func(snapshot document) bool { return snapshot.Long("snapshot-id") == s.ID })
 	d.Set("snapshot-log", []map[string]int64{{"snapshot-id": s.ID, "timestamp-ms": s.TimestampMS}})
@@ -25,7 +25,7 @@ func keepOnly(d document, t *table.Table) {
 		}
 		refs.SetDefault("main", map[string]any{"snapshot-id": s.ID, "type": "branch"})
 	})
-	if chosen, _ := t.Selected(); chosen.OwnSchema && s.SchemaID != nil {
+	if chosen, _ := t.History().Selected(); chosen.OwnSchema && s.SchemaID != nil {
 		useSchema(d, int64(*s.SchemaID))
 	}
 }

@@ -16,9 +16,9 @@ import (
 // dataLocation relocates the location by which a delete names a data file. One
 // that the file's manifest spells otherwise becomes a location of no file.
 func (r rewriter) dataLocation(ctx context.Context, location string) (string, error) {
-	path := r.table.Path(location)
+	path := r.table.Files().Path(location)
 	relocated := r.target.Location(metaindex.File{Path: path, Kind: metaindex.Data})
-	file, found, err := r.table.Index.Lookup(ctx, path)
+	file, found, err := r.table.Files().Index().Lookup(ctx, path)
 	if found && !r.sameSpelling(file.Location, location) {
 		relocated += fmt.Sprintf(".unmatched-%.8x", sha256.Sum256([]byte(location)))
 	}
@@ -30,7 +30,7 @@ func (r rewriter) sameSpelling(a, b string) bool {
 	isRelative := func(location string) bool {
 		return !strings.Contains(location, ":/") && !strings.HasPrefix(location, "/")
 	}
-	return a == b || r.table.Meta.FormatVersion >= 4 && isRelative(a) != isRelative(b)
+	return a == b || r.table.Meta().FormatVersion >= 4 && isRelative(a) != isRelative(b)
 }
 
 // checkSpelling refuses a data file that manifests spell in two ways, if deletes could tell them apart.
@@ -38,10 +38,10 @@ func (s *splicer) checkSpelling(ctx context.Context, file metaindex.File, locati
 	if s.noDeletesNameData || s.sameSpelling(file.Location, location) {
 		return nil
 	}
-	if err := s.table.Index.Wait(ctx); err != nil {
+	if err := s.table.Files().Index().Wait(ctx); err != nil {
 		return err
 	}
-	for other := range s.table.Index.Files("") {
+	for other := range s.table.Files().Index().Files("") {
 		if other.Needed && NamesData(other) {
 			return fault.New(fault.Corrupt, "it names %s, which another entry spells %s, and a copy cannot keep their deletes apart: "+
 				"choose one --snapshot, or have the table's engine rewrite that file", location, file.Location)

@@ -40,7 +40,7 @@ func (s *splicer) upgradeList(ctx context.Context, dst io.Writer, src io.Reader)
 	for i := range manifests {
 		m := &manifests[i]
 		if !m.IsComplete() {
-			summary, err := s.upgrade.summarize(ctx, s.table.Path(string(m.Location)))
+			summary, err := s.upgrade.summarize(ctx, s.table.Files().Path(string(m.Location)))
 			if err != nil {
 				return err
 			}
@@ -63,11 +63,11 @@ func (u *Upgrade) summarize(ctx context.Context, path string) (summary manifest.
 	if known, found := u.summaries.Load(path); found {
 		return known.(manifest.File), nil
 	}
-	file, err := u.table.Lookup(ctx, path)
+	file, err := u.table.Files().Lookup(ctx, path)
 	if err != nil {
 		return summary, err
 	}
-	container, err := u.table.OpenAvro(ctx, file)
+	container, err := u.table.Files().OpenAvro(ctx, file)
 	if err != nil {
 		return summary, Blame(file, err)
 	}
@@ -82,7 +82,7 @@ func (u *Upgrade) summarize(ctx context.Context, path string) (summary manifest.
 func (u *Upgrade) ListOf(s table.Snapshot) metaindex.File {
 	path := fmt.Sprintf("metadata/snap-%d-upgraded.avro", s.ID)
 	if s.ManifestList != "" {
-		path = u.table.Path(s.ManifestList)
+		path = u.table.Files().Path(s.ManifestList)
 	}
 	return metaindex.File{Path: path, Kind: metaindex.ManifestList}
 }

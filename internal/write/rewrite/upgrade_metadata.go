@@ -43,12 +43,12 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 	d.SetDefault("properties", struct{}{})
 	d.Edit("properties", func(properties document) {
 		properties.Set("encryption.key-id", keys.KEK.EncryptedByID)
-		if length := u.table.Meta.Properties[keyLengthProperty]; length != "" {
+		if length := u.table.Meta().Properties[keyLengthProperty]; length != "" {
 			properties.Set(keyLengthProperty, length)
 		}
 	})
 	snapshots := map[int64]table.Snapshot{}
-	for _, s := range u.table.Snapshots {
+	for _, s := range u.table.History().Snapshots() {
 		snapshots[s.ID] = s
 	}
 	entries := []keymeta.Entry{keys.KEK}
@@ -67,7 +67,7 @@ func (u *Upgrade) Metadata(ctx context.Context, location string, keys Keys) ([]b
 	d.Set("encryption-keys", entries)
 	data, err := d.MarshalJSON()
 	if err != nil {
-		return nil, fmt.Errorf("%s is malformed: %w", u.table.Source.URI(), err)
+		return nil, fmt.Errorf("%s is malformed: %w", u.table.Source().URI(), err)
 	}
 	return data, nil
 }
