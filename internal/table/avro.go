@@ -37,7 +37,7 @@ func (f *Files) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 	container := &avroStream{Reader: plain.Stream(), close: plain.Close}
 	if err = f.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
 		var rows *parquetrows.File
-		if rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: VariantColumns(f.meta), Meter: bound.MeterOf(ctx)}); err == nil {
+		if rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: f.model().IsVariant, Meter: bound.MeterOf(ctx)}); err == nil {
 			container.Reader, err = rows.AsAvro()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table/keyrecord"
+	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -29,6 +30,30 @@ type Table struct {
 
 // Meta returns the metadata file's content, which must not be changed.
 func (t *Table) Meta() *tablemeta.Metadata { return t.meta }
+
+// Model returns the table's schemas and specs.
+func (t *Table) Model() *model.Model { return t.model() }
+
+// ModelOf is Model with what some expired snapshots need, which it reads from their metadata files.
+func (t *Table) ModelOf(ctx context.Context, snapshots ...Snapshot) (*model.Model, error) {
+	var older []*tablemeta.Metadata
+	loaded := map[string]bool{}
+	for _, s := range snapshots {
+		if !s.Expired || loaded[s.MetadataName] {
+			continue
+		}
+		meta, err := tablemeta.Load(ctx, t.source.Store, s.MetadataName)
+		if err != nil {
+			return nil, err
+		}
+		older = append(older, meta)
+		loaded[s.MetadataName] = true
+	}
+	if len(older) == 0 {
+		return t.model(), nil
+	}
+	return model.New(t.meta, older...), nil
+}
 
 // Source says which metadata file that is.
 func (t *Table) Source() Source { return t.source }

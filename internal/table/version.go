@@ -4,8 +4,10 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"sync"
 
 	"icefs/internal/store"
+	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -13,6 +15,7 @@ import (
 type version struct {
 	options Options
 	meta    *tablemeta.Metadata
+	model   func() *model.Model
 	// source is the metadata file that was chosen, and found is that before anything was read.
 	source, found Source
 	// vouched is set if the catalog confirms which master key the metadata file names, and vouchedWhole if it confirms all of it.
@@ -29,6 +32,7 @@ func openVersion(ctx context.Context, options Options, source Source) (*version,
 		return nil, err
 	}
 	v := &version{options: options, meta: meta, source: source, found: source}
+	v.model = sync.OnceValue(func() *model.Model { return model.New(meta) })
 	if err := v.checkWithCatalog(); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,217 @@
+package model
+
+import (
+	"encoding/json"
+	"iter"
+	"maps"
+	"math"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/iceberg-go"
+
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/format/spell"
+	"icefs/internal/table/tablemeta"
+)
+
+// A Spec is a partition spec.
+type Spec struct {
+	ID     int
+	Fields []*PartitionField
+	// JSON is the array of its fields as it is stored, which a manifest's header repeats.
+	JSON json.RawMessage
+}
+
+// A PartitionField is one field of a Spec.
+type PartitionField struct {
+	ID   int    `json:"field-id"`
+	Name string `json:"name"`
+	// Declared is the transform as it is stored, such as bucket[16].
+	Declared string `json:"transform"`
+	// SourceIDs always has the source columns, and SourceID that of a transform with only one.
+	SourceID  int   `json:"source-id"`
+	SourceIDs []int `json:"source-ids"`
+
+	// Transform is nil if it is unknown.
+	Transform iceberg.Transform `json:"-"`
+	// Result is the type of the field's values: Int for a day, and Binary if it is unknown or void.
+	Result *column.Type `json:"-"`
+}
+
+// A SortField is one field of a sort order.
+type SortField struct {
+	Transform string `json:"transform"`
+	SourceID  int    `json:"source-id"`
+	SourceIDs []int  `json:"source-ids"`
+	Direction string `json:"direction"`
+	NullOrder string `json:"null-order"`
+}
+
+// Spec returns the spec with an id, or nil.
+func (m *Model) Spec(id int) *Spec { return m.specs[id] }
+
+// Specs yields all specs, in no fixed order.
+func (m *Model) Specs() iter.Seq[*Spec] { return maps.Values(m.specs) }
+
+// DefaultSpec returns the spec of new files, or nil if the table lacks it.
+func (m *Model) DefaultSpec() *Spec { return m.specs[m.defaultSpecID] }
+
+// SortOrder returns the fields of the default sort order.
+func (m *Model) SortOrder() []SortField { return m.sortOrder }
+
+// IsIdentity reports whether the field's values are its column's.
+func (f *PartitionField) IsIdentity() bool { return f.Transform == iceberg.IdentityTransform{} }
+
+// IsVoid reports whether the field is always null, as one is that format version 1 has dropped.
+func (f *PartitionField) IsVoid() bool { return f.Transform == iceberg.VoidTransform{} }
+
+// IsUnpartitioned takes a nil spec too: one that the table has lost, and whose files have no partition values.
+func (s *Spec) IsUnpartitioned() bool {
+	return s == nil || !slices.ContainsFunc(s.Fields, func(f *PartitionField) bool { return !f.IsVoid() })
+}
+
+func (m *Model) addSpecs(meta *tablemeta.Metadata, isCurrentFile bool) {
+	var document struct {
+		DefaultID int               `json:"default-spec-id"`
+		Specs     []json.RawMessage `json:"partition-specs"`
+		V1Fields  json.RawMessage   `json:"partition-spec"`
+		OrderID   int               `json:"default-sort-order-id"`
+		Orders    json.RawMessage   `json:"sort-orders"`
+	}
+	if json.Unmarshal(meta.Raw, &document) != nil {
+		return // a file that needs a spec is refused
+	}
+	if len(document.Specs) == 0 {
+		m.addSpec(0, document.V1Fields)
+	}
+	for _, encoded := range document.Specs {
+		var spec *struct {
+			ID     int             `json:"spec-id"`
+			Fields json.RawMessage `json:"fields"`
+		}
+		if json.Unmarshal(encoded, &spec) == nil && spec != nil {
+			m.addSpec(spec.ID, spec.Fields)
+		}
+	}
+	if isCurrentFile {
+		m.defaultSpecID = document.DefaultID
+		m.sortOrder = parseSortOrder(document.Orders, document.OrderID)
+	}
+}
+
+func (m *Model) addSpec(id int, fields json.RawMessage) {
+	if fields == nil {
+		fields = json.RawMessage("[]")
+	}
+	s := &Spec{ID: id, JSON: fields}
+	if m.specs[id] != nil || json.Unmarshal(fields, &s.Fields) != nil || slices.Contains(s.Fields, nil) {
+		return
+	}
+	for i, f := range s.Fields {
+		if f.ID == 0 { // version 1 left them implicit
+			f.ID = manifest.FirstPartitionID + i
+		}
+	}
+	m.specs[id] = s
+}
+
+func parseSortOrder(encoded json.RawMessage, id int) []SortField {
+	var orders []struct {
+		ID     int         `json:"order-id"`
+		Fields []SortField `json:"fields"`
+	}
+	if json.Unmarshal(encoded, &orders) != nil {
+		return nil
+	}
+	for _, order := range orders {
+		if order.ID == id {
+			return order.Fields
+		}
+	}
+	return nil
+}
+
+func (m *Model) completeField(f *PartitionField) {
+	switch len(f.SourceIDs) {
+	case 0:
+		f.SourceIDs = []int{f.SourceID}
+	case 1:
+		f.SourceID = f.SourceIDs[0]
+	}
+	f.Result = &column.Type{Kind: column.Binary}
+	transform, _ := iceberg.ParseTransform(f.Declared)
+	switch transform.(type) {
+	case iceberg.IdentityTransform, iceberg.TruncateTransform:
+		if source := m.fields[f.SourceID]; source != nil && len(source.Types) == 1 {
+			f.Result = source.Types[0]
+		}
+	case iceberg.BucketTransform, iceberg.YearTransform, iceberg.MonthTransform, iceberg.DayTransform, iceberg.HourTransform:
+		f.Result = &column.Type{Kind: column.Int}
+	case iceberg.VoidTransform:
+	default:
+		return
+	}
+	f.Transform = transform
+}
+
+// Apply transforms a value of the source column. It returns null if the result could differ from what a writer recorded.
+func (f *PartitionField) Apply(source *column.Type, v column.Value) column.Value {
+	var literal iceberg.Literal
+	switch source.Kind {
+	case column.Int, column.Long:
+		literal = iceberg.Int64Literal(v.Int)
+	case column.Date:
+		literal = iceberg.DateLiteral(v.Int)
+	case column.Time:
+		literal = iceberg.TimeLiteral(v.Int)
+	case column.Timestamp:
+		literal = iceberg.TimestampLiteral(v.Int)
+		if source.Unit == spell.Nanos {
+			literal = iceberg.TimestampNsLiteral(v.Int)
+		}
+	case column.Decimal:
+		unscaled := column.Unscaled(v.Bytes)
+		if unscaled.BitLen() < 126 {
+			literal = iceberg.DecimalLiteral{Val: decimal128.FromBigInt(unscaled), Scale: source.Scale}
+		}
+	case column.String:
+		if utf8.Valid(v.Bytes) {
+			literal = iceberg.StringLiteral(v.Bytes)
+		}
+	case column.UUID:
+		literal = iceberg.UUIDLiteral(v.Bytes)
+	case column.Binary:
+		literal = iceberg.BinaryLiteral(v.Bytes)
+	}
+	// Early versions of Java put times before 1970 one partition too high, and truncating wraps around near the lowest number.
+	isTime := source.Kind == column.Date || source.Kind == column.Timestamp
+	isLong := source.Kind == column.Int || source.Kind == column.Long
+	// So does counting the hours to a far time.
+	isFar := source.Kind == column.Timestamp && v.Int/int64(source.Unit)/3600 > math.MaxInt32 || source.Kind == column.Date && v.Int > math.MaxInt32
+	if literal == nil || f.Transform.PreservesOrder() && (isFar || isTime && v.Int < 0 || isLong && v.Int < math.MinInt64+math.MaxInt32) {
+		return column.Value{}
+	}
+	result := f.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: true})
+	if !result.Valid {
+		return column.Value{}
+	}
+	data, _ := result.Val.MarshalBinary() // no primitive fails
+	return column.Decode(f.Result, data)
+}
+
+// MayHaveWrapped reports whether any truncated number between two bounds could stand for the lowest ones,
+// or any hour for one that overflowed, as that of DuckDB's infinity does in Java.
+func (f *PartitionField) MayHaveWrapped(lower, upper column.Value) bool {
+	if f.Transform == (iceberg.HourTransform{}) {
+		const overflowed = 1<<32 - math.MaxInt64/(3600*int64(spell.Micros)) - 2
+		return lower.Int <= -overflowed || upper.Int >= overflowed
+	}
+	truncate, isTruncate := f.Transform.(iceberg.TruncateTransform)
+	nears := func(highest int64) bool {
+		return lower.Int <= highest && upper.Int > highest-int64(truncate.Width)
+	}
+	return isTruncate && f.Result.Kind.InInts() && (nears(math.MaxInt32) || nears(math.MaxInt64))
+}
