@@ -108,7 +108,8 @@ def icefs(*args: str | Path) -> str:
 
 
 def table_args(table: Table) -> list[str | Path]:
-    return [table.metadata, "--key-file", table.keys, "--map", f"s3://lake/={table.lake}/"]
+    accepted = ["--accept", "plaintext-snapshot"] if table.name == "upgraded" else []  # its first snapshots have no keys
+    return [table.metadata, "--key-file", table.keys, "--map", f"s3://lake/={table.lake}/", *accepted]
 
 
 def location_args(folder: Path, with_scheme: bool) -> list[str]:
