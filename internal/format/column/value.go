@@ -153,6 +153,30 @@ func Decode(t *Type, data []byte) Value {
 	return Value{}
 }
 
+// Encode undoes Decode. The result is nil only for null, and shares no memory with v.
+func Encode(t *Type, v Value) []byte {
+	if v.IsNaN() {
+		v.Float = math.Float64frombits(0x7FF8 << 48) // the only one that Java writes
+	}
+	switch kind := t.Kind; {
+	case !v.Present:
+		return nil
+	case kind == Boolean:
+		return []byte{byte(v.Int)}
+	case kind == Int || kind == Date:
+		return binary.LittleEndian.AppendUint32(nil, uint32(v.Int))
+	case kind.InInts():
+		return binary.LittleEndian.AppendUint64(nil, uint64(v.Int))
+	case kind == Float:
+		return binary.LittleEndian.AppendUint32(nil, math.Float32bits(float32(v.Float)))
+	case kind == Double:
+		return binary.LittleEndian.AppendUint64(nil, math.Float64bits(v.Float))
+	case kind == Decimal:
+		return bytes.Clone(Shortest(v.Bytes))
+	}
+	return append([]byte{}, v.Bytes...)
+}
+
 // Multiply takes a positive factor.
 func Multiply(n, factor int64) (product int64, fits bool) {
 	return n * factor, n <= math.MaxInt64/factor && n >= math.MinInt64/factor
