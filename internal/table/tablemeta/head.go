@@ -11,25 +11,25 @@ import (
 	"icefs/internal/store"
 )
 
-// A head is what tells metadata files apart. What a malformed file does not give is zero.
-type head struct {
-	uuid      string // in lower case
-	updatedMS int64
+// A Head is what tells metadata files apart. What a malformed file does not give is zero.
+type Head struct {
+	UUID      string // in lower case
+	UpdatedMS int64
 }
 
-// readHead reads no further than it must: writers put these fields near the start.
-func readHead(ctx context.Context, s store.Store, name string) (head, error) {
+// ReadHead reads no further than it must: writers put these fields near the start.
+func ReadHead(ctx context.Context, s store.Store, name string) (Head, error) {
 	object, err := s.Open(ctx, name)
 	if err != nil {
-		return head{}, err
+		return Head{}, err
 	}
 	defer func() { _ = object.Close() }()
 	source := &watchedReader{Reader: io.NewSectionReader(object, 0, object.Info().Size)}
 	h := scanHead(source)
 	if source.failure != nil {
-		return head{}, fmt.Errorf("read %s: %w", s.URI(name), source.failure)
+		return Head{}, fmt.Errorf("read %s: %w", s.URI(name), source.failure)
 	}
-	h.uuid = strings.ToLower(h.uuid)
+	h.UUID = strings.ToLower(h.UUID)
 	return h, nil
 }
 
@@ -47,7 +47,7 @@ func (w *watchedReader) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func scanHead(stored io.Reader) (h head) {
+func scanHead(stored io.Reader) (h Head) {
 	plain, err := decompressing(stored)
 	if err != nil {
 		return h
@@ -61,14 +61,14 @@ func scanHead(stored io.Reader) (h head) {
 	if token, _ := decoder.Token(); token != json.Delim('{') {
 		return h
 	}
-	for (h.uuid == "" || h.updatedMS == 0) && decoder.More() {
+	for (h.UUID == "" || h.UpdatedMS == 0) && decoder.More() {
 		key, err := decoder.Token()
 		var value any = new(json.RawMessage)
 		switch key {
 		case "table-uuid":
-			value = &h.uuid
+			value = &h.UUID
 		case "last-updated-ms":
-			value = &h.updatedMS
+			value = &h.UpdatedMS
 		}
 		if err != nil || decoder.Decode(value) != nil {
 			break

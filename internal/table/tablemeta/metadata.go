@@ -1,5 +1,5 @@
-// Package tablemeta finds a table's metadata.json, reads what icefs needs from
-// it, and edits it without losing a field.
+// Package tablemeta is a table's metadata.json: how such a file is named, what
+// icefs needs from it, and how to edit it without losing a field.
 package tablemeta
 
 import (
@@ -139,13 +139,4 @@ func (m *Metadata) ByID(id int64) *Snapshot {
 		}
 	}
 	return nil
-}
-
-// quoteSome lists names for a message, which it keeps short.
-func quoteSome(names []string) string {
-	const limit = 10
-	if len(names) > limit {
-		return fmt.Sprintf("%q and %d more", names[:limit], len(names)-limit)
-	}
-	return fmt.Sprintf("%q", names)
 }

@@ -7,34 +7,34 @@ import (
 )
 
 const (
-	metadataDir = "metadata"
-	hintFile    = "version-hint.text"
+	// HintFile names the current metadata file of a table that has no catalog.
+	HintFile    = "version-hint.text"
 	plainSuffix = ".metadata.json"
 )
 
-// javaSuffixes are the endings of metadata files that Java knows, the commonest first.
-var javaSuffixes = []string{plainSuffix, ".gz" + plainSuffix, plainSuffix + ".gz"}
+// JavaSuffixes are the endings of metadata files that Java knows, the commonest first.
+var JavaSuffixes = []string{plainSuffix, ".gz" + plainSuffix, plainSuffix + ".gz"}
 
-// suffixes adds those of other writers.
-var suffixes = slices.Concat(javaSuffixes, []string{
+// Suffixes adds those of other writers.
+var Suffixes = slices.Concat(JavaSuffixes, []string{
 	".gzip" + plainSuffix, ".zstd" + plainSuffix, ".zst" + plainSuffix,
 	plainSuffix + ".gzip", plainSuffix + ".zstd", plainSuffix + ".zst",
 })
 
 // IsMetadataName reports whether base names a metadata file or the version hint.
 func IsMetadataName(base string) bool {
-	_, ok := stemOf(base)
-	return ok || base == hintFile
+	_, ok := StemOf(base)
+	return ok || base == HintFile
 }
 
 // VersionOf returns the version in a metadata file's name: vN, or a catalog's NNNNN-uuid.
 func VersionOf(base string) (version int, catalogStyle, ok bool) {
-	stem, ok := stemOf(base)
+	stem, ok := StemOf(base)
 	if !ok {
 		return 0, false, false
 	}
 	if digits, found := strings.CutPrefix(stem, "v"); found {
-		version, ok = number(digits)
+		version, ok = ParseVersion(digits)
 		return version, false, ok
 	}
 	digits, rest, _ := strings.Cut(stem, "-")
@@ -42,12 +42,13 @@ func VersionOf(base string) (version int, catalogStyle, ok bool) {
 	if rest == "" || len(digits) == 8 && len(stem) == 36 {
 		return 0, false, false
 	}
-	version, ok = number(digits)
+	version, ok = ParseVersion(digits)
 	return version, ok, ok
 }
 
-func stemOf(base string) (string, bool) {
-	for _, suffix := range slices.Backward(suffixes) { // plainSuffix comes last, since others end in it
+// StemOf takes the suffix off a metadata file's name, and reports whether it had one.
+func StemOf(base string) (string, bool) {
+	for _, suffix := range slices.Backward(Suffixes) { // plainSuffix comes last, since others end in it
 		if stem, ok := strings.CutSuffix(base, suffix); ok {
 			return stem, true
 		}
@@ -55,8 +56,8 @@ func stemOf(base string) (string, bool) {
 	return base, false
 }
 
-// number parses digits only, and leaves room to count on from the result.
-func number(digits string) (int, bool) {
+// ParseVersion takes digits only, and leaves room to count on from the result.
+func ParseVersion(digits string) (int, bool) {
 	n, err := strconv.ParseUint(digits, 10, strconv.IntSize-2)
 	if err != nil {
 		return 0, false

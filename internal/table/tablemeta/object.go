@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -13,15 +12,16 @@ import (
 // an edit loses no unknown field and rounds no number. The zero Object is empty.
 // It remembers the first edit that failed, and then refuses to be marshalled.
 type Object struct {
-	keys   []string
-	values map[string]json.RawMessage
+	keys []string
+	// A value is compact text, a json.RawMessage, until an edit opens it into an *Object or a []any.
+	values map[string]any
 	err    error
 }
 
 // ParseObject reads a JSON object. Of a repeated key, the last value counts, as in Java.
 func ParseObject(data []byte) (*Object, error) {
 	o := new(Object)
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte(byteOrderMark)), o); err != nil {
+	if err := o.UnmarshalJSON(bytes.TrimPrefix(data, []byte(byteOrderMark))); err != nil {
 		return nil, err
 	}
 	return o, nil
@@ -29,24 +29,10 @@ func ParseObject(data []byte) (*Object, error) {
 
 // UnmarshalJSON replaces o's members.
 func (o *Object) UnmarshalJSON(data []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(data))
-	if token, _ := decoder.Token(); token != json.Delim('{') {
-		return errors.New("not a JSON object")
+	p, err := newParser(data)
+	if err == nil {
+		*o = *p.object(1)
 	}
-	*o = Object{}
-	for decoder.More() {
-		token, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return err
-		}
-		key, _ := token.(string)
-		o.put(key, value)
-	}
-	_, err := decoder.Token()
 	return err
 }
 
@@ -63,7 +49,7 @@ func (o *Object) Get(key string, into any) bool {
 	if !found {
 		return false
 	}
-	decoder := json.NewDecoder(bytes.NewReader(value))
+	decoder := json.NewDecoder(bytes.NewReader(textOf(value)))
 	decoder.UseNumber()
 	err := decoder.Decode(into)
 	if err != nil {
@@ -73,7 +59,7 @@ func (o *Object) Get(key string, into any) bool {
 }
 
 // Has reports whether a member is there and is not null.
-func (o *Object) Has(key string) bool { return o.values[key] != nil && string(o.values[key]) != "null" }
+func (o *Object) Has(key string) bool { return !isNull(o.values[key]) }
 
 // Long returns a member that is a whole number, or 0 if there is none.
 func (o *Object) Long(key string) (value int64) {
@@ -94,7 +80,7 @@ func (o *Object) Set(key string, value any) {
 		o.Fail(fmt.Errorf("field %q: %w", key, err))
 		return
 	}
-	o.put(key, text.Bytes())
+	o.Put(key, json.RawMessage(text.Bytes()))
 }
 
 // SetDefault sets a member that is absent or null.
@@ -106,39 +92,61 @@ func (o *Object) SetDefault(key string, value any) {
 
 // Append adds items to a member that is an array, or absent.
 func (o *Object) Append(key string, items ...any) {
-	var old []json.RawMessage
-	o.Get(key, &old)
-	all := make([]any, 0, len(old)+len(items))
-	for _, item := range old {
-		all = append(all, item)
+	list, _ := open[[]any](o, key, 1)
+	for _, item := range items {
+		var text bytes.Buffer
+		if err := encode(&text, item); err != nil {
+			o.Fail(fmt.Errorf("field %q: %w", key, err))
+			return
+		}
+		list = append(list, json.RawMessage(text.Bytes()))
 	}
-	o.Set(key, append(all, items...))
+	o.Put(key, list)
 }
 
 // Edit changes a member that is an object, if there is one.
 func (o *Object) Edit(key string, change func(*Object)) {
-	var member *Object
-	if o.Get(key, &member) && member != nil {
+	if member, found := open[*Object](o, key, 1); found {
 		change(member)
 		o.Fail(member.err)
-		o.Set(key, member)
 	}
 }
 
 // Filter changes or drops the items of a member that is an array of objects, if there is one.
 func (o *Object) Filter(key string, keep func(*Object) bool) {
-	var items []*Object
-	if !o.Get(key, &items) || items == nil {
+	items, found := open[[]any](o, key, 2)
+	if !found {
 		return
 	}
-	o.Set(key, slices.DeleteFunc(items, func(item *Object) bool {
-		if item == nil {
-			return true
+	var kept []any
+	for _, item := range items {
+		if isNull(item) {
+			continue
 		}
-		kept := keep(item)
-		o.Fail(item.err)
-		return !kept
-	}))
+		object, isObject := opened(item, 1).(*Object)
+		if !isObject {
+			o.Fail(fmt.Errorf("field %q: an item is not a JSON object", key))
+			return
+		}
+		if keep(object) {
+			kept = append(kept, object)
+		}
+		o.Fail(object.err)
+	}
+	o.Put(key, kept)
+}
+
+// open splits a member to a depth, in its place, and reports whether it is a T. Any other but null is a failure.
+func open[T *Object | []any](o *Object, key string, depth int) (member T, found bool) {
+	if !o.Has(key) {
+		return nil, false
+	}
+	o.values[key] = opened(o.values[key], depth)
+	member, found = o.values[key].(T)
+	if !found {
+		o.Fail(fmt.Errorf("field %q cannot be %.40s", key, textOf(o.values[key])))
+	}
+	return member, found
 }
 
 // Each changes the items of a member that is an array of objects, if there is one.
@@ -149,9 +157,13 @@ func (o *Object) Each(key string, change func(*Object)) {
 	})
 }
 
-func (o *Object) put(key string, value json.RawMessage) {
+// Value returns a member of an object that ParseTree made, or nil. It is the member itself, not a copy.
+func (o *Object) Value(key string) any { return o.values[key] }
+
+// Put is Set for a value of the kinds that Value returns. It makes no copy.
+func (o *Object) Put(key string, value any) {
 	if o.values == nil {
-		o.values = map[string]json.RawMessage{}
+		o.values = map[string]any{}
 	}
 	if _, found := o.values[key]; !found {
 		o.keys = append(o.keys, key)
@@ -164,32 +176,24 @@ func (o *Object) Delete(keys ...string) {
 	for _, key := range keys {
 		delete(o.values, key)
 	}
-	o.keys = slices.DeleteFunc(o.keys, func(key string) bool { return o.values[key] == nil })
+	o.keys = slices.DeleteFunc(o.keys, func(key string) bool {
+		_, found := o.values[key]
+		return !found
+	})
 }
 
 // Keys returns the members' names in order, in a slice of the caller's own.
 func (o *Object) Keys() []string { return slices.Clone(o.keys) }
+
+// SortKeys orders the members, and keeps the order of those that compare equal.
+func (o *Object) SortKeys(compare func(a, b string) int) { slices.SortStableFunc(o.keys, compare) }
 
 // MarshalJSON returns compact JSON. Call it directly: json.Marshal would escape <, > and & in the result.
 func (o Object) MarshalJSON() ([]byte, error) {
 	if o.err != nil {
 		return nil, o.err
 	}
-	out := bytes.NewBufferString("{")
-	for i, key := range o.keys {
-		if i > 0 {
-			out.WriteByte(',')
-		}
-		if err := encode(out, key); err != nil {
-			return nil, err
-		}
-		out.WriteByte(':')
-		if err := json.Compact(out, o.values[key]); err != nil {
-			return nil, err
-		}
-	}
-	out.WriteByte('}')
-	return out.Bytes(), nil
+	return textOf(&o), nil
 }
 
 // JSON encodes a value that cannot fail to be encoded, and leaves <, > and & as they are.

@@ -52,3 +52,20 @@ func TestObjectEdits(t *testing.T) {
 		assert.Error(t, err, text)
 	}
 }
+
+func TestObjectSplitsAroundStringsAndEmptyValues(t *testing.T) {
+	const text = `{"a\"]":"\\","e":{},"l":[],"o":{"k":["},\"",{"x":[[]]}],"n":-1e3},"items":[{"s":"\u00e9"}],"t":true}`
+	o, err := ParseObject([]byte(text))
+	require.NoError(t, err)
+	o.Edit("e", func(*Object) {})
+	o.Append("l")
+	o.Edit("o", func(member *Object) { member.Append("k") })
+	o.Append("items")
+	o.Each("items", func(item *Object) { assert.Equal(t, "é", item.Text("s")) })
+	assert.Equal(t, text, marshal(t, o))
+	o.Edit("t", func(*Object) {})
+	assert.ErrorContains(t, o.Err(), `field "t" cannot be true`)
+
+	_, err = ParseTree([]byte(`{"a":[{"b":1,"\u0062":2}]}`))
+	assert.ErrorContains(t, err, `the member "b" twice`)
+}

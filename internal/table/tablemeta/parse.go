@@ -36,6 +36,28 @@ func Load(ctx context.Context, s store.Store, name string) (*Metadata, error) {
 	return m, nil
 }
 
+// ReadRaw returns a metadata file's text, decompressed and not parsed.
+func ReadRaw(ctx context.Context, s store.Store, name string) ([]byte, error) {
+	data, _, err := store.ReadFile(ctx, s, name, maxSize)
+	if err != nil {
+		return nil, err
+	}
+	return decompress(data, maxSize)
+}
+
+// IsHalfWritten reports whether a metadata file is not even JSON. One that icefs
+// merely cannot use, such as a later format version, may be sound for its writer.
+func IsHalfWritten(ctx context.Context, s store.Store, name string) (bool, error) {
+	data, _, err := store.ReadFile(ctx, s, name, maxSize)
+	if err != nil {
+		return false, err
+	}
+	if data, err = decompress(data, maxSize); errors.Is(err, store.ErrTooLarge) {
+		return false, err
+	}
+	return err != nil || !json.Valid(bytes.TrimPrefix(data, []byte(byteOrderMark))), nil
+}
+
 // Parse reads table metadata, which may be compressed with gzip or zstd. Its errors have the status
 // fault.Corrupt or fault.Unsupported. The result may share memory with data.
 func Parse(data []byte) (*Metadata, error) {

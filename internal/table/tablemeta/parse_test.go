@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -172,5 +173,39 @@ func BenchmarkParse40MBOfKeys(b *testing.B) {
 		if _, err := Parse(data); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+func inZstd(t *testing.T, text string) string {
+	encoder, err := zstd.NewWriter(nil)
+	require.NoError(t, err)
+	return string(encoder.EncodeAll([]byte(text), nil))
+}
+
+func TestZstdIsBounded(t *testing.T) {
+	text := v3(`"table-uuid":"t"`) + strings.Repeat(" ", 1<<20)
+	m, err := parse([]byte(inZstd(t, text)), int64(len(text)))
+	require.NoError(t, err)
+	assert.Equal(t, text, string(m.Raw))
+	_, err = parse([]byte(inZstd(t, text)), int64(len(text)-1))
+	assert.ErrorIs(t, err, store.ErrTooLarge)
+	_, err = Parse([]byte(inZstd(t, text)[:20]))
+	assert.ErrorContains(t, err, "cannot decompress")
+}
+
+func TestNames(t *testing.T) {
+	for name, want := range map[string][]any{ // metadata, version, catalog style, versioned
+		"v12.mj":            {true, 12, false, true},
+		"v0.gz.mj":          {true, 0, false, true},
+		"00012-ab-cd.mj.gz": {true, 12, true, true},
+		"v+1.mj":            {true, 0, false, false},
+		"-1-a.mj":           {true, 0, false, false},
+		"version-hint.text": {true, 0, false, false},
+		".v1.mj.crc":        {false, 0, false, false},
+
+		"12345678-9aac-4e83-ac23-4e0e29e7f90b.mj": {true, 0, false, false},
+	} {
+		version, catalogStyle, ok := VersionOf(strings.ReplaceAll(name, ".mj", ".metadata.json"))
+		assert.Equal(t, want, []any{IsMetadataName(strings.ReplaceAll(name, ".mj", ".metadata.json")), version, catalogStyle, ok}, name)
 	}
 }

@@ -1,6 +1,8 @@
-package tablemeta
+package discover
 
 import (
+	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io/fs"
@@ -13,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
 )
 
 // expand lets the tests write ".mj" for ".metadata.json".
@@ -35,7 +38,7 @@ func folder(t *testing.T, hint, files string) store.Store {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644))
 	}
 	if hint != "" {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, hintFile), []byte(expand(hint)), 0o644))
+		require.NoError(t, os.WriteFile(filepath.Join(dir, tablemeta.HintFile), []byte(expand(hint)), 0o644))
 	}
 	s, err := store.OpenLocal(filepath.Dir(dir))
 	require.NoError(t, err)
@@ -71,7 +74,7 @@ func TestDiscoverFollowsAHintWithoutListing(t *testing.T) {
 		"00004-a.gz.mj":             {Name: "00004-a.gz.mj", Version: 4, How: "named by"},
 		"odd.mj":                    {Name: "odd.mj", How: "named by"},
 	} {
-		got, err := Discover(t.Context(), refusing{folder(t, hint, files), fs.ErrPermission})
+		got, err := Current(t.Context(), refusing{folder(t, hint, files), fs.ErrPermission})
 		require.NoError(t, err, hint)
 		assert.Contains(t, got.How, want.How, hint)
 		assert.Equal(t, Choice{Name: "metadata/" + expand(want.Name), Version: want.Version, How: got.How}, got, hint)
@@ -90,7 +93,7 @@ func TestDiscoverLists(t *testing.T) {
 		{"5", "v1.mj", "v1.mj", `says "5"`},
 		{"../v5.mj", "v1.mj ../v5.mj", "v1.mj", "no such metadata file"},
 	} {
-		got, err := Discover(t.Context(), folder(t, c.hint, c.files))
+		got, err := Current(t.Context(), folder(t, c.hint, c.files))
 		require.NoError(t, err, c.files)
 		assert.Equal(t, "metadata/"+expand(c.want), got.Name)
 		assert.Contains(t, got.How, c.how)
@@ -104,20 +107,20 @@ func TestDiscoverRefusesToGuess(t *testing.T) {
 		{"1", "v1.mj v2.mj v2.gz.mj", `v2.mj" "metadata/v2.gz.mj"] tie`},
 		{"", "00000-a.mj=A 00000-b.gz.mj=B 00001-c.mj=A", `00001-c.mj (table tablea)" "metadata/00000-b.gz.mj (table tableb)`},
 	} {
-		_, err := Discover(t.Context(), folder(t, c.hint, c.files))
+		_, err := Current(t.Context(), folder(t, c.hint, c.files))
 		assert.ErrorContains(t, err, expand(c.says))
 	}
-	_, err := Discover(t.Context(), refusing{folder(t, "", "v1.mj"), fs.ErrPermission})
+	_, err := Current(t.Context(), refusing{folder(t, "", "v1.mj"), fs.ErrPermission})
 	assert.ErrorContains(t, err, "name the metadata file itself")
 
 	outage := errors.New("timed out")
-	_, err = Discover(t.Context(), refusing{folder(t, "1", "v1.mj"), outage})
+	_, err = Current(t.Context(), refusing{folder(t, "1", "v1.mj"), outage})
 	assert.ErrorIs(t, err, outage, "an outage must not pass for the end of the versions")
 }
 
 func TestOlder(t *testing.T) {
 	s := folder(t, "1", "00009-a.mj 00009-b.mj 00002-c.gz.mj 00010-d.mj 00010-e.mj 00011-f.mj odd.mj")
-	m := &Metadata{MetadataLog: strings.Fields(expand("s3://b/00001-gone.mj s3://b/00009-b.mj /etc/passwd .."))}
+	m := &tablemeta.Metadata{MetadataLog: strings.Fields(expand("s3://b/00001-gone.mj s3://b/00009-b.mj /etc/passwd .."))}
 	older := func(s store.Store, chosen string) string {
 		names, err := Older(t.Context(), s, expand(chosen), m)
 		require.NoError(t, err)
@@ -129,19 +132,12 @@ func TestOlder(t *testing.T) {
 	assert.Equal(t, expand("metadata/00009-b.mj metadata/00001-gone.mj"), older(refusing{s, fs.ErrPermission}, "metadata/00010-d.mj"))
 }
 
-func TestNames(t *testing.T) {
-	for name, want := range map[string][]any{ // metadata, version, catalog style, versioned
-		"v12.mj":            {true, 12, false, true},
-		"v0.gz.mj":          {true, 0, false, true},
-		"00012-ab-cd.mj.gz": {true, 12, true, true},
-		"v+1.mj":            {true, 0, false, false},
-		"-1-a.mj":           {true, 0, false, false},
-		"version-hint.text": {true, 0, false, false},
-		".v1.mj.crc":        {false, 0, false, false},
-
-		"12345678-9aac-4e83-ac23-4e0e29e7f90b.mj": {true, 0, false, false},
-	} {
-		version, catalogStyle, ok := VersionOf(expand(name))
-		assert.Equal(t, want, []any{IsMetadataName(expand(name)), version, catalogStyle, ok}, name)
-	}
+func gzipped(text string) string {
+	var out bytes.Buffer
+	w := gzip.NewWriter(&out)
+	_, _ = w.Write([]byte(text))
+	_ = w.Close()
+	return out.String()
 }
+
+func v3(fields string) string { return `{"format-version":3,"location":"/t",` + fields + `}` }

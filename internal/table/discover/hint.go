@@ -1,4 +1,4 @@
-package tablemeta
+package discover
 
 import (
 	"context"
@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
 )
 
 const maxHintSize = 4096
@@ -23,10 +24,10 @@ type badHint string
 func (b badHint) Error() string { return string(b) }
 
 const (
-	noHint      badHint = "there is no " + hintFile
-	emptyHint   badHint = hintFile + " is empty"
-	garbledHint badHint = hintFile + " is garbled"
-	refusedHint badHint = hintFile + " cannot be read"
+	noHint      badHint = "there is no " + tablemeta.HintFile
+	emptyHint   badHint = tablemeta.HintFile + " is empty"
+	garbledHint badHint = tablemeta.HintFile + " is garbled"
+	refusedHint badHint = tablemeta.HintFile + " cannot be read"
 )
 
 // A hinter follows the version hint. It needs no listing, because some buckets refuse to give one.
@@ -43,10 +44,10 @@ func (h hinter) follow(ctx context.Context) (Choice, error) {
 		return Choice{}, err
 	}
 	candidates := []string{hint}
-	if n, ok := number(hint); ok {
-		candidates = spellings("v" + strconv.Itoa(n))
-	} else if _, ok := stemOf(hint); !ok {
-		candidates = spellings(hint)
+	if n, ok := tablemeta.ParseVersion(hint); ok {
+		candidates = withSuffixes("v" + strconv.Itoa(n))
+	} else if _, ok := tablemeta.StemOf(hint); !ok {
+		candidates = withSuffixes(hint)
 	}
 	trusted := slices.ContainsFunc(candidates, h.lists)
 	found, err := h.existing(ctx, candidates, trusted)
@@ -54,20 +55,20 @@ func (h hinter) follow(ctx context.Context) (Choice, error) {
 		return Choice{}, err
 	}
 	if len(found) == 0 {
-		return Choice{}, badHint(fmt.Sprintf("%s says %.80q, and there is no such metadata file", hintFile, hint))
+		return Choice{}, badHint(fmt.Sprintf("%s says %.80q, and there is no such metadata file", tablemeta.HintFile, hint))
 	}
-	how := "named by " + hintFile
-	version, catalogStyle, ok := VersionOf(path.Base(found[0]))
+	how := "named by " + tablemeta.HintFile
+	version, catalogStyle, ok := tablemeta.VersionOf(path.Base(found[0]))
 	// A writer updates the hint after its commit, or dies before it can.
 	for hinted := version; ok && !catalogStyle; version++ {
-		next, err := h.existing(ctx, spellings("v"+strconv.Itoa(version+1)), trusted)
+		next, err := h.existing(ctx, withSuffixes("v"+strconv.Itoa(version+1)), trusted)
 		if err != nil {
 			return Choice{}, err
 		}
 		if len(next) == 0 {
 			break
 		}
-		found, how = next, fmt.Sprintf("the last version after %d, which a stale %s names", hinted, hintFile)
+		found, how = next, fmt.Sprintf("the last version after %d, which a stale %s names", hinted, tablemeta.HintFile)
 	}
 	if len(found) > 1 {
 		return Choice{}, tie(s, found)
@@ -77,7 +78,7 @@ func (h hinter) follow(ctx context.Context) (Choice, error) {
 
 // readHint keeps only the last element of a path, so that no hint leads out of metadata/.
 func readHint(ctx context.Context, s store.Store) (string, error) {
-	name := path.Join(metadataDir, hintFile)
+	name := path.Join(metadataDir, tablemeta.HintFile)
 	var data []byte
 	info, err := s.Stat(ctx, name)
 	if err == nil && info.Size > 0 { // a folder, a pipe and a broken link have no size
@@ -93,7 +94,7 @@ func readHint(ctx context.Context, s store.Store) (string, error) {
 	case err != nil:
 		return "", err
 	}
-	hint := strings.TrimSpace(strings.TrimPrefix(string(data), byteOrderMark))
+	hint := strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF"))
 	if hint == "" {
 		return "", emptyHint
 	}
@@ -104,9 +105,9 @@ func readHint(ctx context.Context, s store.Store) (string, error) {
 	return hint, nil
 }
 
-func spellings(stem string) []string {
-	names := make([]string, len(suffixes))
-	for i, suffix := range suffixes {
+func withSuffixes(stem string) []string {
+	names := make([]string, len(tablemeta.Suffixes))
+	for i, suffix := range tablemeta.Suffixes {
 		names[i] = stem + suffix
 	}
 	return names
@@ -120,7 +121,7 @@ func (h hinter) lists(base string) bool {
 func (h hinter) existing(ctx context.Context, bases []string, trustListing bool) (names []string, err error) {
 	for i, base := range bases {
 		name := path.Join(metadataDir, base)
-		if (trustListing || i >= len(javaSuffixes) && len(h.listed) > 0) && !h.lists(base) {
+		if (trustListing || i >= len(tablemeta.JavaSuffixes) && len(h.listed) > 0) && !h.lists(base) {
 			continue
 		}
 		info, err := h.s.Stat(ctx, name)

@@ -1,4 +1,4 @@
-package tablemeta
+package discover
 
 import (
 	"context"
@@ -8,12 +8,13 @@ import (
 
 	"icefs/internal/base/task"
 	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
 )
 
 // NewerBelow returns those of a Choice's Below that were written after the chosen file, whose
 // content is m. Versions start again when a table is created anew or set back in its catalog.
-func NewerBelow(ctx context.Context, s store.Store, chosen string, m *Metadata, below []string) ([]string, error) {
-	logged := m.loggedNames()
+func NewerBelow(ctx context.Context, s store.Store, chosen string, m *tablemeta.Metadata, below []string) ([]string, error) {
+	logged := loggedNames(m)
 	versions := map[int]int{describeName(chosen).version: 1}
 	var unlogged, telling []string
 	for _, name := range below {
@@ -31,19 +32,19 @@ func NewerBelow(ctx context.Context, s store.Store, chosen string, m *Metadata, 
 	}
 	var newer []string
 	anotherTable := false
-	judge := func(name string, h head, err error) error {
+	judge := func(name string, h tablemeta.Head, err error) error {
 		if err != nil {
 			return ignoreDamage(err)
 		}
-		isForeign := h.uuid != "" && m.UUID != "" && !strings.EqualFold(h.uuid, m.UUID)
+		isForeign := h.UUID != "" && m.UUID != "" && !strings.EqualFold(h.UUID, m.UUID)
 		isRepeat := versions[describeName(name).version] > 1
-		if isForeign && h.updatedMS >= m.LastUpdatedMS || isRepeat && h.updatedMS > m.LastUpdatedMS {
+		if isForeign && h.UpdatedMS >= m.LastUpdatedMS || isRepeat && h.UpdatedMS > m.LastUpdatedMS {
 			newer = append(newer, name)
 		}
 		anotherTable = anotherTable || isForeign
 		return nil
 	}
-	read := func(name string) (head, error) { return readHead(ctx, s, name) }
+	read := func(name string) (tablemeta.Head, error) { return tablemeta.ReadHead(ctx, s, name) }
 	err := task.Ordered(slices.Values(telling), headReaders, read, judge)
 	if err != nil || !anotherTable || len(telling) == len(unlogged) {
 		return newer, err

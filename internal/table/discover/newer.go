@@ -1,4 +1,4 @@
-package tablemeta
+package discover
 
 import (
 	"bytes"
@@ -12,6 +12,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
 )
 
 const headReaders = 8
@@ -32,11 +33,11 @@ func mayBeNewer(ctx context.Context, s store.Store, files []listedFile, chosen l
 	if len(undecided) == 0 {
 		return newer, nil
 	}
-	meta, err := Load(ctx, s, chosen.name)
+	meta, err := tablemeta.Load(ctx, s, chosen.name)
 	if err != nil {
 		return nil, ignoreDamage(err) // whoever opens it reports that
 	}
-	logged := meta.loggedNames()
+	logged := loggedNames(meta)
 	undecided = slices.DeleteFunc(undecided, func(name string) bool { return logged[path.Base(name)] })
 	undecided, times, err := byTime(ctx, s, undecided)
 	for i, name := range undecided {
@@ -44,12 +45,12 @@ func mayBeNewer(ctx context.Context, s store.Store, files []listedFile, chosen l
 		if at := times[name]; at > meta.LastUpdatedMS || at == 0 {
 			newer = append(newer, name)
 		} else if at == meta.LastUpdatedMS || i == 0 {
-			other, err := Load(ctx, s, name)
+			other, err := tablemeta.Load(ctx, s, name)
 			if ignoreDamage(err) != nil {
 				return nil, err
 			}
-			if err == nil && (other.loggedNames()[path.Base(chosen.name)] ||
-				at == meta.LastUpdatedMS && !bytes.Equal(other.Raw, meta.Raw) && !meta.follows(other, name)) {
+			if err == nil && (loggedNames(other)[path.Base(chosen.name)] ||
+				at == meta.LastUpdatedMS && !bytes.Equal(other.Raw, meta.Raw) && !follows(meta, other, name)) {
 				newer = append(newer, name)
 			}
 		}
@@ -68,10 +69,10 @@ func ignoreDamage(err error) error {
 // A file that does not tell has the time 0.
 func byTime(ctx context.Context, s store.Store, names []string) (sorted []string, times map[string]int64, err error) {
 	times = map[string]int64{}
-	read := func(name string) (head, error) { return readHead(ctx, s, name) }
-	err = task.Ordered(slices.Values(names), headReaders, read, func(name string, h head, err error) error {
+	read := func(name string) (tablemeta.Head, error) { return tablemeta.ReadHead(ctx, s, name) }
+	err = task.Ordered(slices.Values(names), headReaders, read, func(name string, h tablemeta.Head, err error) error {
 		if fault.Of(err) != fault.Missing {
-			sorted, times[name] = append(sorted, name), h.updatedMS
+			sorted, times[name] = append(sorted, name), h.UpdatedMS
 		}
 		return ctx.Err()
 	})
@@ -79,7 +80,7 @@ func byTime(ctx context.Context, s store.Store, names []string) (sorted []string
 	return sorted, times, err
 }
 
-func (m *Metadata) loggedNames() map[string]bool {
+func loggedNames(m *tablemeta.Metadata) map[string]bool {
 	names := map[string]bool{}
 	for _, location := range m.MetadataLog {
 		names[path.Base(store.Recorded(location))] = true
@@ -89,11 +90,11 @@ func (m *Metadata) loggedNames() map[string]bool {
 
 // follows reports whether m was surely built on earlier, whose file has that name.
 // Not every writer keeps a metadata log, so m may instead show it by its snapshots.
-func (m *Metadata) follows(earlier *Metadata, name string) bool {
+func follows(m, earlier *tablemeta.Metadata, name string) bool {
 	if !strings.EqualFold(m.UUID, earlier.UUID) {
 		return false
 	}
-	if m.loggedNames()[path.Base(name)] {
+	if loggedNames(m)[path.Base(name)] {
 		return true
 	}
 	kept := map[int64]bool{}
@@ -101,7 +102,7 @@ func (m *Metadata) follows(earlier *Metadata, name string) bool {
 		kept[snapshot.ID] = true
 	}
 	return (m.LastUpdatedMS > earlier.LastUpdatedMS || len(m.Snapshots) > len(earlier.Snapshots)) &&
-		!slices.ContainsFunc(earlier.Snapshots, func(s Snapshot) bool { return !kept[s.ID] })
+		!slices.ContainsFunc(earlier.Snapshots, func(s tablemeta.Snapshot) bool { return !kept[s.ID] })
 }
 
 // lastByContent picks among files that numbers do not order. The last written must
@@ -111,10 +112,10 @@ func lastByContent(ctx context.Context, s store.Store, names []string) (string, 
 	if err != nil {
 		return "", err
 	}
-	var last *Metadata
+	var last *tablemeta.Metadata
 	var lastName string
 	for _, name := range names {
-		meta, err := Load(ctx, s, name)
+		meta, err := tablemeta.Load(ctx, s, name)
 		switch {
 		case last == nil && err != nil:
 			return name, ignoreDamage(err)
@@ -123,9 +124,9 @@ func lastByContent(ctx context.Context, s store.Store, names []string) (string, 
 		case ignoreDamage(err) != nil:
 			return "", err
 		case err != nil, bytes.Equal(meta.Raw, last.Raw):
-		case last.follows(meta, name):
+		case follows(last, meta, name):
 			return lastName, nil
-		case meta.follows(last, lastName):
+		case follows(meta, last, lastName):
 			return name, nil
 		default:
 			return "", fmt.Errorf("%s: neither of %s follows from the other, and only a catalog knows which was committed: name one of them as the table",
@@ -145,7 +146,7 @@ func SoundBefore(ctx context.Context, s store.Store, damaged string) string {
 	own := describeName(damaged)
 	files, err := listFiles(ctx, s, dir)
 	if err != nil && own.numbered && !own.catalogStyle { // such names can be guessed
-		guessed, _ := hinter{s: s}.existing(ctx, spellings(fmt.Sprint("v", own.version-1)), false)
+		guessed, _ := hinter{s: s}.existing(ctx, withSuffixes(fmt.Sprint("v", own.version-1)), false)
 		for _, name := range guessed {
 			files = append(files, describeName(name))
 		}
@@ -160,7 +161,7 @@ func SoundBefore(ctx context.Context, s store.Store, damaged string) string {
 		names, _, _ = byTime(ctx, s, names)
 	}
 	for _, name := range names[:min(len(names), maxTries)] {
-		if _, err := Load(ctx, s, name); err == nil {
+		if _, err := tablemeta.Load(ctx, s, name); err == nil {
 			return name
 		}
 	}

@@ -122,7 +122,7 @@ func listFiles(ctx context.Context, s store.Store, dir string) ([]listedFile, er
 	var numbered, others []listedFile
 	for _, info := range infos {
 		// Hidden files are such as macOS's ._NAME, or a copy under way.
-		if _, ok := stemOf(info.Name); !ok || info.IsDir || info.Name[0] == '.' {
+		if _, ok := StemOf(info.Name); !ok || info.IsDir || info.Name[0] == '.' {
 			continue
 		}
 		if file := describeName(path.Join(dir, info.Name)); file.numbered {
@@ -148,12 +148,12 @@ func checkRepeats(ctx context.Context, s store.Store, files []listedFile) error 
 		}
 		tables := map[string]bool{}
 		for _, name := range names {
-			h, err := readHead(ctx, s, name)
+			h, err := ReadHead(ctx, s, name)
 			if err != nil && !absent(err) {
 				return err
 			}
-			if h.uuid != "" {
-				tables[h.uuid] = true
+			if h.UUID != "" {
+				tables[h.UUID] = true
 			}
 		}
 		switch {
@@ -177,9 +177,9 @@ func twoTables(ctx context.Context, s store.Store, files []listedFile, repeated 
 	seen := map[string]bool{"": true}
 	for _, file := range files {
 		// A file that cannot be read is no candidate.
-		if h, _ := readHead(ctx, s, file.name); !seen[h.uuid] {
-			seen[h.uuid] = true
-			newest = append(newest, fmt.Sprintf("%s (table %.40s)", file.name, h.uuid))
+		if h, _ := ReadHead(ctx, s, file.name); !seen[h.UUID] {
+			seen[h.UUID] = true
+			newest = append(newest, fmt.Sprintf("%s (table %.40s)", file.name, h.UUID))
 		}
 		if file.name == repeated[len(repeated)-1] {
 			break
@@ -216,7 +216,7 @@ func Older(ctx context.Context, s store.Store, chosen string, m *Metadata) ([]st
 	limit, _, _ := VersionOf(chosenBase)
 	var files []listedFile
 	for _, info := range infos {
-		_, isMetadata := stemOf(info.Name)
+		_, isMetadata := StemOf(info.Name)
 		version, _, versioned := VersionOf(info.Name)
 		if isMetadata && !info.IsDir && info.Name != chosenBase && (logged[info.Name] > 0 || versioned && version < limit) {
 			files = append(files, describeName(info.Name))
@@ -241,4 +241,14 @@ func Later(ctx context.Context, s store.Store, chosen string) string {
 		return ""
 	}
 	return files[0].name
+}
+
+const metadataDir = "metadata"
+
+func quoteSome(names []string) string {
+	const limit = 10
+	if len(names) > limit {
+		return fmt.Sprintf("%q and %d more", names[:limit], len(names)-limit)
+	}
+	return fmt.Sprintf("%q", names)
 }

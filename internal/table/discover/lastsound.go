@@ -1,27 +1,13 @@
-package tablemeta
+package discover
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
 	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
 )
-
-// IsHalfWritten reports whether a metadata file is not even JSON. One that icefs
-// merely cannot use, such as a later format version, may be sound for its writer.
-func IsHalfWritten(ctx context.Context, s store.Store, name string) (bool, error) {
-	data, _, err := store.ReadFile(ctx, s, name, maxSize)
-	if err != nil {
-		return false, err
-	}
-	if data, err = decompress(data, maxSize); errors.Is(err, store.ErrTooLarge) {
-		return false, err
-	}
-	return err != nil || !json.Valid(bytes.TrimPrefix(data, []byte(byteOrderMark))), nil
-}
 
 // LastSound returns the newest metadata file before a half-written one that is whole. Unlike
 // SoundBefore it never guesses, because a commit on the wrong file would drop others.
@@ -35,10 +21,10 @@ func LastSound(ctx context.Context, s store.Store, damaged string) (string, erro
 	var whole []string
 	version := 0
 	for _, file := range files {
-		if !own.numbered || !file.numbered || file.catalogStyle != own.catalogStyle || file.version >= own.version || whole != nil && file.version < version {
+		if !file.countsWith(own) || file.version >= own.version || whole != nil && file.version < version {
 			continue
 		}
-		half, err := IsHalfWritten(ctx, s, file.name)
+		half, err := tablemeta.IsHalfWritten(ctx, s, file.name)
 		if err != nil {
 			return "", fmt.Errorf("a file before it cannot be read: %w", err)
 		}

@@ -1,4 +1,4 @@
-package tablemeta
+package discover
 
 import (
 	"fmt"
@@ -60,24 +60,13 @@ func TestNothingNewerIsPassedOverInSilence(t *testing.T) {
 		"zstd after the hint":   {"1", contents{"v1.mj": first, "v2.zstd.mj": inZstd(t, second), "v3.mj.zst": inZstd(t, third)}, "v3.mj.zst", ""},
 		"zstd without a number": {"", contents{"a.mj": first, "b.mj": inZstd(t, second)}, "b.mj", ""},
 	} {
-		got, err := Discover(t.Context(), c.files.folder(t, c.hint))
+		got, err := Current(t.Context(), c.files.folder(t, c.hint))
 		require.NoError(t, err, name)
 		assert.Equal(t, "metadata/"+expand(c.want), got.Name, name)
 		assert.Equal(t, expand(c.passedOver), strings.ReplaceAll(strings.Join(got.PassedOver, " "), "metadata/", ""), name)
 	}
-	_, err := Discover(t.Context(), contents{"00000-a.mj": first, "b.mj": second, "c.mj": commit(3, "", 7)}.folder(t, ""))
+	_, err := Current(t.Context(), contents{"00000-a.mj": first, "b.mj": second, "c.mj": commit(3, "", 7)}.folder(t, ""))
 	assert.ErrorContains(t, err, "neither of")
-}
-
-func TestZstdIsBounded(t *testing.T) {
-	text := commit(1, "") + strings.Repeat(" ", 1<<20)
-	m, err := parse([]byte(inZstd(t, text)), int64(len(text)))
-	require.NoError(t, err)
-	assert.Equal(t, text, string(m.Raw))
-	_, err = parse([]byte(inZstd(t, text)), int64(len(text)-1))
-	assert.ErrorIs(t, err, store.ErrTooLarge)
-	_, err = Parse([]byte(inZstd(t, text)[:20]))
-	assert.ErrorContains(t, err, "cannot decompress")
 }
 
 func TestSoundBefore(t *testing.T) {

@@ -1,4 +1,4 @@
-package tablemeta
+package javaform
 
 import (
 	"bytes"
@@ -6,18 +6,21 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"icefs/internal/table/tablemeta"
 )
 
 // respell writes metadata as another writer might. Java keeps the order of
 // a map's members, so those stay unless all is set.
 func respell(t *testing.T, data []byte, all bool) string {
 	t.Helper()
-	tree, err := parseTree(data)
+	tree, err := tablemeta.ParseTree(data)
 	require.NoError(t, err)
 	var reverse func(value any, isMap bool)
 	reverse = func(value any, isMap bool) {
@@ -27,17 +30,18 @@ func respell(t *testing.T, data []byte, all bool) string {
 			}
 		}
 		o := asObject(value)
-		for i, k := 0, len(o.names)-1; i < k && (all || !isMap); i, k = i+1, k-1 {
-			o.names[i], o.names[k] = o.names[k], o.names[i]
+		names := o.Keys()
+		if all || !isMap {
+			o.SortKeys(func(a, b string) int { return slices.Index(names, b) - slices.Index(names, a) })
 		}
-		for name, member := range o.values {
-			reverse(member, name == "properties" || name == "summary" || name == "refs")
+		for _, name := range names {
+			reverse(o.Value(name), name == "properties" || name == "summary" || name == "refs")
 		}
 	}
 	reverse(tree, false)
-	tree.set("from-the-future", true)
+	tree.Put("from-the-future", true)
 	var out bytes.Buffer
-	require.NoError(t, json.Indent(&out, appendTree(nil, tree), "", " "))
+	require.NoError(t, json.Indent(&out, tablemeta.AppendTree(nil, tree), "", " "))
 	return out.String()
 }
 
@@ -51,12 +55,12 @@ func TestJavaFormOfWhatJavaWrote(t *testing.T) {
 			data, err := os.ReadFile(path)
 			require.NoError(t, err)
 			original := mustParse(t, string(data))
-			form, sure, err := mustParse(t, respell(t, original.Raw, false)).JavaForm()
+			form, sure, err := Of(mustParse(t, respell(t, original.Raw, false)))
 			require.NoError(t, err)
 			require.Equal(t, string(original.Raw), string(form), path)
 			assert.True(t, sure || original.FormatVersion > 3 || bytes.Contains(form, []byte(`"type":"geo`)), path)
 
-			differences, err := original.Differences(mustParse(t, respell(t, original.Raw, true)))
+			differences, err := Differences(original, mustParse(t, respell(t, original.Raw, true)))
 			require.NoError(t, err)
 			assert.Empty(t, differences, path)
 			count++
@@ -69,7 +73,7 @@ func TestJavaFormOfWhatJavaWrote(t *testing.T) {
 
 // Each NAME.java.json is what TableMetadataParser.toJson of Iceberg 1.12.0 made of NAME.given.json.
 func TestJavaFormOfOtherSpellings(t *testing.T) {
-	paths, err := filepath.Glob("testdata/javaform/*.given.json")
+	paths, err := filepath.Glob("testdata/*.given.json")
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
@@ -77,7 +81,7 @@ func TestJavaFormOfOtherSpellings(t *testing.T) {
 		require.NoError(t, err)
 		want, err := os.ReadFile(strings.Replace(path, ".given.", ".java.", 1))
 		require.NoError(t, err)
-		form, sure, err := mustParse(t, string(given)).JavaForm()
+		form, sure, err := Of(mustParse(t, string(given)))
 		require.NoError(t, err)
 		assert.Equal(t, string(want), string(form), path)
 		assert.Equal(t, !strings.Contains(path, "unsure"), sure, path)
@@ -86,23 +90,32 @@ func TestJavaFormOfOtherSpellings(t *testing.T) {
 
 // Java's form is its own Java form, or the hash of a second commit would be wrong.
 func FuzzJavaForm(f *testing.F) {
-	data, err := os.ReadFile("testdata/deletes.metadata.json")
+	data, err := os.ReadFile("../tablemeta/testdata/deletes.metadata.json")
 	require.NoError(f, err)
 	f.Add(data)
 	f.Add([]byte(v3(`"current-schema-id":0,"schemas":[{"type":"struct","schema-id":0,"fields":[{"id":1,"name":"a","required":false,"type":"double","write-default":1e3}]}]`)))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		m, err := parse(data, 1<<20)
+		m, err := tablemeta.Parse(data)
 		if err != nil {
 			return
 		}
-		form, sure, err := m.JavaForm()
+		form, sure, err := Of(m)
 		if err != nil || !sure {
 			return
 		}
-		m, err = parse(form, 1<<24)
+		m, err = tablemeta.Parse(form)
 		require.NoError(t, err)
-		again, _, err := m.JavaForm()
+		again, _, err := Of(m)
 		require.NoError(t, err)
 		require.Equal(t, string(form), string(again))
 	})
+}
+
+func v3(fields string) string { return `{"format-version":3,"location":"/t",` + fields + `}` }
+
+func mustParse(t *testing.T, text string) *tablemeta.Metadata {
+	t.Helper()
+	m, err := tablemeta.Parse([]byte(text))
+	require.NoError(t, err)
+	return m
 }
