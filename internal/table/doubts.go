@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/table/discover"
 )
 
 // Doubts returns why an answer about these snapshots may be wrong, as joined fault.Doubts, or nil.
@@ -78,7 +78,7 @@ func (v *version) findNewerTables(ctx context.Context) error {
 	if v.source.edited != nil || v.source.Damaged != "" {
 		return nil
 	}
-	newer, err := tablemeta.NewerBelow(ctx, v.source.Store, v.source.Name, v.meta, v.source.beside)
+	newer, err := discover.NewerBelow(ctx, v.source.Store, v.source.Name, v.meta, v.source.beside)
 	v.source.PassedOver = append(slices.Clip(v.source.PassedOver), newer...)
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/store"
+	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 )
@@ -82,7 +83,7 @@ func (h *History) eachOtherMetadata(ctx context.Context, failed func(error), use
 }
 
 func (h *History) otherMetadata(ctx context.Context) ([]string, error) {
-	names, failure := tablemeta.Older(ctx, h.source.Store, h.source.Name, h.meta)
+	names, failure := discover.Older(ctx, h.source.Store, h.source.Name, h.meta)
 	dir, _ := store.Split(h.source.Name)
 	if dir == detachedDir {
 		dir = "metadata"

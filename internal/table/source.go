@@ -12,6 +12,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/store"
+	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -49,7 +50,7 @@ func (s Source) read(ctx context.Context) (*tablemeta.Metadata, error) {
 	}
 	meta, err := tablemeta.Load(ctx, s.Store, s.Name)
 	if fault.Of(err) == fault.Corrupt {
-		if sound := tablemeta.SoundBefore(ctx, s.Store, s.Name); sound != "" {
+		if sound := discover.SoundBefore(ctx, s.Store, s.Name); sound != "" {
 			err = fmt.Errorf("%w; the metadata file before it is sound, but lacks its commit: name %s as the table, or run `icefs repair`", err, text.Shell(s.Store.URI(sound)))
 		}
 	}
@@ -116,7 +117,7 @@ func (o Options) discover(ctx context.Context, location string) (Source, error) 
 	if err != nil {
 		return Source{}, err
 	}
-	choice, err := tablemeta.Discover(ctx, folder)
+	choice, err := discover.Current(ctx, folder)
 	if fault.Of(err) == fault.Missing && folder.Capabilities().Flat && !strings.HasSuffix(location, "/") {
 		// Some writers add "/metadata" to a location that ends in a slash.
 		if source, err := o.discover(ctx, location+"/"); fault.Of(err) != fault.Missing {
