@@ -5,6 +5,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/store"
+	"icefs/internal/table/javaform"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -22,7 +23,7 @@ func (t *Table) Disowns(ctx context.Context, s store.Store, name string) bool {
 	if err != nil {
 		return fault.Of(err) == fault.Corrupt
 	}
-	form, sure, err := stored.JavaForm()
+	form, sure, err := javaform.Of(stored)
 	return err == nil && sure && hashOf(form) != hash
 }
 

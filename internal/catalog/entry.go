@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"strings"
 
+	"icefs/internal/table/javaform"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -29,7 +30,7 @@ func entryOf(parameters map[string]string) entry {
 // entry confirms at least which master key the file names.
 func (e entry) check(stored *tablemeta.Metadata) (vouched bool, mismatch error) {
 	if answer, err := tablemeta.Parse(e.metadata); err == nil {
-		members, err := stored.Differences(answer)
+		members, err := javaform.Differences(stored, answer)
 		if len(members) > 0 {
 			err = fmt.Errorf("it differs from the catalog's copy in %.300s", strings.Join(members, ", "))
 		}
@@ -77,7 +78,7 @@ func checkHash(stored *tablemeta.Metadata, hash string) error {
 	if hashOf(stored.Raw) == hash {
 		return nil
 	}
-	form, sure, err := stored.JavaForm() // Java hashes a registered file as it would write it
+	form, sure, err := javaform.Of(stored) // Java hashes a registered file as it would write it
 	switch {
 	case err != nil:
 		return err

@@ -11,6 +11,7 @@ import (
 
 	metastore "github.com/beltran/gohive/hive_metastore"
 
+	"icefs/internal/table/javaform"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -116,12 +117,12 @@ func (h *hiveClient) locks(meta *tablemeta.Metadata) bool {
 }
 
 // hash returns the new file's metadata_hash, or "" for none. A wrong one makes the table
-// unloadable, so JavaForm must be sure, and must have been right about the file before.
+// unloadable, so javaform must be sure, and must have been right about the file before.
 func (c Change) hash(current entry) string {
 	if current.parameters[keyIDParameter] == "" {
 		return ""
 	}
-	before, _, err := c.Base.JavaForm()
+	before, _, err := javaform.Of(c.Base)
 	recorded := current.parameters[hashParameter]
 	if err != nil || recorded != hashOf(before) && (recorded != "" || !bytes.Equal(before, c.Base.Raw)) {
 		return ""
@@ -130,7 +131,7 @@ func (c Change) hash(current entry) string {
 	if recorded == "" && slices.ContainsFunc(c.Next.Snapshots, isKeyless) { // a first hash would vouch for what anyone could have forged
 		return ""
 	}
-	after, sure, err := c.Next.JavaForm()
+	after, sure, err := javaform.Of(c.Next)
 	if err != nil || !sure {
 		return ""
 	}

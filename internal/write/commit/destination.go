@@ -12,6 +12,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/store"
+	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -43,7 +44,7 @@ func (c *Commit) checkDestination(ctx context.Context) error {
 	if !versioned {
 		return nil
 	}
-	newest, err := tablemeta.Discover(ctx, t.Source().Store)
+	newest, err := discover.Current(ctx, t.Source().Store)
 	if err != nil && !c.options.Detached { // with it, the user has settled a tie, or the folder cannot be listed
 		return err
 	}
@@ -111,7 +112,7 @@ func (c *Commit) errBehind(other string) error {
 // can have been free because a writer spells it otherwise, or deletes old metadata files.
 func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int64, edit *Edit) error {
 	s := c.Table.Source().Store
-	newest, err := tablemeta.Discover(ctx, s)
+	newest, err := discover.Current(ctx, s)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"icefs/internal/catalog"
 	"icefs/internal/store"
+	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -106,7 +107,7 @@ func (c *Commit) publishToFolder(ctx context.Context, edit *Edit) (Result, error
 
 // checkStillNewest finds the commits that creating the next file would not run into.
 func (c *Commit) checkStillNewest(ctx context.Context) error {
-	newest, err := tablemeta.Discover(ctx, c.Table.Source().Store)
+	newest, err := discover.Current(ctx, c.Table.Source().Store)
 	if err != nil {
 		return err
 	}
