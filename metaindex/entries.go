@@ -82,7 +82,7 @@ func fileEntry(f *manifest.Entry, keep func([]byte) string) entry {
 		records: f.Records, hasRecords: f.Records >= 0, deleted: f.Status == manifest.Deleted,
 	}
 	switch {
-	case e.format == Puffin:
+	case e.format == Puffin && f.Content == manifest.PositionDeletes:
 		e.kind, e.hasRecords = DeletionVector, false // a vector's count is not its file's
 		e.vector = Vector{max(f.ContentOffset, 0), max(f.ContentSize, 0), keep(f.ReferencedDataFile)}
 	case f.Content == manifest.PositionDeletes:
@@ -91,4 +91,19 @@ func fileEntry(f *manifest.Entry, keep func([]byte) string) entry {
 		e.kind = EqualityDeletes
 	}
 	return e
+}
+
+// FileOfManifest returns what a list records of a manifest, without Path and Parent. It is for icefs's own packages.
+func FileOfManifest(m *manifest.File) File { return manifestEntry(m, copyText).file() }
+
+// FileOfEntry is FileOfManifest for a manifest's entry.
+func FileOfEntry(e *manifest.Entry) File { return fileEntry(e, copyText).file() }
+
+func copyText(text []byte) string { return string(text) }
+
+func (e entry) file() File {
+	return File{
+		Location: e.location, Kind: e.kind, Size: e.size, KeyMetadata: e.keyMetadata,
+		Format: e.format, IsParquet: e.format == Parquet, Records: e.records, HasRecords: e.hasRecords,
+	}
 }

@@ -1,6 +1,9 @@
 package metaindex
 
-import "strings"
+import (
+	"path"
+	"strings"
+)
 
 // Format is how a file's plaintext is laid out.
 type Format uint8
@@ -32,6 +35,11 @@ func ParseFormat(name string) Format {
 	}
 	return UnknownFormat
 }
+
+var formatsBySuffix = map[string]Format{".avro": Avro, ".parquet": Parquet, ".orc": ORC, ".puffin": Puffin, ".stats": Puffin}
+
+// FormatByName returns the format that a file's suffix suggests.
+func FormatByName(name string) Format { return formatsBySuffix[path.Ext(name)] }
 
 // rootFormat fills in the format of a root whose caller left it out.
 func rootFormat(root File) Format {

@@ -2,11 +2,13 @@ package table
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"sync"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/manifest"
+	"icefs/internal/table/entries"
 )
 
 // fileCounts counts data files, then delete files. A count that is not known is -1.
@@ -26,6 +28,34 @@ type plainList struct {
 
 // plainLists keeps a plainList for each snapshot id.
 type plainLists struct{ sync.Map }
+
+// Listed returns a snapshot's manifests, with all that its list says of them. With an *entries.Loss they are those
+// before the damage. The loss is a doubt if the list reads well, but may have been cut short.
+func (t *Table) Listed(ctx context.Context, s Snapshot) ([]entries.Manifest, error) {
+	if s.ManifestList == "" {
+		return entries.Unlisted(ctx, t.files, s.Manifests), entries.LossOf(t.source.Name, -1, s.Err())
+	}
+	file := t.List(s)
+	list, err := entries.ReadList(ctx, entries.AnyKey(t.files), file)
+	if err != nil {
+		return list.Manifests, err
+	}
+	return list.Manifests, entries.LossOf(file.Path, -1, t.CheckListWhole(ctx, s))
+}
+
+// HasAllDeletes reports whether manifests, from a list that is not whole, have all the delete files that the snapshot claims.
+func (s Snapshot) HasAllDeletes(manifests []entries.Manifest) bool {
+	var count int64
+	for _, m := range manifests {
+		if !m.Stored.HasRecords {
+			return false
+		}
+		if m.Deletes {
+			count += m.Files[manifest.Added] + m.Files[manifest.Existing]
+		}
+	}
+	return count == summaryCount(s, "total-delete-files")
+}
 
 // CheckListWhole returns the doubt fault.Incomplete if a snapshot's list may have lost its end. Nothing records
 // the length of a list without a key, and one that is cut between two blocks looks whole, so the snapshot's totals
@@ -113,20 +143,16 @@ func (t *Table) plainList(ctx context.Context, s Snapshot) plainList {
 }
 
 func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
-	src, err := t.files.OpenAvro(ctx, t.List(s))
-	if err != nil {
-		return plainList{err: err}
-	}
-	defer func() { _ = src.Close() }()
-	list := plainList{counted: true}
-	list.err = manifest.EachInList(src, nil, func(m *manifest.File) error {
+	read, err := entries.ReadList(ctx, t.files, t.List(s))
+	list := plainList{counted: true, err: errors.Unwrap(err)}
+	for _, m := range read.Manifests {
 		kind := 0
 		if m.Deletes {
 			kind = 1
 		} else {
 			list.rows += m.Rows[manifest.Added] + m.Rows[manifest.Existing]
 		}
-		if _, known := m.Entries(); !known {
+		if !m.Stored.HasRecords {
 			list.counted = false
 		}
 		list.live[kind] += m.Files[manifest.Added] + m.Files[manifest.Existing]
@@ -134,7 +160,6 @@ func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
 			list.added[kind] += m.Files[manifest.Added]
 			list.removed[kind] += m.Files[manifest.Deleted]
 		}
-		return nil
-	})
+	}
 	return list
 }

@@ -3,7 +3,6 @@ package table
 import (
 	"context"
 	"io"
-	"path"
 	"strings"
 
 	"icefs/internal/format/avrofile"
@@ -11,13 +10,9 @@ import (
 	"icefs/metaindex"
 )
 
-var formatsBySuffix = map[string]metaindex.Format{
-	".avro": metaindex.Avro, ".parquet": metaindex.Parquet, ".orc": metaindex.ORC, ".puffin": metaindex.Puffin, ".stats": metaindex.Puffin,
-}
-
 // FormatOf returns the format that a file's parent records. Only where there is none does it go by the name.
 func FormatOf(file metaindex.File) metaindex.Format {
-	byName := formatsBySuffix[path.Ext(file.Path)]
+	byName := metaindex.FormatByName(file.Path)
 	switch {
 	case file.Format != metaindex.UnknownFormat:
 		return file.Format
