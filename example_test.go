@@ -52,3 +52,18 @@ func ExampleTable_IO() {
 	fmt.Println(rows.NumRows(), "rows, whose first column is", rows.Column(0).Name())
 	// Output: 3 rows, whose first column is id
 }
+
+func ExampleStatusOf() {
+	_, err := icefs.Open(context.Background(), "testdata/lake/warehouse/parquet_basic", icefs.Options{})
+	switch status := icefs.StatusOf(err); {
+	case status.IsDamage():
+		fmt.Println("restore it from a backup")
+	case status == icefs.StatusUnreadable:
+		fmt.Println("try again later")
+	case status == icefs.StatusNoKey:
+		fmt.Println("find the master key")
+	case status == icefs.StatusInDoubt:
+		fmt.Println("look into", icefs.Doubts(err))
+	}
+	// Output: find the master key
+}

@@ -5,10 +5,15 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go/encryption"
+
+	"icefs/internal/base/wording"
+	"icefs/internal/connect"
+	"icefs/internal/store"
+	"icefs/internal/table"
 )
 
 // Options say how to reach a table and its master key. Each field has the
-// meaning of the command's flag of that name, and errors name that flag.
+// meaning of the command's flag of that name.
 type Options struct {
 	// KeyFile names a JSON file of master key id to base64 key. It outranks a KMS that
 	// Properties name, so that a catalog's whole configuration works with a copy of its key.
@@ -56,3 +61,22 @@ type Options struct {
 
 // A Mapping says that what a table records under one prefix is now under another.
 type Mapping struct{ Recorded, Actual string }
+
+func (o Options) parse() (connect.Options, error) {
+	accepted, err := connect.ParseDoubts(o.Accept)
+	parsed := connect.Options{
+		Options: table.Options{
+			KMS: o.KMS, KeyID: o.KeyID, KeyOptional: o.KeyOptional, OpenMismatched: o.AllowMismatch, AllowDamage: o.AllowDamage,
+			Accept: accepted, History: o.History, Snapshot: o.Snapshot, AsOf: o.AsOf, Log: wording.Program.Logger(o.Log),
+		},
+		KeyFile: o.KeyFile, Properties: o.Properties, CatalogKind: o.Catalog,
+		Location: o.Location, ShowKeys: o.ShowKeys, Writable: o.Writable, CacheSize: o.CacheSize,
+	}
+	for _, mapping := range o.Mappings {
+		parsed.Mappings = append(parsed.Mappings, store.NewMapping(mapping.Recorded, mapping.Actual))
+	}
+	return parsed, reword(err)
+}
+
+// reword makes an error name Options in place of the command's flags. Every error that leaves the package passes through it.
+func reword(err error) error { return wording.Program.Reword(err) }

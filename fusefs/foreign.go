@@ -9,7 +9,16 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/vfs"
+	"icefs/internal/base/wording"
 )
+
+// withVolume gives an fs.FS a volume, unless it has its own.
+func withVolume(files fs.FS) vfs.VolumeFS {
+	if own, hasVolume := files.(vfs.VolumeFS); hasVolume {
+		return own
+	}
+	return vfs.NewFS(foreign{files}, wording.Program)
+}
 
 // foreign is the volume of an fs.FS that icefs did not make.
 type foreign struct{ files fs.FS }

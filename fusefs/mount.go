@@ -42,6 +42,9 @@ type Options struct {
 }
 
 // A Tree is what can be mounted. The files of its FS must be io.ReaderAt.
+//
+// Any fs.FS gives a read-only mount of its folders and files. That of an icefs.Table or icefs.Warehouse also has
+// the methods for links, extended attributes and writing. One that wraps it has not, and so is never passed by.
 type Tree interface {
 	FS() iofs.FS
 }
@@ -72,15 +75,13 @@ func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
 		return nil, err
 	}
 	mountpoint = cmp.Or(folder, mountpoint)
-	volume := vfs.Behind(tree.FS())
-	if volume == nil {
-		volume = foreign{tree.FS()}
-	}
+	files := withVolume(tree.FS())
+	volume := files.Volume()
 	traits, err := volume.Attach(folder)
 	if err != nil {
-		return nil, err
+		return nil, files.Audience().Reword(err)
 	}
-	options.Log = cmp.Or(options.Log, slog.New(slog.DiscardHandler))
+	options.Log = files.Audience().Logger(options.Log)
 	shared := &filesystem{Options: options, tree: volume, meter: traits.Meter, writer: traits.Writer, measurements: newMeasurements()}
 	root := &node{fs: shared, attr: vfs.Node{Type: vfs.Dir}}
 	mountOptions, flags := []string{"noatime"}, uintptr(mountFlags)
@@ -128,7 +129,7 @@ func Mount(mountpoint string, tree Tree, options Options) (*Server, error) {
 		if options.AllowOther && os.Geteuid() != 0 {
 			err = fmt.Errorf("%w; --allow-other needs the line user_allow_other in /etc/fuse.conf", err)
 		}
-		return nil, mounts.Explain(mountpoint, err)
+		return nil, files.Audience().Reword(mounts.Explain(mountpoint, err))
 	}
 	shared.mapsDirect.Store(server.KernelSettings().Flags64()&mapDirect != 0)
 	// Over a network, reading far ahead would fetch columns that nobody wants.

@@ -2,7 +2,6 @@ package fusefs
 
 import (
 	"context"
-	"errors"
 	"io"
 	"slices"
 	"sync"
@@ -40,8 +39,6 @@ const (
 	keptFor     = 2 * time.Second
 	largestKept = 4 << 20
 )
-
-var errSizeChanged = errors.New("its content has changed since its size was given: open it again")
 
 // A measurement is the outcome of making a whole stream.
 type measurement struct {
@@ -274,13 +271,13 @@ func (h *streamHandle) readAt(ctx context.Context, dest []byte, off int64) (int,
 	if err == nil && (n < len(dest) || expected != nil && end == expected.size) {
 		_, err = h.handle.ReadAt(ctx, make([]byte, 1), end)
 		if err == nil {
-			return 0, errSizeChanged
+			return 0, vfs.ErrSizeChanged
 		}
 	}
 	if expected != nil {
 		tooLong, tooShort := n > 0 && end > expected.size, err == io.EOF && end < expected.size
 		if tooLong || tooShort {
-			return 0, errSizeChanged
+			return 0, vfs.ErrSizeChanged
 		}
 		if err != nil && err != io.EOF { // a reader that stops at the size would never meet the failure
 			return 0, err

@@ -34,7 +34,7 @@ catalog. Any other table needs --detached.
   icefs append sales.orders new/ --catalog hive --conf-file catalog.conf`,
 		Args: needs("TABLE", "FILE..."),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, commits)
 	f.addKeyIDFlag(command, "the master key `ID` that the table must have")
 	detached := command.Flags().Bool("detached", false, "only write a metadata file under detached/, for you to register in the table's catalog")
 	var options load.Options

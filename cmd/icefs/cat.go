@@ -34,7 +34,7 @@ With --key-metadata-file it decrypts one AGS1 or Parquet file that is in no tabl
 		Example: `  icefs cat warehouse/orders data/00000-0.parquet --key-file keys.json > rows.parquet
   icefs cat --key-metadata-file key.b64 00000-0.parquet > rows.parquet`,
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	f.addShowKeysFlag(command)
 	keyMetadataFile := command.Flags().String("key-metadata-file", "", "`FILE` with a lone file's key metadata, raw or base64")
 	command.Args = func(command *cobra.Command, args []string) error {
@@ -53,7 +53,7 @@ With --key-metadata-file it decrypts one AGS1 or Parquet file that is in no tabl
 		}
 		var failure error
 		for _, name := range args[1:] {
-			if err := catPath(command.Context(), files, name); errors.Is(err, context.Canceled) {
+			if err := catPath(command.Context(), files.Tree, name); errors.Is(err, context.Canceled) {
 				return err
 			} else if err != nil {
 				tell("%s: %v", name, err)

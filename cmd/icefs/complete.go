@@ -55,7 +55,9 @@ func (f *tableFlags) completing(complete completer) cobra.CompletionFunc {
 			return nil, directive
 		}
 		f.log = logging.New(slog.LevelError, func(logging.Entry) {})
-		f.noKey, f.options.KeyOptional, f.options.Snapshot, f.options.AsOf = f.noKey || f.options.KeyFile == "", true, "", nil
+		f.noKey = f.noKey || f.options.KeyFile == ""
+		f.options.KeyOptional = true
+		f.options.Snapshot, f.options.AsOf = "", nil
 		ctx, cancel := context.WithTimeout(command.Context(), completionTime)
 		defer cancel()
 		candidates, _ := task.Await(ctx, func() ([]string, error) {
@@ -63,7 +65,7 @@ func (f *tableFlags) completing(complete completer) cobra.CompletionFunc {
 			if err != nil {
 				return nil, err
 			}
-			return complete(ctx, files, begun), nil
+			return complete(ctx, files.Tree, begun), nil
 		})
 		candidates = slices.DeleteFunc(candidates, func(candidate string) bool { return !strings.HasPrefix(candidate, begun) })
 		if len(candidates) == 1 && strings.ContainsAny(candidates[0][len(candidates[0])-1:], "/=") {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"icefs"
 	"icefs/internal/base/demo"
 	"icefs/internal/base/text"
+	"icefs/internal/connect"
 	"icefs/internal/store"
 )
 
@@ -38,7 +38,7 @@ you press Ctrl-C. Then it removes what it made.`,
 		if err := os.Mkdir(mountpoint, 0o700); err != nil {
 			return err
 		}
-		f := newMountFlags(&tableFlags{options: icefs.Options{KeyFile: keyFile}})
+		f := newMountFlags(&tableFlags{options: connect.Options{KeyFile: keyFile}})
 		return f.serve(command.Context(), table, mountpoint, func() error {
 			_, err := fmt.Printf(demoTour, text.Escape(mountpoint), text.Shell("cd", dir), text.Shell(ownName()))
 			return err

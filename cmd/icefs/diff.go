@@ -23,7 +23,7 @@ default.
 			return needs([]string{"TABLE", "FROM", "TO"}[:min(max(len(args), 2), 3)]...)(command, args)
 		},
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each row")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		t, err := f.open(command.Context(), args[0])

@@ -31,7 +31,7 @@ this after a key has leaked, or to move a table to another store or KMS.
   icefs encrypt --key-id new-key --key-file leaked.json --to-key-file new.json warehouse/orders s3://lake/orders`,
 		Args: needs("TABLE", "DEST"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	f.addSnapshotFlag(command)
 	f.addKeyIDFlag(command, "the `ID` of the copy's master key, in the key file or the KMS (required)")
 	toKeys := addToKeyFlags(command)

@@ -23,14 +23,17 @@ PATH is a path in the mount, or a location as the table records it.
 		Example: "  icefs explain warehouse/orders data/00000-0.parquet --key-file keys.json",
 		Args:    needs("TABLE", "PATH"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, examines)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		ctx := command.Context()
-		files, err := f.openTreeToExamine(ctx, args[0])
+		files, err := f.openTree(ctx, args[0])
 		if err != nil {
 			return err
 		}
 		t := files.Table()
+		if err := prepareToExamine(ctx, t); err != nil {
+			return err
+		}
 		path, err := files.LocateStored(ctx, pathInTable(ctx, t.Meta().UUID, args[1]))
 		if err != nil {
 			return fmt.Errorf("%s: %w", args[1], err)

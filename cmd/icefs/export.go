@@ -29,7 +29,7 @@ names, the files that were written through a mount.
   icefs export warehouse/orders plain/orders --key-file keys.json --snapshot main`,
 		Args: needs("TABLE", "DEST"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	f.addSnapshotFlag(command)
 	location := addLocationFlag(command)
 	command.RunE = func(command *cobra.Command, args []string) error {

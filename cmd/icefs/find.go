@@ -31,7 +31,7 @@ it could not search, or its doubt, and exits with 1.
   icefs find warehouse/customers 'email~@example.com' 'born<1990-01-01' --key-file keys.json --json`,
 		Args: needs("TABLE", "COND..."),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each place")
 	quick := command.Flags().Bool("quick", false, "skip the files that bounds and partition values rule out, though writers get those wrong")
 	command.RunE = func(command *cobra.Command, args []string) error {

@@ -28,7 +28,7 @@ counted before deletes. It reads no data: verify does that.
   icefs info warehouse/orders --key-file keys.json --json | jq '.partitions[]'`,
 		Args: needs("TABLE"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, examines)
 	f.options.KeyOptional = true
 	f.addSnapshotFlag(command)
 	f.addRecursiveFlag(command)

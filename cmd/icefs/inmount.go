@@ -42,7 +42,7 @@ func findInMount(ctx context.Context, name string) (status mountStatus, rest str
 // behindMount returns the stored table if name is a mounted table or one of its metadata files,
 // and otherwise name. A mount's files are already decrypted, so they would all seem corrupt.
 func (f *tableFlags) behindMount(ctx context.Context, name string) string {
-	if f.options.Catalog != "" {
+	if f.options.CatalogKind != "" {
 		return name
 	}
 	status, rest, found := findInMount(ctx, name)
@@ -54,7 +54,7 @@ func (f *tableFlags) behindMount(ctx context.Context, name string) string {
 		stored = store.Join(status.Warehouse, rest)
 	case status.Warehouse != "":
 		return name
-	case rest == "" && f.commits && status.Discovered:
+	case rest == "" && f.purpose == commits && status.Discovered:
 		stored = status.Folder
 	case rest == "":
 	case !strings.Contains(dir, "/") && tablemeta.IsMetadataName(base):

@@ -34,7 +34,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
   icefs log warehouse/orders --key-file keys.json --history --json`,
 		Args: needs("TABLE"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, examines)
 	asJSON := command.Flags().Bool("json", false, "print one JSON object for each snapshot")
 	deep := command.Flags().Bool("deep", false, "read the data too, to find damage inside files")
 	f.addNoKeyFlag(command, "deep")

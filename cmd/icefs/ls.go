@@ -34,7 +34,7 @@ version on record: in the first lines, or with --json in every line.
   icefs ls warehouse/orders --no-key --hash > handed-over.txt`,
 		Args: needs("TABLE"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	f.addSnapshotFlag(command)
 	f.addNoKeyFlag(command, "snapshot", "as-of")
 	l := &listing{coloured: hasColour(os.Stdout)}

@@ -26,8 +26,8 @@ func serveMetrics(address string, files fs.FS) (*http.Server, error) {
 		w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 		_, _ = w.Write(data)
 	})
-	const patience = 30 * time.Second
-	server := &http.Server{Handler: routes, ReadTimeout: patience, WriteTimeout: patience}
+	const timeout = 30 * time.Second
+	server := &http.Server{Handler: routes, ReadTimeout: timeout, WriteTimeout: timeout}
 	go func() { _ = server.Serve(listener) }() // it ends only when the server is closed
 	return server, nil
 }

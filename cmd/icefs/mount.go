@@ -10,12 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/connect"
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
 	"icefs/internal/tree"
 )
-
-const defaultCacheSize = 256 << 20
 
 type mountFlags struct {
 	*tableFlags
@@ -29,7 +28,7 @@ type mountFlags struct {
 }
 
 func newMountFlags(table *tableFlags) *mountFlags {
-	table.options.CacheSize = defaultCacheSize
+	table.options.CacheSize = connect.DefaultCacheSize
 	return &mountFlags{tableFlags: table, uid: uint32(os.Getuid()), gid: uint32(os.Getgid()), umask: 0o077}
 }
 
@@ -55,7 +54,7 @@ MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted
   icefs mount sales.orders mnt --catalog hive --conf-file catalog.conf --refresh 1m`,
 		Args: needs("TABLE", "MOUNTPOINT"),
 	}
-	f := newMountFlags(addTableFlags(command))
+	f := newMountFlags(addTableFlags(command, reads))
 	f.addShowKeysFlag(command)
 	f.addRecursiveFlag(command)
 	flags := command.Flags()

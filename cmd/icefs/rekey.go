@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/connect"
 	"icefs/internal/table"
 	"icefs/internal/write/mend"
 	"icefs/keymeta"
@@ -27,7 +28,7 @@ a copy in which every key is new.
   icefs rekey warehouse/orders --to-key-id 2027 --key-file keys.json --apply`,
 		Args: needs("TABLE"),
 	}
-	f, planned, toKeys := addTableFlags(command), addPlanFlags(command), addToKeyFlags(command)
+	f, planned, toKeys := addTableFlags(command, commits), addPlanFlags(command), addToKeyFlags(command)
 	f.addKeyIDFlag(command, "the master key `ID` that the table must have now")
 	to := command.Flags().String("to-key-id", "", "the `ID` of the new master key")
 	_ = command.MarkFlagRequired("to-key-id") // fails only for an unknown flag
@@ -59,14 +60,12 @@ func (f *tableFlags) openWithBothKeys(ctx context.Context, name string, toKeys *
 		return nil, err
 	}
 	if to != nil {
-		from, err := table.OpenKeySource(ctx, options.KeyFile, options.Properties)
+		from, err := connect.KeySource(ctx, options.KeyFile, options.Properties)
 		if err != nil {
 			return nil, err
 		}
 		f.options.KMS = mend.JoinKMS(from, to, toKeyID)
-		if options.KeyFile != "" {
-			f.options.KMS = table.OwnKeys{KeyManagementClient: f.options.KMS}
-		}
+		f.options.OwnKeys = options.KeyFile != ""
 	}
 	t, err := f.open(ctx, name)
 	refusal, refused := errors.AsType[*keymeta.MasterKeyError](err)

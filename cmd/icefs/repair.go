@@ -24,7 +24,7 @@ it, it commits nothing and exits with 1.
   icefs repair warehouse/orders --key-file keys.json --drop-unreadable --apply`,
 		Args: needs("TABLE"),
 	}
-	f, planned := addTableFlags(command), addPlanFlags(command)
+	f, planned := addTableFlags(command, commits), addPlanFlags(command)
 	f.addKeyIDFlag(command, "the master key `ID` that the table must have")
 	var options mend.RepairOptions
 	command.Flags().BoolVar(&options.DropUnreadable, "drop-unreadable", false, "add a snapshot without the data files and data manifests that are lost or damaged")
@@ -32,7 +32,8 @@ it, it commits nothing and exits with 1.
 	command.Flags().BoolVar(&options.Quick, "quick", false, "only check that data and delete files are there, and have their size")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		// Repair must see the table as engines do. It reads other metadata files itself.
-		f.options.History, f.options.AllowDamage = false, true
+		f.options.History = false
+		f.options.AllowDamage = true
 		t, err := f.open(command.Context(), args[0])
 		if err != nil {
 			return err

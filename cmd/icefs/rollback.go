@@ -20,7 +20,7 @@ undoes. SNAPSHOT is an id, a branch or a tag; or give --as-of in its place.
 		Example: `  icefs rollback warehouse/orders before-load --key-file keys.json
   icefs rollback warehouse/orders --as-of '2026-03-01 14:00' --key-file keys.json --apply`,
 	}
-	f, planned := addTableFlags(command), addPlanFlags(command)
+	f, planned := addTableFlags(command, commits), addPlanFlags(command)
 	var asOf *time.Time
 	addAsOfFlag(command, &asOf, "in place of SNAPSHOT, the one that was current at")
 	command.Args = func(command *cobra.Command, args []string) error {

@@ -32,7 +32,7 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
   icefs rows warehouse/orders --key-file keys.json --salvage > saved.jsonl`,
 		Args: needs("TABLE"),
 	}
-	f := addTableFlags(command)
+	f := addTableFlags(command, reads)
 	f.addSnapshotFlag(command)
 	var query scan.Query
 	flags := command.Flags()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -17,33 +18,40 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/logging"
 	"icefs/internal/base/memory"
+	"icefs/internal/base/vfs"
+	"icefs/internal/base/wording"
+	"icefs/internal/connect"
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
 	"icefs/internal/store"
-	"icefs/internal/tree"
 )
 
 // A mountable is a table or a warehouse.
 type mountable interface {
-	fusefs.Tree
+	vfs.Volume
 	Follow(ctx context.Context, interval time.Duration)
 	Close() error
 }
 
+// commandTree is what the command mounts.
+type commandTree struct{ volume vfs.Volume }
+
+func (t commandTree) FS() fs.FS { return vfs.NewFS(t.volume, wording.Command) }
+
 // openMountable also returns the folder that must stay untouched, if there is one.
 func (f *mountFlags) openMountable(ctx context.Context, name string) (_ mountable, folder string, _ error) {
 	if f.recursive {
-		if f.options.Catalog == "" {
+		if f.options.CatalogKind == "" {
 			folder = store.Absolute(name)
 		}
-		opened, err := f.openWarehouse(ctx, name)
+		opened, err := openWith(ctx, f.tableFlags, name, connect.OpenWarehouse)
 		return opened, folder, err
 	}
-	opened, err := f.openTable(ctx, name)
+	opened, err := f.openTree(ctx, name)
 	if err != nil {
 		return nil, "", err
 	}
-	t := tree.Behind(opened.FS()).Table()
+	t := opened.Table()
 	t.WarnOfPlaintextSnapshots()
 	if f.refresh > 0 && !t.Source().Discovered && t.Options().Catalog == nil {
 		t.Log().Warn("--refresh has nothing to follow in a metadata file: name the table's folder, or use --catalog")
@@ -79,7 +87,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 		return err
 	}
 	if f.metricsAddress != "" {
-		server, err := serveMetrics(f.metricsAddress, opened.FS())
+		server, err := serveMetrics(f.metricsAddress, commandTree{opened}.FS())
 		if err != nil {
 			return err
 		}
@@ -96,7 +104,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	}
 	signal.Ignore(syscall.SIGPIPE)
 
-	server, err := fusefs.Mount(mountpoint, opened, fusefs.Options{
+	server, err := fusefs.Mount(mountpoint, commandTree{opened}, fusefs.Options{
 		Log: log, AllowOther: f.allowOther, UID: f.uid, GID: f.gid, Umask: uint32(f.umask), Refreshes: f.refresh > 0,
 	})
 	if err != nil {
@@ -135,7 +143,7 @@ func (f *mountFlags) checkOverlap(name, mountpoint string) error {
 	if err != nil {
 		return err
 	}
-	if f.options.Catalog != "" {
+	if f.options.CatalogKind != "" {
 		name = ""
 	}
 	command := options.Properties["kms.exec.command"]

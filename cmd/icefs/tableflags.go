@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"log/slog"
 	"math"
@@ -13,53 +12,61 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"icefs"
 	"icefs/cmd/icefs/internal/conf"
 	"icefs/internal/base/fault"
 	"icefs/internal/base/logging"
-	"icefs/internal/base/memory"
 	"icefs/internal/catalog"
+	"icefs/internal/connect"
 	"icefs/internal/format/spell"
 	"icefs/internal/store"
 	"icefs/internal/store/stores"
-	"icefs/internal/table"
-	"icefs/internal/tree"
 	"icefs/kms"
 )
 
 // tableFlags are the flags of every command that opens a table.
 type tableFlags struct {
 	// options receives the flags that need no parsing.
-	options   icefs.Options
+	options   connect.Options
 	mappings  []string
+	accepted  []string
 	confPairs []string
 	confFiles []string
 	verbose   bool
 	noKey     bool
-	// recursive is -r, and commits is set for a command that commits to its table.
-	recursive, commits bool
+	recursive bool
+	purpose   purpose
 
 	log *logging.Log
 }
 
+// A purpose is what a command does with its table, which decides how far that must be trusted.
+type purpose int
+
+const (
+	// reads refuses a metadata file that the catalog disowns.
+	reads purpose = iota
+	// examines reports on such a file.
+	examines
+	// commits is as reads, and takes a mount to stand for its table's latest commit.
+	commits
+)
+
 const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://,
 gs://, abfss:// or hdfs://; or namespace.table with --catalog.`
 
-func addTableFlags(command *cobra.Command) *tableFlags {
-	f := &tableFlags{}
-	// These report on a table that the catalog disowns, where the others refuse it.
-	f.options.AllowMismatch = slices.Contains([]string{"verify", "log", "explain", "info"}, command.Name())
+func addTableFlags(command *cobra.Command, purpose purpose) *tableFlags {
+	f := &tableFlags{purpose: purpose}
+	f.options.OpenMismatched = purpose == examines
 	command.ValidArgsFunction = f.completeArguments
-	f.commits = slices.Contains([]string{"append", "repair", "rollback", "rekey"}, command.Name())
 	flags := command.Flags()
 	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key (default $ICEFS_KEY_FILE)")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
 	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, store or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable; default $ICEFS_CONF_FILE)")
-	flags.StringVar(&f.options.Catalog, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
+	flags.StringVar(&f.options.CatalogKind, "catalog", "", "find TABLE in a catalog of this `TYPE`: rest, glue or hive")
 	_ = command.RegisterFlagCompletionFunc("catalog", cobra.FixedCompletions([]string{"rest", "glue", "hive"}, cobra.ShellCompDirectiveNoFileComp))
 	flags.BoolVar(&f.options.History, "history", false, "also read older metadata files, for expired snapshots and lost keys")
-	flags.StringSliceVar(&f.options.Accept, "accept", nil, "go on despite this `DOUBT`: newer-metadata or plaintext-snapshot (repeatable)")
+	flags.StringSliceVar(&f.accepted, "accept", nil, "go on despite this `DOUBT`: newer-metadata or plaintext-snapshot (repeatable)")
 	_ = command.RegisterFlagCompletionFunc("accept", cobra.FixedCompletions([]string{string(fault.NewerMetadata), string(fault.PlaintextSnapshot)}, cobra.ShellCompDirectiveNoFileComp))
 	for _, name := range []string{"key-file", "map", "conf", "conf-file", "catalog", "history", "accept"} {
 		_ = flags.SetAnnotation(name, carriedFlag, nil) // fails only for an unknown flag
@@ -109,7 +116,7 @@ func (f *tableFlags) logger() *slog.Logger {
 }
 
 // parse completes the options. It reads each --conf-file only once, since one can be a pipe.
-func (f *tableFlags) parse() (icefs.Options, error) {
+func (f *tableFlags) parse() (connect.Options, error) {
 	f.options.Log = f.logger()
 	if f.options.Properties == nil {
 		f.options.KeyFile = cmp.Or(f.options.KeyFile, os.Getenv("ICEFS_KEY_FILE"))
@@ -131,9 +138,11 @@ func (f *tableFlags) parse() (icefs.Options, error) {
 		if err != nil {
 			return options, fault.UsageError{Err: err}
 		}
-		options.Mappings = append(options.Mappings, icefs.Mapping(mapping))
+		options.Mappings = append(options.Mappings, mapping)
 	}
-	return options, nil
+	var err error
+	options.Accept, err = connect.ParseDoubts(f.accepted)
+	return options, err
 }
 
 func (f *tableFlags) loadProperties(files, pairs []string) (map[string]string, error) {
@@ -147,55 +156,8 @@ func (f *tableFlags) loadProperties(files, pairs []string) (map[string]string, e
 	return properties, nil
 }
 
-func (f *tableFlags) openTable(ctx context.Context, name string) (*icefs.Table, error) {
-	name = f.behindMount(ctx, name)
-	options, err := f.parse()
-	if err != nil {
-		return nil, err
-	}
-	memory.Tighten()
-	return icefs.Open(ctx, name, options)
-}
-
 func (f *tableFlags) addRecursiveFlag(command *cobra.Command) {
 	command.Flags().BoolVarP(&f.recursive, "recursive", "r", false, "take every table beneath TABLE: a folder, or with --catalog a namespace or '*'")
-}
-
-func (f *tableFlags) openWarehouse(ctx context.Context, name string) (*icefs.Warehouse, error) {
-	name = f.behindMount(ctx, name)
-	options, err := f.parse()
-	if err != nil {
-		return nil, err
-	}
-	memory.Tighten()
-	return icefs.OpenWarehouse(ctx, name, options)
-}
-
-// openTree is for a command that takes paths as a mount shows them.
-func (f *tableFlags) openTree(ctx context.Context, name string) (*tree.Tree, error) {
-	t, err := f.openTable(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return tree.Behind(t.FS()), nil
-}
-
-// open is for a command that works on one version of the table.
-func (f *tableFlags) open(ctx context.Context, name string) (*table.Table, error) {
-	files, err := f.openTree(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return files.Table(), nil
-}
-
-// openIndexed is open for a command that needs every manifest.
-func (f *tableFlags) openIndexed(ctx context.Context, name string) (*table.Table, error) {
-	t, err := f.open(ctx, name)
-	if err != nil {
-		return nil, err
-	}
-	return t, awaitIndex(ctx, t)
 }
 
 // byteSize is a flag such as 256MiB.

@@ -58,7 +58,7 @@ Notes:
   icefs verify /data/warehouse/orders --key-file keys.json --quick --json | jq -r .code`,
 		Args: needs("TABLE"),
 	}
-	flags := addTableFlags(command)
+	flags := addTableFlags(command, examines)
 	flags.addSnapshotFlag(command)
 	flags.addRecursiveFlag(command)
 	var options verify.Options

@@ -1,76 +1,92 @@
 package main
 
 import (
-	"bufio"
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
-	"icefs"
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/connect"
 	"icefs/internal/inspect/info"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
-	"icefs/internal/tree"
 	"icefs/keymeta"
 )
 
-func errNoTables(name string) error {
-	return table.NewOpenError(fmt.Errorf("%s holds no Iceberg table: name a folder or namespace above the tables", name))
+// A tally is how a command fared with the tables of a warehouse.
+type tally struct {
+	tables  int
+	failing []string
 }
 
-// describeWarehouse prints what a mount has in .icefs/tables.jsonl.
+func (t *tally) add(path string, failed bool) {
+	t.tables++
+	if failed {
+		t.failing = append(t.failing, path)
+	}
+}
+
+// exit returns what the command ends with, once it has told of each failure.
+func (t *tally) exit(name string) error {
+	switch {
+	case t.tables == 0:
+		return table.NewOpenError(fmt.Errorf("%s holds no Iceberg table: name a folder or namespace above the tables", name))
+	case len(t.failing) > 0:
+		return exitStatus(exitFailed)
+	}
+	return nil
+}
+
+// eachTable is -r: it runs a command on every table beneath name, in the order of their paths. If a table cannot be
+// opened or run fails, it calls tellFailure and goes on. A run that has told of its own failure returns an exitStatus.
+func (f *tableFlags) eachTable(ctx context.Context, name string, run func(path string, t *table.Table) error, tellFailure func(path string, err error) error) (outcome tally, err error) {
+	tables, err := openWith(ctx, f, name, connect.FindTables)
+	if err != nil {
+		return outcome, err
+	}
+	defer func() { _ = tables.Close() }() // only the search has used these stores
+	err = tables.Each(ctx, func(path string, t *table.Table, err error) error {
+		if err == nil {
+			err = run(path, t)
+		}
+		outcome.add(path, err != nil)
+		if err == nil || isA[exitStatus](err) || ctx.Err() != nil {
+			return ctx.Err()
+		}
+		return tellFailure(path, err)
+	})
+	return outcome, err
+}
+
+// describeWarehouse prints what a mount has in .icefs/tables.jsonl. Unlike eachTable, it reads several tables at once.
 func describeWarehouse(ctx context.Context, f *tableFlags, name string, asJSON bool) error {
-	warehouse, err := f.openWarehouse(ctx, name)
+	tables, err := openWith(ctx, f, name, connect.FindTables)
 	if err != nil {
 		return err
 	}
-	defer func() { _ = warehouse.Close() }() // nothing is written
-	file, err := warehouse.FS().Open(tree.SpecialDir + "/tables.jsonl")
-	if err != nil {
-		return err
-	}
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })()
-	lines, rows := bufio.NewReader(file), newGrid("lllrrr", "TABLE", "STATUS", "MASTER KEY", "SNAPSHOTS", "ROWS", "SIZE", "REASON")
-	failure := errNoTables(name)
-	for first := true; ; first = false {
-		line, err := lines.ReadBytes('\n')
-		if err == io.EOF {
-			break
-		}
-		var report info.Report
-		if err := cmp.Or(ctx.Err(), err, json.Unmarshal(line, &report)); err != nil {
-			return err
-		}
-		if report.Status != fault.OK {
-			failure = exitStatus(exitFailed)
-		} else if first {
-			failure = nil
-		}
+	defer func() { _ = tables.Close() }() // nothing is written
+	var outcome tally
+	rows := newGrid("lllrrr", "TABLE", "STATUS", "MASTER KEY", "SNAPSHOTS", "ROWS", "SIZE", "REASON")
+	err = tables.Describe(ctx, func(report *info.Report) error {
+		outcome.add(report.Table, report.Status != fault.OK)
 		if asJSON {
-			_, err = os.Stdout.Write(line)
-		} else {
-			err = rows.add(overviewOf(report)...)
+			return text.NewJSONEncoder(os.Stdout).Encode(report)
 		}
-		if err != nil {
-			return err
-		}
+		return rows.add(overviewOf(report)...)
+	})
+	if err == nil && !asJSON {
+		err = rows.flush()
 	}
-	if asJSON {
-		return failure
-	}
-	return cmp.Or(rows.flush(), failure)
+	return cmp.Or(err, outcome.exit(name))
 }
 
-func overviewOf(r info.Report) []string {
+func overviewOf(r *info.Report) []string {
 	key, size := orDash(r.MasterKeyID), cmp.Or(r.Size, &info.Size{})
 	if r.Encrypted != nil && !*r.Encrypted {
 		key = "(not encrypted)"
@@ -80,32 +96,21 @@ func overviewOf(r info.Report) []string {
 
 // verifyWarehouse gives a table that cannot be opened or checked a finding of its own, and goes on.
 func verifyWarehouse(command *cobra.Command, f *tableFlags, name string, options verify.Options, asJSON bool) error {
-	ctx := command.Context()
-	warehouse, err := f.openWarehouse(ctx, name)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = warehouse.Close() }() // nothing is written
-	var count int
-	var failing, plain []string
-	err = warehouse.Each(ctx, func(path string, opened *icefs.Table, err error) error {
-		count++
-		var summary verify.Summary
-		if err == nil {
-			t := tree.Behind(opened.FS()).Table()
-			if err = prepareToExamine(ctx, t); err == nil {
-				summary, err = printFindings(command, t, path, options, asJSON)
-			}
+	var plain []string
+	check := func(path string, t *table.Table) error {
+		if err := prepareToExamine(command.Context(), t); err != nil {
+			return err
 		}
+		summary, err := printFindings(command, t, path, options, asJSON)
 		if summary.Plaintext {
 			plain = append(plain, path)
 		}
-		if err != nil || summary.Errors > 0 {
-			failing = append(failing, path)
+		if err == nil && summary.Errors > 0 {
+			return exitStatus(exitFailed)
 		}
-		if err == nil || ctx.Err() != nil {
-			return ctx.Err()
-		}
+		return err
+	}
+	outcome, err := f.eachTable(command.Context(), name, check, func(path string, err error) error {
 		status := fault.Of(err)
 		if isA[*keymeta.MasterKeyError](err) || errors.Is(err, keymeta.ErrNoKeySource) {
 			status = fault.NoKey
@@ -115,16 +120,12 @@ func verifyWarehouse(command *cobra.Command, f *tableFlags, name string, options
 	})
 	if err != nil {
 		return err
-	} else if count == 0 {
-		return errNoTables(name)
 	}
-	if !asJSON {
-		summarize("Checked %s: %d with errors%s, %d not encrypted%s.", text.Count(count, "table"), len(failing), nameSome(failing), len(plain), nameSome(plain))
+	if !asJSON && outcome.tables > 0 {
+		summarize("Checked %s: %d with errors%s, %d not encrypted%s.",
+			text.Count(outcome.tables, "table"), len(outcome.failing), nameSome(outcome.failing), len(plain), nameSome(plain))
 	}
-	if len(failing) > 0 {
-		return exitStatus(exitFailed)
-	}
-	return nil
+	return outcome.exit(name)
 }
 
 func nameSome(paths []string) string {

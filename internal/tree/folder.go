@@ -5,13 +5,13 @@ import (
 	"errors"
 	"io/fs"
 	"strings"
-	"syscall"
 	"time"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/tree/written"
 	"icefs/metaindex"
 )
 
@@ -111,12 +111,20 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 	return f.withDrafts(path, nodes), nil
 }
 
+// open asks for a mount's file only once the index has said that the path is not the table's.
 func (f folder) open(ctx context.Context, path string) (Handle, error) {
 	if f.isTables(path) {
 		return f.openStored(ctx, path)
 	}
-	handle, err := f.written.OpenFile(ctx, path, false)
-	if err == syscall.EPERM || f.cannotList(err) { // no mount made it
+	_, named, err := f.table.Files().Index().Lookup(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	if named {
+		return f.openStored(ctx, path)
+	}
+	handle, err := f.written.OpenToRead(ctx, path)
+	if err == written.ErrNotWritten || f.cannotList(err) {
 		return f.openStored(ctx, path)
 	}
 	return handle, err

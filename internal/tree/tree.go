@@ -101,9 +101,6 @@ func New(t *table.Table, options Options) *Tree {
 	return tree
 }
 
-// Behind returns the tree that an icefs.Table shows as files.
-func Behind(files fs.FS) *Tree { return vfs.Behind(files).(*Tree) }
-
 // Close waits for the files that are being published, discards other changes, and closes the table and its stores.
 func (t *Tree) Close() error {
 	t.changing.Lock()

@@ -1,40 +1,52 @@
 package vfs
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"io"
 	"io/fs"
-	"math"
 	"path"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/wording"
 )
 
 // FS shows a Volume through the standard library's interfaces. Its files are
 // also io.ReaderAt and io.Seeker.
-type FS struct{ volume Volume }
+type FS struct {
+	volume   Volume
+	audience wording.Audience
+}
 
 var _ interface {
+	VolumeFS
 	fs.StatFS
+	fs.ReadFileFS
 	fs.ReadLinkFS
 } = FS{}
 
-// NewFS returns the FS of a volume.
-func NewFS(volume Volume) FS { return FS{volume} }
-
-// Behind returns the volume that NewFS was given, or nil for any other fs.FS.
-func Behind(files fs.FS) Volume {
-	ours, _ := files.(FS)
-	return ours.volume
+// A VolumeFS has more to give a mount than fs.FS can carry, as an fs.StatFS has for fs.Stat.
+type VolumeFS interface {
+	fs.FS
+	Volume() Volume
+	// Audience says who reads its errors.
+	Audience() wording.Audience
 }
+
+// NewFS returns the FS of a volume.
+func NewFS(volume Volume, audience wording.Audience) FS { return FS{volume, audience} }
+
+// Volume implements VolumeFS.
+func (f FS) Volume() Volume { return f.volume }
+
+// Audience implements VolumeFS.
+func (f FS) Audience() wording.Audience { return f.audience }
 
 // Resolve follows the links in a path. It follows one in the last element only with followLast.
 func Resolve(ctx context.Context, tree Tree, name string, followLast bool) (resolved string, node Node, err error) {
@@ -59,7 +71,7 @@ func Resolve(ctx context.Context, tree Tree, name string, followLast bool) (reso
 
 func (f FS) find(operation, name string, followLast bool) (string, Node, error) {
 	if !fs.ValidPath(name) {
-		return "", Node{}, pathError(operation, name, fs.ErrInvalid)
+		return "", Node{}, f.pathError(operation, name, fs.ErrInvalid)
 	}
 	inTree := name
 	if name == "." {
@@ -67,17 +79,17 @@ func (f FS) find(operation, name string, followLast bool) (string, Node, error) 
 	}
 	resolved, node, err := Resolve(context.Background(), f.volume, inTree, followLast)
 	node.Name = path.Base(name)
-	return resolved, node, pathError(operation, name, err)
+	return resolved, node, f.pathError(operation, name, err)
 }
 
-func pathError(operation, name string, err error) error {
+func (f FS) pathError(operation, name string, err error) error {
 	if err == nil || err == io.EOF {
 		return err
 	}
 	if fault.Of(err) == fault.Missing && !errors.Is(err, fs.ErrNotExist) {
 		err = fault.New(fault.Missing, "%w: %w", fs.ErrNotExist, err)
 	}
-	return &fs.PathError{Op: operation, Path: name, Err: err}
+	return &fs.PathError{Op: operation, Path: name, Err: f.audience.Reword(err)}
 }
 
 func (f FS) stat(name string, followLast bool) (fs.FileInfo, error) {
@@ -85,7 +97,15 @@ func (f FS) stat(name string, followLast bool) (fs.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fileInfo{node}, nil
+	if node.Type != Stream {
+		return fileInfo{node}, nil
+	}
+	file, err := f.Open(name)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return file.Stat()
 }
 
 // Stat implements fs.StatFS.
@@ -98,7 +118,7 @@ func (f FS) Lstat(name string) (fs.FileInfo, error) { return f.stat(name, false)
 func (f FS) ReadLink(name string) (string, error) {
 	_, node, err := f.find("readlink", name, false)
 	if err == nil && node.Type != Link {
-		err = pathError("readlink", name, fs.ErrInvalid)
+		err = f.pathError("readlink", name, fs.ErrInvalid)
 	}
 	return node.Target, err
 }
@@ -114,72 +134,28 @@ func (f FS) Open(name string) (fs.File, error) {
 	}
 	handle, err := f.volume.Open(context.Background(), resolved)
 	if err != nil {
-		return nil, pathError("open", name, err)
+		return nil, f.pathError("open", name, err)
 	}
-	file := &openFile{name: name, handle: handle}
-	lifetime := context.Background()
-	if closable, ok := f.volume.(Closable); ok {
-		lifetime = closable.Lifetime()
-	}
-	file.open, file.close = context.WithCancel(lifetime)
-	file.release = sync.OnceFunc(handle.Close)
-	context.AfterFunc(file.open, file.release)
-	size := handle.Node().Size
-	if handle.Node().Type == Stream {
-		size = math.MaxInt64
-	}
-	file.SectionReader = io.NewSectionReader(readerAt(file.readAt), 0, size)
-	return file, nil
+	return f.newFile(name, handle), nil
 }
 
-type readerAt func(p []byte, off int64) (int, error)
-
-func (r readerAt) ReadAt(p []byte, off int64) (int, error) { return r(p, off) }
-
-type openFile struct {
-	*io.SectionReader
-	name   string
-	handle Handle
-	open   context.Context
-	close  context.CancelFunc
-	// release closes the handle, when either the file or the volume is closed.
-	release func()
-	closed  atomic.Bool
-}
-
-func (f *openFile) readAt(p []byte, off int64) (n int, err error) {
-	if f.open.Err() != nil {
-		err = fs.ErrClosed
+// ReadFile implements fs.ReadFileFS. fs.ReadFile would ask for a Stream's size, and so make it twice.
+func (f FS) ReadFile(name string) ([]byte, error) {
+	file, err := f.Open(name)
+	if err != nil {
+		return nil, err
 	}
-	for n < len(p) && err == nil { // a Stream gives what it has, and its failure with the next call
-		var got int
-		got, err = f.handle.ReadAt(f.open, p[n:], off+int64(n))
-		n += got
+	defer func() { _ = file.Close() }()
+	var data bytes.Buffer
+	if regular, ok := file.(*openFile); ok {
+		data.Grow(int(min(regular.handle.Node().Size, maxTrustedSize)) + bytes.MinRead)
 	}
-	return n, pathError("read", f.name, err)
+	_, err = data.ReadFrom(file)
+	return data.Bytes(), err
 }
 
-func (f *openFile) Seek(offset int64, whence int) (int64, error) {
-	if whence == io.SeekEnd && f.handle.Node().Type == Stream {
-		return 0, pathError("seek", f.name, errors.New("it is made as it is read, so its size is not known"))
-	}
-	return f.SectionReader.Seek(offset, whence)
-}
-
-func (f *openFile) Stat() (fs.FileInfo, error) {
-	node := f.handle.Node()
-	node.Name = path.Base(f.name)
-	return fileInfo{node}, nil
-}
-
-func (f *openFile) Close() error {
-	if f.closed.Swap(true) {
-		return pathError("close", f.name, fs.ErrClosed)
-	}
-	f.close()
-	f.release()
-	return nil
-}
+// maxTrustedSize is how much ReadFile allocates before it has read anything.
+const maxTrustedSize = 256 << 20
 
 type openDir struct {
 	files  FS
@@ -190,13 +166,15 @@ type openDir struct {
 }
 
 func (d *openDir) Stat() (fs.FileInfo, error) { return fileInfo{d.node}, nil }
-func (d *openDir) Read([]byte) (int, error)   { return 0, pathError("read", d.path, syscall.EISDIR) }
-func (d *openDir) Close() error               { return nil }
+func (d *openDir) Read([]byte) (int, error) {
+	return 0, d.files.pathError("read", d.path, syscall.EISDIR)
+}
+func (d *openDir) Close() error { return nil }
 
 func (d *openDir) ReadDir(limit int) (entries []fs.DirEntry, err error) {
 	if !d.listed {
 		if d.unread, err = d.files.volume.List(context.Background(), d.path); err != nil {
-			return nil, pathError("readdir", d.path, err)
+			return nil, d.files.pathError("readdir", d.path, err)
 		}
 		d.listed = true
 		slices.SortFunc(d.unread, func(a, b Node) int { return cmp.Compare(a.Name, b.Name) })
@@ -218,7 +196,7 @@ type dirEntry struct {
 func (e dirEntry) Type() fs.FileMode { return e.Mode().Type() }
 
 func (e dirEntry) Info() (fs.FileInfo, error) {
-	if e.node.Partial {
+	if e.node.Partial || e.node.Type == Stream {
 		return e.dir.files.Lstat(path.Join(e.dir.path, e.Name()))
 	}
 	return e.fileInfo, nil

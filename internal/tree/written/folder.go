@@ -104,16 +104,32 @@ func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err err
 func (d *Folder) store() store.Store      { return d.table.Load().Files().Folder() }
 func (d *Folder) records() *keyrecord.Set { return d.table.Load().Keys().Records() }
 
-// checkName refuses a path where only the table, or icefs itself, may have files.
+// ErrNotWritten says that no mount made what is at a path, or that none may have anything there.
+var ErrNotWritten = errors.New("no mount wrote this file")
+
+// forWriter turns ErrNotWritten into what a program gets that tries to change such a file.
+func forWriter(err error) error {
+	if err == ErrNotWritten {
+		return syscall.EPERM
+	}
+	return err
+}
+
+// checkName is checkNotReserved for a writer.
 func (d *Folder) checkName(ctx context.Context, path string) error {
+	return forWriter(d.checkNotReserved(ctx, path))
+}
+
+// checkNotReserved gives ErrNotWritten for a path where only the table, or icefs itself, may have files.
+func (d *Folder) checkNotReserved(ctx context.Context, path string) error {
 	t := d.table.Load()
 	top, _, _ := strings.Cut(path, "/")
 	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) || t.Files().IsMetadata(path) {
-		return syscall.EPERM
+		return ErrNotWritten
 	}
 	_, named, err := t.Files().Index().Lookup(ctx, path)
 	if err == nil && named {
-		return syscall.EPERM
+		return ErrNotWritten
 	}
 	return err
 }
@@ -130,7 +146,7 @@ func (d *Folder) checkNewName(ctx context.Context, path string) error {
 }
 
 // look asks the store what is at a path. It gives ENOENT if nothing is, and
-// EPERM if no mount made it. The caller closes the entry.
+// ErrNotWritten if no mount made it. The caller closes the entry.
 func (d *Folder) look(ctx context.Context, path string) (*keyrecord.Entry, error) {
 	entry, err := d.table.Load().Files().OpenWritten(ctx, path)
 	switch {
@@ -143,19 +159,19 @@ func (d *Folder) look(ctx context.Context, path string) (*keyrecord.Entry, error
 		entry.Record = newDirRecord(path, restoredDirMode)
 	case entry.Record == nil && entry.KeyErr == nil, errors.Is(entry.KeyErr, keyrecord.ErrInTheWay):
 		entry.Close()
-		return nil, syscall.EPERM
+		return nil, ErrNotWritten
 	}
 	return entry, nil
 }
 
-// peek is look for a caller that reads no content. It returns nil if nothing is there.
+// peek is look for a writer that reads no content. It returns nil if nothing is there.
 func (d *Folder) peek(ctx context.Context, path string) (*keyrecord.Entry, error) {
 	entry, err := d.look(ctx, path)
 	if err == syscall.ENOENT {
 		return nil, nil
 	}
 	entry.Close()
-	return entry, err
+	return entry, forWriter(err)
 }
 
 // Describe returns the node of the version that a record is of.

@@ -35,7 +35,7 @@ func (d *Folder) Stat(ctx context.Context, path string) (node vfs.Node, found bo
 	case h != nil:
 		defer h.Close()
 		return h.Node(), true, nil
-	case err == syscall.EPERM, err == nil && entry.Record == nil:
+	case err == ErrNotWritten, err == nil && entry.Record == nil:
 		return node, false, nil
 	case err != nil:
 		return node, false, err
@@ -97,9 +97,19 @@ func (d *Folder) joinOrLook(ctx context.Context, path string) (*Handle, *keyreco
 	return nil, entry, nil
 }
 
-// OpenFile opens a file that a mount made. Any other gives EPERM.
+// OpenToRead opens a file that a mount made. Any other gives ErrNotWritten.
+func (d *Folder) OpenToRead(ctx context.Context, path string) (vfs.Handle, error) {
+	return d.openFile(ctx, path, false)
+}
+
+// OpenFile opens a file that a mount made, to change it. Any other gives EPERM.
 func (d *Folder) OpenFile(ctx context.Context, path string, replacing bool) (vfs.Writable, error) {
-	if err := d.checkName(ctx, path); err != nil {
+	h, err := d.openFile(ctx, path, replacing)
+	return h, forWriter(err)
+}
+
+func (d *Folder) openFile(ctx context.Context, path string, replacing bool) (vfs.Writable, error) {
+	if err := d.checkNotReserved(ctx, path); err != nil {
 		return nil, err
 	}
 	h := d.joinDraft(path) // without the lock, which its upload may hold

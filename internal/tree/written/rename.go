@@ -200,8 +200,9 @@ func (d *Folder) moveObject(ctx context.Context, from, to place, replace bool) e
 // copyStored encrypts the present version of a file anew.
 func (d *Folder) copyStored(ctx context.Context, path string) (entry *keyrecord.Entry, copied *sealedContent, err error) {
 	err = untilSettled(func() (tag string, err error) {
-		if entry, err = d.look(ctx, path); err != nil {
-			return "", err
+		entry, err = d.look(ctx, path)
+		if err != nil {
+			return "", forWriter(err)
 		}
 		original, err := d.openContent(entry)
 		if err == nil {
