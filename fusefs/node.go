@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -166,7 +167,13 @@ func (f *filesystem) timeout(attr vfs.Node) time.Duration {
 // identity derives the inode number from the path, so that it is the same in every mount.
 func identity(path string, attr vfs.Node) fs.StableAttr {
 	version := sha256.Sum256([]byte(path + "\x00" + attr.ID + "\x00" + attr.Version + "\x00" + attr.Target))
-	return fs.StableAttr{Mode: fileType(attr.Type), Ino: inodeNumber(path, attr), Gen: binary.LittleEndian.Uint64(version[:])}
+	generation := binary.LittleEndian.Uint64(version[:])
+	if attr.Type == vfs.Dir && attr.ID != "" {
+		// The kernel may still know this folder under a name that another mount has changed. It allows
+		// a folder one name, and fails the look-up with ESTALE if it cannot move the old one at once.
+		generation = rand.Uint64()
+	}
+	return fs.StableAttr{Mode: fileType(attr.Type), Ino: inodeNumber(path, attr), Gen: generation}
 }
 
 func inodeNumber(path string, attr vfs.Node) uint64 {
