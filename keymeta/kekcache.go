@@ -106,15 +106,29 @@ func (k *kekCache) run(ctx context.Context, kek wrappedKEK, call *unwrapCall) {
 	call.finish(kekCipher(key))
 }
 
-// create makes a KEK and returns it wrapped. Using it costs no further call.
-func (k *kekCache) create(ctx context.Context, masterKeyID string, keyLength int) ([]byte, error) {
+// rewrap asks the KMS for the KEK's bytes, which the cache does not keep.
+func (k *kekCache) rewrap(ctx context.Context, kek wrappedKEK, masterKeyID string) ([]byte, cipher.AEAD, error) {
 	if k.client == nil {
-		return nil, &MasterKeyError{masterKeyID, ErrNoKeySource}
+		return nil, nil, &MasterKeyError{kek.masterKeyID, ErrNoKeySource}
 	}
-	key := randomBytes(keyLength)
+	limited, cancel := context.WithTimeout(ctx, kmsTimeLimit)
+	defer cancel()
+	key, err := k.client.UnwrapKey(limited, kek.masterKeyID, []byte(kek.wrapped))
+	if err != nil {
+		return nil, nil, &MasterKeyError{kek.masterKeyID, err}
+	}
+	defer clear(key)
+	return k.wrap(ctx, masterKeyID, key)
+}
+
+// wrap returns a KEK wrapped, and its cipher. Using it costs no further call.
+func (k *kekCache) wrap(ctx context.Context, masterKeyID string, key []byte) ([]byte, cipher.AEAD, error) {
+	if k.client == nil {
+		return nil, nil, &MasterKeyError{masterKeyID, ErrNoKeySource}
+	}
 	aead, err := kekCipher(key)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, kmsTimeLimit)
 	defer cancel()
@@ -123,14 +137,14 @@ func (k *kekCache) create(ctx context.Context, masterKeyID string, keyLength int
 		err = errors.New("the KMS returned an empty wrapped key")
 	}
 	if err != nil {
-		return nil, &MasterKeyError{masterKeyID, err}
+		return nil, nil, &MasterKeyError{masterKeyID, err}
 	}
 	call := &unwrapCall{done: make(chan struct{})}
 	call.finish(aead, nil)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.calls[wrappedKEK{masterKeyID, string(wrapped)}] = call
-	return wrapped, nil
+	return wrapped, aead, nil
 }
 
 func kekCipher(key []byte) (cipher.AEAD, error) {

@@ -31,6 +31,15 @@ type Entry struct {
 	Properties    map[string]string `json:"properties,omitempty"`
 }
 
+// HasTimestamp reports whether e has the property KEY_TIMESTAMP, which marks a KEK.
+func (e Entry) HasTimestamp() bool { return e.Properties[timestampProperty] != "" }
+
+// CreatedMS returns when a KEK was made, in Unix milliseconds, if it says so.
+func (e Entry) CreatedMS() (ms int64, found bool) {
+	ms, err := strconv.ParseInt(e.Properties[timestampProperty], 10, 64)
+	return ms, err == nil
+}
+
 // A Ref is how a snapshot or a statistics file gives its key. If several
 // fields are set, Inline comes first, then KeyID.
 type Ref struct {
@@ -114,18 +123,23 @@ func (r *Ring) open(ctx context.Context, ref Ref) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %v is sealed under the key encryption key %q, which encryption-keys does not have",
 			ErrKeyNotFound, ref, entry.EncryptedByID)
 	}
-	sealed, err := decodeBase64(entry.EncryptedKeyMetadata)
+	return r.unseal(ctx, kek, fmt.Sprint(ref), entry.EncryptedKeyMetadata, kek.Properties[timestampProperty])
+}
+
+// unseal calls the key name in its errors.
+func (r *Ring) unseal(ctx context.Context, kek *Entry, name, encoded, aad string) ([]byte, error) {
+	sealed, err := decodeBase64(encoded)
 	if err != nil {
-		return nil, fmt.Errorf("%w: %v is not base64", ErrCorrupt, ref)
+		return nil, fmt.Errorf("%w: %s is not base64", ErrCorrupt, name)
 	}
 	aead, err := r.cipherOf(ctx, kek)
 	if err != nil {
 		return nil, err
 	}
-	plain, err := aead.Open(nil, nil, sealed, []byte(kek.Properties[timestampProperty]))
+	plain, err := aead.Open(nil, nil, sealed, []byte(aad))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %v fails authentication under the key encryption key %q: it, or that key's %s, was changed",
-			ErrCorrupt, ref, kek.KeyID, timestampProperty)
+			ErrCorrupt, name, kek.KeyID, timestampProperty)
 	}
 	return plain, nil
 }
@@ -190,7 +204,7 @@ func (r *Ring) KEK(ctx context.Context, masterKeyID string, keyLength int, now t
 	if newest := r.newestKEK(masterKeyID, now.Add(-kekLifespan).UnixMilli()); newest != nil {
 		return *newest, false, nil
 	}
-	wrapped, err := r.keks.create(ctx, masterKeyID, keyLength)
+	wrapped, _, err := r.keks.wrap(ctx, masterKeyID, randomBytes(keyLength))
 	if err != nil {
 		return Entry{}, false, err
 	}
@@ -206,15 +220,48 @@ func (r *Ring) NewKEK(ctx context.Context, masterKeyID string, keyLength int, no
 	if err != nil {
 		return Entry{}, err
 	}
-	probe, err := r.seal(ctx, kek, nil)
+	made, err := r.cipherOf(ctx, &kek)
 	if err != nil {
 		return Entry{}, err
 	}
-	_, err = NewRing([]Entry{kek}, r.keks.client).open(ctx, Ref{Inline: &probe})
-	if errors.Is(err, ErrCorrupt) {
-		err = &MasterKeyError{masterKeyID, errors.New("the KMS does not give back the key that it wrapped")}
+	return kek, r.prove(ctx, kek, made)
+}
+
+// Rewrap returns a KEK under another master key. Like NewKEK, it has the KMS unwrap the result.
+func (r *Ring) Rewrap(ctx context.Context, kek Entry, masterKeyID string) (Entry, error) {
+	old, err := wrappedOf(&kek)
+	if err != nil {
+		return Entry{}, err
+	}
+	wrapped, aead, err := r.keks.rewrap(ctx, old, masterKeyID)
+	if err != nil {
+		return Entry{}, err
+	}
+	kek.EncryptedByID, kek.EncryptedKeyMetadata = masterKeyID, base64.StdEncoding.EncodeToString(wrapped)
+	err = r.prove(ctx, kek, aead)
+	if failure, failed := errors.AsType[*MasterKeyError](err); failed {
+		// The cause is not wrapped, or callers would take it to be about the old master key.
+		return Entry{}, &MasterKeyError{masterKeyID, fmt.Errorf("it wraps a key, but cannot unwrap it again: %v", failure.Err)}
 	}
 	return kek, err
+}
+
+// prove has the KMS unwrap a KEK that it has just wrapped, whatever is cached, and compares the result with want.
+func (r *Ring) prove(ctx context.Context, kek Entry, want cipher.AEAD) error {
+	got, err := NewRing(nil, r.keks.client).cipherOf(ctx, &kek)
+	if err != nil {
+		return err
+	}
+	if _, err := got.Open(nil, nil, want.Seal(nil, nil, nil, nil), nil); err != nil {
+		return &MasterKeyError{kek.EncryptedByID, errors.New("the KMS does not give back the key that it wrapped")}
+	}
+	return nil
+}
+
+// CheckKEK returns why the master key does not unwrap kek, which need not be in the ring, or nil.
+func (r *Ring) CheckKEK(ctx context.Context, kek Entry) error {
+	_, err := r.cipherOf(ctx, &kek)
+	return err
 }
 
 func (r *Ring) newestKEK(masterKeyID string, afterMS int64) (newest *Entry) {
@@ -222,8 +269,8 @@ func (r *Ring) newestKEK(masterKeyID string, afterMS int64) (newest *Entry) {
 		if entry.EncryptedByID != masterKeyID {
 			continue
 		}
-		ms, err := strconv.ParseInt(entry.Properties[timestampProperty], 10, 64)
-		if err == nil && (ms > afterMS || ms == afterMS && newest != nil && entry.KeyID < newest.KeyID) {
+		ms, found := entry.CreatedMS()
+		if found && (ms > afterMS || ms == afterMS && newest != nil && entry.KeyID < newest.KeyID) {
 			newest, afterMS = entry, ms
 		}
 	}
@@ -232,12 +279,30 @@ func (r *Ring) newestKEK(masterKeyID string, afterMS int64) (newest *Entry) {
 
 // Seal encrypts m under kek, which need not be in the ring, as a new entry with a random id.
 func (r *Ring) Seal(ctx context.Context, kek Entry, m Metadata) (Entry, error) {
+	if err := checkTimestamp(kek); err != nil {
+		return Entry{}, err
+	}
+	return r.SealBound(ctx, kek, m, kek.Properties[timestampProperty])
+}
+
+// SealBound is Seal for a key that is kept outside Iceberg's metadata. It is bound to aad, not to the KEK's timestamp.
+func (r *Ring) SealBound(ctx context.Context, kek Entry, m Metadata, aad string) (Entry, error) {
 	plain := m.Marshal()
 	defer clear(plain)
 	if _, err := Parse(plain); err != nil { // a key that cannot be read back loses its file
 		return Entry{}, err
 	}
-	return r.seal(ctx, kek, plain)
+	return r.seal(ctx, kek, plain, aad)
+}
+
+// UnwrapBound returns what SealBound has sealed, given the entry's EncryptedKeyMetadata. It fails as Unwrap does.
+func (r *Ring) UnwrapBound(ctx context.Context, kek Entry, sealed, aad string) (Metadata, error) {
+	plain, err := r.unseal(ctx, &kek, "the key", sealed, aad)
+	if err != nil {
+		return Metadata{}, err
+	}
+	defer clear(plain)
+	return Parse(plain)
 }
 
 // Reseal returns ref's entry under another KEK, with the same id, properties and plaintext.
@@ -248,7 +313,10 @@ func (r *Ring) Reseal(ctx context.Context, ref Ref, kek Entry) (Entry, error) {
 		return Entry{}, err
 	}
 	defer clear(plain)
-	sealed, err := r.seal(ctx, kek, plain)
+	if err := checkTimestamp(kek); err != nil {
+		return Entry{}, err
+	}
+	sealed, err := r.seal(ctx, kek, plain, kek.Properties[timestampProperty])
 	if err != nil {
 		return Entry{}, err
 	}
@@ -257,27 +325,38 @@ func (r *Ring) Reseal(ctx context.Context, ref Ref, kek Entry) (Entry, error) {
 	return sealed, nil
 }
 
-func (r *Ring) seal(ctx context.Context, kek Entry, plain []byte) (Entry, error) {
-	timestamp := kek.Properties[timestampProperty]
-	if timestamp == "" {
-		return Entry{}, fmt.Errorf("%w: the key encryption key %q has no %s", ErrCorrupt, kek.KeyID, timestampProperty)
+func checkTimestamp(kek Entry) error {
+	if !kek.HasTimestamp() {
+		return fmt.Errorf("%w: the key encryption key %q has no %s", ErrCorrupt, kek.KeyID, timestampProperty)
 	}
+	return nil
+}
+
+func (r *Ring) seal(ctx context.Context, kek Entry, plain []byte, aad string) (Entry, error) {
 	aead, err := r.cipherOf(ctx, &kek)
 	if err != nil {
 		return Entry{}, err
 	}
-	return newEntry(aead.Seal(nil, nil, plain, []byte(timestamp)), kek.KeyID), nil
+	return newEntry(aead.Seal(nil, nil, plain, []byte(aad)), kek.KeyID), nil
 }
 
 func (r *Ring) cipherOf(ctx context.Context, kek *Entry) (cipher.AEAD, error) {
+	wrapped, err := wrappedOf(kek)
+	if err != nil {
+		return nil, err
+	}
+	return r.keks.unwrap(ctx, wrapped)
+}
+
+func wrappedOf(kek *Entry) (wrappedKEK, error) {
 	if kek.EncryptedByID == "" {
-		return nil, fmt.Errorf("%w: the key encryption key %q names no master key in encrypted-by-id", ErrCorrupt, kek.KeyID)
+		return wrappedKEK{}, fmt.Errorf("%w: the key encryption key %q names no master key in encrypted-by-id", ErrCorrupt, kek.KeyID)
 	}
 	wrapped, err := decodeBase64(kek.EncryptedKeyMetadata)
 	if err != nil || len(wrapped) == 0 {
-		return nil, fmt.Errorf("%w: the key encryption key %q is empty or not base64", ErrCorrupt, kek.KeyID)
+		return wrappedKEK{}, fmt.Errorf("%w: the key encryption key %q is empty or not base64", ErrCorrupt, kek.KeyID)
 	}
-	return r.keks.unwrap(ctx, wrappedKEK{kek.EncryptedByID, string(wrapped)})
+	return wrappedKEK{kek.EncryptedByID, string(wrapped)}, nil
 }
 
 func newEntry(encrypted []byte, encryptedByID string) Entry {

@@ -92,7 +92,7 @@ func (f *Files) describe(ctx context.Context, c candidate) Record {
 		r.Fail(keyErr)
 		r.Size = info.Size
 		if file.Kind != metaindex.Metadata && (f.meta.Encrypted() || file.Location == "" || info.IsLink || info.Size < file.Size) {
-			r.Envelope, err = f.sniff(ctx, file)
+			r.Envelope, err = f.Sniff(ctx, file)
 			r.Fail(err)
 		}
 		if r.Envelope == envelope.AGS1 && file.Location == "" && file.Err == nil { // its record may be new, or lost
@@ -166,21 +166,4 @@ func statByOpening(ctx context.Context, s store.Store, name string) (store.Info,
 	}
 	defer func() { _ = object.Close() }()
 	return object.Info(), nil
-}
-
-func (f *Files) sniff(ctx context.Context, file metaindex.File) (envelope.Kind, error) {
-	object, err := f.OpenStored(ctx, file)
-	if err != nil {
-		return envelope.None, err
-	}
-	defer func() { _ = object.Close() }()
-	kind, err := f.checkKeyless(file, object)
-	if err != nil {
-		return kind, err
-	}
-	plain, err := envelope.Open(object, envelope.Spec{})
-	if err != nil {
-		return kind, err
-	}
-	return kind, f.CheckWhole(ctx, file, plain)
 }

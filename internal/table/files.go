@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"io/fs"
 	"path"
@@ -45,6 +46,13 @@ func (f *Files) CacheID(id string) string {
 
 // IsExternal reports whether a path lies outside the table's folder.
 func IsExternal(path string) bool { return strings.HasPrefix(path, store.ExternalDir+"/") }
+
+// IsHidden reports whether a name in the table's folder is one that icefs keeps for itself.
+func IsHidden(path string) bool {
+	top, _, _ := strings.Cut(path, "/")
+	_, name := store.Split(path)
+	return top == ".icefs" || top == "_icefs" || strings.HasPrefix(name, store.TempPrefix)
+}
 
 // Lookup returns what the table records about a path, waiting for the index if
 // it must. A path that it does not name has no Location.
@@ -91,7 +99,7 @@ func (f *Files) OpenPath(ctx context.Context, name string) (*envelope.File, erro
 		return nil, err
 	}
 	plain, err := f.OpenFile(ctx, file)
-	if status := fault.Of(err); file.Location == "" && (status == fault.NoKey || status == fault.Corrupt || status == fault.Truncated) {
+	if status := fault.Of(err); file.Location == "" && (status == fault.NoKey || status.IsInBytes()) {
 		// Another mount may have just written it.
 		entry, _ := f.OpenWritten(ctx, name)
 		if entry != nil && entry.Record != nil && !entry.IsDir {
@@ -120,6 +128,17 @@ func (f *Files) OpenFile(ctx context.Context, file metaindex.File) (*envelope.Fi
 // OpenToScan is OpenFile for a caller that decodes rows, and so makes many small reads.
 func (f *Files) OpenToScan(ctx context.Context, file metaindex.File) (*envelope.File, error) {
 	return f.openThrough(ctx, file, store.InSpans)
+}
+
+// Read opens a file for use. Its reads fail once ctx ends.
+func (f *Files) Read(ctx context.Context, file metaindex.File, use func(*envelope.File) error) error {
+	plain, err := f.OpenFile(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = plain.Close() }()
+	err = use(plain)
+	return cmp.Or(ctx.Err(), err)
 }
 
 func (f *Files) openThrough(ctx context.Context, file metaindex.File, wrap func(store.Object) store.Object) (*envelope.File, error) {
@@ -166,7 +185,25 @@ func (f *Files) PlainSize(ctx context.Context, file metaindex.File) (int64, erro
 	return plain.Size(), f.CheckWhole(ctx, file, plain)
 }
 
-// checkKeyless returns the envelope of a file that has no key, and an error if it cannot be served as it is.
+// Sniff returns the envelope of a file that has no key, and an error if it cannot be served as it is.
+func (f *Files) Sniff(ctx context.Context, file metaindex.File) (envelope.Kind, error) {
+	object, err := f.OpenStored(ctx, file)
+	if err != nil {
+		return envelope.None, err
+	}
+	defer func() { _ = object.Close() }()
+	kind, err := f.checkKeyless(file, object)
+	if err != nil {
+		return kind, err
+	}
+	plain, err := envelope.Open(object, envelope.Spec{})
+	if err != nil {
+		return kind, err
+	}
+	return kind, f.CheckWhole(ctx, file, plain)
+}
+
+// checkKeyless is Sniff for a file that is open.
 func (f *Files) checkKeyless(file metaindex.File, object store.Object) (envelope.Kind, error) {
 	kind, err := envelope.Sniff(object)
 	if err != nil {

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -9,7 +8,6 @@ import (
 
 	"icefs/internal/store"
 	"icefs/internal/table/envelope"
-	"icefs/metaindex"
 )
 
 // A Hashed is a record of a file that has been read. Its JSON is a line of `ls --json --hash`.
@@ -63,15 +61,4 @@ type Counter func(int64)
 func (c Counter) Write(p []byte) (int, error) {
 	c(int64(len(p)))
 	return len(p), nil
-}
-
-// Read opens a file for use. Its reads fail once ctx ends.
-func (f *Files) Read(ctx context.Context, file metaindex.File, use func(*envelope.File) error) error {
-	plain, err := f.OpenFile(ctx, file)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = plain.Close() }()
-	err = use(plain)
-	return cmp.Or(ctx.Err(), err)
 }

@@ -18,57 +18,27 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/format/avrofile"
 	"icefs/internal/store"
+	"icefs/internal/table/envelope"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )
 
-// UnusedKeys describes the entries of encryption-keys that no snapshot or statistics file uses.
-// Java leaves one behind for each snapshot that expires.
-type UnusedKeys struct {
-	Count int
-	// Opens has the paths of the stored files that they lead to, and that no retained snapshot needs.
-	Opens []string
-	// Incomplete is why there may be more such files, or nil.
-	Incomplete error
-}
+// Unused returns the entries of encryption-keys that no snapshot or statistics file uses. It needs no key.
+func (k *Keys) Unused() []keymeta.Entry { return k.unusedAmong(k.meta.Keys, k.retainedRoots()) }
 
-// UnusedEntries returns the entries of encryption-keys that no snapshot or statistics file uses. It needs no key.
-func (t *Table) UnusedEntries() []keymeta.Entry { return t.unusedAmong(t.meta.Keys, t.retainedRoots()) }
-
-func (t *Table) retainedRoots() (roots []metaindex.File) {
-	for _, s := range t.meta.Snapshots {
+func (v *version) retainedRoots() (roots []metaindex.File) {
+	for _, s := range v.meta.Snapshots {
 		roots = append(roots, metaindex.File{Location: s.ManifestList, KeyRef: s.Key})
 	}
-	for _, s := range t.meta.Statistics {
+	for _, s := range v.meta.Statistics {
 		roots = append(roots, metaindex.File{Location: s.Path, KeyRef: s.Key})
 	}
 	return roots
 }
 
-// UnusedKeys tries the metadata file's unused keys on the stored files. The index must be complete.
-func (t *Table) UnusedKeys(ctx context.Context) (UnusedKeys, error) {
-	unused := t.UnusedEntries()
-	lists, incomplete := t.files.findLeftovers(ctx, unused, t.retainedRoots())
-	found := UnusedKeys{Count: len(unused), Incomplete: incomplete}
-	index := metaindex.New(metaindex.Config{Source: t.files, Roots: lists, Encrypted: true, Workers: t.workers(), Previous: t.files.index})
-	defer index.Close()
-	if err := index.Wait(ctx); err != nil {
-		return found, err
-	}
-	isLeftOver := func(file metaindex.File) (bool, error) {
-		if known, _, err := t.files.index.Lookup(ctx, file.Path); err != nil || known.Needed || !file.HasKey() {
-			return false, err
-		}
-		_, err := t.files.statCandidate(ctx, candidate{file: file})
-		return err == nil, ctx.Err()
-	}
-	err := task.Ordered(index.Files(""), t.workers(), isLeftOver, func(file metaindex.File, leftOver bool, err error) error {
-		if leftOver {
-			found.Opens = append(found.Opens, file.Path)
-		}
-		return err
-	})
-	return found, errors.Join(err, ctx.Err())
+// Leftovers returns the stored manifest lists that the unused keys open. With an error, there may be more.
+func (f *Files) Leftovers(ctx context.Context) ([]metaindex.File, error) {
+	return f.findLeftovers(ctx, f.keys.Unused(), f.retainedRoots())
 }
 
 // withLeftovers adds, under History, the manifest lists that only an unused key opens.
@@ -76,7 +46,7 @@ func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots [
 	if !t.options.History {
 		return roots
 	}
-	lists, incomplete := t.files.findLeftovers(ctx, t.unusedAmong(keys, roots), roots)
+	lists, incomplete := t.files.findLeftovers(ctx, t.keys.unusedAmong(keys, roots), roots)
 	if incomplete != nil {
 		t.history.noteGap(fmt.Errorf("not every unused key could be tried: %w", incomplete))
 	}
@@ -94,14 +64,14 @@ func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots [
 	return roots
 }
 
-func (t *Table) unusedAmong(keys []keymeta.Entry, roots []metaindex.File) []keymeta.Entry {
+func (k *Keys) unusedAmong(keys []keymeta.Entry, roots []metaindex.File) []keymeta.Entry {
 	used := map[string]bool{}
 	for _, root := range roots {
-		for _, entry := range t.keys.ring.Chain(root.KeyRef) {
+		for _, entry := range k.ring.Chain(root.KeyRef) {
 			used[entry.KeyID] = true
 		}
 	}
-	return unseen(used, keys, func(k keymeta.Entry) string { return k.KeyID })
+	return unseen(used, keys, func(key keymeta.Entry) string { return key.KeyID })
 }
 
 // A keylessList is a stored file that may be a manifest list, and whose key is not known.
@@ -128,10 +98,16 @@ func (f *Files) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots
 		}
 	}
 	candidates := f.keylessLists(ctx, roots, note)
+	lists = f.tryAll(ctx, unused, candidates, note)
+	return lists, incomplete
+}
+
+// tryAll returns the candidates that one of the keys opens, each with that key.
+func (f *Files) tryAll(ctx context.Context, keys []keymeta.Entry, candidates []keylessList, note func(error)) (lists []metaindex.File) {
 	if len(candidates) == 0 {
-		return nil, incomplete // and the KMS is not asked
+		return nil // and the KMS is not asked
 	}
-	byLength := f.unwrapForTrial(ctx, unused, candidates, note)
+	byLength := f.unwrapForTrial(ctx, keys, candidates, note)
 	try := func(list keylessList) (metaindex.File, error) {
 		return f.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
 	}
@@ -142,7 +118,7 @@ func (f *Files) findLeftovers(ctx context.Context, unused []keymeta.Entry, roots
 		}
 		return ctx.Err()
 	}))
-	return lists, incomplete
+	return lists
 }
 
 var manifestName = regexp.MustCompile(`-m\d+\.avro$`)
@@ -217,12 +193,18 @@ func (f *Files) tryKeys(ctx context.Context, location string, groups ...[]trialK
 	if !slices.ContainsFunc(groups, func(keys []trialKey) bool { return len(keys) > 0 }) {
 		return metaindex.File{}, nil
 	}
-	// Only a file with a key may be read outside the table's folder, so it gets a placeholder.
-	list := metaindex.File{Path: f.Path(location), Location: location, Kind: metaindex.ManifestList, KeyRef: keymeta.Ref{KeyID: "?"}}
-	head, err := f.storedHead(ctx, list, textAt+len(avrofile.Magic))
-	if err != nil || len(head) < textAt+len(avrofile.Magic) {
+	object, err := f.openForTrial(ctx, location)
+	if err != nil {
 		return metaindex.File{}, err
 	}
+	defer func() { _ = object.Close() }()
+	head := make([]byte, textAt+len(avrofile.Magic))
+	if n, err := object.ReadAt(head, 0); err != nil && err != io.EOF {
+		return metaindex.File{}, err
+	} else if n < len(head) {
+		return metaindex.File{}, nil
+	}
+	list := metaindex.File{Path: f.Path(location), Location: location, Kind: metaindex.ManifestList}
 	counter, pad := make([]byte, aes.BlockSize), make([]byte, aes.BlockSize)
 	copy(counter, head[nonceAt:textAt])
 	counter[aes.BlockSize-1] = 2 // where GCM starts to count
@@ -237,38 +219,34 @@ func (f *Files) tryKeys(ctx context.Context, location string, groups ...[]trialK
 				continue
 			}
 			list.KeyRef.KeyID = key.id
-			if err = f.authenticateStart(ctx, list); err == nil {
+			err = f.Authenticate(ctx, list)
+			if err == nil {
 				return list, nil
 			}
+			err = fmt.Errorf("%s: %w", list.Path, err)
 		}
 	}
 	return metaindex.File{}, err
 }
 
-func (f *Files) authenticateStart(ctx context.Context, file metaindex.File) error {
-	plain, err := f.OpenFile(ctx, file)
-	if err == nil {
-		defer func() { _ = plain.Close() }()
-		_, err = plain.ReadAt(make([]byte, 1), 0)
+// openForTrial may reach outside the table's folder, as for a file with a key, since what it reads is only decrypted and never shown.
+func (f *Files) openForTrial(ctx context.Context, location string) (store.Object, error) {
+	if path := f.Path(location); !IsExternal(path) {
+		return f.folder.Open(ctx, path)
 	}
+	s, name, err := f.locator.Resolve(ctx, location, true)
 	if err != nil {
-		return fmt.Errorf("%s: %w", file.Path, err)
+		return nil, err
 	}
-	return nil
+	return s.Open(ctx, name)
 }
 
-// storedHead returns the first n stored bytes of a file, or all that it has.
-func (f *Files) storedHead(ctx context.Context, file metaindex.File, n int) ([]byte, error) {
-	object, err := f.OpenStored(ctx, file)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = object.Close() }()
-	head := make([]byte, n)
-	if n, err = object.ReadAt(head, 0); err != nil && err != io.EOF {
-		return nil, err
-	}
-	return head[:n], nil
+// Authenticate reads a file's first block, which shows that its key is the right one.
+func (f *Files) Authenticate(ctx context.Context, file metaindex.File) error {
+	return f.Read(ctx, file, func(plain *envelope.File) error {
+		_, err := plain.ReadAt(make([]byte, 1), 0)
+		return err
+	})
 }
 
 // TryKeys returns, by location, the id of the key that opens each of some manifest lists, where one does.
@@ -280,20 +258,16 @@ func (f *Files) TryKeys(ctx context.Context, keys []keymeta.Entry, locations []s
 	}
 	var lists []keylessList
 	for _, location := range locations {
-		info, err := f.statCandidate(ctx, candidate{file: metaindex.File{Path: f.Path(location), Location: location, KeyRef: keymeta.Ref{KeyID: "?"}}})
+		object, err := f.openForTrial(ctx, location)
 		note(err)
 		if err == nil {
-			lists = append(lists, keylessList{location, info.Size})
+			lists = append(lists, keylessList{location, object.Info().Size})
+			_ = object.Close()
 		}
 	}
 	ids = map[string]string{}
-	byLength := f.unwrapForTrial(ctx, keys, lists, note)
-	for _, list := range lists {
-		opened, err := f.tryKeys(ctx, list.location, byLength[list.size], byLength[0])
-		note(err)
-		if opened.HasKey() {
-			ids[list.location] = opened.KeyRef.KeyID
-		}
+	for _, list := range f.tryAll(ctx, keys, lists, note) {
+		ids[list.Location] = list.KeyRef.KeyID
 	}
 	return ids, incomplete
 }

@@ -149,13 +149,6 @@ func (f *Files) listTree(ctx context.Context, prefix string, visit func(string, 
 	return true
 }
 
-// IsHidden reports whether a name in the table's folder is one that icefs keeps for itself.
-func IsHidden(path string) bool {
-	top, _, _ := strings.Cut(path, "/")
-	_, name := store.Split(path)
-	return top == ".icefs" || top == "_icefs" || strings.HasPrefix(name, store.TempPrefix)
-}
-
 // Examine runs work on each of a table's Records in parallel, and hands the results to use in order.
 func Examine[T any](ctx context.Context, t *Table, work func(Record) T, use func(Record, T) error) error {
 	var walkErr error

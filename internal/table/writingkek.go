@@ -46,7 +46,7 @@ func (w *WritingKEK) choose(ctx context.Context, meta *tablemeta.Metadata, maste
 		return err
 	}
 	// A KEK that is reused has not been unwrapped yet.
-	if _, err := ring.Seal(ctx, kek, keymeta.Metadata{Key: make([]byte, length)}); err != nil {
+	if err := ring.CheckKEK(ctx, kek); err != nil {
 		return err
 	}
 	w.kek, w.isOwn = kek, created

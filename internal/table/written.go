@@ -99,6 +99,12 @@ func (f *Files) withRecord(ctx context.Context, file metaindex.File) (metaindex.
 	return f.recorded(file, record, err), nil
 }
 
+// AsWritten looks afresh for the key of a stored file that the table does not name, whose record may be new or lost.
+func (f *Files) AsWritten(ctx context.Context, file metaindex.File, info store.Info) metaindex.File {
+	record, err := f.keys.records.Of(ctx, file.Path, info)
+	return f.recorded(file, record, err)
+}
+
 func (f *Files) recorded(file metaindex.File, record *keyrecord.Record, err error) metaindex.File {
 	if record != nil && !record.IsDir() {
 		file = metaindex.File{Path: record.Path, KeyMetadata: string(record.Key.Marshal())}

@@ -28,6 +28,17 @@ const (
 // The others may pass with time, a key, a mapping or a later icefs.
 func (s Status) IsDamage() bool { return s == Corrupt || s == Truncated || s == Missing }
 
+// IsInBytes reports whether the file was reached, and its bytes are at fault.
+func (s Status) IsInBytes() bool { return s == Corrupt || s == Truncated }
+
+// IsBroken reports whether the table itself may be at fault, so that a repair or a rollback may help: damage, or a key that is not found.
+func (s Status) IsBroken() bool { return s.IsDamage() || s == NoKey }
+
+// IsFailure reports whether s is one of the statuses of a file that cannot be read. It is false for any other text.
+func (s Status) IsFailure() bool {
+	return s.IsBroken() || s == Unmapped || s == Unreadable || s == Unsupported
+}
+
 // ErrWrite marks a failure of the store that is written to, not of what was being copied there.
 var ErrWrite = errors.New("cannot write")
 

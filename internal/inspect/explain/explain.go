@@ -7,15 +7,16 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
+	"icefs/internal/table/inventory"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )
@@ -44,7 +45,7 @@ func (r *Report) HistoryMayHelp() bool {
 
 // File explains the file at a path, which it reads whole. The table's index must be complete.
 func File(ctx context.Context, t *table.Table, path string, progress task.Progress) (*Report, error) {
-	record, err := t.Files().Describe(ctx, path)
+	record, err := inventory.Describe(ctx, t, path)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func (r *Report) note(format string, args ...any) {
 }
 
 // read returns the file's own link, and notes what else verify finds in it.
-func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, progress task.Progress) (Link, error) {
+func (r *Report) read(ctx context.Context, t *table.Table, record inventory.Record, progress task.Progress) (Link, error) {
 	progress.Expect(record.Size)
 	record, findings, err := verify.File(ctx, t, record, progress.Advance)
 	for _, finding := range findings {
@@ -112,7 +113,7 @@ func (r *Report) read(ctx context.Context, t *table.Table, record table.Record, 
 	return link, err
 }
 
-func fileLink(record table.Record) Link {
+func fileLink(record inventory.Record) Link {
 	link := Link{Role: record.Kind.String(), Name: record.Path, Status: string(record.Status), Err: record.Err()}
 	switch record.Kind {
 	case metaindex.Other:
@@ -143,7 +144,7 @@ func (r *Report) addAncestors(ctx context.Context, t *table.Table, file metainde
 		file, paths = parent, append(paths, parent.Path)
 	}
 	r.addKeys(ctx, t, file.KeyRef)
-	borrowed, err := t.BorrowedKeys(ctx)
+	borrowed, err := survey.BorrowedKeys(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -154,7 +155,7 @@ func (r *Report) addAncestors(ctx context.Context, t *table.Table, file metainde
 		if origin, found := borrowed[path]; found {
 			r.note("Engines cannot read %s (borrowed-key): its key came from %s.", path, origin)
 		}
-		record, err := t.Files().Describe(ctx, path)
+		record, err := inventory.Describe(ctx, t, path)
 		if err != nil {
 			return err
 		}
@@ -181,7 +182,7 @@ func (r *Report) addKeys(ctx context.Context, t *table.Table, ref keymeta.Ref) {
 	}
 	if len(entries) > 1 {
 		master.Name = entries[0].EncryptedByID
-		if ms, err := strconv.ParseInt(entries[0].Properties["KEY_TIMESTAMP"], 10, 64); err == nil {
+		if ms, found := entries[0].CreatedMS(); found {
 			kek.Detail = "made " + time.UnixMilli(ms).UTC().Format(time.DateOnly)
 		}
 	}

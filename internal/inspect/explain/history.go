@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 	"icefs/metaindex"
@@ -31,7 +32,7 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 		}
 		return nil
 	}
-	holds, err := t.Tally(ctx, func(path string) bool { return path == file.Path })
+	holds, err := survey.Count(ctx, t, func(path string) bool { return path == file.Path })
 	if err != nil {
 		return err
 	}
@@ -42,7 +43,7 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 	var holders []table.Snapshot
 	uncommitted := t.History().Uncommitted()
 	for _, s := range snapshots {
-		here, parent := holds[s.ID], table.Tally{Whole: true}
+		here, parent := holds[s.ID], survey.Tally{Whole: true}
 		if s.ParentID != nil {
 			parent = holds[*s.ParentID] // not Whole if it has expired
 		}
@@ -63,7 +64,7 @@ func (r *Report) addHistory(ctx context.Context, t *table.Table, file metaindex.
 			holders = append(holders, s)
 		}
 	}
-	for _, doubt := range verify.DoubtsOf(ctx, t, holders...) {
+	for _, doubt := range survey.DoubtsOf(ctx, t, holders...) {
 		r.note("It lies under the doubt %v.", doubt)
 	}
 	current := "but not in the current one"

@@ -2,7 +2,6 @@ package info
 
 import (
 	"context"
-	"strconv"
 	"time"
 
 	"icefs/internal/table"
@@ -29,11 +28,11 @@ func (r *Report) addKeys(ctx context.Context, t *table.Table, now time.Time) {
 			plaintext++
 		}
 	}
-	r.PlaintextSnapshots, r.UnusedKeys, r.KEKs = &plaintext, new(len(t.UnusedEntries())), []KEK{}
+	r.PlaintextSnapshots, r.UnusedKeys, r.KEKs = &plaintext, new(len(t.Keys().Unused())), []KEK{}
 	r.Encrypted = new(t.Meta().Encrypted() && (plaintext < len(t.Meta().Snapshots) || !hasPlainList(ctx, t)))
 	for _, entry := range t.Meta().Keys {
 		kek := KEK{KeyID: entry.KeyID, MasterKeyID: entry.EncryptedByID, Snapshots: users[entry.KeyID]}
-		if ms, err := strconv.ParseInt(entry.Properties["KEY_TIMESTAMP"], 10, 64); err == nil {
+		if ms, found := entry.CreatedMS(); found {
 			kek.Created = new(table.TimeOf(ms))
 			kek.AgeDays = new(int(now.Sub(*kek.Created) / (24 * time.Hour)))
 		}

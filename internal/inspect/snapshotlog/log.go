@@ -10,6 +10,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 )
@@ -20,36 +21,32 @@ type Log struct {
 	Entries []Entry
 
 	table  *table.Table
-	broken map[int64]table.Tally
+	broken map[int64]survey.Tally
 }
 
 // Read checks the files of every snapshot, and logs warnings about the metadata file itself.
 func Read(ctx context.Context, t *table.Table, options verify.Options) (*Log, error) {
-	problems, err := verify.Problems(ctx, t, options)
-	if err != nil {
-		return nil, err
-	}
-	broken, err := t.Tally(ctx, func(path string) bool { return problems[path] != nil })
+	health, err := verify.Health(ctx, t, options)
 	if err != nil {
 		return nil, err
 	}
 	for _, inconsistency := range t.Meta().Inconsistencies() {
 		t.Log().Warn(inconsistency + ": open an older metadata file")
 	}
-	borrowed, err := t.BorrowedKeys(ctx)
+	borrowed, err := survey.BorrowedKeys(ctx, t)
 	if len(borrowed) > 0 { // or a snapshot that only --history can read would pass for sound
 		t.Log().Warn(fmt.Sprintf("only --history finds the keys of %s, which engines cannot read: `icefs verify --history` has the details",
 			text.Count(len(borrowed), "needed file")))
 	}
-	entries := entriesOf(t, problems, broken)
+	entries := entriesOf(t, health)
 	for i, entry := range entries {
 		entries[i].Doubts = []fault.DoubtKind{}
-		for _, doubt := range verify.DoubtsOf(ctx, t, entry.snapshot) {
+		for _, doubt := range survey.DoubtsOf(ctx, t, entry.snapshot) {
 			entries[i].Doubts = append(entries[i].Doubts, doubt.Kind)
-			broken[entry.ID] = table.Tally{} // so that it is not offered as the last good one
+			health.Tallies[entry.ID] = survey.Tally{} // so that it is not offered as the last good one
 		}
 	}
-	return &Log{entries, t, broken}, cmp.Or(err, ctx.Err())
+	return &Log{entries, t, health.Tallies}, cmp.Or(err, ctx.Err())
 }
 
 // An Entry is a line of `log --json`.
@@ -94,7 +91,7 @@ func (e Entry) Mark() string {
 	return ""
 }
 
-func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table.Tally) (entries []Entry) {
+func entriesOf(t *table.Table, health *survey.Health) (entries []Entry) {
 	refs, uncommitted, standings := map[int64][]string{}, t.History().Uncommitted(), t.History().Standings()
 	for name, ref := range t.Meta().Refs {
 		refs[ref.SnapshotID] = append(refs[ref.SnapshotID], name)
@@ -107,8 +104,8 @@ func entriesOf(t *table.Table, problems map[string]error, broken map[int64]table
 			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
 		}
 		slices.Sort(entry.Refs)
-		if tally := broken[s.ID]; tally.Count > 0 {
-			problem := problems[tally.First]
+		if tally := health.Tallies[s.ID]; tally.Count > 0 {
+			problem := health.Problems[tally.First]
 			entry.Status, entry.Path, entry.Reason = fault.Of(problem), &tally.First, new(problem.Error())
 		} else if err := s.Err(); err != nil {
 			entry.Status, entry.Reason = fault.Corrupt, new(err.Error())
@@ -141,8 +138,8 @@ func (l *Log) Summary() (sentences []string, path string) {
 		return sentences, ""
 	}
 	first := l.firstBroken(bad)
-	isBroken := slices.ContainsFunc(bad, func(e Entry) bool { return e.Status.IsDamage() || e.Status == fault.NoKey })
-	switch good, found := l.table.NewestWhole(l.broken); {
+	isBroken := slices.ContainsFunc(bad, func(e Entry) bool { return e.Status.IsBroken() })
+	switch good, found := survey.NewestWhole(l.table, l.broken); {
 	case !isBroken && first.Status == fault.Unsupported:
 		say("From %v on there are files that this icefs cannot parse. They may be sound, and engines may read them.", first.snapshot)
 	case !isBroken: // or someone would roll back a sound table

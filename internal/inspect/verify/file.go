@@ -60,10 +60,10 @@ func (r *verifier) examine(ctx context.Context, v *verdict) error {
 func (r *verifier) checkContent(ctx context.Context, v *verdict) {
 	err := r.examine(ctx, v)
 	v.failed = v.failed || err != nil
-	v.checked = v.StoredSize != nil && (err == nil || isInBytes(err))
+	v.checked = v.StoredSize != nil && (err == nil || fault.Of(err).IsInBytes())
 	switch {
 	case err == nil:
-	case isInBytes(err) || isNeeded(v.File):
+	case fault.Of(err).IsInBytes() || isNeeded(v.File):
 		v.findings = nil // sizes say nothing about a file that may be another one
 		v.add(Code(fault.Of(err)), "%v", err)
 	default:
@@ -73,7 +73,7 @@ func (r *verifier) checkContent(ctx context.Context, v *verdict) {
 
 func (r *verifier) checkProtection(v *verdict) {
 	// The envelope of a file that could not be opened is not known.
-	known := v.Status == fault.OK || v.Status == fault.Unsupported || isInBytes(v.Err())
+	known := v.Status == fault.OK || v.Status == fault.Unsupported || v.Status.IsInBytes()
 	if v.File.HasKey() || v.Envelope != envelope.None || !known {
 		return
 	}

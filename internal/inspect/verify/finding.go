@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 )
 
 // A Code says what was found, spelt as in the JSON output.
@@ -70,9 +70,12 @@ type Finding struct {
 	Files []string `json:"files,omitempty"`
 }
 
+// IsFailure reports whether the finding is that a file which the table names cannot be read.
+func (f Finding) IsFailure() bool { return f.Location != nil && fault.Status(f.Code).IsFailure() }
+
 // A verdict is what was learnt about one file.
 type verdict struct {
-	table.Record
+	inventory.Record
 	findings []Finding
 	// checked says that the file was there and could be examined.
 	checked bool
@@ -90,9 +93,4 @@ func (v *verdict) add(code Code, format string, args ...any) {
 		finding.Path = new(v.Path)
 	}
 	v.findings = append(v.findings, finding)
-}
-
-// isInBytes reports whether a file was reached, and its bytes are at fault.
-func isInBytes(err error) bool {
-	return fault.Of(err).IsDamage() && fault.Of(err) != fault.Missing
 }

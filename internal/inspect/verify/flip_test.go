@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -37,7 +38,7 @@ func TestEveryFlippedByteGivesAFinding(t *testing.T) {
 				require.NoError(t, err)
 			}
 			passes := func(opened *table.Table) bool {
-				record, err := opened.Files().Describe(t.Context(), tb.Path(file.Location))
+				record, err := inventory.Describe(t.Context(), opened, tb.Path(file.Location))
 				require.NoError(t, err)
 				record, findings, err := File(t.Context(), opened, record, nil)
 				require.NoError(t, err)

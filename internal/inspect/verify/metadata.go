@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 )
 
 // aboutMetadata begins a verdict on a file in the store of the chosen metadata file.
@@ -48,7 +49,7 @@ func (r *verifier) checkChoice(context.Context) error {
 // checkEncryption reports a table that is plaintext throughout.
 func (r *verifier) checkEncryption(context.Context) error {
 	t := r.table
-	r.summary.Plaintext = t.IsPlaintext()
+	r.summary.Plaintext = survey.IsPlaintext(t)
 	if !r.summary.Plaintext {
 		return nil
 	}
@@ -73,7 +74,7 @@ func (r *verifier) checkUnusedKeys(ctx context.Context) error {
 	if t.Options().Snapshot != "" {
 		return nil
 	}
-	unused, err := t.UnusedKeys(ctx)
+	unused, err := survey.UnusedKeys(ctx, t)
 	if err != nil || unused.Count == 0 {
 		return err
 	}
@@ -98,7 +99,7 @@ func (r *verifier) checkUnusedKeys(ctx context.Context) error {
 }
 
 func (r *verifier) learnBorrowed(ctx context.Context) (err error) {
-	r.borrowed, err = r.table.BorrowedKeys(ctx)
+	r.borrowed, err = survey.BorrowedKeys(ctx, r.table)
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/format/puffin"
@@ -35,7 +36,7 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	switch err = r.parse(ctx, v.File, f, format, stored); {
 	case err == nil && sizeDiffers:
 		v.addSizeMismatch(stored)
-	case isInBytes(err) && sizeDiffers && recorded < stored:
+	case fault.Of(err).IsInBytes() && sizeDiffers && recorded < stored:
 		if err = r.parse(ctx, v.File, f, format, recorded); err == nil {
 			v.addTrailing(stored, recorded)
 		}

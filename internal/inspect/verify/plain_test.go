@@ -12,6 +12,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -27,7 +28,7 @@ func checkEdited(t *testing.T, name, path string, edit func([]byte) []byte) (sta
 	opened, err := table.Open(t.Context(), table.Options{Name: folder, Dialer: &dialer})
 	require.NoError(t, err)
 	defer opened.Close()
-	record, err := opened.Files().Describe(t.Context(), path)
+	record, err := inventory.Describe(t.Context(), opened, path)
 	require.NoError(t, err)
 	record, findings, err := File(t.Context(), opened, record, func(int64) {})
 	require.NoError(t, err)

@@ -2,11 +2,12 @@ package verify
 
 import (
 	"context"
-	"slices"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/inspect/javaload"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 )
 
 // checkSnapshots reports each snapshot's doubts.
@@ -16,10 +17,10 @@ func (r *verifier) checkSnapshots(ctx context.Context) error {
 		if s.Expired && t.Options().Snapshot == "" {
 			continue
 		}
-		for _, doubt := range DoubtsOf(ctx, t, s) {
+		for _, doubt := range survey.DoubtsOf(ctx, t, s) {
 			var v verdict
 			if s.ManifestList != "" {
-				list, err := t.Files().Describe(ctx, t.Files().Path(s.ManifestList))
+				list, err := inventory.Describe(ctx, t, t.Files().Path(s.ManifestList))
 				if err != nil {
 					return err
 				}
@@ -34,14 +35,6 @@ func (r *verifier) checkSnapshots(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
-}
-
-// DoubtsOf returns the doubts about some snapshots themselves. It leaves out those about the
-// choice of the metadata file, and a list that is out of reach, which has a status of its own.
-func DoubtsOf(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) []fault.Doubt {
-	return slices.DeleteFunc(fault.DoubtsIn(t.Doubts(ctx, snapshots...)), func(doubt fault.Doubt) bool {
-		return doubt.Kind == fault.NewerMetadata || doubt.Kind == fault.Incomplete && fault.Transient(doubt.Err)
-	})
 }
 
 // checkRefs reports faults in the metadata file itself. Otherwise a table that has lost all its files would pass.
@@ -77,9 +70,9 @@ func (r *verifier) checkLoadable(context.Context) error {
 	return r.record(v)
 }
 
-// WarnOfDoubts logs DoubtsOf. Opening the table has logged any doubt about its metadata file.
+// WarnOfDoubts logs survey.DoubtsOf. Opening the table has logged any doubt about its metadata file.
 func WarnOfDoubts(ctx context.Context, t *table.Table, snapshots ...table.Snapshot) {
-	for _, doubt := range DoubtsOf(ctx, t, snapshots...) {
+	for _, doubt := range survey.DoubtsOf(ctx, t, snapshots...) {
 		t.Log().Warn(doubt.Error())
 	}
 }

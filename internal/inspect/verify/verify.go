@@ -12,7 +12,9 @@ import (
 	"time"
 
 	"icefs/internal/base/task"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 )
 
 // Options say how to verify.
@@ -106,7 +108,11 @@ func (r *verifier) checkFiles(ctx context.Context) error {
 	batches := func(yield func([]verdict) bool) { walkErr = r.batches(ctx, yield) }
 	check := func(batch []verdict) (none struct{}, err error) {
 		for i := 0; i < len(batch) && err == nil; i++ {
-			if err = task.Guard(func() error { r.checkFile(ctx, &batch[i]); return ctx.Err() }); err != nil {
+			err = task.Guard(func() error {
+				r.checkFile(ctx, &batch[i])
+				return ctx.Err()
+			})
+			if err != nil {
 				err = fmt.Errorf("%s: %w", batch[i].Path, err)
 			}
 		}
@@ -127,7 +133,7 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 	const maxFiles, maxBytes = 64, 4 << 20
 	var batch []verdict
 	var bytes int64
-	err := r.table.Files().Records(ctx, func(record table.Record) error {
+	err := inventory.Each(ctx, r.table, func(record inventory.Record) error {
 		batch, bytes = append(batch, verdict{Record: record}), bytes+record.Size
 		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Files().Folder().Capabilities().Slow {
 			return nil
@@ -171,7 +177,8 @@ func (r *verifier) record(v *verdict) error {
 			s.Errors++
 		case finding.Severity == Error:
 			s.Errors++
-			s.FirstBroken, r.broken[v.Path] = cmp.Or(s.FirstBroken, v.Path), true
+			s.FirstBroken = cmp.Or(s.FirstBroken, v.Path)
+			r.broken[v.Path] = true
 		case r.Strict:
 			s.Errors++
 			finding.Severity = Error
@@ -189,23 +196,18 @@ func (r *verifier) findWhole(ctx context.Context) error {
 	if r.summary.FirstBroken == "" {
 		return nil
 	}
-	if r.table.Options().History { // expiry deletes files, which is no finding
-		problems, err := r.table.Problems(ctx)
-		if err != nil {
-			return err
-		}
-		for path := range problems {
-			r.broken[path] = true
-		}
+	problems, err := expiredProblems(ctx, r.table)
+	if err != nil {
+		return err
 	}
-	tallies, err := r.table.Tally(ctx, func(path string) bool { return r.broken[path] })
+	tallies, err := survey.Count(ctx, r.table, func(path string) bool { return r.broken[path] || problems[path] != nil })
 	if err != nil {
 		return err
 	}
 	for id := range r.distrusted {
-		tallies[id] = table.Tally{}
+		tallies[id] = survey.Tally{}
 	}
-	if whole, found := r.table.NewestWhole(tallies); found {
+	if whole, found := survey.NewestWhole(r.table, tallies); found {
 		r.summary.NewestWhole = &whole
 	}
 	return nil

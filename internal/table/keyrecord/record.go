@@ -73,21 +73,21 @@ type stored struct {
 	SealedKey   string `json:"sealed-key-metadata,omitempty"`
 }
 
-// boundKEK returns the record's KEK as a ring's entry. A ring seals with the
-// KEK's timestamp as AAD, so the path and attributes take the timestamp's place.
-func (s *stored) boundKEK(path string) keymeta.Entry {
-	aad := fmt.Sprintf("icefs-key-record\x00%d\x00%s\x00%s\x00%d\x00%d\x00%d", s.Version, path, s.ID, s.Mode, s.ModSeconds, s.ModNanos)
-	return keymeta.Entry{
-		KeyID: "wrapped-kek", EncryptedKeyMetadata: s.WrappedKEK, EncryptedByID: s.MasterKeyID,
-		Properties: map[string]string{"KEY_TIMESTAMP": aad},
-	}
+// aad binds a record's key to its path and attributes.
+func (s *stored) aad(path string) string {
+	return fmt.Sprintf("icefs-key-record\x00%d\x00%s\x00%s\x00%d\x00%d\x00%d", s.Version, path, s.ID, s.Mode, s.ModSeconds, s.ModNanos)
+}
+
+// Entry returns the KEK as a ring takes it. A record gives it no id.
+func (k WrappedKEK) Entry() keymeta.Entry {
+	return keymeta.Entry{EncryptedKeyMetadata: k.Wrapped, EncryptedByID: k.MasterKeyID}
 }
 
 func (r *Record) marshal(ctx context.Context, ring *keymeta.Ring) ([]byte, error) {
 	s := stored{Version: formatVersion, Path: r.Path, ID: r.ID, Mode: r.Mode, ModSeconds: r.ModTime.Unix(), ModNanos: int64(r.ModTime.Nanosecond())}
 	if !r.IsDir() {
 		s.MasterKeyID, s.WrappedKEK = r.KEK.EncryptedByID, r.KEK.EncryptedKeyMetadata
-		sealed, err := ring.Seal(ctx, s.boundKEK(r.Path), *r.Key)
+		sealed, err := ring.SealBound(ctx, r.KEK, *r.Key, s.aad(r.Path))
 		if err != nil {
 			return nil, err
 		}
@@ -116,10 +116,8 @@ func (s *Set) parse(ctx context.Context, data []byte, path, tag string) (*Record
 	if err != nil {
 		return nil, err
 	}
-	fields.MasterKeyID, fields.WrappedKEK = kek.MasterKeyID, kek.Wrapped
-	r.KEK = fields.boundKEK(path)
-	sealed := &keymeta.Entry{KeyID: name, EncryptedKeyMetadata: fields.SealedKey, EncryptedByID: r.KEK.KeyID}
-	key, err := s.ring.WithEntries([]keymeta.Entry{r.KEK}).Unwrap(ctx, keymeta.Ref{Inline: sealed})
+	r.KEK = kek.Entry()
+	key, err := s.ring.UnwrapBound(ctx, r.KEK, fields.SealedKey, fields.aad(path))
 	if errors.Is(err, keymeta.ErrCorrupt) {
 		return nil, fault.New(fault.NoKey, "its key record %s fails authentication: it was changed, or is another file's", name)
 	}

@@ -2,71 +2,93 @@ package mend
 
 import (
 	"context"
-	"fmt"
+	"errors"
 	"slices"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
-	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 	"icefs/metaindex"
 )
 
-// damage is what cannot be read of a table.
+// damage is all that a repair needs to know of a table, so that planning reads nothing.
 type damage struct {
+	*survey.Health
 	table *table.Table
-	// problems has the reasons by path, and tallies counts them by snapshot.
-	problems map[string]error
-	tallies  map[int64]table.Tally
+	// noCurrent is why no snapshot is current: table.ErrEmpty, or the snapshot's loss. Otherwise losses sorts its files.
+	noCurrent error
+	current   table.Snapshot
+	losses    *losses
 	// lost has the files that are proven to be beyond reading. No other may be dropped.
 	lost map[string]bool
 	// flaws are verify's findings about the metadata file, and about the current snapshot's files that icefs can read.
 	flaws []verify.Finding
 }
 
-// damageOf finds what shows without reading data files.
-func damageOf(ctx context.Context, t *table.Table) (d *damage, err error) {
-	d = &damage{table: t, lost: map[string]bool{}}
-	if d.problems, err = t.Problems(ctx); err != nil {
+// examine surveys a table.
+func examine(ctx context.Context, t *table.Table, options RepairOptions) (*damage, error) {
+	selected, noCurrent := t.History().Selected()
+	health, err := survey.Take(ctx, t)
+	if err != nil {
 		return nil, err
 	}
-	return d, d.tally(ctx)
+	d := &damage{Health: health, table: t, noCurrent: noCurrent, current: selected.Snapshot, lost: map[string]bool{}}
+	if errors.Is(noCurrent, table.ErrEmpty) {
+		return d, d.verifyMetadata(ctx)
+	} else if noCurrent != nil {
+		return d, nil
+	}
+	if err := d.verify(ctx, options.Quick, options.Progress); err != nil {
+		return nil, err
+	}
+	if err := d.prove(ctx); err != nil {
+		return nil, err
+	}
+	d.losses, err = d.lossesOf(ctx, d.current)
+	return d, err
 }
 
-func (d *damage) tally(ctx context.Context) (err error) {
-	d.tallies, err = d.table.Tally(ctx, func(path string) bool { return d.problems[path] != nil })
+// doubtsOf returns why a survey of the table and its current snapshot could mislead, or nil.
+func doubtsOf(ctx context.Context, t *table.Table) error {
+	if current, err := t.History().Selected(); err == nil {
+		return t.Doubts(ctx, current.Snapshot)
+	}
+	return t.Doubts(ctx)
+}
+
+// eachCurrentFile may miss files, and the snapshot's tally then shows that.
+func (d *damage) eachCurrentFile(ctx context.Context, visit func(metaindex.File)) error {
+	_, err := survey.Needs(ctx, d.table, []table.Snapshot{d.current}, visit)
 	return err
 }
 
-// verify adds what `icefs verify --snapshot` finds.
-func (d *damage) verify(ctx context.Context, s table.Snapshot, quick bool, progress task.Progress) error {
-	if err := d.eachFile(ctx, s, func(file metaindex.File) { progress.Expect(file.Size) }); err != nil {
+// verify adds what `icefs verify --snapshot` finds in the current one.
+func (d *damage) verify(ctx context.Context, quick bool, progress task.Progress) error {
+	if err := d.eachCurrentFile(ctx, func(file metaindex.File) { progress.Expect(file.Size) }); err != nil {
 		return err
 	}
-	limited, err := d.table.LimitedTo(ctx, s)
+	limited, err := d.table.LimitedTo(ctx, d.current)
 	if err != nil {
 		return err
 	}
 	defer limited.Close()
-	known := len(d.problems)
+	known := len(d.Problems)
 	_, err = verify.Run(ctx, limited, verify.Options{Quick: quick, Advance: progress.Advance}, func(finding verify.Finding) error {
-		switch status := fault.Status(finding.Code); {
-		case finding.Location == nil || !slices.Contains(failures, status):
+		switch {
+		case !finding.IsFailure():
 			d.flaws = append(d.flaws, finding)
-		case d.problems[*finding.Path] == nil:
-			d.problems[*finding.Path] = fault.New(status, "%s", finding.Message)
+		case d.Problems[*finding.Path] == nil:
+			d.Problems[*finding.Path] = fault.New(fault.Status(finding.Code), "%s", finding.Message)
 		}
 		return nil
 	})
-	if err != nil || len(d.problems) == known {
+	if err != nil || len(d.Problems) == known {
 		return err
 	}
-	return d.tally(ctx)
+	return d.Recount(ctx)
 }
-
-// failures are the statuses of a file that cannot be read.
-var failures = []fault.Status{fault.Missing, fault.Corrupt, fault.Truncated, fault.NoKey, fault.Unmapped, fault.Unreadable, fault.Unsupported}
 
 // verifyMetadata adds what verify finds in the metadata file of a table that has no current snapshot.
 func (d *damage) verifyMetadata(ctx context.Context) error {
@@ -79,15 +101,15 @@ func (d *damage) verifyMetadata(ctx context.Context) error {
 	return err
 }
 
-// prove sorts the problems of a snapshot's files: a file is lost, or its problem then says why it may be sound.
-func (d *damage) prove(ctx context.Context, s table.Snapshot) error {
+// prove sorts the problems of the current snapshot's files: a file is lost, or its problem then says why it may be sound.
+func (d *damage) prove(ctx context.Context) error {
 	type suspect struct {
 		file    metaindex.File
 		problem error
 	}
 	var suspects []suspect
-	err := d.eachFile(ctx, s, func(file metaindex.File) {
-		if problem := d.problems[file.Path]; problem != nil {
+	err := d.eachCurrentFile(ctx, func(file metaindex.File) {
+		if problem := d.Problems[file.Path]; problem != nil {
 			suspects = append(suspects, suspect{file, problem})
 		}
 	})
@@ -102,40 +124,8 @@ func (d *damage) prove(ctx context.Context, s table.Snapshot) error {
 		case objection == nil:
 			d.lost[s.file.Path] = true
 		default:
-			d.problems[s.file.Path] = objection
+			d.Problems[s.file.Path] = objection
 		}
 		return err
 	})
-}
-
-// eachFile visits a snapshot's list, manifests and live files, each once.
-func (d *damage) eachFile(ctx context.Context, s table.Snapshot, visit func(metaindex.File)) error {
-	seen := map[string]bool{}
-	once := func(file metaindex.File) {
-		if !seen[file.Path] {
-			seen[file.Path] = true
-			visit(file)
-		}
-	}
-	_ = d.table.Walk(ctx, s, nil, func(l table.Listing) { // it fails for a snapshot without a list, which its tally shows
-		once(l.File)
-		for _, file := range l.Live {
-			once(file)
-		}
-	})
-	return ctx.Err()
-}
-
-func (d *damage) why(path string) string {
-	return fmt.Sprintf("%s is %s (%v)", path, fault.Of(d.problems[path]), d.problems[path])
-}
-
-func (d *damage) describe(tally table.Tally) string {
-	switch tally.Count {
-	case 0:
-		return "it names no manifests that can be read"
-	case 1:
-		return d.why(tally.First)
-	}
-	return fmt.Sprintf("%s, and %s cannot be read", d.why(tally.First), text.Count(tally.Count-1, "other file"))
 }

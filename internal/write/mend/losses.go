@@ -37,7 +37,7 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 		l.list = true
 		return l, ctx.Err()
 	}
-	listIsUnreachable, allIsReadable := len(l.unreachable) > 0, d.tallies[s.ID].Count == 0
+	listIsUnreachable, allIsReadable := len(l.unreachable) > 0, d.Tallies[s.ID].Count == 0
 	if listIsUnreachable || allIsReadable {
 		return l, nil
 	}
@@ -55,7 +55,7 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 			l.droppable = append(l.droppable, file.Path)
 			l.removal.Lost[file.Path] = true
 			l.rows += max(m.Rows[manifest.Added], 0) + max(m.Rows[manifest.Existing], 0)
-		case d.problems[file.Path] != nil:
+		case d.Problems[file.Path] != nil:
 		case m.Deletes:
 			deletes = append(deletes, file)
 		default:
@@ -79,7 +79,7 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 
 // isLost reports whether a file is proven lost, and notes one that cannot be read though it may be sound.
 func (l *losses) isLost(path string) bool {
-	if l.problems[path] != nil && !l.lost[path] {
+	if l.Problems[path] != nil && !l.lost[path] {
 		l.unreachable = append(l.unreachable, path)
 	}
 	return l.lost[path]

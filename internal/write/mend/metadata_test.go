@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/catalog"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/testkit/catalogtest"
 	"icefs/internal/testkit/testlake"
@@ -78,7 +79,7 @@ func TestPruningKeepsEveryKeyInUse(t *testing.T) {
 	before := f.keyIDs()
 	f.repair(pruning)
 	assert.Less(t, len(f.keyIDs()), len(before))
-	problems, err := f.open().Problems(t.Context())
+	problems, err := survey.Problems(t.Context(), f.open())
 	require.NoError(t, err)
 	for _, file := range f.Files {
 		assert.NoError(t, problems[f.Path(file.Location)])

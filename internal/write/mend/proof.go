@@ -16,6 +16,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
+	"icefs/internal/table/inventory"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )
@@ -32,7 +33,7 @@ var errNotRepeated = errors.New("a second reading did not fail in that way")
 // objection returns nil if a file that failed with problem is surely lost, and otherwise why it may be sound.
 func (p *prover) objection(ctx context.Context, file metaindex.File, problem error) error {
 	status := fault.Of(problem)
-	if !status.IsDamage() && status != fault.NoKey {
+	if !status.IsBroken() {
 		return problem
 	}
 	s, name, err := p.locate(ctx, file)
@@ -60,7 +61,7 @@ func (p *prover) objection(ctx context.Context, file metaindex.File, problem err
 	switch {
 	case err == nil:
 		return unproven(problem, errors.New("its stored bytes show no damage when they are read again"))
-	case fault.Of(err) == fault.Corrupt, fault.Of(err) == fault.Truncated:
+	case fault.Of(err).IsInBytes():
 		return nil
 	}
 	return unproven(problem, err)
@@ -127,7 +128,7 @@ func (p *prover) authenticate(ctx context.Context, file metaindex.File, object s
 // parse is for a file that has no tags. Of a list or a manifest it checks only the container, since writers differ in the fields.
 func (p *prover) parse(ctx context.Context, file metaindex.File) error {
 	if file.Kind != metaindex.ManifestList && file.Kind != metaindex.Manifest {
-		record, err := p.table.Files().Describe(ctx, file.Path)
+		record, err := inventory.Describe(ctx, p.table, file.Path)
 		if err == nil {
 			record, _, err = verify.File(ctx, p.table, record, nil)
 		}

@@ -9,8 +9,8 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
-	"icefs/internal/table/keyrecord"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit"
 	"icefs/keymeta"
@@ -26,8 +26,6 @@ type rekey struct {
 	kek keymeta.Entry
 	// exposed has the ids of the KEKs that an earlier metadata file holds under another master key than the new one.
 	exposed map[string]bool
-	// fits has the KEKs under the new key's id that the new key is known to unwrap.
-	fits map[keyrecord.WrappedKEK]bool
 	// dropped has the ids of the keys that the commit removes.
 	dropped []string
 }
@@ -35,7 +33,7 @@ type rekey struct {
 // Rekey plans to put t under another master key, which t's key source must also have.
 // On a table that already has that key, it finishes what is left under others.
 func Rekey(ctx context.Context, t *table.Table, to string) (*Plan, error) {
-	r := &rekey{Plan: &Plan{table: t}, from: t.Meta().MasterKeyID(), to: to, exposed: map[string]bool{}, fits: map[keyrecord.WrappedKEK]bool{}}
+	r := &rekey{Plan: &Plan{table: t}, from: t.Meta().MasterKeyID(), to: to, exposed: map[string]bool{}}
 	if r.from == "" {
 		return nil, errors.New("the table is not encrypted (it has no encryption.key-id): `icefs encrypt` makes an encrypted copy")
 	}
@@ -127,12 +125,12 @@ func (r *rekey) readEarlierKEKs(ctx context.Context) error {
 
 func (r *rekey) noteKEKs(ctx context.Context, meta *tablemeta.Metadata) error {
 	for _, key := range meta.Keys {
-		if key.Properties[timestampProperty] == "" {
+		if !key.HasTimestamp() {
 			continue
 		}
 		if key.EncryptedByID != r.to {
 			r.exposed[key.KeyID] = true
-		} else if err := r.checkSameKey(ctx, keyrecord.WrappedKEK{MasterKeyID: r.to, Wrapped: key.EncryptedKeyMetadata}); err != nil {
+		} else if err := r.checkSameKey(ctx, key); err != nil {
 			return err
 		}
 	}
@@ -141,16 +139,14 @@ func (r *rekey) noteKEKs(ctx context.Context, meta *tablemeta.Metadata) error {
 
 // checkSameKey refuses a new key whose id once named another, which wrapped kek. Readers choose a master
 // key by its id alone, in key records and in older metadata files.
-func (r *rekey) checkSameKey(ctx context.Context, kek keyrecord.WrappedKEK) error {
-	if r.from == r.to || r.fits[kek] {
+func (r *rekey) checkSameKey(ctx context.Context, kek keymeta.Entry) error {
+	if r.from == r.to {
 		return nil
 	}
-	key, err := unwrap(ctx, r.table.Options().KMS, kek)
-	clear(key)
-	if err != nil && !mayPass(err) {
+	err := r.table.Keys().Ring().CheckKEK(ctx, kek)
+	if err != nil && !survey.MayPass(err) {
 		return RefuseReusedID(r.to)
 	}
-	r.fits[kek] = err == nil
 	return err
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/encryption"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit"
@@ -47,7 +48,7 @@ func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) 
 	for id, key := range byID {
 		_, isSealed := byID[key.EncryptedByID]
 		isTables := key.EncryptedByID == r.from || key.EncryptedByID == r.to
-		isKEK := isTables || key.Properties[timestampProperty] != "" && !isSealed
+		isKEK := isTables || key.HasTimestamp() && !isSealed
 		mayStay := r.from == r.to && isTables && !r.exposed[id]
 		if isKEK && !mayStay {
 			// Anyone could have added a KEK under a key of their own, and what it seals would gain the table's trust.
@@ -69,7 +70,7 @@ func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) 
 
 // moveEntries also moves the keys of expired snapshots, which --history reads with.
 func (s *resealing) moveEntries(ctx context.Context, byID map[string]keymeta.Entry) error {
-	used, err := usedKeys(s.meta)
+	used, err := survey.KeysToKeep(s.meta)
 	if err != nil {
 		return err
 	}
@@ -130,7 +131,7 @@ func (s *resealing) reseal(ctx context.Context, ref keymeta.Ref) (keymeta.Entry,
 		return keymeta.Entry{}, fmt.Errorf("the key encryption key %q is under %q, and %w", old.KeyID, old.EncryptedByID, errForeignKEK)
 	}
 	resealed, err := s.ring.Reseal(ctx, ref, s.kek)
-	if err != nil && !mayPass(err) {
+	if err != nil && !survey.MayPass(err) {
 		err = fmt.Errorf("%w: run `icefs repair` first", err)
 	}
 	if err != nil {
@@ -142,7 +143,7 @@ func (s *resealing) reseal(ctx context.Context, ref keymeta.Ref) (keymeta.Entry,
 
 // isOutOfReach tells a key that will not open from a KMS that is failing.
 func isOutOfReach(err error) bool {
-	return !mayPass(err) || errors.Is(err, errForeignKEK) || errors.Is(err, encryption.ErrUnknownKeyID)
+	return !survey.MayPass(err) || errors.Is(err, errForeignKEK) || errors.Is(err, encryption.ErrUnknownKeyID)
 }
 
 // lostSnapshots counts those whose key is missing or damaged.

@@ -10,10 +10,11 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/internal/table/keyrecord"
+	"icefs/keymeta"
 )
 
-// A recordSurvey says what a rekey has to do for the files that mounts have written.
-type recordSurvey struct {
+// A recordWork says what a rekey has to do for the files that mounts have written.
+type recordWork struct {
 	// rewraps has the new form of each KEK that records hold, and files counts those records.
 	rewraps map[keyrecord.WrappedKEK]keyrecord.WrappedKEK
 	files   int
@@ -25,30 +26,30 @@ func (r *rekey) planRecords(ctx context.Context) error {
 	if err := r.table.Files().CheckFolder(); err != nil { // the records would be sought in another folder
 		return err
 	}
-	survey, err := r.surveyRecords(ctx)
+	work, err := r.findRecordWork(ctx)
 	if errors.Is(err, errRecordsUnlisted) {
 		r.say("Beware that %s cannot be listed, so any files that were written through a mount stay under the old key.", keyrecord.Dir)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	for _, line := range survey.unreadable {
+	for _, line := range work.unreadable {
 		r.say("Beware that %s.", line)
 	}
-	if len(survey.malformed) > 0 {
+	if len(work.malformed) > 0 {
 		r.say("Beware that these key records are malformed, or of a later version, and stay as they are:")
-		r.list(len(survey.malformed), func(i int) string { return survey.malformed[i] })
+		r.list(len(work.malformed), func(i int) string { return work.malformed[i] })
 	}
-	if survey.files > 0 {
-		r.say("Wrap the keys of %s, written through a mount, under %q too, in new files under %s.", text.Count(survey.files, "file"), r.to, keyrecord.RewrapDir)
-		r.store = func(ctx context.Context) error { return r.storeRewraps(ctx, survey) }
+	if work.files > 0 {
+		r.say("Wrap the keys of %s, written through a mount, under %q too, in new files under %s.", text.Count(work.files, "file"), r.to, keyrecord.RewrapDir)
+		r.store = func(ctx context.Context) error { return r.storeRewraps(ctx, work) }
 	}
 	return nil
 }
 
 var errRecordsUnlisted = errors.New("the key records cannot be listed")
 
-func (r *rekey) surveyRecords(ctx context.Context) (*recordSurvey, error) {
+func (r *rekey) findRecordWork(ctx context.Context) (*recordWork, error) {
 	t := r.table
 	counts, malformed, err := t.Keys().Records().KEKs(ctx, t.Workers())
 	if errors.Is(err, fs.ErrPermission) {
@@ -56,10 +57,10 @@ func (r *rekey) surveyRecords(ctx context.Context) (*recordSurvey, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	survey := &recordSurvey{rewraps: map[keyrecord.WrappedKEK]keyrecord.WrappedKEK{}, malformed: malformed}
+	work := &recordWork{rewraps: map[keyrecord.WrappedKEK]keyrecord.WrappedKEK{}, malformed: malformed}
 	for recorded, count := range counts {
 		if recorded.MasterKeyID == r.to { // readers will take it as it is
-			if err := r.checkSameKey(ctx, recorded); err != nil {
+			if err := r.checkSameKey(ctx, recorded.Entry()); err != nil {
 				return nil, err
 			}
 			continue
@@ -68,25 +69,26 @@ func (r *rekey) surveyRecords(ctx context.Context) (*recordSurvey, error) {
 		if err == nil && kek.MasterKeyID == r.to {
 			continue
 		}
+		var rewrapped keymeta.Entry
 		if err == nil {
-			kek, err = rewrap(ctx, t.Options().KMS, kek, r.to)
+			rewrapped, err = t.Keys().Ring().Rewrap(ctx, kek.Entry(), r.to)
 		}
 		switch {
 		case err == nil:
-			survey.rewraps[recorded] = kek
-			survey.files += count
+			work.rewraps[recorded] = keyrecord.WrappedKEK{MasterKeyID: r.to, Wrapped: rewrapped.EncryptedKeyMetadata}
+			work.files += count
 		case isOutOfReach(err):
-			survey.unreadable = append(survey.unreadable,
+			work.unreadable = append(work.unreadable,
 				fmt.Sprintf("the keys of %s, written through a mount, cannot be read and stay as they are: %v", text.Count(count, "file"), err))
 		default:
 			return nil, fmt.Errorf("the keys of files that were written through a mount: %w", err)
 		}
 	}
-	return survey, nil
+	return work, nil
 }
 
-func (r *rekey) storeRewraps(ctx context.Context, survey *recordSurvey) error {
-	for recorded, rewrapped := range survey.rewraps {
+func (r *rekey) storeRewraps(ctx context.Context, work *recordWork) error {
+	for recorded, rewrapped := range work.rewraps {
 		if err := r.table.Keys().Records().PutRewrap(ctx, recorded, rewrapped); err != nil {
 			return err
 		}
@@ -106,9 +108,9 @@ func (r *rekey) catchUpRecords(ctx context.Context) error {
 	case <-ctx.Done():
 	}
 	t.Keys().Records().UseMasterKey(r.to)
-	survey, err := r.surveyRecords(ctx)
+	work, err := r.findRecordWork(ctx)
 	if err == nil {
-		err = r.storeRewraps(ctx, survey)
+		err = r.storeRewraps(ctx, work)
 	}
 	if err != nil {
 		return fmt.Errorf("%w; run the command again, for files that mounts have just written", err)

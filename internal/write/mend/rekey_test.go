@@ -3,6 +3,7 @@ package mend
 import (
 	"bytes"
 	"context"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -186,7 +187,9 @@ func (s *rekeySite) assertSharesNoKEK(before *table.Table) {
 	after := s.open()
 	unwrapped := func(of *table.Table) (keys []string) {
 		for _, kek := range keksOf(of) {
-			key, err := unwrap(s.t.Context(), of.Options().KMS, keyrecord.WrappedKEK{MasterKeyID: kek.EncryptedByID, Wrapped: kek.EncryptedKeyMetadata})
+			wrapped, err := base64.StdEncoding.DecodeString(kek.EncryptedKeyMetadata)
+			require.NoError(s.t, err)
+			key, err := of.Options().KMS.UnwrapKey(s.t.Context(), kek.EncryptedByID, wrapped)
 			require.NoError(s.t, err)
 			keys = append(keys, string(key))
 		}
@@ -198,7 +201,7 @@ func (s *rekeySite) assertSharesNoKEK(before *table.Table) {
 }
 
 func keksOf(t *table.Table) []keymeta.Entry {
-	return slices.DeleteFunc(slices.Clone(t.Meta().Keys), func(key keymeta.Entry) bool { return key.Properties[timestampProperty] == "" })
+	return slices.DeleteFunc(slices.Clone(t.Meta().Keys), func(key keymeta.Entry) bool { return !key.HasTimestamp() })
 }
 
 func (s *rekeySite) refuse(to, message string) {
@@ -296,10 +299,9 @@ func TestRekeyFinishesATableWhoseKEKsWereOnlyRewrapped(t *testing.T) {
 	before := s.open()
 	edit := &commit.Edit{Properties: map[string]string{"encryption.key-id": "blue"}}
 	for _, kek := range keksOf(before) {
-		rewrapped, err := rewrap(t.Context(), before.Options().KMS, keyrecord.WrappedKEK{MasterKeyID: oldMaster, Wrapped: kek.EncryptedKeyMetadata}, "blue")
+		rewrapped, err := before.Keys().Ring().Rewrap(t.Context(), kek, "blue")
 		require.NoError(t, err)
-		kek.EncryptedByID, kek.EncryptedKeyMetadata = "blue", rewrapped.Wrapped
-		edit.AddKeys = append(edit.AddKeys, kek)
+		edit.AddKeys = append(edit.AddKeys, rewrapped)
 	}
 	s.commitEdit(edit)
 	plan, err := Rekey(t.Context(), s.open("blue"), "blue")

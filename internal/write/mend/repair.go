@@ -9,6 +9,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
 )
@@ -43,29 +44,58 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 		options.Progress = task.NoProgress{}
 	}
 	r := &repair{Plan: &Plan{table: t}, RepairOptions: options}
-	if t.Source().Damaged != "" {
-		r.say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", t.Source().Name, t.Source().How)
-	}
-	incomplete, err := r.planKeys(ctx)
+	lostKeys, err := survey.FindLostKeys(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	mended := t
+	r.keys = &commit.Edit{AddKeys: lostKeys.Entries, SnapshotKeys: lostKeys.SnapshotKeys, InlineKeys: lostKeys.InlineKeys}
+	mended := t // the rest is surveyed as it is once those keys are back
 	if !r.keys.IsEmpty() {
-		if mended, err = commit.Preview(ctx, t, r.keys); err != nil {
+		mended, err = commit.Preview(ctx, t, r.keys)
+		if err != nil {
 			return nil, err
 		}
 		defer mended.Close()
 	}
-	if err := r.examine(ctx, mended); err != nil {
-		return nil, err
+	r.sayStart(lostKeys)
+	r.Failure = doubtsOf(ctx, mended)
+	if r.Failure == nil {
+		d, err := examine(ctx, mended, options)
+		if err != nil {
+			return nil, err
+		}
+		r.planDamage(d)
 	}
-	if incomplete != nil && (r.Failure != nil || r.PruneKeys) {
-		r.Failure, r.Next = fmt.Errorf("the search for lost keys could not be finished: %w", incomplete), nil
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	if lostKeys.Incomplete != nil && (r.Failure != nil || r.PruneKeys) {
+		r.Failure, r.Next = fmt.Errorf("the search for lost keys could not be finished: %w", lostKeys.Incomplete), nil
 	}
 	if r.PruneKeys && r.Failure == nil {
 		r.planPruning(mended.Meta())
 	}
+	return r.Plan, r.conclude()
+}
+
+// sayStart says from which metadata file and with which keys the repair goes on.
+func (r *repair) sayStart(keys survey.LostKeys) {
+	if source := r.table.Source(); source.Damaged != "" {
+		r.say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", source.Name, source.How)
+	}
+	if len(keys.Found) > 0 {
+		r.say("Restore the keys of:")
+		r.list(len(keys.Found), func(i int) string { return keys.Found[i] })
+	}
+	if len(keys.NotFound) > 0 && keys.Incomplete == nil {
+		r.say("No metadata file has a key for:")
+		r.list(len(keys.NotFound), func(i int) string { return keys.NotFound[i] })
+	}
+}
+
+// conclude decides whether there is anything to commit.
+func (r *repair) conclude() (err error) {
+	t := r.table
 	switch {
 	case r.Failure != nil:
 	case r.refused:
@@ -82,7 +112,7 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 	default:
 		r.say("The current snapshot is sound, so there is nothing to repair.")
 	}
-	return r.Plan, err
+	return err
 }
 
 func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
@@ -96,7 +126,7 @@ func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, e
 			return nil, err
 		}
 		mended.Close()
-		used, err := usedKeys(mended.Meta())
+		used, err := survey.KeysToKeep(mended.Meta())
 		if err != nil {
 			return nil, err
 		}
@@ -108,70 +138,35 @@ func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, e
 	return c.Remove(ctx, &edit, *r.removal)
 }
 
-// examine looks at the table as it is once its keys are restored.
-func (r *repair) examine(ctx context.Context, t *table.Table) error {
-	current, unselected := t.History().Selected()
-	var inUse []table.Snapshot
-	if unselected == nil {
-		inUse = append(inUse, current.Snapshot)
-	}
-	if doubts := t.Doubts(ctx, inUse...); doubts != nil {
-		r.Failure = doubts
-		return ctx.Err()
-	}
-	d, err := damageOf(ctx, t)
-	if err != nil {
-		return err
-	}
+func (r *repair) planDamage(d *damage) {
 	switch {
-	case errors.Is(unselected, table.ErrEmpty):
-		err = d.verifyMetadata(ctx)
-	case unselected != nil:
-		r.say("The current snapshot cannot be read: %v.", unselected)
+	case d.noCurrent == nil:
+		r.planLosses(d.losses)
+	case !errors.Is(d.noCurrent, table.ErrEmpty):
+		r.say("The current snapshot cannot be read: %v.", d.noCurrent)
 		r.proposeRollback(d, "the current snapshot is lost")
-	default:
-		err = r.examineCurrent(ctx, d, current.Snapshot)
-	}
-	if err != nil {
-		return err
 	}
 	r.sayFlaws(d)
 	r.sayOlderDamage(d)
 	if r.PruneKeys && r.Failure == nil {
 		r.Failure = d.objectionToPruning()
 	}
-	return nil
 }
 
-func (r *repair) examineCurrent(ctx context.Context, d *damage, current table.Snapshot) error {
-	if err := d.verify(ctx, current, r.Quick, r.Progress); err != nil {
-		return err
-	}
-	if err := d.prove(ctx, current); err != nil {
-		return err
-	}
-	l, err := d.lossesOf(ctx, current)
-	if err != nil {
-		return err
-	}
-	r.planLosses(l, current)
-	return nil
-}
-
-func (r *repair) planLosses(l *losses, current table.Snapshot) {
+func (r *repair) planLosses(l *losses) {
 	name := func(heading string, paths []string) {
 		r.say("%s", heading)
-		r.list(len(paths), func(i int) string { return l.why(paths[i]) })
+		r.list(len(paths), func(i int) string { return l.Why(paths[i]) })
 	}
 	switch t := l.table; {
 	case len(l.unreachable) > 0:
 		name("These files of the current snapshot cannot be read, and may well be sound:", l.unreachable)
 		r.Failure = errors.New("nothing is dropped for a failure that may pass: remove its cause, and try again")
-		if slices.ContainsFunc(l.unreachable, func(path string) bool { return fault.Of(l.problems[path]) == fault.Unsupported }) {
+		if slices.ContainsFunc(l.unreachable, func(path string) bool { return fault.Of(l.Problems[path]) == fault.Unsupported }) {
 			r.Failure = errors.New("nothing is dropped because icefs cannot parse it: see whether an engine reads the table, and have it rewrite those files")
 		}
 	case l.list:
-		r.say("Nothing says which files the current snapshot has: %s.", l.describe(l.tallies[current.ID]))
+		r.say("Nothing says which files the current snapshot has: %s.", l.Describe(l.current.ID))
 		r.proposeRollback(l.damage, "the current snapshot cannot be mended without its manifest list")
 	case len(l.deletes) > 0:
 		name("These deletes of the current snapshot cannot be read:", l.deletes)
@@ -201,7 +196,7 @@ func (l *losses) describeRows() string {
 }
 
 func (r *repair) proposeRollback(d *damage, reason string) {
-	whole, found := d.table.NewestWhole(d.tallies)
+	whole, found := survey.NewestWhole(d.table, d.Tallies)
 	if !found {
 		r.Failure = fmt.Errorf("%s, and no other snapshot is whole: restore the files; `icefs rows --salvage` reads what is left", reason)
 		return
@@ -214,12 +209,12 @@ func (r *repair) proposeRollback(d *damage, reason string) {
 func (r *repair) sayOlderDamage(d *damage) {
 	var damaged []table.Snapshot
 	for _, s := range d.table.History().Snapshots() {
-		if tally := d.tallies[s.ID]; s.ID != d.table.Meta().CurrentSnapshotID && (tally.Count > 0 || !tally.Whole) {
+		if s.ID != d.table.Meta().CurrentSnapshotID && !d.IsWhole(s.ID) {
 			damaged = append(damaged, s)
 		}
 	}
 	if len(damaged) > 0 {
 		r.say("Damage in %s is left as it is:", text.Count(len(damaged), "other snapshot"))
-		r.list(len(damaged), func(i int) string { return fmt.Sprintf("%v: %s", damaged[i], d.describe(d.tallies[damaged[i].ID])) })
+		r.list(len(damaged), func(i int) string { return fmt.Sprintf("%v: %s", damaged[i], d.Describe(damaged[i].ID)) })
 	}
 }

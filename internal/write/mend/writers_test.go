@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/inspect/survey"
 	"icefs/internal/testkit/testlake"
 )
 
@@ -73,7 +74,7 @@ func TestPruningKeepsAKeyThatAnotherWriterBeginsToUse(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "history")
 	plan, before := f.plan(pruning), f.keyIDs()
-	used, err := usedKeys(f.open().Meta())
+	used, err := survey.KeysToKeep(f.open().Meta())
 	require.NoError(t, err)
 	var unused []string
 	for _, id := range before {

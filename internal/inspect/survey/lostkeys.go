@@ -1,4 +1,4 @@
-package mend
+package survey
 
 import (
 	"cmp"
@@ -15,10 +15,22 @@ import (
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
 	"icefs/internal/table/tablemeta"
-	"icefs/internal/write/commit"
 	"icefs/keymeta"
 	"icefs/metaindex"
 )
+
+// LostKeys says which keys of manifest lists and statistics files a table has lost, and what would bring them back.
+type LostKeys struct {
+	// Entries belong in encryption-keys, in place of any that have their ids.
+	Entries []keymeta.Entry
+	// SnapshotKeys has the right key-id by snapshot id, and InlineKeys a new inline key by the old one's ciphertext.
+	SnapshotKeys map[int64]string
+	InlineKeys   map[string]keymeta.Entry
+	// Found says whose key was found, and where. NotFound names the others.
+	Found, NotFound []string
+	// Incomplete is a failure that may have hidden one of those.
+	Incomplete error
+}
 
 // A keyless is a manifest list or a statistics file whose key the table has lost.
 type keyless struct {
@@ -36,26 +48,22 @@ func (k keyless) String() string {
 
 // A keySearch looks for lost keys. It takes one only if it decrypts the file that it is meant for.
 type keySearch struct {
+	LostKeys
 	table   *table.Table
-	edit    *commit.Edit
 	keyless []keyless
 	// own are the table's entries by id, with those restored. Those that are proven open a file, and must stay.
 	own    map[string]keymeta.Entry
 	proven map[string]bool
-	found  []string
 	// newKEK is made for the first key that is found under an earlier master key.
 	newKEK keymeta.Entry
-	// incomplete is a failure that may have hidden a key.
-	incomplete error
 }
 
-// planKeys sets r.keys.
-func (r *repair) planKeys(ctx context.Context) (incomplete, err error) {
-	t := r.table
-	r.keys = &commit.Edit{SnapshotKeys: map[int64]string{}, InlineKeys: map[string]keymeta.Entry{}}
-	s := &keySearch{table: t, edit: r.keys, own: map[string]keymeta.Entry{}, proven: map[string]bool{}}
+// FindLostKeys looks in the table's other metadata files, and among its unused keys.
+func FindLostKeys(ctx context.Context, t *table.Table) (LostKeys, error) {
+	s := &keySearch{table: t, own: map[string]keymeta.Entry{}, proven: map[string]bool{}}
+	s.SnapshotKeys, s.InlineKeys = map[int64]string{}, map[string]keymeta.Entry{}
 	if err := s.findKeyless(ctx); err != nil || len(s.keyless) == 0 {
-		return nil, err
+		return s.LostKeys, err
 	}
 	for _, key := range slices.Backward(t.Meta().Keys) {
 		s.own[key.KeyID] = key
@@ -65,28 +73,23 @@ func (r *repair) planKeys(ctx context.Context) (incomplete, err error) {
 		return len(s.keyless) > 0
 	}))
 	s.tryUnused(ctx)
-	if len(s.found) > 0 {
-		r.say("Restore the keys of:")
-		r.list(len(s.found), func(i int) string { return s.found[i] })
+	for _, k := range s.keyless {
+		s.NotFound = append(s.NotFound, k.String())
 	}
-	if len(s.keyless) > 0 && s.incomplete == nil {
-		r.say("No metadata file has a key for:")
-		r.list(len(s.keyless), func(i int) string { return s.keyless[i].String() })
+	if len(s.NotFound) == 0 {
+		s.Incomplete = nil
 	}
-	if len(s.keyless) == 0 {
-		s.incomplete = nil
-	}
-	return s.incomplete, ctx.Err()
+	return s.LostKeys, ctx.Err()
 }
 
 func (s *keySearch) note(err error) {
-	if err != nil && mayPass(err) {
-		s.incomplete = cmp.Or(s.incomplete, err)
+	if err != nil && MayPass(err) {
+		s.Incomplete = cmp.Or(s.Incomplete, err)
 	}
 }
 
-// mayPass tells a failing store or KMS from a key that is lost, damaged or not the right one.
-func mayPass(err error) bool {
+// MayPass tells a failing store or KMS from a key that is lost, damaged or not the right one.
+func MayPass(err error) bool {
 	for _, lasting := range []error{keymeta.ErrKeyNotFound, keymeta.ErrCorrupt, encryption.ErrAuthenticationFailed, encryption.ErrCiphertextTooShort} {
 		if errors.Is(err, lasting) {
 			return false
@@ -138,7 +141,7 @@ func (s *keySearch) isLost(ctx context.Context, file metaindex.File) (bool, erro
 	if errors.Is(err, encryption.ErrUnknownKeyID) { // the key is there, and the user lacks its master key
 		return false, nil
 	}
-	if err != nil && mayPass(err) {
+	if err != nil && MayPass(err) {
 		return false, err
 	}
 	return err != nil, nil
@@ -160,7 +163,7 @@ func (s *keySearch) searchIn(ctx context.Context, name string, other *tablemeta.
 		for _, ref := range refs {
 			for _, chain := range s.chains(ref, theirs) {
 				if s.adopt(ctx, k, ref, chain) {
-					s.found = append(s.found, fmt.Sprintf("%v, from %s", k, name))
+					s.Found = append(s.Found, fmt.Sprintf("%v, from %s", k, name))
 					return true
 				}
 			}
@@ -195,7 +198,7 @@ func (s *keySearch) chains(ref keymeta.Ref, theirs map[string]keymeta.Entry) (ch
 	return chains
 }
 
-// adopt adds a chain of keys, its KEK first, to the edit, if it opens a file.
+// adopt adds a chain of keys, its KEK first, to those found, if it opens a file.
 func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain []keymeta.Entry) bool {
 	t := s.table
 	// Only in a key file is every other master key the user's own.
@@ -204,11 +207,7 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 		return false
 	}
 	k.file.KeyRef = ref
-	plain, err := t.Files().WithKeys(chain).OpenFile(ctx, k.file)
-	if err == nil {
-		_, err = plain.ReadAt(make([]byte, 1), 0)
-		_ = plain.Close()
-	}
+	err := t.Files().WithKeys(chain).Authenticate(ctx, k.file)
 	if err == nil && isForeign && t.Options().OwnKeys {
 		chain, err = s.underNewKEK(ctx, ref, chain)
 	}
@@ -218,12 +217,13 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 	}
 	for _, entry := range chain {
 		if !tablemeta.SameKey(s.own[entry.KeyID], entry) {
-			s.own[entry.KeyID], s.edit.AddKeys = entry, append(s.edit.AddKeys, entry)
+			s.own[entry.KeyID] = entry
+			s.Entries = append(s.Entries, entry)
 		}
 		s.proven[entry.KeyID] = true
 	}
 	if k.snapshotID != nil && ref.KeyID != t.Meta().ByID(*k.snapshotID).Key.KeyID {
-		s.edit.SnapshotKeys[*k.snapshotID] = ref.KeyID
+		s.SnapshotKeys[*k.snapshotID] = ref.KeyID
 	}
 	return true
 }
@@ -250,7 +250,7 @@ func (s *keySearch) underNewKEK(ctx context.Context, ref keymeta.Ref, chain []ke
 	if ref.Inline == nil {
 		return []keymeta.Entry{s.newKEK, resealed}, nil
 	}
-	s.edit.InlineKeys[ref.Inline.EncryptedKeyMetadata] = resealed
+	s.InlineKeys[ref.Inline.EncryptedKeyMetadata] = resealed
 	return []keymeta.Entry{s.newKEK}, nil
 }
 
@@ -272,8 +272,8 @@ func (s *keySearch) tryUnused(ctx context.Context) {
 	s.keyless = slices.DeleteFunc(s.keyless, func(k keyless) bool {
 		id, found := ids[k.file.Location]
 		if found && k.snapshotID != nil {
-			s.edit.SnapshotKeys[*k.snapshotID] = id
-			s.found = append(s.found, fmt.Sprintf("%v, whose list the unused key %q opens", k, id))
+			s.SnapshotKeys[*k.snapshotID] = id
+			s.Found = append(s.Found, fmt.Sprintf("%v, whose list the unused key %q opens", k, id))
 		}
 		return found
 	})
