@@ -12,6 +12,7 @@ import (
 	"github.com/apache/iceberg-go/encryption"
 
 	"icefs/internal/store"
+	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -61,7 +62,7 @@ func (o Options) damageOf(ctx context.Context, source Source) string {
 // before returns the name of the metadata file that a damaged one was built on.
 func (o Options) before(ctx context.Context, damaged Source) (string, error) {
 	if o.Catalog == nil {
-		return tablemeta.LastSound(ctx, damaged.Store, damaged.Name)
+		return discover.LastSound(ctx, damaged.Store, damaged.Name)
 	}
 	location := o.Catalog.PreviousLocation()
 	if location == "" {

@@ -43,6 +43,7 @@ func (r *verifier) checkFile(ctx context.Context, v *verdict) {
 	r.checkBorrowed(v)
 	r.checkProtection(v)
 	r.checkOrphan(v)
+	r.checkCleanupRisk(ctx, v)
 }
 
 // examine returns why a file cannot be read, and adds its other findings.

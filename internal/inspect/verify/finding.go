@@ -28,6 +28,7 @@ const (
 	ExposedKeys       = Code("exposed-keys")
 	NoLength          = Code("no-length")
 	SizeMismatch      = Code("size-mismatch")
+	CleanupRisk       = Code("cleanup-risk")
 	Orphan            = Code("orphan")
 	Unauthenticated   = Code("unauthenticated")
 	MetadataMismatch  = Code("metadata-mismatch")
@@ -50,7 +51,7 @@ const (
 
 func (c Code) severity() Severity {
 	switch c {
-	case Plaintext, NoLength, SizeMismatch, Orphan, BorrowedKey, Nonstandard:
+	case Plaintext, NoLength, SizeMismatch, Orphan, CleanupRisk, BorrowedKey, Nonstandard:
 		return Warning
 	case Unauthenticated, UnusedKey, NotEncrypted:
 		return Note

@@ -7,8 +7,9 @@ import (
 	"slices"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/table/discover"
 	"icefs/internal/table/envelope"
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/table/keyrecord"
 	"icefs/metaindex"
 )
 
@@ -20,7 +21,7 @@ func (r *verifier) learnReferences(ctx context.Context) error {
 		return fmt.Errorf("the metadata file can no longer be reached: %w", err)
 	}
 	r.committed, r.mentioned = info.ModTime, map[string]bool{}
-	r.later = tablemeta.Later(ctx, t.Source().Store, t.Source().Name)
+	r.later = discover.Later(ctx, t.Source().Store, t.Source().Name)
 	if r.later == "" && len(t.Source().PassedOver) > 0 {
 		r.later = t.Source().PassedOver[0]
 	}
@@ -72,4 +73,15 @@ func (r *verifier) checkOrphan(v *verdict) {
 func couldBeTableFile(v *verdict) bool {
 	return v.Envelope != envelope.None || v.Status != fault.OK ||
 		slices.Contains([]string{".parquet", ".avro", ".puffin", ".orc"}, path.Ext(v.Path))
+}
+
+// checkCleanupRisk finds a file that a mount wrote, and that lies at its own path and not where engines never look.
+func (r *verifier) checkCleanupRisk(ctx context.Context, v *verdict) {
+	if !IsWritten(v.File) || !v.File.HasKey() {
+		return
+	}
+	_, err := r.table.Files().Folder().Stat(ctx, keyrecord.StoredName(v.Path))
+	if fault.Of(err) == fault.Missing {
+		v.add(CleanupRisk, "an earlier icefs wrote it through a mount and left it at its own path, where an engine's orphan cleanup deletes it: mount the table once with --rw")
+	}
 }

@@ -32,9 +32,9 @@ func TestOnlyAFailingTagIsDamageInAFileWithAKey(t *testing.T) {
 		require.NoError(t, w.Close())
 		require.NoError(t, os.WriteFile(stored, sealed.Bytes(), 0o600))
 		status := func() fault.Status {
-			problems, err := Problems(t.Context(), openTable(t, tb, nil), Options{})
+			health, err := Health(t.Context(), openTable(t, tb, nil), Options{})
 			require.NoError(t, err)
-			return fault.Of(problems[path])
+			return fault.Of(health.Problems[path])
 		}
 		assert.Equal(t, fault.Unsupported, status(), kind)
 		testlake.Flip(t, stored, 100)

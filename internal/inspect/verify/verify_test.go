@@ -97,9 +97,9 @@ func findingsOf(t *testing.T, opened *table.Table, options Options) (findings []
 // problemsOf makes only the pass over the files' bytes.
 func problemsOf(t *testing.T, opened *table.Table, options Options) map[string]error {
 	t.Helper()
-	problems, err := Problems(t.Context(), opened, options)
+	health, err := Health(t.Context(), opened, options)
 	require.NoError(t, err)
-	return problems
+	return health.Problems
 }
 
 func splitSmallFiles(t *testing.T) {

@@ -4,9 +4,10 @@ import (
 	"context"
 	"fmt"
 
-	"icefs/internal/base/bound"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/internal/write/commit"
 	"icefs/metaindex"
 )
@@ -33,21 +34,30 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 	l := &losses{damage: d, orphaned: map[string]bool{}}
 	l.removal = commit.Removal{Lost: map[string]bool{}, Rewritten: map[string]metaindex.File{}, Drop: l.drops}
 	list, files, err := t.Manifests(ctx, s)
-	if err != nil || l.isLost(list.Path) {
-		l.list = true
+	l.noteUnreachable(list.Path)
+	l.list = err != nil || l.lost[list.Path]
+	if l.list {
 		return l, ctx.Err()
 	}
-	listIsUnreachable, allIsReadable := len(l.unreachable) > 0, d.Tallies[s.ID].Count == 0
+	listIsUnreachable := len(l.unreachable) > 0
+	allIsReadable := d.Tallies[s.ID].Count == 0
 	if listIsUnreachable || allIsReadable {
 		return l, nil
 	}
-	listed, err := readList(ctx, t, list)
+	manifests, err := t.Listed(ctx, s)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", list.Path, err)
+		return nil, err
 	}
-	var data, deletes []metaindex.File
+	listed := map[string]entries.Manifest{}
+	for _, m := range manifests {
+		listed[m.Stored.Path] = m
+	}
+	var data []metaindex.File
+	var deletes []entries.Manifest
 	for _, file := range files {
-		m, lost := listed[file.Path], l.isLost(file.Path)
+		l.noteUnreachable(file.Path)
+		m := listed[file.Path]
+		lost := l.lost[file.Path]
 		switch {
 		case lost && m.Deletes:
 			l.deletes = append(l.deletes, file.Path)
@@ -57,7 +67,8 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 			l.rows += max(m.Rows[manifest.Added], 0) + max(m.Rows[manifest.Existing], 0)
 		case d.Problems[file.Path] != nil:
 		case m.Deletes:
-			deletes = append(deletes, file)
+			m.Stored = file // another list may have a key that this one lacks
+			deletes = append(deletes, m)
 		default:
 			data = append(data, file)
 		}
@@ -77,12 +88,11 @@ func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error
 	return l, l.sortDeletes(ctx, deletes, dropped)
 }
 
-// isLost reports whether a file is proven lost, and notes one that cannot be read though it may be sound.
-func (l *losses) isLost(path string) bool {
+// noteUnreachable notes a file that cannot be read though it may be sound.
+func (l *losses) noteUnreachable(path string) {
 	if l.Problems[path] != nil && !l.lost[path] {
 		l.unreachable = append(l.unreachable, path)
 	}
-	return l.lost[path]
 }
 
 // sortData returns those of the dropped data files that deletes name.
@@ -94,7 +104,8 @@ func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (drop
 			return nil, fmt.Errorf("%s: %w", m.Path, err)
 		}
 		for _, file := range live {
-			if !l.isLost(file.Path) {
+			l.noteUnreachable(file.Path)
+			if !l.lost[file.Path] {
 				delete(l.orphaned, file.Path)
 				continue
 			}
@@ -110,16 +121,21 @@ func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (drop
 }
 
 // sortDeletes lets the deletes of a single data file go with it, as the specification requires of deletion vectors.
-func (l *losses) sortDeletes(ctx context.Context, manifests []metaindex.File, dropped map[string]bool) error {
+func (l *losses) sortDeletes(ctx context.Context, manifests []entries.Manifest, dropped map[string]bool) error {
 	seen := map[string]bool{}
 	return l.eachDelete(ctx, manifests, func(m metaindex.File, e *manifest.Entry) {
-		path, isVector := l.table.Files().Path(string(e.Location)), e.ContentOffset != manifest.Absent
+		path := l.table.Files().Path(string(e.Location))
+		isVector := e.ContentOffset != manifest.Absent
 		if !l.drops(e) {
 			l.mayBeFewer = l.mayBeFewer || len(e.ReferencedDataFile) == 0
-			if !seen[path] && l.isLost(path) {
-				l.deletes = append(l.deletes, path)
+			if seen[path] {
+				return
 			}
 			seen[path] = true
+			l.noteUnreachable(path)
+			if l.lost[path] {
+				l.deletes = append(l.deletes, path)
+			}
 			return
 		}
 		l.removal.Rewritten[m.Path] = m
@@ -138,39 +154,19 @@ func (l *losses) drops(e *manifest.Entry) bool {
 	return e.Content == manifest.PositionDeletes && len(e.ReferencedDataFile) > 0 && l.orphaned[l.table.Files().Path(string(e.ReferencedDataFile))]
 }
 
-func (l *losses) eachDelete(ctx context.Context, manifests []metaindex.File, use func(metaindex.File, *manifest.Entry)) error {
+func (l *losses) eachDelete(ctx context.Context, manifests []entries.Manifest, use func(metaindex.File, *manifest.Entry)) error {
+	reader := entries.NewReader(l.table, l.table.Files(), l.table.Model())
+	defer reader.Close()
 	for _, m := range manifests {
-		src, err := l.table.Files().OpenAvro(ctx, m)
-		if err == nil {
-			err = manifest.Each(src, bound.MeterOf(ctx), func(e *manifest.Entry) error {
-				if e.Status != manifest.Deleted {
-					use(m, e)
-				}
-				return nil
-			})
-			_ = src.Close()
-		}
+		err := reader.Each(ctx, m, func(e *manifest.Entry, _ model.Partition) error {
+			if e.Status != manifest.Deleted {
+				use(m.Stored, e)
+			}
+			return nil
+		})
 		if err != nil {
-			return fmt.Errorf("%s: %w", m.Path, err)
+			return err
 		}
 	}
 	return nil
-}
-
-// readList returns what a list says of each manifest, by path. The index does not keep that.
-func readList(ctx context.Context, t *table.Table, list metaindex.File) (map[string]manifest.File, error) {
-	listed := map[string]manifest.File{}
-	if list.Path == "" { // format version 1 has no deletes
-		return listed, nil
-	}
-	src, err := t.Files().OpenAvro(ctx, list)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = src.Close() }()
-	_, manifests, err := manifest.ReadList(src)
-	for _, m := range manifests {
-		listed[t.Files().Path(string(m.Location))] = m
-	}
-	return listed, err
 }

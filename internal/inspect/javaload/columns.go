@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"icefs/internal/format/column"
+	"icefs/internal/table/model"
 )
 
 // A schema indexes the fields of a row, at every depth.
@@ -21,26 +22,28 @@ type field struct {
 	repeated, optional bool
 }
 
-// checkSchemas returns the current schema, which is nil if the file lacks it.
+// checkSchemas returns the current schema, which is nil if the file lacks it or it cannot be indexed.
 func (c *checker) checkSchemas(root object) (current *schema) {
 	addID := unique[int](c, "schemas have the id")
+	hasCurrent := false
 	for i, encoded := range c.meta.Schemas {
-		row, id, err := column.ParseSchema(encoded)
+		parsed, err := model.ParseSchema(encoded)
 		if err != nil {
 			c.malformed("schemas[%d] is not a schema: %v", i, err)
 			continue
 		}
-		addID(id)
-		written := root.child(fmt.Sprintf("schemas[%d]", i), decode(encoded))
-		checkType(written)
-		s := &schema{map[int64]field{}, map[string]int64{}}
-		c.index(s, id, field{Type: row}, "")
-		c.checkIdentifiers(s, written)
-		if id == c.meta.CurrentSchemaID {
-			current = s
+		addID(parsed.ID)
+		declared := root.child(fmt.Sprintf("schemas[%d]", i), decode(encoded))
+		checkType(declared)
+		s := c.index(parsed)
+		if s != nil {
+			c.checkIdentifiers(s, declared)
+		}
+		if parsed.ID == c.meta.CurrentSchemaID {
+			current, hasCurrent = s, true
 		}
 	}
-	if current == nil && len(c.meta.Schemas) > 0 {
+	if !hasCurrent && len(c.meta.Schemas) > 0 {
 		c.contradictory("it lacks its current schema, %d", c.meta.CurrentSchemaID)
 	}
 	return current
@@ -70,32 +73,37 @@ func checkType(t object) {
 	}
 }
 
-func (c *checker) index(s *schema, schemaID int, parent field, prefix string) {
-	const longestName = 4 << 10 // deep nesting must not multiply long names
-	for _, t := range parent.Children {
-		f := field{t, parent.repeated || parent.Kind != column.Struct, parent.optional || !t.Required}
-		id, name := int64(t.ID), prefix+t.Name
-		if _, taken := s.byID[id]; taken {
-			c.contradictory("two fields of schema %d have the id %d", schemaID, id)
-		} else if _, taken := s.byName[name]; taken {
-			c.contradictory("two fields of schema %d have the name %.100q", schemaID, name)
-		}
-		s.byID[id], s.byName[name] = f, id
-		if len(name) > longestName {
-			name = fmt.Sprint("\x00", id)
-		}
-		c.index(s, schemaID, f, name+".")
+// index returns nil for a schema whose names are too long to be listed.
+func (c *checker) index(parsed *model.Schema) *schema {
+	columns, err := parsed.Columns()
+	if err != nil {
+		return nil
 	}
+	s := &schema{map[int64]field{}, map[string]int64{}}
+	parents := map[*column.Type]field{}
+	for _, col := range columns {
+		parent := parents[col.Parent]
+		f := field{col.Type, parent.repeated || col.Parent.Kind != column.Struct, parent.optional || !col.Type.Required}
+		id := int64(f.ID)
+		if _, taken := s.byID[id]; taken {
+			c.contradictory("two fields of schema %d have the id %d", parsed.ID, id)
+		} else if _, taken := s.byName[col.Name]; taken {
+			c.contradictory("two fields of schema %d have the name %.100q", parsed.ID, col.Name)
+		}
+		parents[col.Type], s.byID[id] = f, f
+		s.byName[col.Name] = id
+	}
+	return s
 }
 
-func (c *checker) checkIdentifiers(s *schema, written object) {
-	written.expect(fields{"identifier-field-ids": list | orNull})
-	items, _ := written.members["identifier-field-ids"].([]any)
+func (c *checker) checkIdentifiers(s *schema, declared object) {
+	declared.expect(fields{"identifier-field-ids": list | orNull})
+	items, _ := declared.members["identifier-field-ids"].([]any)
 	for _, item := range items {
 		digits, _ := item.(json.Number)
 		id, _ := digits.Int64()
 		if f, found := s.byID[id]; !found || f.repeated || f.optional || f.Kind >= column.Variant || f.Kind.InFloats() {
-			c.contradictory("%s has the identifier field %d, which is not a required primitive, or is a float, or lies in a list or map", written.path, id)
+			c.contradictory("%s has the identifier field %d, which is not a required primitive, or is a float, or lies in a list or map", declared.path, id)
 		}
 	}
 }
