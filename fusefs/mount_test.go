@@ -153,7 +153,7 @@ func TestASyncedFileIsStoredEncrypted(t *testing.T) {
 	assert.NoError(t, folder.Sync())
 	assert.NoError(t, folder.Close())
 
-	assert.False(t, bytes.Contains(testlake.ReadFile(t, filepath.Join(tb.Folder, "notes")), []byte("in the clear")))
+	assert.False(t, bytes.Contains(testlake.ReadFile(t, filepath.Join(tb.Folder, "_icefs/files/notes")), []byte("in the clear")))
 	again := testlake.ReadFile(t, filepath.Join(mount(t, tb, false), "notes"))
 	assert.Equal(t, testlake.SHA256(content), testlake.SHA256(again))
 }

@@ -174,7 +174,7 @@ func TestDataPathsLeadWhereTheyAreRecorded(t *testing.T) {
 
 			s.run(flags, "append", catalogtest.Name, idFile(t, 1))
 			assert.Contains(t, fmt.Sprint(testlake.Fingerprint(t, data)), ".parquet")
-			assertRefused(t, s.root, "engines look for", slices.Concat(flags, toOther), "repair", catalogtest.Name, "--drop-unreadable", "--apply")
+			assertRefused(t, s.root, "leave out that --map", slices.Concat(flags, toOther), "repair", catalogtest.Name, "--drop-unreadable", "--apply")
 			assert.Equal(t, s.rows+1, s.count(flags, catalogtest.Name))
 		})
 	}
@@ -194,7 +194,7 @@ func TestMetadataApartDoesNotLoseTheData(t *testing.T) {
 
 			assert.Contains(t, s.run(nil, "repair", metadata, "--drop-unreadable"), "nothing to repair")
 			assert.Equal(t, s.rows+1, s.count(nil, metadata))
-			s.refusesEveryCommit("nothing was committed: the table keeps its metadata apart", []string{"--detached"}, metadata)
+			s.refusesEveryCommit("the table keeps its metadata apart", []string{"--detached"}, metadata)
 			s.run(nil, "rollback", metadata, s.first, "--apply", "--detached", "--map", s.folder+"="+s.folder)
 			if filepath.Base(apart) != "metadata" {
 				return

@@ -180,7 +180,7 @@ func TestPlainTableReadsAsJavaDoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb := testlake.Load(t, name)
-			m := mountTable(t, tb)
+			m := mountTable(t, tb, "--accept", "plaintext-snapshot")
 			assertScans(t, tb, m.path(plainView), tb.Snapshots...)
 			assertPlainFiles(t, tb, m.path(plainView))
 			assertSameButForStorage(t, tb, m)
@@ -222,12 +222,12 @@ func TestPlainTableIsDeterministic(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb := testlake.Load(t, name)
-			m := mountTable(t, tb)
+			m := mountTable(t, tb, "--accept", "plaintext-snapshot")
 			want, paths := testlake.Fingerprint(t, m.path(plainView)), pathsUnder(t, m.path(plainView))
 			require.Greater(t, len(want), len(tb.Snapshots))
 			m.unmount()
 
-			runIcefs(t, 0, tableArgs("mount", tb, m.dir, "--cache-size", "1KiB")...)
+			runIcefs(t, 0, tableArgs("mount", tb, m.dir, "--cache-size", "1KiB", "--accept", "plaintext-snapshot")...)
 			for _, path := range slices.Backward(paths) {
 				if sum, isFile := want[path]; isFile {
 					assert.Equal(t, sum, testlake.SHA256(m.read(plainView+"/"+path)), path)
