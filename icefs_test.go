@@ -174,7 +174,7 @@ func TestKeySources(t *testing.T) {
 	_, err = icefs.Open(t.Context(), tb.Folder, icefs.Options{KeyFile: wrong})
 	assert.ErrorAs(t, err, new(*keymeta.MasterKeyError))
 	_, err = icefs.Open(t.Context(), tb.Folder, icefs.Options{KMS: client, Writable: true})
-	assert.ErrorContains(t, err, "needs --key-id")
+	assert.ErrorContains(t, err, "needs Options.KeyID")
 }
 
 func TestCloseLeavesNothingBehind(t *testing.T) {
