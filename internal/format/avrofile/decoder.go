@@ -43,6 +43,11 @@ func (d *Decoder) stop(status fault.Status, format string, args []any) {
 
 // Long reads an int or a long.
 func (d *Decoder) Long() int64 {
+	if d.pos < len(d.data) && d.data[d.pos] < 0x80 { // most are one byte: branches, ids and lengths
+		b := int64(d.data[d.pos])
+		d.pos++
+		return b>>1 ^ -(b & 1)
+	}
 	var value uint64
 	for i, shift := d.pos, uint(0); i < len(d.data) && shift < 70; i, shift = i+1, shift+7 {
 		b := d.data[i]

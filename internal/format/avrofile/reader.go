@@ -8,6 +8,7 @@ package avrofile
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"io"
 	"slices"
@@ -117,6 +118,18 @@ var errEmptyBlocks = unsupported("the Avro file has over %d empty blocks, which 
 // Each calls record once for each record, which it must read or skip whole.
 // It stops at the first error, its own or the decoder's.
 func (r *Reader) Each(record func(*Decoder) error) error {
+	return r.EachBlock(func(d *Decoder, records int64) error {
+		for range records {
+			if err := record(d); d.err != nil || err != nil {
+				return cmp.Or(d.err, err)
+			}
+		}
+		return nil
+	})
+}
+
+// EachBlock is Each for a caller that reads a block's records at once. What the decoder gives is valid until block returns.
+func (r *Reader) EachBlock(block func(d *Decoder, records int64) error) error {
 	var stored []byte
 	inflater := getInflater(r.meter)
 	defer inflater.release()
@@ -139,12 +152,8 @@ func (r *Reader) Each(record func(*Decoder) error) error {
 		if err != nil {
 			return err
 		}
-		for range count {
-			if err := record(d); d.err != nil {
-				return d.err
-			} else if err != nil {
-				return err
-			}
+		if err := block(d, count); err != nil {
+			return err
 		}
 		if err := d.End(); err != nil {
 			return err

@@ -3,6 +3,7 @@ package avrorows
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 	"strings"
 
 	"icefs/internal/format/avrofile"
@@ -79,10 +80,13 @@ func (b *batch) newFiller(f *field, want *column.Type) *filler {
 }
 
 func (b *batch) reset() {
-	b.slots, b.variants = 0, b.variants[:0]
+	b.slots = 0
+	b.variants = b.variants[:0]
 	for _, f := range b.fillers {
+		f.length = 0
 		v := f.vector
-		f.length, v.Nulls, v.Ints, v.Floats, v.Bytes, v.Offsets = 0, v.Nulls[:0], v.Ints[:0], v.Floats[:0], v.Bytes[:0], v.Offsets[:min(len(v.Offsets), 1)]
+		v.Nulls, v.Ints, v.Floats, v.Bytes = v.Nulls[:0], v.Ints[:0], v.Floats[:0], v.Bytes[:0]
+		v.Offsets = v.Offsets[:min(len(v.Offsets), 1)]
 	}
 }
 
@@ -90,9 +94,7 @@ func readBlock(d *avrofile.Decoder, records int64, root *field, want *column.Typ
 	var b batch
 	row := b.newFiller(root, want)
 	for ; records > 0; b.reset() {
-		for ; records > 0 && row.length < batchRows && b.slots < batchSlots && d.Err() == nil; records-- {
-			row.read(d)
-		}
+		records -= int64(row.readRows(d, min(records, batchRows)))
 		if d.Err() != nil || records == 0 && d.End() != nil {
 			break
 		}
@@ -103,21 +105,43 @@ func readBlock(d *avrofile.Decoder, records int64, root *field, want *column.Typ
 	return d.End()
 }
 
+// readRows fills a batch with at most so many rows, and returns how many it read whole.
+func (f *filler) readRows(d *avrofile.Decoder, most int64) (rows int) {
+	for int64(rows) < most && f.batch.slots < batchSlots {
+		f.read(d)
+		if d.Err() != nil {
+			break
+		}
+		rows++
+	}
+	return rows
+}
+
 func (f *filler) read(d *avrofile.Decoder) {
-	v, t := f.vector, d.Branch(f.stored)
-	if f.batch.slots > maxSlots {
+	t := f.stored
+	if t.Kind == avrofile.Union {
+		t = d.Branch(t)
+	}
+	switch {
+	case f.batch.slots > maxSlots:
 		d.Refuse("a record has over %d values, which is the limit", maxSlots)
 		return
-	} else if t.Kind == avrofile.Null {
+	case t.Kind == avrofile.Null:
 		f.addNull()
 		return
-	} else if t != f.present {
+	case t != f.present && f.Declared != column.Union:
 		d.Fail("the column %.80q has several types, which Iceberg does not allow", f.Name)
 		return
 	}
-	f.length, f.batch.slots = f.length+1, f.batch.slots+1
+	f.length++
+	f.batch.slots++
+	v := f.vector
 	if len(v.Nulls) > 0 {
 		v.Nulls = append(v.Nulls, false)
+	}
+	if t != f.present {
+		f.readBranch(d, t)
+		return
 	}
 	switch t.Kind {
 	case avrofile.Boolean:
@@ -173,6 +197,21 @@ func (f *filler) readChildren(d *avrofile.Decoder) {
 	}
 }
 
+// readBranch fills the field of a union that has the type t, and makes the others null.
+func (f *filler) readBranch(d *avrofile.Decoder, t *avrofile.Type) {
+	chosen := slices.Index(f.present.Branches, t)
+	if chosen < 0 {
+		d.Fail("a union holds a union")
+	}
+	for i, child := range f.children {
+		if i == chosen {
+			child.read(d)
+		} else {
+			child.addNull()
+		}
+	}
+}
+
 func (f *filler) readVariant(d *avrofile.Decoder) {
 	metadata, value := d.Bytes(), d.Bytes()
 	if f.present.Fields[0].Name == "value" {
@@ -191,7 +230,8 @@ func (f *filler) readVariant(d *avrofile.Decoder) {
 func (f *filler) addNull() {
 	v := f.vector
 	v.Nulls = append(append(v.Nulls, make([]bool, f.length-len(v.Nulls))...), true)
-	f.length, f.batch.slots = f.length+1, f.batch.slots+1
+	f.length++
+	f.batch.slots++
 	switch kind := f.Kind; {
 	case kind.InInts():
 		v.Ints = append(v.Ints, 0)

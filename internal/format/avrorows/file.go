@@ -38,9 +38,9 @@ func Open(src io.ReaderAt, size int64, options Options) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	root := schemaBuilder{options.IsVariant}.field("", -1, blocks.Schema, nil)
-	if blocks.Schema.Kind != avrofile.Record || root.Kind != column.Struct {
-		return nil, fault.New(fault.Corrupt, "the Avro file holds single values, where Iceberg writes records")
+	root, err := schemaBuilder{isVariant: options.IsVariant}.root(blocks.Schema)
+	if err != nil {
+		return nil, err
 	}
 	return &File{blocks, root, options.Rows}, nil
 }
@@ -100,6 +100,16 @@ type field struct {
 
 type schemaBuilder struct {
 	isVariant func(id int, path []string) bool
+	// readsUnions takes a union of several types, which Iceberg lacks, as a struct with a field for each.
+	readsUnions bool
+}
+
+func (b schemaBuilder) root(schema *avrofile.Type) (*field, error) {
+	root := b.field("", -1, schema, nil)
+	if schema.Kind != avrofile.Record || root.Kind != column.Struct {
+		return nil, fault.New(fault.Corrupt, "the Avro file holds single values, where Iceberg writes records")
+	}
+	return root, nil
 }
 
 func (b schemaBuilder) field(name string, id int, stored *avrofile.Type, path []string) *field {
@@ -109,7 +119,8 @@ func (b schemaBuilder) field(name string, id int, stored *avrofile.Type, path []
 	add := func(name string, id int, stored *avrofile.Type) {
 		child := b.field(name, id, stored, append(slices.Clip(path), name))
 		child.Position = len(f.children)
-		f.children, f.Children = append(f.children, child), append(f.Children, &child.Type)
+		f.children = append(f.children, child)
+		f.Children = append(f.Children, &child.Type)
 	}
 	switch {
 	case isPairOfBytes(t) && (t.Logical == "variant" || b.isVariant != nil && b.isVariant(id, path)):
@@ -118,6 +129,12 @@ func (b schemaBuilder) field(name string, id int, stored *avrofile.Type, path []
 		f.Kind = column.Struct
 		for _, member := range t.Fields {
 			add(cmp.Or(member.IcebergName, member.Name), member.ID, member.Type)
+		}
+	case t.Kind == avrofile.Union && b.readsUnions:
+		f.Kind = column.Struct
+		f.Declared = column.Union
+		for _, branch := range t.Branches {
+			add("", -1, branch)
 		}
 	case t.Kind == avrofile.Map:
 		f.Kind = column.Map

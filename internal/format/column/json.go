@@ -1,6 +1,8 @@
 package column
 
 import (
+	"cmp"
+	"slices"
 	"strconv"
 
 	"icefs/internal/base/fault"
@@ -13,9 +15,21 @@ type Appender func(dst []byte, v *Vector, i int) ([]byte, error)
 
 var errLongLine = fault.New(fault.Unsupported, "a record takes over %d bytes as JSON, which is the limit", spell.MaxLine)
 
+// Union is the Declared of a Struct that stands for one value of several types: all its fields but one are null.
+const Union = "union"
+
+// A Style returns an Appender of its own for the values of a type that are not null, or nil for the usual one.
+type Style func(t *Type) Appender
+
 // JSON returns the Appender for a type. It is safe for concurrent use.
-func JSON(t *Type) Appender {
-	present := presentJSON(t)
+func JSON(t *Type) Appender { return Style(nil).JSON(t) }
+
+// Members is JSON for a struct that is not null, without its braces and with a comma after each member.
+func Members(t *Type) Appender { return Style(nil).Members(t) }
+
+// JSON asks the style about a type and each of its parts.
+func (s Style) JSON(t *Type) Appender {
+	present := s.present(t)
 	return func(dst []byte, v *Vector, i int) ([]byte, error) {
 		if v.IsNull(i) {
 			return append(dst, "null"...), nil
@@ -24,26 +38,28 @@ func JSON(t *Type) Appender {
 	}
 }
 
-// Members is JSON for a struct that is not null, without its braces and with a comma after each member.
-func Members(t *Type) Appender {
+// Members asks the style about each part of a struct.
+func (s Style) Members(t *Type) Appender {
 	type member struct {
 		key     string
 		present Appender
 	}
 	members := make([]member, len(t.Children))
 	for i, child := range t.Children {
-		members[i] = member{spell.Key(child.Name), presentJSON(child)}
+		members[i] = member{spell.Key(child.Name), s.present(child)}
 	}
 	return func(dst []byte, v *Vector, row int) (_ []byte, err error) {
 		limit := len(dst) + spell.MaxLine
 		for i, m := range members {
 			dst = append(dst, m.key...)
-			if child := v.Children[i]; child.IsNull(row) {
-				dst = append(dst, "null"...)
-			} else if dst, err = m.present(dst, child, row); err != nil {
-				return dst, err
-			} else if len(dst) > limit {
-				return dst, errLongLine
+			child := v.Children[i]
+			if child.IsNull(row) {
+				dst = append(dst, "null,"...)
+				continue
+			}
+			dst, err = m.present(dst, child, row)
+			if err != nil || len(dst) > limit {
+				return dst, cmp.Or(err, errLongLine)
 			}
 			dst = append(dst, ',')
 		}
@@ -51,8 +67,13 @@ func Members(t *Type) Appender {
 	}
 }
 
-// presentJSON returns the Appender for values that are not null.
-func presentJSON(t *Type) Appender {
+// present returns the Appender for values that are not null.
+func (s Style) present(t *Type) Appender {
+	if s != nil {
+		if own := s(t); own != nil {
+			return own
+		}
+	}
 	switch t.Kind {
 	case Boolean:
 		return func(dst []byte, v *Vector, i int) ([]byte, error) {
@@ -80,44 +101,59 @@ func presentJSON(t *Type) Appender {
 	case Binary:
 		return func(dst []byte, v *Vector, i int) ([]byte, error) { return spell.Hex(dst, v.Bytes[i]), nil }
 	case Variant:
-		return variantJSON
+		return func(dst []byte, v *Vector, i int) ([]byte, error) { return AppendVariant(dst, v.Bytes[i]) }
 	case Struct:
-		members := Members(t)
+		if t.Declared == Union {
+			return s.union(t)
+		}
+		members := s.Members(t)
 		return func(dst []byte, v *Vector, i int) ([]byte, error) {
 			dst, err := members(append(dst, '{'), v, i)
 			return spell.End(dst, '}'), err
 		}
 	case List:
-		item := JSON(t.Children[0])
-		return itemsJSON("[]", func(dst []byte, v *Vector, i int) ([]byte, error) { return item(dst, v.Children[0], i) })
+		item := s.JSON(t.Children[0])
+		return Items("[]", func(dst []byte, v *Vector, i int) ([]byte, error) { return item(dst, v.Children[0], i) })
 	case Map:
-		return itemsJSON("{}", pairJSON(JSON(t.Children[0]), JSON(t.Children[1])))
+		return Items("{}", pairJSON(s.JSON(t.Children[0]), s.JSON(t.Children[1])))
 	}
 	return func(dst []byte, _ *Vector, _ int) ([]byte, error) { return append(dst, "null"...), nil }
+}
+
+func (s Style) union(t *Type) Appender {
+	branches := make([]Appender, len(t.Children))
+	for i, branch := range t.Children {
+		branches[i] = s.present(branch)
+	}
+	return func(dst []byte, v *Vector, row int) ([]byte, error) {
+		chosen := slices.IndexFunc(v.Children, func(branch *Vector) bool { return !branch.IsNull(row) })
+		return branches[chosen](dst, v.Children[chosen], row)
+	}
 }
 
 func numberJSON(format spell.Number) Appender {
 	return func(dst []byte, v *Vector, i int) ([]byte, error) { return format(dst, v.Ints[i]), nil }
 }
 
-func variantJSON(dst []byte, v *Vector, i int) ([]byte, error) {
-	keys, value, err := variant.ParseDictionary(v.Bytes[i])
+// AppendVariant takes a variant's metadata and value, joined.
+func AppendVariant(dst, joined []byte) ([]byte, error) {
+	keys, value, err := variant.ParseDictionary(joined)
 	if err == nil {
 		dst, err = spell.Variant(dst, keys, value)
 	}
 	return dst, fault.Mark(fault.Corrupt, err)
 }
 
-// itemsJSON calls item with the list's or the map's own vector, and a position in its children.
-func itemsJSON(brackets string, item Appender) Appender {
+// Items joins a list's or a map's items, between brackets such as "[]".
+// It calls item with the list's or the map's own vector, and a position in its children.
+func Items(brackets string, item Appender) Appender {
 	return func(dst []byte, v *Vector, row int) (_ []byte, err error) {
 		limit := len(dst) + spell.MaxLine
 		dst = append(dst, brackets[0])
 		for i, end := v.Items(row); i < end; i++ {
-			if dst, err = item(dst, v, i); err != nil {
-				return dst, err
-			} else if len(dst) > limit {
-				return dst, errLongLine
+			dst, err = item(dst, v, i)
+			if err != nil || len(dst) > limit {
+				return dst, cmp.Or(err, errLongLine)
 			}
 			dst = append(dst, ',')
 		}

@@ -3,95 +3,78 @@ package jsonview
 import (
 	"encoding/binary"
 	"math"
-	"strconv"
-	"strings"
 
+	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
-	"icefs/internal/format/variant"
 )
 
 // A boundFormat appends a value in Iceberg's single-value binary form. What
 // does not fit the type comes out as hex.
-type boundFormat func(o *output, data []byte)
+type boundFormat func(dst, data []byte) []byte
 
-var boundFormats = map[string]boundFormat{
-	"boolean": booleanBound,
-	// A promoted column's older files keep the shorter form, so the length decides.
-	"int": numberBound(spell.Integer, spell.Integer), "long": numberBound(spell.Integer, spell.Integer),
-	"float": bytesBound(spell.StoredFloat), "double": bytesBound(spell.StoredFloat),
-	"date": numberBound(spell.Date, nil), "time": numberBound(nil, spell.Micros.Time),
-	"timestamp": numberBound(spell.Date, spell.Micros.Timestamp(false)), "timestamptz": numberBound(nil, spell.Micros.Timestamp(true)),
-	"timestamp_ns": numberBound(spell.Date, spell.Nanos.Timestamp(false)), "timestamptz_ns": numberBound(nil, spell.Nanos.Timestamp(true)),
-	"string": bytesBound(spell.String), "uuid": bytesBound(spell.UUID),
-	"geometry": pointBound, "geography": pointBound, "variant": variantBound,
-}
-
-// boundFormatOf takes a type as a schema spells it.
-func boundFormatOf(icebergType string) boundFormat {
-	name, parameters, _ := strings.Cut(strings.ToLower(icebergType), "(")
-	if name == "decimal" {
-		_, scaleText, _ := strings.Cut(parameters, ",")
-		if scale, err := strconv.ParseUint(strings.Trim(scaleText, " )"), 10, 8); err == nil {
-			return func(o *output, data []byte) { o.buf = spell.Decimal(o.buf, data, int(scale)) }
+// boundFormatOf returns a format that is not safe for concurrent use.
+func boundFormatOf(t *column.Type) boundFormat {
+	switch _, isShape := t.Shape(); {
+	case isShape:
+		return pointBound
+	case t.Kind == column.Variant:
+		return variantBound
+	case t.Kind.InFloats(): // widened, a promoted float would gain digits
+		return spell.StoredFloat
+	case t.Kind == column.Int, t.Kind == column.Long: // the commonest, which need no vector
+		return integerBound
+	case t.Kind == column.String:
+		return spell.String
+	case t.Kind == column.UUID:
+		return spell.UUID
+	case t.Kind.IsNested():
+		return spell.Hex
+	}
+	slot := new(column.Vector)
+	appendJSON := column.JSON(t)
+	return func(dst, data []byte) []byte {
+		if len(data) == 4 && t.Kind == column.Timestamp && !t.Zoned { // written while the column was a date
+			return spell.Date(dst, spell.LittleEndian(data))
 		}
-	}
-	if format, found := boundFormats[name]; found {
-		return format
-	}
-	return hexBound
-}
-
-func hexBound(o *output, data []byte) { o.buf = spell.Hex(o.buf, data) }
-
-func bytesBound(format func(dst, data []byte) []byte) boundFormat {
-	return func(o *output, data []byte) { o.buf = format(o.buf, data) }
-}
-
-func booleanBound(o *output, data []byte) {
-	if len(data) == 1 {
-		o.buf = strconv.AppendBool(o.buf, data[0] != 0)
-	} else {
-		hexBound(o, data)
-	}
-}
-
-func numberBound(of4Bytes, of8Bytes spell.Number) boundFormat {
-	return func(o *output, data []byte) {
-		switch {
-		case len(data) == 4 && of4Bytes != nil:
-			o.buf = of4Bytes(o.buf, spell.LittleEndian(data))
-		case len(data) == 8 && of8Bytes != nil:
-			o.buf = of8Bytes(o.buf, spell.LittleEndian(data))
-		default:
-			hexBound(o, data)
+		value := column.Decode(t, data)
+		isMisfit := len(data) == 8 && t.Kind == column.Date || len(data) == 4 && t.Unit != 0
+		if !value.Present || isMisfit {
+			return spell.Hex(dst, data)
 		}
+		slot.Reset()
+		value.AppendTo(slot, t)
+		dst, _ = appendJSON(dst, slot, 0) // no primitive fails
+		return dst
 	}
+}
+
+func integerBound(dst, data []byte) []byte {
+	if len(data) != 4 && len(data) != 8 {
+		return spell.Hex(dst, data)
+	}
+	return spell.Integer(dst, spell.LittleEndian(data))
 }
 
 // pointBound shows a corner of a bounding box. NaN holds the place of a z that is not set.
-func pointBound(o *output, data []byte) {
+func pointBound(dst, data []byte) []byte {
 	if len(data) != 16 && len(data) != 24 && len(data) != 32 {
-		hexBound(o, data)
-		return
+		return spell.Hex(dst, data)
 	}
-	o.literal("{")
+	dst = append(dst, '{')
 	for i, key := range []string{`"x":`, `"y":`, `"z":`, `"m":`}[:len(data)/8] {
 		if coordinate := data[8*i:][:8]; !math.IsNaN(math.Float64frombits(binary.LittleEndian.Uint64(coordinate))) {
-			o.literal(key)
-			o.buf = append(spell.StoredFloat(o.buf, coordinate), ',')
+			dst = append(dst, key...)
+			dst = append(spell.StoredFloat(dst, coordinate), ',')
 		}
 	}
-	o.end('}')
+	return spell.End(dst, '}')
 }
 
 // variantBound takes a variant's metadata and value, joined: an object of bounds by JSON path.
-func variantBound(o *output, data []byte) {
-	start := len(o.buf)
-	keys, value, err := variant.ParseDictionary(data)
-	if err == nil {
-		o.buf, err = spell.Variant(o.buf, keys, value)
-	}
+func variantBound(dst, data []byte) []byte {
+	text, err := column.AppendVariant(dst, data)
 	if err != nil {
-		o.buf = spell.Hex(o.buf[:start], data)
+		return spell.Hex(dst, data)
 	}
+	return text
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"log/slog"
+	"sync"
 	"testing"
 	"unicode/utf8"
 
@@ -13,6 +14,7 @@ import (
 	"icefs/internal/format/avrofile"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/testkit/testlake"
 	"icefs/kms"
@@ -115,7 +117,7 @@ func container(t testing.TB, fields, ownSchema string, records ...[]byte) []byte
 func render(t testing.TB, file []byte, kind metaindex.Kind, meta *tablemeta.Metadata) (string, error) {
 	var text bytes.Buffer
 	out := newOutput(t.Context(), &text)
-	out.maxLine = 1 << 20
-	err := out.finish(writeRecords(out, bytes.NewReader(file), kind, cmp.Or(meta, new(tablemeta.Metadata)), false))
+	tableModel := func() *model.Model { return model.New(cmp.Or(meta, new(tablemeta.Metadata))) }
+	err := out.finish(writeRecords(out, bytes.NewReader(file), kind, sync.OnceValue(tableModel), false))
 	return text.String(), err
 }

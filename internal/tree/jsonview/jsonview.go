@@ -57,5 +57,5 @@ func writeAvroFile(ctx context.Context, out *output, t *table.Table, file metain
 		return err
 	}
 	defer func() { _ = container.Close() }()
-	return writeRecords(out, container, file.Kind, t.Meta(), showKeys)
+	return writeRecords(out, container, file.Kind, t.Model, showKeys)
 }

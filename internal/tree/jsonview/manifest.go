@@ -4,135 +4,124 @@ import (
 	"encoding/base64"
 	"strings"
 
-	"icefs/internal/format/avrofile"
+	"icefs/internal/base/fault"
+	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
 )
 
-// A manifestView renders the fields of lists, manifests and partition
-// statistics that Avro's types alone would leave unreadable, or would give away.
+// A manifestView shows the fields of lists, manifests and partition
+// statistics that their types alone would leave unreadable, or would give away.
 type manifestView struct {
 	columns  *columns
 	showKeys bool
-	// fields compiles the specification's fields, and values those that a user named.
-	fields, values *compiler
-
 	// summaries are the partition fields whose summaries the present record of a list has yet to give.
 	summaries []namedColumn
-	summary   namedColumn
-	hasSpecID bool // among the fields compiled so far
+	// bound is the format of the column or partition field that is being shown.
+	bound boundFormat
 }
 
-func newManifestCompiler(columns *columns, showKeys bool) *compiler {
-	v := &manifestView{columns: columns, showKeys: showKeys, values: newCompiler(nil), summary: namedColumn{bound: hexBound}}
-	v.fields = newCompiler(v.special)
-	return v.fields
+// members is column.Members for a whole record. It is not safe for concurrent use.
+func (m *manifestView) members(record *column.Type) column.Appender {
+	members := column.Style(m.style).Members(record)
+	return func(dst []byte, v *column.Vector, row int) ([]byte, error) {
+		m.summaries = nil // the last record's spec must not stand in for this one's
+		m.bound = spell.Hex
+		return members(dst, v, row)
+	}
 }
 
 // The ids of key_metadata in a manifest and in a list. Readers go by id, so the name may differ.
 const fileKeyID, manifestKeyID = 131, 519
 
-func (v *manifestView) special(field avrofile.Field) renderer {
-	name, t, inner := field.Name, field.Type, field.Type.NonNull()
-	isNumber := inner.Kind == avrofile.Int || inner.Kind == avrofile.Long
-	switch {
-	case name == "key_metadata", field.ID == fileKeyID, field.ID == manifestKeyID:
-		return v.key(t)
-	case name == "partition", name == "content_stats":
-		return v.values.compile(t)
+func (m *manifestView) style(t *column.Type) column.Appender {
+	isNumber := t.Kind == column.Int || t.Kind == column.Long
+	switch name := t.Name; {
+	case name == "key_metadata", t.ID == fileKeyID, t.ID == manifestKeyID:
+		return m.key(t)
+	case name == "partition", name == "content_stats": // a user named their fields
+		return column.JSON(t)
 	case strings.HasSuffix(name, "snapshot_id") && isNumber:
-		return optional(t, func(o *output, d *avrofile.Decoder) { o.buf = appendID(o.buf, d.Long()) })
+		return func(dst []byte, v *column.Vector, i int) ([]byte, error) { return appendID(dst, v.Ints[i]), nil }
 	case name == "partition_spec_id" && isNumber:
-		v.hasSpecID = true
-		specID := optional(t, func(o *output, d *avrofile.Decoder) {
-			id := d.Long()
-			o.buf, v.summaries = spell.Integer(o.buf, id), v.columns.partitionFields(id)
-		})
-		return func(o *output, d *avrofile.Decoder) {
-			v.summaries = nil
-			specID(o, d)
+		return func(dst []byte, v *column.Vector, i int) ([]byte, error) {
+			m.summaries = m.columns.partitionFields(int(v.Ints[i]))
+			return spell.Integer(dst, v.Ints[i]), nil
 		}
-	case name == "partitions" && inner.Kind == avrofile.Array && inner.Items.NonNull().Kind == avrofile.Record:
-		return optional(t, v.partitionSummaries(inner))
-	case (name == "lower_bound" || name == "upper_bound") && inner.Kind == avrofile.Bytes:
-		return optional(t, func(o *output, d *avrofile.Decoder) { v.summary.bound(o, d.Bytes()) })
-	case inner.Kind == avrofile.Array && isPair(inner.Items.NonNull()) && inner.Items.NonNull().Fields[0].Type.NonNull().Kind == avrofile.Int:
-		return optional(t, v.byColumn(inner, strings.HasSuffix(name, "_bounds")))
+	case name == "partitions" && t.Kind == column.List && t.Children[0].Kind == column.Struct:
+		return m.partitionSummaries(t.Children[0])
+	case (name == "lower_bound" || name == "upper_bound") && t.Kind == column.Binary:
+		return m.appendBound
+	case t.Kind == column.Map && isByColumn(t):
+		return m.byColumn(t, t)
+	case t.Kind == column.List && t.Children[0].Kind == column.Struct && isByColumn(t.Children[0]):
+		return m.byColumn(t, t.Children[0])
 	}
 	return nil
 }
 
-// optional applies render to the branch of t that NonNull gives.
-func optional(t *avrofile.Type, render renderer) renderer {
-	if t.Kind != avrofile.Union {
-		return render
-	}
-	return union(t, func(branch *avrofile.Type) renderer {
-		if branch == t.NonNull() {
-			return render
-		}
-		return func(o *output, d *avrofile.Decoder) {
-			if branch.Kind != avrofile.Null {
-				d.Fail("a field has two types")
-			}
-			o.literal("null")
-		}
-	})
-}
-
 // key hides a value of any type.
-func (v *manifestView) key(t *avrofile.Type) renderer {
-	return func(o *output, d *avrofile.Decoder) {
-		switch branch := d.Branch(t); {
-		case branch.Kind == avrofile.Null:
-			o.literal("null")
-		case !v.showKeys:
-			d.Skip(branch)
-			o.literal(`"<redacted>"`)
-		case branch.Kind == avrofile.Bytes:
-			o.buf = append(base64.StdEncoding.AppendEncode(append(o.buf, '"'), d.Bytes()), '"')
-		default:
-			v.values.compile(branch)(o, d)
+func (m *manifestView) key(t *column.Type) column.Appender {
+	switch {
+	case !m.showKeys:
+		return func(dst []byte, _ *column.Vector, _ int) ([]byte, error) { return append(dst, `"<redacted>"`...), nil }
+	case t.Kind == column.Binary && t.Size == 0:
+		return func(dst []byte, v *column.Vector, i int) ([]byte, error) {
+			dst = base64.StdEncoding.AppendEncode(append(dst, '"'), v.Bytes[i])
+			return append(dst, '"'), nil
 		}
 	}
+	return column.JSON(t)
 }
 
-// byColumn renders counts or bounds, which Avro holds as pairs of a column's id and a value.
-func (v *manifestView) byColumn(t *avrofile.Type, isBounds bool) renderer {
-	var present namedColumn
-	pair := t.Items.NonNull()
-	valueType := pair.Fields[1].Type
-	value := v.fields.compile(valueType)
-	if isBounds && valueType.NonNull().Kind == avrofile.Bytes {
-		value = optional(valueType, func(o *output, d *avrofile.Decoder) { present.bound(o, d.Bytes()) })
+func (m *manifestView) appendBound(dst []byte, v *column.Vector, i int) ([]byte, error) {
+	if v.IsNull(i) {
+		return append(dst, "null"...), nil
 	}
-	return object(t, func(o *output, d *avrofile.Decoder) {
-		if d.Branch(t.Items) != pair || d.Branch(pair.Fields[0].Type).Kind != avrofile.Int {
-			d.Fail("a count or a bound names no column")
+	return m.bound(dst, v.Bytes[i]), nil
+}
+
+func isByColumn(pair *column.Type) bool {
+	return len(pair.Children) == 2 && pair.Children[0].Kind == column.Int
+}
+
+// byColumn shows counts or bounds: pairs of a column's id and a value, in a map or in a list.
+func (m *manifestView) byColumn(t, pair *column.Type) column.Appender {
+	value := column.Style(m.style).JSON(pair.Children[1])
+	if strings.HasSuffix(t.Name, "_bounds") && pair.Children[1].Kind == column.Binary {
+		value = m.appendBound
+	}
+	return column.Items("{}", func(dst []byte, pairs *column.Vector, i int) ([]byte, error) {
+		if t.Kind == column.List {
+			pairs = pairs.Children[0]
 		}
-		present = v.columns.byID(d.Long())
-		o.literal(present.quotedName)
-	}, value)
+		ids := pairs.Children[0]
+		if ids.IsNull(i) {
+			return dst, fault.New(fault.Corrupt, "malformed Avro: a count or a bound names no column")
+		}
+		named := m.columns.byID(int(ids.Ints[i]))
+		m.bound = named.bound
+		dst = append(dst, named.quotedName...)
+		return value(append(dst, ':'), pairs.Children[1], i)
+	})
 }
 
 // partitionSummaries adds each partition field's name to its summary, where the spec is known.
-func (v *manifestView) partitionSummaries(t *avrofile.Type) renderer {
-	if !v.hasSpecID { // it comes later, if at all, and the last record's must not stand in for it
-		return v.fields.compile(t)
-	}
-	members := v.fields.members(t.Items.NonNull())
-	summary := optional(t.Items, func(o *output, d *avrofile.Decoder) {
-		o.literal("{")
-		if v.summary.quotedName != "" {
-			o.literal(`"name":` + v.summary.quotedName + ",")
+func (m *manifestView) partitionSummaries(summary *column.Type) column.Appender {
+	members := column.Style(m.style).Members(summary)
+	return column.Items("[]", func(dst []byte, list *column.Vector, i int) ([]byte, error) {
+		field := namedColumn{bound: spell.Hex}
+		if len(m.summaries) > 0 {
+			field, m.summaries = m.summaries[0], m.summaries[1:]
 		}
-		members(o, d)
-		o.end('}')
-	})
-	return array(t, func(o *output, d *avrofile.Decoder) {
-		if len(v.summaries) > 0 {
-			v.summary, v.summaries = v.summaries[0], v.summaries[1:]
+		if list.Children[0].IsNull(i) {
+			return append(dst, "null"...), nil
 		}
-		summary(o, d)
-		v.summary = namedColumn{bound: hexBound}
+		dst = append(dst, '{')
+		if field.quotedName != "" {
+			dst = append(dst, `"name":`+field.quotedName+","...)
+		}
+		m.bound = field.bound
+		dst, err := members(dst, list.Children[0], i)
+		return spell.End(dst, '}'), err
 	})
 }

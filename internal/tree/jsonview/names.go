@@ -1,56 +1,31 @@
 package jsonview
 
 import (
-	"encoding/json"
 	"fmt"
-	"slices"
 	"strings"
-	"sync"
 	"unicode/utf16"
 
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/format/column"
+	"icefs/internal/table/model"
 )
 
-// unescapedNames returns a function that gives "order id" for the order_x20id that
-// Java and PyIceberg write to Parquet. Only the table knows whether that is an escape.
-func unescapedNames(meta *tablemeta.Metadata) func(id int, stored string) string {
-	namesByID := sync.OnceValue(func() map[int][]string {
-		names := map[int][]string{}
-		for _, encoded := range meta.Schemas {
-			var schema any
-			_ = json.Unmarshal(encoded, &schema) // a malformed one names nothing
-			gatherNames(names, schema)
-		}
-		return names
-	})
-	return func(id int, stored string) string {
-		if !strings.HasPrefix(stored, "_") && !strings.Contains(stored, "_x") {
-			return stored
-		}
-		names := namesByID()[id]
-		if i := slices.IndexFunc(names, func(name string) bool { return isEscapeOf(stored, name) }); i >= 0 {
-			return names[i]
-		}
-		return stored
-	}
-}
-
-func gatherNames(names map[int][]string, icebergType any) {
-	node, _ := icebergType.(map[string]any)
-	fields, _ := node["fields"].([]any)
-	for _, field := range fields {
-		field, _ := field.(map[string]any)
-		id, hasID := field["id"].(float64)
-		if name, ok := field["name"].(string); ok && hasID {
-			names[int(id)] = append(names[int(id)], name)
-		}
-		gatherNames(names, field["type"])
-	}
-	for _, part := range []string{"element", "key", "value"} {
-		if partType, found := node[part]; found {
-			gatherNames(names, partType)
+// unescaped returns a copy of a file's type that has "order id" for the order_x20id
+// that Java and PyIceberg write. Only the table knows whether that is an escape.
+func unescaped(t *column.Type, tableModel func() *model.Model) *column.Type {
+	copied := *t
+	mayBeEscaped := strings.HasPrefix(t.Name, "_") || strings.Contains(t.Name, "_x")
+	if mayBeEscaped && tableModel().Field(t.ID) != nil {
+		for _, name := range tableModel().Field(t.ID).Names {
+			if isEscapeOf(t.Name, name) {
+				copied.Name = name
+			}
 		}
 	}
+	copied.Children = nil
+	for _, child := range t.Children {
+		copied.Children = append(copied.Children, unescaped(child, tableModel))
+	}
+	return &copied
 }
 
 // isEscapeOf allows each character in any form, since writers differ on which ones they escape.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 
-	"icefs/internal/format/avrofile"
 	"icefs/internal/format/spell"
 )
 
@@ -12,15 +11,14 @@ const flushSize = 64 << 10
 
 // An output gathers lines, and passes them on in large writes.
 type output struct {
-	ctx     context.Context
-	dst     io.Writer
-	buf     []byte
-	maxLine int
-	err     error // dst's
+	ctx context.Context
+	dst io.Writer
+	buf []byte
+	err error // dst's
 }
 
 func newOutput(ctx context.Context, dst io.Writer) *output {
-	return &output{ctx: ctx, dst: dst, maxLine: spell.MaxLine}
+	return &output{ctx: ctx, dst: dst}
 }
 
 func (o *output) literal(text string) { o.buf = append(o.buf, text...) }
@@ -30,15 +28,6 @@ func (o *output) end(bracket byte) { o.buf = spell.End(o.buf, bracket) }
 
 // appendID quotes a snapshot id, which jq would round.
 func appendID(dst []byte, id int64) []byte { return append(spell.Integer(append(dst, '"'), id), '"') }
-
-// endMember follows a member with a comma, and reports whether the record can go on.
-func (o *output) endMember(d *avrofile.Decoder) bool {
-	o.buf = append(o.buf, ',')
-	if len(o.buf) > o.maxLine {
-		d.Fail("a record takes over %d bytes as JSON, which is the limit", o.maxLine)
-	}
-	return d.Err() == nil
-}
 
 func (o *output) flushIfFull() error {
 	if len(o.buf) < flushSize {

@@ -4,50 +4,31 @@ import (
 	"io"
 	"slices"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
-	"icefs/internal/format/spell"
-	"icefs/internal/table"
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/format/avrorows"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
 // writeRecords writes a line for each record of an Avro container.
-func writeRecords(out *output, src io.Reader, kind metaindex.Kind, meta *tablemeta.Metadata, showKeys bool) error {
+func writeRecords(out *output, src io.Reader, kind metaindex.Kind, tableModel func() *model.Model, showKeys bool) error {
 	container, err := avrofile.NewReader(src)
 	if err != nil {
 		return err
 	}
-	schema := container.Schema
-	if schema.Kind != avrofile.Record {
-		return fault.New(fault.Corrupt, "the Avro file holds single values, where Iceberg writes records")
-	}
-	isRows := !describesFiles(kind, schema)
-	compiler := newCompiler(nil)
-	if isRows {
-		compiler.nameOf, compiler.namesVariant = unescapedNames(meta), table.VariantColumns(meta)
-	} else {
-		compiler = newManifestCompiler(newColumns(container.Property("schema"), meta), showKeys)
-	}
-	members := compiler.members(schema)
-	position := int64(0)
-	return container.Each(func(d *avrofile.Decoder) error {
-		start := len(out.buf)
-		out.literal("{")
-		if isRows {
-			out.literal(`"_pos":`)
-			out.buf = append(spell.Integer(out.buf, position), ',')
-			position++
+	if describesFiles(kind, container.Schema) {
+		records, err := avrorows.NewStream(container, nil)
+		if err != nil {
+			return err
 		}
-		members(out, d)
-		if d.Err() != nil {
-			out.buf = out.buf[:start]
-			return d.Err()
-		}
-		out.end('}')
-		out.literal("\n")
-		return out.flushIfFull()
-	})
+		view := manifestView{columns: newColumns(container.Property("schema"), tableModel), showKeys: showKeys}
+		return writeLines(out, records, view.members(records.Type()))
+	}
+	rows, err := avrorows.NewStream(container, func(id int, _ []string) bool { return id >= 0 && tableModel().IsVariant(id, nil) })
+	if err != nil {
+		return err
+	}
+	return writeRows(out, rows, tableModel)
 }
 
 // describesFiles tells lists, manifests and partition statistics from a user's

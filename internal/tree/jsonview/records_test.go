@@ -78,6 +78,7 @@ var valueCases = []struct {
 	{`{"type":"record","name":"s","fields":[{"name":"a_x20b","iceberg-field-name":"a b","type":"null"}]}`, nil, `{"a b":null}`},
 	{`{"type":"record","name":"s","fields":[{"name":"snapshot_id","type":"long"},{"name":"key_metadata","type":"bytes"}]}`, encode(1, "k"), `{"snapshot_id":1,"key_metadata":"6b"}`},
 	{`{"type":"array","items":["null","int"]}`, encode(2, 0, 1, 7, 0), `[null,7]`},
+	{`{"type":"array","items":["int","null",{"type":"array","items":"string"}]}`, encode(4, 0, 7, 1, 2, 1, "a", 0, 0, 8, 0), `[7,null,["a"],8]`},
 	{pairsType(`"int"`, `"boolean"`), encode(1, 7, []byte{1}, 0), `{"7":true}`},
 	{pairsType(`{"type":"array","items":"string"}`, `"int"`), encode(1, 1, "k", 0, 7, 0), `{"[\"k\"]":7}`},
 	{variantType, encode(keyA, string(unhex("02 01 00 00 0a  03 03 00 01 02 04  00 04 0cff"))), `{"a":[null,true,-1]}`},
@@ -103,7 +104,7 @@ func TestValues(t *testing.T) {
 func TestEscapedNamesAreShownAsTheTableHasThem(t *testing.T) {
 	meta := &tablemeta.Metadata{Schemas: []json.RawMessage{
 		[]byte(`{"fields":[{"id":1,"name":"renamed"},{"id":3,"name":"as_x20is"}]}`),
-		[]byte(`{"fields":[{"id":1,"name":"1st order"},{"id":9,"name":"l","type":{"element":{"fields":[{"id":2,"name":"😀-😀"}]}}}]}`),
+		[]byte(`{"fields":[{"id":1,"name":"1st order"},{"id":9,"name":"l","type":{"type":"list","element-id":10,"element":{"type":"struct","fields":[{"id":2,"name":"😀-😀"}]}}}]}`),
 	}}
 	for _, c := range []struct {
 		id           int
@@ -120,11 +121,7 @@ func TestEscapedNamesAreShownAsTheTableHasThem(t *testing.T) {
 
 func TestEveryValueOfEachByteOfAVariant(t *testing.T) {
 	sound := append([]byte(keyA), unhex("02 01 00 00 13  03 03 00 06 0b 0d  40 01000000 78  14 01000000  05 79")...)
-	render := func(data []byte) []byte {
-		out := newOutput(t.Context(), nil)
-		variantBound(out, data)
-		return out.buf
-	}
+	render := func(data []byte) []byte { return variantBound(nil, data) }
 	require.Equal(t, `{"a":["x",1,"y"]}`, string(render(sound)))
 	for i := range sound {
 		damaged := bytes.Clone(sound)
@@ -153,7 +150,7 @@ func TestABadRowLeavesTheLinesBeforeIt(t *testing.T) {
 		"shared values":  {variantType, encode(noKeys, string(doubling))},
 		"unknown key":    {variantType, encode(noKeys, string(unhex("02 01 00 00 01 00")))},
 		"deep variant":   {variantType, encode(noKeys, string(deep))},
-		"endless values": {`{"type":"array","items":"null"}`, append(bytes.Repeat(encode(60000), 100), 0)},
+		"no such branch": {`{"type":"array","items":["int","string","null"]}`, encode(1, 3, 0)},
 	} {
 		got, err := render(t, container(t, column1(`["null",`+c.avroType+`]`), "", encode(0), encode(1, c.bad)), metaindex.Data, nil)
 		assert.Equal(t, fault.Corrupt, fault.Of(err), name)
@@ -241,8 +238,15 @@ func FuzzRecords(f *testing.F) {
 		}
 		got, err := render(t, file, kind, tableMeta)
 		if err != nil {
-			require.Equal(t, fault.Corrupt, fault.Of(err), err)
+			require.Contains(t, []fault.Status{fault.Corrupt, fault.Unsupported}, fault.Of(err), err)
 		}
 		parseLines(t, []byte(got))
 	})
+}
+
+func TestARecordWithEndlessValuesIsRefused(t *testing.T) {
+	endless := append(bytes.Repeat(encode(60000), 1000), 0)
+	got, err := render(t, container(t, column1(`{"type":"array","items":"null"}`), "", encode(0), endless), metaindex.Data, nil)
+	assert.Equal(t, fault.Unsupported, fault.Of(err))
+	assert.Equal(t, `{"_pos":0,"c":[]}`+"\n", got)
 }

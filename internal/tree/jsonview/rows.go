@@ -7,6 +7,7 @@ import (
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/format/spell"
 	"icefs/internal/table"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
@@ -24,31 +25,43 @@ func writeParquetFile(ctx context.Context, out *output, t *table.Table, file met
 	if err := t.Files().CheckWhole(ctx, file, plain); err != nil {
 		return err
 	}
-	rows, err := parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: table.VariantColumns(t.Meta())})
+	isVariant := func(id int, path []string) bool { return t.Model().IsVariant(id, path) }
+	rows, err := parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: isVariant})
 	if err != nil {
 		return err
 	}
-	members, position := column.Members(renamed(rows.Type(), unescapedNames(t.Meta()))), int64(0)
-	return rows.Read(rows.Type(), func(count int, root *column.Vector) error {
+	return writeRows(out, rows, t.Model)
+}
+
+// A source is an open Parquet or Avro file.
+type source interface {
+	Type() *column.Type
+	Read(want *column.Type, visit func(rows int, root *column.Vector) error) error
+}
+
+// writeRows writes a user's rows, each with its position.
+func writeRows(out *output, rows source, tableModel func() *model.Model) error {
+	members := column.Members(unescaped(rows.Type(), tableModel))
+	var position int64
+	return writeLines(out, rows, func(dst []byte, root *column.Vector, row int) ([]byte, error) {
+		dst = spell.Integer(append(dst, `"_pos":`...), position)
+		position++
+		return members(append(dst, ','), root, row)
+	})
+}
+
+func writeLines(out *output, records source, members column.Appender) error {
+	return records.Read(records.Type(), func(count int, root *column.Vector) error {
 		for row := range count {
-			line, err := members(append(spell.Integer(append(out.buf, `{"_pos":`...), position), ','), root, row)
+			line, err := members(append(out.buf, '{'), root, row)
 			if err != nil {
 				return err
 			}
-			out.buf, position = append(spell.End(line, '}'), '\n'), position+1
+			out.buf = append(spell.End(line, '}'), '\n')
 			if err := out.flushIfFull(); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-}
-
-func renamed(t *column.Type, nameOf func(id int, stored string) string) *column.Type {
-	copied := *t
-	copied.Name, copied.Children = nameOf(t.ID, t.Name), nil
-	for _, child := range t.Children {
-		copied.Children = append(copied.Children, renamed(child, nameOf))
-	}
-	return &copied
 }
