@@ -37,9 +37,9 @@ func statusColour(status fault.Status) colour {
 	switch {
 	case status == fault.OK:
 		return green
-	case status.IsDamage(), status == fault.NoKey:
+	case status.IsBroken():
 		return red
-	case status == fault.Unmapped, status == fault.Unreadable, status == fault.Unsupported:
+	case status.IsFailure():
 		return yellow
 	}
 	return noColour

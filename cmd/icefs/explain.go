@@ -59,7 +59,7 @@ PATH is a path in the mount, or a location as the table records it.
 		default:
 			suggest(command, args[0], "log", "--deep")
 		}
-		if status := fault.Of(report.Failure.Err); (status.IsDamage() || status == fault.NoKey) && !isA[*keymeta.MasterKeyError](report.Failure.Err) {
+		if status := fault.Of(report.Failure.Err); (status.IsBroken()) && !isA[*keymeta.MasterKeyError](report.Failure.Err) {
 			suggestRepair(command, args[0])
 		}
 		return exitStatus(exitFailed)

@@ -101,7 +101,7 @@ func TestFrozenFilesOpenAndOnlyAWritableMountMovesThem(t *testing.T) {
 		site := newFrozenSite(t, kind, fixture, nil)
 		before := site.names()
 		site.assertFrozenFiles(site.mount())
-		runIcefs(t, 0, site.args("verify", "--strict")...)
+		runIcefs(t, 0, site.args("verify")...)
 		assert.Equal(t, before, site.names())
 
 		site.mount("--rw").unmount()

@@ -13,6 +13,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/snapshotlog"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/table"
 )
@@ -66,7 +67,7 @@ A snapshot is marked (rolled back) if it was on main until main was set back, an
 		for _, sentence := range sentences {
 			summarize("%s", sentence)
 		}
-		if t.IsPlaintext() {
+		if survey.IsPlaintext(t) {
 			summarize(notEncrypted)
 		}
 		if !*deep && t.Keys().Err() == nil && len(log.Entries) > 0 {

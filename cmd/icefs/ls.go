@@ -14,7 +14,9 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 )
 
 func newLsCommand() *cobra.Command {
@@ -98,16 +100,16 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 	if !l.json {
 		_ = l.writeRow(out, "STATUS", "KIND", "ENVELOPE", "SIZE", "SHA-256", "STORED SHA-256", "PATH") // Flush reports a failure
 	}
-	printFile := func(file table.Hashed) error {
+	printFile := func(file survey.Hashed) error {
 		switch {
 		case l.json && l.hash:
 			return encoder.Encode(struct {
-				table.Hashed
+				survey.Hashed
 				*custody
 			}{file, l.custody})
 		case l.json && l.custody != nil:
 			return encoder.Encode(struct {
-				table.Record
+				inventory.Record
 				*custody
 			}{file.Record, l.custody})
 		case l.json:
@@ -118,14 +120,14 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 			strconv.FormatInt(file.Size, 10), orDash(file.SHA256), orDash(file.StoredSHA256), file.Path)
 	}
 	if !l.hash {
-		return t.Files().Records(ctx, func(r table.Record) error { return printFile(table.Hashed{Record: r}) })
+		return inventory.Each(ctx, t, func(r inventory.Record) error { return printFile(survey.Hashed{Record: r}) })
 	}
 	bar := newProgress("hashing", true)
 	defer bar.Close()
 	bar.Expect(2 * t.Files().Index().Progress().Bytes) // each file is read as stored, and decrypted
-	hash := func(r table.Record) table.Hashed { return t.Files().Hash(ctx, r, bar.Advance) }
+	hash := func(r inventory.Record) survey.Hashed { return survey.Hash(ctx, t.Files(), r, bar.Advance) }
 	onTerminal := isTerminal(os.Stdout)
-	return table.Examine(ctx, t, hash, func(_ table.Record, file table.Hashed) error {
+	return inventory.Examine(ctx, t, hash, func(_ inventory.Record, file survey.Hashed) error {
 		if err := printFile(file); err != nil || !onTerminal {
 			return err
 		}
@@ -156,7 +158,7 @@ func (l *listing) writeRow(out *bufio.Writer, status, kind, envelope, size, hash
 	return err
 }
 
-func (l *listing) count(r table.Record) {
+func (l *listing) count(r inventory.Record) {
 	l.files++
 	l.bytes += r.Size
 	if r.Status != fault.OK {

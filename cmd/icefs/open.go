@@ -5,6 +5,7 @@ import (
 
 	"icefs/internal/base/memory"
 	"icefs/internal/connect"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
 )
 
@@ -50,7 +51,7 @@ func (f *tableFlags) openToExamine(ctx context.Context, name string) (*table.Tab
 func prepareToExamine(ctx context.Context, t *table.Table) error {
 	err := awaitIndex(ctx, t)
 	if err == nil {
-		t.WarnOfOriginals(ctx)
+		survey.WarnOfOriginals(ctx, t)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ import (
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 	"icefs/internal/tree/jsonview"
 	"icefs/metaindex"
 )
@@ -109,7 +110,7 @@ func (d jsonDir) shows(ctx context.Context, path string) bool {
 	if file.Location != "" {
 		return true
 	}
-	record, err := d.table.Files().Describe(ctx, path)
+	record, err := inventory.Describe(ctx, d.table, path)
 	return err == nil && record.Status != fault.NoKey
 }
 

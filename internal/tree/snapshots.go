@@ -18,6 +18,7 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/base/vfs"
 	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 	"icefs/metaindex"
 )
 
@@ -173,7 +174,7 @@ func (d snapshotsDir) gather(ctx context.Context, s table.Snapshot) (*snapshotFi
 	defer func() { files.gathered = time.Now() }()
 	return files, d.table.Walk(ctx, s, nil, func(l table.Listing) {
 		if l.Err != nil {
-			record, _ := d.table.Files().Describe(ctx, l.Path) // its reason has the remedy
+			record, _ := inventory.Describe(ctx, d.table, l.Path) // its reason has the remedy
 			files.failures = append(files.failures, text.Escape(fmt.Sprintf("%s: %v", l.Path, cmp.Or(record.Err(), l.Err))))
 		}
 		if l.Kind != metaindex.Manifest {

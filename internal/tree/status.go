@@ -16,7 +16,7 @@ import (
 	"icefs/internal/base/metrics"
 	"icefs/internal/base/text"
 	"icefs/internal/store"
-	"icefs/internal/table"
+	"icefs/internal/table/inventory"
 	"icefs/metaindex"
 )
 
@@ -92,6 +92,6 @@ func (v *view) writeStatus(ctx context.Context, dst io.Writer) error {
 func (v *view) writeFiles(ctx context.Context, dst io.Writer) error {
 	out := bufio.NewWriterSize(dst, 64<<10)
 	encoder := text.NewJSONEncoder(out)
-	err := v.table.Files().Records(ctx, func(r table.Record) error { return encoder.Encode(&r) })
+	err := inventory.Each(ctx, v.table, func(r inventory.Record) error { return encoder.Encode(&r) })
 	return cmp.Or(err, out.Flush())
 }

@@ -6,8 +6,8 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
-	"icefs/internal/table"
 	"icefs/internal/table/envelope"
+	"icefs/internal/table/inventory"
 )
 
 var _ vfs.Volume = (*Tree)(nil)
@@ -60,10 +60,10 @@ func XattrNames(path string) []string {
 
 // Xattr returns a field of the line that `icefs ls` has for a file.
 func (t *Tree) Xattr(ctx context.Context, path, name string) (string, error) {
-	record, err := t.Table().Files().Describe(ctx, path)
+	record, err := inventory.Describe(ctx, t.Table(), path)
 	if record.Status == fault.Missing {
 		if _, unpublished, _ := t.written.Stat(ctx, path); unpublished {
-			record = table.Record{Envelope: envelope.AGS1, Status: fault.OK}
+			record = inventory.Record{Envelope: envelope.AGS1, Status: fault.OK}
 		}
 	}
 	values := map[string]string{
