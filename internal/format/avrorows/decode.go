@@ -35,11 +35,15 @@ func setPrimitive(c *column.Type, t *avrofile.Type) {
 	case isNumber && logical == "date":
 		c.Kind = column.Date
 	case isNumber && logical == "time" && unit != 0:
-		c.Kind, c.Unit = column.Time, unit
+		c.Kind = column.Time
+		c.Unit = unit
 	case isNumber && logical == "timestamp" && unit != 0: // Iceberg takes no mark for no zone
-		c.Kind, c.Unit, c.Zoned = column.Timestamp, unit, t.AdjustToUTC != nil && *t.AdjustToUTC
+		c.Kind = column.Timestamp
+		c.Unit = unit
+		c.Zoned = t.AdjustToUTC != nil && *t.AdjustToUTC
 	case c.Kind == column.Binary && logical == "decimal":
-		c.Kind, c.Precision, c.Scale = column.Decimal, t.Precision, t.Scale
+		c.Kind = column.Decimal
+		c.Precision, c.Scale = t.Precision, t.Scale
 	case c.Kind == column.Binary && logical == "uuid":
 		c.Kind = column.UUID
 	default:

@@ -58,7 +58,8 @@ func (f *File) Groups() iter.Seq[column.Group] {
 				return block.Decode(func(d *avrofile.Decoder) error { return readBlock(d, block.Records, f.root, want, visit) })
 			}
 			if block.Err != nil {
-				group.Rows, first = -1, f.positionAt(block.End)
+				group.Rows = -1
+				first = f.positionAt(block.End)
 				if first < group.First {
 					first = -1
 				} else if group.First >= 0 {

@@ -68,7 +68,8 @@ func (h hinter) follow(ctx context.Context) (Choice, error) {
 		if len(next) == 0 {
 			break
 		}
-		found, how = next, fmt.Sprintf("the last version after %d, which a stale %s names", hinted, tablemeta.HintFile)
+		found = next
+		how = fmt.Sprintf("the last version after %d, which a stale %s names", hinted, tablemeta.HintFile)
 	}
 	if len(found) > 1 {
 		return Choice{}, tie(s, found)

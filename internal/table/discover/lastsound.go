@@ -29,7 +29,8 @@ func LastSound(ctx context.Context, s store.Store, damaged string) (string, erro
 			return "", fmt.Errorf("a file before it cannot be read: %w", err)
 		}
 		if !half {
-			whole, version = append(whole, file.name), file.version
+			whole = append(whole, file.name)
+			version = file.version
 		}
 	}
 	switch len(whole) {

@@ -72,7 +72,8 @@ func byTime(ctx context.Context, s store.Store, names []string) (sorted []string
 	read := func(name string) (tablemeta.Head, error) { return tablemeta.ReadHead(ctx, s, name) }
 	err = task.Ordered(slices.Values(names), headReaders, read, func(name string, h tablemeta.Head, err error) error {
 		if fault.Of(err) != fault.Missing {
-			sorted, times[name] = append(sorted, name), h.UpdatedMS
+			sorted = append(sorted, name)
+			times[name] = h.UpdatedMS
 		}
 		return ctx.Err()
 	})

@@ -10,7 +10,7 @@ import (
 )
 
 // Differences names the members in which m means something else than what a
-// REST catalog answered. A server writes its answer anew, so order and spelling
+// REST catalog answered. A server writes its answer anew, so order and formatting
 // do not count, and neither does what servers are known to add or leave out.
 func Differences(m, answer *tablemeta.Metadata) (members []string, err error) {
 	if bytes.Equal(m.Raw, answer.Raw) {

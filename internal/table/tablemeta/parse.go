@@ -52,7 +52,8 @@ func IsHalfWritten(ctx context.Context, s store.Store, name string) (bool, error
 	if err != nil {
 		return false, err
 	}
-	if data, err = decompress(data, maxSize); errors.Is(err, store.ErrTooLarge) {
+	data, err = decompress(data, maxSize)
+	if errors.Is(err, store.ErrTooLarge) {
 		return false, err
 	}
 	return err != nil || !json.Valid(bytes.TrimPrefix(data, []byte(byteOrderMark))), nil
@@ -112,7 +113,7 @@ func describeJSONError(err error) error {
 	return fmt.Errorf("not valid table metadata: %w", err)
 }
 
-// document is metadata.json as it is spelt.
+// document is metadata.json as it is stored.
 type document struct {
 	FormatVersion       *int              `json:"format-version"`
 	UUID                string            `json:"table-uuid"`
@@ -253,7 +254,8 @@ func (d *document) metadata(raw []byte) *Metadata {
 
 // refs fills in the main branch and the current snapshot, each from the other.
 func (d *document) refs() (current int64, refs map[string]Ref) {
-	current, refs = noSnapshot, d.Refs
+	current = noSnapshot
+	refs = d.Refs
 	if refs == nil {
 		refs = map[string]Ref{}
 	}
