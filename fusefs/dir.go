@@ -124,7 +124,8 @@ func (h *dirHandle) Lookup(ctx context.Context, name string, out *fuse.EntryOut)
 func (*dirHandle) Fsyncdir(context.Context, uint32) syscall.Errno { return 0 }
 
 func (h *dirHandle) Seekdir(_ context.Context, off uint64) syscall.Errno {
-	if h.next = int(min(off, 1<<31-1)); off == 0 {
+	h.next = int(min(off, 1<<31-1))
+	if off == 0 {
 		h.entries, h.failed = nil, false // rewinddir shows the folder as it is now
 	}
 	return 0

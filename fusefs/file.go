@@ -40,7 +40,8 @@ func (n *node) Open(ctx context.Context, flags uint32) (fs.FileHandle, uint32, s
 	path, err := n.path()
 	if err == nil && opensForWriting(flags) {
 		var file vfs.Writable
-		if file, err = n.fs.openToWrite(call, path, flags); err == nil {
+		file, err = n.fs.openToWrite(call, path, flags)
+		if err == nil {
 			file.Close()
 			err = syscall.ESTALE // another mount has just made it, as the kernel finds when it looks again
 		}

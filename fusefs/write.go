@@ -71,8 +71,10 @@ func (n *node) openNewest(ctx context.Context, flags uint32) (file vfs.Writable,
 		file, err = n.fs.openToWrite(ctx, path, flags)
 	} else {
 		var handle vfs.Handle
-		if handle, err = n.fs.tree.Open(ctx, path); err == nil {
-			if file, _ = handle.(vfs.Writable); file == nil {
+		handle, err = n.fs.tree.Open(ctx, path)
+		if err == nil {
+			file, _ = handle.(vfs.Writable)
+			if file == nil {
 				handle.Close()
 				err = syscall.ESTALE
 			}

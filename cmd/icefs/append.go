@@ -40,7 +40,8 @@ catalog. Any other table needs --detached.
 	var options load.Options
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "check every row, and change nothing")
 	command.Flags().Func("time-zone", "the `ZONE` of times that have none, such as UTC or Europe/Oslo", func(name string) (err error) {
-		if options.TimeZone, err = time.LoadLocation(name); err != nil || name == "" {
+		options.TimeZone, err = time.LoadLocation(name)
+		if err != nil || name == "" {
 			return errors.New("name a zone such as UTC, Europe/Oslo or Local")
 		}
 		return nil

@@ -50,7 +50,8 @@ func report(err error, command *cobra.Command) int {
 	switch {
 	case isA[fault.UsageError](err):
 		for line := range strings.Lines(strings.TrimSpace(err.Error())) { // cobra lists its suggestions on lines of their own
-			if line = strings.TrimSpace(line); line != "" {
+			line = strings.TrimSpace(line)
+			if line != "" {
 				tell("%s", line)
 			}
 		}

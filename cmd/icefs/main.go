@@ -27,7 +27,8 @@ func main() {
 	if daemon.IsChild() {
 		args, err = daemon.Args()
 	} else if isMountHelper(os.Args[0]) {
-		if args, err = helperArgs(args); args == nil && err == nil {
+		args, err = helperArgs(args)
+		if args == nil && err == nil {
 			return
 		}
 	}

@@ -127,7 +127,8 @@ func (d snapshotsDir) list(ctx context.Context, path string) (nodes []Node, err 
 		return nil, err
 	}
 	if folder == "" {
-		if nodes = d.fixedEntries(s); len(files.failures) > 0 {
+		nodes = d.fixedEntries(s)
+		if len(files.failures) > 0 {
 			nodes = append(nodes, snapshotNode(s, incompleteFile, Stream))
 		}
 	}
@@ -159,7 +160,8 @@ func (d snapshotsDir) files(ctx context.Context, s table.Snapshot) (*snapshotFil
 	}
 	files, err := d.gather(ctx, s)
 	if err == nil && len(files.failures) > 0 {
-		if err = d.table.Files().Index().Retry(ctx); err == nil {
+		err = d.table.Files().Index().Retry(ctx)
+		if err == nil {
 			files, err = d.gather(ctx, s)
 		}
 	}

@@ -51,7 +51,8 @@ func (f FS) Audience() wording.Audience { return f.audience }
 // Resolve follows the links in a path. It follows one in the last element only with followLast.
 func Resolve(ctx context.Context, tree Tree, name string, followLast bool) (resolved string, node Node, err error) {
 	// Most paths hold no link, and in an object store each look at a folder is a request.
-	if node, err = tree.Stat(ctx, name); err == nil && (node.Type != Link || !followLast) || err != nil && fault.Of(err) != fault.Missing {
+	node, err = tree.Stat(ctx, name)
+	if err == nil && (node.Type != Link || !followLast) || err != nil && fault.Of(err) != fault.Missing {
 		return name, node, err
 	}
 	elements := strings.Split(name, "/")

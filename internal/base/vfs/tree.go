@@ -73,7 +73,8 @@ func Copy(ctx context.Context, dst io.Writer, handle Handle) error {
 		if _, err := dst.Write(buffer[:n]); err != nil {
 			return err
 		}
-		if off += int64(n); readErr == io.EOF {
+		off += int64(n)
+		if readErr == io.EOF {
 			return nil
 		} else if readErr != nil {
 			return readErr

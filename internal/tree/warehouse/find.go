@@ -114,7 +114,8 @@ func InFolder(root store.Store) Search {
 			case strings.Count(dir, "/") >= maxDepth:
 				report(dir, errTooDeep)
 			default:
-				if children, err = subfolders(dir); err != nil && fault.Of(err) != fault.Missing {
+				children, err = subfolders(dir)
+				if err != nil && fault.Of(err) != fault.Missing {
 					report(dir, err)
 				}
 			}

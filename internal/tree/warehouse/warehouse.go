@@ -213,7 +213,8 @@ func (w *Warehouse) List(ctx context.Context, path string) (nodes []vfs.Node, er
 		}
 		return nodes, err
 	}
-	if err = cmp.Or(err, w.awaitSearch(ctx)); err != nil {
+	err = cmp.Or(err, w.awaitSearch(ctx))
+	if err != nil {
 		return nil, err
 	}
 	w.mu.Lock()

@@ -82,7 +82,8 @@ func (d *Folder) giveName(ctx context.Context, record *keyrecord.Record, version
 			break
 		}
 		var peekErr error
-		if previous, peekErr = d.peek(ctx, record.Path); peekErr != nil {
+		previous, peekErr = d.peek(ctx, record.Path)
+		if peekErr != nil {
 			err = peekErr
 			break
 		}

@@ -258,7 +258,8 @@ func (d *draft) writeBlock(ctx context.Context, index int64, within int, part []
 	if end < blockSize {
 		return nil
 	}
-	if err = d.stage(index, b.data); err == nil { // a sequential writer is done with it
+	err = d.stage(index, b.data)
+	if err == nil { // a sequential writer is done with it
 		plainBuffers.Put((*[blockSize]byte)(b.data))
 	}
 	return err
@@ -301,7 +302,8 @@ func (d *draft) seal(ctx context.Context) (*sealedContent, error) {
 			continue
 		}
 		b, err := d.load(ctx, index)
-		if err = cmp.Or(err, ctx.Err()); err == nil {
+		err = cmp.Or(err, ctx.Err())
+		if err == nil {
 			err = d.stage(index, append(b.data, make([]byte, length-len(b.data))...))
 		}
 		if err != nil {

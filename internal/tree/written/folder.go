@@ -196,7 +196,8 @@ func (d *Folder) SetAttr(ctx context.Context, path string, change vfs.Change) (v
 		return vfs.Node{}, err
 	}
 	defer h.Close()
-	if err = h.SetAttr(ctx, change); err == nil {
+	err = h.SetAttr(ctx, change)
+	if err == nil {
 		err = h.Flush(ctx, vfs.Closing{Last: true})
 	}
 	return h.Node(), err

@@ -9,9 +9,9 @@ import (
 	"icefs/internal/store"
 )
 
-// patience is how long a waiter may keep later callers waiting behind it. After that it
+// fairWait is how long a waiter may keep later callers waiting behind it. After that it
 // steps aside, so that a rename which waits for one upload does not stop a whole folder.
-const patience = 200 * time.Millisecond
+const fairWait = 200 * time.Millisecond
 
 // pathLocks orders the calls that concern one path. A lock on a folder covers all beneath it.
 type pathLocks struct {
@@ -76,9 +76,9 @@ func (l *pathLocks) end(mine *claim) {
 	close(mine.ended)
 }
 
-// firstToOutlast returns a claim that has not ended when patience runs out, or nil.
+// firstToOutlast returns a claim that has not ended after fairWait, or nil.
 func firstToOutlast(ctx context.Context, claims []*claim) *claim {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, fairWait)
 	defer cancel()
 	for _, c := range claims {
 		select {

@@ -170,7 +170,8 @@ func (d *Folder) countOpening(path string, change int) {
 func untilSettled(read func() (tag string, err error)) (err error) {
 	var tag, previous string
 	for range keyrecord.MaxRaces {
-		if tag, err = read(); err == nil || tag == previous {
+		tag, err = read()
+		if err == nil || tag == previous {
 			break
 		}
 		previous = tag

@@ -102,7 +102,8 @@ func readAll(files, pairs []string) ([]setting, error) {
 			where = fmt.Sprintf("--conf number %d", i+1)
 		}
 		name, value, ok := strings.Cut(pair, "=")
-		if name = strings.TrimSpace(name); !ok || name == "" {
+		name = strings.TrimSpace(name)
+		if !ok || name == "" {
 			return nil, fmt.Errorf("%s is not KEY=VALUE: write it so, or name a file with --conf-file", where)
 		}
 		all = append(all, setting{name: name, value: value, where: where, typed: true, bare: strings.Trim(value, "=") == ""})
@@ -110,7 +111,8 @@ func readAll(files, pairs []string) ([]setting, error) {
 	var kept []setting
 	for _, s := range all {
 		if rest, ok := strings.CutPrefix(s.name, catalogPrefix); ok {
-			if s.catalog, s.name, ok = strings.Cut(rest, "."); !ok {
+			s.catalog, s.name, ok = strings.Cut(rest, ".")
+			if !ok {
 				continue // it names the catalog's Java class
 			}
 		} else if match := sparkLogin.FindStringSubmatch(s.name); match != nil {

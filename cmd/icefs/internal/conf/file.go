@@ -82,7 +82,8 @@ func split(line string) (name, value string) {
 	escaped := false
 	for i, r := range line {
 		if !escaped && (r == '=' || r == ':' || isBlank(r)) {
-			if value = trim(line[i:]); strings.HasPrefix(value, "=") || strings.HasPrefix(value, ":") {
+			value = trim(line[i:])
+			if strings.HasPrefix(value, "=") || strings.HasPrefix(value, ":") {
 				value = trim(value[1:])
 			}
 			return line[:i], value
