@@ -23,6 +23,7 @@ var fields = map[string]string{
 	"--allow-other": "Options.AllowOther",
 	"--as-of":       "Options.AsOf",
 	"--catalog":     "Options.Catalog",
+	"--columns":     "Query.Columns",
 	"--conf":        "Options.Properties",
 	"--history":     "Options.History",
 	"--key-file":    "Options.KeyFile",
