@@ -12,7 +12,6 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table/envelope"
 	"icefs/internal/table/tablemeta"
-	"icefs/keymeta"
 	"icefs/metaindex"
 )
 
@@ -28,12 +27,6 @@ func (f *Files) Folder() store.Store { return f.folder }
 
 // Index returns what the table's snapshots say of each file.
 func (f *Files) Index() *metaindex.Index { return f.index }
-
-// WithKeys returns the same files under other entries of encryption-keys, to try whether those open them.
-func (f *Files) WithKeys(entries []keymeta.Entry) *Files {
-	keys := &Keys{version: f.version, ring: f.keys.ring.WithEntries(entries), records: f.keys.records}
-	return &Files{version: f.version, keys: keys, index: f.index}
-}
 
 // Path returns where a mount shows a recorded location.
 func (f *Files) Path(location string) string { return f.locator.Path(location) }
@@ -79,7 +72,7 @@ func (f *Files) IsMetadata(name string) bool {
 func (f *Files) Locate(ctx context.Context, file metaindex.File) (store.Store, string, error) {
 	switch {
 	case !IsExternal(file.Path):
-		return f.StoreOf(file), file.Path, nil
+		return f.storeOf(file), file.Path, nil
 	case file.Location == "":
 		return nil, "", fs.ErrNotExist
 	}

@@ -2,30 +2,10 @@ package table
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 
-	"github.com/apache/iceberg-go/encryption"
-
 	"icefs/internal/base/fault"
-	"icefs/kms"
 )
-
-// OwnKeys marks a key source in which every key is the user's own, as in a key file.
-type OwnKeys struct{ encryption.KeyManagementClient }
-
-// OpenKeySource opens a key file, or else the KMS that the properties name. It returns nil if there is neither.
-func OpenKeySource(ctx context.Context, keyFile string, properties map[string]string) (client encryption.KeyManagementClient, err error) {
-	if keyFile == "" {
-		client, err = kms.Open(ctx, properties)
-	} else if client, err = kms.OpenKeyFile(keyFile); err != nil {
-		err = fmt.Errorf("--key-file: %w", err)
-	}
-	if err != nil {
-		return nil, fault.KeySourceError{Err: err}
-	}
-	return client, nil
-}
 
 // ForWriting returns the master key under which to write into the table.
 // Unless a catalog vouches for it, metadata.json must not choose among a KMS's

@@ -16,8 +16,8 @@ import (
 // Shown returns the table's folder for reading, with the files that mounts have written at their paths.
 func (f *Files) Shown() store.Store { return f.keys.records.Shown() }
 
-// StoreOf returns what to read a file inside the table's folder from. Only one that the table does not name can be a mount's.
-func (f *Files) StoreOf(file metaindex.File) store.Store {
+// storeOf returns what to read a file inside the table's folder from. Only one that the table does not name can be a mount's.
+func (f *Files) storeOf(file metaindex.File) store.Store {
 	if file.Location != "" || file.Kind == metaindex.Metadata {
 		return f.folder
 	}

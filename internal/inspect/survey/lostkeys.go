@@ -207,7 +207,7 @@ func (s *keySearch) adopt(ctx context.Context, k keyless, ref keymeta.Ref, chain
 		return false
 	}
 	k.file.KeyRef = ref
-	err := t.Files().WithKeys(chain).Authenticate(ctx, k.file)
+	err := t.Files().Trial(chain).Authenticate(ctx, k.file)
 	if err == nil && isForeign && t.Options().OwnKeys {
 		chain, err = s.underNewKEK(ctx, ref, chain)
 	}
@@ -266,8 +266,8 @@ func (s *keySearch) tryUnused(ctx context.Context) {
 		return
 	}
 	keys := slices.Collect(maps.Values(s.own))
-	trial := s.table.Files().WithKeys(slices.Clone(keys))
-	ids, err := trial.TryKeys(ctx, slices.DeleteFunc(keys, func(key keymeta.Entry) bool { return s.proven[key.KeyID] }), lists)
+	trial := s.table.Files().Trial(slices.Clone(keys))
+	ids, err := trial.Match(ctx, slices.DeleteFunc(keys, func(key keymeta.Entry) bool { return s.proven[key.KeyID] }), lists)
 	s.note(err)
 	s.keyless = slices.DeleteFunc(s.keyless, func(k keyless) bool {
 		id, found := ids[k.file.Location]

@@ -7,6 +7,7 @@ import (
 	"fmt"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/format/parquet"
 	"icefs/internal/table/envelope"
 	"icefs/parquetcrypt"
 )
@@ -38,7 +39,7 @@ func (r *verifier) checkEncrypted(ctx context.Context, v *verdict) error {
 		case stored < length:
 			err = envelope.Truncation(stored, length)
 		case read && kind == envelope.Parquet:
-			err = r.authenticateParquet(ctx, v, f)
+			err = r.authenticateParquet(v, f)
 		case read:
 			err = r.authenticateStream(ctx, v, f)
 		}
@@ -85,13 +86,9 @@ func (r *verifier) authenticateStream(ctx context.Context, v *verdict, f *envelo
 	return fmt.Errorf("%w; %d of %d blocks fail, so the key is right: restore the file", first, failed, blocks)
 }
 
-func (r *verifier) authenticateParquet(ctx context.Context, v *verdict, f *envelope.File) error {
-	// Ranges use every core, but only a pass in order counts untagged bytes and failing modules.
-	if f.Size() > 2*rangeSize(f) && r.isFullyTagged(f) {
-		err := r.readRanges(ctx, v, f, func(result rangeResult) error { return result.damage })
-		if fault.Of(err) != fault.Corrupt {
-			return err
-		}
+func (r *verifier) authenticateParquet(v *verdict, f *envelope.File) error {
+	if footer, err := parquet.ReadFooter(f, f.Size(), nil); err == nil { // or checkPlans opens the file, and says why
+		v.form = new(footer.Form())
 	}
 	release := r.admit(f)
 	report, err := f.ParquetView().Verify()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/format/parquet"
 	"icefs/internal/table/inventory"
 )
 
@@ -84,6 +85,8 @@ type verdict struct {
 	failed bool
 	// skipped, unattributed and newer say why the file has no finding. A Summary counts each.
 	skipped, unattributed, newer bool
+	// form is set if a Parquet footer was read.
+	form *parquet.Form
 	// advanced is how much of the file the progress bar has been told of.
 	advanced int64
 }

@@ -29,15 +29,18 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 	defer func() { _ = f.Close() }()
 	format := metaindex.UnknownFormat // a file that is no part of the table is only read, as ORC is
 	if v.File.Location != "" {
-		if format, err = table.ReadFormat(v.File, f); err != nil {
+		format, err = table.ReadFormat(v.File, f)
+		if err != nil {
 			return err
 		}
 	}
-	switch err = r.parse(ctx, v.File, f, format, stored); {
+	err = r.parse(ctx, v, f, format, stored)
+	switch {
 	case err == nil && sizeDiffers:
 		v.addSizeMismatch(stored)
 	case fault.Of(err).IsInBytes() && sizeDiffers && recorded < stored:
-		if err = r.parse(ctx, v.File, f, format, recorded); err == nil {
+		err = r.parse(ctx, v, f, format, recorded)
+		if err == nil {
 			v.addTrailing(stored, recorded)
 		}
 	}
@@ -49,16 +52,16 @@ func (r *verifier) checkPlain(ctx context.Context, v *verdict) error {
 
 // parse checks the structure of a file's first size bytes. Under Quick
 // it reads only the footer, where there is one.
-func (r *verifier) parse(ctx context.Context, file metaindex.File, f *envelope.File, format metaindex.Format, size int64) error {
+func (r *verifier) parse(ctx context.Context, v *verdict, f *envelope.File, format metaindex.Format, size int64) error {
 	defer r.admit(f)()
 	switch format {
 	case metaindex.Parquet:
-		return parseParquet(f, size, !r.Quick)
+		return v.parseParquet(f, size, !r.Quick)
 	case metaindex.Avro:
 		_, err := avrofile.Count(readInOrder(f, size), nil)
 		return err
 	case metaindex.Puffin:
-		blobs, err := r.table.Files().Blobs(ctx, file, io.NewSectionReader(f, 0, size))
+		blobs, err := r.table.Files().Blobs(ctx, v.File, io.NewSectionReader(f, 0, size))
 		if err != nil || r.Quick {
 			return err
 		}
@@ -71,12 +74,13 @@ func readInOrder(f *envelope.File, size int64) *bufio.Reader {
 	return bufio.NewReaderSize(io.NewSectionReader(f, 0, size), int(min(size, rangeSize(f))))
 }
 
-func parseParquet(f *envelope.File, size int64, deep bool) error {
+func (v *verdict) parseParquet(f *envelope.File, size int64, deep bool) error {
 	src := &forwardReader{ReaderAt: f}
 	file, err := parquetrows.Open(src, size, parquetrows.Options{})
 	if err != nil || !deep {
 		return err
 	}
+	v.form = new(file.Footer.Form())
 	src.ahead = readInOrder(f, size)
 	if err := file.CheckPages(); err != nil {
 		return err

@@ -2,6 +2,7 @@ package verify
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -9,6 +10,9 @@ import (
 	"icefs/internal/scan"
 	"icefs/internal/table"
 )
+
+// errFlawed ends the check of one file of each form, so that all are checked and each gets its finding.
+var errFlawed = errors.New("there is a flaw")
 
 // checkPlans reports what makes Java or rows refuse a snapshot though each of its files is sound, and with Rows wrong statistics.
 func (r *verifier) checkPlans(ctx context.Context) error {
@@ -21,6 +25,13 @@ func (r *verifier) checkPlans(ctx context.Context) error {
 		options.Depth = scan.OfManifests
 	}
 	snapshots := slices.DeleteFunc(slices.Clone(t.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired && t.Options().Snapshot == "" })
+	if options.Depth == scan.OfFooters && len(failed) == 0 && len(r.forms.repeats) > 0 {
+		few := options
+		few.Skip = func(path string) bool { return r.forms.repeats[path] }
+		if scan.Check(ctx, t, snapshots, few, func(scan.Flaw) error { return errFlawed }) == nil {
+			return nil
+		}
+	}
 	return scan.Check(ctx, t, snapshots, options, func(flaw scan.Flaw) error {
 		v := r.aboutMetadata(t.Source().Name)
 		if flaw.File.Location != "" {

@@ -72,6 +72,8 @@ type smallTable struct {
 	scoreType string
 	specID    int
 	extraRows int64
+	// others has the content of more files, which the manifest describes as it does the first.
+	others [][]byte
 }
 
 func longBytes(n uint64) []byte { return binary.LittleEndian.AppendUint64(nil, n) }
@@ -103,7 +105,15 @@ func (s *smallTable) write(t *testing.T) (folder string) {
 	t.Helper()
 	var entries, list bytes.Buffer
 	spec := []manifest.PartitionField{{ID: 1000, Name: "tens", Type: iceberg.PrimitiveTypes.Int64}}
-	listed, err := manifest.WriteAdded(&entries, nil, spec, 1, []manifest.DataFile{s.file})
+	folder = t.TempDir()
+	files := []manifest.DataFile{s.file}
+	for i, data := range s.others {
+		name, file := fmt.Sprint("g", i, ".parquet"), s.file
+		file.Location = "s3://b/t/" + name
+		files = append(files, file)
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), data, 0o600))
+	}
+	listed, err := manifest.WriteAdded(&entries, nil, spec, 1, files)
 	require.NoError(t, err)
 	listed.Location, listed.Length, listed.SpecID = []byte("s3://b/t/m.avro"), int64(entries.Len()), s.specID
 	listed.SequenceNumber, listed.Partitions = 1, []manifest.Summary{s.summary}
@@ -114,7 +124,6 @@ func (s *smallTable) write(t *testing.T) (folder string) {
 		"schemas":[{"type":"struct","schema-id":0,"fields":[{"id":1,"name":"id","required":true,"type":"long"},{"id":2,"name":"score","required":false,"type":%q}]}],
 		"partition-specs":[{"spec-id":0,"fields":[{"field-id":1000,"name":"tens","source-id":1,"transform":"truncate[10]"}]}],
 		"sort-orders":[{"order-id":0,"fields":[]}],"snapshots":[{"snapshot-id":1,"sequence-number":1,"timestamp-ms":1,"manifest-list":"s3://b/t/l.avro"}]}`, s.scoreType)
-	folder = t.TempDir()
 	require.NoError(t, os.Mkdir(filepath.Join(folder, "metadata"), 0o700))
 	for name, content := range map[string][]byte{"f.parquet": s.data, "m.avro": entries.Bytes(), "l.avro": list.Bytes(), "metadata/v1.metadata.json": metadata} {
 		require.NoError(t, os.WriteFile(filepath.Join(folder, name), content, 0o600))

@@ -72,6 +72,7 @@ type verifier struct {
 	failed map[string]bool
 	// distrusted holds the ids of snapshots that are not whole, though they may have no file to blame.
 	distrusted map[int64]bool
+	forms      forms
 }
 
 // Run calls report with each finding: those about the metadata and snapshots, those about files by path,
@@ -89,7 +90,7 @@ func newVerifier(t *table.Table, options Options, report func(Finding) error) *v
 		options.Advance = func(int64) {}
 	}
 	return &verifier{
-		Options: options, table: t, report: report, broken: map[string]bool{}, failed: map[string]bool{}, distrusted: map[int64]bool{},
+		Options: options, table: t, report: report, broken: map[string]bool{}, failed: map[string]bool{}, distrusted: map[int64]bool{}, forms: newForms(t),
 		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
 	}
 }
@@ -154,6 +155,7 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 // record counts a verdict and reports its findings.
 func (r *verifier) record(v *verdict) error {
 	s := &r.summary
+	r.forms.note(v)
 	if v.failed {
 		r.failed[v.Path] = true
 	}

@@ -148,33 +148,6 @@ func TestRangesFindWhatOnePassFinds(t *testing.T) {
 	t.Run("damaged", check)
 }
 
-func TestOnlyParquetWithV2PagesNeedsOnePass(t *testing.T) {
-	tb := testlake.Load(t, "parquet_rich")
-	opened := openTable(t, tb, nil)
-	r := verifier{readers: make(chan struct{}, 2)}
-	untagged := 0
-	for _, file := range tb.Live("data") {
-		f, err := opened.Files().OpenPath(t.Context(), tb.Path(file.Location))
-		require.NoError(t, err)
-		report, err := f.ParquetView().Verify()
-		require.NoError(t, err)
-		assert.Equal(t, report.Unauthenticated == 0, r.isFullyTagged(f), file.Location)
-		if report.Unauthenticated > 0 {
-			untagged++
-		}
-		require.NoError(t, f.Close())
-	}
-	assert.Positive(t, untagged)
-}
-
-func TestUnencryptedColumnsNeedOnePass(t *testing.T) {
-	tb := testlake.Load(t, "plain")
-	f, err := openTable(t, tb, nil).Files().OpenPath(t.Context(), tb.Path(tb.Live("data")[0].Location))
-	require.NoError(t, err)
-	defer func() { _ = f.Close() }()
-	assert.False(t, (&verifier{readers: make(chan struct{}, 2)}).isFullyTagged(f))
-}
-
 func TestRemoteReadsAreLargeAndQuickMakesNone(t *testing.T) {
 	tb := testlake.Load(t, "avro_data")
 	big := tb.Live("data")[0]
