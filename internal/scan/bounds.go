@@ -8,24 +8,23 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/spell"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 )
 
 // This file widens recorded bounds wherever a writer is known to get them wrong. A file
 // that is opened in vain costs little, since its row groups have statistics of their own.
 
-// cutLength is where writers cut text, or just before, so as to keep a character whole.
-const cutLength = 16
-
-// spanOfBounds takes the bounds of a file, a manifest or a row group.
-func spanOfBounds(t *column.Type, lower, upper column.Value) span {
+// rangeOfBounds takes the bounds of a file, a manifest or a row group.
+func rangeOfBounds(t *column.Type, lower, upper column.Value) valueRange {
 	if t.Kind != column.String && t.Kind != column.Binary {
-		return span{lower: lower, upper: upper}
+		return valueRange{lower: lower, upper: upper}
 	}
-	lower.Bytes = bytes.TrimRight(lower.Bytes, "\x00") // Beam has padded them
-	if len(upper.Bytes) > cutLength-utf8.UTFMax {      // DuckDB has cut them, and not rounded up
+	lower.Bytes = bytes.TrimRight(lower.Bytes, "\x00")    // Beam has padded them
+	if len(upper.Bytes) > entries.CutLength-utf8.UTFMax { // DuckDB has cut them, and not rounded up
 		upper = aboveAllWithPrefix(upper.Bytes)
 	}
-	return span{lower: lower, upper: upper}
+	return valueRange{lower: lower, upper: upper}
 }
 
 // aboveAllWithPrefix returns null if no value is.
@@ -40,7 +39,7 @@ func aboveAllWithPrefix(prefix []byte) column.Value {
 
 // hasSureUnit reports whether bounds can only be in the unit of their column. Milliseconds that are taken
 // for microseconds lie within eight years of 1970, and nanoseconds beyond the year 9999.
-func hasSureUnit(t *column.Type, s span) bool {
+func hasSureUnit(t *column.Type, s valueRange) bool {
 	if t.Kind != column.Timestamp {
 		return t.Kind != column.Time
 	}
@@ -49,18 +48,18 @@ func hasSureUnit(t *column.Type, s span) bool {
 	return farthest > year10000/1000 && (t.Unit == spell.Nanos || farthest <= year10000)
 }
 
-// spanOfFile returns what an entry's bounds say of a column. For a file that it imports,
+// rangeOfFile returns what an entry's bounds say of a column. For a file that it imports,
 // Java copies the numbers from the footer, and ignores their unit and that they are unsigned.
 // Importing gives a table its name mapping.
-func (m *model) spanOfFile(t *column.Type, e *manifest.Entry) span {
+func rangeOfFile(m *model.Model, t *column.Type, e *manifest.Entry) valueRange {
 	lower, upper := e.Bounds(t.ID)
-	s := spanOfBounds(t, column.Decode(t, lower), column.Decode(t, upper))
-	mayBeUnsigned := (m.hasMapping || s.lower.Int < 0) && s.lower.Int >= math.MinInt32 && s.upper.Int <= math.MaxInt32
+	s := rangeOfBounds(t, column.Decode(t, lower), column.Decode(t, upper))
+	mayBeUnsigned := (m.HasMapping() || s.lower.Int < 0) && s.lower.Int >= math.MinInt32 && s.upper.Int <= math.MaxInt32
 	switch {
 	case t.Kind == column.UUID: // Java merges those of row groups as signed numbers, so even equal ones can be wrong
-		return span{}
-	case !hasSureUnit(t, s), t.Kind == column.Timestamp && m.hasMapping:
-		return span{}
+		return valueRange{}
+	case !hasSureUnit(t, s), t.Kind == column.Timestamp && m.HasMapping():
+		return valueRange{}
 	case (t.Kind == column.Int || t.Kind == column.Long) && mayBeUnsigned:
 		s.upper.Int = math.MaxUint32
 	}

@@ -12,6 +12,8 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
@@ -65,7 +67,7 @@ type checker struct {
 	// plans and manifests are in the order of the snapshots.
 	plans     []checkedPlan
 	manifests []*checkedManifest
-	// targets holds the matchName of each data file that a delete names.
+	// targets holds the MatchName of each data file that a delete names.
 	targets map[string]bool
 	files   fileChecks
 }
@@ -77,12 +79,12 @@ type checkedPlan struct {
 
 // A checkedManifest is read once, however many snapshots have it.
 type checkedManifest struct {
-	manifestFile
+	entries.Manifest
 	// schema is that of the first snapshot that has it.
 	schema *column.Type
 	// deletes are its entries that name one data file, and named its data files that some delete names.
-	deletes []*deleteEntry
-	named   []*dataFile
+	deletes []*entries.Delete
+	named   []*entries.File
 }
 
 // Check reports what makes Java or a scan refuse some snapshots. It fails only if ctx ends or report fails.
@@ -133,13 +135,13 @@ func (c *checker) readLists(ctx context.Context, snapshots []table.Snapshot) err
 		files    [3]int64
 	}
 	known := map[manifestID]*checkedManifest{}
-	read := func(s table.Snapshot) ([]manifestFile, error) {
+	read := func(s table.Snapshot) ([]entries.Manifest, error) {
 		if s.Err() != nil || s.ManifestList != "" && c.Skip(c.table.Files().Path(s.ManifestList)) {
 			return nil, nil
 		}
-		return c.manifestsOf(ctx, s)
+		return c.table.Listed(ctx, s)
 	}
-	return task.Ordered(slices.Values(snapshots), c.table.Workers(), read, func(s table.Snapshot, listed []manifestFile, err error) error {
+	return task.Ordered(slices.Values(snapshots), c.table.Workers(), read, func(s table.Snapshot, listed []entries.Manifest, err error) error {
 		if err != nil && !isDoubt(err) {
 			return c.report(refusal(c.table.List(s), err))
 		}
@@ -149,14 +151,14 @@ func (c *checker) readLists(ctx context.Context, snapshots []table.Snapshot) err
 		}
 		plan := checkedPlan{id: s.ID}
 		for _, m := range listed {
-			id := manifestID{m.stored.Path, m.SpecID, m.SequenceNumber, m.Deletes, m.Files}
+			id := manifestID{m.Stored.Path, m.SpecID, m.SequenceNumber, m.Deletes, m.Files}
 			if known[id] == nil {
-				known[id] = &checkedManifest{manifestFile: m, schema: schema}
+				known[id] = &checkedManifest{Manifest: m, schema: schema.Row}
 				c.manifests = append(c.manifests, known[id])
 			}
 			plan.manifests = append(plan.manifests, known[id])
 		}
-		if slices.ContainsFunc(listed, func(m manifestFile) bool { return m.Deletes }) {
+		if slices.ContainsFunc(listed, func(m entries.Manifest) bool { return m.Deletes }) {
 			c.plans = append(c.plans, plan)
 		}
 		return nil
@@ -165,19 +167,19 @@ func (c *checker) readLists(ctx context.Context, snapshots []table.Snapshot) err
 
 // checkManifests checks those of one kind, and their files, in the order of the snapshots.
 func (c *checker) checkManifests(ctx context.Context, ofDeletes bool) error {
-	manifests := slices.DeleteFunc(slices.Clone(c.manifests), func(m *checkedManifest) bool { return m.Deletes != ofDeletes || c.Skip(m.stored.Path) })
+	manifests := slices.DeleteFunc(slices.Clone(c.manifests), func(m *checkedManifest) bool { return m.Deletes != ofDeletes || c.Skip(m.Stored.Path) })
 	jobs := func(yield func(*checkJob) bool) {
 		read := func(m *checkedManifest) ([]*checkJob, error) { return c.readManifest(ctx, m) }
 		_ = task.Ordered(slices.Values(manifests), c.table.Workers(), read, func(m *checkedManifest, jobs []*checkJob, err error) error { // it fails only with errEnough
 			if err != nil {
-				jobs = append(jobs, &checkJob{flaws: []Flaw{refusal(m.stored, err)}})
+				jobs = append(jobs, &checkJob{flaws: []Flaw{refusal(m.Stored, err)}})
 			}
 			for _, d := range m.deletes {
-				c.targets[d.target] = true
+				c.targets[d.Target] = true
 			}
 			for _, job := range jobs {
 				if job.file != nil && !c.files.isNew(job) {
-					c.memory.Release(job.cost)
+					c.reader.Memory.Release(job.cost)
 				} else if !yield(job) {
 					return errEnough
 				}
@@ -192,9 +194,9 @@ func (c *checker) checkManifests(ctx context.Context, ofDeletes bool) error {
 		return none, c.checkFile(ctx, job)
 	}
 	return task.Ordered(jobs, 2*c.table.Workers(), run, func(job *checkJob, _ struct{}, err error) error {
-		c.memory.Release(job.cost)
+		c.reader.Memory.Release(job.cost)
 		if err != nil {
-			job.flaws = append(job.flaws, refusal(job.file.File, parseError(job.file.File, err)))
+			job.flaws = append(job.flaws, refusal(job.file.File, entries.ParseError(job.file.File, err)))
 		}
 		for _, flaw := range job.flaws {
 			if err := c.report(flaw); err != nil {
@@ -207,34 +209,34 @@ func (c *checker) checkManifests(ctx context.Context, ofDeletes bool) error {
 
 // readManifest returns a job for each live file that is to be opened, and one for the manifest's own flaws.
 func (c *checker) readManifest(ctx context.Context, m *checkedManifest) (jobs []*checkJob, err error) {
-	spec := c.model.specs[m.SpecID]
+	spec := c.model.Spec(m.SpecID)
 	if spec == nil {
 		return nil, fault.New(fault.Corrupt, "its partition spec, %d, is not in the metadata file: use an older one", m.SpecID)
 	}
 	totals := manifestTotals{listed: &m.File}
-	err = c.eachEntry(ctx, m.manifestFile, func(e *manifest.Entry, p partition) error {
+	err = c.reader.Each(ctx, m.Manifest, func(e *manifest.Entry, p model.Partition) error {
 		if c.Depth == OfRows {
 			totals.add(e, p)
 		}
 		if e.Status == manifest.Deleted {
 			return nil
 		}
-		job := &checkJob{file: c.dataFileOf(e, p, m.manifestFile), schema: m.schema}
+		job := &checkJob{file: c.reader.FileOf(e, p, m.Manifest), schema: m.schema}
 		if err := c.remember(m, e, job); err != nil || c.Depth == OfManifests || c.Skip(job.file.Path) {
 			return err
 		}
 		if c.Depth == OfRows {
 			job.entry, job.cost = e.Clone()
 		}
-		job.cost += job.file.cost()
-		if err := c.memory.Charge(job.cost); err != nil {
+		job.cost += job.file.Cost()
+		if err := c.reader.Memory.Charge(job.cost); err != nil {
 			return err
 		}
 		jobs = append(jobs, job)
 		return nil
 	})
 	if wrong := totals.misstatements(); err == nil && c.Depth == OfRows && len(wrong) > 0 {
-		jobs = append(jobs, &checkJob{flaws: []Flaw{misstatement(m.stored, wrong)}})
+		jobs = append(jobs, &checkJob{flaws: []Flaw{misstatement(m.Stored, wrong)}})
 	}
 	return jobs, err
 }
@@ -242,25 +244,22 @@ func (c *checker) readManifest(ctx context.Context, m *checkedManifest) (jobs []
 // remember keeps what checkTargets needs of an entry.
 func (c *checker) remember(m *checkedManifest, e *manifest.Entry, job *checkJob) error {
 	if !m.Deletes {
-		if len(c.targets) == 0 || !c.targets[c.matchName(e.Location)] {
+		if len(c.targets) == 0 || !c.targets[c.reader.MatchName(e.Location)] {
 			return nil
 		}
 		m.named = append(m.named, job.file)
-		return c.memory.Charge(job.file.cost())
+		return c.reader.Memory.Charge(job.file.Cost())
 	}
-	d, err := c.deleteEntryOf(e, job.file)
+	d, err := c.reader.DeleteOf(e, job.file)
 	if err != nil {
 		return err
 	}
-	job.deletes = d.deleteFile
-	if d.target != "" {
-		// Entries share one deleteFile, but each records a partition of its own.
-		own := *d
-		own.deleteFile = &deleteFile{dataFile: job.file, target: d.target}
-		m.deletes = append(m.deletes, &own)
+	job.deletes = d
+	if d.Target != "" {
+		m.deletes = append(m.deletes, d)
 	}
 	if d.Kind == metaindex.EqualityDeletes {
-		_, err = c.keyTableFor(d.equalityIDs)
+		_, err = c.keyTableFor(d.EqualityIDs)
 	}
 	return err
 }
@@ -270,17 +269,17 @@ func (c *checker) checkTargets() error {
 	type pair struct{ deletes, data string }
 	reported := map[pair]bool{}
 	for _, plan := range c.plans {
-		byTarget, named := map[string][]*deleteEntry{}, map[string]*dataFile{}
+		byTarget, named := map[string][]*entries.Delete{}, map[string]*entries.File{}
 		var targets []string
 		for _, m := range plan.manifests {
 			for _, d := range m.deletes {
-				if byTarget[d.target] == nil {
-					targets = append(targets, d.target)
+				if byTarget[d.Target] == nil {
+					targets = append(targets, d.Target)
 				}
-				byTarget[d.target] = append(byTarget[d.target], d)
+				byTarget[d.Target] = append(byTarget[d.Target], d)
 			}
 			for _, f := range m.named {
-				named[c.matchName([]byte(f.Location))] = f
+				named[c.reader.MatchName([]byte(f.Location))] = f
 			}
 		}
 		for _, target := range targets {
@@ -290,7 +289,7 @@ func (c *checker) checkTargets() error {
 			}
 			reported[pair{culprit.Path, target}] = true
 			err := fmt.Errorf("in snapshot %d it deletes from %s, %s: use an earlier snapshot", plan.id, c.table.Files().Path(target), why)
-			if err := c.report(Flaw{Refused, culprit.File, err}); err != nil {
+			if err := c.report(Flaw{Refused, culprit.File.File, err}); err != nil {
 				return err
 			}
 		}
@@ -299,8 +298,8 @@ func (c *checker) checkTargets() error {
 }
 
 // contradictionOf returns the first of a data file's deletes that Java refuses, or nil. data is nil if the snapshot lacks it.
-func contradictionOf(deletes []*deleteEntry, data *dataFile) (culprit *deleteEntry, why string) {
-	vectors := slices.DeleteFunc(slices.Clone(deletes), func(d *deleteEntry) bool { return d.Kind != metaindex.DeletionVector })
+func contradictionOf(deletes []*entries.Delete, data *entries.File) (culprit *entries.Delete, why string) {
+	vectors := slices.DeleteFunc(slices.Clone(deletes), func(d *entries.Delete) bool { return d.Kind != metaindex.DeletionVector })
 	switch {
 	case len(vectors) > 1:
 		return vectors[0], fmt.Sprintf("which has %d deletion vectors, where Iceberg allows one", len(vectors))
@@ -310,13 +309,13 @@ func contradictionOf(deletes []*deleteEntry, data *dataFile) (culprit *deleteEnt
 		deletes = vectors
 	}
 	for _, d := range deletes {
-		switch own, other := d.partition, data.partition; {
-		case d.sequence < data.sequence && d.Kind == metaindex.DeletionVector:
-			return d, fmt.Sprintf("whose sequence number, %d, is above the vector's, %d, which Java refuses", data.sequence, d.sequence)
-		case d.sequence < data.sequence: // it does not apply
-		case own.spec.ID != other.spec.ID:
-			return d, fmt.Sprintf("whose partition spec is %d, but is recorded under spec %d, which Java refuses", other.spec.ID, own.spec.ID)
-		case own.key() != other.key():
+		switch own, other := d.Partition, data.Partition; {
+		case d.Sequence < data.Sequence && d.Kind == metaindex.DeletionVector:
+			return d, fmt.Sprintf("whose sequence number, %d, is above the vector's, %d, which Java refuses", data.Sequence, d.Sequence)
+		case d.Sequence < data.Sequence: // it does not apply
+		case own.Spec.ID != other.Spec.ID:
+			return d, fmt.Sprintf("whose partition spec is %d, but is recorded under spec %d, which Java refuses", other.Spec.ID, own.Spec.ID)
+		case own.Key() != other.Key():
 			return d, "but is recorded in another partition, which Java refuses"
 		}
 	}

@@ -14,14 +14,16 @@ import (
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/parquetrows"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
 // A checkJob is a live file to open, or without one only flaws to report in their turn.
 type checkJob struct {
-	file    *dataFile
+	file    *entries.File
 	schema  *column.Type
-	deletes *deleteFile
+	deletes *entries.Delete
 	// entry is kept if the rows are to be compared with it.
 	entry *manifest.Entry
 	cost  int64
@@ -47,7 +49,7 @@ var statisticsSeed = maphash.MakeSeed()
 func (c *fileChecks) isNew(job *checkJob) bool {
 	check := fileCheck{path: job.file.Path}
 	if job.deletes != nil {
-		check.offset = job.deletes.offset
+		check.offset = job.deletes.Offset
 	}
 	if job.entry != nil {
 		check.statistics = job.entry.HashStatistics(statisticsSeed)
@@ -66,7 +68,7 @@ func (c *checker) checkFile(ctx context.Context, job *checkJob) error {
 	case metaindex.DeletionVector:
 		return c.checkVector(ctx, job)
 	case metaindex.EqualityDeletes:
-		keys, err := c.keyTableFor(job.deletes.equalityIDs)
+		keys, err := c.keyTableFor(job.deletes.EqualityIDs)
 		if err != nil {
 			return err
 		}
@@ -83,10 +85,10 @@ func (c *checker) checkFile(ctx context.Context, job *checkJob) error {
 	}
 	defer f.close()
 	if c.Depth < OfRows {
-		want = c.model.withoutNewTypes(want)
+		want = withoutNewTypes(c.model, want)
 	}
 	if _, err := f.project(f.root, want); err != nil {
-		job.flaws = append(job.flaws, refusal(f.File, err))
+		job.flaws = append(job.flaws, refusal(f.File.File, err))
 		return nil
 	}
 	if c.Depth < OfRows {
@@ -95,9 +97,9 @@ func (c *checker) checkFile(ctx context.Context, job *checkJob) error {
 	defer c.Advance(f.Size)
 	wrong, err := compareRows(ctx, f, want, job.entry)
 	if err != nil { // without a key or a checksum, only decoding shows some damage
-		job.flaws = append(job.flaws, Flaw{Unread, f.File, err})
+		job.flaws = append(job.flaws, Flaw{Unread, f.File.File, err})
 	} else if len(wrong) > 0 {
-		job.flaws = append(job.flaws, misstatement(f.File, wrong))
+		job.flaws = append(job.flaws, misstatement(f.File.File, wrong))
 	}
 	return nil
 }
@@ -117,20 +119,20 @@ func (c *checker) checkVector(ctx context.Context, job *checkJob) error {
 	}
 	if count := positions.GetCardinality(); count != uint64(job.entry.Records) {
 		job.flaws = append(job.flaws, misstatement(job.file.File, []string{
-			fmt.Sprintf("record_count is %d, but the vector at byte %d has %d positions", job.entry.Records, job.deletes.offset, count),
+			fmt.Sprintf("record_count is %d, but the vector at byte %d has %d positions", job.entry.Records, job.deletes.Offset, count),
 		}))
 	}
 	return nil
 }
 
 // withoutNewTypes leaves out the columns that need a newer icefs, which is no fault of any file.
-func (m *model) withoutNewTypes(row *column.Type) *column.Type {
+func withoutNewTypes(m *model.Model, row *column.Type) *column.Type {
 	var isTooNew func(*column.Type) bool
 	isTooNew = func(t *column.Type) bool {
-		known := m.fields[t.ID]
-		return known != nil && known.unknownType != "" || slices.ContainsFunc(t.Children, isTooNew)
+		known := m.Field(t.ID)
+		return known != nil && known.UnknownType != "" || slices.ContainsFunc(t.Children, isTooNew)
 	}
-	return rowOf(slices.DeleteFunc(slices.Clone(row.Children), isTooNew)...)
+	return model.RowOf(slices.DeleteFunc(slices.Clone(row.Children), isTooNew)...)
 }
 
 // tryFirstRows finds a codec or an encoding that icefs lacks. It decodes a few rows, unless it has for a file of the same form.

@@ -12,6 +12,7 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
@@ -92,7 +93,7 @@ type columnCheck struct {
 
 // A partitionCheck tests a column's values against one field of the file's partition.
 type partitionCheck struct {
-	*partitionField
+	*model.PartitionField
 	recorded []byte
 	value    column.Value
 	// last saves transforming a value that repeats.
@@ -105,14 +106,14 @@ func (p *partitionCheck) add(source *column.Type, v column.Value) {
 	case p.wrong:
 	case !v.Present || !p.value.Present:
 		p.wrong = v.Present || p.recorded != nil
-	case p.isIdentity():
+	case p.IsIdentity():
 		p.wrong = column.Compare(source.Kind, v, p.value) != 0
 	case !p.last.Present || column.Compare(source.Kind, v, p.last) != 0:
-		result := p.apply(source, v)
-		if !result.Present && v.Int < 0 && p.transform.PreservesOrder() && (source.Kind == column.Date || source.Kind == column.Timestamp) {
+		result := p.Apply(source, v)
+		if !result.Present && v.Int < 0 && p.Transform.PreservesOrder() && (source.Kind == column.Date || source.Kind == column.Timestamp) {
 			p.wrong = p.value.Int > 1 // a time before 1970, which early versions of Java put one too high
-		} else if result.Present && column.Compare(p.result.Kind, result, p.value) != 0 {
-			p.wrong = v.Int >= 0 || !p.mayHaveWrapped(span{lower: p.value, upper: p.value})
+		} else if result.Present && column.Compare(p.Result.Kind, result, p.value) != 0 {
+			p.wrong = v.Int >= 0 || !p.MayHaveWrapped(p.value, p.value)
 		}
 		v.Bytes = append(p.last.Bytes[:0], v.Bytes...)
 		p.last = v
@@ -168,11 +169,11 @@ func compareRows(ctx context.Context, f *openFile, want *column.Type, e *manifes
 	if f.Kind == metaindex.Data {
 		want = f.withDroppedColumns(want)
 	}
-	recorded := f.partition
-	f.dataFile = new(*f.dataFile)
-	f.partition = partition{} // or its values would stand in for the stored ones
+	recorded := f.Partition
+	f.File = new(*f.File)
+	f.Partition = model.Partition{} // or its values would stand in for the stored ones
 	checks := f.columnChecks(want, e, columnCheck{}, nil)
-	f.partition = f.attachPartition(recorded, checks)
+	f.Partition = f.attachPartition(recorded, checks)
 	var rows int64
 	for g := range f.groups(ctx) {
 		err := g.read(want, func(root *column.Vector, b batch) error {
@@ -198,14 +199,18 @@ func compareRows(ctx context.Context, f *openFile, want *column.Type, e *manifes
 // withDroppedColumns adds the file's columns that only other schemas have.
 func (f *openFile) withDroppedColumns(row *column.Type) *column.Type {
 	columns := slices.Clone(row.Children)
+	inRow := map[int]bool{}
+	for _, t := range columns {
+		inRow[t.ID] = true
+	}
 	for _, stored := range f.root.Children {
-		known := f.model.fields[stored.ID]
-		if stored.ID >= 0 && known != nil && known.parent == rootID && len(known.types) == 1 && !stored.Kind.IsNested() &&
-			childIndex(row, stored.ID) < 0 && promotes(stored, known.types[0]) {
-			columns = append(columns, known.types[0])
+		known := f.model.Field(stored.ID)
+		if stored.ID >= 0 && known != nil && known.Parent == model.RootID && len(known.Types) == 1 && !stored.Kind.IsNested() &&
+			!inRow[stored.ID] && model.Promotes(stored, known.Types[0]) {
+			columns = append(columns, known.Types[0])
 		}
 	}
-	return rowOf(columns...)
+	return model.RowOf(columns...)
 }
 
 // columnChecks returns a check for each primitive of a struct that the file stores. outer and ids lead to the struct.
@@ -228,28 +233,28 @@ func (f *openFile) columnChecks(parent *column.Type, e *manifest.Entry, outer co
 }
 
 // attachPartition gives each field of a partition to the check of its column, and returns those whose column is not stored.
-func (f *openFile) attachPartition(p partition, checks []*columnCheck) partition {
-	rest := partition{spec: &spec{ID: p.spec.ID}}
-	for i, field := range p.spec.Fields {
+func (f *openFile) attachPartition(p model.Partition, checks []*columnCheck) model.Partition {
+	rest := model.Partition{Spec: &model.Spec{ID: p.Spec.ID}}
+	for i, field := range p.Spec.Fields {
 		at := slices.IndexFunc(checks, func(c *columnCheck) bool { return c.leaf.ID == field.SourceID })
-		if slices.Contains(p.unknown, i) {
+		if slices.Contains(p.Unknown, i) {
 			continue
 		}
 		if at < 0 {
-			rest.spec.Fields, rest.values = append(rest.spec.Fields, field), append(rest.values, p.values[i])
+			rest.Spec.Fields, rest.Values = append(rest.Spec.Fields, field), append(rest.Values, p.Values[i])
 			continue
 		}
-		_, isBucket := field.transform.(iceberg.BucketTransform)
-		source, known := checks[at].leaf, f.model.fields[field.SourceID]
+		_, isBucket := field.Transform.(iceberg.BucketTransform)
+		source, known := checks[at].leaf, f.model.Field(field.SourceID)
 		switch {
-		case f.Kind != metaindex.Data, field.transform == nil, field.isVoid(), known == nil, len(known.types) > 1:
-		case isBucket && source.Kind == column.Timestamp && known.wasDate: // the two hash differently
+		case f.Kind != metaindex.Data, field.Transform == nil, field.IsVoid(), known == nil, len(known.Types) > 1:
+		case isBucket && source.Kind == column.Timestamp && known.WasDate: // the two hash differently
 		default:
-			result := field.result
-			if field.isIdentity() {
+			result := field.Result
+			if field.IsIdentity() {
 				result = source
 			}
-			checks[at].partitions = append(checks[at].partitions, &partitionCheck{partitionField: field, recorded: p.values[i], value: column.Decode(result, p.values[i])})
+			checks[at].partitions = append(checks[at].partitions, &partitionCheck{PartitionField: field, recorded: p.Values[i], value: column.Decode(result, p.Values[i])})
 		}
 	}
 	return rest
@@ -264,27 +269,27 @@ type manifestTotals struct {
 
 type summaryCheck struct {
 	manifest.Summary
-	field                     *partitionField
+	field                     *model.PartitionField
 	bounds                    boundsCheck
 	hasNull, hasNaN, hasOther bool
 }
 
-func (t *manifestTotals) add(e *manifest.Entry, p partition) {
+func (t *manifestTotals) add(e *manifest.Entry, p model.Partition) {
 	if e.Status >= manifest.Existing && e.Status <= manifest.Deleted {
 		t.files[e.Status]++
 		t.rows[e.Status] += max(e.Records, 0)
 	}
-	if e.Status == manifest.Deleted || len(t.listed.Partitions) != len(p.spec.Fields) {
+	if e.Status == manifest.Deleted || len(t.listed.Partitions) != len(p.Spec.Fields) {
 		return
 	}
-	for i, field := range p.spec.Fields {
+	for i, field := range p.Spec.Fields {
 		if i == len(t.summaries) {
 			listed := t.listed.Partitions[i]
-			t.summaries = append(t.summaries, summaryCheck{Summary: listed, field: field, bounds: newBoundsCheck(field.result, listed.Lower, listed.Upper)})
+			t.summaries = append(t.summaries, summaryCheck{Summary: listed, field: field, bounds: newBoundsCheck(field.Result, listed.Lower, listed.Upper)})
 		}
-		switch s, v := &t.summaries[i], column.Decode(field.result, p.values[i]); {
-		case slices.Contains(p.unknown, i):
-		case p.values[i] == nil:
+		switch s, v := &t.summaries[i], column.Decode(field.Result, p.Values[i]); {
+		case slices.Contains(p.Unknown, i):
+		case p.Values[i] == nil:
 			s.hasNull = true
 		case v.IsNaN():
 			s.hasNaN = true
@@ -307,7 +312,7 @@ func (t *manifestTotals) misstatements() (wrong []string) {
 	for _, s := range t.summaries {
 		subject := fmt.Sprintf("the partition field %q", s.field.Name)
 		switch {
-		case s.field.transform == nil, s.field.isVoid():
+		case s.field.Transform == nil, s.field.IsVoid():
 			continue
 		case s.hasNull && !s.ContainsNull:
 			wrong = append(wrong, subject+" has a null, which its summary denies")

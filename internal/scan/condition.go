@@ -10,6 +10,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
+	"icefs/internal/table/model"
 )
 
 type operator string
@@ -62,8 +63,8 @@ type test struct {
 
 // A parser reads conditions on some of a model's columns.
 type parser struct {
-	model *model
-	names names
+	model *model.Model
+	names model.Names
 	// typesOf returns the types that the column at the end of a path has had.
 	typesOf func(path []int) []*column.Type
 	warn    func(message string, args ...any)
@@ -71,7 +72,7 @@ type parser struct {
 
 // schemaParser reads conditions on one schema.
 func (s *scanner) schemaParser(schema *column.Type) parser {
-	return parser{s.model, namesOf(schema), func(path []int) []*column.Type { return []*column.Type{descend(schema, path)} }, s.table.Log().Warn}
+	return parser{s.model, model.NamesOf(schema), func(path []int) []*column.Type { return []*column.Type{model.Descend(schema, path)} }, s.table.Log().Warn}
 }
 
 func (p parser) parseAll(texts []string) (conditions []condition, err error) {
@@ -123,7 +124,8 @@ func (p parser) parse(text string) (c condition, err error) {
 		for _, target := range targets {
 			target.op, target.text = s.op, s.value
 			tests, targetErr := p.expand(target)
-			c.tests, err = append(c.tests, tests...), cmp.Or(err, targetErr)
+			c.tests = append(c.tests, tests...)
+			err = cmp.Or(err, targetErr)
 		}
 		if err != nil && len(c.tests) == 0 {
 			return c, fault.Usagef("column %q: %w", strings.TrimSpace(s.name), err)
@@ -137,7 +139,7 @@ func (p parser) parse(text string) (c condition, err error) {
 		return c, fault.Usagef("%q is not a condition: write COLUMN=VALUE, with =, !=, <, <=, >, >= or ~, or COLUMN is [not] null; "+
 			"for SQL, point DuckDB at .icefs/table in a mount", text)
 	}
-	return c, p.names.unknown(strings.TrimSpace(splits[0].name))
+	return c, p.names.Unknown(strings.TrimSpace(splits[0].name))
 }
 
 // resolve finds the columns with a name, which may go on to a map's key or into a variant.
@@ -170,32 +172,34 @@ func (p parser) expand(t test) (tests []*test, err error) {
 		if t.mapKey.Present {
 			return nil, fmt.Errorf("a map's value that holds other values cannot be searched by key: search the whole map")
 		}
-		for _, id := range p.model.fields[t.leaf.ID].children {
+		for _, id := range p.model.Field(t.leaf.ID).Children {
 			part := t
 			part.path = append(slices.Clip(t.path), id)
 			for _, part.leaf = range p.typesOf(part.path) {
 				if part.leaf != nil {
 					more, partErr := p.expand(part)
-					tests, err = append(tests, more...), cmp.Or(err, partErr)
+					tests = append(tests, more...)
+					err = cmp.Or(err, partErr)
 				}
 			}
 		}
 		return tests, err
 	case t.op == contains || t.op == notNull || kind == column.Variant || kind == column.Null:
 	default:
-		if t.value, err = column.ParseValue(t.leaf, t.text, time.Local); err != nil {
+		t.value, err = column.ParseValue(t.leaf, t.text, time.Local)
+		if err != nil {
 			return nil, err
 		}
 	}
-	t.bounded = p.model.isBounded(t.path, t.leaf)
+	t.bounded = isBounded(p.model, t.path, t.leaf)
 	return []*test{&t}, nil
 }
 
 // isBounded reports whether a column is a primitive in nothing but structs, and every file has it as the same ordered type.
-func (m *model) isBounded(path []int, leaf *column.Type) bool {
+func isBounded(m *model.Model, path []int, leaf *column.Type) bool {
 	for i, id := range path {
-		f := m.fields[id]
-		if f == nil || len(f.types) > 1 || f.shape || i < len(path)-1 && f.types[0].Kind != column.Struct {
+		f := m.Field(id)
+		if f == nil || len(f.Types) > 1 || f.IsShape || i < len(path)-1 && f.Types[0].Kind != column.Struct {
 			return false
 		}
 	}

@@ -1,38 +1,78 @@
 package scan
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"hash/maphash"
-	"io"
 	"iter"
 	"slices"
 
 	"icefs/internal/base/memory"
 	"icefs/internal/format/column"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 )
 
 // A side is the rows of one snapshot that the other may lack.
 type side struct {
 	state
-	change string
-	tasks  []fileTask
-	// rows is the most that the tasks can give.
+	// isAfter is set for the snapshot whose own rows are inserts.
+	isAfter bool
+	files   []changedFile
+	// rows is the most that the files can give.
 	rows int64
 }
 
-// Diff writes a JSON line for each row that only one of two snapshots has, with the columns of to.
-// It reads only the files whose live rows can differ. Each write to dst ends a line.
-func Diff(ctx context.Context, dst io.Writer, t *table.Table, from, to table.Selection) error {
-	snapshots := []table.Snapshot{from.Snapshot, to.Snapshot}
-	if from.ID == to.ID {
-		snapshots = snapshots[:1]
-	}
-	return withDoubts(ctx, t, writeDiff(ctx, dst, t, from, to), snapshots...)
+// A changedFile is a file whose live rows a side may have alone. With gone, only those that these other deletes remove.
+type changedFile struct {
+	*entries.File
+	gone *entries.DeleteIndex
 }
 
-func writeDiff(ctx context.Context, dst io.Writer, t *table.Table, from, to table.Selection) error {
+// A Change is a row that only one of two snapshots has.
+type Change struct {
+	Inserted bool
+	Line
+}
+
+// Verb returns "insert" or "delete".
+func (c Change) Verb() string {
+	if c.Inserted {
+		return "insert"
+	}
+	return "delete"
+}
+
+// AppendJSON appends the change as a line.
+func (c Change) AppendJSON(dst []byte) []byte {
+	dst = append(dst, `{"change":"`...)
+	dst = append(dst, c.Verb()...)
+	dst = append(dst, `","row":`...)
+	dst = append(dst, c.JSON...)
+	return append(dst, "}\n"...)
+}
+
+// A Comparison says which snapshots Diff compares, and who gets the changes.
+type Comparison struct {
+	From, To table.Selection
+	// Cells fills in those of each Line.
+	Cells bool
+	// OnChange gets each change, which is valid until it returns.
+	OnChange func(Change) error
+}
+
+// Diff finds the rows that only one of two snapshots has, with the columns of To. It reads only the files whose live rows can differ.
+func Diff(ctx context.Context, t *table.Table, c Comparison) error {
+	snapshots := []table.Snapshot{c.From.Snapshot, c.To.Snapshot}
+	if c.From.ID == c.To.ID {
+		snapshots = snapshots[:1]
+	}
+	return withDoubts(ctx, t, diff(ctx, t, c), snapshots...)
+}
+
+func diff(ctx context.Context, t *table.Table, c Comparison) error {
+	from, to := c.From, c.To
 	s, err := newScanner(ctx, t, from.Snapshot, to.Snapshot)
 	if err != nil {
 		return err
@@ -43,64 +83,55 @@ func writeDiff(ctx context.Context, dst io.Writer, t *table.Table, from, to tabl
 	if err != nil {
 		return err
 	}
-	v, err := s.viewOf(lenient(schema, fromSchema), Query{})
+	v, err := s.viewOf(lenient(schema.Row, cmp.Or(fromSchema, schema)), Query{})
 	if err != nil {
 		return err
 	}
-	before, after := &side{change: "delete"}, &side{change: "insert"}
-	if before.state, err = s.stateOf(ctx, from.Snapshot); err != nil {
+	before, after := &side{}, &side{isAfter: true}
+	before.state, err = s.stateOf(ctx, from.Snapshot)
+	if err != nil {
 		return err
 	}
-	if after.state, err = s.stateOf(ctx, to.Snapshot); err != nil {
+	after.state, err = s.stateOf(ctx, to.Snapshot)
+	if err != nil {
 		return err
 	}
 	if before.isCut || after.isCut {
 		return nil // the rows that one has lost would be shown as changes, and the doubt says why there are none
 	}
-	if err := s.planDiff(ctx, v, before, after); err != nil {
+	if err := s.planDiff(ctx, before, after); err != nil {
 		return err
 	}
 	// Deletes come first, unless the inserts are too many to remember.
 	const manyRows = 1 << 20
-	if len(before.tasks) == 0 || after.rows > max(before.rows, manyRows) {
-		return s.subtract(ctx, dst, after, before)
+	if len(before.files) == 0 || after.rows > max(before.rows, manyRows) {
+		return s.subtract(ctx, v, c, after, before)
 	}
-	return s.subtract(ctx, dst, before, after)
+	return s.subtract(ctx, v, c, before, after)
 }
 
-// lenient returns a schema that can show the rows of another too: all its columns are optional, and as wide as the other's.
-func lenient(t, other *column.Type) *column.Type {
+// lenient returns a type that can show the rows of another schema too: all its columns are optional, and as wide as the other's.
+func lenient(t *column.Type, other *model.Schema) *column.Type {
 	result := *t
-	if other != nil && !other.Kind.IsNested() && promotes(t, other) {
-		result = *other
+	if wider := other.Type(t.ID); wider != nil && !wider.Kind.IsNested() && model.Promotes(t, wider) {
+		result = *wider
 	}
-	result.Name, result.Required, result.Children = t.Name, false, slices.Clone(t.Children)
-	for i, child := range result.Children {
-		var counterpart *column.Type
-		if other != nil {
-			counterpart = descend(other, []int{child.ID})
-		}
-		result.Children[i] = lenient(child, counterpart)
+	result.Name, result.Required, result.Children = t.Name, false, nil
+	for _, child := range t.Children {
+		result.Children = append(result.Children, lenient(child, other))
 	}
 	return &result
 }
 
-// A manifestID is equal for two lists' entries that give the same files.
-type manifestID struct {
-	path     string
-	sequence int64
-}
-
-func (m manifestFile) id() manifestID { return manifestID{m.stored.Path, m.SequenceNumber} }
-
 // split returns the manifests of a that b has too, and the others.
-func split(a, b []manifestFile) (shared, own []manifestFile) {
-	unmatched := map[manifestID]int{}
+func split(a, b []entries.Manifest) (shared, own []entries.Manifest) {
+	unmatched := map[entries.ManifestID]int{}
 	for _, m := range b {
-		unmatched[m.id()]++
+		unmatched[m.ID()]++
 	}
 	for _, m := range a {
-		if unmatched[m.id()]--; unmatched[m.id()] >= 0 {
+		unmatched[m.ID()]--
+		if unmatched[m.ID()] >= 0 {
 			shared = append(shared, m)
 		} else {
 			own = append(own, m)
@@ -109,47 +140,47 @@ func split(a, b []manifestFile) (shared, own []manifestFile) {
 	return shared, own
 }
 
-func (s *scanner) planDiff(ctx context.Context, v *view, before, after *side) error {
+func (s *scanner) planDiff(ctx context.Context, before, after *side) error {
 	shared, onlyBefore := split(before.manifests, after.manifests)
 	_, onlyAfter := split(after.manifests, before.manifests)
-	if !slices.ContainsFunc(slices.Concat(onlyBefore, onlyAfter), func(m manifestFile) bool { return m.Deletes }) {
+	if !slices.ContainsFunc(slices.Concat(onlyBefore, onlyAfter), func(m entries.Manifest) bool { return m.Deletes }) {
 		shared = nil
 	}
 	type fileID struct {
 		location string
 		sequence int64
 	}
-	var old []*dataFile
+	var old []*entries.File
 	unmatched := map[fileID]int{}
-	err := s.eachLiveFile(ctx, onlyBefore, func(f *dataFile) error {
+	err := s.eachLiveFile(ctx, onlyBefore, func(f *entries.File) error {
 		old = append(old, f)
-		unmatched[fileID{f.Location, f.sequence}]++
-		return s.memory.Charge(f.cost())
+		unmatched[fileID{f.Location, f.Sequence}]++
+		return s.reader.Memory.Charge(f.Cost())
 	})
 	if err != nil {
 		return err
 	}
-	err = s.eachLiveFile(ctx, onlyAfter, func(f *dataFile) error {
-		id := fileID{f.Location, f.sequence}
+	err = s.eachLiveFile(ctx, onlyAfter, func(f *entries.File) error {
+		id := fileID{f.Location, f.Sequence}
 		if unmatched[id] == 0 {
-			return s.addTask(after, v, f, nil)
+			return s.addFile(after, f, nil)
 		}
 		unmatched[id]--
-		return s.compareDeletes(v, f, before, after)
+		return s.compareDeletes(f, before, after)
 	})
 	if err == nil {
-		err = s.eachLiveFile(ctx, shared, func(f *dataFile) error { return s.compareDeletes(v, f, before, after) })
+		err = s.eachLiveFile(ctx, shared, func(f *entries.File) error { return s.compareDeletes(f, before, after) })
 	}
 	for _, f := range old {
-		if id := (fileID{f.Location, f.sequence}); err == nil && unmatched[id] > 0 {
+		if id := (fileID{f.Location, f.Sequence}); err == nil && unmatched[id] > 0 {
 			unmatched[id]--
-			err = s.addTask(before, v, f, nil)
+			err = s.addFile(before, f, nil)
 		}
 	}
 	return err
 }
 
-func (s *scanner) eachLiveFile(ctx context.Context, manifests []manifestFile, use func(*dataFile) error) error {
+func (s *scanner) eachLiveFile(ctx context.Context, manifests []entries.Manifest, use func(*entries.File) error) error {
 	for f, err := range s.liveFiles(ctx, manifests) {
 		if err == nil {
 			err = use(f)
@@ -161,29 +192,30 @@ func (s *scanner) eachLiveFile(ctx context.Context, manifests []manifestFile, us
 	return nil
 }
 
-func (s *scanner) addTask(to *side, v *view, f *dataFile, goneIn deleteIndexes) error {
-	to.tasks, to.rows = append(to.tasks, s.liveRows(v, f, to.deletes, goneIn)), to.rows+max(f.rows(), 0)
-	return s.memory.Charge(f.cost())
+func (s *scanner) addFile(to *side, f *entries.File, gone *entries.DeleteIndex) error {
+	to.files = append(to.files, changedFile{f, gone})
+	to.rows += max(f.Rows(), 0)
+	return s.reader.Memory.Charge(f.Cost())
 }
 
 // compareDeletes takes a file that both snapshots have. Its rows can be missing from one that has a delete which the other lacks.
-func (s *scanner) compareDeletes(v *view, f *dataFile, before, after *side) error {
+func (s *scanner) compareDeletes(f *entries.File, before, after *side) error {
 	sides := [2]*side{before, after}
-	var deletes [2]map[*deleteFile]bool
+	var deletes [2]map[*entries.DeleteSet]bool
 	for i, side := range sides {
-		entries, err := s.deletesOf(side.deletes, f)
+		applying, err := s.reader.DeletesOf(f, side.deletes)
 		if err != nil {
-			return lossOf(f.Path, f.rows(), err)
+			return entries.LossOf(f.Path, f.Rows(), err)
 		}
-		deletes[i] = make(map[*deleteFile]bool, len(entries))
-		for _, e := range entries {
-			deletes[i][e.deleteFile] = true
+		deletes[i] = make(map[*entries.DeleteSet]bool, len(applying))
+		for _, e := range applying {
+			deletes[i][e.DeleteSet] = true
 		}
 	}
 	for i, side := range sides {
 		for d := range deletes[1-i] {
 			if !deletes[i][d] {
-				if err := s.addTask(side, v, f, sides[1-i].deletes); err != nil {
+				if err := s.addFile(side, f, sides[1-i].deletes); err != nil {
 					return err
 				}
 				break
@@ -193,56 +225,83 @@ func (s *scanner) compareDeletes(v *view, f *dataFile, before, after *side) erro
 	return nil
 }
 
-// subtract writes the rows of first that second lacks, and then those of second that first lacks.
+// subtract reports the rows of first that second lacks, and then those of second that first lacks.
 // It remembers only a 128-bit hash for each row of second, and so reads that side twice.
-func (s *scanner) subtract(ctx context.Context, dst io.Writer, first, second *side) error {
-	const hashCost = 64
-	account := memory.Process().Open("the difference", "compare snapshots that are closer together")
-	defer account.Close()
-	seeds := [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
-	hash := func(row []byte) [2]uint64 {
-		return [2]uint64{maphash.Bytes(seeds[0], row), maphash.Bytes(seeds[1], row)}
-	}
-	unmatched := map[[2]uint64]int{}
-	take := func(row []byte) (found bool) {
-		if len(unmatched) == 0 {
-			return false
-		}
-		h := hash(row)
-		count := unmatched[h]
-		if count > 1 {
-			unmatched[h]--
-		} else {
-			delete(unmatched, h)
-		}
-		return count > 0
-	}
-	var out []byte
-	pass := func(of *side, isChange func(row []byte) bool) error {
-		tasks := func(context.Context) iter.Seq[fileTask] { return slices.Values(of.tasks) }
-		return s.run(ctx, tasks, func(lines []byte) error {
-			known, prefix := len(unmatched), `{"change":"`+of.change+`","row":`
-			out = out[:0]
-			for row := range bytes.Lines(lines) {
-				if isChange(row) {
-					out = append(append(append(out, prefix...), row[:len(row)-1]...), "}\n"...)
+func (s *scanner) subtract(ctx context.Context, v *view, c Comparison, first, second *side) error {
+	unmatched := newRowCounts()
+	defer unmatched.memory.Close()
+	pass := func(of *side, cells bool, use func(Line) error) error {
+		write := writerTo(lineSink(v.shown, cells, use))
+		return s.run(ctx, func(context.Context) iter.Seq[fileTask] {
+			return func(yield func(fileTask) bool) {
+				for _, f := range of.files {
+					if !yield(s.liveRows(v, f.File, of.deletes, f.gone, write)) {
+						return
+					}
 				}
 			}
-			if _, err := dst.Write(out); err != nil {
-				return err
-			}
-			return account.Charge(int64(max(len(unmatched)-known, 0)) * hashCost)
 		})
 	}
-	err := pass(second, func(row []byte) bool {
-		unmatched[hash(row)]++
-		return false
+	if err := pass(second, false, unmatched.add); err != nil {
+		return err
+	}
+	err := pass(first, c.Cells, func(row Line) error {
+		if unmatched.take(row) {
+			return nil
+		}
+		return c.OnChange(Change{first.isAfter, row})
 	})
-	if err == nil {
-		err = pass(first, func(row []byte) bool { return !take(row) })
+	if err != nil || len(unmatched.counts) == 0 {
+		return err
 	}
-	if err == nil && len(unmatched) > 0 {
-		err = pass(second, take)
+	return pass(second, c.Cells, func(row Line) error {
+		if !unmatched.take(row) {
+			return nil
+		}
+		return c.OnChange(Change{second.isAfter, row})
+	})
+}
+
+// rowCounts is a multiset of rows, by their hashes.
+type rowCounts struct {
+	seeds  [2]maphash.Seed
+	counts map[[2]uint64]int
+	memory *memory.Account
+	// charged is how many hashes memory has been charged for.
+	charged int
+}
+
+func newRowCounts() *rowCounts {
+	return &rowCounts{
+		seeds: [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}, counts: map[[2]uint64]int{},
+		memory: memory.Process().Open("the difference", "compare snapshots that are closer together"),
 	}
-	return err
+}
+
+func (c *rowCounts) hash(row Line) [2]uint64 {
+	return [2]uint64{maphash.Bytes(c.seeds[0], row.JSON), maphash.Bytes(c.seeds[1], row.JSON)}
+}
+
+func (c *rowCounts) add(row Line) error {
+	const hashCost, step = 64, 1024 // the budget takes a lock
+	c.counts[c.hash(row)]++
+	if len(c.counts) < c.charged+step {
+		return nil
+	}
+	c.charged += step
+	return c.memory.Charge(step * hashCost)
+}
+
+func (c *rowCounts) take(row Line) (found bool) {
+	if len(c.counts) == 0 {
+		return false
+	}
+	h := c.hash(row)
+	count := c.counts[h]
+	if count > 1 {
+		c.counts[h]--
+	} else {
+		delete(c.counts, h)
+	}
+	return count > 0
 }

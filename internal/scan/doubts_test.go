@@ -20,8 +20,8 @@ func scanAll(t *testing.T, tb *table.Table) (counts [3]int, doubts [3][]fault.Do
 	var out [3]bytes.Buffer
 	for i, err := range []error{
 		Rows(t.Context(), &out[0], tb, &current, Query{}),
-		Find(t.Context(), &out[1], tb, Search{Where: []string{"id>0"}, OnLoss: func(*Loss) {}, OnOrphan: func(string) {}}),
-		Diff(t.Context(), &out[2], tb, first, current),
+		findAsJSON(t.Context(), &out[1], tb, Search{Where: []string{"id>0"}, OnLoss: func(*Loss) {}, OnOrphan: func(string) {}}),
+		diffAsJSON(t.Context(), &out[2], tb, first, current),
 	} {
 		counts[i], doubts[i] = len(lines(&out[i])), doubtKinds(err)
 		require.Equal(t, err == nil, doubts[i] == nil, err)

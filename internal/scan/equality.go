@@ -8,6 +8,8 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 )
 
 // A keyTable has the keys of all the equality delete files on one set of
@@ -24,7 +26,7 @@ type keyTable struct {
 
 // A holder is a file that has a key. next is the holder before it, or 0.
 type holder struct {
-	file *deleteFile
+	file *entries.DeleteSet
 	next int
 }
 
@@ -42,20 +44,21 @@ func (s *scanner) keyTableFor(ids []int) (*keyTable, error) {
 	if len(ids) == 0 {
 		return nil, fault.New(fault.Corrupt, "its entry has no equality_ids")
 	}
-	k := &keyTable{row: rowOf(), newest: map[string]int{}, holders: []holder{{}}}
+	k := &keyTable{row: model.RowOf(), newest: map[string]int{}, holders: []holder{{}}}
 	for _, id := range ids {
-		path, parent := s.model.pathTo(id), k.row
+		path, parent := s.model.PathTo(id), k.row
 		var positions []int
 		for depth, id := range path {
-			if childIndex(parent, id) < 0 {
-				declared := descend(c.schema, path[:depth+1])
+			if model.ChildIndex(parent, id) < 0 {
+				declared := model.Descend(c.schema, path[:depth+1])
 				if declared == nil {
-					declared = s.model.fields[id].types[0]
+					declared = s.model.Field(id).Types[0]
 				}
-				parent.Children = append(parent.Children, s.model.widest(declared))
+				parent.Children = append(parent.Children, s.model.Widest(declared))
 			}
-			positions = append(positions, childIndex(parent, id))
-			if parent = parent.Children[positions[depth]]; parent.Kind == column.List || parent.Kind == column.Map {
+			positions = append(positions, model.ChildIndex(parent, id))
+			parent = parent.Children[positions[depth]]
+			if parent.Kind == column.List || parent.Kind == column.Map {
 				break
 			}
 		}
@@ -87,15 +90,17 @@ func (k *keyTable) appendKey(dst []byte, root *column.Vector, i int) []byte {
 }
 
 // loadKeys adds an equality delete file to its table, once.
-func (s *scanner) loadKeys(ctx context.Context, d *deleteFile) (*keyTable, error) {
-	d.once.Do(func() {
-		if d.keys, d.err = s.keyTableFor(d.equalityIDs); d.err == nil {
-			d.err = s.eachBatch(ctx, d.dataFile, required(d.keys.row), func(root *column.Vector, b batch) error {
-				return s.memory.Charge(d.keys.add(d, root, b.rows))
-			})
+func (s *scanner) loadKeys(ctx context.Context, d *entries.Delete) (*keyTable, error) {
+	set := s.deletes.load(d, func(set *loadedSet) (err error) {
+		set.keys, err = s.keyTableFor(d.EqualityIDs)
+		if err != nil {
+			return err
 		}
+		return s.eachBatch(ctx, d.File, required(set.keys.row), func(root *column.Vector, b batch) error {
+			return s.reader.Memory.Charge(set.keys.add(d.DeleteSet, root, b.rows))
+		})
 	})
-	return d.keys, d.err
+	return set.keys, set.err
 }
 
 // required makes the lack of a column an error: a delete file's must not be taken for null.
@@ -108,14 +113,15 @@ func required(t *column.Type) *column.Type {
 	return &strict
 }
 
-func (k *keyTable) add(d *deleteFile, root *column.Vector, rows int) (cost int64) {
+func (k *keyTable) add(d *entries.DeleteSet, root *column.Vector, rows int) (cost int64) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	var key []byte
 	for i := range rows {
 		key = k.appendKey(key[:0], root, i)
 		if newest := k.newest[string(key)]; k.holders[newest].file != d {
-			k.newest[string(key)], k.holders = len(k.holders), append(k.holders, holder{d, newest})
+			k.newest[string(key)] = len(k.holders)
+			k.holders = append(k.holders, holder{d, newest})
 			cost += int64(len(key)) + keyCost
 		}
 	}

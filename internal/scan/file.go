@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/bits-and-blooms/bitset"
 
@@ -12,17 +13,21 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
 	"icefs/internal/table/envelope"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
 // An openFile is a file whose rows can be read as any of the table's types.
 type openFile struct {
-	*dataFile
-	model  *model
+	*entries.File
+	model  *model.Model
 	plain  *envelope.File
 	stored column.File
 	root   *column.Type
+	// childrenByID has a map for each of its structs that storedChild was asked about.
+	childrenByID *sync.Map
 	// These say how fields without ids get them.
 	byName, byPosition bool
 	// foreign is set if its ids are not the table's.
@@ -31,27 +36,28 @@ type openFile struct {
 	asStored bool
 }
 
-func (s *scanner) open(ctx context.Context, file *dataFile) (*openFile, error) {
+func (s *scanner) open(ctx context.Context, file *entries.File) (*openFile, error) {
 	if file.Format == metaindex.ORC {
 		return nil, errORC
 	}
-	plain, err := withAnyKey(ctx, s.table, file.File, s.table.Files().OpenToScan)
+	plain, err := entries.OpenWithAnyKey(ctx, s.table.Files(), file.File, s.table.Files().OpenToScan)
 	if err != nil {
 		return nil, err
 	}
-	f := &openFile{dataFile: file, model: s.model, plain: plain}
-	if f.stored, err = s.openRows(ctx, f); err != nil {
+	f := &openFile{File: file, childrenByID: new(sync.Map), model: s.model, plain: plain}
+	f.stored, err = s.openRows(ctx, f)
+	if err != nil {
 		f.close()
-		return nil, parseError(file.File, err)
+		return nil, entries.ParseError(file.File, err)
 	}
 	f.root = f.stored.Type()
 	hasIDs := slices.ContainsFunc(f.root.Children, func(t *column.Type) bool { return t.ID >= 0 })
 	hasStranger := slices.ContainsFunc(f.root.Children, func(t *column.Type) bool {
-		_, known := s.model.names[nameIn{rootID, t.Name}]
+		_, known := s.model.IDOf(model.RootID, t.Name, file.SnapshotID)
 		return !known
 	})
-	f.byName = s.model.hasMapping || !hasIDs
-	f.byPosition = !s.model.hasMapping && !hasIDs && hasStranger && file.Kind == metaindex.Data && file.IsParquet // as in Java
+	f.byName = s.model.HasMapping() || !hasIDs
+	f.byPosition = !s.model.HasMapping() && !hasIDs && hasStranger && file.Kind == metaindex.Data && file.IsParquet // as in Java
 	return f, nil
 }
 
@@ -61,21 +67,21 @@ var (
 )
 
 func (s *scanner) openRows(ctx context.Context, f *openFile) (column.File, error) {
-	format, err := table.ReadFormat(f.File, f.plain)
+	format, err := table.ReadFormat(f.File.File, f.plain)
 	switch {
 	case err != nil:
 		return nil, err
 	case format == metaindex.Avro: // groups checks that it is whole, and keeps the rows before a cut
-		return avrorows.Open(f.plain, f.plain.Size(), avrorows.Options{IsVariant: s.isVariant, Rows: f.rows()})
+		return avrorows.Open(f.plain, f.plain.Size(), avrorows.Options{IsVariant: s.model.IsVariant, Rows: f.Rows()})
 	case format == metaindex.ORC:
 		return nil, errORC
 	case format != metaindex.Parquet:
 		return nil, errNotRows
 	}
-	if err := s.table.Files().CheckWhole(ctx, f.File, f.plain); err != nil {
+	if err := s.table.Files().CheckWhole(ctx, f.File.File, f.plain); err != nil {
 		return nil, err
 	}
-	return parquetrows.Open(f.plain, f.plain.Size(), parquetrows.Options{IsVariant: s.isVariant})
+	return parquetrows.Open(f.plain, f.plain.Size(), parquetrows.Options{IsVariant: s.model.IsVariant})
 }
 
 func (f *openFile) close() { _ = f.plain.Close() }
@@ -87,14 +93,15 @@ func (f *openFile) groups(ctx context.Context) iter.Seq[group] {
 		for stored := range f.stored.Groups() {
 			read := stored.Read
 			stored.Read = func(want *column.Type, visit func(int, *column.Vector) error) error {
-				return parseError(f.File, read(want, visit))
+				return entries.ParseError(f.File.File, read(want, visit))
 			}
 			if !yield(group{stored, f, ctx}) {
 				return
 			}
-			rows, damaged = rows+stored.Rows, damaged || stored.Rows < 0
+			rows += stored.Rows
+			damaged = damaged || stored.Rows < 0
 		}
-		if f.plain.Kind == envelope.None && f.plain.Size() < f.Size && rows != f.rows() && !damaged {
+		if f.plain.Kind == envelope.None && f.plain.Size() < f.Size && rows != f.Rows() && !damaged {
 			cut := func(*column.Type, func(int, *column.Vector) error) error {
 				return envelope.Truncation(f.plain.Size(), f.Size)
 			}
@@ -104,7 +111,7 @@ func (f *openFile) groups(ctx context.Context) iter.Seq[group] {
 }
 
 // eachBatch reads a whole file of deletes.
-func (s *scanner) eachBatch(ctx context.Context, file *dataFile, want *column.Type, visit func(*column.Vector, batch) error) error {
+func (s *scanner) eachBatch(ctx context.Context, file *entries.File, want *column.Type, visit func(*column.Vector, batch) error) error {
 	f, err := s.open(ctx, file)
 	if err != nil {
 		return err
@@ -147,20 +154,35 @@ func (g group) read(want *column.Type, visit func(*column.Vector, batch) error) 
 	})
 }
 
-// readChosen visits the chosen rows, each with its place in its batch and in the group. It reads nothing if there are none.
-func (g group) readChosen(want *column.Type, chosen *bitset.BitSet, visit func(root *column.Vector, i int, row uint) error) error {
+// readBatches visits the batches that have chosen rows. It reads nothing if there are none.
+func (g group) readBatches(want *column.Type, chosen *bitset.BitSet, visit func(Batch) error) error {
 	if chosen.None() {
 		return nil
 	}
-	var start uint
+	next := Batch{File: g.file.File}
 	return g.read(want, func(root *column.Vector, b batch) error {
-		end := start + uint(b.rows)
+		start, end := next.start, next.start+uint(b.rows)
+		next.Root, next.First, next.Rows = root, b.first, next.Rows[:0]
 		for row, found := chosen.NextSet(start); found && row < end; row, found = chosen.NextSet(row + 1) {
-			if err := visit(root, int(row-start), row); err != nil {
+			next.Rows = append(next.Rows, int(row-start))
+		}
+		current := next
+		next.start = end
+		if len(current.Rows) == 0 {
+			return nil
+		}
+		return visit(current)
+	})
+}
+
+// readChosen visits the chosen rows, each with its place in its batch and in the group.
+func (g group) readChosen(want *column.Type, chosen *bitset.BitSet, visit func(root *column.Vector, i int, row uint) error) error {
+	return g.readBatches(want, chosen, func(b Batch) error {
+		for _, i := range b.Rows {
+			if err := visit(b.Root, i, b.start+uint(i)); err != nil {
 				return err
 			}
 		}
-		start = end
 		return nil
 	})
 }
@@ -172,7 +194,7 @@ const maxGroupRows = 1 << 31
 func (g group) matching(schema *column.Type, conditions []condition) (*bitset.BitSet, error) {
 	switch {
 	case g.Rows < 0: // a damaged stretch
-		return bitset.New(0), g.read(rowOf(), func(*column.Vector, batch) error { return nil })
+		return bitset.New(0), g.read(model.RowOf(), func(*column.Vector, batch) error { return nil })
 	case g.Rows > maxGroupRows:
 		return nil, fault.New(fault.Unsupported, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
 	}
@@ -183,7 +205,7 @@ func (g group) matching(schema *column.Type, conditions []condition) (*bitset.Bi
 			if !t.appliesTo(schema) {
 				continue
 			}
-			want := narrow(schema, t.path)
+			want := model.Narrow(schema, t.path)
 			holds := t.matcher(want, t.path)
 			err := g.readChosen(want, chosen, func(root *column.Vector, i int, row uint) error {
 				matches, err := holds(root, i)
@@ -207,6 +229,6 @@ func (g group) matching(schema *column.Type, conditions []condition) (*bitset.Bi
 
 // appliesTo reports whether a schema has the test's column, in the type that the test was made for.
 func (t *test) appliesTo(schema *column.Type) bool {
-	leaf := descend(schema, t.path)
-	return leaf != nil && sameKind(leaf, t.leaf)
+	leaf := model.Descend(schema, t.path)
+	return leaf != nil && model.SameKind(leaf, t.leaf)
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"path"
@@ -20,6 +19,8 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
@@ -27,6 +28,8 @@ import (
 type Search struct {
 	// Where has conditions that must all hold.
 	Where []string
+	// OnHit gets each place that holds matching data.
+	OnHit func(Hit) error
 	// OnLoss hears of each file of the table that could not be searched.
 	OnLoss func(*Loss)
 	// OnOrphan hears of each file that nothing in the table names, and that was passed over: no known key opens it, or it holds no rows.
@@ -40,13 +43,14 @@ type finder struct {
 	*scanner
 	conditions []condition
 	quick      bool
+	onHit      func(Hit) error
 	versions   []*version
 	manifests  []*listed
 	// files are those that may hold a match, in the order of their first entries.
 	files  []*trail
 	byPath map[string]*trail
-	// places are the lines for the values that manifests, lists and written text hold.
-	places [][]byte
+	// places are the values that manifests, lists and written text hold.
+	places [][]Hit
 	lineage
 
 	// late has the losses that turn up while files are read at once, by path.
@@ -66,9 +70,9 @@ type version struct {
 
 // A listed is a manifest, with the versions that have it.
 type listed struct {
-	manifestFile
+	entries.Manifest
 	versions []*version
-	deletes  *deleteIndex
+	deletes  *entries.DeleteIndex
 }
 
 func (l *listed) isNeeded() bool {
@@ -79,21 +83,21 @@ func (l *listed) isNeeded() bool {
 type trail struct{ entries []trailEntry }
 
 type trailEntry struct {
-	*dataFile
+	*entries.File
 	in      *listed
 	deleted bool
 }
 
-// Find writes a JSON line for every place where a table still holds matching data: in the files of any
+// Find reports every place where a table still holds matching data: in the files of any
 // snapshot, retained or expired, in their manifests, in orphans, and in the files that were written through a mount.
 // It returns nil only if it has looked everywhere. Open the table with History.
-func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) error {
+func Find(ctx context.Context, t *table.Table, search Search) error {
 	losses, onLoss := 0, search.OnLoss
 	search.OnLoss = func(loss *Loss) {
 		losses++
 		onLoss(loss)
 	}
-	err := writeFinds(ctx, dst, t, search)
+	err := findAll(ctx, t, search)
 	if err == nil && losses > 0 {
 		err = fault.Doubtf(fault.Incomplete, "%s could not be searched, so the value may be there", text.Count(losses, "place"))
 	}
@@ -104,14 +108,15 @@ func Find(ctx context.Context, dst io.Writer, t *table.Table, search Search) err
 	return withDoubts(ctx, t, err, retained...)
 }
 
-func writeFinds(ctx context.Context, dst io.Writer, t *table.Table, search Search) error {
+func findAll(ctx context.Context, t *table.Table, search Search) error {
 	s, err := newScanner(ctx, t, t.History().Snapshots()...)
 	if err != nil {
 		return err
 	}
 	defer s.close()
-	f := &finder{scanner: s, quick: search.Quick, byPath: map[string]*trail{}, late: map[string]*Loss{}}
-	if f.conditions, err = s.historyParser().parseAll(search.Where); err != nil {
+	f := &finder{scanner: s, quick: search.Quick, onHit: search.OnHit, byPath: map[string]*trail{}, late: map[string]*Loss{}}
+	f.conditions, err = s.historyParser().parseAll(search.Where)
+	if err != nil {
 		return err
 	}
 	if search.Quick {
@@ -142,10 +147,9 @@ func writeFinds(ctx context.Context, dst io.Writer, t *table.Table, search Searc
 			slices.Values(others)(yield)
 		}
 	}
-	write := limited(dst, nil)
-	err = s.run(ctx, tasks, write)
+	err = s.run(ctx, tasks)
 	for i := 0; i < len(f.places) && err == nil; i++ {
-		err = write(f.places[i])
+		err = f.report(f.places[i])
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.late)) {
 		if err == nil && !named[name] {
@@ -157,15 +161,20 @@ func writeFinds(ctx context.Context, dst io.Writer, t *table.Table, search Searc
 
 // historyParser reads conditions on every column that the table ever had, by any of its names.
 func (s *scanner) historyParser() parser {
-	all := namesOf(s.model.rows...)
-	return parser{s.model, all, func(path []int) []*column.Type { return s.model.fields[path[len(path)-1]].types }, s.table.Log().Warn}
+	var rows []*column.Type
+	for _, schema := range s.model.Schemas() {
+		rows = append(rows, schema.Row)
+	}
+	all := model.NamesOf(rows...)
+	return parser{s.model, all, func(path []int) []*column.Type { return s.model.Field(path[len(path)-1]).Types }, s.table.Log().Warn}
 }
 
 // survey gathers the versions, and returns the tasks for the files that no manifest names.
 func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fileTask, err error) {
 	lists := map[string]bool{}
 	for _, snapshot := range f.table.History().Snapshots() {
-		f.versions, lists[f.table.Files().Path(snapshot.ManifestList)] = append(f.versions, &version{Snapshot: snapshot}), true
+		f.versions = append(f.versions, &version{Snapshot: snapshot})
+		lists[f.table.Files().Path(snapshot.ManifestList)] = true
 	}
 	written, writtenErr := f.table.Files().WrittenFiles(ctx)
 	isWritten := map[string]bool{}
@@ -175,7 +184,7 @@ func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fi
 	}
 	wrongFolder := f.table.Files().CheckFolder() // other files there may be other tables'
 	if wrongFolder != nil {
-		others = append(others, failed(lossOf(f.table.Meta().Location, -1, fmt.Errorf("only the files that snapshots name were searched: %w", wrongFolder))))
+		others = append(others, failed(entries.LossOf(f.table.Meta().Location, -1, fmt.Errorf("only the files that snapshots name were searched: %w", wrongFolder))))
 	}
 	unlisted, err := f.table.Files().Survey(ctx, func(r table.Record) error {
 		switch format := table.FormatOf(r.File); {
@@ -192,22 +201,22 @@ func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fi
 			}
 		default:
 			others = append(others, f.searchOrphan(r.File))
-			return f.memory.Charge((&dataFile{File: r.File}).cost())
+			return f.reader.Memory.Charge((&entries.File{File: r.File}).Cost())
 		}
 		return nil
 	})
 	for _, folder := range unlisted {
-		others = append(others, failed(lossOf(cmp.Or(folder.Path, "."), -1, fmt.Errorf("it cannot be listed, so files that no snapshot names may lie there: %w", folder.Err))))
+		others = append(others, failed(entries.LossOf(cmp.Or(folder.Path, "."), -1, fmt.Errorf("it cannot be listed, so files that no snapshot names may lie there: %w", folder.Err))))
 	}
 	if writtenErr != nil {
-		others = append(others, failed(lossOf(".", -1, fmt.Errorf("the files that were written through a mount cannot all be listed: %w", writtenErr))))
+		others = append(others, failed(entries.LossOf(".", -1, fmt.Errorf("the files that were written through a mount cannot all be listed: %w", writtenErr))))
 	}
 	return others, err
 }
 
 // holdsRows reports whether a file is, or may be, Parquet, Avro or ORC.
 func (f *finder) holdsRows(ctx context.Context, file metaindex.File) bool {
-	opened, err := f.open(ctx, &dataFile{File: file})
+	opened, err := f.open(ctx, &entries.File{File: file})
 	if err == nil {
 		opened.close()
 	}
@@ -215,7 +224,7 @@ func (f *finder) holdsRows(ctx context.Context, file metaindex.File) bool {
 }
 
 func (f *finder) isManifest(ctx context.Context, file metaindex.File) bool {
-	opened, err := f.open(ctx, &dataFile{File: file})
+	opened, err := f.open(ctx, &entries.File{File: file})
 	if err != nil {
 		return false
 	}
@@ -233,33 +242,38 @@ func unlessCleanedUp(err error, needed bool) error {
 
 func (f *finder) readLists(ctx context.Context) error {
 	const linkCost, manifestCost = 16, 1024
-	read := func(v *version) ([]manifestFile, error) {
+	read := func(v *version) ([]entries.Manifest, error) {
 		if v.unnamed != nil {
-			return f.readList(ctx, *v.unnamed)
+			list, err := entries.ReadList(ctx, entries.AnyKey(f.table.Files()), *v.unnamed)
+			return list.Manifests, err
 		}
-		return f.manifestsOf(ctx, v.Snapshot)
+		return f.table.Listed(ctx, v.Snapshot)
 	}
-	known := map[manifestID]*listed{}
-	return task.Ordered(slices.Values(f.versions), f.table.Workers(), read, func(v *version, manifests []manifestFile, err error) error {
+	known := map[entries.ManifestID]*listed{}
+	return task.Ordered(slices.Values(f.versions), f.table.Workers(), read, func(v *version, manifests []entries.Manifest, err error) error {
 		cost := linkCost * len(manifests)
 		for _, m := range manifests {
-			l := known[m.id()]
+			l := known[m.ID()]
 			if l == nil {
-				l, cost = &listed{manifestFile: m}, cost+manifestCost
-				known[m.id()], f.manifests = l, append(f.manifests, l)
+				l = &listed{Manifest: m}
+				cost += manifestCost
+				known[m.ID()] = l
+				f.manifests = append(f.manifests, l)
 			}
-			if l.versions = append(l.versions, v); m.Deletes {
+			l.versions = append(l.versions, v)
+			if m.Deletes {
 				v.deletes = append(v.deletes, l)
 			}
-			if lines := f.placesInSummaries(m); len(lines) > 0 {
-				f.places, cost = append(f.places, lines), cost+len(lines)
+			if hits := f.placesInSummaries(m); len(hits) > 0 {
+				f.places = append(f.places, hits)
+				cost += costOf(hits)
 			}
 		}
 		v.partial = err != nil
 		if isDoubt(err) && !v.Expired {
 			err = nil // Find ends with it
 		}
-		return errors.Join(f.tolerate(ctx, unlessCleanedUp(err, !v.Expired)), f.memory.Charge(int64(cost)))
+		return errors.Join(f.tolerate(ctx, unlessCleanedUp(err, !v.Expired)), f.reader.Memory.Charge(int64(cost)))
 	})
 }
 
@@ -267,30 +281,31 @@ func (f *finder) readLists(ctx context.Context) error {
 func (f *finder) readManifests(ctx context.Context) error {
 	type contents struct {
 		entries []trailEntry
-		deletes []*deleteEntry
-		places  []byte
+		deletes []*entries.Delete
+		places  []Hit
 	}
 	read := func(l *listed) (c contents, err error) {
-		err = f.eachEntry(ctx, l.manifestFile, func(e *manifest.Entry, p partition) error {
+		err = f.reader.Each(ctx, l.Manifest, func(e *manifest.Entry, p model.Partition) error {
 			held, deleted := len(c.places), e.Status == manifest.Deleted
-			c.places = f.appendPlacesInEntry(c.places, l.stored.Path, e, p)
-			cost := int64(len(c.places) - held)
+			c.places = f.appendPlacesInEntry(c.places, l.Stored.Path, e, p)
+			cost := int64(costOf(c.places[held:]))
 			if l.Deletes && !deleted {
-				entry, err := f.deleteEntryOf(e, f.dataFileOf(e, p, l.manifestFile))
+				entry, err := f.reader.DeleteOf(e, f.reader.FileOf(e, p, l.Manifest))
 				if err != nil {
 					return err
 				}
 				c.deletes = append(c.deletes, entry)
 			}
 			if f.fileMayMatch(e, p) {
-				if file := f.dataFileOf(e, p, l.manifestFile); file.Kind != metaindex.DeletionVector {
-					c.entries, cost = append(c.entries, trailEntry{file, l, deleted}), cost+file.cost()
+				if file := f.reader.FileOf(e, p, l.Manifest); file.Kind != metaindex.DeletionVector {
+					c.entries = append(c.entries, trailEntry{file, l, deleted})
+					cost += file.Cost()
 				}
 			}
 			if cost == 0 {
 				return nil
 			}
-			return f.memory.Charge(cost)
+			return f.reader.Memory.Charge(cost)
 		})
 		return c, err
 	}
@@ -302,9 +317,9 @@ func (f *finder) readManifests(ctx context.Context) error {
 			}
 			f.byPath[e.Path].entries = append(f.byPath[e.Path].entries, e)
 		}
-		if f.places = append(f.places, c.places); l.Deletes {
-			l.deletes = newDeleteIndex()
-			l.deletes.add(l.manifestFile, c.deletes, nil) // the versions are marked as partial instead
+		f.places = append(f.places, c.places)
+		if l.Deletes {
+			l.deletes = entries.NewDeleteIndex(c.deletes) // if some are lost, the versions are marked as partial
 		}
 		for _, v := range l.versions {
 			v.partial = v.partial || err != nil
@@ -321,7 +336,7 @@ func (f *finder) noteLate(path string, err error) error {
 	f.lateMu.Lock()
 	defer f.lateMu.Unlock()
 	if err != nil {
-		f.late[path] = &Loss{path, -1, -1, err}
+		f.late[path] = &Loss{Path: path, First: -1, Rows: -1, Err: err}
 	}
 	return nil
 }

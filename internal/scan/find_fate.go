@@ -1,18 +1,16 @@
 package scan
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"maps"
 	"slices"
-	"strconv"
 
 	"github.com/bits-and-blooms/bitset"
 
-	"icefs/internal/base/text"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
 )
 
 // A lineage is how a table's snapshots descend from each other.
@@ -30,7 +28,8 @@ func newLineage(t *table.Table, versions []*version) lineage {
 	uncommitted := t.History().Uncommitted()
 	for _, v := range slices.Backward(versions) {
 		if v.unnamed == nil && !uncommitted[v.ID] {
-			l.snapshots, l.byID[v.ID] = append(l.snapshots, v), v
+			l.snapshots = append(l.snapshots, v)
+			l.byID[v.ID] = v
 		}
 	}
 	slices.SortStableFunc(l.snapshots, func(a, b *version) int {
@@ -51,41 +50,42 @@ type fates struct {
 	// addedBy and removedBy are the snapshots that the file's entries name, or nil.
 	addedBy, removedBy *int64
 	// holders are the versions that have the file, each with the deletes that apply to it there.
-	holders map[*version][]*deleteEntry
+	holders map[*version][]*entries.Delete
 	// unsure are the holders whose deletes could not all be read.
 	unsure map[*version]bool
 	mask   *mask
 	// numbers gives each of the mask's files a place in a set.
-	numbers map[*deleteFile]uint
+	numbers map[*entries.DeleteSet]uint
 }
 
 func (f *finder) fatesOf(ctx context.Context, t *trail) (*fates, error) {
-	fs := &fates{lineage: &f.lineage, holders: map[*version][]*deleteEntry{}, unsure: map[*version]bool{}, mask: newMask(), numbers: map[*deleteFile]uint{}}
-	failures := map[*deleteFile]error{}
+	fs := &fates{lineage: &f.lineage, holders: map[*version][]*entries.Delete{}, unsure: map[*version]bool{}, mask: newMask(), numbers: map[*entries.DeleteSet]uint{}}
+	failures := map[*entries.DeleteSet]error{}
 	for _, e := range t.entries {
-		if e.snapshotID != manifest.Absent && e.deleted && fs.removedBy == nil {
-			fs.removedBy = &e.snapshotID
-		} else if e.snapshotID != manifest.Absent && !e.deleted {
-			fs.addedBy = cmp.Or(fs.addedBy, &e.snapshotID)
+		if e.SnapshotID != manifest.Absent && e.deleted && fs.removedBy == nil {
+			fs.removedBy = &e.SnapshotID
+		} else if e.SnapshotID != manifest.Absent && !e.deleted {
+			fs.addedBy = cmp.Or(fs.addedBy, &e.SnapshotID)
 		}
 		if e.deleted {
 			continue
 		}
 		for _, v := range e.in.versions {
-			var indexes deleteIndexes
+			var indexes []*entries.DeleteIndex
 			for _, l := range v.deletes {
 				indexes = append(indexes, l.deletes)
 			}
-			deletes, err := f.deletesOf(indexes, e.dataFile)
+			deletes, err := f.reader.DeletesOf(e.File, indexes...)
 			fs.holders[v], fs.unsure[v] = deletes, v.partial || err != nil
 			err = f.noteLate(e.Path, err)
 			for _, d := range deletes {
-				if _, tried := fs.numbers[d.deleteFile]; !tried {
-					fs.numbers[d.deleteFile] = uint(len(fs.numbers))
-					failures[d.deleteFile] = f.addToMask(ctx, fs.mask, e.dataFile, d.deleteFile)
+				if _, tried := fs.numbers[d.DeleteSet]; !tried {
+					fs.numbers[d.DeleteSet] = uint(len(fs.numbers))
+					failures[d.DeleteSet] = f.addToMask(ctx, fs.mask, e.File, d)
 				}
-				if failure := failures[d.deleteFile]; failure != nil {
-					fs.unsure[v], err = true, cmp.Or(err, f.noteLate(d.Path, unlessCleanedUp(failure, !v.Expired)))
+				if failure := failures[d.DeleteSet]; failure != nil {
+					fs.unsure[v] = true
+					err = cmp.Or(err, f.noteLate(d.Path, unlessCleanedUp(failure, !v.Expired)))
 				}
 			}
 			if err != nil {
@@ -96,42 +96,38 @@ func (f *finder) fatesOf(ctx context.Context, t *trail) (*fates, error) {
 	return fs, nil
 }
 
-// inGroup returns a function that gives the members that end the line of a chosen row.
-func (fs *fates) inGroup(g group, chosen *bitset.BitSet) (func(row uint) []byte, error) {
+// inGroup returns a function that gives the fate of a chosen row.
+func (fs *fates) inGroup(g group, chosen *bitset.BitSet) (func(row uint) *Fate, error) {
 	deletedBy := map[uint]*bitset.BitSet{}
-	err := fs.mask.eachDeleted(g, chosen, func(row uint, by *deleteFile) bool {
+	err := fs.mask.eachDeleted(g, chosen, func(row uint, by *entries.DeleteSet) bool {
 		if deletedBy[row] == nil {
 			deletedBy[row] = bitset.New(0)
 		}
 		deletedBy[row].Set(fs.numbers[by])
 		return true
 	})
-	known, none := map[string][]byte{}, bitset.New(0)
-	return func(row uint) []byte {
+	known := map[string]*Fate{}
+	none := bitset.New(0)
+	return func(row uint) *Fate {
 		files := cmp.Or(deletedBy[row], none)
 		key := files.String()
 		if known[key] == nil {
-			known[key] = fs.members(func(e *deleteEntry) bool { return files.Test(fs.numbers[e.deleteFile]) })
+			known[key] = fs.fateOf(func(e *entries.Delete) bool { return files.Test(fs.numbers[e.DeleteSet]) })
 		}
 		return known[key]
 	}, err
 }
 
-// members takes the test for the deletes that remove the row. A snapshot whose deletes are in doubt counts as having it.
-func (fs *fates) members(removes func(*deleteEntry) bool) []byte {
+// fateOf takes the test for the deletes that remove the row. A snapshot whose deletes are in doubt counts as having it.
+func (fs *fates) fateOf(removes func(*entries.Delete) bool) *Fate {
 	isLive := func(v *version) bool {
 		deletes, holds := fs.holders[v]
 		return holds && !slices.ContainsFunc(deletes, removes)
 	}
-	fate := struct {
-		AddedBy   *string  `json:"added_by"`
-		DeletedBy *string  `json:"deleted_by"`
-		LiveIn    []string `json:"live_in"`
-		Refs      []string `json:"refs"`
-	}{AddedBy: spellID(fs.addedBy), LiveIn: []string{}, Refs: []string{}}
+	fate := &Fate{AddedBy: fs.addedBy}
 	for _, v := range fs.snapshots {
 		if !v.Expired && isLive(v) {
-			fate.LiveIn = append(fate.LiveIn, *spellID(&v.ID))
+			fate.LiveIn = append(fate.LiveIn, v.ID)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(fs.refs)) {
@@ -140,16 +136,15 @@ func (fs *fates) members(removes func(*deleteEntry) bool) []byte {
 		}
 	}
 	if !isLive(fs.byID[fs.current]) {
-		fate.DeletedBy = spellID(fs.deletedBy(isLive, removes))
+		fate.DeletedBy = fs.deletedBy(isLive, removes)
 	}
-	var object bytes.Buffer
-	_ = text.NewJSONEncoder(&object).Encode(fate) // it has only strings
-	return append([]byte(","), object.Bytes()[len("{"):object.Len()-len("}\n")]...)
+	fate.members = fate.appendMembers(nil)
+	return fate
 }
 
 // deletedBy returns the snapshot that lacks a row which its parent has: the latest on main, or else the
 // earliest elsewhere. Where expiry has removed the two, it goes by what the entries record.
-func (fs *fates) deletedBy(isLive func(*version) bool, removes func(*deleteEntry) bool) (id *int64) {
+func (fs *fates) deletedBy(isLive func(*version) bool, removes func(*entries.Delete) bool) (id *int64) {
 	for _, v := range fs.snapshots {
 		_, holds := fs.holders[v]
 		if isLive(v) || !holds && v.partial || v.ParentID == nil {
@@ -162,10 +157,10 @@ func (fs *fates) deletedBy(isLive func(*version) bool, removes func(*deleteEntry
 	if id != nil {
 		return id
 	}
-	var removing []*deleteEntry
+	var removing []*entries.Delete
 	for _, deletes := range fs.holders {
 		for _, e := range deletes {
-			if removes(e) && e.snapshotID != manifest.Absent {
+			if removes(e) && e.SnapshotID != manifest.Absent {
 				removing = append(removing, e)
 			}
 		}
@@ -173,15 +168,7 @@ func (fs *fates) deletedBy(isLive func(*version) bool, removes func(*deleteEntry
 	if len(removing) == 0 {
 		return fs.removedBy
 	}
-	return &slices.MinFunc(removing, func(a, b *deleteEntry) int {
-		return cmp.Or(cmp.Compare(a.sequence, b.sequence), cmp.Compare(a.snapshotID, b.snapshotID))
-	}).snapshotID
-}
-
-// spellID makes a snapshot id a string, which jq does not round.
-func spellID(id *int64) *string {
-	if id == nil {
-		return nil
-	}
-	return new(strconv.FormatInt(*id, 10))
+	return &slices.MinFunc(removing, func(a, b *entries.Delete) int {
+		return cmp.Or(cmp.Compare(a.Sequence, b.Sequence), cmp.Compare(a.SnapshotID, b.SnapshotID))
+	}).SnapshotID
 }

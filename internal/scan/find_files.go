@@ -12,47 +12,43 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
-	"icefs/internal/format/spell"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
-// appendHead begins a line of Find.
-func appendHead(dst []byte, kind, path string) []byte {
-	return spell.String(append(append(append(dst, `{"kind":"`...), kind...), `","path":`...), []byte(path))
-}
-
 func (f *finder) searchTrail(t *trail) fileTask {
 	return func(ctx context.Context) (*fileScan, error) {
-		file := t.entries[0].dataFile
+		file := t.entries[0].File
 		opened, err := f.open(ctx, file)
 		if err != nil {
 			needed := slices.ContainsFunc(t.entries, func(e trailEntry) bool { return !e.deleted && e.in.isNeeded() })
-			return nil, unlessCleanedUp(lossOf(file.Path, -1, err), needed)
+			return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), needed)
 		}
 		switch file.Kind {
 		case metaindex.EqualityDeletes:
-			return f.searchStored(opened, "equality-delete", nil), nil
+			return f.searchStored(opened, EqualityDeleteHit, nil), nil
 		case metaindex.PositionDeletes:
 			return f.searchDeletedRows(opened), nil
 		}
 		fates := sync.OnceValues(func() (*fates, error) { return f.fatesOf(ctx, t) })
-		return f.searchRows(opened, "row", f.model.storedType(opened, opened.root, rootID, true), fates), nil
+		return f.searchRows(opened, RowHit, opened.typeToFind(opened.root, model.RootID, true), fates), nil
 	}
 }
 
 // searchOrphan looks in a file that no manifest names, if it holds rows.
 func (f *finder) searchOrphan(file metaindex.File) fileTask {
 	return func(ctx context.Context) (*fileScan, error) {
-		opened, err := f.open(ctx, &dataFile{File: file})
+		opened, err := f.open(ctx, &entries.File{File: file})
 		switch {
 		case errors.Is(err, errNotRows):
 			return nil, nil
 		case err != nil:
-			return nil, unlessCleanedUp(lossOf(file.Path, -1, err), false)
-		case childIndex(opened.root, manifest.DeletePosColumn) >= 0:
+			return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), false)
+		case model.ChildIndex(opened.root, manifest.DeletePosColumn) >= 0:
 			return f.searchDeletedRows(opened), nil
 		}
-		return f.searchStored(opened, "row", f.noFates), nil
+		return f.searchStored(opened, RowHit, f.noFates), nil
 	}
 }
 
@@ -61,14 +57,14 @@ func (f *finder) noFates() (*fates, error) { return &fates{lineage: &f.lineage, 
 
 // searchDeletedRows looks in the copy of each deleted row that a position delete may hold.
 func (f *finder) searchDeletedRows(opened *openFile) *fileScan {
-	i := childIndex(opened.root, manifest.DeleteRowColumn)
+	i := model.ChildIndex(opened.root, manifest.DeleteRowColumn)
 	if i < 0 || opened.root.Children[i].Kind != column.Struct {
 		opened.close()
 		return nil
 	}
 	opened.root = opened.root.Children[i]
 	opened.stored = innerRows{opened.stored, opened.root}
-	return f.searchStored(opened, "position-delete", nil)
+	return f.searchStored(opened, PositionDeleteHit, nil)
 }
 
 // innerRows presents a struct column as a file's rows.
@@ -96,8 +92,8 @@ func (r innerRows) Groups() iter.Seq[column.Group] {
 }
 
 // searchStored looks in a file that need not have all of a row's columns. It matches only if it has those of the conditions.
-func (f *finder) searchStored(opened *openFile, kind string, fates func() (*fates, error)) *fileScan {
-	schema := f.model.storedType(opened, opened.root, rootID, false)
+func (f *finder) searchStored(opened *openFile, kind HitKind, fates func() (*fates, error)) *fileScan {
+	schema := opened.typeToFind(opened.root, model.RootID, false)
 	if !f.hasColumns(schema) {
 		opened.close()
 		return nil
@@ -116,39 +112,33 @@ func (f *finder) hasColumns(schema *column.Type) bool {
 }
 
 // searchRows takes nil for fatesOf if the rows are not the table's own.
-func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, fatesOf func() (*fates, error)) *fileScan {
-	head, appendRow := append(appendHead(nil, kind, opened.Path), `,"pos":`...), column.JSON(schema)
-	// write shows the chosen rows with the values that shown has.
+func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type, fatesOf func() (*fates, error)) *fileScan {
+	appendRow := column.JSON(schema)
+	// write reports the chosen rows with the values that shown has.
 	write := func(g, shown group, chosen *bitset.BitSet, out *output) error {
 		if chosen.None() {
 			return nil
 		}
-		fateOf := func(uint) []byte { return nil }
+		fateOf := func(uint) *Fate { return nil }
 		if fatesOf != nil {
 			fates, err := fatesOf()
 			if err != nil {
 				return err
 			}
-			if fateOf, err = fates.inGroup(g, chosen); err != nil {
+			fateOf, err = fates.inGroup(g, chosen)
+			if err != nil {
 				return err
 			}
 		}
-		return shown.readChosen(schema, chosen, func(root *column.Vector, i int, row uint) error {
-			return out.line(row, func(dst []byte) ([]byte, error) {
-				if dst = append(dst, head...); g.First < 0 {
-					dst = append(dst, "null"...)
-				} else {
-					dst = spell.Integer(dst, g.First+int64(row))
-				}
-				dst, err := appendRow(append(dst, `,"row":`...), root, i)
-				return append(append(dst, fateOf(row)...), '}'), err
-			})
-		})
+		return writerTo(Sink[*rowHits]{
+			New: func() *rowHits { return &rowHits{kind: kind, appendRow: appendRow, fateOf: fateOf} },
+			Use: func(part *rowHits, _ int) error { return f.report(part.hits) },
+		})(shown, schema, chosen, out)
 	}
 	asStored := *opened
 	asStored.asStored = true
-	mayDiffer := !f.quick && slices.ContainsFunc(f.conditions, opened.partition.decides)
-	return &fileScan{openFile: opened, lines: func(g group, out *output) error {
+	mayDiffer := !f.quick && slices.ContainsFunc(f.conditions, opened.takesFromPartition)
+	return &fileScan{openFile: opened, scan: func(g group, out *output) error {
 		chosen, err := g.matching(schema, f.conditions)
 		if err == nil {
 			err = write(g, g, chosen, out)
@@ -166,27 +156,27 @@ func (f *finder) searchRows(opened *openFile, kind string, schema *column.Type, 
 	}}
 }
 
-// decides reports whether rows take a condition's column from the partition.
-func (p partition) decides(c condition) bool {
+// takesFromPartition reports whether rows take a condition's column from the partition.
+func (f *openFile) takesFromPartition(c condition) bool {
 	return slices.ContainsFunc(c.tests, func(t *test) bool {
-		_, isConstant := p.identity(t.leaf)
+		_, isConstant := f.Partition.Identity(t.leaf)
 		return isConstant
 	})
 }
 
-// storedType returns the type in which Find reads a file's column: the newest that fits, with the newest
+// typeToFind returns the type in which Find reads a file's column: the newest that fits, with the newest
 // names, and with the dropped fields that the file has. With whole, it has the current fields that the file lacks too.
-func (m *model) storedType(file *openFile, stored *column.Type, id int, whole bool) *column.Type {
-	known := m.fields[id]
+func (f *openFile) typeToFind(stored *column.Type, id int, whole bool) *column.Type {
+	known := f.model.Field(id)
 	fits := func(t *column.Type) bool {
 		return stored == nil || stored.Kind == t.Kind && t.Kind.IsNested() || converts(stored, t)
 	}
-	at := slices.IndexFunc(known.types, func(t *column.Type) bool { return stored != nil && promotes(stored, t) })
+	at := slices.IndexFunc(known.Types, func(t *column.Type) bool { return stored != nil && model.Promotes(stored, t) })
 	if at < 0 {
-		at = max(slices.IndexFunc(known.types, fits), 0)
+		at = max(slices.IndexFunc(known.Types, fits), 0)
 	}
-	t := *known.types[at]
-	t.Name, t.Required = known.types[0].Name, false
+	t := *known.Types[at]
+	t.Name, t.Required = known.Types[0].Name, false
 	parts := t.Children
 	t.Children = nil
 	if t.Kind != column.Struct {
@@ -195,25 +185,26 @@ func (m *model) storedType(file *openFile, stored *column.Type, id int, whole bo
 			if stored != nil && stored.Kind == t.Kind {
 				storedPart = stored.Children[i]
 			}
-			t.Children = append(t.Children, m.storedType(file, storedPart, part.ID, whole))
+			t.Children = append(t.Children, f.typeToFind(storedPart, part.ID, whole))
 		}
 		return &t
 	}
 	taken := map[string]bool{}
-	for _, childID := range known.children {
+	for _, childID := range known.Children {
 		var storedChild *column.Type
 		if stored != nil {
-			storedChild = file.storedChild(id, stored, childID)
+			storedChild = f.storedChild(id, stored, childID)
 		}
-		_, isConstant := file.partition.identity(m.fields[childID].types[0])
-		if storedChild == nil && !isConstant && (!whole || m.fields[childID].dropped) {
+		_, isConstant := f.Partition.Identity(f.model.Field(childID).Types[0])
+		if storedChild == nil && !isConstant && (!whole || f.model.Field(childID).Dropped) {
 			continue
 		}
-		child := m.storedType(file, storedChild, childID, whole)
+		child := f.typeToFind(storedChild, childID, whole)
 		if taken[child.Name] { // a dropped column, whose name another has now
 			child.Name += "#" + strconv.Itoa(childID)
 		}
-		t.Children, taken[child.Name] = append(t.Children, child), true
+		t.Children = append(t.Children, child)
+		taken[child.Name] = true
 	}
 	return &t
 }

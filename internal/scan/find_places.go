@@ -10,35 +10,38 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
-	"icefs/internal/format/spell"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
 // A place is where metadata holds values of the table's columns.
 type place struct {
-	kind, path string
+	kind HitKind
+	path string
 	// about is the location of the file that the values describe, if there is one.
 	about []byte
 	// valuesOf returns those of a test's column.
 	valuesOf func(*test) []column.Value
 }
 
-// appendPlace adds a line for each matching value, if every condition holds for some value there.
-func (f *finder) appendPlace(dst []byte, p place) []byte {
-	var lines [][]byte
+// appendPlace adds a hit for each matching value, if every condition holds for some value there.
+func (f *finder) appendPlace(dst []Hit, p place) []Hit {
+	var hits []Hit
 	for _, c := range f.conditions {
+		if c.negated {
+			return dst
+		}
 		matched := false
 		for _, t := range c.tests {
-			if c.negated {
-				break
-			}
 			for _, v := range p.valuesOf(t) {
 				if !f.allHoldFor(t, v) {
 					continue
 				}
 				matched = true
-				if line := f.placeLine(p, t, v); !slices.ContainsFunc(lines, func(known []byte) bool { return bytes.Equal(known, line) }) {
-					lines = append(lines, line)
+				hit := f.hitIn(p, t, v)
+				if !slices.ContainsFunc(hits, func(known Hit) bool { return known.Column == hit.Column && bytes.Equal(known.Value, hit.Value) }) {
+					hits = append(hits, hit)
 				}
 			}
 		}
@@ -46,7 +49,16 @@ func (f *finder) appendPlace(dst []byte, p place) []byte {
 			return dst
 		}
 	}
-	return append(dst, slices.Concat(lines...)...)
+	return append(dst, hits...)
+}
+
+func (f *finder) hitIn(p place, t *test, v column.Value) Hit {
+	hit := Hit{Kind: p.kind, Path: p.path, Column: f.model.DottedName(t.path)}
+	if p.about != nil {
+		hit.File = f.table.Files().Path(string(p.about))
+	}
+	hit.Value, _ = v.AppendJSON(nil, t.leaf) // it has passed a test, and so is well-formed
+	return hit
 }
 
 // allHoldFor reports whether a stored value passes every test on its column.
@@ -68,36 +80,17 @@ func (f *finder) allHoldFor(on *test, v column.Value) bool {
 	return true
 }
 
-func (f *finder) placeLine(p place, t *test, v column.Value) []byte {
-	line := appendHead(nil, p.kind, p.path)
-	if p.about != nil {
-		line = spell.String(append(line, `,"file":`...), []byte(f.table.Files().Path(string(p.about))))
-	}
-	line = spell.String(append(line, `,"column":`...), []byte(f.model.dottedName(t.path)))
-	line, _ = v.AppendJSON(append(line, `,"value":`...), t.leaf) // it has passed a test, and so is well-formed
-	return append(line, "}\n"...)
-}
-
-// dottedName returns the newest name of the column that a path of ids leads to.
-func (m *model) dottedName(path []int) string {
-	var names []string
-	for _, id := range path {
-		names = append(names, m.fields[id].types[0].Name)
-	}
-	return strings.Join(names, ".")
-}
-
 // keepsValues reports whether a partition field's values are, or begin as, those of a test's column.
-func (f *partitionField) keepsValues(t *test) bool {
-	_, isTruncate := f.transform.(iceberg.TruncateTransform)
-	return f.SourceID == t.leaf.ID && (f.isIdentity() || isTruncate && (t.leaf.Kind == column.String || t.leaf.Kind == column.Binary))
+func keepsValues(f *model.PartitionField, t *test) bool {
+	_, isTruncate := f.Transform.(iceberg.TruncateTransform)
+	return f.SourceID == t.leaf.ID && (f.IsIdentity() || isTruncate && (t.leaf.Kind == column.String || t.leaf.Kind == column.Binary))
 }
 
 // inPartitions takes what is stored for each of a spec's fields.
-func inPartitions(s *spec, stored func(i int) [][]byte) func(*test) []column.Value {
+func inPartitions(s *model.Spec, stored func(i int) [][]byte) func(*test) []column.Value {
 	return func(t *test) (values []column.Value) {
 		for i := 0; s != nil && i < len(s.Fields); i++ {
-			if s.Fields[i].keepsValues(t) {
+			if keepsValues(s.Fields[i], t) {
 				for _, data := range stored(i) {
 					values = append(values, column.Decode(t.leaf, data))
 				}
@@ -107,23 +100,23 @@ func inPartitions(s *spec, stored func(i int) [][]byte) func(*test) []column.Val
 	}
 }
 
-func (f *finder) placesInSummaries(m manifestFile) []byte {
-	spec := f.model.specs[m.SpecID]
+func (f *finder) placesInSummaries(m entries.Manifest) []Hit {
+	spec := f.model.Spec(m.SpecID)
 	if spec == nil || len(spec.Fields) != len(m.Partitions) {
 		return nil
 	}
 	bounds := func(i int) [][]byte { return [][]byte{m.Partitions[i].Lower, m.Partitions[i].Upper} }
-	return f.appendPlace(nil, place{"partition", m.stored.Parent, m.Location, inPartitions(spec, bounds)})
+	return f.appendPlace(nil, place{PartitionHit, m.Stored.Parent, m.Location, inPartitions(spec, bounds)})
 }
 
-func (f *finder) appendPlacesInEntry(dst []byte, manifestPath string, e *manifest.Entry, p partition) []byte {
-	dst = f.appendPlace(dst, place{"partition", manifestPath, e.Location, inPartitions(p.spec, func(i int) [][]byte { return p.values[i : i+1] })})
-	return f.appendPlace(dst, place{"bound", manifestPath, e.Location, func(t *test) (values []column.Value) {
+func (f *finder) appendPlacesInEntry(dst []Hit, manifestPath string, e *manifest.Entry, p model.Partition) []Hit {
+	dst = f.appendPlace(dst, place{PartitionHit, manifestPath, e.Location, inPartitions(p.Spec, func(i int) [][]byte { return p.Values[i : i+1] })})
+	return f.appendPlace(dst, place{BoundHit, manifestPath, e.Location, func(t *test) (values []column.Value) {
 		lower, upper := e.Bounds(t.leaf.ID)
 		for _, data := range [...][]byte{lower, upper} {
 			if t.leaf.Kind == column.Variant && data != nil {
 				values = append(values, column.BytesValue(data))
-			} else if !f.model.fields[t.leaf.ID].shape {
+			} else if !f.model.Field(t.leaf.ID).IsShape {
 				values = append(values, column.Decode(t.leaf, data))
 			}
 		}
@@ -131,26 +124,27 @@ func (f *finder) appendPlacesInEntry(dst []byte, manifestPath string, e *manifes
 	}})
 }
 
-// searchStatistics looks in a file of partition statistics, which has a row for each partition.
+// searchStatistics looks in a file of model.Partition statistics, which has a row for each partition.
 func (f *finder) searchStatistics(file metaindex.File) fileTask {
 	const partitionID = 1
 	return func(ctx context.Context) (*fileScan, error) {
-		opened, err := f.open(ctx, &dataFile{File: file})
+		opened, err := f.open(ctx, &entries.File{File: file})
 		if err != nil {
-			return nil, unlessCleanedUp(lossOf(file.Path, -1, err), file.Needed)
+			return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), file.Needed)
 		}
-		stored := descend(opened.root, []int{partitionID})
+		stored := model.Descend(opened.root, []int{partitionID})
 		if stored == nil || stored.Kind != column.Struct {
 			opened.close()
 			return nil, nil
 		}
-		want := narrow(opened.root, []int{partitionID})
-		return &fileScan{openFile: opened, ownColumns: true, lines: func(g group, out *output) error {
+		want := model.Narrow(opened.root, []int{partitionID})
+		return &fileScan{openFile: opened, ownColumns: true, scan: func(g group, out *output) error {
 			return g.Read(want, func(rows int, root *column.Vector) error {
+				var hits []Hit
 				for row := range rows {
-					out.buf = f.appendPlace(out.buf, place{"partition", file.Path, nil, func(t *test) []column.Value { return f.inTuple(t, stored, root.Children[0], row) }})
+					hits = f.appendPlace(hits, place{PartitionHit, file.Path, nil, func(t *test) []column.Value { return f.inTuple(t, stored, root.Children[0], row) }})
 				}
-				return out.flush()
+				return out.send(func() error { return f.report(hits) })
 			})
 		}}, nil
 	}
@@ -158,9 +152,9 @@ func (f *finder) searchStatistics(file metaindex.File) fileTask {
 
 // inTuple returns what a struct with the fields of all specs holds of a test's column.
 func (f *finder) inTuple(t *test, tuple *column.Type, v *column.Vector, row int) (values []column.Value) {
-	for _, s := range f.model.specs {
+	for s := range f.model.Specs() {
 		for _, field := range s.Fields {
-			if i := childIndex(tuple, field.ID); i >= 0 && field.keepsValues(t) && promotes(tuple.Children[i], t.leaf) && tuple.Children[i].Unit == t.leaf.Unit {
+			if i := model.ChildIndex(tuple, field.ID); i >= 0 && keepsValues(field, t) && model.Promotes(tuple.Children[i], t.leaf) && tuple.Children[i].Unit == t.leaf.Unit {
 				values = append(values, column.ValueAt(tuple.Children[i].Kind, v.Children[i], row))
 			}
 		}

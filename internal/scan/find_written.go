@@ -14,6 +14,8 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
@@ -31,14 +33,14 @@ func (f *finder) searchWritten(file metaindex.File) fileTask {
 	f.places = append(f.places, nil)
 	return func(ctx context.Context) (*fileScan, error) {
 		if file.Err != nil {
-			return nil, lossOf(file.Path, -1, file.Err)
+			return nil, entries.LossOf(file.Path, -1, file.Err)
 		}
 		search := newTextSearch(f.conditions)
-		opened, err := f.open(ctx, &dataFile{File: file})
+		opened, err := f.open(ctx, &entries.File{File: file})
 		if err == nil {
 			opened.foreign, opened.byName, opened.byPosition = true, true, false
-			if schema := f.model.storedType(opened, opened.root, rootID, false); f.hasColumns(schema) {
-				return f.searchRows(opened, "row", schema, f.noFates), nil
+			if schema := opened.typeToFind(opened.root, model.RootID, false); f.hasColumns(schema) {
+				return f.searchRows(opened, RowHit, schema, f.noFates), nil
 			}
 			err = opened.writeAsText(ctx, search)
 			opened.close()
@@ -47,12 +49,12 @@ func (f *finder) searchWritten(file metaindex.File) fileTask {
 		}
 		switch {
 		case search.foundAll():
-			f.places[place] = search.appendLines(nil, file.Path, f.model)
+			f.places[place] = search.hits(file.Path, f.model)
 			return nil, nil
 		case err == nil && !search.rulesOut():
 			err = errNoColumns
 		}
-		return nil, lossOf(file.Path, -1, err)
+		return nil, entries.LossOf(file.Path, -1, err)
 	}
 }
 
@@ -91,7 +93,7 @@ func (f *finder) writeText(ctx context.Context, dst io.Writer, file metaindex.Fi
 	}
 	defer func() { _ = plain.Close() }()
 	var check textCheck
-	if _, err := io.CopyBuffer(io.MultiWriter(dst, &check), io.NewSectionReader(plain, 0, plain.Size()), make([]byte, chunkSize)); err != nil {
+	if _, err := io.CopyBuffer(io.MultiWriter(dst, &check), io.NewSectionReader(plain, 0, plain.Size()), make([]byte, PartSize)); err != nil {
 		return err
 	}
 	if check.failed || len(check.rest) > 0 {
@@ -120,11 +122,11 @@ func (c *textCheck) Write(data []byte) (int, error) {
 	return len(data), nil
 }
 
-// A needle is the value of an = or a ~, in each of the ways that text may spell it.
+// A needle is the value of an = or a ~, in each of the ways that text may write it.
 type needle struct {
 	*test
-	spellings [][]byte
-	found     bool
+	forms [][]byte
+	found bool
 }
 
 // A textSearch looks for the values of conditions in the bytes that are written to it.
@@ -141,17 +143,17 @@ func newTextSearch(conditions []condition) *textSearch {
 		if len(c.tests) == 0 || c.tests[0].op != equal && c.tests[0].op != contains || c.tests[0].text == "" {
 			continue
 		}
-		n := &needle{test: c.tests[0], spellings: spellingsOf(c.tests[0])}
-		for _, spelling := range n.spellings {
-			s.overlap = max(s.overlap, len(spelling))
+		n := &needle{test: c.tests[0], forms: formsOf(c.tests[0])}
+		for _, form := range n.forms {
+			s.overlap = max(s.overlap, len(form))
 		}
 		s.needles = append(s.needles, n)
 	}
 	return s
 }
 
-// spellingsOf returns a test's value as it was typed, as rows show it, and as JSON and CSV escape it.
-func spellingsOf(t *test) (spellings [][]byte) {
+// formsOf returns a test's value as it was typed, as rows show it, and as JSON and CSV escape it.
+func formsOf(t *test) (forms [][]byte) {
 	inJSON := spell.String(nil, []byte(t.text))
 	if t.value.Present {
 		inJSON, _ = t.value.AppendJSON(nil, t.leaf) // only a variant can fail
@@ -163,9 +165,9 @@ func spellingsOf(t *test) (spellings [][]byte) {
 	}
 	slices.Sort(texts)
 	for _, text := range slices.Compact(texts) {
-		spellings = append(spellings, []byte(text))
+		forms = append(forms, []byte(text))
 	}
-	return spellings
+	return forms
 }
 
 func escapeUnicode(text, format string) string {
@@ -183,7 +185,7 @@ func escapeUnicode(text, format string) string {
 func (s *textSearch) Write(data []byte) (int, error) {
 	s.window = append(s.window, data...)
 	for _, n := range s.needles {
-		n.found = n.found || slices.ContainsFunc(n.spellings, func(spelling []byte) bool { return bytes.Contains(s.window, spelling) })
+		n.found = n.found || slices.ContainsFunc(n.forms, func(form []byte) bool { return bytes.Contains(s.window, form) })
 	}
 	s.window = append(s.window[:0], s.window[max(len(s.window)-s.overlap, 0):]...)
 	return len(data), nil
@@ -193,7 +195,7 @@ func (s *textSearch) foundAll() bool {
 	return len(s.needles) > 0 && !slices.ContainsFunc(s.needles, func(n *needle) bool { return !n.found })
 }
 
-// rulesOut reports whether the text surely lacks a value. Times and fractions have too many spellings for that.
+// rulesOut reports whether the text surely lacks a value. Times and fractions have too many forms for that.
 func (s *textSearch) rulesOut() bool {
 	sureKinds := []column.Kind{column.String, column.Int, column.Long, column.UUID, column.Variant}
 	return slices.ContainsFunc(s.needles, func(n *needle) bool {
@@ -201,11 +203,10 @@ func (s *textSearch) rulesOut() bool {
 	})
 }
 
-// appendLines adds a line for each value.
-func (s *textSearch) appendLines(dst []byte, path string, m *model) []byte {
+// hits returns one for each value.
+func (s *textSearch) hits(path string, m *model.Model) (hits []Hit) {
 	for _, n := range s.needles {
-		dst = spell.String(append(appendHead(dst, "written-file", path), `,"column":`...), []byte(m.dottedName(n.path)))
-		dst = append(spell.String(append(dst, `,"value":`...), []byte(n.text)), "}\n"...)
+		hits = append(hits, Hit{Kind: WrittenFileHit, Path: path, Column: m.DottedName(n.path), Value: spell.String(nil, []byte(n.text))})
 	}
-	return dst
+	return hits
 }

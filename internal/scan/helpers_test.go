@@ -2,8 +2,10 @@ package scan
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -88,7 +90,7 @@ func tryFind(t *testing.T, tb *table.Table, search Search) (hits []hit, losses [
 	t.Helper()
 	var out bytes.Buffer
 	search.OnLoss, search.OnOrphan = func(l *Loss) { losses = append(losses, l) }, func(string) {}
-	if err := Find(t.Context(), &out, tb, search); len(losses) == 0 {
+	if err := findAsJSON(t.Context(), &out, tb, search); len(losses) == 0 {
 		require.NoError(t, err, search.Where)
 	} else {
 		require.Equal(t, []fault.DoubtKind{fault.Incomplete}, doubtKinds(err), search.Where)
@@ -154,11 +156,26 @@ func checkDiff(t *testing.T, tb *table.Table, from, to table.Snapshot) {
 		}
 	}
 	var out bytes.Buffer
-	require.NoError(t, Diff(t.Context(), &out, tb, table.Selection{Snapshot: from}, table.Selection{Snapshot: to}))
+	require.NoError(t, diffAsJSON(t.Context(), &out, tb, table.Selection{Snapshot: from}, table.Selection{Snapshot: to}))
 	got := map[string]int{}
 	for _, line := range lines(&out) {
 		change, row, _ := strings.Cut(strings.TrimSuffix(line, "}"), `","row":`)
 		got[row] += map[string]int{`{"change":"insert`: 1, `{"change":"delete`: -1}[change]
 	}
 	require.Equal(t, want, got, "from %d to %d", from.ID, to.ID)
+}
+
+func findAsJSON(ctx context.Context, dst io.Writer, tb *table.Table, search Search) error {
+	search.OnHit = func(h Hit) error {
+		_, err := dst.Write(h.AppendJSON(nil))
+		return err
+	}
+	return Find(ctx, tb, search)
+}
+
+func diffAsJSON(ctx context.Context, dst io.Writer, tb *table.Table, from, to table.Selection) error {
+	return Diff(ctx, tb, Comparison{From: from, To: to, OnChange: func(c Change) error {
+		_, err := dst.Write(c.AppendJSON(nil))
+		return err
+	}})
 }

@@ -9,35 +9,40 @@ import (
 	"github.com/bits-and-blooms/bitset"
 
 	"icefs/internal/format/column"
+	"icefs/internal/table/entries"
 	"icefs/metaindex"
 )
 
 // A mask is the deletes of one data file, read and ready to be applied.
 type mask struct {
-	positions map[*deleteFile]*roaring64.Bitmap
-	equality  map[*deleteFile]bool
+	positions map[*entries.DeleteSet]*roaring64.Bitmap
+	equality  map[*entries.DeleteSet]bool
 	tables    []*keyTable
 }
 
 func newMask() *mask {
-	return &mask{positions: map[*deleteFile]*roaring64.Bitmap{}, equality: map[*deleteFile]bool{}}
+	return &mask{positions: map[*entries.DeleteSet]*roaring64.Bitmap{}, equality: map[*entries.DeleteSet]bool{}}
 }
 
-func (s *scanner) maskOf(ctx context.Context, data *dataFile, deletes []*deleteEntry) (*mask, error) {
+func (s *scanner) maskOf(ctx context.Context, data *entries.File, index *entries.DeleteIndex) (*mask, error) {
+	deletes, err := s.reader.DeletesOf(data, index)
+	if err != nil {
+		return nil, err
+	}
 	m := newMask()
 	for _, e := range deletes {
-		if err := s.addToMask(ctx, m, data, e.deleteFile); err != nil {
+		if err := s.addToMask(ctx, m, data, e); err != nil {
 			return nil, fmt.Errorf("deletes for it are in %s, which cannot be read: %w", e.Path, err)
 		}
 	}
 	return m, nil
 }
 
-func (s *scanner) addToMask(ctx context.Context, m *mask, data *dataFile, d *deleteFile) error {
+func (s *scanner) addToMask(ctx context.Context, m *mask, data *entries.File, d *entries.Delete) error {
 	if d.Kind != metaindex.EqualityDeletes {
 		positions, err := s.positionsIn(ctx, d, data)
 		if err == nil && positions != nil {
-			m.positions[d] = positions
+			m.positions[d.DeleteSet] = positions
 		}
 		return err
 	}
@@ -45,7 +50,8 @@ func (s *scanner) addToMask(ctx context.Context, m *mask, data *dataFile, d *del
 	if err != nil {
 		return err
 	}
-	if m.equality[d] = true; !slices.Contains(m.tables, keys) {
+	m.equality[d.DeleteSet] = true
+	if !slices.Contains(m.tables, keys) {
 		m.tables = append(m.tables, keys)
 	}
 	return nil
@@ -53,7 +59,7 @@ func (s *scanner) addToMask(ctx context.Context, m *mask, data *dataFile, d *del
 
 // eachDeleted calls deleted for the chosen rows of a group that a file deletes, in no fixed order.
 // It may be called again for the same row and another file, but need not be once it has returned false.
-func (m *mask) eachDeleted(g group, chosen *bitset.BitSet, deleted func(row uint, by *deleteFile) (more bool)) error {
+func (m *mask) eachDeleted(g group, chosen *bitset.BitSet, deleted func(row uint, by *entries.DeleteSet) (more bool)) error {
 	for file, positions := range m.positions {
 		if g.First < 0 {
 			return errNoPosition
@@ -89,7 +95,7 @@ func (m *mask) eachDeleted(g group, chosen *bitset.BitSet, deleted func(row uint
 // deleted returns the chosen rows that are deleted.
 func (m *mask) deleted(g group, chosen *bitset.BitSet) (*bitset.BitSet, error) {
 	rows := bitset.New(0)
-	return rows, m.eachDeleted(g, chosen, func(row uint, _ *deleteFile) bool {
+	return rows, m.eachDeleted(g, chosen, func(row uint, _ *entries.DeleteSet) bool {
 		rows.Set(row)
 		return false
 	})

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"icefs/internal/format/column"
+	"icefs/internal/table/model"
 )
 
 // A matcher tells whether a test holds for value i of a vector.
@@ -18,7 +19,7 @@ func (t *test) matcher(outer *column.Type, path []int) matcher {
 	if len(path) == 0 {
 		return t.leafMatcher(outer)
 	}
-	child := childIndex(outer, path[0])
+	child := model.ChildIndex(outer, path[0])
 	inner := t.matcher(outer.Children[child], path[1:])
 	if outer.Kind == column.Struct {
 		return func(v *column.Vector, i int) (bool, error) {
@@ -47,8 +48,10 @@ func (t *test) matcher(outer *column.Type, path []int) matcher {
 
 // leafMatcher is not safe for concurrent use.
 func (t *test) leafMatcher(leaf *column.Type) matcher {
-	kind, needle, spell := leaf.Kind, []byte(t.text), column.JSON(leaf)
-	var spelt []byte
+	kind := leaf.Kind
+	needle := []byte(t.text)
+	appendJSON := column.JSON(leaf)
+	var formatted []byte
 	return func(v *column.Vector, i int) (_ bool, err error) {
 		switch {
 		case kind == column.Null || v.IsNull(i):
@@ -64,13 +67,15 @@ func (t *test) leafMatcher(leaf *column.Type) matcher {
 		case kind == column.String:
 			return false, nil
 		}
-		if spelt, err = spell(spelt[:0], v, i); err != nil {
+		formatted, err = appendJSON(formatted[:0], v, i)
+		if err != nil {
 			return false, err
-		} else if kind != column.Variant {
-			return bytes.Contains(bytes.Trim(spelt, `"`), needle), nil
+		}
+		if kind != column.Variant {
+			return bytes.Contains(bytes.Trim(formatted, `"`), needle), nil
 		}
 		var tree any
-		decoder := json.NewDecoder(bytes.NewReader(spelt))
+		decoder := json.NewDecoder(bytes.NewReader(formatted))
 		decoder.UseNumber()
 		err = decoder.Decode(&tree)
 		return t.holdsInVariant(tree, t.members), err

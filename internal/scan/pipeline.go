@@ -5,13 +5,13 @@ import (
 	"errors"
 	"iter"
 	"runtime"
-	"sync"
 
 	"icefs/internal/base/task"
 )
 
 const (
-	chunkSize = 256 << 10
+	// PartSize is about how many bytes a Part should hold.
+	PartSize = 256 << 10
 	// lookAhead is how much output all workers together may make before its turn, within maxAhead for each.
 	lookAhead, maxAhead = 128 << 20, 32 << 20
 )
@@ -19,10 +19,10 @@ const (
 // errEnough ends a scan early, and is not a failure.
 var errEnough = errors.New("enough rows")
 
-// A fileScan is an open file, and the way to turn each of its groups into lines.
+// A fileScan is an open file, and the way to turn each of its groups into results.
 type fileScan struct {
 	*openFile
-	lines func(g group, out *output) error
+	scan func(g group, out *output) error
 	// ownColumns is set if its field ids are not those of the table's rows.
 	ownColumns bool
 }
@@ -33,62 +33,40 @@ type fileTask func(ctx context.Context) (*fileScan, error)
 // failed is the task of something that was lost before it led to a file.
 func failed(err error) fileTask { return func(context.Context) (*fileScan, error) { return nil, err } }
 
-// An output gathers the lines of one group, for the goroutine that passes them on in order.
+// An output takes the results of one group, for the goroutine that passes them on in order.
 type output struct {
-	ctx    context.Context
-	buf    []byte
-	chunks chan []byte
+	ctx context.Context
+	// deliveries each hand over about PartSize bytes.
+	deliveries chan func() error
 	// done is how many of the group's rows have been dealt with, and so are not lost if the next one is.
 	done int64
-	// err is valid once chunks is closed.
+	// err is valid once deliveries is closed.
 	err error
 	// after runs once this output and all before it are complete.
 	after func()
 }
 
-var spareChunks = sync.Pool{New: func() any { return new([]byte) }}
-
-// line adds what build appends for a row of the group.
-func (o *output) line(row uint, build func(dst []byte) ([]byte, error)) error {
-	if o.buf == nil {
-		o.buf = (*spareChunks.Get().(*[]byte))[:0]
-	}
-	longer, err := build(o.buf)
-	if err != nil {
-		return err
-	}
-	o.buf, o.done = append(longer, '\n'), int64(row)+1
-	if len(o.buf) < chunkSize {
-		return nil
-	}
-	return o.flush()
-}
-
-func (o *output) flush() error {
-	if len(o.buf) == 0 {
-		return nil
-	}
+// send has deliver called in its turn, unless the scan ends before.
+func (o *output) send(deliver func() error) error {
 	select {
-	case o.chunks <- o.buf:
-		o.buf = nil
+	case o.deliveries <- deliver:
 		return nil
 	case <-o.ctx.Done():
 		return o.ctx.Err()
 	}
 }
 
-// run reads the groups of many files at once, and hands use their lines in the order of the tasks.
-// Each call of use gets whole lines, which are valid until it returns.
-func (s *scanner) run(ctx context.Context, tasks func(context.Context) iter.Seq[fileTask], use func(lines []byte) error) (err error) {
+// run reads the groups of many files at once, and delivers their results in the order of the tasks, on the calling goroutine.
+func (s *scanner) run(ctx context.Context, tasks func(context.Context) iter.Seq[fileTask]) (err error) {
 	running, stop := context.WithCancel(ctx)
 	defer stop()
 	workers := max(s.table.Workers(), runtime.GOMAXPROCS(0)+1)
 	queue := make(chan *output, workers-2) // besides the one that is being passed on
 	start := func(after func(), work func(*output) error) {
-		o := &output{ctx: running, chunks: make(chan []byte, min(lookAhead/workers, maxAhead)/chunkSize), after: after}
+		o := &output{ctx: running, deliveries: make(chan func() error, min(lookAhead/workers, maxAhead)/PartSize), after: after}
 		queue <- o
 		go func() {
-			defer close(o.chunks)
+			defer close(o.deliveries)
 			o.err = task.Guard(func() error { return work(o) })
 		}()
 	}
@@ -99,15 +77,12 @@ func (s *scanner) run(ctx context.Context, tasks func(context.Context) iter.Seq[
 		}
 	}()
 	for o := range queue { // to its end, so that every file is closed
-		for chunk := range o.chunks {
+		for deliver := range o.deliveries {
 			if err == nil {
-				err = use(chunk)
+				err = deliver()
 			}
 			if err != nil {
 				stop()
-			}
-			if cap(chunk) <= 2*chunkSize {
-				spareChunks.Put(&chunk)
 			}
 		}
 		if err == nil {
@@ -153,7 +128,8 @@ func (s *scanner) startAll(ctx context.Context, tasks iter.Seq[fileTask], start 
 				if started {
 					start(nil, work)
 				}
-				work, started = func(o *output) error { return f.scanGroup(g, o) }, true
+				work = func(o *output) error { return f.scanGroup(g, o) }
+				started = true
 			}
 		}
 		start(f.close, work)
@@ -162,14 +138,14 @@ func (s *scanner) startAll(ctx context.Context, tasks iter.Seq[fileTask], start 
 }
 
 func (f *fileScan) scanGroup(g group, o *output) error {
-	err := f.lines(g, o)
-	if flushErr := o.flush(); err == nil {
-		return flushErr
+	err := f.scan(g, o)
+	if err == nil {
+		return nil
 	}
 	if _, isLoss := errors.AsType[*Loss](err); isLoss {
 		return err
 	}
-	loss := &Loss{f.Path, g.First, max(g.Rows-o.done, -1), err}
+	loss := &Loss{Path: f.Path, First: g.First, Rows: max(g.Rows-o.done, -1), Err: err}
 	if g.First >= 0 {
 		loss.First += o.done
 	}

@@ -7,6 +7,7 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/spell"
+	"icefs/internal/table/model"
 )
 
 // A batch is a run of values. For the columns of a row, first is the position of the first in its file.
@@ -29,12 +30,19 @@ type projection struct {
 
 // storedChild returns the field of a file's struct that has an id, or nil.
 func (f *openFile) storedChild(parentID int, stored *column.Type, id int) *column.Type {
-	for i, child := range stored.Children {
-		if f.idOf(parentID, i, child) == id {
-			return child
-		}
+	type readAs struct {
+		stored *column.Type
+		id     int
 	}
-	return nil
+	if known, found := f.childrenByID.Load(readAs{stored, parentID}); found {
+		return known.(map[int]*column.Type)[id]
+	}
+	children := make(map[int]*column.Type, len(stored.Children))
+	for i, child := range slices.Backward(stored.Children) { // of two with one id, the first counts
+		children[f.idOf(parentID, i, child)] = child
+	}
+	f.childrenByID.Store(readAs{stored, parentID}, children)
+	return children[id]
 }
 
 // idOf returns the id of a struct's field, or -1.
@@ -42,10 +50,10 @@ func (f *openFile) idOf(parentID, position int, stored *column.Type) int {
 	switch {
 	case stored.ID >= 0 && !f.foreign:
 		return stored.ID
-	case f.byPosition && parentID == rootID:
+	case f.byPosition && parentID == model.RootID:
 		return position + 1
 	case f.byName:
-		if id, found := f.model.idOf(nameIn{parentID, stored.Name}, f.snapshotID); found {
+		if id, found := f.model.IDOf(parentID, stored.Name, f.SnapshotID); found {
 			return id
 		}
 	}
@@ -54,12 +62,13 @@ func (f *openFile) idOf(parentID, position int, stored *column.Type) int {
 
 // storedLeaf returns the file's own type for a column within structs, if rows take their values from that.
 func (f *openFile) storedLeaf(path []int, leaf *column.Type) *column.Type {
-	if _, isConstant := f.partition.identity(leaf); isConstant {
+	if _, isConstant := f.Partition.Identity(leaf); isConstant {
 		return nil
 	}
-	stored, parent := f.root, rootID
+	stored, parent := f.root, model.RootID
 	for _, id := range path {
-		if stored = f.storedChild(parent, stored, id); stored == nil {
+		stored = f.storedChild(parent, stored, id)
+		if stored == nil {
 			return nil
 		}
 		parent = id
@@ -89,11 +98,14 @@ func (f *openFile) project(stored, want *column.Type) (projection, error) {
 		if err != nil {
 			return p, err
 		}
-		if converters[i], sources[i] = p.convert, -1; p.request != nil {
-			sources[i], request.Children = len(request.Children), append(request.Children, p.request)
+		converters[i] = p.convert
+		sources[i] = -1
+		if p.request != nil {
+			sources[i] = len(request.Children)
+			request.Children = append(request.Children, p.request)
 		}
 	}
-	if len(request.Children) == 0 && want.ID != rootID && len(stored.Children) > 0 {
+	if len(request.Children) == 0 && want.ID != model.RootID && len(stored.Children) > 0 {
 		request.Children = stored.Children[:1] // only a field tells whether its struct is null
 	}
 	return projection{&request, func(v *column.Vector, b batch) (_ *column.Vector, err error) {
@@ -106,7 +118,8 @@ func (f *openFile) project(stored, want *column.Type) (projection, error) {
 			if sources[i] >= 0 {
 				child = v.Children[sources[i]]
 			}
-			if converted.Children[i], err = convert(child, b); err != nil {
+			converted.Children[i], err = convert(child, b)
+			if err != nil {
 				return nil, err
 			}
 		}
@@ -116,20 +129,20 @@ func (f *openFile) project(stored, want *column.Type) (projection, error) {
 
 // projectField finds a field's values where Iceberg says: in the partition, the file, or its default.
 func (f *openFile) projectField(parentID int, parent, want *column.Type) (projection, error) {
-	if known := f.model.fields[want.ID]; known != nil && known.unknownType != "" {
-		return projection{}, fault.New(fault.Unsupported, "column %q has the type %s, which needs a newer icefs: leave it out with --columns", want.Name, known.unknownType)
+	if known := f.model.Field(want.ID); known != nil && known.UnknownType != "" {
+		return projection{}, fault.New(fault.Unsupported, "column %q has the type %s, which needs a newer icefs: leave it out with --columns", want.Name, known.UnknownType)
 	}
 	stored := f.storedChild(parentID, parent, want.ID)
-	if v, found := f.partition.identity(want); found && (!f.asStored || !converts(stored, want)) {
+	if v, found := f.Partition.Identity(want); found && (!f.asStored || !converts(stored, want)) {
 		return projection{nil, constant(want, v)}, nil
 	}
-	if parentID == rootID && slices.ContainsFunc(lineageColumns, func(t *column.Type) bool { return t.ID == want.ID }) {
+	if parentID == model.RootID && slices.ContainsFunc(lineageColumns, func(t *column.Type) bool { return t.ID == want.ID }) {
 		return f.projectLineage(stored, want)
 	}
 	if stored != nil {
 		return f.project(stored, want)
 	}
-	v, err := f.model.initialDefault(want)
+	v, err := f.model.InitialDefault(want)
 	switch {
 	case err != nil:
 		return projection{}, fault.New(fault.Corrupt, "it lacks column %q, whose default in the metadata file is not valid: %v", want.Name, err)
@@ -139,6 +152,14 @@ func (f *openFile) projectField(parentID int, parent, want *column.Type) (projec
 	return projection{nil, constant(want, v)}, nil
 }
 
+// lineageColumns are the columns that a row has besides its own. A rewritten file keeps the last two.
+var lineageColumns = []*column.Type{
+	{ID: manifest.FileColumn, Name: "_file", Kind: column.String},
+	{ID: manifest.PosColumn, Name: "_pos", Kind: column.Long},
+	{ID: manifest.RowIDColumn, Name: "_row_id", Kind: column.Long},
+	{ID: manifest.LastUpdatedColumn, Name: "_last_updated_sequence_number", Kind: column.Long},
+}
+
 func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err error) {
 	base, step := int64(0), int64(1)
 	switch {
@@ -146,12 +167,12 @@ func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err 
 		return projection{nil, constant(want, column.BytesValue([]byte(f.Location)))}, nil
 	case want.ID == manifest.PosColumn:
 		stored = nil
-	case f.firstRowID == manifest.Absent, want.ID == manifest.LastUpdatedColumn && f.sequence == manifest.Absent:
+	case f.FirstRowID == manifest.Absent, want.ID == manifest.LastUpdatedColumn && f.Sequence == manifest.Absent:
 		return projection{nil, constant(want, column.Value{})}, nil
 	case want.ID == manifest.RowIDColumn:
-		base = f.firstRowID
+		base = f.FirstRowID
 	default:
-		base, step = f.sequence, 0
+		base, step = f.Sequence, 0
 	}
 	if stored != nil && stored.Kind != column.Long {
 		return p, mismatch(stored, want)
@@ -162,7 +183,8 @@ func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err 
 		}
 		filled := &column.Vector{Ints: make([]int64, b.rows)}
 		for i := range filled.Ints {
-			if filled.Ints[i] = base + step*(b.first+int64(i)); own != nil && !own.IsNull(i) {
+			filled.Ints[i] = base + step*(b.first+int64(i))
+			if own != nil && !own.IsNull(i) {
 				filled.Ints[i] = own.Ints[i]
 			}
 		}
@@ -249,7 +271,8 @@ func parseUUIDs(want *column.Type) converter {
 		converted := &column.Vector{Nulls: stored.Nulls, Bytes: make([][]byte, b.rows)}
 		for i, text := range stored.Bytes[:b.rows] {
 			v := column.Decode(want, text)
-			if converted.Bytes[i] = v.Bytes; !v.Present && !stored.IsNull(i) {
+			converted.Bytes[i] = v.Bytes
+			if !v.Present && !stored.IsNull(i) {
 				return nil, fault.New(fault.Corrupt, "a value of column %q is not a UUID", want.Name)
 			}
 		}

@@ -7,27 +7,28 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
+	"icefs/internal/table/model"
 )
 
-// A span is what statistics say of a column in some rows. The zero value says nothing.
-type span struct {
+// A valueRange is what statistics say of a column in some rows. The zero value says nothing.
+type valueRange struct {
 	// lower and upper bound the values other than NaN, where they are present.
 	lower, upper             column.Value
 	noNull, noNaN, onlyNulls bool
 }
 
-// span returns what a file's value for one of the spec's fields says.
-func (p partition) span(i int) span {
-	if slices.Contains(p.unknown, i) {
-		return span{}
+// rangeOfValue returns what a file's value for one of the spec's fields says.
+func rangeOfValue(p model.Partition, i int) valueRange {
+	if slices.Contains(p.Unknown, i) {
+		return valueRange{}
 	}
-	data := p.values[i]
-	v := column.Decode(p.spec.Fields[i].result, data)
-	return span{v, v, data != nil, v.Present && !v.IsNaN(), data == nil}
+	data := p.Values[i]
+	v := column.Decode(p.Spec.Fields[i].Result, data)
+	return valueRange{v, v, data != nil, v.Present && !v.IsNaN(), data == nil}
 }
 
 // admits reports whether `column OP v` can hold for any of the rows.
-func (s span) admits(kind column.Kind, op operator, v column.Value) bool {
+func (s valueRange) admits(kind column.Kind, op operator, v column.Value) bool {
 	switch {
 	case s.onlyNulls:
 		return false
@@ -49,25 +50,25 @@ func (s span) admits(kind column.Kind, op operator, v column.Value) bool {
 	return op.accepts(lowest) || op.accepts(highest) || op == equal && lowest < 0 && highest > 0
 }
 
-// admits reports whether a test, or its negation, can hold in a span of its own column.
-func (t *test) admits(s span, negated bool) bool {
+// admits reports whether a test, or its negation, can hold in a range of its own column.
+func (t *test) admits(s valueRange, negated bool) bool {
 	if negated {
 		return !s.noNull
 	}
 	return s.admits(t.leaf.Kind, t.op, t.value)
 }
 
-// admitsPartition is admits for a span of a partition field that is made from the test's column.
-func (m *model) admitsPartition(t *test, negated bool, f *partitionField, s span) bool {
+// admitsPartition is admits for a range of a partition field that is made from the test's column.
+func admitsPartition(m *model.Model, t *test, negated bool, f *model.PartitionField, s valueRange) bool {
 	switch {
-	case f.transform == nil || f.isVoid():
+	case f.Transform == nil || f.IsVoid():
 		return true
-	case f.isIdentity() || negated || !t.value.Present: // the transforms keep null, and only null
+	case f.IsIdentity() || negated || !t.value.Present: // the transforms keep null, and only null
 		return t.admits(s, negated)
 	}
 	op := notNull
-	switch _, isBucket := f.transform.(iceberg.BucketTransform); {
-	case isBucket && t.leaf.Kind == column.Timestamp && m.fields[t.leaf.ID].wasDate, f.mayHaveWrapped(s):
+	switch _, isBucket := f.Transform.(iceberg.BucketTransform); {
+	case isBucket && t.leaf.Kind == column.Timestamp && m.Field(t.leaf.ID).WasDate, f.MayHaveWrapped(s.lower, s.upper):
 	case t.op == equal:
 		op = equal
 	case isBucket:
@@ -76,7 +77,7 @@ func (m *model) admitsPartition(t *test, negated bool, f *partitionField, s span
 	case t.op == greater || t.op == atLeast:
 		op = atLeast
 	}
-	return s.admits(f.result.Kind, op, f.apply(t.leaf, t.value))
+	return s.admits(f.Result.Kind, op, f.Apply(t.leaf, t.value))
 }
 
 // mayHold reports whether all conditions can hold, given a judge of each test that has bounds.
@@ -91,11 +92,11 @@ func mayHold(conditions []condition, admits func(t *test, negated bool) bool) bo
 	return true
 }
 
-// partitionsMayMatch takes the span of each of a spec's fields.
-func (s *scanner) partitionsMayMatch(spec *spec, spanOfField func(i int) span) bool {
+// partitionsMayMatch takes the range of each of a spec's fields.
+func (s *scanner) partitionsMayMatch(spec *model.Spec, rangeOfField func(i int) valueRange) bool {
 	return spec == nil || mayHold(s.pruneBy, func(t *test, negated bool) bool {
 		for i, f := range spec.Fields {
-			if f.SourceID == t.leaf.ID && !s.model.admitsPartition(t, negated, f, spanOfField(i)) {
+			if f.SourceID == t.leaf.ID && !admitsPartition(s.model, t, negated, f, rangeOfField(i)) {
 				return false
 			}
 		}
@@ -104,28 +105,28 @@ func (s *scanner) partitionsMayMatch(spec *spec, spanOfField func(i int) span) b
 }
 
 func (s *scanner) manifestMayMatch(m *manifest.File) bool {
-	spec := s.model.specs[m.SpecID]
+	spec := s.model.Spec(m.SpecID)
 	if spec == nil || len(m.Partitions) != len(spec.Fields) {
 		return true
 	}
-	return s.partitionsMayMatch(spec, func(i int) span {
-		summary, t := m.Partitions[i], spec.Fields[i].result
-		known := spanOfBounds(t, column.Decode(t, summary.Lower), column.Decode(t, summary.Upper))
+	return s.partitionsMayMatch(spec, func(i int) valueRange {
+		summary, t := m.Partitions[i], spec.Fields[i].Result
+		known := rangeOfBounds(t, column.Decode(t, summary.Lower), column.Decode(t, summary.Upper))
 		if !hasSureUnit(t, known) {
-			known = span{}
+			known = valueRange{}
 		}
 		known.noNull, known.noNaN = !summary.ContainsNull, summary.ContainsNaN != nil && !*summary.ContainsNaN
 		return known
 	})
 }
 
-func (s *scanner) fileMayMatch(e *manifest.Entry, p partition) bool {
-	inPartition := s.partitionsMayMatch(p.spec, p.span)
+func (s *scanner) fileMayMatch(e *manifest.Entry, p model.Partition) bool {
+	inPartition := s.partitionsMayMatch(p.Spec, func(i int) valueRange { return rangeOfValue(p, i) })
 	return inPartition && mayHold(s.pruneBy, func(t *test, negated bool) bool {
-		if _, isConstant := p.identity(t.leaf); isConstant {
+		if _, isConstant := p.Identity(t.leaf); isConstant {
 			return true // rows take it from the partition, whatever the file holds
 		}
-		stats := s.model.spanOfFile(t.leaf, e)
+		stats := rangeOfFile(s.model, t.leaf, e)
 		values, nulls, nans := e.Counts(t.leaf.ID)
 		stats.noNaN = nans == 0
 		if len(t.path) == 1 { // writers disagree on whether a null struct counts for its fields
@@ -143,10 +144,10 @@ func (s *scanner) groupMayMatch(g group) bool {
 			return true
 		}
 		stats := g.Stats(stored)
-		var known span
+		var known valueRange
 		if convert, err := converterOf(stored, t.leaf); stats.Bounds != nil && err == nil {
 			if bounds, err := convert(stats.Bounds, batch{rows: 2}); err == nil {
-				known = spanOfBounds(t.leaf, column.ValueAt(t.leaf.Kind, bounds, 0), column.ValueAt(t.leaf.Kind, bounds, 1))
+				known = rangeOfBounds(t.leaf, column.ValueAt(t.leaf.Kind, bounds, 0), column.ValueAt(t.leaf.Kind, bounds, 1))
 			}
 		}
 		known.noNull, known.onlyNulls = stats.Nulls == 0, g.Rows > 0 && stats.Nulls == g.Rows

@@ -7,13 +7,11 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/base/task"
-	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
-	"icefs/internal/format/spell"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 )
 
 // A PartitionSize adds up the live files of one partition.
@@ -28,7 +26,7 @@ type PartitionSize struct {
 	// Bytes adds up data and delete files.
 	Bytes int64 `json:"bytes"`
 
-	of partition
+	of model.Partition
 }
 
 type partitionSizes map[string]*PartitionSize
@@ -40,8 +38,10 @@ func (sizes partitionSizes) add(key string, more PartitionSize) (isNew bool) {
 		sizes[key] = &more
 		return true
 	}
-	size.DataFiles, size.DeleteFiles = size.DataFiles+more.DataFiles, size.DeleteFiles+more.DeleteFiles
-	size.Records, size.Bytes = size.Records+more.Records, size.Bytes+more.Bytes
+	size.DataFiles += more.DataFiles
+	size.DeleteFiles += more.DeleteFiles
+	size.Records += more.Records
+	size.Bytes += more.Bytes
 	return false
 }
 
@@ -52,16 +52,16 @@ func PartitionSizes(ctx context.Context, t *table.Table, snapshot table.Snapshot
 		return nil, err
 	}
 	defer s.close()
-	manifests, err := s.manifestsOf(ctx, snapshot)
+	manifests, err := s.table.Listed(ctx, snapshot)
 	if err != nil {
 		return nil, err
 	}
-	read := func(m manifestFile) (partitionSizes, error) { return s.sizesIn(ctx, m) }
+	read := func(m entries.Manifest) (partitionSizes, error) { return s.sizesIn(ctx, m) }
 	all := partitionSizes{}
-	err = task.Ordered(slices.Values(manifests), t.Workers(), read, func(_ manifestFile, sizes partitionSizes, err error) error {
+	err = task.Ordered(slices.Values(manifests), t.Workers(), read, func(_ entries.Manifest, sizes partitionSizes, err error) error {
 		for key, size := range sizes {
 			if !all.add(key, *size) {
-				s.memory.Release(sizeCost(key))
+				s.reader.Memory.Release(sizeCost(key))
 			}
 		}
 		return err
@@ -74,19 +74,19 @@ func PartitionSizes(ctx context.Context, t *table.Table, snapshot table.Snapshot
 		if a.SpecID != b.SpecID {
 			return cmp.Compare(a.SpecID, b.SpecID)
 		}
-		return a.of.compare(b.of)
+		return a.of.Compare(b.of)
 	})
 	for _, size := range sorted {
-		size.Partition = size.of.json()
+		size.Partition = size.of.JSON()
 	}
 	return sorted, nil
 }
 
 func sizeCost(key string) int64 { return int64(300 + 4*len(key)) }
 
-func (s *scanner) sizesIn(ctx context.Context, m manifestFile) (partitionSizes, error) {
+func (s *scanner) sizesIn(ctx context.Context, m entries.Manifest) (partitionSizes, error) {
 	sizes := partitionSizes{}
-	return sizes, s.eachEntry(ctx, m, func(e *manifest.Entry, p partition) error {
+	return sizes, s.reader.Each(ctx, m, func(e *manifest.Entry, p model.Partition) error {
 		size := PartitionSize{SpecID: m.SpecID, Bytes: max(e.Size, 0), of: p}
 		switch {
 		case e.Status == manifest.Deleted:
@@ -98,47 +98,9 @@ func (s *scanner) sizesIn(ctx context.Context, m manifestFile) (partitionSizes, 
 		default:
 			size.DeleteFiles = 1
 		}
-		if key := p.key(); sizes.add(key, size) {
-			return s.memory.Charge(sizeCost(key))
+		if key := p.Key(); sizes.add(key, size) {
+			return s.reader.Memory.Charge(sizeCost(key))
 		}
 		return nil
 	})
-}
-
-// compare orders the partitions of one spec, with null first.
-func (p partition) compare(other partition) int {
-	for i := range min(len(p.values), len(other.values)) {
-		t := p.spec.Fields[i].result
-		a, b := column.Decode(t, p.values[i]), column.Decode(t, other.values[i])
-		order := cmp.Compare(len(p.values[i]), len(other.values[i]))
-		if a.Present && b.Present {
-			order = column.Compare(t.Kind, a, b)
-		}
-		if order != 0 {
-			return order
-		}
-	}
-	return 0
-}
-
-// json spells a year, a month, a day or an hour as the partition's folder does, and all else as rows do.
-func (p partition) json() []byte {
-	object := []byte("{")
-	for i, data := range p.values {
-		f := p.spec.Fields[i]
-		if f.isVoid() {
-			continue
-		}
-		object = append(object, spell.Key(f.Name)...)
-		v := column.Decode(f.result, data)
-		if _, isTime := f.transform.(iceberg.TimeTransform); isTime && v.Present {
-			object = spell.String(object, []byte(f.transform.ToHumanStrType(iceberg.PrimitiveTypes.Int32, int32(v.Int))))
-		} else if data != nil && !v.Present {
-			object = spell.Hex(object, data)
-		} else {
-			object, _ = v.AppendJSON(object, f.result) // only a variant can fail
-		}
-		object = append(object, ',')
-	}
-	return spell.End(object, '}')
 }

@@ -12,6 +12,7 @@ import (
 
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
 )
 
 // oneColumn is the schema of an id and a column v.
@@ -128,7 +129,7 @@ func TestCutPathBoundsLoseNoDelete(t *testing.T) {
 	s := newSynthetic(t, []string{idAndWord})
 	data := s.words(`[{"id":1},{"id":2}]`)
 	deletes := s.positionDeletes(fmt.Sprintf(`[{"file_path":%q,"pos":0}]`, data.location))
-	cut := map[int][]byte{manifest.DeletePathColumn: []byte(data.location[:cutLength])}
+	cut := map[int][]byte{manifest.DeletePathColumn: []byte(data.location[:entries.CutLength])}
 	deletes.bounds = [2]map[int][]byte{cut, cut}
 	s.add(0, nil, data)
 	s.add(0, nil, deletes)
@@ -204,6 +205,6 @@ func TestFindEscapesControlsInARefsName(t *testing.T) {
 	s.commit()
 	s.metadata["refs"] = object{"a\u009b\x7f": object{"snapshot-id": 1, "type": "tag"}}
 	var out bytes.Buffer
-	require.NoError(t, Find(t.Context(), &out, s.open(), Search{Where: []string{"id=1"}}))
+	require.NoError(t, findAsJSON(t.Context(), &out, s.open(), Search{Where: []string{"id=1"}}))
 	assert.Contains(t, out.String(), `"a\u009b\u007f"`)
 }
