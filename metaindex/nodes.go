@@ -2,6 +2,7 @@ package metaindex
 
 import (
 	"hash/maphash"
+	"slices"
 	"strings"
 	"time"
 
@@ -168,4 +169,14 @@ func (s *nodes) markNeeded(id nodeID) {
 			s.markNeeded(child)
 		}
 	}
+}
+
+// sorted returns every node in the order of their paths.
+func (s *nodes) sorted() []nodeID {
+	ids := make([]nodeID, s.count)
+	for i := range ids {
+		ids[i] = nodeID(i + 1)
+	}
+	slices.SortFunc(ids, func(a, b nodeID) int { return strings.Compare(s.path(a), s.path(b)) })
+	return ids
 }

@@ -29,19 +29,14 @@ func TestPathsWithTheSameHashStayApart(t *testing.T) {
 	}
 }
 
-func TestSortingOnAnyNumberOfCores(t *testing.T) {
+func TestSortingByPath(t *testing.T) {
 	random, s := rand.New(rand.NewPCG(1, 0)), newNodes()
 	var want []string
-	var ids []nodeID
-	for range 20_001 {
+	for range 2_001 {
 		path := fmt.Sprint(random.Uint64())
-		id, _ := s.findOrAdd(&entry{path: path, location: "elsewhere"}, 1, nil)
-		want, ids = append(want, path), append(ids, id)
+		s.findOrAdd(&entry{path: path, location: "elsewhere"}, 1, nil)
+		want = append(want, path)
 	}
 	slices.Sort(want)
-	for _, cores := range []int{1, 2, 3, 64} {
-		sorted := slices.Clone(ids)
-		s.sort(sorted, cores)
-		require.True(t, slices.Equal(want, paths(s.files(sorted))), "%d cores", cores)
-	}
+	require.True(t, slices.Equal(want, paths(s.files(s.sorted()))))
 }

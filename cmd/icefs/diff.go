@@ -42,12 +42,16 @@ default.
 			return err
 		}
 		counts := map[string]int{}
-		cellsOf := func(line members) ([]string, []cell) {
-			counts[line.get("change").String()]++
-			return rowCells(append(line[:1], membersOf([]byte(line.get("row")))...))
+		out := newResults()
+		out.style = func(row []string, _ int) colour { return map[string]colour{"insert": green, "delete": red}[row[0]] }
+		show := func(c scan.Change) error {
+			if *asJSON {
+				return out.addJSON(c.AppendJSON)
+			}
+			counts[c.Verb()]++
+			return out.addRow(append([]cell{{column: "change", text: c.Verb()}}, cellsOf(c.Cells)...))
 		}
-		out := newResults(*asJSON, cellsOf, func(row []string, _ int) colour { return map[string]colour{"insert": green, "delete": red}[row[0]] })
-		err = out.finish(scan.Diff(command.Context(), out, t, from, to))
+		err = out.finish(scan.Diff(command.Context(), t, scan.Comparison{From: from, To: to, Cells: !*asJSON, OnChange: show}))
 		if err == nil && !*asJSON {
 			summarize("%s inserted and %d deleted, from %v to %v.", text.Count(counts["insert"], "row"), counts["delete"], from.Snapshot, to.Snapshot)
 		}

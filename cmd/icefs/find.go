@@ -2,13 +2,13 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
-	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/text"
+	"icefs/internal/format/spell"
 	"icefs/internal/scan"
 )
 
@@ -43,10 +43,22 @@ it could not search, or its doubt, and exits with 1.
 		var lost losses
 		var orphans int
 		var firstOrphan string
-		search := scan.Search{Where: args[1:], Quick: *quick, OnLoss: lost.report, OnOrphan: func(path string) { orphans, firstOrphan = orphans+1, cmp.Or(firstOrphan, path) }}
 		var tally findTally
-		out := newResults(*asJSON, tally.cellsOf, findColour)
-		err = out.finish(scan.Find(command.Context(), out, t, search))
+		out := newResults()
+		out.style = findColour
+		search := scan.Search{Where: args[1:], Quick: *quick, OnLoss: lost.report}
+		search.OnOrphan = func(path string) {
+			orphans++
+			firstOrphan = cmp.Or(firstOrphan, path)
+		}
+		search.OnHit = func(hit scan.Hit) error {
+			if *asJSON {
+				return out.addJSON(hit.AppendJSON)
+			}
+			tally.add(hit)
+			return out.addRow(hitCells(hit))
+		}
+		err = out.finish(scan.Find(command.Context(), t, search))
 		if err != nil && !inDoubt(err) {
 			return err
 		}
@@ -68,39 +80,49 @@ it could not search, or its doubt, and exits with 1.
 
 type findTally struct{ rows, reachable int64 }
 
-var findHeader = []string{"KIND", "ADDED BY", "DELETED BY", "LIVE IN", "REFS", "PATH", "POS", "DATA"}
-
-const refsColumn = 4
-
-func (tally *findTally) cellsOf(line members) ([]string, []cell) {
-	var fate struct{ LiveIn, Refs []string }
-	_, _ = json.Unmarshal([]byte(line.get("live_in")), &fate.LiveIn), json.Unmarshal([]byte(line.get("refs")), &fate.Refs) // only a row has them
-	orDash := func(c cell) cell {
-		if c == "" || c == "null" {
-			return `"-"`
-		}
-		return c
+func (tally *findTally) add(hit scan.Hit) {
+	if hit.Fate == nil {
+		return
 	}
-	quoted := func(s string) cell {
-		encoded, _ := json.Marshal(cmp.Or(s, "-")) // no string fails
-		return cell(encoded)
-	}
-	liveIn := ""
-	if line.get("kind").String() == "row" {
-		tally.rows, liveIn = tally.rows+1, text.Count(len(fate.LiveIn), "snapshot")
-	}
-	if len(fate.Refs) > 0 {
+	tally.rows++
+	if len(hit.Fate.Refs) > 0 {
 		tally.reachable++
 	}
-	data := line.get("row")
-	if data == "" {
-		data = cell(fmt.Sprintf("{%s:%s}", string(line.get("column")), string(line.get("value"))))
+}
+
+func hitCells(hit scan.Hit) []cell {
+	fate := cmp.Or(hit.Fate, &scan.Fate{})
+	liveIn := "-"
+	if hit.Fate != nil {
+		liveIn = text.Count(len(fate.LiveIn), "snapshot")
 	}
-	return findHeader, []cell{
-		line.get("kind"), orDash(line.get("added_by")), orDash(line.get("deleted_by")), quoted(liveIn),
-		quoted(strings.Join(fate.Refs, ",")), line.get("path"), orDash(line.get("pos")), data,
+	var pos *int64
+	data := string(hit.Row)
+	if hit.Row == nil {
+		data = "{" + spell.Key(hit.Column) + string(hit.Value) + "}"
+	} else if hit.Pos >= 0 {
+		pos = &hit.Pos
+	}
+	return []cell{
+		{column: "KIND", text: string(hit.Kind)},
+		{column: "ADDED BY", text: numberOrDash(fate.AddedBy)},
+		{column: "DELETED BY", text: numberOrDash(fate.DeletedBy)},
+		{column: "LIVE IN", text: liveIn},
+		{column: "REFS", text: cmp.Or(strings.Join(fate.Refs, ","), "-")},
+		{column: "PATH", text: hit.Path},
+		{column: "POS", text: numberOrDash(pos), isNumber: pos != nil},
+		{column: "DATA", text: data},
 	}
 }
+
+func numberOrDash(n *int64) string {
+	if n == nil {
+		return "-"
+	}
+	return strconv.FormatInt(*n, 10)
+}
+
+const refsColumn = 4
 
 func findColour(row []string, column int) colour {
 	if column == refsColumn && row[column] != "-" {

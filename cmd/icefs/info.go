@@ -77,8 +77,8 @@ func printInfo(r *info.Report) error {
 
 func partitionRow(p *scan.PartitionSize) []string {
 	var values []string
-	for _, m := range membersOf(p.Partition) {
-		values = append(values, m.name+"="+m.String())
+	for _, c := range cellsOf(p.Cells) {
+		values = append(values, c.column+"="+c.text)
 	}
 	name := cmp.Or(strings.Join(values, "/"), "(unpartitioned)")
 	return []string{name, fmt.Sprint(p.Records), bytesOrDash(&p.Bytes), fmt.Sprint(p.DataFiles), fmt.Sprint(p.DeleteFiles)}

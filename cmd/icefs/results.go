@@ -9,47 +9,54 @@ import (
 	"slices"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/scan"
 )
 
-// results passes a scan's JSON lines to stdout: as they are, or as a grid.
+// results passes a scan's results to stdout: as JSON lines, or as a grid.
 type results struct {
-	json  bool
+	// lines counts those of either form.
 	lines int64
 
-	out     *bufio.Writer
-	grid    *grid
-	cellsOf func(members) (header []string, cells []cell)
-	style   func(row []string, column int) colour
+	out  *bufio.Writer
+	grid *grid
+	// style, if set, is the grid's.
+	style func(row []string, column int) colour
 }
 
-// newResults takes the grid's style, which may be nil.
-func newResults(asJSON bool, cellsOf func(members) ([]string, []cell), style func([]string, int) colour) *results {
-	return &results{json: asJSON, out: bufio.NewWriterSize(os.Stdout, 64<<10), cellsOf: cellsOf, style: style}
-}
+func newResults() *results { return &results{out: bufio.NewWriterSize(os.Stdout, 64<<10)} }
 
-// Write takes whole lines.
+// Write takes whole JSON lines.
 func (r *results) Write(lines []byte) (int, error) {
 	r.lines += int64(bytes.Count(lines, []byte{'\n'}))
-	if r.json {
-		return r.out.Write(lines)
-	}
-	for line := range bytes.Lines(lines) {
-		header, cells := r.cellsOf(membersOf(line))
-		row, align := make([]string, len(cells)), bytes.Repeat([]byte{'l'}, len(cells))
+	return r.out.Write(lines)
+}
+
+func (r *results) addJSON(appendLine func([]byte) []byte) error {
+	r.lines++
+	_, err := r.out.Write(appendLine(r.out.AvailableBuffer()))
+	return err
+}
+
+// addRow adds to the grid, which takes its header and alignment from the first row.
+func (r *results) addRow(cells []cell) error {
+	r.lines++
+	if r.grid == nil {
+		var header []string
+		align := bytes.Repeat([]byte{'l'}, len(cells))
 		for i, c := range cells {
-			if row[i] = c.String(); c.isNumber() {
+			header = append(header, c.column)
+			if c.isNumber {
 				align[i] = 'r'
 			}
 		}
-		if r.grid == nil {
-			r.grid = newGrid(string(align), header...)
-			r.grid.style = r.style
-		}
-		if err := r.grid.add(row...); err != nil {
-			return 0, err
-		}
+		r.grid = newGrid(string(align), header...)
+		r.grid.style = r.style
 	}
-	return len(lines), nil
+	row := make([]string, len(cells))
+	for i, c := range cells {
+		row[i] = c.text
+	}
+	return r.grid.add(row...)
 }
 
 // finish prints what came before err.
@@ -60,50 +67,27 @@ func (r *results) finish(err error) error {
 	return cmp.Or(err, r.out.Flush())
 }
 
+// A cell is a value as a grid shows it.
+type cell struct {
+	column, text string
+	isNumber     bool
+}
+
+// cellsOf takes the quotes off each string, unless it would then look like null or like nothing.
+func cellsOf(values []scan.Cell) []cell {
+	cells := make([]cell, len(values))
+	for i, v := range values {
+		first := v.JSON[0]
+		cells[i] = cell{v.Column, string(v.JSON), first == '-' || first >= '0' && first <= '9'}
+		var unquoted string
+		if first == '"' && json.Unmarshal(v.JSON, &unquoted) == nil && unquoted != "" && unquoted != "null" {
+			cells[i].text = unquoted
+		}
+	}
+	return cells
+}
+
 // inDoubt reports whether a scan ran to its end, and err only says why its answer may be wrong or incomplete.
 func inDoubt(err error) bool {
 	return err != nil && !slices.ContainsFunc(partsOf(err), func(part error) bool { return len(fault.DoubtsIn(part)) == 0 })
-}
-
-// A cell is a JSON value.
-type cell string
-
-func (c cell) isNumber() bool { return c != "" && (c[0] == '-' || c[0] >= '0' && c[0] <= '9') }
-
-// String takes the quotes off a string, unless it would then look like null or like nothing.
-func (c cell) String() string {
-	var unquoted string
-	if c == "" || c[0] != '"' || json.Unmarshal([]byte(c), &unquoted) != nil || unquoted == "" || unquoted == "null" {
-		return string(c)
-	}
-	return unquoted
-}
-
-// members are those of a JSON object, in order.
-type members []member
-
-type member struct {
-	name string
-	cell
-}
-
-func membersOf(object []byte) (all members) {
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	for _, err := decoder.Token(); err == nil && decoder.More(); {
-		token, _ := decoder.Token() // Decode then fails too
-		name, _ := token.(string)
-		var value json.RawMessage
-		err = decoder.Decode(&value)
-		all = append(all, member{name, cell(value)})
-	}
-	return all
-}
-
-func (all members) get(name string) cell {
-	for _, m := range all {
-		if m.name == name {
-			return m.cell
-		}
-	}
-	return ""
 }

@@ -64,8 +64,14 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
 		if *salvage {
 			query.Salvage = lost.report
 		}
-		out := newResults(*asJSON || !isTerminal(os.Stdout), rowCells, nil)
-		err = out.finish(scan.Rows(command.Context(), out, t, chosen, query))
+		out := newResults()
+		asGrid := !*asJSON && isTerminal(os.Stdout)
+		if asGrid {
+			err = scan.Lines(command.Context(), t, chosen, query, func(row scan.Line) error { return out.addRow(cellsOf(row.Cells)) })
+		} else {
+			err = scan.Rows(command.Context(), out, t, chosen, query)
+		}
+		err = out.finish(err)
 		switch {
 		case isA[*scan.Loss](err):
 			parts := partsOf(err) // the doubts follow
@@ -76,19 +82,12 @@ a terminal, and otherwise as JSON lines. Their order is the same in every run.
 			summarize("Saved %s; lost %s.", text.Count(out.lines, "row"), lost.rowsLost())
 			suggest(command, args[0], "verify")
 			return exitStatus(exitFailed)
-		case err == nil && !out.json:
+		case err == nil && asGrid:
 			summarize("%s.", text.Count(out.lines, "row"))
 		}
 		return err
 	}
 	return command
-}
-
-func rowCells(row members) (header []string, cells []cell) {
-	for _, m := range row {
-		header, cells = append(header, m.name), append(cells, m.cell)
-	}
-	return header, cells
 }
 
 // losses names on stderr what a scan could not read.
@@ -100,7 +99,9 @@ type losses struct {
 }
 
 func (l *losses) report(loss *scan.Loss) {
-	l.count, l.rows, l.uncounted = l.count+1, l.rows+max(loss.Rows, 0), l.uncounted || loss.Rows < 0
+	l.count++
+	l.rows += max(loss.Rows, 0)
+	l.uncounted = l.uncounted || loss.Rows < 0
 	l.damaged = l.damaged || fault.Of(loss) != fault.Unsupported
 	tell("%s: %v", fault.Of(loss), loss)
 }

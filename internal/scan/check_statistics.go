@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table/model"
@@ -244,10 +242,10 @@ func (f *openFile) attachPartition(p model.Partition, checks []*columnCheck) mod
 			rest.Spec.Fields, rest.Values = append(rest.Spec.Fields, field), append(rest.Values, p.Values[i])
 			continue
 		}
-		_, isBucket := field.Transform.(iceberg.BucketTransform)
+		isBucket := field.Transform.Kind == column.Bucket
 		source, known := checks[at].leaf, f.model.Field(field.SourceID)
 		switch {
-		case f.Kind != metaindex.Data, field.Transform == nil, field.IsVoid(), known == nil, len(known.Types) > 1:
+		case f.Kind != metaindex.Data, field.SaysNothing(), known == nil, len(known.Types) > 1:
 		case isBucket && source.Kind == column.Timestamp && known.WasDate: // the two hash differently
 		default:
 			result := field.Result
@@ -312,7 +310,7 @@ func (t *manifestTotals) misstatements() (wrong []string) {
 	for _, s := range t.summaries {
 		subject := fmt.Sprintf("the partition field %q", s.field.Name)
 		switch {
-		case s.field.Transform == nil, s.field.IsVoid():
+		case s.field.SaysNothing():
 			continue
 		case s.hasNull && !s.ContainsNull:
 			wrong = append(wrong, subject+" has a null, which its summary denies")

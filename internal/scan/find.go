@@ -20,6 +20,7 @@ import (
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
+	"icefs/internal/table/inventory"
 	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
@@ -186,7 +187,7 @@ func (f *finder) survey(ctx context.Context, onOrphan func(string)) (others []fi
 	if wrongFolder != nil {
 		others = append(others, failed(entries.LossOf(f.table.Meta().Location, -1, fmt.Errorf("only the files that snapshots name were searched: %w", wrongFolder))))
 	}
-	unlisted, err := f.table.Files().Survey(ctx, func(r table.Record) error {
+	unlisted, err := inventory.EachListed(ctx, f.table, func(r inventory.Record) error {
 		switch format := table.FormatOf(r.File); {
 		case r.Kind == metaindex.ManifestList && !lists[r.Path]:
 			f.versions = append(f.versions, &version{Snapshot: table.Snapshot{Expired: true}, unnamed: &r.File})

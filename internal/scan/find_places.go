@@ -6,8 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table/entries"
@@ -82,7 +80,7 @@ func (f *finder) allHoldFor(on *test, v column.Value) bool {
 
 // keepsValues reports whether a partition field's values are, or begin as, those of a test's column.
 func keepsValues(f *model.PartitionField, t *test) bool {
-	_, isTruncate := f.Transform.(iceberg.TruncateTransform)
+	isTruncate := f.Transform.Kind == column.Truncate
 	return f.SourceID == t.leaf.ID && (f.IsIdentity() || isTruncate && (t.leaf.Kind == column.String || t.leaf.Kind == column.Binary))
 }
 

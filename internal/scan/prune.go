@@ -3,8 +3,6 @@ package scan
 import (
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table/model"
@@ -61,13 +59,13 @@ func (t *test) admits(s valueRange, negated bool) bool {
 // admitsPartition is admits for a range of a partition field that is made from the test's column.
 func admitsPartition(m *model.Model, t *test, negated bool, f *model.PartitionField, s valueRange) bool {
 	switch {
-	case f.Transform == nil || f.IsVoid():
+	case f.SaysNothing():
 		return true
 	case f.IsIdentity() || negated || !t.value.Present: // the transforms keep null, and only null
 		return t.admits(s, negated)
 	}
 	op := notNull
-	switch _, isBucket := f.Transform.(iceberg.BucketTransform); {
+	switch isBucket := f.Transform.Kind == column.Bucket; {
 	case isBucket && t.leaf.Kind == column.Timestamp && m.Field(t.leaf.ID).WasDate, f.MayHaveWrapped(s.lower, s.upper):
 	case t.op == equal:
 		op = equal

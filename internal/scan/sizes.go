@@ -9,6 +9,7 @@ import (
 
 	"icefs/internal/base/task"
 	"icefs/internal/format/manifest"
+	"icefs/internal/format/spell"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
@@ -25,6 +26,8 @@ type PartitionSize struct {
 	Records int64 `json:"records"`
 	// Bytes adds up data and delete files.
 	Bytes int64 `json:"bytes"`
+	// Cells are the members of Partition.
+	Cells []Cell `json:"-"`
 
 	of model.Partition
 }
@@ -77,7 +80,7 @@ func PartitionSizes(ctx context.Context, t *table.Table, snapshot table.Snapshot
 		return a.of.Compare(b.of)
 	})
 	for _, size := range sorted {
-		size.Partition = size.of.JSON()
+		size.describe()
 	}
 	return sorted, nil
 }
@@ -103,4 +106,17 @@ func (s *scanner) sizesIn(ctx context.Context, m entries.Manifest) (partitionSiz
 		}
 		return nil
 	})
+}
+
+func (size *PartitionSize) describe() {
+	object := []byte("{")
+	for i := range size.of.Values {
+		if f := size.of.Spec.Fields[i]; !f.IsVoid() {
+			value := size.of.ValueJSON(i)
+			size.Cells = append(size.Cells, Cell{f.Name, value})
+			object = append(object, spell.Key(f.Name)...)
+			object = append(append(object, value...), ',')
+		}
+	}
+	size.Partition = spell.End(object, '}')
 }

@@ -6,8 +6,6 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
@@ -112,24 +110,16 @@ func (p Partition) Compare(other Partition) int {
 	return 0
 }
 
-// JSON writes a year, a month, a day or an hour as the partition's folder does, and all else as rows do.
-func (p Partition) JSON() []byte {
-	object := []byte("{")
-	for i, data := range p.Values {
-		f := p.Spec.Fields[i]
-		if f.IsVoid() {
-			continue
-		}
-		object = append(object, spell.Key(f.Name)...)
-		v := column.Decode(f.Result, data)
-		if _, isTime := f.Transform.(iceberg.TimeTransform); isTime && v.Present {
-			object = spell.String(object, []byte(f.Transform.ToHumanStrType(iceberg.PrimitiveTypes.Int32, int32(v.Int))))
-		} else if data != nil && !v.Present {
-			object = spell.Hex(object, data)
-		} else {
-			object, _ = v.AppendJSON(object, f.Result) // only a variant can fail
-		}
-		object = append(object, ',')
+// ValueJSON writes a year, a month, a day or an hour as the partition's folder does, and any other field's value as rows do.
+func (p Partition) ValueJSON(i int) []byte {
+	f := p.Spec.Fields[i]
+	v := column.Decode(f.Result, p.Values[i])
+	switch {
+	case f.Transform.IsTime() && v.Present:
+		return spell.String(nil, []byte(f.Transform.Text(f.Result, v)))
+	case p.Values[i] != nil && !v.Present:
+		return spell.Hex(nil, p.Values[i])
 	}
-	return spell.End(object, '}')
+	encoded, _ := v.AppendJSON(nil, f.Result) // only a variant can fail
+	return encoded
 }

@@ -8,9 +8,6 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/apache/arrow-go/v18/arrow/decimal128"
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/spell"
@@ -35,8 +32,7 @@ type PartitionField struct {
 	SourceID  int   `json:"source-id"`
 	SourceIDs []int `json:"source-ids"`
 
-	// Transform is nil if it is unknown.
-	Transform iceberg.Transform `json:"-"`
+	Transform column.Transform `json:"-"`
 	// Result is the type of the field's values: Int for a day, and Binary if it is unknown or void.
 	Result *column.Type `json:"-"`
 }
@@ -63,10 +59,10 @@ func (m *Model) DefaultSpec() *Spec { return m.specs[m.defaultSpecID] }
 func (m *Model) SortOrder() []SortField { return m.sortOrder }
 
 // IsIdentity reports whether the field's values are its column's.
-func (f *PartitionField) IsIdentity() bool { return f.Transform == iceberg.IdentityTransform{} }
+func (f *PartitionField) IsIdentity() bool { return f.Transform.Kind == column.Identity }
 
 // IsVoid reports whether the field is always null, as one is that format version 1 has dropped.
-func (f *PartitionField) IsVoid() bool { return f.Transform == iceberg.VoidTransform{} }
+func (f *PartitionField) IsVoid() bool { return f.Transform.Kind == column.Void }
 
 // IsUnpartitioned takes a nil spec too: one that the table has lost, and whose files have no partition values.
 func (s *Spec) IsUnpartitioned() bool {
@@ -141,77 +137,54 @@ func (m *Model) completeField(f *PartitionField) {
 	case 1:
 		f.SourceID = f.SourceIDs[0]
 	}
+	f.Transform = column.ParseTransform(f.Declared)
 	f.Result = &column.Type{Kind: column.Binary}
-	transform, _ := iceberg.ParseTransform(f.Declared)
-	switch transform.(type) {
-	case iceberg.IdentityTransform, iceberg.TruncateTransform:
+	switch kind := f.Transform.Kind; {
+	case kind == column.Identity || kind == column.Truncate:
 		if source := m.fields[f.SourceID]; source != nil && len(source.Types) == 1 {
 			f.Result = source.Types[0]
 		}
-	case iceberg.BucketTransform, iceberg.YearTransform, iceberg.MonthTransform, iceberg.DayTransform, iceberg.HourTransform:
+	case kind == column.Bucket || f.Transform.IsTime():
 		f.Result = &column.Type{Kind: column.Int}
-	case iceberg.VoidTransform:
-	default:
-		return
 	}
-	f.Transform = transform
 }
 
 // Apply transforms a value of the source column. It returns null if the result could differ from what a writer recorded.
 func (f *PartitionField) Apply(source *column.Type, v column.Value) column.Value {
-	var literal iceberg.Literal
-	switch source.Kind {
-	case column.Int, column.Long:
-		literal = iceberg.Int64Literal(v.Int)
+	if source.Kind == column.String && !utf8.Valid(v.Bytes) || f.Transform.PreservesOrder() && isAtEdge(source, v.Int) {
+		return column.Value{}
+	}
+	return f.Transform.Apply(source, v)
+}
+
+// isAtEdge reports whether writers disagree on a number's partition. Early versions of Java put times before
+// 1970 one too high. Truncating wraps around near the lowest number, and so does counting the hours to a far time.
+func isAtEdge(t *column.Type, n int64) bool {
+	switch t.Kind {
 	case column.Date:
-		literal = iceberg.DateLiteral(v.Int)
-	case column.Time:
-		literal = iceberg.TimeLiteral(v.Int)
+		return n < 0 || n > math.MaxInt32
 	case column.Timestamp:
-		literal = iceberg.TimestampLiteral(v.Int)
-		if source.Unit == spell.Nanos {
-			literal = iceberg.TimestampNsLiteral(v.Int)
-		}
-	case column.Decimal:
-		unscaled := column.Unscaled(v.Bytes)
-		if unscaled.BitLen() < 126 {
-			literal = iceberg.DecimalLiteral{Val: decimal128.FromBigInt(unscaled), Scale: source.Scale}
-		}
-	case column.String:
-		if utf8.Valid(v.Bytes) {
-			literal = iceberg.StringLiteral(v.Bytes)
-		}
-	case column.UUID:
-		literal = iceberg.UUIDLiteral(v.Bytes)
-	case column.Binary:
-		literal = iceberg.BinaryLiteral(v.Bytes)
+		return n < 0 || n/int64(t.Unit)/3600 > math.MaxInt32
+	case column.Int, column.Long:
+		return n < math.MinInt64+math.MaxInt32
 	}
-	// Early versions of Java put times before 1970 one partition too high, and truncating wraps around near the lowest number.
-	isTime := source.Kind == column.Date || source.Kind == column.Timestamp
-	isLong := source.Kind == column.Int || source.Kind == column.Long
-	// So does counting the hours to a far time.
-	isFar := source.Kind == column.Timestamp && v.Int/int64(source.Unit)/3600 > math.MaxInt32 || source.Kind == column.Date && v.Int > math.MaxInt32
-	if literal == nil || f.Transform.PreservesOrder() && (isFar || isTime && v.Int < 0 || isLong && v.Int < math.MinInt64+math.MaxInt32) {
-		return column.Value{}
-	}
-	result := f.Transform.Apply(iceberg.Optional[iceberg.Literal]{Val: literal, Valid: true})
-	if !result.Valid {
-		return column.Value{}
-	}
-	data, _ := result.Val.MarshalBinary() // no primitive fails
-	return column.Decode(f.Result, data)
+	return false
 }
 
 // MayHaveWrapped reports whether any truncated number between two bounds could stand for the lowest ones,
 // or any hour for one that overflowed, as that of DuckDB's infinity does in Java.
 func (f *PartitionField) MayHaveWrapped(lower, upper column.Value) bool {
-	if f.Transform == (iceberg.HourTransform{}) {
+	if f.Transform.Kind == column.Hour {
 		const overflowed = 1<<32 - math.MaxInt64/(3600*int64(spell.Micros)) - 2
 		return lower.Int <= -overflowed || upper.Int >= overflowed
 	}
-	truncate, isTruncate := f.Transform.(iceberg.TruncateTransform)
 	nears := func(highest int64) bool {
-		return lower.Int <= highest && upper.Int > highest-int64(truncate.Width)
+		return lower.Int <= highest && upper.Int > highest-int64(f.Transform.Size)
 	}
-	return isTruncate && f.Result.Kind.InInts() && (nears(math.MaxInt32) || nears(math.MaxInt64))
+	return f.Transform.Kind == column.Truncate && f.Result.Kind.InInts() && (nears(math.MaxInt32) || nears(math.MaxInt64))
+}
+
+// SaysNothing reports whether the field's values tell nothing of its column's.
+func (f *PartitionField) SaysNothing() bool {
+	return f.Transform.Kind == column.UnknownTransform || f.IsVoid()
 }

@@ -4,8 +4,6 @@ import (
 	"math"
 	"strconv"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
 	"icefs/internal/table/model"
@@ -92,10 +90,10 @@ func (c *columns) partitionFields(specID int) []namedColumn {
 }
 
 func (c *columns) resultFormat(field *model.PartitionField) boundFormat {
-	switch field.Transform.(type) {
-	case iceberg.DayTransform:
+	switch field.Transform.Kind {
+	case column.Day:
 		return boundFormatOf(&column.Type{Kind: column.Date})
-	case iceberg.IdentityTransform, iceberg.TruncateTransform, iceberg.VoidTransform:
+	case column.Identity, column.Truncate, column.Void:
 		return c.byID(field.SourceID).bound
 	}
 	return boundFormatOf(field.Result)

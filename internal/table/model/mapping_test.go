@@ -1,4 +1,4 @@
-package table
+package model
 
 import (
 	"encoding/json"
@@ -12,7 +12,7 @@ import (
 func TestVariantColumns(t *testing.T) {
 	meta := &tablemeta.Metadata{Schemas: []json.RawMessage{[]byte(`{"type":"struct","fields":[{"id":1,"name":"v","type":"variant"},
 		{"id":2,"name":"l","type":{"type":"list","element-id":3,"element":"variant"}}]}`)}}
-	has := VariantColumns(meta)
+	has := New(meta).IsVariant
 	assert.True(t, has(1, []string{"renamed"}))
 	assert.True(t, has(3, nil))
 	assert.False(t, has(2, []string{"v"}), "an id outranks a name")
@@ -20,7 +20,7 @@ func TestVariantColumns(t *testing.T) {
 	assert.False(t, has(-1, []string{"l"}))
 
 	meta.Properties = map[string]string{"schema.name-mapping.default": `[{"field-id":1,"names":["old"]}]`}
-	has = VariantColumns(meta)
+	has = New(meta).IsVariant
 	assert.True(t, has(-1, []string{"old"}))
 	assert.False(t, has(-1, []string{"v"}))
 }
