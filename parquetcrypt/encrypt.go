@@ -2,6 +2,7 @@ package parquetcrypt
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/rand"
 	"io"
 	"slices"
@@ -33,45 +34,92 @@ const (
 // page to rewrite that is over 256 MiB or compressed with LZO. After any error,
 // what was written to dst must be discarded.
 func Encrypt(dst io.Writer, src io.ReaderAt, size int64, opts Options) (splitOffsets []int64, err error) {
+	w, err := NewWriter(dst, opts)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.Append(src, size); err != nil {
+		return nil, err
+	}
+	return w.Close()
+}
+
+// A Writer joins the row groups of several plain files into one encrypted file, so that a
+// program that makes Parquet need hold only one row group in the clear. See [Encrypt].
+type Writer struct {
+	e         encrypter
+	unique    []byte
+	hasPrefix bool
+	meta      thrift.Struct // the first file's footer
+	rows      int64
+	groups    []*plainGroup
+}
+
+// NewWriter begins an encrypted file.
+func NewWriter(dst io.Writer, opts Options) (*Writer, error) {
 	c, err := newFileCipher(opts.Key)
 	if err != nil {
 		return nil, err
 	}
-	unique := make([]byte, fileUniqueSize)
-	_, _ = rand.Read(unique) // never fails
-	c.fileAAD = slices.Concat(opts.AADPrefix, unique)
-	e := encrypter{cipher: c, window: window{src: src}, dst: bufio.NewWriterSize(dst, writeBufferSize)}
-	meta, groups, err := e.readPlainFooter(size)
+	w := &Writer{unique: make([]byte, fileUniqueSize), hasPrefix: len(opts.AADPrefix) > 0}
+	_, _ = rand.Read(w.unique) // never fails
+	c.fileAAD = slices.Concat(opts.AADPrefix, w.unique)
+	w.e = encrypter{cipher: c, dst: bufio.NewWriterSize(dst, writeBufferSize)}
+	return w, w.e.write([]byte(parquet.MagicEncrypted))
+}
+
+// Append encrypts a file's row groups. Its schema must be that of the first, whose properties are kept.
+func (w *Writer) Append(src io.ReaderAt, size int64) error {
+	e := &w.e
+	e.window = window{src: src}
+	meta, groups, err := e.readPlainFooter(size, len(w.groups))
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := e.write([]byte(parquet.MagicEncrypted)); err != nil {
-		return nil, err
+	if w.meta == nil {
+		w.meta = meta
+	} else if !bytes.Equal(schemaOf(meta), schemaOf(w.meta)) {
+		return unsupportedf("it has another schema than the first file")
 	}
 	for _, pass := range []func(*plainChunk) error{e.copyPages, e.copyColumnIndex, e.copyOffsetIndex, e.copyBloom} {
 		for _, group := range groups {
 			for _, chunk := range group.chunks {
 				if err := pass(chunk); err != nil {
-					return nil, err
+					return err
 				}
 			}
 		}
 	}
-	encoded := make([]thrift.Value, len(groups))
-	for i, group := range groups {
+	w.rows += meta.Int(parquet.FileRows)
+	w.groups = append(w.groups, groups...)
+	return nil
+}
+
+func schemaOf(meta thrift.Struct) []byte {
+	return thrift.Struct{{ID: parquet.FileSchema, Value: meta.Get(parquet.FileSchema)}}.Append(nil)
+}
+
+// Close writes the footer, and returns the offsets at which the row groups start. It does not close the destination.
+func (w *Writer) Close() (splitOffsets []int64, err error) {
+	if w.meta == nil {
+		return nil, unsupportedf("no file was appended, so there is no schema")
+	}
+	encoded := make([]thrift.Value, len(w.groups))
+	for i, group := range w.groups {
 		encoded[i] = group.encode(i)
 		if group.fields.Int(parquet.GroupStoredSize) > 0 { // offsets must differ
 			splitOffsets = append(splitOffsets, group.fields.Int(parquet.GroupOffset))
 		}
 	}
-	meta.Set(parquet.FileRowGroups, thrift.List(thrift.TypeStruct, encoded))
-	if err := e.writeFooter(meta, unique, len(opts.AADPrefix) > 0); err != nil {
+	w.meta.Set(parquet.FileRows, thrift.I64(w.rows))
+	w.meta.Set(parquet.FileRowGroups, thrift.List(thrift.TypeStruct, encoded))
+	if err := w.e.writeFooter(w.meta, w.unique, w.hasPrefix); err != nil {
 		return nil, err
 	}
-	return splitOffsets, e.dst.Flush()
+	return splitOffsets, w.e.dst.Flush()
 }
 
-// encrypter is the state of one call of Encrypt.
+// encrypter copies the parts of plain files into an encrypted one.
 type encrypter struct {
 	cipher  *fileCipher
 	window  window
@@ -103,7 +151,7 @@ type plainChunk struct {
 }
 
 // readPlainFooter returns the source's FileMetaData, and its row groups unpacked.
-func (e *encrypter) readPlainFooter(size int64) (thrift.Struct, []*plainGroup, error) {
+func (e *encrypter) readPlainFooter(size int64, firstOrdinal int) (thrift.Struct, []*plainGroup, error) {
 	magic, footer, err := readFooter(&e.window, size)
 	if magic == parquet.MagicEncrypted {
 		return nil, nil, unsupportedf("it is already encrypted")
@@ -125,10 +173,10 @@ func (e *encrypter) readPlainFooter(size int64) (thrift.Struct, []*plainGroup, e
 	e.depths = parquet.Depths(meta.Get(parquet.FileSchema))
 	var groups []*plainGroup
 	for i, item := range meta.Get(parquet.FileRowGroups).Items() {
-		if i > maxOrdinal {
+		if firstOrdinal+i > maxOrdinal {
 			return nil, nil, unsupportedf("an encrypted file holds at most %d row groups: rewrite it with larger ones", maxOrdinal+1)
 		}
-		group, err := unpackGroup(uint16(i), item)
+		group, err := unpackGroup(uint16(firstOrdinal+i), item)
 		if err != nil {
 			return nil, nil, err
 		}

@@ -89,7 +89,7 @@ func Compare(kind Kind, a, b Value) int {
 	case kind.InFloats():
 		return cmp.Compare(-b.Float, -a.Float) // cmp puts NaN lowest
 	case kind == Decimal:
-		return compareDecimals(Shortest(a.Bytes), Shortest(b.Bytes))
+		return CompareDecimals(a.Bytes, b.Bytes)
 	}
 	return bytes.Compare(a.Bytes, b.Bytes)
 }
@@ -105,7 +105,9 @@ func Shortest(number []byte) []byte {
 	return number
 }
 
-func compareDecimals(a, b []byte) int {
+// CompareDecimals orders two numbers of one scale.
+func CompareDecimals(a, b []byte) int {
+	a, b = Shortest(a), Shortest(b)
 	signedLength := func(number []byte) int { return len(number) * int(int8(number[0])>>7|1) }
 	return cmp.Or(cmp.Compare(signedLength(a), signedLength(b)), bytes.Compare(a, b))
 }
@@ -196,6 +198,11 @@ func Constant(t *Type, v Value) func(count int) *Vector {
 		}
 		return vector
 	}
+}
+
+// DecimalSize returns how many bytes hold any number of a Decimal's precision, with its sign.
+func (t *Type) DecimalSize() int {
+	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(t.Precision)), nil).BitLen()/8 + 1
 }
 
 // Unscaled returns a decimal's digits as a whole number.

@@ -2,16 +2,14 @@ package manifest
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"maps"
-	"math/big"
 	"regexp"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/column"
+	"icefs/internal/format/spell"
 )
 
 var notInAvroName = regexp.MustCompile(`[^A-Za-z0-9_]`)
@@ -83,51 +81,50 @@ func optionalMap[T any](r *record, values map[int]T, encode func(T)) {
 	})
 }
 
-func decimalSize(t iceberg.DecimalType) int {
-	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(t.Precision())), nil).BitLen()/8 + 1 // with a sign bit
-}
+var (
+	avroPrimitives = map[column.Kind]string{
+		column.Boolean: "boolean", column.Int: "int", column.Long: "long", column.Float: "float", column.Double: "double", column.String: "string",
+	}
+	avroTimestamps = map[spell.Unit]string{spell.Micros: "timestamp-micros", spell.Nanos: "timestamp-nanos"}
+)
 
 func partitionType(field PartitionField) any {
 	name := fmt.Sprint("fixed_", field.ID) // Avro defines each name once
-	switch t := field.Type.(type) {
-	case iceberg.BooleanType, iceberg.Int32Type, iceberg.Int64Type, iceberg.Float32Type, iceberg.Float64Type, iceberg.StringType:
-		return t.String()
-	case iceberg.DateType:
+	switch t := field.Type; {
+	case avroPrimitives[t.Kind] != "":
+		return avroPrimitives[t.Kind]
+	case t.Kind == column.Date:
 		return object{"type": "int", "logicalType": "date"}
-	case iceberg.TimeType:
+	case t.Kind == column.Time:
 		return object{"type": "long", "logicalType": "time-micros"}
-	case iceberg.TimestampType, iceberg.TimestampTzType:
-		return object{"type": "long", "logicalType": "timestamp-micros", "adjust-to-utc": t.Equals(iceberg.TimestampTzType{})}
-	case iceberg.TimestampNsType, iceberg.TimestampTzNsType:
-		return object{"type": "long", "logicalType": "timestamp-nanos", "adjust-to-utc": t.Equals(iceberg.TimestampTzNsType{})}
-	case iceberg.UUIDType:
+	case t.Kind == column.Timestamp:
+		return object{"type": "long", "logicalType": avroTimestamps[t.Unit], "adjust-to-utc": t.Zoned}
+	case t.Kind == column.UUID:
 		return object{"type": "fixed", "name": name, "size": 16, "logicalType": "uuid"}
-	case iceberg.FixedType:
-		return object{"type": "fixed", "name": name, "size": t.Len()}
-	case iceberg.DecimalType:
-		return object{"type": "fixed", "name": name, "size": decimalSize(t), "logicalType": "decimal", "precision": t.Precision(), "scale": t.Scale()}
+	case t.Size > 0:
+		return object{"type": "fixed", "name": name, "size": t.Size}
+	case t.Kind == column.Decimal:
+		return object{"type": "fixed", "name": name, "size": t.DecimalSize(), "logicalType": "decimal", "precision": t.Precision, "scale": t.Scale}
 	}
 	return "bytes"
 }
 
 // partitionValue converts from Iceberg's binary form, which for floats, booleans and fixed bytes is Avro's too.
-func (r *record) partitionValue(t iceberg.Type, data []byte) error {
+func (r *record) partitionValue(t *column.Type, data []byte) error {
 	if !r.present(data != nil) {
 		return nil
 	}
-	switch t := t.(type) {
-	case iceberg.Int32Type, iceberg.DateType:
-		r.long(int64(int32(binary.LittleEndian.Uint32(data))))
-	case iceberg.Int64Type, iceberg.TimeType, iceberg.TimestampType, iceberg.TimestampTzType, iceberg.TimestampNsType, iceberg.TimestampTzNsType:
-		r.long(int64(binary.LittleEndian.Uint64(data)))
-	case iceberg.StringType, iceberg.BinaryType:
+	switch {
+	case t.Kind.InInts() && t.Kind != column.Boolean:
+		r.long(spell.LittleEndian(data))
+	case t.Kind == column.String, t.Kind == column.Binary && t.Size == 0:
 		r.bytes(data)
-	case iceberg.DecimalType:
-		if len(data) > decimalSize(t) { // truncating lengthens a negative number
+	case t.Kind == column.Decimal:
+		if len(data) > t.DecimalSize() { // truncating lengthens a negative number
 			return fmt.Errorf("its partition value is too long for %s", t)
 		}
 		sign := []byte{byte(int8(data[0]) >> 7)}
-		*r = slices.Concat(*r, bytes.Repeat(sign, decimalSize(t)-len(data)), data)
+		*r = slices.Concat(*r, bytes.Repeat(sign, t.DecimalSize()-len(data)), data)
 	default:
 		*r = append(*r, data...)
 	}

@@ -200,10 +200,5 @@ func (l layout) field(id int) avrofile.Field {
 
 func (l layout) has(id int) bool { return slices.Contains(l.ids, id) }
 
-// IsKey reports whether a field of a manifest or list holds key metadata.
-func IsKey(field avrofile.Field) bool {
-	return field.Name == "key_metadata" || field.ID == idKey || field.ID == idManifestKey
-}
-
 // IsOwnField reports whether a file that has a top-level field of this name is a manifest or a list.
 func IsOwnField(name string) bool { return name == "data_file" || name == "manifest_path" }

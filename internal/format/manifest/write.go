@@ -6,9 +6,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/column"
 )
 
 // Header makes an Avro header of keys, each followed by its value.
@@ -91,7 +90,7 @@ type PartitionField struct {
 	ID   int
 	Name string
 	// Type is that of the field's values.
-	Type iceberg.Type
+	Type *column.Type
 }
 
 // A DataFile is a Parquet file that a snapshot adds.
@@ -104,6 +103,8 @@ type DataFile struct {
 	Sizes, Values, Nulls, NaNs map[int]int64
 	Lower, Upper               map[int][]byte
 	SplitOffsets               []int64
+	// SequenceNumber is that of the rows, or nil for the snapshot's.
+	SequenceNumber *int64
 }
 
 // WriteAdded writes a version 3 manifest of the files that a snapshot adds. Their
@@ -141,10 +142,13 @@ func (f *DataFile) encode(spec []PartitionField, snapshotID int64) ([]byte, erro
 	r.long(int64(Added))
 	r.present(true)
 	r.long(snapshotID)
-	r.nulls(2) // the sequence numbers
+	if r.present(f.SequenceNumber != nil) {
+		r.long(*f.SequenceNumber)
+	}
+	r.nulls(1) // the file's own sequence number
 	r.long(int64(Data))
 	r.bytes([]byte(f.Location))
-	r.bytes([]byte(iceberg.ParquetFile))
+	r.bytes([]byte("PARQUET"))
 	for i, field := range spec {
 		if err := r.partitionValue(field.Type, f.Partition[i]); err != nil {
 			return nil, err

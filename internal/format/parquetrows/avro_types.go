@@ -142,7 +142,7 @@ func (t *translator) required(c *column.Type) (any, encoder) {
 			return binary.LittleEndian.AppendUint64(dst, math.Float64bits(v.Floats[row]))
 		}
 	case column.Decimal:
-		size := decimalSize(c.Precision)
+		size := c.DecimalSize()
 		definition := object{"size": size, "logicalType": "decimal", "precision": c.Precision, "scale": c.Scale}
 		return t.fixed(fmt.Sprintf("decimal_%d_%d", c.Precision, c.Scale), definition), func(dst []byte, v *column.Vector, row int) []byte {
 			return must(appendDecimal(dst, v.Bytes[row], size))

@@ -70,6 +70,53 @@ func (s *Schema) Unpack(packed []byte) *Buffer {
 	return b
 }
 
+// Values passes visit the values of a column outside lists and maps, without its nulls, in batches that share b's memory.
+// A variant gives only its value, without the metadata. wanted chooses the columns by their ids.
+func (b *Buffer) Values(wanted func(id int) bool, visit func(id int, values *column.Vector, count int)) {
+	var batch column.Vector
+	for i, leaf := range b.schema.leaves {
+		if leaf.repetition > 0 || leaf.isMetadata || !wanted(leaf.id) {
+			continue
+		}
+		for values := b.parts[2*i+1]; len(values) > 0; {
+			batch.Reset()
+			count := 0
+			for ; len(values) > 0 && count < entriesPerWrite; count++ {
+				var data []byte
+				data, values = leaf.cutValue(values)
+				leaf.decode(&batch, data)
+			}
+			visit(leaf.id, &batch, count)
+		}
+	}
+}
+
+// cutValue undoes addValue.
+func (p *leafPlan) cutValue(values []byte) (first, rest []byte) {
+	if p.size > 0 {
+		return values[:p.size], values[p.size:]
+	}
+	length, skipped := binary.Uvarint(values)
+	return values[skipped:][:length], values[skipped:][length:]
+}
+
+func (p *leafPlan) decode(v *column.Vector, data []byte) {
+	switch {
+	case p.kind == column.Float:
+		v.Floats = append(v.Floats, float64(math.Float32frombits(binary.LittleEndian.Uint32(data))))
+	case p.kind == column.Double:
+		v.Floats = append(v.Floats, math.Float64frombits(binary.LittleEndian.Uint64(data)))
+	case !p.kind.InInts():
+		v.Bytes = append(v.Bytes, data)
+	case p.size == 8:
+		v.Ints = append(v.Ints, int64(binary.LittleEndian.Uint64(data)))
+	case p.size == 4:
+		v.Ints = append(v.Ints, int64(int32(binary.LittleEndian.Uint32(data))))
+	default:
+		v.Ints = append(v.Ints, int64(data[0]))
+	}
+}
+
 // A shredder adds the entries of one leaf. An entry has a byte for each level whose highest is not 0.
 type shredder struct {
 	*leafPlan
@@ -101,7 +148,7 @@ func (s *shredder) addLevels(definition, repetition byte) {
 // walk follows a path down from value i of parent, which is not null.
 func (s *shredder) walk(path []step, parent *column.Vector, i int, definition, repetition byte) {
 	step, v := path[0], parent.Children[path[0].child]
-	if v.IsNull(i) {
+	if v.IsNull(i) || s.kind == column.Null && len(path) == 1 {
 		if step.required {
 			s.err = errRequired
 		}

@@ -1,15 +1,6 @@
 package parquetrows
 
-import (
-	"math/big"
-
-	"icefs/internal/format/parquet"
-)
-
-// decimalSize returns how many bytes hold any number of so many digits, with its sign.
-func decimalSize(precision int) int {
-	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(precision)), nil).BitLen()/8 + 1
-}
+import "icefs/internal/format/parquet"
 
 var errLongDecimal = parquet.Corrupt("a decimal has no digits, or more than its column allows")
 

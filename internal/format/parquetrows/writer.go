@@ -112,13 +112,10 @@ func writerOf[T any](p *leafPlan, write func([]T, []int16, []int16) (int64, erro
 				if definition < p.definition {
 					continue
 				}
-				length := uint64(p.size)
-				if p.size == 0 {
-					var skipped int
-					length, skipped = binary.Uvarint(values)
-					values = values[skipped:]
-				}
-				batch, values, size = append(batch, parse(values[:length])), values[length:], size+int(length)
+				var value []byte
+				value, values = p.cutValue(values)
+				batch = append(batch, parse(value))
+				size += len(value)
 			}
 			if _, err := write(batch, definitions, repetitions); err != nil {
 				return err

@@ -21,6 +21,7 @@ type leafPlan struct {
 	path                   []step
 	definition, repetition byte // the highest levels
 	kind                   column.Kind
+	id                     int
 	size                   int  // of each value, or 0 if that varies
 	isMetadata             bool // of a variant's two leaves
 }
@@ -46,6 +47,9 @@ func NewSchema(t *column.Type) (s *Schema, err error) {
 
 func (s *Schema) children(t *column.Type, above leafPlan) (nodes schema.FieldList) {
 	for i, child := range t.Children {
+		if child.Kind == column.Null && child.Declared != "" && t.Kind == column.Struct { // no file holds a table's field of type unknown
+			continue
+		}
 		plan, repetition := above, arrowpq.Repetitions.Required
 		plan.path = append(slices.Clip(plan.path), step{child: i, required: child.Required})
 		if !child.Required {
@@ -66,6 +70,7 @@ func (s *Schema) node(t *column.Type, repetition arrowpq.Repetition, plan leafPl
 		return schema.MustGroup(schema.NewGroupNode(name, arrowpq.Repetitions.Repeated, s.children(t, plan), -1))
 	}
 	plan.kind = t.Kind
+	plan.id = t.ID
 	switch t.Kind {
 	case column.Struct:
 		return schema.MustGroup(schema.NewGroupNode(t.Name, repetition, s.children(t, plan), int32(t.ID)))
@@ -119,7 +124,7 @@ func storedAs(t *column.Type) (_ arrowpq.Type, _ schema.LogicalType, size int) {
 		} else if t.Precision <= 18 {
 			return types.Int64, logical, 8
 		}
-		return types.FixedLenByteArray, logical, decimalSize(t.Precision)
+		return types.FixedLenByteArray, logical, t.DecimalSize()
 	case column.String:
 		return types.ByteArray, schema.StringLogicalType{}, 0
 	case column.UUID:

@@ -14,10 +14,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -104,7 +104,7 @@ func newSmallTable(t *testing.T) *smallTable {
 func (s *smallTable) write(t *testing.T) (folder string) {
 	t.Helper()
 	var entries, list bytes.Buffer
-	spec := []manifest.PartitionField{{ID: 1000, Name: "tens", Type: iceberg.PrimitiveTypes.Int64}}
+	spec := []manifest.PartitionField{{ID: 1000, Name: "tens", Type: &column.Type{Kind: column.Long}}}
 	folder = t.TempDir()
 	files := []manifest.DataFile{s.file}
 	for i, data := range s.others {

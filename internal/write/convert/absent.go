@@ -11,10 +11,10 @@ import (
 
 	"icefs/internal/base/text"
 	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/format/spell"
-	"icefs/internal/write/datafile"
 )
 
 // hiveNull is null in a folder's name.
@@ -61,23 +61,25 @@ func outsideOf(file *parquetrows.File, location string) (o outside) {
 
 // columnNamed returns the path of the table's column that a folder or an index stands for, or "".
 func (b *binder) columnNamed(name string) (path string) {
-	for rest, fields := name, b.layout.Row.Children; ; {
-		if found := named(fields, rest); len(found) == 1 {
-			return pathOf(path, fields[found[0]].Name)
+	for rest, parent := name, b.layout.Row; ; {
+		if found := b.named(parent, rest); len(found) == 1 {
+			return pathOf(path, parent.Children[found[0]].Name)
 		}
 		head, tail, isNested := strings.Cut(rest, ".")
-		found := named(fields, head)
+		found := b.named(parent, head)
 		if !isNested || len(found) != 1 {
 			return ""
 		}
-		path, rest, fields = pathOf(path, fields[found[0]].Name), tail, fields[found[0]].Children
+		parent = parent.Children[found[0]]
+		path = pathOf(path, parent.Name)
+		rest = tail
 	}
 }
 
-// absent finds values for a column that the file lacks. It returns nil for one that is never stored.
+// absent finds values for a column that the file lacks.
 func (b *binder) absent(path string, to *column.Type) *link {
 	if to.Kind == column.Null {
-		return nil
+		return &link{path: path, from: to, to: to, supply: repeat(to, column.Value{})}
 	}
 	if b.index.Name != "" && b.columnNamed(b.index.Name) == path {
 		return b.fromIndex(path, to)
@@ -106,38 +108,44 @@ func (b *binder) absent(path string, to *column.Type) *link {
 		value = column.Value{}
 	}
 	// Where a file lacks a column, readers show its initial default.
-	b.AddsValues = b.AddsValues || value.Present || to.InitialDefault != "" && to.InitialDefault != "null"
-	constant := column.Constant(datafile.Stored(to), value)
-	return &link{path: path, from: to, to: to, supply: func(_ int64, count int) *column.Vector { return constant(count) }}
+	b.addsValues = b.addsValues || value.Present || to.InitialDefault != "" && to.InitialDefault != "null"
+	return &link{path: path, from: to, to: to, supply: repeat(to, value)}
+}
+
+func repeat(t *column.Type, value column.Value) func(first int64, count int) *column.Vector {
+	constant := column.Constant(t, value)
+	return func(_ int64, count int) *column.Vector { return constant(count) }
 }
 
 func (b *binder) constant(path string, from, to *column.Type, value column.Value) *link {
-	l, constant := b.link(path, from, to), column.Constant(from, value)
-	l.supply, b.AddsValues = func(_ int64, count int) *column.Vector { return constant(count) }, true
+	b.addsValues = true
+	l := b.link(path, from, to)
+	l.supply = repeat(from, value)
 	return l
 }
 
 func (b *binder) fromIndex(path string, to *column.Type) *link {
 	index := b.index
-	last := index.Start + (b.file.Footer.Rows-1)*index.Step
+	last := index.Start + (b.File.Footer.Rows-1)*index.Step
 	// pyarrow copies the whole frame's range into each file of a partitioned folder.
 	if beyond := last + index.Step; index.Step == 0 || index.Step > 0 && (last >= index.Stop || beyond < index.Stop) || index.Step < 0 && (last <= index.Stop || beyond > index.Stop) {
 		b.misfit(path, "is a range index of other rows than the file's, so its values are lost: write the file with index=True, or after reset_index()")
 	}
 	l := b.link(path, &column.Type{Kind: column.Long}, to)
-	l.supply, b.AddsValues = func(first int64, count int) *column.Vector {
+	b.addsValues = true
+	l.supply = func(first int64, count int) *column.Vector {
 		labels := make([]int64, count)
 		for i := range labels {
 			labels[i] = index.Start + (first+int64(i))*index.Step
 		}
 		return &column.Vector{Ints: labels}
-	}, true
+	}
 	return l
 }
 
 func (b *binder) fromFolder(path string, to *column.Type, f folder) *link {
 	// Older versions of DuckDB spell null as they spell the text NULL.
-	mayBeNull := f.value == "NULL" && strings.HasPrefix(string(b.file.Footer.Get(parquet.FileCreatedBy).Bytes()), "DuckDB")
+	mayBeNull := f.value == "NULL" && strings.HasPrefix(string(b.File.Footer.Get(parquet.FileCreatedBy).Bytes()), "DuckDB")
 	if mayBeNull && to.Kind == column.String {
 		b.misfit(path, "comes from the folder %.200q, by which DuckDB may mean null or that text: rename it to %s=%s for null, or write with WRITE_PARTITION_COLUMNS",
 			f.name+"=NULL", f.name, hiveNull)
@@ -186,7 +194,7 @@ func (b *binder) warnOfGaps() {
 		warn("pandas's range index %.200q is not a column of the table, and is left out", b.index.Name)
 	}
 	for _, f := range b.folders {
-		isPartition := func(field datafile.PartitionField) bool { return field.Name == f.name }
+		isPartition := func(field manifest.PartitionField) bool { return field.Name == f.name }
 		if b.columnNamed(f.name) == "" && !slices.ContainsFunc(b.layout.Partition, isPartition) {
 			warn("%.200q, in a folder's name, is not a column of the table, and is left out", f.name)
 		}

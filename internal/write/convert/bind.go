@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	"icefs/internal/format/column"
@@ -16,13 +14,14 @@ import (
 
 // A Binding says where each of a table's columns comes from, for one file. It is safe for concurrent use.
 type Binding struct {
+	File *parquetrows.File
 	// Warnings name what will be null, has its default or is left out.
 	Warnings []string
-	// AddsValues is set if the file alone would not give readers the right rows.
-	AddsValues bool
 
-	root *link
-	file *parquetrows.File
+	// addsValues is set if the file alone would not give readers the right rows.
+	addsValues bool
+	layout     *datafile.Layout
+	root       *link
 }
 
 // A link joins a part of the table's schema with its source.
@@ -32,14 +31,16 @@ type link struct {
 	// supply stands in for a column that the file lacks. first is the batch's position in the file.
 	supply func(first int64, count int) *column.Vector
 	// rule is nil if the values need neither a change nor a check.
-	rule     rule
-	children []*link
+	rule rule
+	// keepsValues is set if the rule only checks.
+	keepsValues bool
+	children    []*link
 }
 
 type binder struct {
 	*Binding
-	layout *datafile.Layout
-	zone   *time.Location
+	zone  *time.Location
+	names map[*column.Type]*nameIndex
 	outside
 	nulls, defaults []string
 	misfits         []error
@@ -48,7 +49,7 @@ type binder struct {
 // Bind matches a file's columns with the table's by name. location is the file's own, for the NAME=VALUE
 // folders in it, and zone may be nil. The error has a line for each column that does not fit.
 func Bind(layout *datafile.Layout, file *parquetrows.File, location string, zone *time.Location) (*Binding, error) {
-	b := &binder{Binding: &Binding{file: file}, layout: layout, zone: zone, outside: outsideOf(file, location)}
+	b := &binder{Binding: &Binding{File: file, layout: layout}, names: map[*column.Type]*nameIndex{}, zone: zone, outside: outsideOf(file, location)}
 	b.root = b.link("", file.Type(), layout.Row)
 	b.leaveOldCalendar(b.root, file.Footer.Calendar())
 	b.warnOfGaps()
@@ -71,6 +72,7 @@ func (b *binder) link(path string, from, to *column.Type) *link {
 	switch {
 	case from.Kind != to.Kind || !to.Kind.IsNested():
 		l.rule = ruleFor(from, to, b.zone).then(within(b.layout.Limit(to)))
+		l.keepsValues = hasSameValues(from, to)
 	case to.Kind == column.Struct:
 		l.children = b.members(path, from, to)
 	default:
@@ -87,7 +89,8 @@ var unnamedIndex = regexp.MustCompile(`^__index_level_\d+__$`)
 func (b *binder) members(path string, from, to *column.Type) []*link {
 	links := make([]*link, len(to.Children))
 	for _, stored := range from.Children {
-		name, candidates := pathOf(path, stored.Name), named(to.Children, stored.Name)
+		name := pathOf(path, stored.Name)
+		candidates := b.named(to, stored.Name)
 		switch {
 		case len(candidates) == 0 && unnamedIndex.MatchString(name):
 		case len(candidates) == 0:
@@ -109,24 +112,5 @@ func (b *binder) members(path string, from, to *column.Type) []*link {
 			links[i] = b.absent(pathOf(path, field.Name), field)
 		}
 	}
-	return slices.DeleteFunc(links, func(l *link) bool { return l == nil })
-}
-
-// named returns the positions of the fields that a name may stand for. Case counts only if some field has the name exactly.
-func named(fields []*column.Type, name string) (positions []int) {
-	for _, matches := range []func(string) bool{
-		func(field string) bool { return field == name },
-		func(field string) bool { return datafile.EscapedName(field) == name },
-		func(field string) bool { return strings.EqualFold(field, name) },
-	} {
-		for i, field := range fields {
-			if matches(field.Name) {
-				positions = append(positions, i)
-			}
-		}
-		if positions != nil {
-			break
-		}
-	}
-	return positions
+	return links
 }

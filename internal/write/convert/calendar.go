@@ -27,7 +27,9 @@ func (b *binder) leaveOldCalendar(l *link, c parquet.Calendar) {
 	}
 	if from := l.from; c.Dates && from.Kind == column.Date ||
 		c.Timestamps && from.Kind == column.Timestamp && from.Zoned || c.INT96 && from.Declared == parquetrows.INT96 {
-		l.rule, b.AddsValues = calendarRule(from, c).then(l.rule), true
+		l.rule = calendarRule(from, c).then(l.rule)
+		l.keepsValues = false
+		b.addsValues = true
 	}
 }
 

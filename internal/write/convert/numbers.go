@@ -17,6 +17,8 @@ func numberRule(from, to *column.Type) rule {
 		return floatRule(from, to)
 	case from.Kind == column.Int && to.Kind != column.Decimal, from.Kind == column.Long && to.Kind == column.Long:
 		return nil
+	case from.Kind == column.Decimal && to.Kind == column.Decimal && from.Scale == to.Scale:
+		return digitsRule(to.Precision)
 	}
 	return func(v column.Value) (column.Value, error) {
 		if digits, isSmall := smallDigits(from, v, to.Scale); isSmall {
@@ -29,6 +31,16 @@ func numberRule(from, to *column.Type) rule {
 			return fromDigits(number.Num().Int64(), to)
 		}
 		return unless(to.Kind != column.Decimal || number.Num().CmpAbs(power(to.Precision)) >= 0, column.DecimalValue(number.Num()))
+	}
+}
+
+// digitsRule refuses a decimal that has too many digits.
+func digitsRule(precision int) rule {
+	above := column.DecimalValue(power(precision)).Bytes
+	below := column.DecimalValue(new(big.Int).Neg(power(precision))).Bytes
+	return func(v column.Value) (column.Value, error) {
+		v.Bytes = column.Shortest(v.Bytes)
+		return unless(column.CompareDecimals(v.Bytes, above) >= 0 || column.CompareDecimals(v.Bytes, below) <= 0, v)
 	}
 }
 

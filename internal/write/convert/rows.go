@@ -7,7 +7,6 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
-	"icefs/internal/write/datafile"
 )
 
 // A Problem is the first value of a column that the table cannot take as it is.
@@ -16,16 +15,21 @@ type Problem struct {
 	Err    error
 }
 
-// Read converts one of the file's groups, and passes its rows to visit with the type datafile.Stored gives.
+// Read converts one of the file's groups, and passes its rows to visit as the layout's Row.
 // After a problem it visits nothing more, and reads on to find those of the other columns.
 func (b *Binding) Read(group column.Group, visit func(rows int, root *column.Vector) error) ([]Problem, error) {
+	return b.read(b.root, group, visit)
+}
+
+func (b *Binding) read(row *link, group column.Group, visit func(rows int, root *column.Vector) error) ([]Problem, error) {
 	r := &reader{first: group.First, vectors: map[*link]*column.Vector{}}
-	err := group.Read(b.file.Type(), func(rows int, root *column.Vector) (err error) {
-		converted := r.convert(b.root, root, nil, rows, func(i int) int { return i })
-		if r.first += int64(rows); r.problems == nil {
-			err = visit(rows, converted)
+	err := group.Read(b.File.Type(), func(rows int, root *column.Vector) error {
+		converted := r.convert(row, root, nil, rows, func(i int) int { return i })
+		r.first += int64(rows)
+		if r.problems != nil {
+			return nil
 		}
-		return err
+		return visit(rows, converted)
 	})
 	return r.problems, err
 }
@@ -57,9 +61,13 @@ func (r *reader) convert(l *link, in, parent *column.Vector, count int, rowOf fu
 	if l.rule == nil && l.children == nil {
 		return in
 	}
+	if l.rule != nil && l.keepsValues {
+		r.checkRule(l, in, count, rowOf)
+		return in
+	}
 	out := r.vectors[l]
 	if out == nil {
-		out = column.NewVector(datafile.Stored(l.to))
+		out = column.NewVector(l.to)
 		r.vectors[l] = out
 	}
 	if l.rule != nil {
@@ -75,7 +83,7 @@ func (r *reader) convert(l *link, in, parent *column.Vector, count int, rowOf fu
 			out.Children = append(out.Children, r.convert(child, in.Children[i], nil, int(in.Offsets[count]), rowOfItem))
 		}
 		if l.to.Kind == column.Map && r.problems == nil {
-			if i := datafile.RepeatedKey(l.to, out, 0, count); i >= 0 {
+			if i := repeatedKey(l.to, out, 0, count); i >= 0 {
 				r.note(l, rowOf(i), func() string { return "has a key twice, and engines would lose a value or refuse the map: keep one" })
 			}
 		}
@@ -88,28 +96,43 @@ func (r *reader) convert(l *link, in, parent *column.Vector, count int, rowOf fu
 		} else {
 			values = in.Children[child.from.Position]
 		}
-		if values = r.convert(child, values, in, count, rowOf); child.to.Kind != column.Null {
-			out.Children = append(out.Children, values)
-		}
+		out.Children = append(out.Children, r.convert(child, values, in, count, rowOf))
 	}
 	return out
 }
 
+func (r *reader) refuse(l *link, in *column.Vector, i, row int, err error) {
+	r.note(l, row, func() string {
+		return fmt.Sprintf("has %.100s (%s), but is %s in the table: %v", valueText(l.from, in, i), l.from, l.to, err)
+	})
+}
+
+func (r *reader) checkRule(l *link, in *column.Vector, count int, rowOf func(int) int) {
+	for i := range count {
+		if in.IsNull(i) {
+			continue
+		}
+		if _, err := l.rule(column.ValueAt(l.from.Kind, in, i)); err != nil {
+			r.refuse(l, in, i, rowOf(i), err)
+			return
+		}
+	}
+}
+
 func (r *reader) applyRule(l *link, in, out *column.Vector, count int, rowOf func(int) int) {
-	stored, hasNull := datafile.Stored(l.to), false
+	hasNull := false
 	out.Reset()
 	for i := range count {
 		var v column.Value
 		if !in.IsNull(i) {
 			var err error
-			if v, err = l.rule(sourceValue(l.from, in, i)); err != nil {
-				r.note(l, rowOf(i), func() string {
-					return fmt.Sprintf("has %.100s (%s), but is %s in the table: %v", spelt(l.from, in, i), l.from, l.to, err)
-				})
+			v, err = l.rule(sourceValue(l.from, in, i))
+			if err != nil {
+				r.refuse(l, in, i, rowOf(i), err)
 				return
 			}
 		}
-		v.AppendTo(out, stored)
+		v.AppendTo(out, l.to)
 		hasNull = hasNull || !v.Present
 	}
 	if !hasNull {
@@ -125,10 +148,39 @@ func sourceValue(t *column.Type, v *column.Vector, i int) column.Value {
 	return column.ValueAt(t.Kind, v, i)
 }
 
-func spelt(t *column.Type, v *column.Vector, i int) string {
+func valueText(t *column.Type, v *column.Vector, i int) string {
 	if t.Declared == parquetrows.INT96 {
 		return parquetrows.INT96Time(v.Bytes[i]).Format(`"2006-01-02T15:04:05.999999999"`)
 	}
 	text, _ := column.JSON(t)(nil, v, i) // a part is enough
 	return string(text)
+}
+
+// repeatedKey returns the first of the maps from start to end that has a primitive key twice, or -1.
+func repeatedKey(t *column.Type, maps *column.Vector, start, end int) int {
+	kind, keys := t.Children[0].Kind, maps.Children[0]
+	if kind.IsNested() {
+		return -1
+	}
+	const maxRemembered = 1 << 12 // most maps share their keys, which are then copied once
+	lastSeenIn := map[string]*int{}
+	var key []byte
+	for i := start; i < end; i++ {
+		if len(lastSeenIn) > maxRemembered {
+			clear(lastSeenIn)
+		}
+		first, last := maps.Items(i)
+		for item := first; item < last && last-first > 1; item++ {
+			key = column.ValueAt(kind, keys, item).AppendKey(key[:0], kind)
+			switch seen := lastSeenIn[string(key)]; {
+			case seen == nil:
+				lastSeenIn[string(key)] = new(i)
+			case *seen == i:
+				return i
+			default:
+				*seen = i
+			}
+		}
+	}
+	return -1
 }

@@ -13,6 +13,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
@@ -87,7 +88,7 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 			err = c.describeDamage(ctx)
 		}
 	}()
-	if c.damaged, err = c.source.Problems(ctx); err != nil {
+	if c.damaged, err = survey.Problems(ctx, c.source); err != nil {
 		return result, err
 	}
 	if err := c.copyTable(ctx); err != nil {
@@ -234,7 +235,7 @@ func (c *copier) copyPlaintext(ctx context.Context, dst io.Writer, file metainde
 		if err := c.source.Files().CheckWhole(ctx, file, plain); err != nil {
 			return err
 		}
-		_, err := io.Copy(io.MultiWriter(dst, table.Counter(c.Progress.Advance)), plain.Stream())
+		_, err := io.Copy(io.MultiWriter(dst, task.Counter(c.Progress.Advance)), plain.Stream())
 		return err
 	})
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
 	"icefs/internal/write/rewrite"
 	"icefs/metaindex"
@@ -15,7 +16,7 @@ import (
 // is complete. To be sure of that, it reads those of its files that it has not yet.
 func (c *copier) describeDamage(ctx context.Context) error {
 	isDamaged := func(path string) bool { return c.damaged[path] != nil }
-	broken, err := c.source.Tally(ctx, isDamaged)
+	broken, err := survey.Count(ctx, c.source, isDamaged)
 	if err != nil {
 		return err
 	}
@@ -24,7 +25,7 @@ func (c *copier) describeDamage(ctx context.Context) error {
 		return fmt.Errorf("%w. No table was written. `icefs log --deep` shows which snapshots are complete", cause)
 	}
 	for first := true; ; first = false {
-		candidate, found := c.source.NewestWhole(broken)
+		candidate, found := survey.NewestWhole(c.source, broken)
 		if !found || candidate.Expired {
 			return fmt.Errorf("%w. No table was written, and no retained snapshot is complete", cause)
 		}
@@ -40,13 +41,13 @@ func (c *copier) describeDamage(ctx context.Context) error {
 		} else if !errors.Is(err, errDamaged) {
 			return err
 		}
-		if broken, err = c.source.Tally(ctx, isDamaged); err != nil {
+		if broken, err = survey.Count(ctx, c.source, isDamaged); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *copier) firstDamage(broken map[int64]table.Tally) error {
+func (c *copier) firstDamage(broken map[int64]survey.Tally) error {
 	for _, snapshot := range c.source.History().Snapshots() {
 		if path := broken[snapshot.ID].First; path != "" {
 			return fmt.Errorf("snapshot %d needs %w", snapshot.ID, rewrite.Blame(metaindex.File{Path: path}, c.damaged[path]))

@@ -11,6 +11,7 @@ import (
 	"github.com/apache/iceberg-go/encryption"
 
 	"icefs/ags1"
+	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
@@ -164,7 +165,7 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 }
 
 // progressUpTo advances by what is written, but by no more than was expected.
-func (e *encrypter) progressUpTo(left int64) table.Counter {
+func (e *encrypter) progressUpTo(left int64) task.Counter {
 	return func(n int64) {
 		n = min(n, left)
 		left -= n
@@ -181,7 +182,7 @@ func (e *encrypter) withFreshKey(dst io.Writer, encrypt encryptFunc) (keymeta.Me
 	if err != nil {
 		return key, err
 	}
-	err = encrypt(io.MultiWriter(dst, table.Counter(func(n int64) { key.FileLength += n })), key)
+	err = encrypt(io.MultiWriter(dst, task.Counter(func(n int64) { key.FileLength += n })), key)
 	return key, err
 }
 

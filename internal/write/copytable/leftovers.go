@@ -2,13 +2,14 @@ package copytable
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 
 	"icefs/internal/base/text"
+	"icefs/internal/format/column"
 	"icefs/internal/table"
+	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/rewrite"
 	"icefs/metaindex"
@@ -71,35 +72,18 @@ func droppedColumns(meta *tablemeta.Metadata) []string {
 			used[*snapshot.SchemaID] = true
 		}
 	}
-	former, current := map[float64]string{}, map[float64]string{}
-	for _, raw := range meta.Schemas {
-		var schema map[string]any
-		_ = json.Unmarshal(raw, &schema) // one that is no object has no columns
-		switch id, _ := schema["schema-id"].(float64); {
-		case int(id) == meta.CurrentSchemaID:
-			addColumns(current, "", schema)
-		case int(id) < meta.CurrentSchemaID || used[int(id)]:
-			addColumns(former, "", schema)
+	m := model.New(meta)
+	dropped := map[int]string{}
+	for _, schema := range m.Schemas() {
+		if schema.ID > meta.CurrentSchemaID && !used[schema.ID] {
+			continue
+		}
+		columns, _ := schema.Columns() // if their names are too long, the first ones will do
+		for _, c := range columns {
+			if c.Parent.Kind == column.Struct && m.Field(c.Type.ID).Dropped && dropped[c.Type.ID] == "" {
+				dropped[c.Type.ID] = c.Name
+			}
 		}
 	}
-	maps.DeleteFunc(former, func(id float64, _ string) bool { return current[id] != "" })
-	return slices.Compact(slices.Sorted(maps.Values(former)))
-}
-
-// addColumns notes the dotted names of a type's fields by their ids.
-func addColumns(names map[float64]string, prefix string, columnType any) {
-	members, _ := columnType.(map[string]any)
-	if members == nil {
-		return
-	}
-	for _, inner := range []string{"element", "key", "value"} {
-		addColumns(names, prefix, members[inner])
-	}
-	fields, _ := members["fields"].([]any)
-	for _, item := range fields {
-		field, _ := item.(map[string]any)
-		id, _ := field["id"].(float64)
-		names[id] = fmt.Sprint(prefix, field["name"])
-		addColumns(names, names[id]+".", field["type"])
-	}
+	return slices.Compact(slices.Sorted(maps.Values(dropped)))
 }

@@ -13,7 +13,6 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/store"
-	"icefs/internal/table"
 	"icefs/internal/table/envelope"
 	"icefs/internal/table/keyrecord"
 	"icefs/internal/write/rewrite"
@@ -111,7 +110,7 @@ func (e *encrypter) encryptWritten(ctx context.Context, path string) (record key
 	defer func() { _ = plain.Close() }()
 	record = *entry.Record
 	encrypt := asStream(func(dst io.Writer) error {
-		_, err := io.Copy(io.MultiWriter(dst, table.Counter(e.Progress.Advance)), plain.Stream())
+		_, err := io.Copy(io.MultiWriter(dst, task.Counter(e.Progress.Advance)), plain.Stream())
 		return err
 	})
 	var start beginning

@@ -1,99 +1,79 @@
-// Package datafile turns a plain Parquet file into one of a table's data files.
-// It checks that the file fits, takes its partition and statistics from its
-// rows, and stamps the table's field ids into its footer.
+// Package datafile writes a table's new data files from batches of rows, and describes them for a manifest.
 package datafile
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-
-	"github.com/apache/iceberg-go"
+	"slices"
 
 	"icefs/internal/format/column"
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/format/manifest"
+	"icefs/internal/format/parquetrows"
+	"icefs/internal/table/model"
 )
 
 // A Layout is what a table asks of new data files. It is safe for concurrent use.
 type Layout struct {
-	SchemaID, SpecID int
-	// SchemaJSON and SpecJSON, the spec's fields, are as metadata.json has them.
-	SchemaJSON, SpecJSON json.RawMessage
-	Partition            []PartitionField
-	// Row is the struct that each of the table's rows is.
+	Schema *model.Schema
+	Spec   *model.Spec
+	// Row is the type of the batches that are written: the schema's, and then any lineage columns.
 	Row *column.Type
+	// Partition has the spec's fields, with the types that they have in this schema.
+	Partition []manifest.PartitionField
 
-	schema     *iceberg.Schema
+	sources    []source
+	stored     *parquetrows.Schema
+	properties map[string]string
 	modes      map[int]mode
 	limits     map[int]Limit
-	usesBrotli bool
 }
 
-type transformed struct {
-	Name      string `json:"name"`
-	Transform string `json:"transform"`
-	SourceID  int    `json:"source-id"`
-	SourceIDs []int  `json:"source-ids"`
-	FieldID   int    `json:"field-id"`
+// LineageColumns keep the identity of rows that are written again.
+var LineageColumns = []*column.Type{
+	{Kind: column.Long, ID: manifest.RowIDColumn, Name: "_row_id"},
+	{Kind: column.Long, ID: manifest.LastUpdatedColumn, Name: "_last_updated_sequence_number"},
 }
 
-type layoutJSON struct {
-	SpecID int `json:"default-spec-id"`
-	Specs  []struct {
-		ID     int             `json:"spec-id"`
-		Fields json.RawMessage `json:"fields"`
-	} `json:"partition-specs"`
-	OrderID int `json:"default-sort-order-id"`
-	Orders  []struct {
-		ID     int           `json:"order-id"`
-		Fields []transformed `json:"fields"`
-	} `json:"sort-orders"`
-}
-
-// NewLayout reads a table's current schema, partition spec and metrics modes.
-func NewLayout(meta *tablemeta.Metadata) (*Layout, error) {
-	var document layoutJSON
-	if err := json.Unmarshal(meta.Raw, &document); err != nil {
+// CurrentLayout returns the layout of a table's current schema and default partition spec.
+func CurrentLayout(m *model.Model, properties map[string]string) (*Layout, error) {
+	schema, err := m.Current()
+	if err != nil {
 		return nil, err
 	}
-	l := &Layout{
-		SchemaID: meta.CurrentSchemaID, SpecID: document.SpecID, schema: new(iceberg.Schema),
-		usesBrotli: meta.Properties["write.parquet.compression-codec"] == "brotli",
+	if m.DefaultSpec() == nil {
+		return nil, errors.New("it lacks its default partition spec")
 	}
-	for _, schema := range meta.Schemas {
-		var head struct {
-			ID int `json:"schema-id"`
-		}
-		if json.Unmarshal(schema, &head) == nil && head.ID == l.SchemaID {
-			l.SchemaJSON = schema
-		}
-	}
-	for _, spec := range document.Specs {
-		if spec.ID == l.SpecID {
-			l.SpecJSON = spec.Fields
-		}
-	}
-	if l.SchemaJSON == nil || l.SpecJSON == nil {
-		return nil, errors.New("it lacks its current schema or its default partition spec")
-	}
-	var err error
-	if l.Row, _, err = column.ParseSchema(l.SchemaJSON); err == nil {
-		err = json.Unmarshal(l.SchemaJSON, l.schema)
-	}
-	if err != nil {
+	return NewLayout(schema, m.DefaultSpec(), m.SortOrder(), properties)
+}
+
+// NewLayout takes any of a table's schemas and specs. Rows are not sorted: sortedBy only gives columns bounds.
+// Each row has the extra columns after the schema's.
+func NewLayout(schema *model.Schema, spec *model.Spec, sortedBy []model.SortField, properties map[string]string, extra ...*column.Type) (*Layout, error) {
+	l := &Layout{Schema: schema, Spec: spec, properties: properties, limits: map[int]Limit{}}
+	l.Row = model.RowOf(slices.Concat(schema.Row.Children, extra)...)
+	if err := l.checkSchema(); err != nil {
 		return nil, fmt.Errorf("its schema: %w", err)
 	}
-	if err := l.readSpec(); err != nil {
-		return nil, fmt.Errorf("its partition spec: %w", err)
-	}
-	l.limits = map[int]Limit{}
-	l.addLimits(l.Row)
-	var sortedBy []transformed
-	for _, order := range document.Orders {
-		if order.ID == document.OrderID {
-			sortedBy = order.Fields
+	for _, field := range spec.Fields {
+		if err := l.addPartitionField(field); err != nil {
+			return nil, fmt.Errorf("its partition spec: %w", err)
 		}
 	}
-	l.modes = metricsModes(l.schema, sortedBy, meta.Properties)
+	l.addLimits(l.Row)
+	l.modes = metricsModes(schema, l.Row, sortedBy, properties)
 	return l, nil
+}
+
+func (l *Layout) checkSchema() error {
+	columns, err := l.Schema.Columns()
+	if err != nil {
+		return err
+	}
+	for _, c := range columns {
+		if c.Type.IsTooNew() {
+			return fmt.Errorf("icefs cannot write the column %.200q, which is %.200q: write with an engine", c.Name, c.Type.Declared)
+		}
+	}
+	l.stored, err = parquetrows.NewSchema(l.Row)
+	return err
 }

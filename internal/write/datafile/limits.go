@@ -6,8 +6,6 @@ import (
 	"math"
 	"math/big"
 
-	"github.com/apache/iceberg-go"
-
 	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
 )
@@ -27,12 +25,13 @@ func (l *Layout) addLimits(t *column.Type) {
 	if t.Kind == column.Time {
 		all = append(all, withinADay)
 	}
-	for _, field := range l.Partition {
-		if field.source.ID != t.ID {
+	for i, s := range l.sources {
+		if s.Type.ID != t.ID {
 			continue
 		}
-		if fits := partitionRange(field.transform, t); fits != nil {
-			refusal := fmt.Errorf("the partition field %.200q has no %s for so extreme a value, so correct it, or make it null", field.Name, field.transform)
+		if fits := partitionRange(s.transform, t); fits != nil {
+			field := l.Spec.Fields[i]
+			refusal := fmt.Errorf("the partition field %.200q has no %s for so extreme a value, so correct it, or make it null", field.Name, field.Declared)
 			all = append(all, func(v column.Value) error {
 				if fits(v) {
 					return nil
@@ -72,17 +71,17 @@ func IsInfinite(kind column.Kind, n int64) bool {
 }
 
 // partitionRange returns a test for the values whose transform neither overflows nor is meaningless, or nil if all pass.
-func partitionRange(transform iceberg.Transform, t *column.Type) func(column.Value) bool {
-	switch transform := transform.(type) {
-	case iceberg.YearTransform, iceberg.MonthTransform, iceberg.DayTransform:
+func partitionRange(transform column.Transform, t *column.Type) func(column.Value) bool {
+	switch transform.Kind {
+	case column.Year, column.Month, column.Day:
 		return func(v column.Value) bool { return !IsInfinite(t.Kind, v.Int) }
-	case iceberg.HourTransform:
+	case column.Hour:
 		hour := 3600 * int64(t.Unit)
 		return func(v column.Value) bool {
 			return !IsInfinite(t.Kind, v.Int) && v.Int/hour > math.MinInt32 && v.Int/hour <= math.MaxInt32
 		}
-	case iceberg.TruncateTransform:
-		return truncatable(t, int64(max(transform.Width, 1)))
+	case column.Truncate:
+		return truncatable(t, int64(max(transform.Size, 1)))
 	}
 	return nil
 }
@@ -103,33 +102,4 @@ func truncatable(t *column.Type, width int64) func(column.Value) bool {
 		}
 	}
 	return nil
-}
-
-// RepeatedKey returns the first of the maps from start to end that has a primitive key twice, or -1.
-func RepeatedKey(t *column.Type, maps *column.Vector, start, end int) int {
-	kind, keys := t.Children[0].Kind, maps.Children[0]
-	if kind.IsNested() {
-		return -1
-	}
-	const maxRemembered = 1 << 12 // most maps share their keys, which are then copied once
-	lastSeenIn := map[string]*int{}
-	var key []byte
-	for i := start; i < end; i++ {
-		if len(lastSeenIn) > maxRemembered {
-			clear(lastSeenIn)
-		}
-		first, last := maps.Items(i)
-		for item := first; item < last && last-first > 1; item++ {
-			key = column.ValueAt(kind, keys, item).AppendKey(key[:0], kind)
-			switch seen := lastSeenIn[string(key)]; {
-			case seen == nil:
-				lastSeenIn[string(key)] = new(i)
-			case *seen == i:
-				return i
-			default:
-				*seen = i
-			}
-		}
-	}
-	return -1
 }

@@ -5,7 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/apache/iceberg-go"
+	"icefs/internal/format/column"
+	"icefs/internal/table/model"
 )
 
 // A mode says which statistics a column gets. One above modeCounts gives
@@ -39,37 +40,41 @@ func parseMode(text string, fallback mode) mode {
 }
 
 // metricsModes gives each leaf's mode by its id, by the rules of Java's MetricsConfig.
-func metricsModes(schema *iceberg.Schema, sortedBy []transformed, properties map[string]string) map[int]mode {
+func metricsModes(schema *model.Schema, row *column.Type, sortedBy []model.SortField, properties map[string]string) map[int]mode {
 	limit, err := strconv.Atoi(properties[metricsPrefix+"max-inferred-column-defaults"])
 	if err != nil || limit < 0 {
 		limit = 100
 	}
 	configured, isConfigured := properties[metricsPrefix+"default"]
 	usual := parseMode(configured, modeDefault)
-	modes, ids := map[int]mode{}, leafIDs(schema.Fields())
+	modes := map[int]mode{}
+	ids := leafIDs(schema.Row)
+	for _, id := range leafIDs(row) {
+		modes[id] = usual
+	}
 	for i, id := range ids {
-		if modes[id] = usual; !isConfigured && i >= limit {
+		if !isConfigured && i >= limit {
 			modes[id] = modeNone
 		}
 	}
 	for _, field := range sortedBy {
-		if transform, err := iceberg.ParseTransform(field.Transform); err == nil && transform.PreservesOrder() && modes[field.SourceID] <= modeCounts {
+		if column.ParseTransform(field.Transform).PreservesOrder() && modes[field.SourceID] <= modeCounts {
 			modes[field.SourceID] = modeDefault
 		}
 	}
 	for _, id := range ids {
-		name, _ := schema.FindColumnName(id)
-		modes[id] = parseMode(properties[metricsPrefix+"column."+name], modes[id])
+		c, _ := schema.Column(id)
+		modes[id] = parseMode(properties[metricsPrefix+"column."+c.Name], modes[id])
 	}
 	return modes
 }
 
 // leafIDs lists a level's own leaves before those of the levels beneath it.
-func leafIDs(fields []iceberg.NestedField) []int {
+func leafIDs(t *column.Type) []int {
 	var own, deeper []int
-	for _, field := range fields {
-		if nested, isNested := field.Type.(iceberg.NestedType); isNested {
-			deeper = append(deeper, leafIDs(nested.Fields())...)
+	for _, field := range t.Children {
+		if field.Kind.IsNested() {
+			deeper = append(deeper, leafIDs(field)...)
 		} else {
 			own = append(own, field.ID)
 		}

@@ -1,90 +1,93 @@
 package datafile
 
 import (
+	"encoding/binary"
 	"slices"
-
-	"github.com/apache/iceberg-go"
+	"sync/atomic"
 
 	"icefs/internal/format/column"
 )
 
-// Stored returns a table's type without the fields of type unknown, which no file holds.
-func Stored(t *column.Type) *column.Type {
-	if !t.Kind.IsNested() {
-		return t
+var allRows atomic.Pointer[[]int32]
+
+// AllRows returns the positions of every row in a batch. They must not be changed.
+func AllRows(count int) []int32 {
+	if known := allRows.Load(); known != nil && len(*known) >= count {
+		return (*known)[:count:count]
 	}
-	stored := *t
-	stored.Children = nil
-	for _, child := range t.Children {
-		if child.Kind != column.Null || t.Kind != column.Struct {
-			stored.Children = append(stored.Children, Stored(child))
-		}
+	rows := make([]int32, count)
+	for i := range rows {
+		rows[i] = int32(i)
 	}
-	return &stored
+	allRows.Store(&rows)
+	return rows
 }
 
-// A Splitter sorts rows by partition. It is for one goroutine.
-type Splitter struct {
+// A partitionKey has, for each of a spec's fields, 0 for null, or else one more than the length of its binary form, and that.
+type partitionKey string
+
+func (k partitionKey) values() (values [][]byte) {
+	for rest := []byte(k); len(rest) > 0; {
+		length, skipped := binary.Uvarint(rest)
+		rest = rest[skipped:]
+		var value []byte
+		if length > 0 {
+			value, rest = rest[:length-1], rest[length-1:]
+		}
+		values = append(values, value)
+	}
+	return values
+}
+
+// A splitter sorts rows by partition. It is for one goroutine.
+type splitter struct {
 	fields []splitField
 	key    []byte
-	// numbers has each partition's place in rows, by its key.
-	numbers map[string]int
-	keys    []string
+	// numbers has each partition's place in keys and rows.
+	numbers map[partitionKey]int
+	keys    []partitionKey
 	rows    [][]int32
 }
 
 type splitField struct {
-	partitioner
-	// way leads through structs to the source column.
-	way  []int
-	kind column.Kind
+	source
+	result *column.Type
+	// last is a key for the value in the row before, and lastResult its part of the partition's. They save transforming it again.
+	last, lastResult, scratch []byte
 }
 
-// NewSplitter returns a splitter for rows of the type Stored(l.Row).
-func (l *Layout) NewSplitter() *Splitter {
-	s := &Splitter{numbers: map[string]int{}}
-	for i := range l.Partition {
-		field := splitField{partitioner: partitioner{PartitionField: &l.Partition[i]}}
-		if field.way, field.kind = wayTo(Stored(l.Row), field.source.ID); field.way != nil && !field.isVoid() {
-			s.fields = append(s.fields, field)
-		}
+func (l *Layout) newSplitter() *splitter {
+	s := &splitter{numbers: map[partitionKey]int{}}
+	for i, from := range l.sources {
+		s.fields = append(s.fields, splitField{source: from, result: l.Partition[i].Type})
 	}
 	return s
 }
 
-func wayTo(t *column.Type, id int) ([]int, column.Kind) {
-	for i, child := range t.Children {
-		if child.ID == id {
-			return []int{i}, child.Kind
-		} else if way, kind := wayTo(child, id); way != nil && child.Kind == column.Struct {
-			return append([]int{i}, way...), kind
-		}
+// split passes use those of the given rows that lie in each partition.
+func (s *splitter) split(root *column.Vector, rows []int32, use func(partitionKey, []int32) error) error {
+	if len(s.fields) == 0 && len(rows) > 0 {
+		return use("", rows)
 	}
-	return nil, column.Null
-}
-
-// Split passes use the rows of each partition in a batch. Keys are equal only for the same partition.
-func (s *Splitter) Split(root *column.Vector, count int, use func(key string, rows []int32) error) error {
 	var touched []int
-	for row := range count {
-		s.key = s.key[:0]
+	number := -1
+	for _, row := range rows {
+		hasChanged := number < 0
 		for i := range s.fields {
-			s.key = s.fields[i].appendKey(s.key, root, row)
+			hasChanged = s.fields[i].moveTo(root, int(row)) || hasChanged
 		}
-		number, known := s.numbers[string(s.key)]
-		if !known {
-			number = len(s.keys)
-			s.keys, s.rows = append(s.keys, string(s.key)), append(s.rows, nil)
-			s.numbers[s.keys[number]] = number
+		if hasChanged {
+			number = s.currentNumber()
 		}
 		if len(s.rows[number]) == 0 {
 			touched = append(touched, number)
 		}
-		s.rows[number] = append(s.rows[number], int32(row))
+		s.rows[number] = append(s.rows[number], row)
 	}
 	for _, number := range touched {
 		rows := s.rows[number]
-		if s.rows[number] = rows[:0]; cap(rows) > 2*len(rows)+64 { // or each partition could keep room for a whole batch
+		s.rows[number] = rows[:0]
+		if cap(rows) > 2*len(rows)+64 { // or each partition could keep room for a whole batch
 			s.rows[number] = nil
 		}
 		if err := use(s.keys[number], slices.Clip(rows)); err != nil {
@@ -94,16 +97,46 @@ func (s *Splitter) Split(root *column.Vector, count int, use func(key string, ro
 	return nil
 }
 
-func (f *splitField) appendKey(key []byte, v *column.Vector, row int) []byte {
-	for _, child := range f.way {
-		if v = v.Children[child]; v.IsNull(row) {
-			return append(key, 0)
+func (s *splitter) currentNumber() int {
+	s.key = s.key[:0]
+	for i := range s.fields {
+		s.key = append(s.key, s.fields[i].lastResult...)
+	}
+	number, known := s.numbers[partitionKey(s.key)]
+	if !known {
+		number = len(s.keys)
+		s.keys = append(s.keys, partitionKey(s.key))
+		s.rows = append(s.rows, nil)
+		s.numbers[s.keys[number]] = number
+	}
+	return number
+}
+
+// moveTo reports whether a row has another value than the one before.
+func (f *splitField) moveTo(root *column.Vector, row int) bool {
+	value := f.valueIn(root, row)
+	f.scratch = value.AppendKey(f.scratch[:0], f.Type.Kind)
+	if string(f.scratch) == string(f.last) {
+		return false
+	}
+	f.last, f.scratch = f.scratch, f.last
+	if data := column.Encode(f.result, f.transform.Apply(f.Type, value)); data == nil {
+		f.lastResult = append(f.lastResult[:0], 0)
+	} else {
+		f.lastResult = append(binary.AppendUvarint(f.lastResult[:0], uint64(len(data))+1), data...)
+	}
+	return true
+}
+
+func (s *source) valueIn(v *column.Vector, row int) column.Value {
+	if s.way == nil {
+		return column.Value{}
+	}
+	for _, child := range s.way {
+		v = v.Children[child]
+		if v.IsNull(row) {
+			return column.Value{}
 		}
 	}
-	result := valueAt(f.kind, v, row)
-	if f.transform != (iceberg.IdentityTransform{}) {
-		literal, _ := f.apply(result)
-		result = valueOf(literal)
-	}
-	return result.appendKey(append(key, 1))
+	return column.ValueAt(s.Type.Kind, v, row)
 }

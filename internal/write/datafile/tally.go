@@ -2,53 +2,146 @@ package datafile
 
 import (
 	"bytes"
+	"math"
 	"math/bits"
 	"unicode/utf8"
 
-	"github.com/apache/iceberg-go"
+	"icefs/internal/format/column"
 )
 
 // A tally sums up the values of a column or of a partition field.
 type tally struct {
-	nulls, nans, ordered int64
-	lower, upper         value
-	// signs has a bit for each combination of signs that the halves of 16-byte values had.
+	of *column.Type
+	// present counts the values that are not null, NaN among them.
+	present, nans int64
+	lower, upper  column.Value
+	// signs has a bit for each combination of signs that the halves of UUIDs had.
 	signs uint8
 }
 
-func (t *tally) add(v value) {
-	if v.isNaN {
-		t.nans++
+// add takes in the values from start to end.
+func (t *tally) add(v *column.Vector, start, end int) {
+	if t.of.Kind == column.Null {
 		return
 	}
-	if t.ordered == 0 || v.compare(t.lower) < 0 {
-		t.lower.keep(v)
+	batch := tally{of: t.of}
+	switch kind := t.of.Kind; {
+	case kind.InInts():
+		batch.findInts(v, start, end)
+	case kind.InFloats():
+		batch.findFloats(v, start, end)
+	default:
+		batch.findBytes(v, start, end)
 	}
-	if t.ordered == 0 || v.compare(t.upper) > 0 {
-		t.upper.keep(v)
+	t.merge(&batch)
+}
+
+func (t *tally) findInts(v *column.Vector, start, end int) {
+	var lower, upper int64 = math.MaxInt64, math.MinInt64
+	for i := start; i < end; i++ {
+		if !v.IsNull(i) {
+			t.present++
+			lower, upper = min(lower, v.Ints[i]), max(upper, v.Ints[i])
+		}
 	}
-	if t.ordered++; len(v.bytes) == 16 {
-		t.signs |= 1 << (v.bytes[0]>>7<<1 | v.bytes[8]>>7)
+	t.lower.Int, t.upper.Int = lower, upper
+}
+
+// findFloats relies on min and max, which put -0 below 0 as Iceberg does.
+func (t *tally) findFloats(v *column.Vector, start, end int) {
+	lower, upper := math.Inf(1), math.Inf(-1)
+	for i := start; i < end; i++ {
+		if v.IsNull(i) {
+			continue
+		}
+		t.present++
+		if f := v.Floats[i]; math.IsNaN(f) {
+			t.nans++
+		} else {
+			lower, upper = min(lower, f), max(upper, f)
+		}
+	}
+	t.lower.Float, t.upper.Float = lower, upper
+}
+
+func (t *tally) findBytes(v *column.Vector, start, end int) {
+	compare, hasOrder := t.byteOrder(), t.hasOrder()
+	for i := start; i < end; i++ {
+		if v.IsNull(i) {
+			continue
+		}
+		t.present++
+		if !hasOrder {
+			continue
+		}
+		data := v.Bytes[i]
+		if t.present == 1 {
+			t.lower.Bytes, t.upper.Bytes = data, data
+		} else if compare(data, t.upper.Bytes) > 0 {
+			t.upper.Bytes = data
+		} else if compare(data, t.lower.Bytes) < 0 {
+			t.lower.Bytes = data
+		}
+		if t.of.Kind == column.UUID {
+			t.signs |= 1 << (data[0]>>7<<1 | data[8]>>7)
+		}
 	}
 }
 
-// ambiguous reports whether engines would disagree on the bounds: Java orders
-// a UUID as two signed numbers, and the specification as bytes.
-func (t *tally) ambiguous(kind iceberg.Type) bool {
-	_, isUUID := kind.(iceberg.UUIDType)
-	return isUUID && bits.OnesCount8(t.signs) > 1
+func (t *tally) byteOrder() func(a, b []byte) int {
+	if t.of.Kind == column.Decimal {
+		return column.CompareDecimals
+	}
+	return bytes.Compare
 }
+
+func (t *tally) hasOrder() bool {
+	if t.of.Kind == column.Binary {
+		_, isShape := t.of.Shape()
+		return !isShape
+	}
+	return t.of.Kind != column.Variant
+}
+
+// merge copies what it keeps of other.
+func (t *tally) merge(other *tally) {
+	if other.present > other.nans {
+		isFirst := t.present == t.nans
+		if isFirst || t.isBelow(other.lower, t.lower) {
+			keep(&t.lower, other.lower)
+		}
+		if isFirst || t.isBelow(t.upper, other.upper) {
+			keep(&t.upper, other.upper)
+		}
+	}
+	t.present += other.present
+	t.nans += other.nans
+	t.signs |= other.signs
+}
+
+func (t *tally) isBelow(a, b column.Value) bool {
+	order := column.Compare(t.of.Kind, a, b)
+	return order < 0 || order == 0 && math.Signbit(a.Float) && !math.Signbit(b.Float)
+}
+
+func keep(bound *column.Value, v column.Value) {
+	*bound = column.Value{Present: true, Int: v.Int, Float: v.Float, Bytes: append(bound.Bytes[:0], v.Bytes...)}
+}
+
+// isAmbiguous reports whether engines would disagree on the bounds: Java orders
+// a UUID as two signed numbers, and the specification as bytes.
+func (t *tally) isAmbiguous() bool { return bits.OnesCount8(t.signs) > 1 }
 
 // bounds returns nil for a bound that does not exist.
-func (t *tally) bounds(kind iceberg.Type, length mode) (lower, upper []byte) {
-	if t.ordered == 0 || length <= modeCounts || t.ambiguous(kind) {
+func (t *tally) bounds(length mode) (lower, upper []byte) {
+	if length <= modeCounts || !t.hasOrder() || t.isAmbiguous() {
 		return nil, nil
 	}
-	lower, upper = Encode(t.lower.literal(kind)), Encode(t.upper.literal(kind))
-	switch kind.(type) {
-	case iceberg.StringType:
+	lower, upper = column.Encode(t.of, t.lower), column.Encode(t.of, t.upper)
+	switch {
+	case t.of.Kind == column.String:
 		return bytes.Clone(cutText(lower, int(length))), textAbove(upper, int(length))
-	case iceberg.BinaryType:
+	case t.of.Kind == column.Binary && t.of.Size == 0:
 		return bytes.Clone(lower[:min(len(lower), int(length))]), bytesAbove(upper, int(length))
 	}
 	return lower, upper
@@ -71,7 +164,9 @@ func textAbove(text []byte, characters int) []byte {
 	}
 	for len(cut) > 0 {
 		last, size := utf8.DecodeLastRune(cut)
-		if cut, last = cut[:len(cut)-size], last+1; last == 0xD800 { // surrogates are not characters
+		cut = cut[:len(cut)-size]
+		last++
+		if last == 0xD800 { // surrogates are not characters
 			last = 0xE000
 		}
 		if last <= utf8.MaxRune {

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table"
@@ -74,50 +73,12 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 		if err != nil {
 			return nil, err
 		}
-		if now.SchemaID != a.layout.SchemaID || now.SpecID != a.layout.SpecID {
+		if now.Schema.ID != a.layout.Schema.ID || now.Spec.ID != a.layout.Spec.ID {
 			return nil, errors.New("the table's schema or partition spec changed in the meantime, so nothing was appended: try again")
 		}
 		return a.commit.Append(ctx, a.layout, files)
 	})
 	return result, err
-}
-
-// writeData checks every input before it writes any data file.
-func (a *appender) writeData(ctx context.Context, paths []string, result *Result) ([]commit.DataFile, error) {
-	sources, err := a.findSources(ctx, paths)
-	if err != nil {
-		return nil, err
-	}
-	if err := a.checkInputs(ctx, sources); err != nil {
-		return nil, err
-	}
-	var copies []output
-	var toConvert []*input
-	for _, in := range a.inputs {
-		if result.Rows += in.rows; in.asIs != nil {
-			copies = append(copies, a.copyOf(in))
-		} else {
-			toConvert = append(toConvert, in)
-		}
-	}
-	within := sizesWithin(memory.Process().Limit())
-	rows := &splitting{appender: a, sizes: within, stash: stash{memory: within.stashBytes}}
-	defer rows.stash.close()
-	if toConvert != nil {
-		if err := rows.split(ctx, toConvert); err != nil {
-			return nil, err
-		}
-	}
-	a.warnOfGaps()
-	converted := rows.outputs()
-	if result.Files, result.Converted = len(copies)+len(converted), len(toConvert); a.DryRun {
-		return nil, nil
-	}
-	files, err := write(ctx, copies, workers(maxWorkers), nil)
-	if err != nil {
-		return nil, err
-	}
-	return write(ctx, converted, within.encoders, files)
 }
 
 func (a *appender) checkTable(t *table.Table) (*datafile.Layout, error) {
@@ -133,7 +94,7 @@ func (a *appender) checkTable(t *table.Table) (*datafile.Layout, error) {
 		err = errors.New("the table has no location: name an older metadata file, or repair this one")
 	default:
 		var layout *datafile.Layout
-		if layout, err = datafile.NewLayout(t.Meta()); err == nil {
+		if layout, err = datafile.CurrentLayout(t.Model(), t.Meta().Properties); err == nil {
 			return layout, nil
 		}
 	}

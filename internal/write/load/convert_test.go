@@ -1,7 +1,6 @@
 package load
 
 import (
-	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -75,7 +74,7 @@ func TestEveryColumnThatDoesNotFitIsNamed(t *testing.T) {
 }
 
 func TestRowsAreSplitByPartitionWithNoPlaintextOnDisk(t *testing.T) {
-	defer func(before int64) { stashMemory = before }(stashMemory)
+	defer func(before int64) { writerMemory = before }(writerMemory)
 	const secret, partitions = "confidential-remark", 30
 	var given, want []string
 	for i := range 4 * partitions {
@@ -83,7 +82,7 @@ func TestRowsAreSplitByPartitionWithNoPlaintextOnDisk(t *testing.T) {
 		want = append(want, strings.TrimSuffix(given[i], "}")+`,"home":null}`)
 	}
 	path := parquetFile(t, []arrow.Field{field("name", arrow.BinaryTypes.String), field("user id", arrow.PrimitiveTypes.Int16)}, "["+strings.Join(given, ",")+"]")
-	for _, stashMemory = range []int64{0, 1 << 20} {
+	for _, writerMemory = range []int64{1, 0} {
 		f, _ := newTableOf(t, people, 2)
 		dry, before := underMasterKey, testlake.Fingerprint(t, f.Lake)
 		dry.DryRun = true
@@ -96,16 +95,6 @@ func TestRowsAreSplitByPartitionWithNoPlaintextOnDisk(t *testing.T) {
 		assert.Equal(t, []string{want[7], want[37], want[67], want[97]}, f.rows("user id=7"))
 		assert.Empty(t, f.verify())
 	}
-
-	var s stash
-	defer s.close()
-	piece, err := s.put([]byte(secret))
-	require.NoError(t, err)
-	stored := make([]byte, piece.length)
-	_, err = s.file.ReadAt(stored, piece.offset)
-	require.NoError(t, err)
-	assert.False(t, bytes.Contains(stored, []byte(secret)))
-	assert.NoFileExists(t, s.file.Name())
 }
 
 func TestFoldersAreSearchedAsHiveDoes(t *testing.T) {

@@ -4,24 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
 	"slices"
 	"strings"
 
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
-	"icefs/internal/write/commit"
 	"icefs/internal/write/convert"
-	"icefs/internal/write/datafile"
-	"icefs/keymeta"
-	"icefs/parquetcrypt"
 )
 
 // maxWorkers bounds the memory: each holds a page of every column of its file.
 const maxWorkers = 8
 
-func workers(most int) int { return min(runtime.GOMAXPROCS(0)+1, most) }
+func workers() int { return min(runtime.GOMAXPROCS(0)+1, maxWorkers) }
 
 // An input is a plain file on its way into the table.
 type input struct {
@@ -30,7 +25,9 @@ type input struct {
 	rows     int64
 	warnings []string
 	// asIs is nil if the file has to be converted.
-	asIs *datafile.File
+	asIs *convert.AsIs
+	// number is in the name of its copy.
+	number int
 }
 
 // misfits gathers what keeps files out of the table, so that one run names it all.
@@ -74,23 +71,23 @@ func (a *appender) checkInputs(ctx context.Context, sources []source) error {
 		defer func() { _ = src.Close() }()
 		a.Progress.Expect(2 * src.size) // to check it, and to encrypt or convert it
 		defer src.advance(src.size)
-		file, err := datafile.Open(src, src.size)
+		file, err := convert.Open(src, src.size)
 		if err != nil {
 			return nil, err
 		}
 		binding, misfit := convert.Bind(a.layout, file, in.location, a.TimeZone)
-		in.version, in.rows, in.warnings = src.Info().Version, file.Footer.Rows, binding.Warnings
-		if misfit != nil || binding.AddsValues {
+		in.version = src.Info().Version
+		in.rows = file.Footer.Rows
+		in.warnings = binding.Warnings
+		if misfit != nil {
 			return misfit, nil
 		}
-		if in.asIs, err = a.layout.Check(src, src.size); errors.Is(err, datafile.ErrMisfit) {
-			err = nil
-		}
+		in.asIs, err = binding.Check()
 		return nil, err
 	}
 	var found misfits
 	var bound []*input
-	err := task.Ordered(slices.Values(a.inputs), workers(maxWorkers), check, func(in *input, misfit, err error) error {
+	err := task.Ordered(slices.Values(a.inputs), workers(), check, func(in *input, misfit, err error) error {
 		switch {
 		case err != nil:
 			return fmt.Errorf("%s: %w", in.name, err)
@@ -129,57 +126,4 @@ func (a *appender) warnOfGaps() {
 		}
 		a.commit.Table.Log().Warn(where + ": " + gap)
 	}
-}
-
-// An output writes one data file, which has the given number in the commit.
-type output func(ctx context.Context, number int) (commit.DataFile, error)
-
-func (a *appender) copyOf(in *input) output {
-	return func(ctx context.Context, number int) (stored commit.DataFile, err error) {
-		src, err := a.open(ctx, in.source)
-		if err == nil {
-			defer func() { _ = src.Close() }()
-			if stored, err = a.encrypt(ctx, in.asIs, src, src.size, number); err == nil {
-				src.advance(src.size)
-				err = a.checkUnchanged(ctx, in)
-			}
-		}
-		if err != nil {
-			err = fmt.Errorf("%s: %w", in.name, err)
-		}
-		return stored, err
-	}
-}
-
-func (a *appender) encrypt(ctx context.Context, file *datafile.File, src io.ReaderAt, size int64, number int) (stored commit.DataFile, err error) {
-	stamped, err := file.Stamp(src, size)
-	if err != nil {
-		return stored, err
-	}
-	location := a.dataLocation(a.layout.PartitionPath(file.Partition), fmt.Sprintf("00000-0-%s-%05d.parquet", a.commit.ID, number))
-	stored.Content = file
-	stored.File, err = a.commit.WriteEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) (err error) {
-		stored.SplitOffsets, err = parquetcrypt.Encrypt(dst, stamped, stamped.Size(), parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
-		return err
-	})
-	return stored, err
-}
-
-// write runs several outputs at once, and returns the failure of the first that has one.
-func write(ctx context.Context, outputs []output, workers int, files []commit.DataFile) ([]commit.DataFile, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	numbers := func(yield func(int) bool) {
-		for i := 0; i < len(outputs) && yield(i); i++ {
-		}
-	}
-	before := len(files)
-	work := func(i int) (commit.DataFile, error) { return outputs[i](ctx, before+i+1) }
-	err := task.Ordered(numbers, workers, work, func(_ int, file commit.DataFile, err error) error {
-		if files = append(files, file); err != nil {
-			cancel()
-		}
-		return err
-	})
-	return files, err
 }

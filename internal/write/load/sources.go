@@ -13,7 +13,7 @@ import (
 
 	"icefs/internal/base/task"
 	"icefs/internal/store"
-	"icefs/internal/write/datafile"
+	"icefs/internal/write/convert"
 )
 
 // maxDepth bounds the folders beneath one that is named, which links could make endless.
@@ -147,7 +147,7 @@ func (a *appender) checkUnchanged(ctx context.Context, in *input) error {
 	}
 	defer func() { _ = object.Close() }()
 	if object.Info().Version != in.version {
-		return datafile.ErrChanged
+		return convert.ErrChanged
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"icefs/internal/format/avrofile"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
+	"icefs/internal/table/entries"
 	"icefs/metaindex"
 )
 
@@ -67,12 +68,8 @@ func (u *Upgrade) summarize(ctx context.Context, path string) (summary manifest.
 	if err != nil {
 		return summary, err
 	}
-	container, err := u.table.Files().OpenAvro(ctx, file)
-	if err != nil {
-		return summary, Blame(file, err)
-	}
-	defer func() { _ = container.Close() }()
-	if summary, err = manifest.Summarize(container); err == nil {
+	summary, err = entries.Summarize(ctx, u.table.Files(), file)
+	if err == nil {
 		u.summaries.Store(path, summary)
 	}
 	return summary, Blame(file, err)

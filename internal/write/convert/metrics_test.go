@@ -1,8 +1,8 @@
-package datafile
+package convert
 
 import (
 	"bytes"
-	"encoding/json"
+	"fmt"
 	"math"
 	"strings"
 	"testing"
@@ -12,21 +12,21 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
-	"github.com/apache/iceberg-go"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/table/model"
+	"icefs/internal/write/datafile"
 )
 
-// layoutOf takes a schema's fields and a partition spec's, as metadata.json has them.
-func layoutOf(t testing.TB, fields, spec string, properties map[string]string) *Layout {
+// layoutOf takes a schema's fields, as metadata.json has them.
+func layoutOf(t testing.TB, fields string, properties map[string]string) *datafile.Layout {
 	t.Helper()
-	layout, err := NewLayout(&tablemeta.Metadata{
-		Raw:        []byte(`{"partition-specs":[{"spec-id":0,"fields":[` + spec + `]}]}`),
-		Schemas:    []json.RawMessage{[]byte(`{"type":"struct","schema-id":0,"fields":[` + fields + `]}`)},
-		Properties: properties,
-	})
+	schema, err := model.ParseSchema([]byte(`{"fields":[` + fields + `]}`))
+	require.NoError(t, err)
+	layout, err := datafile.NewLayout(schema, &model.Spec{}, nil, properties)
 	require.NoError(t, err)
 	return layout
 }
@@ -49,11 +49,49 @@ func fileOf(t testing.TB, rows string, fields ...arrow.Field) []byte {
 	return file.Bytes()
 }
 
-func metricsOf(t *testing.T, layout *Layout, file []byte) Metrics {
+func check(t *testing.T, layout *datafile.Layout, data []byte) *AsIs {
 	t.Helper()
-	checked, err := layout.Check(bytes.NewReader(file), int64(len(file)))
+	file, err := Open(bytes.NewReader(data), int64(len(data)))
 	require.NoError(t, err)
-	return checked.Metrics
+	binding, err := Bind(layout, file, "", nil)
+	require.NoError(t, err)
+	checked, err := binding.Check()
+	require.NoError(t, err)
+	return checked
+}
+
+func metricsOf(t *testing.T, layout *datafile.Layout, file []byte) manifest.DataFile {
+	t.Helper()
+	checked := check(t, layout, file)
+	require.NotNil(t, checked)
+	return checked.File
+}
+
+func TestFormsThatEnginesMisreadAreConverted(t *testing.T) {
+	types := arrow.PrimitiveTypes
+	for _, c := range []struct {
+		name, kind, value string
+		stored            arrow.DataType
+	}{
+		{"V", "int", "1", types.Int32},
+		{"v", "int", "1", types.Int64},
+		{"v", "long", "1", types.Uint32},
+		{"v", "decimal(20, 0)", "1", types.Uint64},
+		{"v", "float", "1", arrow.FixedWidthTypes.Float16},
+		{"v", "time", "1", arrow.FixedWidthTypes.Time32ms},
+		{"v", "timestamptz", "1", arrow.FixedWidthTypes.Timestamp_ms},
+		{"v", "string", `"YQ=="`, arrow.BinaryTypes.Binary},
+		{"v", "unknown", "null", arrow.Null},
+	} {
+		file := fileOf(t, fmt.Sprintf(`[{%q:%s}]`, c.name, c.value), optional(c.name, c.stored))
+		assert.Nil(t, check(t, layoutOf(t, `{"id":1,"name":"v","type":"`+c.kind+`"}`, nil), file), c)
+	}
+}
+
+func TestFormsOfNames(t *testing.T) {
+	assert.Equal(t, "_1é_x20_xD83D_xDE00_2", escapedName("1é 😀_2"))
+	assert.Equal(t, foldedName("ΣΟΦΟΣ k"), foldedName("σοφος \u212A"))
+	assert.NotEqual(t, foldedName("ı"), foldedName("i"))
 }
 
 // Bounds that are too narrow make engines skip rows, so each type's order and encoding is spelt out here.
@@ -82,7 +120,7 @@ func TestBoundsOfEachType(t *testing.T) {
 		{"binary", arrow.BinaryTypes.Binary, [3]string{`"gA=="`, `"fw=="`, `"gAA="`}, "\x7f", "\x80\x00"},
 	} {
 		rows := `[{"v":` + c.values[0] + `},{"v":null},{"v":` + c.values[1] + `},{"v":null},{"v":` + c.values[2] + `}]`
-		m := metricsOf(t, layoutOf(t, `{"id":7,"name":"v","required":false,"type":"`+c.kind+`"}`, "", nil), fileOf(t, rows, optional("v", c.stored)))
+		m := metricsOf(t, layoutOf(t, `{"id":7,"name":"v","required":false,"type":"`+c.kind+`"}`, nil), fileOf(t, rows, optional("v", c.stored)))
 		assert.Equal(t, map[int][]byte{7: []byte(c.lower)}, m.Lower, c.kind)
 		assert.Equal(t, map[int][]byte{7: []byte(c.upper)}, m.Upper, c.kind)
 		assert.Equal(t, map[int]int64{7: 5}, m.Values, c.kind)
@@ -99,14 +137,14 @@ func TestCountsOfNestedColumns(t *testing.T) {
 	file := fileOf(t, `[{"s":null,"l":[1,2],"nan":"NaN"},{"s":{"x":null},"l":[]},{"s":{"x":"NaN"}},{"s":{"x":"-Inf"},"l":[null]}]`,
 		optional("s", arrow.StructOf(optional("x", double))), optional("l", arrow.ListOf(arrow.PrimitiveTypes.Int64)), optional("nan", double))
 
-	m := metricsOf(t, layoutOf(t, fields, "", nil), file)
+	m := metricsOf(t, layoutOf(t, fields, nil), file)
 	assert.Equal(t, map[int]int64{3: 4, 4: 4}, m.Values, "a list's items have no counts")
 	assert.Equal(t, map[int]int64{3: 3, 4: 2}, m.Nulls, "a null struct is a null in its field")
 	assert.Equal(t, map[int]int64{3: 1, 4: 1}, m.NaNs)
-	assert.Equal(t, map[int][]byte{4: Encode(iceberg.Float64Literal(math.Inf(-1)))}, m.Upper, "NaN is no bound")
+	assert.Equal(t, map[int][]byte{4: column.Encode(&column.Type{Kind: column.Double}, column.Value{Present: true, Float: math.Inf(-1)})}, m.Upper, "NaN is no bound")
 	assert.Len(t, m.Sizes, 3)
 
-	m = metricsOf(t, layoutOf(t, fields, "", map[string]string{metricsPrefix + "default": "none", metricsPrefix + "column.s.x": "counts"}), file)
+	m = metricsOf(t, layoutOf(t, fields, map[string]string{"write.metadata.metrics.default": "none", "write.metadata.metrics.column.s.x": "counts"}), file)
 	assert.Equal(t, map[int]int64{4: 4}, m.Values)
 	assert.Empty(t, m.Lower)
 	assert.Empty(t, m.Upper)

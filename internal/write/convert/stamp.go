@@ -1,4 +1,4 @@
-package datafile
+package convert
 
 import (
 	"bytes"
@@ -6,8 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"github.com/apache/iceberg-go"
-
+	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/format/thrift"
@@ -37,20 +36,20 @@ func Open(src io.ReaderAt, size int64) (*parquetrows.File, error) {
 
 // stamped returns the end of the file: the footer with the columns' ids and no
 // others, and without the copies of the schema that readers would prefer to it.
-func stamped(f *parquet.Footer, root *match) []byte {
+func stamped(f *parquet.Footer, columns map[*parquet.Node]*column.Type) []byte {
 	for _, n := range f.Nodes {
 		n.Delete(parquet.NodeFieldID)
 	}
-	root.walk(func(c *match) {
-		c.node.Set(parquet.NodeFieldID, thrift.I32(int64(c.ID)))
-		if _, isText := c.Type.(iceberg.StringType); isText { // Java cannot filter on JSON or ENUM
-			c.node.MarkAsString()
+	for n, t := range columns {
+		n.Set(parquet.NodeFieldID, thrift.I32(int64(t.ID)))
+		if t.Kind == column.String { // Java cannot filter on JSON or ENUM
+			n.MarkAsString()
 		}
 		// Spark refuses a dictionary of unsigned numbers. Those that fit are narrow, and read the same as ints.
-		if kind, details := c.node.Annotation(); kind == parquet.LogicalInteger && !details.Get(parquet.IntegerIsSigned).True() {
-			c.node.Delete(parquet.NodeConverted, parquet.NodeLogical)
+		if kind, details := n.Annotation(); kind == parquet.LogicalInteger && !details.Get(parquet.IntegerIsSigned).True() {
+			n.Delete(parquet.NodeConverted, parquet.NodeLogical)
 		}
-	})
+	}
 	var schema, properties []thrift.Value
 	for _, n := range f.Nodes {
 		schema = append(schema, n.Value())

@@ -1,4 +1,4 @@
-package load
+package datafile
 
 import (
 	"crypto/aes"
@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/snappy"
 )
 
-// A stash holds converted rows until every input has been found to fit. What exceeds its memory goes to
+// A stash holds rows until their files are written. What exceeds its memory goes to
 // a nameless temporary file, under a key that only this process has. It is safe for concurrent use.
 type stash struct {
 	memory    int64
@@ -82,7 +82,7 @@ func (s *stash) get(p piece) ([]byte, error) {
 
 func stashError(err error) error {
 	if err != nil {
-		err = fmt.Errorf("cannot set rows aside in %s: %w: point TMPDIR at a disk with room, or append fewer files at once", os.TempDir(), err)
+		err = fmt.Errorf("cannot set rows aside in %s: %w: point TMPDIR at a disk with room, or write fewer rows at once", os.TempDir(), err)
 	}
 	return err
 }
