@@ -30,13 +30,15 @@ type checker struct {
 }
 
 func (c *checker) malformed(format string, args ...any) {
-	if c.ofForm++; c.ofForm <= maxRefusals {
+	c.ofForm++
+	if c.ofForm <= maxRefusals {
 		c.refusals = append(c.refusals, Refusal{true, fmt.Sprintf(format, args...)})
 	}
 }
 
 func (c *checker) contradictory(format string, args ...any) {
-	if c.other++; c.other <= maxRefusals {
+	c.other++
+	if c.other <= maxRefusals {
 		c.refusals = append(c.refusals, Refusal{false, fmt.Sprintf(format, args...)})
 	}
 }

@@ -100,7 +100,8 @@ func (r *forwardReader) ReadAt(p []byte, offset int64) (n int, err error) {
 	if r.ahead == nil || offset < r.at {
 		return r.ReaderAt.ReadAt(p, offset)
 	}
-	if _, err = r.ahead.Discard(int(offset - r.at)); err == nil {
+	_, err = r.ahead.Discard(int(offset - r.at))
+	if err == nil {
 		n, err = io.ReadFull(r.ahead, p)
 	}
 	r.at = offset + int64(n)

@@ -23,8 +23,8 @@ func rangeSize(f *envelope.File) int64 {
 	return localRange
 }
 
-// A span is a range of plaintext that holds whole blocks.
-type span struct{ start, end int64 }
+// A blockRange is plaintext that holds whole blocks.
+type blockRange struct{ start, end int64 }
 
 type rangeResult struct {
 	blocks, failed int
@@ -44,28 +44,29 @@ func (r *verifier) admit(f *envelope.File) (release func()) {
 // readRanges reads all of a file in parallel, and calls use for each range in order.
 // It stops at use's first error, and at a failure that is not corruption.
 func (r *verifier) readRanges(ctx context.Context, v *verdict, f *envelope.File, use func(rangeResult) error) error {
-	read := func(s span) (rangeResult, error) {
+	read := func(s blockRange) (rangeResult, error) {
 		defer r.admit(f)()
 		if ctx.Err() != nil {
 			return rangeResult{}, ctx.Err()
 		}
 		return r.readRange(f, s)
 	}
-	finish := func(s span, result rangeResult, err error) error {
+	finish := func(s blockRange, result rangeResult, err error) error {
 		if done := min(s.end, v.File.Size); done > v.advanced {
 			r.Advance(done - v.advanced)
 			v.advanced = done
 		}
 		return cmp.Or(use(result), err)
 	}
-	if whole := (span{0, f.Size()}); whole.end <= rangeSize(f) {
+	if whole := (blockRange{0, f.Size()}); whole.end <= rangeSize(f) {
 		result, err := read(whole)
 		return finish(whole, result, err)
 	}
 	var cutErr error
-	spans := func(yield func(span) bool) {
-		for s := (span{}); s.end < f.Size(); {
-			if _, s.end, cutErr = f.Block(s.end); cutErr != nil {
+	ranges := func(yield func(blockRange) bool) {
+		for s := (blockRange{}); s.end < f.Size(); {
+			_, s.end, cutErr = f.Block(s.end)
+			if cutErr != nil {
 				return
 			}
 			if s.end-s.start >= rangeSize(f) || s.end == f.Size() {
@@ -76,11 +77,11 @@ func (r *verifier) readRanges(ctx context.Context, v *verdict, f *envelope.File,
 			}
 		}
 	}
-	err := task.Ordered(spans, 2*cap(r.readers), read, finish)
+	err := task.Ordered(ranges, 2*cap(r.readers), read, finish)
 	return cmp.Or(err, cutErr)
 }
 
-func (r *verifier) readRange(f *envelope.File, s span) (result rangeResult, err error) {
+func (r *verifier) readRange(f *envelope.File, s blockRange) (result rangeResult, err error) {
 	buffer, _ := r.buffers.Get().(*[]byte)
 	if size := s.end - s.start; buffer == nil || int64(cap(*buffer)) < size {
 		buffer = new(make([]byte, size))
@@ -94,7 +95,8 @@ func (r *verifier) readRange(f *envelope.File, s span) (result rangeResult, err 
 		}
 		good := at + int64(n)
 		for ; at < s.end && at <= good; result.blocks++ {
-			if _, at, err = f.Block(at); err != nil {
+			_, at, err = f.Block(at)
+			if err != nil {
 				return result, err
 			}
 		}
