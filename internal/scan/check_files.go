@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/maphash"
 	"slices"
-	"strings"
 	"sync"
 
 	"icefs/internal/base/fault"
@@ -33,7 +32,7 @@ type checkJob struct {
 // fileChecks knows what need not be checked again.
 type fileChecks struct {
 	seen map[fileCheck]bool
-	// decodable holds each formOf whose first rows could be decoded.
+	// decodable holds each parquet.Form whose first rows could be decoded.
 	decodable sync.Map
 }
 
@@ -137,8 +136,12 @@ func withoutNewTypes(m *model.Model, row *column.Type) *column.Type {
 
 // tryFirstRows finds a codec or an encoding that icefs lacks. It decodes a few rows, unless it has for a file of the same form.
 func (c *checker) tryFirstRows(ctx context.Context, f *openFile, want *column.Type) error {
-	form := formOf(f.stored)
-	if _, known := c.files.decodable.Load(form); known && form != "" {
+	var form parquet.Form
+	rows, isParquet := f.stored.(*parquetrows.File)
+	if isParquet {
+		form = rows.Footer.Form()
+	}
+	if _, known := c.files.decodable.Load(form); known && isParquet {
 		return nil
 	}
 	for g := range f.groups(ctx) {
@@ -151,22 +154,4 @@ func (c *checker) tryFirstRows(ctx context.Context, f *openFile, want *column.Ty
 		break
 	}
 	return nil
-}
-
-// formOf names the codecs and encodings that a Parquet file begins with. It is "" for any other.
-func formOf(file column.File) string {
-	rows, isParquet := file.(*parquetrows.File)
-	if !isParquet || len(rows.Footer.Groups) == 0 {
-		return ""
-	}
-	var form strings.Builder
-	for _, chunk := range rows.Footer.Groups[0].Chunks {
-		form.WriteByte(';')
-		form.WriteByte(byte(chunk.Codec))
-		for _, item := range chunk.Metadata.Struct().Get(parquet.ColumnEncodings).Items() {
-			encoding, _ := item.Int()
-			form.WriteByte(byte(encoding))
-		}
-	}
-	return form.String()
 }

@@ -45,7 +45,8 @@ func TestAnAnswerInDoubtIsWrittenAndThenFails(t *testing.T) {
 	counts, doubts := scanAll(t, tb)
 	newer := []fault.DoubtKind{fault.NewerMetadata}
 	assert.Equal(t, [3]int{2, 2, 1}, counts)
-	assert.Equal(t, [3][]fault.DoubtKind{newer, newer, newer}, doubts)
+	// The stray file cannot be read, so find cannot know all snapshots either.
+	assert.Equal(t, [3][]fault.DoubtKind{newer, {fault.Incomplete, fault.NewerMetadata}, newer}, doubts)
 	for _, limit := range []int64{0, 1} {
 		_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Limit: &limit})
 		assert.Equal(t, newer, doubtKinds(err))
@@ -54,7 +55,7 @@ func TestAnAnswerInDoubtIsWrittenAndThenFails(t *testing.T) {
 
 	tb = openWith(t, table.Options{Name: folder, Accept: newer}, "")
 	_, doubts = scanAll(t, tb)
-	assert.Zero(t, doubts)
+	assert.Equal(t, [3][]fault.DoubtKind{nil, {fault.Incomplete}, nil}, doubts)
 }
 
 func TestACutListShowsNoRowThatItMayHaveDeleted(t *testing.T) {
