@@ -75,7 +75,8 @@ type spliced struct {
 
 func (s spliced) ReadAt(p []byte, off int64) (n int, err error) {
 	if wanted := int(min(int64(len(p)), s.pages.Size()-off)); wanted > 0 {
-		if n, err = s.pages.ReadAt(p[:wanted], off); n < wanted {
+		n, err = s.pages.ReadAt(p[:wanted], off)
+		if n < wanted {
 			if err == io.EOF {
 				err = ErrChanged
 			}

@@ -111,8 +111,9 @@ func (d *destination) finish(ctx context.Context, metadata []byte) error {
 func (d *destination) discard(ctx context.Context) (left error) {
 	for _, name := range slices.Backward(d.written) {
 		if err := d.remove(ctx, name); err != nil {
+			left = err
 			// No file may go while metadata.json names it, and a store that is down is slow to say so.
-			if left = err; name == metadataName || d.Capabilities().Slow {
+			if name == metadataName || d.Capabilities().Slow {
 				return left
 			}
 		}

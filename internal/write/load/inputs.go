@@ -100,7 +100,8 @@ func (a *appender) checkInputs(ctx context.Context, sources []source) error {
 		}
 		return nil
 	})
-	if err = errors.Join(found.err(), err); err == nil && len(bound) == 0 {
+	err = errors.Join(found.err(), err)
+	if err == nil && len(bound) == 0 {
 		err = errors.New("there are no rows to append")
 	}
 	a.inputs = bound

@@ -34,7 +34,8 @@ func (a *appender) findSources(ctx context.Context, names []string) (sources []s
 	var add func(name string, depth int) error
 	add = func(name string, depth int) error {
 		s := source{name: name, location: store.Absolute(name)}
-		if s.target = s.location; store.Scheme(s.location) == "file" {
+		s.target = s.location
+		if store.Scheme(s.location) == "file" {
 			s.target = store.ResolvePath(s.location)
 		}
 		if earlier, isKnown := seen[s.target]; isKnown {

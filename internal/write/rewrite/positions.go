@@ -92,7 +92,8 @@ func (p *rowPlan) add(location []byte) error {
 	}
 	if len(p.order) > 0 {
 		previous := p.order[len(p.order)-1].original
-		if p.unsorted = p.unsorted || string(location) < previous; p.runs[string(location)] != nil {
+		p.unsorted = p.unsorted || string(location) < previous
+		if p.runs[string(location)] != nil {
 			return nil
 		}
 	}
@@ -101,10 +102,12 @@ func (p *rowPlan) add(location []byte) error {
 		return err
 	}
 	run := &pathRun{original: string(location), relocated: relocated, position: len(p.order)}
-	if p.held += len(run.original) + len(run.relocated) + 128; p.held > maxPlanBytes {
+	p.held += len(run.original) + len(run.relocated) + 128
+	if p.held > maxPlanBytes {
 		return fault.New(fault.Corrupt, "the locations that it names take over %d MiB, which is the limit", maxPlanBytes>>20)
 	}
-	p.runs[run.original], p.order = run, append(p.order, run)
+	p.runs[run.original] = run
+	p.order = append(p.order, run)
 	return nil
 }
 
@@ -119,7 +122,8 @@ func (p *rowPlan) passes() int {
 		return 1
 	}
 	for i, run := range p.order[1:] {
-		if run.pass = p.order[i].pass; run.position < p.order[i].position {
+		run.pass = p.order[i].pass
+		if run.position < p.order[i].position {
 			run.pass++
 		}
 	}
