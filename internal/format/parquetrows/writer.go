@@ -25,6 +25,9 @@ type Writer struct {
 // NewWriter begins a file, with one of package parquet's codecs.
 func NewWriter(dst io.Writer, s *Schema, codec int, properties []parquet.Property) (*Writer, error) {
 	options := []arrowpq.WriterProperty{arrowpq.WithCompression(compress.Compression(codec)), arrowpq.WithRootName(s.stored.Root().Name())}
+	if codec == parquet.Zstd { // the default level would take half of all the time
+		options = append(options, arrowpq.WithCompressionLevel(1))
+	}
 	for i, c := range s.stored.Columns() {
 		// As in Java, a dictionary is dropped if it does not pay. Plain bytes may be shapes or variants, which have no order.
 		isPlainBytes := s.leaves[i].size == 0 && s.leaves[i].kind != column.String
