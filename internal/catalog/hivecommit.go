@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,8 +18,6 @@ const (
 	previousParameter = "previous_metadata_location"
 	hashParameter     = "metadata_hash"
 	keyIDParameter    = "encryption.key-id"
-	// maxParameter is the longest value that Java stores in a metastore by default.
-	maxParameter = 32672
 )
 
 // ErrRefused, beside ErrUnknownOutcome, says that a metastore answered a commit with an
@@ -70,7 +66,7 @@ func (h *hiveClient) alter(ctx context.Context, t *Table, loaded entry, change C
 			return ErrConflict
 		}
 	}
-	change.setParameters(table.Parameters, hash)
+	change.describe(table, hash)
 	if err := stillHeld(); err != nil {
 		return err
 	}
@@ -127,41 +123,24 @@ func (c Change) hash(current entry) string {
 	if err != nil || recorded != hashOf(before) && (recorded != "" || !bytes.Equal(before, c.Base.Raw)) {
 		return ""
 	}
-	isKeyless := func(s tablemeta.Snapshot) bool { return s.Key.IsZero() }
-	if recorded == "" && slices.ContainsFunc(c.Next.Snapshots, isKeyless) { // a first hash would vouch for what anyone could have forged
+	if recorded == "" {
+		return firstHash(c.Next)
+	}
+	return sureHash(c.Next)
+}
+
+// firstHash is "" if it would vouch for a snapshot that anyone could have forged.
+func firstHash(meta *tablemeta.Metadata) string {
+	if slices.ContainsFunc(meta.Snapshots, func(s tablemeta.Snapshot) bool { return s.Key.IsZero() }) {
 		return ""
 	}
-	after, sure, err := javaform.Of(c.Next)
+	return sureHash(meta)
+}
+
+func sureHash(meta *tablemeta.Metadata) string {
+	form, sure, err := javaform.Of(meta)
 	if err != nil || !sure {
 		return ""
 	}
-	return hashOf(after)
-}
-
-// setParameters changes what Java's HMSTablePropertyHelper would. No edit changes the schema, the spec or the sort order.
-func (c Change) setParameters(parameters map[string]string, hash string) {
-	set := func(name, value string) {
-		delete(parameters, name)
-		if value != "" && len(value) <= maxParameter {
-			parameters[name] = value
-		}
-	}
-	maps.Copy(parameters, c.Properties)
-	parameters[locationParameter], parameters[previousParameter] = c.Location, c.BaseLocation
-	set(hashParameter, hash)
-	set("COLUMN_STATS_ACCURATE", "")
-	set("snapshot-count", fmt.Sprint(len(c.Next.Snapshots)))
-	current := c.Next.Current()
-	if current == nil {
-		return
-	}
-	set("current-snapshot-id", fmt.Sprint(current.ID))
-	set("current-snapshot-timestamp-ms", fmt.Sprint(current.TimestampMS))
-	set("numFiles", current.Summary["total-data-files"])
-	set("numRows", current.Summary["total-records"])
-	set("totalSize", current.Summary["total-files-size"])
-	summary := map[string]string{}
-	maps.Copy(summary, current.Summary)
-	delete(summary, "operation")
-	set("current-snapshot-summary", string(tablemeta.JSON(summary)))
+	return hashOf(form)
 }

@@ -153,8 +153,7 @@ func (r *restClient) withSession(ctx context.Context, use func(*session) error) 
 }
 
 func (t *Table) restCall(s *session, step step, body []byte) call {
-	last := len(t.identifier) - 1
-	return call{step, s.address(t.identifier[:last], "tables", t.identifier[last]), body, t.grants.token, !t.grants.withoutVending}
+	return call{step, s.address(t.namespace(), "tables", t.name()), body, t.grants.token, !t.grants.withoutVending}
 }
 
 func (r *restClient) load(ctx context.Context, t *Table) (entry, error) {

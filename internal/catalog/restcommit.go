@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strconv"
 )
 
 var errHidesKeys = errors.New("the catalog shows this encrypted table's snapshots without their keys, so any commit through it " +
@@ -16,38 +17,92 @@ func (r *restClient) commit(ctx context.Context, t *Table, current entry, change
 	if !change.Withdraws && hidesKeys(current.metadata) {
 		return "", errHidesKeys
 	}
+	committed, err := r.update(ctx, t, change.Requirements, change.Updates)
+	return committed.Location, err
+}
+
+func (r *restClient) update(ctx context.Context, t *Table, requirements, updates []any) (Created, error) {
 	type identifier struct {
 		Namespace []string `json:"namespace"`
 		Name      string   `json:"name"`
 	}
-	last := len(t.identifier) - 1
-	body, err := json.Marshal(map[string]any{
-		"identifier":   identifier{t.identifier[:last], t.identifier[last]},
-		"requirements": append([]any{}, change.Requirements...),
-		"updates":      append([]any{}, change.Updates...),
-	})
-	if err != nil {
-		return "", err
+	request := map[string]any{
+		"identifier":   identifier{t.namespace(), t.name()},
+		"requirements": append([]any{}, requirements...),
+		"updates":      append([]any{}, updates...),
 	}
-	var answer tableAnswer
+	return r.change(ctx, t, request, "tables", t.name())
+}
+
+func (r *restClient) register(ctx context.Context, t *Table, change Change) (Created, error) {
+	return r.change(ctx, t, map[string]any{"name": t.name(), "metadata-location": change.Location}, "register")
+}
+
+// stage is needed by the catalogs that keep a table's UUID and location apart from its metadata.
+func (r *restClient) stage(ctx context.Context, t *Table, metadata []byte) (staged Staged, _ error) {
+	var draft struct {
+		Version    int               `json:"format-version"`
+		Location   string            `json:"location"`
+		Properties map[string]string `json:"properties"`
+	}
+	if err := json.Unmarshal(metadata, &draft); err != nil {
+		return staged, err
+	}
+	draft.Properties["format-version"] = strconv.Itoa(draft.Version)
+	request := map[string]any{"name": t.name(), "stage-create": true, "properties": draft.Properties}
+	if draft.Location != "" {
+		request["location"] = draft.Location
+	}
+	inUse := definitionsInUse(metadata)
+	for i, member := range []string{"schema", "partition-spec", "write-order"} {
+		if inUse[i] != nil {
+			request[member] = inUse[i]
+		}
+	}
+	answer, err := r.post(ctx, t, request, "tables")
+	if f, requested := errors.AsType[*restFailure](err); requested && f.status == http.StatusConflict {
+		return staged, ErrExists
+	}
+	if err == nil && json.Unmarshal(answer.Metadata, &staged) != nil {
+		err = errors.New("the answer has no table metadata: check the catalog's log")
+	}
+	return staged, err
+}
+
+// post sends a request once, to a path beneath the table's namespace.
+func (r *restClient) post(ctx context.Context, t *Table, request any, path ...string) (answer tableAnswer, _ error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return answer, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, 2*t.catalog.attemptTimeout)
 	defer cancel()
-	err = r.withSession(ctx, func(s *session) error { return s.do(ctx, t.restCall(s, sendCommit, body), &answer) })
+	err = r.withSession(ctx, func(s *session) error {
+		post := t.restCall(s, sendCommit, body)
+		post.address = s.address(t.namespace(), path...)
+		return s.do(ctx, post, &answer)
+	})
+	return answer, err
+}
+
+// change posts a request that changes the catalog, and says whether it has, has not or may have.
+func (r *restClient) change(ctx context.Context, t *Table, request any, path ...string) (Created, error) {
+	answer, err := r.post(ctx, t, request, path...)
 	switch f, requested := errors.AsType[*restFailure](err); {
 	case answer.MetadataLocation != "":
-		return answer.MetadataLocation, nil
+		return Created{answer.MetadataLocation, answer.Metadata}, nil
 	case err == nil:
-		return "", UnknownOutcome(errors.New("the answer has no metadata location"))
+		return Created{}, UnknownOutcome(errors.New("the answer has no metadata location"))
 	case !requested:
-		return "", err
+		return Created{}, err
 	case f.step != sendCommit || !f.connected.Load():
-		return "", f.explain()
+		return Created{}, f.explain()
 	case f.status == http.StatusConflict:
-		return "", fmt.Errorf("%w (%v)", ErrConflict, f)
+		return Created{}, fmt.Errorf("%w (%v)", ErrConflict, f)
 	case f.status >= 400 && f.status < 499 && f.status != http.StatusRequestTimeout: // proxies give 408 and 499 when they stop waiting
-		return "", f.explain()
+		return Created{}, f.explain()
 	default:
-		return "", UnknownOutcome(f)
+		return Created{}, UnknownOutcome(f)
 	}
 }
 

@@ -38,8 +38,6 @@ type Change struct {
 	BaseLocation, Location string
 	// Base is the metadata that Next, which is stored at Location, was built on.
 	Base, Next *tablemeta.Metadata
-	// Properties are those that the commit sets.
-	Properties map[string]string
 	// LockWait adds up the time that the attempts at one commit spend waiting for the table's lock.
 	LockWait *time.Duration
 	Log      *slog.Logger
@@ -91,6 +89,10 @@ func (t *Table) Kind() string { return t.catalog.kind }
 
 // Identifier returns the levels of the table's namespace, and then its name. A catalog may put any character in them.
 func (t *Table) Identifier() []string { return slices.Clone(t.identifier) }
+
+func (t *Table) namespace() []string { return t.identifier[:len(t.identifier)-1] }
+
+func (t *Table) name() string { return t.identifier[len(t.identifier)-1] }
 
 // MetadataLocation asks the catalog for the table's current metadata file.
 func (t *Table) MetadataLocation(ctx context.Context) (location string, err error) {

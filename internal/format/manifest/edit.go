@@ -3,9 +3,7 @@ package manifest
 import (
 	"cmp"
 	"io"
-	"math"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
 )
 
@@ -81,13 +79,17 @@ func Copy(dst io.Writer, src io.Reader, options CopyOptions, edit func(*Edit) er
 	if options.ZeroSequence {
 		wanted.inEntry = sequenceFields
 	}
-	return splice(dst, src, wanted, func(e *Edit) error {
+	s, err := newSplicer(src, wanted)
+	if err != nil {
+		return err
+	}
+	return transcribe(dst, s.container, s.editing(func(e *Edit) error {
 		if options.ZeroSequence {
 			e.setLong(idSequence, orElse(e.SequenceNumber, 0))
 			e.setLong(idFileSequence, orElse(e.FileSequenceNumber, 0))
 		}
 		return edit(e)
-	})
+	}))
 }
 
 func (e *Edit) setLong(id int, value int64) {
@@ -96,84 +98,49 @@ func (e *Edit) setLong(id int, value int64) {
 	}
 }
 
-// Drop writes the manifest that replaces old in a snapshot that removes the files
-// that drop picks. They become DELETED entries, and the others keep their
-// sequence numbers and row ids. The result lacks its location, length and key.
-func Drop(dst io.Writer, src io.Reader, old File, snapshotID, sequenceNumber int64, drop func(*Entry) bool) (File, error) {
-	written := File{
-		SpecID: old.SpecID, Deletes: old.Deletes, Partitions: old.Partitions, FirstRowID: Absent,
-		AddedBy: snapshotID, SequenceNumber: sequenceNumber, MinSequenceNumber: math.MaxInt64,
-	}
-	var wanted widening
-	if sequenceNumber > 0 {
-		wanted.inEntry = sequenceFields
-	}
-	if old.FirstRowID != Absent {
-		wanted.inDataFile = []string{"first_row_id"}
-	}
-	heir, read := NewHeir(&old), int64(0)
-	err := splice(dst, src, wanted, func(e *Edit) error {
-		read++
-		if e.omit = e.Status == Deleted; e.omit {
-			return nil
-		}
-		heir.Inherit(e.Entry)
-		if drop(e.Entry) {
-			e.Status, e.SnapshotID = Deleted, snapshotID
-		} else {
-			e.Status, written.MinSequenceNumber = Existing, min(written.MinSequenceNumber, max(e.SequenceNumber, 0))
-		}
-		e.setLong(idStatus, int64(e.Status))
-		e.setLong(idSnapshot, e.SnapshotID)
-		if sequenceNumber > 0 {
-			e.setLong(idSequence, e.SequenceNumber)
-			e.setLong(idFileSequence, e.FileSequenceNumber)
-		}
-		if e.FirstRowID != Absent {
-			e.dataFile.SetLong(e.name(idFirstRowID), e.FirstRowID)
-		}
-		return written.count(e.Entry)
-	})
-	written.MinSequenceNumber = min(written.MinSequenceNumber, sequenceNumber)
-	if listed, known := old.Entries(); err == nil && known && read < listed {
-		err = fault.New(fault.Truncated, "it has %d entries, and its list records %d", read, listed)
-	}
-	return written, err
+// A splicer reads the entries of one manifest, to be edited and written again.
+type splicer struct {
+	container *avrofile.Reader
+	widen     func(dst []byte, d *avrofile.Decoder) []byte
+	decoder   *entryDecoder
 }
 
-func splice(dst io.Writer, src io.Reader, wanted widening, edit func(*Edit) error) error {
+func newSplicer(src io.Reader, wanted widening) (*splicer, error) {
 	container, err := avrofile.NewReader(src)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	widen, err := mend(container, wanted)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	decoder, err := newEntryDecoder(container.Schema)
-	if err != nil {
-		return err
-	}
+	return &splicer{container, widen, decoder}, err
+}
+
+// editing returns a function that reads an entry and returns it as edit leaves it, or nil if that omits it.
+func (s *splicer) editing(edit func(*Edit) error) func(*avrofile.Decoder) ([]byte, error) {
 	var wide, edited []byte
-	return transcribe(dst, container, func(old *avrofile.Decoder) (_ []byte, err error) {
-		if wide = widen(wide[:0], old); old.Err() != nil {
+	return func(old *avrofile.Decoder) (_ []byte, err error) {
+		wide = s.widen(wide[:0], old)
+		if old.Err() != nil {
 			return nil, old.Err()
 		}
-		if err := decoder.decode(avrofile.NewDecoder(wide)); err != nil {
+		if err := s.decoder.decode(avrofile.NewDecoder(wide)); err != nil {
 			return nil, err
 		}
 		d := avrofile.NewDecoder(wide)
-		e := Edit{Entry: &decoder.entry, decoder: decoder, record: d.Fields(container.Schema)}
-		e.record.Edit(decoder.record.field(idDataFile).Name, func(dataFile *avrofile.Fields) {
+		e := Edit{Entry: &s.decoder.entry, decoder: s.decoder, record: d.Fields(s.container.Schema)}
+		e.record.Edit(s.decoder.record.field(idDataFile).Name, func(dataFile *avrofile.Fields) {
 			e.dataFile = dataFile
 			err = edit(&e)
 		})
-		if err = cmp.Or(d.Err(), err); err != nil || e.omit {
+		if err := cmp.Or(d.Err(), err); err != nil || e.omit {
 			return nil, err
 		}
 		edited = e.record.Append(edited[:0])
 		return edited, nil
-	})
+	}
 }
 
 // CopyList writes a list again, with the field ids that it lacks. move gives each manifest's new location, length and key.
@@ -203,15 +170,18 @@ func transcribe(dst io.Writer, container *avrofile.Reader, convert func(*avrofil
 	if err != nil {
 		return err
 	}
-	err = container.Each(func(d *avrofile.Decoder) error {
+	if err := appendAll(w, container, convert); err != nil {
+		return err
+	}
+	return w.Flush()
+}
+
+func appendAll(w *avrofile.Writer, container *avrofile.Reader, convert func(*avrofile.Decoder) ([]byte, error)) error {
+	return container.Each(func(d *avrofile.Decoder) error {
 		record, err := convert(d)
 		if err != nil || record == nil {
 			return err
 		}
 		return w.Append(record)
 	})
-	if err != nil {
-		return err
-	}
-	return w.Flush()
 }

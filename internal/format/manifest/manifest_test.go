@@ -125,6 +125,20 @@ func TestAListSurvivesWriting(t *testing.T) {
 	assert.ErrorContains(t, WriteList(io.Discard, nil, manifests), "no valid counts")
 }
 
+func drop(dst io.Writer, src io.Reader, old File, snapshotID, sequenceNumber int64, picks func(*Entry) bool) (File, error) {
+	source, err := NewSource(src, old)
+	if err != nil {
+		return File{}, err
+	}
+	w := &Rewriter{SnapshotID: snapshotID, SequenceNumber: sequenceNumber}
+	if err := w.Add(source, picks); err != nil {
+		return File{}, err
+	}
+	written, data, err := w.Finish()
+	_, _ = dst.Write(data)
+	return written, err
+}
+
 func TestDropKeepsWhatTheOtherFilesInherit(t *testing.T) {
 	eachManifest(t, func(old File, _ iceberg.ManifestFile, path string) {
 		if old.FirstRowID == Absent && !old.Deletes {
@@ -133,7 +147,7 @@ func TestDropKeepsWhatTheOtherFilesInherit(t *testing.T) {
 		want := slices.DeleteFunc(readInherited(t, open(t, path), old), func(e inherited) bool { return e.Status == Deleted })
 		var copied bytes.Buffer
 		seen := 0
-		written, err := Drop(&copied, open(t, path), old, 77, 99, func(*Entry) bool { seen++; return seen == 1 })
+		written, err := drop(&copied, open(t, path), old, 77, 99, func(*Entry) bool { seen++; return seen == 1 })
 		require.NoError(t, err)
 		if len(want) == 0 {
 			return
@@ -149,9 +163,12 @@ func TestDropKeepsWhatTheOtherFilesInherit(t *testing.T) {
 		assert.Equal(t, want, readInherited(t, &copied, written))
 		assert.Equal(t, [3]int64{int64(len(want) - 1), 0, 1}, written.Files)
 		assert.True(t, written.IsComplete())
+		if old.Files[Deleted] == 0 && written.Partitions != nil {
+			assert.Equal(t, old.Partitions, written.Partitions, "the summaries are Java's: %s", path)
+		}
 
 		old.Files[Added]++
-		_, err = Drop(io.Discard, open(t, path), old, 77, 99, func(*Entry) bool { return false })
+		_, err = drop(io.Discard, open(t, path), old, 77, 99, func(*Entry) bool { return false })
 		assert.Equal(t, fault.Truncated, fault.Of(err))
 	})
 }

@@ -71,7 +71,7 @@ type hiveHandler struct {
 }
 
 func (h hiveHandler) GetTable(_ context.Context, database, name string) (table *metastore.Table, _ error) {
-	if database+"."+name != Name {
+	if database+"."+name != Name || h.catalog.State().Parameters == nil {
 		return nil, &metastore.NoSuchObjectException{Message: "table not found"}
 	}
 	h.catalog.With(func(s *State) {
@@ -92,7 +92,10 @@ func (s *State) hiveTable(name string) *metastore.Table {
 
 func (hiveHandler) GetAllDatabases(context.Context) ([]string, error) { return []string{"db"}, nil }
 
-func (hiveHandler) GetDatabase(context.Context, string) (*metastore.Database, error) {
+func (hiveHandler) GetDatabase(_ context.Context, name string) (*metastore.Database, error) {
+	if name == "db" {
+		return &metastore.Database{Name: name}, nil
+	}
 	return nil, &metastore.NoSuchObjectException{Message: "database not found"} // db is never empty, so nobody asks for it
 }
 

@@ -93,3 +93,14 @@ func (h hiveHandler) AlterTableWithEnvironmentContext(_ context.Context, _, _ st
 		return nil
 	})
 }
+
+// CreateTable makes db.t, after State.Parameters was set to nil.
+func (h hiveHandler) CreateTable(_ context.Context, table *metastore.Table) error {
+	return h.around("create", func(s *State) error {
+		if s.Parameters != nil {
+			return &metastore.AlreadyExistsException{Message: "it exists"}
+		}
+		s.Parameters = table.Parameters
+		return nil
+	})
+}

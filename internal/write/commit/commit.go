@@ -1,6 +1,5 @@
-// Package commit publishes an edit of a table's metadata: to its folder, through
-// its catalog, or detached. It edits metadata.json only as JSON, because
-// iceberg-go's metadata builder erases snapshots' keys.
+// Package commit publishes every change to a table: to its folder, through its catalog, or detached.
+// A change is an update.Transaction. A Commit writes the files for it, and removes them unless the table may refer to them.
 package commit
 
 import (
@@ -17,6 +16,8 @@ import (
 	"icefs/internal/base/retry"
 	"icefs/internal/catalog"
 	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
 )
 
 // cleanupTimeout bounds each step that must outlive an interrupt.
@@ -32,6 +33,8 @@ type Options struct {
 	Detached bool
 	// Onto is the snapshot that a rollback makes current. Other commits build on the current one.
 	Onto *int64
+	// Once makes one attempt. Without it, a commit that another writer gets ahead of is prepared again.
+	Once bool
 	// Now is time.Now if it is nil.
 	Now func() time.Time
 }
@@ -42,7 +45,7 @@ type Result struct {
 	Metadata string
 	// Recorded is that file as the table would record it, which is what to register in a catalog.
 	Recorded string
-	// SnapshotID is the snapshot that the commit added, if any.
+	// SnapshotID is the last snapshot that the commit added, if any.
 	SnapshotID int64
 }
 
@@ -58,7 +61,7 @@ type Commit struct {
 	following table.Options
 	// attempt and manifests count, for the names of files.
 	attempt, manifests int
-	written            written
+	newFiles           unreferenced
 	// acceptsNewer is set if the user has waived the doubt newer-metadata.
 	acceptsNewer bool
 	// lockWait is how long all attempts have waited for a metastore's lock.
@@ -86,54 +89,65 @@ func (c *Commit) checkBase(ctx context.Context) error {
 }
 
 // Close removes the files that were written, unless the table may refer to them.
-func (c *Commit) Close(ctx context.Context) { c.written.removeSince(ctx, 0, c.Table.Log()) }
+func (c *Commit) Close(ctx context.Context) { c.newFiles.removeSince(ctx, 0, c.Table.Log()) }
 
-// Publish asks prepare for an edit of c.Table, and commits it. If another writer
-// gets in between, it removes the files that prepare wrote and asks again.
-func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*Edit, error)) (result Result, _ error) {
-	sharedFiles := c.written.count()
-	var edit *Edit
+// Publish asks prepare for a transaction on c.Table, and commits it. If another writer gets in between, it removes the files
+// that prepare wrote and asks again. Every conflict that it returns is a catalog.ErrConflict, and then nothing was committed.
+// A requirement that c.Table itself fails, update.ErrUnmet, is not tried again.
+func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*update.Transaction, error)) (result Result, _ error) {
+	sharedFiles := c.newFiles.count()
+	var tx *update.Transaction
 	attempts, err := c.retryConflicts(ctx, func() (err error) {
 		if err := c.refresh(ctx); err != nil {
 			return err
 		}
-		if edit != nil && c.hasEdit(edit) { // a proxy sent the commit twice, or another writer made the same change
+		if tx != nil && c.hasApplied(tx) {
 			result = Result{Metadata: c.Table.Source().URI(), Recorded: c.recordedSource()}
 			return nil
 		}
-		c.written.removeSince(ctx, sharedFiles, c.Table.Log())
+		if tx != nil && c.options.Once {
+			return fmt.Errorf("%w, so nothing was committed", update.ErrUnmet)
+		}
+		c.newFiles.removeSince(ctx, sharedFiles, c.Table.Log())
 		if err := c.checkBase(ctx); err != nil {
 			return err
 		}
 		c.attempt++
-		if edit, err = prepare(ctx); err != nil {
+		tx, err = prepare(ctx)
+		if err != nil {
 			return err
 		}
-		result, err = c.publish(ctx, edit)
-		if errors.Is(err, catalog.ErrUnknownOutcome) {
-			c.written.keep()
+		result, err = c.publish(ctx, tx)
+		if isUnknown(err) {
+			c.newFiles.keep()
 			// Not wrapped: if it were taken for an interrupt, the user would not be told.
 			return fmt.Errorf("%v; the files that were written for it were kept", err)
 		}
 		return err
 	})
-	if errors.Is(err, catalog.ErrConflict) {
-		err = fmt.Errorf("%w, %d times, so nothing was committed: try again when other writers are less busy", err, attempts)
+	if isLostRace(err) {
+		return Result{}, fmt.Errorf("%w, %d times, so nothing was committed: try again when other writers are less busy", err, attempts)
 	}
-	if err == nil {
-		c.written.keep()
+	if err != nil {
+		return Result{}, err
 	}
-	if err == nil && edit.snapshot != nil {
-		result.SnapshotID = edit.snapshot.ID
+	c.newFiles.keep()
+	for _, u := range update.All[update.AddSnapshot](tx) {
+		result.SnapshotID = u.Snapshot.ID
 	}
-	return result, err
+	return result, nil
+}
+
+func isLostRace(err error) bool {
+	return errors.Is(err, catalog.ErrConflict) && !errors.Is(err, update.ErrUnmet)
 }
 
 // retryConflicts repeats nothing else. A store, a catalog or a lock that still fails has had all its tries.
 func (c *Commit) retryConflicts(ctx context.Context, attempt func() error) (int, error) {
 	var outcome error
 	attempts, unsettled := onConflict.Do(ctx, func() error {
-		if outcome = attempt(); !errors.Is(outcome, catalog.ErrConflict) {
+		outcome = attempt()
+		if !isLostRace(outcome) {
 			return nil
 		}
 		c.Table.Log().Debug("another writer committed first", "attempt", c.attempt, "error", outcome)
@@ -142,16 +156,16 @@ func (c *Commit) retryConflicts(ctx context.Context, attempt func() error) (int,
 	return attempts, cmp.Or(unsettled, outcome)
 }
 
-func (c *Commit) publish(ctx context.Context, edit *Edit) (Result, error) {
+func (c *Commit) publish(ctx context.Context, tx *update.Transaction) (Result, error) {
 	switch {
 	case c.options.Detached:
-		return c.publishDetached(ctx, edit)
+		return c.publishDetached(ctx, tx)
 	case c.Table.Options().Catalog == nil:
-		return c.publishToFolder(ctx, edit)
+		return c.publishToFolder(ctx, tx)
 	case c.Table.Options().Catalog.Kind() == "hive":
-		return c.publishByHive(ctx, edit)
+		return c.publishByHive(ctx, tx)
 	}
-	return c.publishByREST(ctx, edit)
+	return c.publishByREST(ctx, tx)
 }
 
 // nowMS is later than the table's last change, because Java refuses logs that run backwards.
@@ -159,13 +173,30 @@ func (c *Commit) nowMS() int64 {
 	return max(c.options.Now().UnixMilli(), c.Table.Meta().LastUpdatedMS+1)
 }
 
-// hasEdit reports whether the table already has all of an edit.
-func (c *Commit) hasEdit(edit *Edit) bool {
-	if edit.snapshot != nil {
-		return c.isOnMain(edit.snapshot.ID)
+// apply returns the metadata file that tx makes of c.Table.
+func (c *Commit) apply(tx *update.Transaction, nowMS int64) ([]byte, error) {
+	data, err := tx.Apply(c.Table.Meta(), c.recordedSource(), nowMS)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", c.Table.Source().URI(), err)
 	}
-	meta := c.Table.Meta()
-	return !edit.IsEmpty() && edit.lackedBy(meta) == "" && (edit.Main == nil || *edit.Main == meta.CurrentSnapshotID)
+	return data, nil
+}
+
+func parseNew(data []byte) (*tablemeta.Metadata, error) {
+	meta, err := tablemeta.Parse(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: the new metadata file would not be readable: %v", update.ErrInvalid, err)
+	}
+	return meta, nil
+}
+
+// Preview returns a table as it would be after a transaction. The caller closes it.
+func Preview(ctx context.Context, t *table.Table, tx *update.Transaction) (*table.Table, error) {
+	data, err := tx.Apply(t.Meta(), "", t.Meta().LastUpdatedMS)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Source().URI(), err)
+	}
+	return t.WithMetadata(ctx, data)
 }
 
 // refresh moves on to the table's latest commit.
@@ -176,15 +207,6 @@ func (c *Commit) refresh(ctx context.Context) error {
 		c.Table = newer
 	}
 	return err
-}
-
-func (c *Commit) isOnMain(id int64) bool {
-	for s := range c.Table.History().Ancestors(c.Table.Meta().CurrentSnapshotID) {
-		if s.ID == id {
-			return true
-		}
-	}
-	return false
 }
 
 // uninterrupted returns a context for a step that must finish even after an interrupt.

@@ -14,6 +14,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
 )
 
 const (
@@ -110,7 +111,7 @@ func (c *Commit) errBehind(other string) error {
 
 // checkCommitted makes sure that the file just created is part of the table. Its name
 // can have been free because a writer spells it otherwise, or deletes old metadata files.
-func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int64, edit *Edit) error {
+func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int64, tx *update.Transaction) error {
 	s := c.Table.Source().Store
 	newest, err := discover.Current(ctx, s)
 	if err != nil {
@@ -121,7 +122,7 @@ func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int6
 			continue
 		}
 		meta, err := tablemeta.Load(ctx, s, other)
-		if err == nil && !buildsOn(meta, name, updatedMS, edit) {
+		if err == nil && !buildsOn(meta, name, updatedMS, tx) {
 			err = errors.New("it has no trace of the commit")
 		}
 		if err != nil {
@@ -131,15 +132,15 @@ func (c *Commit) checkCommitted(ctx context.Context, name string, updatedMS int6
 	return nil
 }
 
-// buildsOn reports whether later has an edit's snapshot, or logs the very file that the edit went into.
-func buildsOn(later *tablemeta.Metadata, name string, updatedMS int64, edit *Edit) bool {
-	if edit.snapshot != nil {
-		return later.ByID(edit.snapshot.ID) != nil
+// buildsOn reports whether later has a snapshot that tx added, or logs the very file that tx went into.
+func buildsOn(later *tablemeta.Metadata, name string, updatedMS int64, tx *update.Transaction) bool {
+	if added := update.All[update.AddSnapshot](tx); len(added) > 0 {
+		return hasSnapshot(later, added[len(added)-1].Snapshot)
 	}
 	var document struct {
-		Log []metadataLogEntry `json:"metadata-log"`
+		Log []update.MetadataLogEntry `json:"metadata-log"`
 	}
-	return json.Unmarshal(later.Raw, &document) == nil && slices.ContainsFunc(document.Log, func(entry metadataLogEntry) bool {
+	return json.Unmarshal(later.Raw, &document) == nil && slices.ContainsFunc(document.Log, func(entry update.MetadataLogEntry) bool {
 		return entry.TimestampMS == updatedMS && path.Base(entry.File) == path.Base(name)
 	})
 }

@@ -16,7 +16,8 @@ func (c *Commit) checkDoubts(ctx context.Context) (err error) {
 	t := c.Table
 	passedOver := t.Source().PassedOver
 	if !c.acceptsNewer {
-		if passedOver, err = c.lasting(ctx, passedOver); err != nil {
+		passedOver, err = c.lasting(ctx, passedOver)
+		if err != nil {
 			return err
 		}
 	}
@@ -24,22 +25,30 @@ func (c *Commit) checkDoubts(ctx context.Context) (err error) {
 	if c.options.Onto != nil {
 		id = *c.options.Onto
 	}
+	if err := c.checkDoubtsOn(ctx, id, len(passedOver) > 0); err != nil {
+		return err
+	}
+	if c.options.Detached {
+		return nil
+	}
+	return c.checkNothingPassedOver(ctx, passedOver)
+}
+
+// checkDoubtsOn refuses to build on a snapshot that is in doubt.
+func (c *Commit) checkDoubtsOn(ctx context.Context, snapshotID int64, newerCounts bool) error {
 	var base []table.Snapshot
-	for s := range t.History().Ancestors(id) {
+	for s := range c.Table.History().Ancestors(snapshotID) {
 		base = append(base, s)
 		break
 	}
 	var doubts []error
-	for _, doubt := range fault.DoubtsIn(t.Doubts(ctx, base...)) {
-		if doubt.Kind != fault.NewerMetadata || len(passedOver) > 0 {
+	for _, doubt := range fault.DoubtsIn(c.Table.Doubts(ctx, base...)) {
+		if doubt.Kind != fault.NewerMetadata || newerCounts {
 			doubts = append(doubts, doubt)
 		}
 	}
 	if err := cmp.Or(ctx.Err(), errors.Join(doubts...)); err != nil {
 		return fmt.Errorf("nothing was committed: %w", err)
 	}
-	if c.options.Detached {
-		return nil
-	}
-	return c.checkNothingPassedOver(ctx, passedOver)
+	return nil
 }

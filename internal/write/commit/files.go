@@ -26,17 +26,37 @@ func (c *Commit) locateNew(ctx context.Context, location string) (store.Store, s
 	if err != nil {
 		return nil, "", err
 	}
-	c.written.add(s, name)
+	c.newFiles.add(s, name)
 	return s, name, nil
 }
 
-// WriteEncrypted creates a file under a fresh key, and may be called concurrently.
-func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(io.Writer, keymeta.Metadata) error) (File, error) {
-	length, err := c.Table.Keys().Length()
-	if err != nil {
-		return File{}, err
+// A Fill writes a file's content, encrypted with a key.
+type Fill = func(io.Writer, keymeta.Metadata) error
+
+// AsStream encrypts what fill writes as AGS1, which is the envelope of everything but Parquet.
+func AsStream(fill func(io.Writer) error) Fill {
+	return func(dst io.Writer, key keymeta.Metadata) error {
+		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
+		if err != nil {
+			return err
+		}
+		return cmp.Or(fill(stream), stream.Close())
 	}
-	key, err := keymeta.Generate(length)
+}
+
+// WriteUnderNewKey creates a file, and returns its key, which has its stored length.
+func WriteUnderNewKey(ctx context.Context, s store.Store, name string, keyLength int, fill Fill) (keymeta.Metadata, error) {
+	key, err := keymeta.Generate(keyLength)
+	if err != nil {
+		return key, err
+	}
+	key.FileLength, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) error { return fill(dst, key) })
+	return key, err
+}
+
+// WriteEncrypted is WriteUnderNewKey for a file of this commit. It may be called concurrently.
+func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill Fill) (File, error) {
+	length, err := c.Table.Keys().Length()
 	if err != nil {
 		return File{}, err
 	}
@@ -44,50 +64,39 @@ func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill func(
 	if err != nil {
 		return File{}, err
 	}
-	key.FileLength, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) error { return fill(dst, key) })
+	key, err := WriteUnderNewKey(ctx, s, name, length, fill)
 	return File{location, key}, err
 }
 
-// writeMetadata creates a manifest or a manifest list.
-func (c *Commit) writeMetadata(ctx context.Context, name string, fill func(io.Writer) error) (File, error) {
-	return c.WriteEncrypted(ctx, c.metadataLocation(name), func(dst io.Writer, key keymeta.Metadata) error {
-		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
-		if err != nil {
-			return err
-		}
-		return cmp.Or(fill(stream), stream.Close())
-	})
-}
-
-// written lists the files that nothing refers to yet.
-type written struct {
+// unreferenced lists the files that nothing refers to yet.
+type unreferenced struct {
 	mu    sync.Mutex
-	files []writtenFile
+	files []newFile
 }
 
-type writtenFile struct {
+type newFile struct {
 	store store.Store
 	name  string
 	kept  bool
 }
 
-func (w *written) add(s store.Store, name string) {
+func (w *unreferenced) add(s store.Store, name string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.files = append(w.files, writtenFile{store: s, name: name})
+	w.files = append(w.files, newFile{store: s, name: name})
 }
 
-func (w *written) count() int { return len(w.files) }
+func (w *unreferenced) count() int { return len(w.files) }
 
 // keep protects the files so far, because a snapshot may refer to them.
-func (w *written) keep() {
+func (w *unreferenced) keep() {
 	for i := range w.files {
 		w.files[i].kept = true
 	}
 }
 
 // removeSince deletes all but the first count files. It leaves folders, which another writer may be about to use.
-func (w *written) removeSince(ctx context.Context, count int, log *slog.Logger) {
+func (w *unreferenced) removeSince(ctx context.Context, count int, log *slog.Logger) {
 	for _, file := range w.files[count:] {
 		if file.kept {
 			continue

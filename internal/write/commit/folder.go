@@ -8,13 +8,17 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"path"
 	"strings"
+
+	"github.com/google/uuid"
 
 	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
 )
 
 const (
@@ -46,34 +50,46 @@ type nextFile struct {
 	updatedMS int64
 }
 
-func (c *Commit) nextFile(edit *Edit) (nextFile, error) {
-	t := c.Table
-	next := nextFile{suffix: ".metadata.json"}
-	if edit.snapshot != nil {
-		next.updatedMS = edit.snapshot.TimestampMS
-	} else {
-		next.updatedMS = c.nowMS()
+func (c *Commit) nextFile(tx *update.Transaction) (nextFile, error) {
+	updatedMS := c.nowMS()
+	for _, u := range update.All[update.AddSnapshot](tx) {
+		updatedMS = max(updatedMS, u.Snapshot.TimestampMS)
 	}
-	data, err := edit.apply(t.Meta(), c.recordedSource(), next.updatedMS)
+	data, err := c.apply(tx, updatedMS)
 	if err != nil {
-		return next, fmt.Errorf("%s: %w", t.Source().URI(), err)
+		return nextFile{}, err
 	}
-	version, _, _ := tablemeta.VersionOf(path.Base(t.Source().Newest()))
-	next.data, next.version = data, version+1
-	// Writers exclude each other only if they spell the name alike.
-	if !strings.EqualFold(t.Meta().Properties["write.metadata.compression-codec"], "gzip") {
-		return next, nil
+	version, _, _ := tablemeta.VersionOf(path.Base(c.Table.Source().Newest()))
+	next := nextFile{data: data, version: version + 1, updatedMS: updatedMS}
+	// Writers exclude each other only if they name the file alike, so it is the old properties that count.
+	return next.compressedAs(c.Table.Meta())
+}
+
+// compressedAs compresses the file if meta's properties say so, and gives it its suffix.
+func (f nextFile) compressedAs(meta *tablemeta.Metadata) (nextFile, error) {
+	f.suffix = ".metadata.json"
+	if !strings.EqualFold(meta.Properties["write.metadata.compression-codec"], "gzip") {
+		return f, nil
 	}
 	var packed bytes.Buffer
 	zip := gzip.NewWriter(&packed)
-	_, err = zip.Write(data)
+	_, err := zip.Write(f.data)
 	err = cmp.Or(err, zip.Close())
-	next.data, next.suffix = packed.Bytes(), ".gz"+next.suffix
-	return next, err
+	f.data = packed.Bytes()
+	f.suffix = ".gz" + f.suffix
+	return f, err
 }
 
-func (c *Commit) publishDetached(ctx context.Context, edit *Edit) (Result, error) {
-	next, err := c.nextFile(edit)
+func (f nextFile) nameInFolder() string {
+	return fmt.Sprintf("%s/v%d%s", metadataDir, f.version, f.suffix)
+}
+
+func (f nextFile) nameInCatalog() string {
+	return fmt.Sprintf("%05d-%s%s", f.version, uuid.NewString(), f.suffix)
+}
+
+func (c *Commit) publishDetached(ctx context.Context, tx *update.Transaction) (Result, error) {
+	next, err := c.nextFile(tx)
 	if err != nil {
 		return Result{}, err
 	}
@@ -82,27 +98,31 @@ func (c *Commit) publishDetached(ctx context.Context, edit *Edit) (Result, error
 }
 
 // publishToFolder creates the next metadata file, which only one writer can.
-func (c *Commit) publishToFolder(ctx context.Context, edit *Edit) (Result, error) {
-	next, err := c.nextFile(edit)
+func (c *Commit) publishToFolder(ctx context.Context, tx *update.Transaction) (Result, error) {
+	next, err := c.nextFile(tx)
 	if err != nil {
 		return Result{}, err
 	}
 	if err := c.checkStillNewest(ctx); err != nil {
 		return Result{}, err
 	}
-	s, name := c.Table.Source().Store, fmt.Sprintf("%s/v%d%s", metadataDir, next.version, next.suffix)
+	s, name := c.Table.Source().Store, next.nameInFolder()
 	if err := createExclusively(ctx, s, name, next.data); err != nil {
 		return Result{}, err
 	}
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	if err := c.checkCommitted(ctx, name, next.updatedMS, edit); err != nil {
+	if err := c.checkCommitted(ctx, name, next.updatedMS, tx); err != nil {
 		return Result{}, catalog.UnknownOutcome(err)
 	}
-	if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, next.version)); err != nil {
-		c.Table.Log().Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
-	}
+	writeHint(ctx, s, next.version, c.Table.Log())
 	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, nil
+}
+
+func writeHint(ctx context.Context, s store.Store, version int, log *slog.Logger) {
+	if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, version)); err != nil {
+		log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
+	}
 }
 
 // checkStillNewest finds the commits that creating the next file would not run into.

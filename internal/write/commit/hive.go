@@ -7,26 +7,25 @@ import (
 	"path"
 	"slices"
 
-	"github.com/google/uuid"
-
 	"icefs/internal/catalog"
 	"icefs/internal/store"
-	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
 )
 
 // publishByHive writes a metadata file, and has the metastore point at it.
-func (c *Commit) publishByHive(ctx context.Context, edit *Edit) (Result, error) {
+func (c *Commit) publishByHive(ctx context.Context, tx *update.Transaction) (Result, error) {
 	t := c.Table
-	next, err := c.nextFile(edit)
+	next, err := c.nextFile(tx)
 	if err != nil {
 		return Result{}, err
 	}
 	change := catalog.Change{
-		Base: t.Meta(), BaseLocation: t.Source().InCatalog, Properties: edit.Properties, LockWait: &c.lockWait, Log: t.Log(),
-		Location: c.metadataLocation(fmt.Sprintf("%05d-%s%s", next.version, uuid.NewString(), next.suffix)),
+		Base: t.Meta(), BaseLocation: t.Source().InCatalog, LockWait: &c.lockWait, Log: t.Log(),
+		Location: c.metadataLocation(next.nameInCatalog()),
 	}
-	if change.Next, err = tablemeta.Parse(next.data); err != nil {
-		return Result{}, fmt.Errorf("the new metadata file would not be readable: %w", err)
+	change.Next, err = parseNew(next.data)
+	if err != nil {
+		return Result{}, err
 	}
 	s, name, err := c.locateNew(ctx, change.Location)
 	if err != nil {
@@ -35,7 +34,8 @@ func (c *Commit) publishByHive(ctx context.Context, edit *Edit) (Result, error) 
 	if err := store.WriteFile(ctx, s, name, store.CreateOptions{}, next.data); err != nil {
 		return Result{}, err
 	}
-	if _, err = t.Options().Catalog.Commit(ctx, change); errors.Is(err, catalog.ErrUnknownOutcome) {
+	_, err = t.Options().Catalog.Commit(ctx, change)
+	if isUnknown(err) {
 		err = c.settle(ctx, change, err)
 	}
 	return Result{Metadata: change.Location, Recorded: change.Location}, err

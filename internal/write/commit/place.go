@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
 
@@ -14,8 +15,9 @@ func (c *Commit) DataFolder() string {
 	return cmp.Or(c.Table.Files().DataPath(), store.Join(c.Table.Meta().Location, "data"))
 }
 
-func (c *Commit) metadataLocation(name string) string {
-	meta := c.Table.Meta()
+func (c *Commit) metadataLocation(name string) string { return metadataLocation(c.Table.Meta(), name) }
+
+func metadataLocation(meta *tablemeta.Metadata, name string) string {
 	return store.Join(cmp.Or(meta.Properties["write.metadata.path"], store.Join(meta.Location, metadataDir)), name)
 }
 

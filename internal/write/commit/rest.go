@@ -7,95 +7,86 @@ import (
 	"slices"
 
 	"icefs/internal/catalog"
+	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
 )
 
-func (c *Commit) publishByREST(ctx context.Context, edit *Edit) (Result, error) {
-	if len(edit.SnapshotKeys)+len(edit.InlineKeys) > 0 {
-		return Result{}, errors.New("a REST catalog has no way to change a snapshot's key-id or inline key: " + useDetached)
+// A restCommit is one attempt to send a transaction to a REST catalog.
+type restCommit struct {
+	*Commit
+	tx *update.Transaction
+	// before is the version that tx builds on, and expected what tx makes of it.
+	before   *table.Table
+	expected *tablemeta.Metadata
+	// requirements are those of tx, and what the choices made on before rest on.
+	requirements []update.Requirement
+	snapshots    []update.Snapshot
+}
+
+func (c *Commit) publishByREST(ctx context.Context, tx *update.Transaction) (Result, error) {
+	if _, _, err := tx.Encode(); err != nil {
+		return Result{}, fmt.Errorf("%w: %s", err, useDetached)
 	}
-	base, err := tablemeta.ParseObject(c.Table.Meta().Raw)
+	r := &restCommit{Commit: c, tx: tx, before: c.Table, requirements: tx.Requirements}
+	data, err := c.apply(tx, c.nowMS())
 	if err != nil {
 		return Result{}, err
 	}
-	if edit.snapshot != nil {
-		return c.sendSnapshot(ctx, edit, base)
-	}
-	before, updates := c.Table, edit.updates(c.Table.Meta())
-	if edit.Main != nil {
-		updates = append(updates, mainUpdate(base, *edit.Main))
-	}
-	location, err := c.send(ctx, assertRefs(before.Meta()), updates...)
+	r.expected, err = parseNew(data)
 	if err != nil {
 		return Result{}, err
 	}
-	ctx, cancel := uninterrupted(ctx)
-	defer cancel()
-	if err := c.refresh(ctx); err != nil {
-		return Result{}, fmt.Errorf("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, before.Source().URI())
+	for _, u := range update.All[update.AddSnapshot](tx) {
+		r.snapshots = append(r.snapshots, u.Snapshot)
 	}
-	if lacked := edit.lackedBy(c.Table.Meta()); lacked != "" {
-		return Result{}, fmt.Errorf("the catalog accepted the commit, but %s lacks %s: keep %s and its master key, run `icefs verify`, and %s",
-			c.Table.Source().URI(), lacked, before.Source().URI(), useDetached)
+	// In a folder or in Hive any other commit is a conflict. Here only what is required counts.
+	removes := len(update.All[update.RemoveKey](tx))+len(update.All[update.RemoveSnapshots](tx)) > 0
+	if removes || len(r.snapshots) == 0 {
+		r.requirements = slices.Concat(tx.Requirements, update.RefsUnmoved(c.Table.Meta()))
+	}
+	send := r.sendAtOnce
+	if len(r.snapshots) > 0 {
+		send = r.sendInTwoSteps
+	}
+	location, err := send(ctx)
+	if err != nil {
+		return Result{}, err
 	}
 	return Result{Metadata: location, Recorded: location}, nil
 }
 
-// updates spells an edit's changes to keys and properties.
-func (e *Edit) updates(meta *tablemeta.Metadata) (updates []any) {
-	present, removed := keysByID(meta.Keys), slices.Clone(e.RemoveKeys)
-	for _, key := range e.AddKeys {
-		if _, found := present[key.KeyID]; found { // a catalog ignores a key whose id it has
-			removed = append(removed, key.KeyID)
-		}
+func (r *restCommit) sendAtOnce(ctx context.Context) (location string, err error) {
+	location, err = r.send(ctx, catalog.Change{}, r.requirements, r.tx.Updates)
+	if err != nil {
+		return "", err
 	}
-	for _, id := range removed {
-		updates = append(updates, object{"action": "remove-encryption-key", "key-id": id})
+	r.newFiles.keep()
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
+	if err := r.refresh(ctx); err != nil {
+		return "", fmt.Errorf("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, r.before.Source().URI())
 	}
-	for _, key := range e.AddKeys {
-		updates = append(updates, object{"action": "add-encryption-key", "encryption-key": key})
-	}
-	if len(e.Properties) > 0 {
-		updates = append(updates, object{"action": "set-properties", "updates": e.Properties})
-	}
-	return updates
+	return location, r.checkNothingLacks()
 }
 
-// assertRefs is the nearest that the protocol comes to requiring that nothing has changed.
-func assertRefs(meta *tablemeta.Metadata) (requirements []any) {
-	if _, found := meta.Refs[mainBranch]; !found {
-		requirements = append(requirements, assertMain(nil))
+func (r *restCommit) checkNothingLacks() error {
+	if lacked := lackedBy(r.Table.Meta(), r.tx); lacked != "" {
+		return fmt.Errorf("the catalog accepted the commit, but %s lacks %s: keep %s and its master key, run `icefs verify`, and %s",
+			r.Table.Source().URI(), lacked, r.before.Source().URI(), useDetached)
 	}
-	for name, ref := range meta.Refs {
-		requirements = append(requirements, object{"type": "assert-ref-snapshot-id", "ref": name, "snapshot-id": ref.SnapshotID})
+	return nil
+}
+
+func (r *restCommit) send(ctx context.Context, change catalog.Change, requirements []update.Requirement, updates []update.Update) (location string, err error) {
+	request := update.Transaction{Updates: updates}
+	request.Require(update.AssertUUID{UUID: r.before.Meta().UUID})
+	request.Require(requirements...)
+	change.Requirements, change.Updates, err = request.Encode()
+	if err != nil {
+		return "", err
 	}
-	return requirements
+	return r.before.Options().Catalog.Commit(ctx, change)
 }
 
-func assertMain(id *int64) object {
-	return object{"type": "assert-ref-snapshot-id", "ref": mainBranch, "snapshot-id": id}
-}
-
-func mainUpdate(base *tablemeta.Object, id int64) any {
-	update := moveMain(base, id)
-	update.Set("action", "set-snapshot-ref")
-	update.Set("ref-name", mainBranch)
-	return update
-}
-
-func (c *Commit) send(ctx context.Context, requirements []any, updates ...any) (string, error) {
-	return c.Table.Options().Catalog.Commit(ctx, c.restChange(requirements, updates))
-}
-
-// sendWithdrawal also goes to a catalog that has just dropped the only snapshot's key.
-func (c *Commit) sendWithdrawal(ctx context.Context, requirements []any, updates ...any) error {
-	change := c.restChange(requirements, updates)
-	change.Withdraws = true
-	_, err := c.Table.Options().Catalog.Commit(ctx, change)
-	return err
-}
-
-func (c *Commit) restChange(requirements, updates []any) catalog.Change {
-	sameTable := []any{object{"type": "assert-table-uuid", "uuid": c.Table.Meta().UUID}}
-	return catalog.Change{Requirements: append(sameTable, requirements...), Updates: updates}
-}
+func isUnknown(err error) bool { return errors.Is(err, catalog.ErrUnknownOutcome) }

@@ -7,124 +7,176 @@ import (
 	"slices"
 
 	"icefs/internal/catalog"
-	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
 	"icefs/keymeta"
 )
 
 var (
 	errKeysDropped = errors.New("the catalog does not keep encryption keys, so nobody could read the new snapshot")
 	errRekeyed     = errors.New("another writer changed the table's master key in the meantime: try again")
+	withdrawal     = catalog.Change{Withdraws: true}
 )
 
-// sendSnapshot commits in two steps, because some catalogs drop what they
-// do not know. The snapshot and its keys go first, on no branch; main moves
-// only once the catalog's metadata file is seen to have them.
-func (c *Commit) sendSnapshot(ctx context.Context, edit *Edit, base *tablemeta.Object) (Result, error) {
-	before := c.Table
-	unchanged := []any{
-		assertMain(edit.snapshot.ParentID),
-		object{"type": "assert-current-schema-id", "current-schema-id": before.Meta().CurrentSchemaID},
-		object{"type": "assert-default-spec-id", "default-spec-id": base.Long("default-spec-id")},
+// sendInTwoSteps commits snapshots, which some catalogs store without their keys. The snapshots and keys go first, on
+// no branch. All that readers would notice follows in one request, once the catalog's metadata file is seen to have them.
+func (r *restCommit) sendInTwoSteps(ctx context.Context) (location string, err error) {
+	unseen, visible := splitUpdates(r.tx)
+	location, err = r.send(ctx, catalog.Change{}, r.requirements, unseen)
+	if err != nil {
+		return "", r.afterFirstStepFailed(ctx, err)
 	}
-	_, err := c.send(ctx, unchanged, append(edit.updates(before.Meta()), object{"action": "add-snapshot", "snapshot": edit.snapshot})...)
-	if errors.Is(err, catalog.ErrUnknownOutcome) {
-		c.written.keep()
-		return Result{}, fmt.Errorf("main has not moved, but snapshot %d may be left on no branch, so its files were kept: %v", edit.snapshot.ID, err)
-	} else if err != nil {
-		// A commit to another branch takes the sequence number without failing a requirement.
-		refreshed := c.refresh(ctx) == nil
-		if refreshed && c.Table != before {
-			err = fmt.Errorf("%w (%v)", catalog.ErrConflict, err)
+	err = r.checkKept(ctx, r.snapshots)
+	if err == nil && len(visible) > 0 {
+		location, err = r.send(ctx, catalog.Change{}, r.requirements, visible)
+	}
+	if err != nil {
+		if !isUnknown(err) {
+			r.withdraw(ctx)
 		}
-		if !refreshed || c.has(edit.snapshot.ID) { // a proxy may have sent it twice
-			c.withdraw(ctx, edit)
-		}
-		return Result{}, err
+		return "", err
 	}
-
-	var location string
-	if err = c.checkKept(ctx, edit, before); err == nil {
-		location, err = c.send(ctx, unchanged, mainUpdate(base, edit.snapshot.ID))
+	r.newFiles.keep()
+	retained := slices.DeleteFunc(slices.Clone(r.snapshots), func(s update.Snapshot) bool { return r.expected.ByID(s.ID) == nil })
+	err = r.checkKept(ctx, retained)
+	if errors.Is(err, errKeysDropped) {
+		return "", r.rollBack(ctx, err)
 	}
-	if errors.Is(err, catalog.ErrUnknownOutcome) {
-		return Result{}, err
-	} else if err != nil {
-		c.withdraw(ctx, edit)
-		return Result{}, err
+	if err != nil {
+		r.Table.Log().Warn("the commit is done, but could not be read back: run `icefs verify`", "error", err)
 	}
-	c.written.keep()
-	if err := c.checkKept(ctx, edit, before); errors.Is(err, errKeysDropped) {
-		return Result{}, c.rollBack(ctx, edit, base, err)
-	} else if err != nil {
-		c.Table.Log().Warn("the commit is done, but could not be read back: run `icefs verify`", "error", err)
-	}
-	return Result{Metadata: location, Recorded: location}, nil
+	return location, nil
 }
 
-func (c *Commit) has(snapshotID int64) bool { return c.Table.Meta().ByID(snapshotID) != nil }
-
-// keeps reports whether the table as last read has a snapshot with this chain of keys.
-func (c *Commit) keeps(snapshotID int64, chain []keymeta.Entry) bool {
-	meta := c.Table.Meta()
-	snapshot := meta.ByID(snapshotID)
-	return snapshot != nil && slices.EqualFunc(c.Table.Keys().Ring().WithEntries(meta.Keys).Chain(snapshot.Key), chain, tablemeta.SameKey)
+// splitUpdates counts a removal that makes way for a key of the same id among the additions.
+func splitUpdates(tx *update.Transaction) (unseen, visible []update.Update) {
+	for i, u := range tx.Updates {
+		isUnseen := false
+		switch u := u.(type) {
+		case update.AddSnapshot, update.AddKey, update.UpgradeFormatVersion: // the snapshots may need the version
+			isUnseen = true
+		case update.RemoveKey:
+			if i+1 < len(tx.Updates) {
+				next, adds := tx.Updates[i+1].(update.AddKey)
+				isUnseen = adds && next.Key.KeyID == u.ID
+			}
+		}
+		if isUnseen {
+			unseen = append(unseen, u)
+		} else {
+			visible = append(visible, u)
+		}
+	}
+	return unseen, visible
 }
 
-func (c *Commit) checkKept(ctx context.Context, edit *Edit, before *table.Table) error {
-	if err := c.refresh(ctx); err != nil {
+func (r *restCommit) afterFirstStepFailed(ctx context.Context, failure error) error {
+	first := r.snapshots[0]
+	if isUnknown(failure) {
+		r.newFiles.keep()
+		return fmt.Errorf("main has not moved, but snapshot %d may be left on no branch, so its files were kept: %v", first.ID, failure)
+	}
+	// A commit to another branch takes the sequence number without failing a requirement.
+	refreshed := r.refresh(ctx) == nil
+	if refreshed && r.Table != r.before {
+		failure = fmt.Errorf("%w (%v)", catalog.ErrConflict, failure)
+	}
+	if !refreshed || hasSnapshot(r.Table.Meta(), first) { // a proxy may have sent it twice
+		r.withdraw(ctx)
+	}
+	return failure
+}
+
+// checkKept reads the table again, and looks for some new snapshots, with their keys and those of their parents.
+func (r *restCommit) checkKept(ctx context.Context, snapshots []update.Snapshot) error {
+	if err := r.refresh(ctx); err != nil {
 		return err
 	}
-	if c.Table.Meta().MasterKeyID() != before.Meta().MasterKeyID() && c.Table.Meta().MasterKeyID() != "" {
+	now, before := r.Table.Meta(), r.before.Meta()
+	if !slices.Contains([]string{"", before.MasterKeyID(), r.expected.MasterKeyID()}, now.MasterKeyID()) {
 		return errRekeyed
 	}
-	sent := before.Keys().Ring().WithEntries(slices.Concat(edit.AddKeys, before.Meta().Keys))
-	if parent := before.Meta().Current(); parent != nil && c.has(parent.ID) && !c.keeps(parent.ID, sent.Chain(parent.Key)) {
-		return fmt.Errorf("%w. It has ALSO DROPPED THE KEYS OF OLDER SNAPSHOTS: keep %s, which has them, and register it in a catalog that supports encryption",
-			errKeysDropped, before.Source().URI())
+	sent := r.before.Keys().Ring().WithEntries(slices.Concat(r.expected.Keys, before.Keys))
+	stored := sent.WithEntries(now.Keys)
+	lostKeys := func(id int64, key keymeta.Ref) bool {
+		found := now.ByID(id)
+		return found != nil && !slices.EqualFunc(stored.Chain(found.Key), sent.Chain(key), tablemeta.SameKey)
 	}
-	if !c.has(edit.snapshot.ID) {
-		return fmt.Errorf("the catalog accepted snapshot %d, but %s does not have it: try again", edit.snapshot.ID, c.Table.Source().URI())
-	}
-	if !c.keeps(edit.snapshot.ID, edit.chain) {
-		return fmt.Errorf("%w, and main has not moved: upgrade the catalog, or %s", errKeysDropped, useDetached)
+	for _, s := range snapshots {
+		if s.ParentID != nil {
+			if parent := before.ByID(*s.ParentID); parent != nil && lostKeys(parent.ID, parent.Key) {
+				return fmt.Errorf("%w. It has ALSO DROPPED THE KEYS OF OLDER SNAPSHOTS: keep %s, which has them, and register it in a catalog that supports encryption",
+					errKeysDropped, r.before.Source().URI())
+			}
+		}
+		if !hasSnapshot(now, s) {
+			return fmt.Errorf("the catalog accepted snapshot %d, but %s does not have it: try again", s.ID, r.Table.Source().URI())
+		}
+		if lostKeys(s.ID, keymeta.Ref{KeyID: s.KeyID}) {
+			return fmt.Errorf("%w, and main has not moved: upgrade the catalog, or %s", errKeysDropped, useDetached)
+		}
 	}
 	return nil
 }
 
-// withdraw takes back a snapshot that main does not have. The KEK stays, since another writer may be using it.
-func (c *Commit) withdraw(ctx context.Context, edit *Edit) {
+// withdraw takes back the snapshots, unless a ref has them. The KEK stays, since another writer may be using it.
+func (r *restCommit) withdraw(ctx context.Context) {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	updates := []any{object{"action": "remove-snapshots", "snapshot-ids": []int64{edit.snapshot.ID}}}
-	err := c.refresh(ctx)
-	if c.isOnMain(edit.snapshot.ID) { // a proxy sent the commit twice
-		c.written.keep()
+	err := r.refresh(ctx)
+	if r.showsSnapshotOf(r.tx) { // a proxy sent the commit twice
+		r.newFiles.keep()
 		return
 	}
-	if slices.ContainsFunc(c.Table.Meta().Keys, func(key keymeta.Entry) bool { return key.KeyID == edit.snapshot.KeyID }) {
-		updates = append(updates, object{"action": "remove-encryption-key", "key-id": edit.snapshot.KeyID})
+	now := r.Table.Meta()
+	present, older := update.KeysByID(now.Keys), update.KeysByID(r.before.Meta().Keys)
+	var snapshots update.RemoveSnapshots
+	var keys []update.Update
+	for _, s := range r.snapshots {
+		if hasSnapshot(now, s) || now.ByID(s.ID) == nil { // or another writer has chosen the same id
+			snapshots.IDs = append(snapshots.IDs, s.ID)
+		}
+		_, isPresent := present[s.KeyID]
+		_, isOlder := older[s.KeyID]
+		if isPresent && !isOlder {
+			keys = append(keys, update.RemoveKey{ID: s.KeyID})
+		}
 	}
-	if err == nil {
-		err = c.sendWithdrawal(ctx, nil, updates...)
+	if err == nil && len(snapshots.IDs) > 0 {
+		_, err = r.send(ctx, withdrawal, nil, append([]update.Update{snapshots}, keys...))
 	}
 	if err != nil {
-		c.written.keep()
-		c.Table.Log().Warn(fmt.Sprintf("snapshot %d may be left on no branch, with its files, until it expires", edit.snapshot.ID), "error", err)
+		r.newFiles.keep()
+		r.Table.Log().Warn(fmt.Sprintf("snapshot %d may be left on no branch, with its files, until it expires", r.snapshots[0].ID), "error", err)
 	}
 }
 
-// rollBack moves main off a snapshot that has lost its keys.
-func (c *Commit) rollBack(ctx context.Context, edit *Edit, base *tablemeta.Object, cause error) error {
+// rollBack moves the refs off snapshots that have lost their keys.
+func (r *restCommit) rollBack(ctx context.Context, cause error) error {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	var update any = object{"action": "remove-snapshot-ref", "ref-name": mainBranch}
-	if parent := edit.snapshot.ParentID; parent != nil {
-		update = mainUpdate(base, *parent)
+	if err := r.moveRefsBack(ctx); err != nil {
+		return fmt.Errorf("%w; the table has snapshot %d and could not be moved back (%v): roll it back to the snapshot before that", errKeysDropped, r.snapshots[0].ID, err)
 	}
-	if err := c.sendWithdrawal(ctx, []any{assertMain(&edit.snapshot.ID)}, update); err != nil {
-		return fmt.Errorf("%w; main has snapshot %d and could not be moved back (%v): roll the table back to the snapshot before it", errKeysDropped, edit.snapshot.ID, err)
-	}
-	c.withdraw(ctx, edit)
+	r.withdraw(ctx)
 	return fmt.Errorf("main was rolled back: %w", cause)
+}
+
+func (r *restCommit) moveRefsBack(ctx context.Context) error {
+	var back update.Transaction
+	for _, moved := range update.All[update.SetRef](r.tx) {
+		back.Require(update.RefUnmoved(r.expected, moved.Name))
+		old, existed := r.before.Meta().Refs[moved.Name]
+		if !existed {
+			back.Add(update.RemoveRef{Name: moved.Name})
+			continue
+		}
+		ref, err := update.MoveRef(r.before.Meta(), moved.Name, old.SnapshotID)
+		if err != nil {
+			return err
+		}
+		back.Add(ref)
+	}
+	_, err := r.send(ctx, withdrawal, back.Requirements, back.Updates)
+	return err
 }

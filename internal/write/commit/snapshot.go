@@ -1,102 +1,147 @@
 package commit
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
-	"strconv"
 
 	"icefs/internal/format/manifest"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
+	"icefs/internal/write/datafile"
 	"icefs/keymeta"
 )
 
-type snapshot struct {
-	SequenceNumber int64             `json:"sequence-number"`
-	ID             int64             `json:"snapshot-id"`
-	ParentID       *int64            `json:"parent-snapshot-id,omitempty"`
-	TimestampMS    int64             `json:"timestamp-ms"`
-	Summary        *tablemeta.Object `json:"summary"`
-	ManifestList   string            `json:"manifest-list"`
-	SchemaID       int               `json:"schema-id"`
-	FirstRowID     int64             `json:"first-row-id"`
-	AddedRows      int64             `json:"added-rows"`
-	KeyID          string            `json:"key-id"`
+// A NewSnapshot says how a snapshot differs from its parent. All other files are carried over, with their sequence numbers and row ids.
+type NewSnapshot struct {
+	// Operation is append, replace, overwrite or delete.
+	Operation string
+	// ID is random if it is 0.
+	ID int64
+	// Parent is nil for a snapshot that starts from nothing. It may be one that the transaction adds.
+	Parent *int64
+	// Refs are the branches and tags that move to the snapshot.
+	Refs []string
+
+	Add    []Added
+	Remove Removal
+	Merge  Merging
 }
 
-// newSnapshot follows the current one. Each attempt has an id, a sequence number and row ids of its own.
-func (c *Commit) newSnapshot(operation string) (*snapshot, error) {
-	meta := c.Table.Meta()
-	base, err := tablemeta.ParseObject(meta.Raw)
+// Added are new data files of one partition spec. A file may have a data sequence number of its own.
+type Added struct {
+	Layout *datafile.Layout
+	Files  []manifest.DataFile
+}
+
+// A Removal says which files of the parent a snapshot leaves out. Manifests go by their paths.
+type Removal struct {
+	// Lost are data manifests that go whole, without being read.
+	Lost map[string]bool
+	// Rewritten are the manifests that have an entry which Drop picks.
+	Rewritten map[string]bool
+	Drop      func(*manifest.Entry) bool
+	// Erase leaves no DELETED entry, not even an earlier snapshot's, and with them no bound or partition value of a removed file.
+	Erase bool
+}
+
+// Merging says when the parent's small manifests are merged. The zero Merging merges none.
+type Merging struct {
+	// MinCount is how many manifests of one spec and content, each smaller than TargetBytes, there must be.
+	MinCount    int
+	TargetBytes int64
+}
+
+// OnMain returns a snapshot that follows the current one, and becomes current.
+func OnMain(meta *tablemeta.Metadata, operation string) NewSnapshot {
+	s := NewSnapshot{Operation: operation, Refs: []string{update.Main}}
+	if meta.CurrentSnapshotID != -1 {
+		s.Parent = new(meta.CurrentSnapshotID)
+	}
+	return s
+}
+
+// CheckAppend finds what would fail any append to main, so that a caller can fail before it writes files.
+func (c *Commit) CheckAppend(ctx context.Context) error {
+	if _, err := c.Table.Keys().Length(); err != nil {
+		return err
+	}
+	for _, folder := range []string{c.DataFolder(), c.metadataLocation("")} {
+		if err := c.checkWritable(ctx, folder); err != nil {
+			return err
+		}
+	}
+	_, err := manifestsOf(ctx, c.Table, OnMain(c.Table.Meta(), "append").Parent)
+	return err
+}
+
+// AddSnapshot writes a snapshot's manifests and list, and adds it to tx, with its key and the moves of its refs.
+// It builds on the table as tx leaves it so far. Each attempt needs it anew, for its sequence number and row ids.
+func (c *Commit) AddSnapshot(ctx context.Context, tx *update.Transaction, wanted NewSnapshot) (err error) {
+	t := c.Table
+	if !tx.IsEmpty() {
+		t, err = Preview(ctx, t, tx)
+		if err != nil {
+			return err
+		}
+		defer t.Close()
+	}
+	if wanted.Parent != nil && *wanted.Parent != c.Table.Meta().CurrentSnapshotID { // Publish has checked that one
+		if err := c.checkDoubtsOn(ctx, *wanted.Parent, false); err != nil {
+			return err
+		}
+	}
+	counters, err := update.CountersOf(t.Meta())
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("%s: %w", t.Source().URI(), err)
 	}
-	s := &snapshot{
-		ID: 1 + rand.Int64N(math.MaxInt64), SchemaID: meta.CurrentSchemaID, Summary: new(tablemeta.Object),
-		TimestampMS: c.nowMS(),
+	b := &snapshotBuilder{Commit: c, base: t, wanted: wanted, changes: newChanges()}
+	b.snapshot = update.Snapshot{
+		ID: wanted.ID, ParentID: wanted.Parent, SequenceNumber: counters.LastSequenceNumber + 1, FirstRowID: &counters.NextRowID,
+		SchemaID: new(t.Meta().CurrentSchemaID), TimestampMS: max(c.nowMS(), t.Meta().LastUpdatedMS+1),
 	}
-	if parent := meta.Current(); parent != nil {
-		s.ParentID = &parent.ID
+	if wanted.ID == 0 {
+		b.snapshot.ID = 1 + rand.Int64N(math.MaxInt64)
 	}
-	for key, into := range map[string]*int64{"last-sequence-number": &s.SequenceNumber, "next-row-id": &s.FirstRowID} {
-		if !base.Has(key) || !base.Get(key, into) || *into < 0 || *into > math.MaxInt64/2 {
-			return nil, fmt.Errorf("%s has no valid %s, which format version 3 requires: restore it", c.Table.Source().URI(), key)
-		}
-	}
-	s.SequenceNumber++
-	s.note("operation", operation) // first, as Java has it
-	s.note("engine-name", "icefs")
-	return s, nil
-}
-
-func (s *snapshot) note(name string, value any) { s.Summary.Set(name, fmt.Sprint(value)) }
-
-func (s *snapshot) noteManifests(created, kept, replaced int) {
-	s.note("manifests-created", created)
-	s.note("manifests-kept", kept)
-	s.note("manifests-replaced", replaced)
-}
-
-// removedNames are what summaries call the removals from each total.
-var removedNames = map[string]string{"data-files": "deleted-data-files", "records": "deleted-records"}
-
-// noteTotals records what the snapshot adds or removes, and the new totals.
-func (s *snapshot) noteTotals(parent *tablemeta.Snapshot, change map[string]int64) {
-	for _, name := range []string{"data-files", "records", "files-size", "delete-files", "position-deletes", "equality-deletes"} {
-		if change[name] > 0 {
-			s.note("added-"+name, change[name])
-		} else if change[name] < 0 {
-			s.note(cmp.Or(removedNames[name], "removed-"+name), -change[name])
-		}
-		before := "0"
-		if parent != nil {
-			before = parent.Summary["total-"+name]
-		}
-		if total, err := strconv.ParseInt(before, 10, 64); err == nil && total+change[name] >= 0 { // a total that was lost stays unknown
-			s.note("total-"+name, total+change[name])
-		}
-	}
-}
-
-// addSnapshot writes a snapshot's list, and seals its key under a KEK of t.
-func (c *Commit) addSnapshot(ctx context.Context, t *table.Table, s *snapshot, manifests []manifest.File) (*Edit, error) {
-	list, err := c.writeList(ctx, s, manifests)
+	listKey, err := b.write(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	if len(update.All[update.SetCurrentSchema](tx))+len(update.All[update.SetDefaultSpec](tx)) == 0 { // or t's are not c.Table's
+		tx.Require(update.AssertSchema{ID: t.Meta().CurrentSchemaID}, update.AssertSpec{ID: counters.SpecID})
+	}
+	b.snapshot.KeyID, err = c.sealKey(ctx, t, tx, listKey)
+	if err != nil {
+		return err
+	}
+	tx.Add(update.AddSnapshot{Snapshot: b.snapshot})
+	for _, name := range wanted.Refs {
+		move, err := update.MoveRef(t.Meta(), name, b.snapshot.ID)
+		if err != nil {
+			return fmt.Errorf("%s: %w", t.Source().URI(), err)
+		}
+		tx.Require(update.RefUnmoved(c.Table.Meta(), name))
+		tx.Add(move)
+	}
+	return nil
+}
+
+// sealKey adds a file's key to tx, under a KEK of t or a new one, and returns its id.
+func (c *Commit) sealKey(ctx context.Context, t *table.Table, tx *update.Transaction, key keymeta.Metadata) (string, error) {
 	ring := t.Keys().Ring().WithEntries(t.Meta().Keys) // --history may have added KEKs that the table no longer has
-	kek, created, err := ring.KEK(ctx, c.options.MasterKeyID, len(list.Key.Key), c.options.Now())
+	kek, created, err := ring.KEK(ctx, c.options.MasterKeyID, len(key.Key), c.options.Now())
 	if err != nil {
-		return nil, err
+		return "", err
 	}
-	listKey, err := ring.Seal(ctx, kek, list.Key)
-	s.ManifestList, s.KeyID = list.Location, listKey.KeyID
-	edit := &Edit{snapshot: s, chain: []keymeta.Entry{kek, listKey}, AddKeys: []keymeta.Entry{listKey}}
+	sealed, err := ring.Seal(ctx, kek, key)
+	if err != nil {
+		return "", err
+	}
 	if created {
-		edit.AddKeys = edit.chain
+		tx.Add(update.AddKey{Key: kek})
 	}
-	return edit, err
+	tx.Add(update.AddKey{Key: sealed})
+	return sealed.KeyID, nil
 }

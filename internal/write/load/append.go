@@ -11,6 +11,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 	"icefs/internal/write/datafile"
 )
 
@@ -68,7 +69,7 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 	if err != nil || a.DryRun {
 		return result, err
 	}
-	result.Result, err = a.commit.Publish(ctx, func(ctx context.Context) (*commit.Edit, error) {
+	result.Result, err = a.commit.Publish(ctx, func(ctx context.Context) (*update.Transaction, error) {
 		now, err := a.checkTable(a.commit.Table)
 		if err != nil {
 			return nil, err
@@ -76,7 +77,10 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 		if now.Schema.ID != a.layout.Schema.ID || now.Spec.ID != a.layout.Spec.ID {
 			return nil, errors.New("the table's schema or partition spec changed in the meantime, so nothing was appended: try again")
 		}
-		return a.commit.Append(ctx, a.layout, files)
+		snapshot := commit.OnMain(a.commit.Table.Meta(), "append")
+		snapshot.Add = []commit.Added{{Layout: a.layout, Files: files}}
+		tx := new(update.Transaction)
+		return tx, a.commit.AddSnapshot(ctx, tx, snapshot)
 	})
 	return result, err
 }

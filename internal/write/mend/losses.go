@@ -32,7 +32,7 @@ type losses struct {
 func (d *damage) lossesOf(ctx context.Context, s table.Snapshot) (*losses, error) {
 	t := d.table
 	l := &losses{damage: d, orphaned: map[string]bool{}}
-	l.removal = commit.Removal{Lost: map[string]bool{}, Rewritten: map[string]metaindex.File{}, Drop: l.drops}
+	l.removal = commit.Removal{Lost: map[string]bool{}, Rewritten: map[string]bool{}, Drop: l.drops}
 	list, files, err := t.Manifests(ctx, s)
 	l.noteUnreachable(list.Path)
 	l.list = err != nil || l.lost[list.Path]
@@ -111,7 +111,7 @@ func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (drop
 			}
 			l.droppable = append(l.droppable, file.Path)
 			l.rows += file.Records
-			l.removal.Rewritten[m.Path] = m
+			l.removal.Rewritten[m.Path] = true
 			if l.orphaned[file.Path] {
 				dropped[file.Path] = true
 			}
@@ -138,7 +138,7 @@ func (l *losses) sortDeletes(ctx context.Context, manifests []entries.Manifest, 
 			}
 			return
 		}
-		l.removal.Rewritten[m.Path] = m
+		l.removal.Rewritten[m.Path] = true
 		if isVector && dropped[l.table.Files().Path(string(e.ReferencedDataFile))] {
 			l.rows -= max(e.Records, 0)
 		} else {

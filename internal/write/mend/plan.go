@@ -9,6 +9,7 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 )
 
 // mostNamed keeps each list in a plan short.
@@ -29,7 +30,7 @@ type Plan struct {
 	// onto is the snapshot that a rollback makes current.
 	onto *int64
 	// edit returns the change to c.Table, which may be newer than table. It is nil if there is nothing to commit.
-	edit func(ctx context.Context, c *commit.Commit) (*commit.Edit, error)
+	edit func(ctx context.Context, c *commit.Commit) (*update.Transaction, error)
 	// store, if set, writes files that must be there before the commit, and that are harmless without it.
 	store func(ctx context.Context) error
 	// finish, if set, runs after a commit that is part of the table.
@@ -76,7 +77,7 @@ func (p *Plan) Apply(ctx context.Context, detached bool) (commit.Result, error) 
 		return commit.Result{}, err
 	}
 	defer c.Close(ctx)
-	result, err := c.Publish(ctx, func(ctx context.Context) (*commit.Edit, error) {
+	result, err := c.Publish(ctx, func(ctx context.Context) (*update.Transaction, error) {
 		if c.Table.Meta().MasterKeyID() != p.table.Meta().MasterKeyID() {
 			return nil, errOutdated
 		}

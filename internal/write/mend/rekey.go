@@ -13,6 +13,7 @@ import (
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 	"icefs/keymeta"
 )
 
@@ -89,7 +90,7 @@ func (r *rekey) planCommit(ctx context.Context) (lost int, err error) {
 	if planned.discarded > 0 {
 		r.say("Remove %s that no snapshot uses, and that cannot be read.", text.Count(planned.discarded, "key"))
 	}
-	r.edit = func(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
+	r.edit = func(ctx context.Context, c *commit.Commit) (*update.Transaction, error) {
 		current := planned
 		if c.Table.Meta() != r.table.Meta() { // another writer may have added keys
 			newer, err := r.editOf(ctx, c.Table)
@@ -98,8 +99,8 @@ func (r *rekey) planCommit(ctx context.Context) (lost int, err error) {
 			}
 			current = newer
 		}
-		r.dropped = current.RemoveKeys
-		return &current.Edit, nil
+		r.dropped = current.dropped
+		return &current.Transaction, nil
 	}
 	r.finish = r.catchUp
 	return planned.lostSnapshots(), nil

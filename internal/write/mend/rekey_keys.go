@@ -13,7 +13,7 @@ import (
 	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
-	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 	"icefs/keymeta"
 )
 
@@ -22,7 +22,11 @@ var errForeignKEK = errors.New("that is not the table's master key: check that t
 // A resealing moves the keys of one metadata file from its old KEKs to a new one. The old KEKs cannot
 // stay, even under the new master key, because Java writes under any KEK that is less than 730 days old.
 type resealing struct {
-	commit.Edit
+	update.Transaction
+	// moved are the entries under the new KEK, and dropped the ids of those that go.
+	moved   []keymeta.Entry
+	dropped []string
+
 	meta *tablemeta.Metadata
 	ring *keymeta.Ring
 	kek  keymeta.Entry
@@ -36,12 +40,9 @@ type resealing struct {
 func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) {
 	s := &resealing{meta: t.Meta(), ring: t.Keys().Ring().WithEntries(t.Meta().Keys), kek: r.kek, oldKEKs: map[string]bool{}, damaged: map[keymeta.Ref]bool{}}
 	if r.from != r.to {
-		s.Properties = map[string]string{"encryption.key-id": r.to}
+		s.Add(update.SetProperties{Updates: map[string]string{"encryption.key-id": r.to}})
 	}
-	byID := map[string]keymeta.Entry{}
-	for _, key := range slices.Backward(t.Meta().Keys) { // the first of an id counts
-		byID[key.KeyID] = key
-	}
+	byID := update.KeysByID(t.Meta().Keys)
 	if _, taken := byID[r.to]; taken {
 		return nil, fault.Usagef("%q is the id of an entry of encryption-keys: give the new master key another", r.to)
 	}
@@ -61,9 +62,13 @@ func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) 
 	if err := s.moveInlineKeys(ctx); err != nil {
 		return nil, err
 	}
-	s.RemoveKeys = append(s.RemoveKeys, slices.Sorted(maps.Keys(s.oldKEKs))...)
+	s.dropped = append(s.dropped, slices.Sorted(maps.Keys(s.oldKEKs))...)
 	if s.resealed > 0 {
-		s.AddKeys = slices.Insert(s.AddKeys, 0, s.kek)
+		s.PutKeys(s.meta, s.kek)
+	}
+	s.PutKeys(s.meta, s.moved...)
+	for _, id := range s.dropped {
+		s.Add(update.RemoveKey{ID: id})
 	}
 	return s, nil
 }
@@ -82,9 +87,9 @@ func (s *resealing) moveEntries(ctx context.Context, byID map[string]keymeta.Ent
 		resealed, err := s.reseal(ctx, ref)
 		switch {
 		case err == nil:
-			s.AddKeys = append(s.AddKeys, resealed)
+			s.moved = append(s.moved, resealed)
 		case !used[id] && isOutOfReach(err):
-			s.RemoveKeys = append(s.RemoveKeys, id)
+			s.dropped = append(s.dropped, id)
 			s.discarded++
 		case errors.Is(err, keymeta.ErrCorrupt):
 			s.damaged[ref] = true
@@ -103,7 +108,6 @@ func (s *resealing) moveInlineKeys(ctx context.Context) error {
 	for _, statistics := range s.meta.Statistics {
 		refs = append(refs, statistics.Key)
 	}
-	s.InlineKeys = map[string]keymeta.Entry{}
 	for _, ref := range refs {
 		if ref.Inline == nil {
 			continue
@@ -114,7 +118,7 @@ func (s *resealing) moveInlineKeys(ctx context.Context) error {
 		resealed, err := s.reseal(ctx, ref)
 		switch {
 		case err == nil:
-			s.InlineKeys[ref.Inline.EncryptedKeyMetadata] = resealed
+			s.Add(update.ReplaceInlineKey{Old: ref.Inline.EncryptedKeyMetadata, New: resealed})
 		case errors.Is(err, keymeta.ErrCorrupt):
 			s.damaged[ref] = true
 		default:

@@ -25,6 +25,7 @@ import (
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 	"icefs/keymeta"
 	"icefs/kms"
 	"icefs/metaindex"
@@ -110,10 +111,12 @@ func (s *rekeySite) apply(plan *Plan) {
 	require.NoError(s.t, err)
 }
 
-// commitEdit stands for another writer.
-func (s *rekeySite) commitEdit(edit *commit.Edit) {
+// commitKeys stands for another writer.
+func (s *rekeySite) commitKeys(tx *update.Transaction, keys ...keymeta.Entry) {
 	s.t.Helper()
-	s.apply(&Plan{table: s.open(), edit: func(context.Context, *commit.Commit) (*commit.Edit, error) { return edit, nil }})
+	opened := s.open()
+	tx.PutKeys(opened.Meta(), keys...)
+	s.apply(&Plan{table: opened, edit: func(context.Context, *commit.Commit) (*update.Transaction, error) { return tx, nil }})
 }
 
 // editInPlace changes the newest metadata file.
@@ -297,13 +300,14 @@ func TestRekeyThatWasInterruptedRunsAgainWithAnotherKey(t *testing.T) {
 func TestRekeyFinishesATableWhoseKEKsWereOnlyRewrapped(t *testing.T) {
 	s := newRekeySite(t, "parquet_basic")
 	before := s.open()
-	edit := &commit.Edit{Properties: map[string]string{"encryption.key-id": "blue"}}
+	tx := &update.Transaction{Updates: []update.Update{update.SetProperties{Updates: map[string]string{"encryption.key-id": "blue"}}}}
+	var keks []keymeta.Entry
 	for _, kek := range keksOf(before) {
 		rewrapped, err := before.Keys().Ring().Rewrap(t.Context(), kek, "blue")
 		require.NoError(t, err)
-		edit.AddKeys = append(edit.AddKeys, rewrapped)
+		keks = append(keks, rewrapped)
 	}
-	s.commitEdit(edit)
+	s.commitKeys(tx, keks...)
 	plan, err := Rekey(t.Context(), s.open("blue"), "blue")
 	require.NoError(t, err)
 	s.apply(plan)
@@ -316,7 +320,7 @@ func TestRekeyTakesInWhatOtherWritersAddMeanwhile(t *testing.T) {
 	s := newRekeySite(t, "parquet_basic")
 	plan := s.plan("blue")
 	kek, sealed := s.newChain(oldMaster)
-	s.commitEdit(&commit.Edit{AddKeys: []keymeta.Entry{kek, sealed}})
+	s.commitKeys(new(update.Transaction), kek, sealed)
 	s.writeAsMount("late")
 	before := s.open()
 	s.apply(plan)
@@ -341,7 +345,7 @@ func TestRekeyOpensNoKEKOfAnotherMasterKeyInAKMS(t *testing.T) {
 	s.isKMS = true
 	plan := s.plan("blue")
 	kek, sealed := s.newChain("green")
-	s.commitEdit(&commit.Edit{AddKeys: []keymeta.Entry{kek, sealed}})
+	s.commitKeys(new(update.Transaction), kek, sealed)
 	s.editInPlace(func(d *tablemeta.Object) {
 		d.Set("statistics", []any{map[string]any{"statistics-path": "a.stats", "key-id": sealed.KeyID}})
 	})
@@ -372,7 +376,7 @@ func (k failingKMS) UnwrapKey(ctx context.Context, id string, wrapped []byte) ([
 func TestRekeyDropsNoKeyBecauseOfAnOutage(t *testing.T) {
 	s := newRekeySite(t, "parquet_basic")
 	kek, unused := s.newChain(oldMaster)
-	s.commitEdit(&commit.Edit{AddKeys: []keymeta.Entry{kek, unused}})
+	s.commitKeys(new(update.Transaction), kek, unused)
 	options := s.options()
 	options.KMS = failingKMS{options.KMS, kek}
 	_, err := Rekey(t.Context(), s.openWith(options), "blue")
@@ -385,7 +389,7 @@ func TestRepairAfterRekeyBringsNoOldKEKBack(t *testing.T) {
 	before := s.open()
 	damaged := before.Keys().Ring().Chain(before.Meta().Snapshots[0].Key)[1]
 	damaged.EncryptedKeyMetadata = "AAAA" + damaged.EncryptedKeyMetadata[4:]
-	s.commitEdit(&commit.Edit{AddKeys: []keymeta.Entry{damaged}})
+	s.commitKeys(new(update.Transaction), damaged)
 	plan := s.plan("blue")
 	assert.Contains(t, fmt.Sprint(plan.Lines), "lost the keys of 1 snapshot")
 	s.apply(plan)

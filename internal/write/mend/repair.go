@@ -11,7 +11,9 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 )
 
 // RepairOptions say what a repair may do.
@@ -28,8 +30,8 @@ type RepairOptions struct {
 type repair struct {
 	*Plan
 	RepairOptions
-	// keys restores what is lost. unused are the ids to prune.
-	keys   *commit.Edit
+	// keys are to be restored, and unused are the ids to prune.
+	keys   survey.LostKeys
 	unused []string
 	// removal is nil unless files are to be dropped.
 	removal *commit.Removal
@@ -48,10 +50,10 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 	if err != nil {
 		return nil, err
 	}
-	r.keys = &commit.Edit{AddKeys: lostKeys.Entries, SnapshotKeys: lostKeys.SnapshotKeys, InlineKeys: lostKeys.InlineKeys}
+	r.keys = lostKeys
 	mended := t // the rest is surveyed as it is once those keys are back
-	if !r.keys.IsEmpty() {
-		mended, err = commit.Preview(ctx, t, r.keys)
+	if restoring := r.restoring(t.Meta()); !restoring.IsEmpty() {
+		mended, err = commit.Preview(ctx, t, restoring)
 		if err != nil {
 			return nil, err
 		}
@@ -100,9 +102,9 @@ func (r *repair) conclude() (err error) {
 	case r.Failure != nil:
 	case r.refused:
 		r.Failure = errors.New("no commit can mend these faults, and readers may refuse the table while it has them")
-	case !r.keys.IsEmpty() || len(r.unused) > 0 || r.removal != nil || t.Source().Damaged != "":
+	case !r.restoring(t.Meta()).IsEmpty() || len(r.unused) > 0 || r.removal != nil || t.Source().Damaged != "":
 		r.edit = r.prepare
-		if r.removal != nil || len(r.keys.AddKeys) > 0 && t.Meta().MasterKeyID() != "" {
+		if r.removal != nil || len(r.keys.Entries) > 0 && t.Meta().MasterKeyID() != "" {
 			r.masterKeyID, err = t.Keys().ForWriting()
 		}
 	case r.exposed:
@@ -115,27 +117,48 @@ func (r *repair) conclude() (err error) {
 	return err
 }
 
-func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*commit.Edit, error) {
-	edit, now := *r.keys, c.Table
+// restoring returns the transaction that gives meta the keys that were found.
+func (r *repair) restoring(meta *tablemeta.Metadata) *update.Transaction {
+	tx := new(update.Transaction)
+	tx.PutKeys(meta, r.keys.Entries...)
+	for id, keyID := range r.keys.SnapshotKeys {
+		tx.Add(update.SetSnapshotKey{SnapshotID: id, KeyID: keyID})
+	}
+	for old, key := range r.keys.InlineKeys {
+		tx.Add(update.ReplaceInlineKey{Old: old, New: key})
+	}
+	return tx
+}
+
+func (r *repair) prepare(ctx context.Context, c *commit.Commit) (*update.Transaction, error) {
+	now := c.Table
 	if now.Source().Damaged != r.table.Source().Damaged || r.removal != nil && now.Meta().CurrentSnapshotID != r.table.Meta().CurrentSnapshotID {
 		return nil, errOutdated
 	}
-	if edit.RemoveKeys = r.unused; len(r.unused) > 0 && now.Meta() != r.table.Meta() { // a newer snapshot may use one
-		mended, err := commit.Preview(ctx, now, r.keys)
+	tx := r.restoring(now.Meta())
+	var used map[string]bool
+	if len(r.unused) > 0 && now.Meta() != r.table.Meta() { // a newer snapshot may use one
+		mended, err := commit.Preview(ctx, now, tx)
 		if err != nil {
 			return nil, err
 		}
 		mended.Close()
-		used, err := survey.KeysToKeep(mended.Meta())
+		used, err = survey.KeysToKeep(mended.Meta())
 		if err != nil {
 			return nil, err
 		}
-		edit.RemoveKeys = slices.DeleteFunc(slices.Clone(r.unused), func(id string) bool { return used[id] })
+	}
+	for _, id := range r.unused {
+		if !used[id] {
+			tx.Add(update.RemoveKey{ID: id})
+		}
 	}
 	if r.removal == nil {
-		return &edit, nil
+		return tx, nil
 	}
-	return c.Remove(ctx, &edit, *r.removal)
+	snapshot := commit.OnMain(now.Meta(), "delete")
+	snapshot.Remove = *r.removal
+	return tx, c.AddSnapshot(ctx, tx, snapshot)
 }
 
 func (r *repair) planDamage(d *damage) {

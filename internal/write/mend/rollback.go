@@ -5,8 +5,10 @@ import (
 	"fmt"
 
 	"icefs/internal/base/text"
+	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 )
 
 // Rollback plans to make a retained snapshot the current one.
@@ -22,19 +24,20 @@ func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan
 	p.say("Point main at %v.", target)
 	p.sayWhatIsUndone(t, target)
 	p.say("No snapshot or file is removed, so another rollback can take this back until they expire.")
-	p.edit = func(_ context.Context, c *commit.Commit) (*commit.Edit, error) {
+	p.edit = func(_ context.Context, c *commit.Commit) (*update.Transaction, error) {
 		// A commit that came in between is not in the plan, and must not be undone unseen.
 		if meta := c.Table.Meta(); meta.CurrentSnapshotID != from || meta.ByID(target.ID) == nil {
 			return nil, errOutdated
 		}
-		return &commit.Edit{Main: &target.ID}, nil
+		move, err := update.MoveRef(c.Table.Meta(), update.Main, target.ID)
+		return &update.Transaction{Updates: []update.Update{move}}, err
 	}
-	damage, err := damageOf(ctx, t)
+	health, err := survey.Take(ctx, t)
 	if err != nil {
 		return nil, err
 	}
-	if tally := damage.tallies[target.ID]; tally.Count > 0 || !tally.Whole {
-		p.say("Beware that snapshot %d is damaged: %s. Run `icefs repair` afterwards.", target.ID, damage.describe(tally))
+	if !health.IsWhole(target.ID) {
+		p.say("Beware that snapshot %d is damaged: %s. Run `icefs repair` afterwards.", target.ID, health.Describe(target.ID))
 	}
 	return p, nil
 }

@@ -1,0 +1,220 @@
+package commit
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"icefs/internal/catalog"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/table/javaform"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
+	"icefs/keymeta"
+)
+
+// A Destination is where a new table goes.
+type Destination struct {
+	// Catalog names the table. Without one, it goes into Folder.
+	Catalog *catalog.Table
+	Folder  string
+	Dialer  *store.Dialer
+	Log     *slog.Logger
+}
+
+// Create makes a table with a transaction such as update.NewTable's. If that sets no location, it is the folder or the
+// catalog's choice. A name or a folder that is taken is a catalog.ErrConflict. Any files that tx names are the caller's.
+func Create(ctx context.Context, to Destination, tx *update.Transaction) (Result, error) {
+	tx = &update.Transaction{Requirements: tx.Requirements, Updates: slices.Clone(tx.Updates)}
+	to.Log = cmp.Or(to.Log, slog.New(slog.DiscardHandler))
+	if to.Catalog == nil {
+		to.Folder = store.Absolute(to.Folder)
+		tx.Updates = slices.Insert(tx.Updates, 0, update.Update(update.SetLocation{Location: to.Folder}))
+	} else if err := stage(ctx, to.Catalog, tx); err != nil {
+		return Result{}, err
+	}
+	meta, err := firstMetadata(tx)
+	switch {
+	case err != nil:
+		return Result{}, err
+	case to.Catalog == nil:
+		return to.createInFolder(ctx, meta)
+	case to.Catalog.Kind() == "hive":
+		return to.createInHive(ctx, meta)
+	}
+	return to.createByREST(ctx, tx, meta)
+}
+
+// stage gives tx the location and the UUID that the catalog has for the table.
+func stage(ctx context.Context, in *catalog.Table, tx *update.Transaction) error {
+	data, err := tx.Apply(nil, "", time.Now().UnixMilli())
+	if err != nil {
+		return err
+	}
+	staged, err := in.Stage(ctx, data)
+	if err != nil {
+		return err
+	}
+	if len(update.All[update.SetLocation](tx)) == 0 {
+		tx.Add(update.SetLocation{Location: staged.Location})
+	}
+	if staged.UUID != "" {
+		tx.Updates = slices.DeleteFunc(tx.Updates, func(u update.Update) bool {
+			_, assigns := u.(update.AssignUUID)
+			return assigns
+		})
+		tx.Updates = slices.Insert(tx.Updates, 0, update.Update(update.AssignUUID{UUID: staged.UUID}))
+	}
+	return nil
+}
+
+// firstMetadata is in Java's form where that is certain, so that a metastore can have its hash.
+func firstMetadata(tx *update.Transaction) (*tablemeta.Metadata, error) {
+	data, err := tx.Apply(nil, "", time.Now().UnixMilli())
+	if err != nil {
+		return nil, err
+	}
+	meta, err := parseNew(data)
+	if err != nil {
+		return nil, err
+	}
+	if meta.Encrypted() && meta.FormatVersion < 3 {
+		return nil, fmt.Errorf("%w: encryption needs format version 3", update.ErrInvalid)
+	}
+	form, sure, err := javaform.Of(meta)
+	if err != nil || !sure {
+		return meta, err
+	}
+	return parseNew(form)
+}
+
+// openUnused returns a table's folder, unless another table is there: each one's cleanup would delete the other's files.
+func (to Destination) openUnused(ctx context.Context, location string) (store.Store, error) {
+	folder := store.Absolute(location)
+	if store.Scheme(folder) == "file" {
+		if err := os.MkdirAll(folder, 0o777); err != nil {
+			return nil, err
+		}
+	}
+	s, err := to.Dialer.Open(ctx, folder)
+	if err != nil {
+		return nil, err
+	}
+	files, err := s.List(ctx, metadataDir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	for _, file := range files {
+		if strings.Contains(file.Name, ".metadata.json") {
+			return nil, fmt.Errorf("%w: %s has %s/%s; choose an empty folder", catalog.ErrExists, s.URI(""), metadataDir, file.Name)
+		}
+	}
+	return s, nil
+}
+
+func (to Destination) createInFolder(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
+	first, err := nextFile{data: meta.Raw, version: 1}.compressedAs(meta)
+	if err != nil {
+		return Result{}, err
+	}
+	s, err := to.openUnused(ctx, to.Folder)
+	if err != nil {
+		return Result{}, err
+	}
+	if s.Capabilities().Overwrites {
+		return Result{}, fmt.Errorf("%s is in a store where one commit could overwrite another: use --catalog", s.URI(""))
+	}
+	name := first.nameInFolder()
+	if err := createExclusively(ctx, s, name, first.data); err != nil {
+		return Result{}, err
+	}
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
+	writeHint(ctx, s, first.version, to.Log)
+	return Result{Metadata: s.URI(name), Recorded: store.Join(meta.Location, name)}, nil
+}
+
+func (to Destination) createInHive(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
+	first, err := nextFile{data: meta.Raw}.compressedAs(meta)
+	if err != nil {
+		return Result{}, err
+	}
+	location := metadataLocation(meta, first.nameInCatalog())
+	name, isWithin := store.Within(meta.Location, location)
+	if !isWithin {
+		return Result{}, fmt.Errorf("%w: write.metadata.path is outside the new table's folder, %s", update.ErrInvalid, meta.Location)
+	}
+	s, err := to.openUnused(ctx, meta.Location)
+	if err != nil {
+		return Result{}, err
+	}
+	var files unreferenced
+	defer files.removeSince(ctx, 0, to.Log)
+	files.add(s, name)
+	if err := store.WriteFile(ctx, s, name, store.CreateOptions{}, first.data); err != nil {
+		return Result{}, err
+	}
+	_, err = to.Catalog.Register(ctx, location, meta, to.Log)
+	if err == nil || isUnknown(err) {
+		files.keep()
+	}
+	return Result{Metadata: location, Recorded: location}, err
+}
+
+func (to Destination) createByREST(ctx context.Context, tx *update.Transaction, expected *tablemeta.Metadata) (Result, error) {
+	requirements, updates, err := tx.Encode()
+	if err != nil {
+		return Result{}, err
+	}
+	created, err := to.Catalog.Create(ctx, requirements, updates)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Metadata: created.Location, Recorded: created.Location}, checkCopy(created, expected)
+}
+
+// checkCopy looks in a REST catalog's answer for what some catalogs drop.
+func checkCopy(created catalog.Created, expected *tablemeta.Metadata) error {
+	shown, err := tablemeta.Parse(created.Metadata)
+	if err != nil {
+		return fmt.Errorf("the catalog has the table now, but its answer cannot be read (%v): run `icefs verify`", err)
+	}
+	keys := update.KeysByID(shown.Keys)
+	lacksKey := func(key keymeta.Entry) bool { return keys[key.KeyID].KeyID == "" }
+	lacksKeyID := func(s tablemeta.Snapshot) bool {
+		found := shown.ByID(s.ID)
+		return found == nil || found.Key.KeyID != s.Key.KeyID
+	}
+	if shown.FormatVersion != expected.FormatVersion || shown.MasterKeyID() != expected.MasterKeyID() ||
+		slices.ContainsFunc(expected.Keys, lacksKey) || slices.ContainsFunc(expected.Snapshots, lacksKeyID) {
+		return errors.New("the catalog has the table now, but shows it without its keys or in another format version, so a commit through it " +
+			"could lose rows: drop the table there without purging it, and use a catalog that supports encryption")
+	}
+	return nil
+}
+
+// Register puts a table that was opened without a catalog into one. A name that is taken is a catalog.ErrConflict.
+func Register(ctx context.Context, t *table.Table, in *catalog.Table) (Result, error) {
+	// The checks are those of a detached commit: nothing is in doubt, and no later commit is passed over.
+	c, err := Begin(ctx, t, Options{Detached: true})
+	if err != nil {
+		return Result{}, err
+	}
+	location, stored := c.recordedSource(), t.Source().URI()
+	if !store.SamePlace(location, stored) || !c.isLive() {
+		return Result{}, fmt.Errorf("engines would look for the table in %q, and it is at %s: move it there first", t.Meta().Location, stored)
+	}
+	created, err := in.Register(ctx, location, t.Meta(), t.Log())
+	if err == nil && in.Kind() == "rest" {
+		err = checkCopy(created, t.Meta())
+	}
+	return Result{Metadata: stored, Recorded: location}, err
+}
