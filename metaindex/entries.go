@@ -82,7 +82,7 @@ func fileEntry(f *manifest.Entry, keep func([]byte) string) entry {
 		records: f.Records, hasRecords: f.Records >= 0, deleted: f.Status == manifest.Deleted,
 	}
 	switch {
-	case e.format == Puffin && f.Content == manifest.PositionDeletes:
+	case e.format == Puffin:
 		e.kind, e.hasRecords = DeletionVector, false // a vector's count is not its file's
 		e.vector = Vector{max(f.ContentOffset, 0), max(f.ContentSize, 0), keep(f.ReferencedDataFile)}
 	case f.Content == manifest.PositionDeletes:

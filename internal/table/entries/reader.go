@@ -102,6 +102,12 @@ func (r *Reader) FileOf(e *manifest.Entry, p model.Partition, m Manifest) *File 
 	f := &File{File: metaindex.FileOfEntry(e), Partition: p, SnapshotID: e.SnapshotID, Sequence: e.SequenceNumber, FirstRowID: e.FirstRowID}
 	f.Path = r.files.Path(f.Location)
 	f.Parent = m.Stored.Path
+	switch e.Content { // the index takes any Puffin file for vectors, but no rows or deletes may be passed over as such
+	case manifest.Data:
+		f.Kind = metaindex.Data
+	case manifest.EqualityDeletes:
+		f.Kind = metaindex.EqualityDeletes
+	}
 	return f
 }
 
