@@ -162,10 +162,11 @@ func (g group) readBatches(want *column.Type, chosen *bitset.BitSet, visit func(
 	next := Batch{File: g.file.File}
 	return g.read(want, func(root *column.Vector, b batch) error {
 		start, end := next.start, next.start+uint(b.rows)
-		next.Root, next.First, next.Rows = root, b.first, next.Rows[:0]
+		rows := next.Rows[:0]
 		for row, found := chosen.NextSet(start); found && row < end; row, found = chosen.NextSet(row + 1) {
-			next.Rows = append(next.Rows, int(row-start))
+			rows = append(rows, int(row-start))
 		}
+		next.Root, next.First, next.Rows = root, b.first, rows
 		current := next
 		next.start = end
 		if len(current.Rows) == 0 {

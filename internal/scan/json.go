@@ -102,24 +102,32 @@ func lineSink(row *column.Type, cells bool, use func(Line) error) Sink[*jsonLine
 	})
 }
 
-func (p *jsonLines) Full() bool {
+func (p *jsonLines) Full() bool { return p.isFullWith(p.text) }
+
+func (p *jsonLines) isFullWith(text []byte) bool {
 	const cellCost = 64
-	return len(p.text)+cellCost*len(p.cells) >= PartSize
+	return len(text)+cellCost*len(p.cells) >= PartSize
 }
 
 func (p *jsonLines) Add(b Batch) (added int, err error) {
-	for ; added < len(b.Rows) && !p.Full(); added++ {
-		i := b.Rows[added]
-		longer, err := p.format.appendRow(p.text, b.Root, i)
-		if err != nil {
-			return added, err
+	text := p.text // a local is cheaper to append to
+	for _, i := range b.Rows {
+		longer, rowErr := p.format.appendRow(text, b.Root, i)
+		if rowErr != nil {
+			err = rowErr
+			break
 		}
-		p.text = append(longer, '\n')
-		p.ends = append(p.ends, len(p.text))
+		text = append(longer, '\n')
+		p.ends = append(p.ends, len(text))
 		for c, appendCell := range p.format.appendCells {
 			value, _ := appendCell(nil, b.Root.Children[c], i) // it has just been formatted as a part of its row
 			p.cells = append(p.cells, Cell{p.format.row.Children[c].Name, value})
 		}
+		added++
+		if p.isFullWith(text) {
+			break
+		}
 	}
-	return added, nil
+	p.text = text
+	return added, err
 }
