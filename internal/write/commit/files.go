@@ -1,7 +1,6 @@
 package commit
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -10,6 +9,7 @@ import (
 	"sync"
 
 	"icefs/ags1"
+	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/keymeta"
 )
@@ -40,17 +40,20 @@ func AsStream(fill func(io.Writer) error) Fill {
 		if err != nil {
 			return err
 		}
-		return cmp.Or(fill(stream), stream.Close())
+		if err := fill(stream); err != nil {
+			return err
+		}
+		return stream.Close()
 	}
 }
 
-// WriteUnderNewKey creates a file, and returns its key, which has its stored length.
-func WriteUnderNewKey(ctx context.Context, s store.Store, name string, keyLength int, fill Fill) (keymeta.Metadata, error) {
+// WriteUnderNewKey has a file written, and returns its key, which has its stored length.
+func WriteUnderNewKey(dst io.Writer, keyLength int, fill Fill) (keymeta.Metadata, error) {
 	key, err := keymeta.Generate(keyLength)
 	if err != nil {
 		return key, err
 	}
-	key.FileLength, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) error { return fill(dst, key) })
+	err = fill(io.MultiWriter(dst, task.Counter(func(n int64) { key.FileLength += n })), key)
 	return key, err
 }
 
@@ -64,8 +67,12 @@ func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill Fill)
 	if err != nil {
 		return File{}, err
 	}
-	key, err := WriteUnderNewKey(ctx, s, name, length, fill)
-	return File{location, key}, err
+	file := File{Location: location}
+	_, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) (err error) {
+		file.Key, err = WriteUnderNewKey(dst, length, fill)
+		return err
+	})
+	return file, err
 }
 
 // unreferenced lists the files that nothing refers to yet.

@@ -10,12 +10,12 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
-	"icefs/ags1"
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/table"
 	"icefs/internal/table/envelope"
 	"icefs/internal/table/keyrecord"
+	"icefs/internal/write/commit"
 	"icefs/internal/write/rewrite"
 	"icefs/keymeta"
 	"icefs/metaindex"
@@ -134,7 +134,7 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 		stored.SplitOffsets, err = parquetcrypt.Encrypt(dst, src, size, parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
 		return err
 	}
-	var encrypt encryptFunc
+	var encrypt commit.Fill
 	switch {
 	case file.IsParquet && file.Kind == metaindex.PositionDeletes:
 		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
@@ -146,7 +146,7 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 			return parquet(dst, bytes.NewReader(plain.Data), int64(len(plain.Data)), key)
 		}
 	case rewrite.Changes(file):
-		encrypt = asStream(rewritten)
+		encrypt = commit.AsStream(rewritten)
 	case file.IsParquet:
 		encrypt = func(dst io.Writer, key keymeta.Metadata) error {
 			return e.source.Files().Read(ctx, file, func(plain *envelope.File) error {
@@ -157,9 +157,9 @@ func (e *encrypter) encryptFile(ctx context.Context, dst io.Writer, file metaind
 			})
 		}
 	default:
-		encrypt = asStream(func(dst io.Writer) error { return e.copyPlaintext(ctx, dst, file) })
+		encrypt = commit.AsStream(func(dst io.Writer) error { return e.copyPlaintext(ctx, dst, file) })
 	}
-	key, err := e.withFreshKey(dst, encrypt)
+	key, err := commit.WriteUnderNewKey(dst, e.keyLength, encrypt)
 	stored.KeyMetadata = key.Marshal()
 	return stored, err
 }
@@ -170,33 +170,6 @@ func (e *encrypter) progressUpTo(left int64) task.Counter {
 		n = min(n, left)
 		left -= n
 		e.Progress.Advance(n)
-	}
-}
-
-// An encryptFunc writes one encrypted file.
-type encryptFunc func(dst io.Writer, key keymeta.Metadata) error
-
-// withFreshKey has a file written, and returns its key with its length.
-func (e *encrypter) withFreshKey(dst io.Writer, encrypt encryptFunc) (keymeta.Metadata, error) {
-	key, err := keymeta.Generate(e.keyLength)
-	if err != nil {
-		return key, err
-	}
-	err = encrypt(io.MultiWriter(dst, task.Counter(func(n int64) { key.FileLength += n })), key)
-	return key, err
-}
-
-// asStream encrypts what fill writes as AGS1.
-func asStream(fill func(io.Writer) error) encryptFunc {
-	return func(dst io.Writer, key keymeta.Metadata) error {
-		stream, err := ags1.NewWriter(dst, key.Key, key.AADPrefix)
-		if err != nil {
-			return err
-		}
-		if err := fill(stream); err != nil {
-			return err
-		}
-		return stream.Close()
 	}
 }
 
@@ -221,7 +194,7 @@ func (e *encrypter) listKey(ctx context.Context, snapshot table.Snapshot) (key k
 		return keymeta.Parse(e.copied[list.Path].KeyMetadata)
 	}
 	size, err := e.dest.write(ctx, rewrite.Name(list), func(dst io.Writer) (err error) {
-		key, err = e.withFreshKey(dst, asStream(func(dst io.Writer) error { return e.upgrade.List(ctx, dst, snapshot) }))
+		key, err = commit.WriteUnderNewKey(dst, e.keyLength, commit.AsStream(func(dst io.Writer) error { return e.upgrade.List(ctx, dst, snapshot) }))
 		return err
 	})
 	e.copied[list.Path] = rewrite.Stored{Size: size}

@@ -15,6 +15,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table/envelope"
 	"icefs/internal/table/keyrecord"
+	"icefs/internal/write/commit"
 	"icefs/internal/write/rewrite"
 )
 
@@ -109,13 +110,13 @@ func (e *encrypter) encryptWritten(ctx context.Context, path string) (record key
 	}
 	defer func() { _ = plain.Close() }()
 	record = *entry.Record
-	encrypt := asStream(func(dst io.Writer) error {
+	encrypt := commit.AsStream(func(dst io.Writer) error {
 		_, err := io.Copy(io.MultiWriter(dst, task.Counter(e.Progress.Advance)), plain.Stream())
 		return err
 	})
 	var start beginning
 	_, err = e.dest.write(ctx, keyrecord.StoredName(path), func(dst io.Writer) error {
-		key, err := e.withFreshKey(io.MultiWriter(dst, &start), encrypt)
+		key, err := commit.WriteUnderNewKey(io.MultiWriter(dst, &start), e.keyLength, encrypt)
 		record.Key, record.KEK = &key, e.kek
 		return err
 	})
