@@ -18,7 +18,9 @@ type Options struct {
 	// KeyFile names a JSON file of master key id to base64 key. It outranks a KMS that
 	// Properties name, so that a catalog's whole configuration works with a copy of its key.
 	KeyFile string
-	// KMS, if set, unwraps keys in place of both.
+	// KeyFiles add their keys to KeyFile's, as further --key-file flags do.
+	KeyFiles []string
+	// KMS, if set, unwraps keys in place of all these.
 	KMS encryption.KeyManagementClient
 	// KeyOptional opens a table whose master key is absent or does not fit. Its encrypted files then cannot be read.
 	KeyOptional bool
@@ -38,9 +40,9 @@ type Options struct {
 
 	// History also reads older metadata files, for expired snapshots and lost keys.
 	History bool
-	// Snapshot, an id or a ref, limits the table to one snapshot.
+	// Snapshot limits the table to one snapshot: a ref, an id or a unique start of one, and perhaps ~N to go N commits back.
 	Snapshot string
-	// AsOf, if set, limits it to the snapshot that was current at that time.
+	// AsOf, if set, limits it to the snapshot that was current at that time, or was committed in that very millisecond.
 	AsOf *time.Time
 
 	// Location is the URI by which engines reach the mount. The default is the mountpoint.
@@ -69,7 +71,7 @@ func (o Options) parse() (connect.Options, error) {
 			KMS: o.KMS, KeyID: o.KeyID, KeyOptional: o.KeyOptional, OpenMismatched: o.AllowMismatch, AllowDamage: o.AllowDamage,
 			Accept: accepted, History: o.History, Snapshot: o.Snapshot, AsOf: o.AsOf, Log: wording.Program.Logger(o.Log),
 		},
-		KeyFile: o.KeyFile, Properties: o.Properties, CatalogKind: o.Catalog,
+		KeyFiles: connect.NamedFiles(append([]string{o.KeyFile}, o.KeyFiles...)), Properties: o.Properties, CatalogKind: o.Catalog,
 		Location: o.Location, ShowKeys: o.ShowKeys, Writable: o.Writable, CacheSize: o.CacheSize,
 	}
 	for _, mapping := range o.Mappings {

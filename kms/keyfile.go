@@ -10,6 +10,7 @@ import (
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
+	"crypto/subtle"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,32 +24,58 @@ const maxListedIDs = 20
 
 // keyFile keeps its keys only inside ciphers, so printing it shows none.
 type keyFile struct {
-	path    string
+	paths   []string
 	ciphers map[string]cipher.AEAD
+	// pathOf has the first file that holds each key.
+	pathOf map[string]string
 }
 
-// OpenKeyFile reads a key file, once, so path may be a pipe. The client wraps a
-// key as a 12-byte nonce, AES-GCM ciphertext and a 16-byte tag, with no AAD.
-func OpenKeyFile(path string) (encryption.KeyManagementClient, error) {
-	text, err := readKeyFile(path)
-	if err != nil {
-		return nil, err
-	}
-	keys, err := parseKeyFile(path, text)
-	if err != nil {
-		return nil, err
-	}
-	file := &keyFile{path, make(map[string]cipher.AEAD, len(keys))}
-	for _, key := range keys {
-		block, err := aes.NewCipher(key.bytes)
-		if err != nil {
-			return nil, err
-		}
-		if file.ciphers[key.id], err = cipher.NewGCMWithRandomNonce(block); err != nil {
+// OpenKeyFile reads a key file, once, so path may be a pipe. Further files add their
+// keys, and must not give an id to another key. The client wraps a key as a 12-byte
+// nonce, AES-GCM ciphertext and a 16-byte tag, with no AAD.
+func OpenKeyFile(path string, more ...string) (encryption.KeyManagementClient, error) {
+	file := &keyFile{ciphers: map[string]cipher.AEAD{}, pathOf: map[string]string{}}
+	known := map[string][]byte{}
+	for _, path := range append([]string{path}, more...) {
+		if err := file.add(path, known); err != nil {
 			return nil, err
 		}
 	}
 	return file, nil
+}
+
+// add reads one file. known has the keys of those before it, by id.
+func (f *keyFile) add(path string, known map[string][]byte) error {
+	if slices.Contains(f.paths, path) {
+		return nil
+	}
+	f.paths = append(f.paths, path)
+	text, err := readKeyFile(path)
+	if err != nil {
+		return err
+	}
+	keys, err := parseKeyFile(path, text)
+	if err != nil {
+		return err
+	}
+	for _, key := range keys {
+		if earlier, found := known[key.id]; found {
+			if subtle.ConstantTimeCompare(earlier, key.bytes) == 0 {
+				return fmt.Errorf("%s and %s have different keys under the id %s: leave out one of the files", f.pathOf[key.id], path, showKeyID(key.id))
+			}
+			continue
+		}
+		block, err := aes.NewCipher(key.bytes)
+		if err != nil {
+			return err
+		}
+		f.ciphers[key.id], err = cipher.NewGCMWithRandomNonce(block)
+		if err != nil {
+			return err
+		}
+		known[key.id], f.pathOf[key.id] = key.bytes, path
+	}
+	return nil
 }
 
 func (f *keyFile) WrapKey(_ context.Context, keyID string, key []byte) ([]byte, error) {
@@ -67,14 +94,14 @@ func (f *keyFile) UnwrapKey(_ context.Context, keyID string, wrapped []byte) ([]
 	if len(wrapped) < aead.Overhead() {
 		return nil, &failure{
 			cause:   fmt.Sprintf("the wrapped key has only %d bytes", len(wrapped)),
-			remedy:  "it is damaged, or was not wrapped by a key file such as " + f.path,
+			remedy:  "it is damaged, or was not wrapped by a key file such as " + f.pathOf[keyID],
 			verdict: encryption.ErrCiphertextTooShort,
 		}
 	}
 	key, err := aead.Open(nil, nil, wrapped, nil)
 	if err != nil {
 		return nil, &failure{
-			cause:   fmt.Sprintf("the key %q in %s does not fit", keyID, f.path),
+			cause:   fmt.Sprintf("the key %q in %s does not fit", keyID, f.pathOf[keyID]),
 			remedy:  "use the key file that the table was written with",
 			verdict: encryption.ErrAuthenticationFailed,
 		}
@@ -92,7 +119,11 @@ func (f *keyFile) cipherOf(keyID string) (cipher.AEAD, error) {
 	if aead, ok := f.ciphers[keyID]; ok {
 		return aead, nil
 	}
-	return nil, noSuchKey(fmt.Sprintf("%s has no key %q (it has %s)", f.path, keyID, f.listIDs()), "add that key, or use the key file that has it")
+	lack := "%s has no key %q (it has %s)"
+	if len(f.paths) > 1 {
+		lack = "%s have no key %q (they have %s)"
+	}
+	return nil, noSuchKey(fmt.Sprintf(lack, strings.Join(f.paths, " and "), keyID, f.listIDs()), "add that key, or use the key file that has it")
 }
 
 func (f *keyFile) listIDs() string {

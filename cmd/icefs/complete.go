@@ -16,7 +16,9 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/base/vfs"
+	"icefs/internal/connect"
 	"icefs/internal/scan"
+	"icefs/internal/table"
 	"icefs/internal/tree"
 )
 
@@ -55,7 +57,7 @@ func (f *tableFlags) completing(complete completer) cobra.CompletionFunc {
 			return nil, directive
 		}
 		f.log = logging.New(slog.LevelError, func(logging.Entry) {})
-		f.noKey = f.noKey || f.options.KeyFile == ""
+		f.noKey = f.noKey || len(connect.NamedFiles(f.options.KeyFiles)) == 0
 		f.options.KeyOptional = true
 		f.options.Snapshot, f.options.AsOf = "", nil
 		ctx, cancel := context.WithTimeout(command.Context(), completionTime)
@@ -86,13 +88,21 @@ func offer(candidates []string, word, description string) []string {
 	return append(candidates, word)
 }
 
-func snapshotsAndRefs(_ context.Context, files *tree.Tree, _ string) (candidates []string) {
+func snapshotsAndRefs(_ context.Context, files *tree.Tree, begun string) (candidates []string) {
 	t := files.Table()
+	describe := func(s table.Snapshot) string { return s.Time().Format(table.TimeLayout) + " " + s.Summary["operation"] }
+	if at := strings.LastIndexByte(begun, '~'); at > 0 {
+		if from, err := t.History().Resolve(begun[:at]); err == nil {
+			for steps, s := range slices.Collect(t.History().Ancestors(from.ID))[1:] {
+				candidates = offer(candidates, fmt.Sprint(begun[:at+1], steps+1), describe(s))
+			}
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(t.Meta().Refs)) {
 		candidates = offer(candidates, name, t.Meta().Refs[name].Type)
 	}
 	for _, s := range t.History().Snapshots() {
-		candidates = offer(candidates, fmt.Sprint(s.ID), s.Time().Format(time.DateTime)+" UTC "+s.Summary["operation"])
+		candidates = offer(candidates, fmt.Sprint(s.ID), describe(s))
 	}
 	return candidates
 }

@@ -38,7 +38,7 @@ you press Ctrl-C. Then it removes what it made.`,
 		if err := os.Mkdir(mountpoint, 0o700); err != nil {
 			return err
 		}
-		f := newMountFlags(&tableFlags{options: connect.Options{KeyFile: keyFile}})
+		f := newMountFlags(&tableFlags{options: connect.Options{KeyFiles: []string{keyFile}}})
 		return f.serve(command.Context(), table, mountpoint, func() error {
 			_, err := fmt.Printf(demoTour, text.Escape(mountpoint), text.Shell("cd", dir), text.Shell(ownName()))
 			return err

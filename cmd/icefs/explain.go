@@ -52,7 +52,6 @@ PATH is a path in the mount, or a location as the table records it.
 		}
 		switch {
 		case report.Failure == nil:
-			suggest(command, args[0], "verify")
 			return nil
 		case report.HistoryMayHelp() && !f.options.History:
 			suggest(command, args[0], "explain", asArgument(path), "--history")

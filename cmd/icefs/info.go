@@ -3,8 +3,11 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -18,10 +21,13 @@ import (
 func newInfoCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "info TABLE",
-		Short: "Describe a table: its columns, partitions, refs, sizes and keys",
+		Short: "Describe a table: its columns, partitions, refs, sizes, keys and properties",
 		Long: `Info describes a table. It needs no key for what metadata.json says. With one, it
 also reads the snapshot's manifests, for the size of each partition. Rows are
-counted before deletes. It reads no data: verify does that.
+counted before deletes. It reads no data: verify does that. A property that
+looks like a secret is hidden.
+
+With -r it prints a line for each table, under a name that every command takes.
 
 ` + tableHelp,
 		Example: `  icefs info warehouse/orders
@@ -62,9 +68,7 @@ func printInfo(r *info.Report) error {
 	overview.style = func(_ []string, column int) colour { return []colour{bold, noColour}[column] }
 	return cmp.Or(
 		printSection(overview, facts(r), func(fact [2]string) []string { return fact[:] }),
-		printSection(newGrid("r", "ID", "COLUMN", "TYPE", "NULLS"), r.Columns, func(c info.Column) []string {
-			return []string{fmt.Sprint(c.ID), c.Name, c.Type, map[bool]string{true: "required", false: "optional"}[c.Required]}
-		}),
+		printColumns(r.Columns),
 		printSection(newGrid("", "REF", "TYPE", "SNAPSHOT", "TIME (UTC)"), r.Refs, func(ref info.Ref) []string {
 			return []string{ref.Name, ref.Type, fmt.Sprint(ref.SnapshotID), timeOrDash(ref.Time)}
 		}),
@@ -72,7 +76,30 @@ func printInfo(r *info.Report) error {
 			return []string{kek.KeyID, kek.MasterKeyID, timeOrDash(kek.Created), orDash(kek.AgeDays), fmt.Sprint(kek.Snapshots)}
 		}),
 		printSection(newGrid("lrrrr", "PARTITION", "ROWS", "SIZE", "DATA FILES", "DELETE FILES"), r.Partitions, partitionRow),
+		printSection(newGrid("", "PROPERTY", "VALUE"), slices.Sorted(maps.Keys(r.Properties)), func(name string) []string {
+			return []string{name, shortened(r.Properties[name])}
+		}),
 	)
+}
+
+func printColumns(columns []info.Column) error {
+	header := []string{"ID", "COLUMN", "TYPE", "NULLS"}
+	if slices.ContainsFunc(columns, func(c info.Column) bool { return len(c.FormerNames) > 0 }) {
+		header = append(header, "FORMERLY")
+	}
+	return printSection(newGrid("r", header...), columns, func(c info.Column) []string {
+		nulls := map[bool]string{true: "required", false: "optional"}[c.Required]
+		return []string{fmt.Sprint(c.ID), c.Name, c.Type, nulls, strings.Join(c.FormerNames, ", ")}
+	})
+}
+
+// shortened keeps a value such as a name mapping from filling the screen.
+func shortened(value string) string {
+	const most = 200
+	if utf8.RuneCountInString(value) <= most {
+		return value
+	}
+	return fmt.Sprintf("%.*s... (--json has all of it)", most, value)
 }
 
 func partitionRow(p *scan.PartitionSize) []string {
@@ -128,7 +155,7 @@ func facts(r *info.Report) [][2]string {
 		{"Location", orDash(r.Location)},
 		{"Metadata", *r.Metadata},
 		{"Format", fmt.Sprint("version ", *r.FormatVersion)},
-		{"Updated", timeOrDash(r.LastUpdated) + " UTC"},
+		{"Updated", timeOrDash(r.LastUpdated)},
 		{"Encryption", encryption},
 		{"Snapshots", fmt.Sprintf("%d; current: %s", *r.Snapshots, orDash(r.CurrentSnapshotID))},
 		{"Partitioning", cmp.Or(strings.Join(partitioning, ", "), "none")},
@@ -140,7 +167,7 @@ func timeOrDash(at *time.Time) string {
 	if at == nil {
 		return "-"
 	}
-	return at.Format(time.DateTime)
+	return at.Format(table.TimeLayout)
 }
 
 func bytesOrDash(size *int64) string {

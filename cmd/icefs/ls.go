@@ -39,40 +39,45 @@ version on record: in the first lines, or with --json in every line.
 	f := addTableFlags(command, reads)
 	f.addSnapshotFlag(command)
 	f.addNoKeyFlag(command, "snapshot", "as-of")
-	l := &listing{coloured: hasColour(os.Stdout)}
-	command.Flags().BoolVar(&l.json, "json", false, "print one JSON object for each file")
-	command.Flags().BoolVar(&l.hash, "hash", false, "add the SHA-256 of each file, decrypted and as stored")
+	f.addRecursiveFlag(command)
+	asJSON := command.Flags().Bool("json", false, "print one JSON object for each file")
+	hash := command.Flags().Bool("hash", false, "add the SHA-256 of each file, decrypted and as stored")
 	command.RunE = func(command *cobra.Command, args []string) error {
-		t, err := f.openToExamine(command.Context(), args[0])
-		if err != nil {
+		return f.forTables(command.Context(), args[0], func(at target, t *table.Table) error {
+			if err := prepareToExamine(command.Context(), t); err != nil {
+				return err
+			}
+			l := &listing{at: at, json: *asJSON, hash: *hash, coloured: hasColour(os.Stdout)}
+			if f.noKey {
+				l.custody = &custody{t.Meta().UUID, t.Source().URI(), time.Now().UTC().Truncate(time.Second), buildVersion()}
+			}
+			if t.Keys().Err() != nil {
+				t.Log().Warn("without a key the manifests cannot be read, so this lacks any file that is missing or lies outside the table's folder")
+			}
+			err := l.print(command.Context(), t)
+			if err == nil && !l.json {
+				l.summarize(command, t)
+			}
 			return err
-		}
-		if f.noKey {
-			l.custody = &custody{t.Meta().UUID, t.Source().URI(), time.Now().UTC().Truncate(time.Second), buildVersion()}
-		}
-		if t.Keys().Err() != nil {
-			t.Log().Warn("without a key the manifests cannot be read, so this lacks any file that is missing or lies outside the table's folder")
-		}
-		if err := l.print(command.Context(), t); err != nil || l.json {
-			return err
-		}
-		if t.Keys().Err() != nil {
-			summarize("%s, %s; none was decrypted.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)))
-			return nil
-		}
-		summarize("%s, %s; %d cannot be read.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)), l.unreadable)
-		if l.unreadable > 0 {
-			suggest(command, args[0], "explain", asArgument(cmp.Or(l.firstNeeded, l.firstUnreadable)))
-		} else {
-			suggest(command, args[0], "verify")
-		}
-		return nil
+		})
 	}
 	return command
 }
 
+func (l *listing) summarize(command *cobra.Command, t *table.Table) {
+	if t.Keys().Err() != nil {
+		summarize("%s, %s; none was decrypted.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)))
+		return
+	}
+	summarize("%s, %s; %d cannot be read.", text.Count(l.files, "file"), humanize.IBytes(uint64(l.bytes)), l.unreadable)
+	if l.unreadable > 0 {
+		suggest(command, l.at.name, "explain", asArgument(cmp.Or(l.firstNeeded, l.firstUnreadable)))
+	}
+}
+
 // A listing prints as it goes, in columns of fixed widths: a table can have millions of files.
 type listing struct {
+	at                   target
 	json, hash, coloured bool
 	custody              *custody
 
@@ -93,6 +98,9 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 	out := bufio.NewWriterSize(os.Stdout, 256<<10)
 	defer func() { err = cmp.Or(err, out.Flush()) }()
 	encoder := text.NewJSONEncoder(out)
+	if !l.json {
+		l.at.writeHeading(out)
+	}
 	if c := l.custody; c != nil && !l.json {
 		_, _ = fmt.Fprintf(out, "# table UUID: %s\n# metadata:   %s\n# listed at:  %s\n# by:         icefs %s\n", // Flush reports a failure
 			text.Escape(c.TableUUID), text.Escape(c.Metadata), c.ListedAt.Format(time.RFC3339), c.Version)
@@ -104,16 +112,16 @@ func (l *listing) print(ctx context.Context, t *table.Table) (err error) {
 		switch {
 		case l.json && l.hash:
 			return encoder.Encode(struct {
+				Table string `json:"table,omitempty"`
 				survey.Hashed
 				*custody
-			}{file, l.custody})
-		case l.json && l.custody != nil:
+			}{l.at.path, file, l.custody})
+		case l.json:
 			return encoder.Encode(struct {
+				Table string `json:"table,omitempty"`
 				inventory.Record
 				*custody
-			}{file.Record, l.custody})
-		case l.json:
-			return encoder.Encode(file.Record)
+			}{l.at.path, file.Record, l.custody})
 		}
 		l.count(file.Record)
 		return l.writeRow(out, string(file.Status), file.Kind.String(), string(file.Envelope),

@@ -51,6 +51,7 @@ func run(ctx context.Context, args []string) int {
 			err = command.ValidateFlagGroups()
 		}
 		started = err == nil
+		quiet, _ = command.Flags().GetBool("quiet")
 		return err
 	}
 	err := task.Guard(func() (err error) {
@@ -78,6 +79,7 @@ asked to, and opens what it can of a damaged table.
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
+	root.PersistentFlags().BoolP("quiet", "q", false, "print only results, errors and warnings")
 	root.SetVersionTemplate("icefs {{.Version}}\n")
 	root.AddCommand(
 		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newStatusCommand(),

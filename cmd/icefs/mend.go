@@ -3,10 +3,12 @@ package main
 import (
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/text"
+	"icefs/internal/table"
 	"icefs/internal/write/mend"
 )
 
@@ -26,14 +28,39 @@ func addPlanFlags(command *cobra.Command) *planFlags {
 	return f
 }
 
+// followEach makes a plan for the table, or with -r for each, and follows it.
+func (f *planFlags) followEach(command *cobra.Command, tables *tableFlags, name string, makePlan func(*table.Table) (*mend.Plan, error)) error {
+	return tables.forTables(command.Context(), name, func(at target, t *table.Table) error {
+		plan, err := makePlan(t)
+		if err != nil {
+			return err
+		}
+		if apart := t.Files().CheckFolder(); apart != nil && !plan.Changes() { // otherwise the commit says so
+			t.Log().Warn(apart.Error())
+		}
+		if f.showsPlan(plan) {
+			at.writeHeading(f.planOutput())
+		}
+		return f.follow(command, at.name, plan)
+	})
+}
+
+func (f *planFlags) showsPlan(plan *mend.Plan) bool { return !f.apply || !quiet || plan.Failure != nil }
+
+func (f *planFlags) planOutput() *os.File {
+	if f.apply {
+		return os.Stderr
+	}
+	return os.Stdout
+}
+
 // follow prints a plan, and carries it out if that was asked for. Then stdout has only the new location.
 func (f *planFlags) follow(command *cobra.Command, tableName string, plan *mend.Plan) error {
-	out := os.Stdout
-	if f.apply {
-		out = os.Stderr
-	}
 	for _, line := range plan.Lines {
-		if _, err := fmt.Fprintln(out, text.Escape(line)); err != nil {
+		if !f.showsPlan(plan) && !strings.HasPrefix(line, "Beware") {
+			continue
+		}
+		if _, err := fmt.Fprintln(f.planOutput(), text.Escape(line)); err != nil {
 			return err
 		}
 	}
@@ -50,7 +77,7 @@ func (f *planFlags) follow(command *cobra.Command, tableName string, plan *mend.
 		if err := plan.Check(command.Context(), f.detached); err != nil {
 			tell("warning: this plan cannot be committed as it is: %v", err)
 		}
-		summarize("This is only a plan, and nothing was changed. Add --apply to carry it out.")
+		caution("This is only a plan, and nothing was changed. Add --apply to carry it out.")
 		return nil
 	}
 	result, err := plan.Apply(command.Context(), f.detached)
@@ -61,7 +88,7 @@ func (f *planFlags) follow(command *cobra.Command, tableName string, plan *mend.
 		summarize("Done. The table's metadata needed no change.")
 		return nil
 	case f.detached:
-		summarize("Wrote a metadata file, which is not yet part of the table.")
+		caution("Wrote a metadata file, which is not yet part of the table.")
 		tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register this in its place. In Spark:")
 		tellHowToRegister(result.Recorded)
 	default:

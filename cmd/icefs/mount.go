@@ -85,7 +85,9 @@ MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted
 			})
 		}
 		if daemon.IsChild() {
-			return f.serve(ctx, args[0], args[1], func() error { return daemon.Ready(args[1], f.logFile, f.options.KeyFile) })
+			return f.serve(ctx, args[0], args[1], func() error {
+				return daemon.Ready(append([]string{args[1], f.logFile}, f.options.KeyFiles...)...)
+			})
 		}
 		code, err := daemon.Start(ctx, mounts.Resolve(args[1]), commandLine)
 		if code != 0 {

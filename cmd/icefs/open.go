@@ -61,6 +61,6 @@ func failOnMismatch(t *table.Table) error {
 	if t.Source().Mismatch == nil {
 		return nil
 	}
-	summarize("The catalog did not commit this metadata file (metadata-mismatch), so trust none of its snapshots: restore it.")
+	caution("The catalog did not commit this metadata file (metadata-mismatch), so trust none of its snapshots: restore it.")
 	return exitStatus(exitFailed)
 }

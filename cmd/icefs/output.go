@@ -12,15 +12,24 @@ import (
 	"icefs/internal/base/text"
 )
 
-// suggest ends output for people with the next command to run, on the same
+// quiet is -q. It is set once, before the command runs.
+var quiet bool
+
+// suggest follows a problem with the next command to run, on the same
 // table and with the same connection. It is a hint, so it goes to stderr.
 func suggest(current *cobra.Command, tableName, subcommand string, args ...string) {
-	fmt.Fprintln(os.Stderr, "Next:", commandLike(current, tableName, subcommand, args))
+	hint("Next:", commandLike(current, tableName, subcommand, args))
 }
 
 // suggestRepair follows suggest. It is safe to take, since repair only prints its plan.
 func suggestRepair(current *cobra.Command, tableName string) {
-	fmt.Fprintln(os.Stderr, "To see what can be mended:", commandLike(current, tableName, "repair", nil))
+	hint("To see what can be mended:", commandLike(current, tableName, "repair", nil))
+}
+
+func hint(label, command string) {
+	if !quiet {
+		fmt.Fprintln(os.Stderr, label, command)
+	}
 }
 
 func commandLike(current *cobra.Command, tableName, subcommand string, args []string) string {
@@ -63,6 +72,13 @@ const carriedFlag = "icefs_carried"
 
 // summarize prints a closing line for people on stderr, so that stdout holds only results.
 func summarize(format string, args ...any) {
+	if !quiet {
+		caution(format, args...)
+	}
+}
+
+// caution is summarize for a line that -q must not hide, since it tells of a doubt or a loss.
+func caution(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, text.Escape(fmt.Sprintf(format, args...)))
 }
 

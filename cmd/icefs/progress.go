@@ -25,7 +25,7 @@ type progress struct {
 }
 
 func newProgress(label string, inBytes bool) *progress {
-	return &progress{label: label, inBytes: inBytes, showAt: time.Now().Add(300 * time.Millisecond), off: !isTerminal(os.Stderr)}
+	return &progress{label: label, inBytes: inBytes, showAt: time.Now().Add(300 * time.Millisecond), off: quiet || !isTerminal(os.Stderr)}
 }
 
 // Expect adds to the work to be done.

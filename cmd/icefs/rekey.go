@@ -21,7 +21,8 @@ func newRekeyCommand() *cobra.Command {
 		Long: `Rekey puts the table's keys, and those of files written through a mount, under
 another master key. The old one opens nothing that is written afterwards. No data
 is read or written, so it is no answer to a leaked key: for that, encrypt writes
-a copy in which every key is new.
+a copy in which every key is new. With -r, a table that is not encrypted is named
+and passed over.
 
 ` + planHelp,
 		Example: `  icefs keygen --key-id 2027 keys.json
@@ -30,47 +31,48 @@ a copy in which every key is new.
 	}
 	f, planned, toKeys := addTableFlags(command, commits), addPlanFlags(command), addToKeyFlags(command)
 	f.addKeyIDFlag(command, "the master key `ID` that the table must have now")
+	f.addRecursiveFlag(command)
 	to := command.Flags().String("to-key-id", "", "the `ID` of the new master key")
 	_ = command.MarkFlagRequired("to-key-id") // fails only for an unknown flag
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if *to == "" {
 			return fault.Usagef("--to-key-id is empty")
 		}
-		t, err := f.openWithBothKeys(command.Context(), args[0], toKeys, *to)
+		joined, err := f.joinKeySources(command.Context(), toKeys, *to)
 		if err != nil {
 			return err
 		}
-		plan, err := mend.Rekey(command.Context(), t, *to)
-		if err != nil {
-			return err
+		err = planned.followEach(command, f, args[0], func(t *table.Table) (*mend.Plan, error) {
+			plan, err := mend.Rekey(command.Context(), t, *to)
+			if err != nil && t.Meta().MasterKeyID() == "" {
+				return nil, passedOver{err}
+			}
+			return plan, err
+		})
+		refusal, refused := errors.AsType[*keymeta.MasterKeyError](err)
+		if refused && joined && refusal.MasterKeyID == *to && errors.Is(err, encryption.ErrAuthenticationFailed) {
+			return mend.RefuseReusedID(*to)
 		}
-		return planned.follow(command, args[0], plan)
+		return err
 	}
 	return command
 }
 
-// openWithBothKeys opens a table so that it can be read before and after it changes to the new master key.
-func (f *tableFlags) openWithBothKeys(ctx context.Context, name string, toKeys *toKeyFlags, toKeyID string) (*table.Table, error) {
+// joinKeySources lets tables be read before and after they change to the new master key, if that is in another source.
+func (f *tableFlags) joinKeySources(ctx context.Context, toKeys *toKeyFlags, toKeyID string) (joined bool, _ error) {
 	options, err := f.parse()
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	to, err := toKeys.open(ctx, f)
+	if err != nil || to == nil {
+		return false, err
+	}
+	from, err := connect.KeySource(ctx, options.KeyFiles, options.Properties)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	if to != nil {
-		from, err := connect.KeySource(ctx, options.KeyFile, options.Properties)
-		if err != nil {
-			return nil, err
-		}
-		f.options.KMS = mend.JoinKMS(from, to, toKeyID)
-		f.options.OwnKeys = options.KeyFile != ""
-	}
-	t, err := f.open(ctx, name)
-	refusal, refused := errors.AsType[*keymeta.MasterKeyError](err)
-	if refused && to != nil && refusal.MasterKeyID == toKeyID && errors.Is(err, encryption.ErrAuthenticationFailed) {
-		return nil, mend.RefuseReusedID(toKeyID)
-	}
-	return t, err
+	f.options.KMS = mend.JoinKMS(from, to, toKeyID)
+	f.options.OwnKeys = len(options.KeyFiles) > 0
+	return true, nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"icefs/internal/table"
 	"icefs/internal/write/mend"
 )
 
@@ -26,6 +27,7 @@ it, it commits nothing and exits with 1.
 	}
 	f, planned := addTableFlags(command, commits), addPlanFlags(command)
 	f.addKeyIDFlag(command, "the master key `ID` that the table must have")
+	f.addRecursiveFlag(command)
 	var options mend.RepairOptions
 	command.Flags().BoolVar(&options.DropUnreadable, "drop-unreadable", false, "add a snapshot without the data files and data manifests that are lost or damaged")
 	command.Flags().BoolVar(&options.PruneKeys, "prune-keys", false, "remove the keys that no snapshot uses")
@@ -34,18 +36,12 @@ it, it commits nothing and exits with 1.
 		// Repair must see the table as engines do. It reads other metadata files itself.
 		f.options.History = false
 		f.options.AllowDamage = true
-		t, err := f.open(command.Context(), args[0])
-		if err != nil {
-			return err
-		}
-		bar := newProgress("checking", true)
-		options.Progress = bar
-		plan, err := mend.Repair(command.Context(), t, options)
-		bar.Close()
-		if err != nil {
-			return err
-		}
-		return planned.follow(command, args[0], plan)
+		return planned.followEach(command, f, args[0], func(t *table.Table) (*mend.Plan, error) {
+			bar := newProgress("checking", true)
+			defer bar.Close()
+			options.Progress = bar
+			return mend.Repair(command.Context(), t, options)
+		})
 	}
 	return command
 }

@@ -14,9 +14,9 @@ func newRollbackCommand() *cobra.Command {
 		Use:   "rollback TABLE [SNAPSHOT]",
 		Short: "Point main at an earlier snapshot",
 		Long: `Rollback makes a retained snapshot the current one, and says which commits that
-undoes. SNAPSHOT is an id, a branch or a tag; or give --as-of in its place.
+undoes. Give SNAPSHOT, or --as-of in its place.
 
-` + planHelp,
+` + snapshotHelp + "\n\n" + planHelp,
 		Example: `  icefs rollback warehouse/orders before-load --key-file keys.json
   icefs rollback warehouse/orders --as-of '2026-03-01 14:00' --key-file keys.json --apply`,
 	}

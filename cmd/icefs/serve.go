@@ -150,7 +150,11 @@ func (f *mountFlags) checkOverlap(name, mountpoint string) error {
 	if found, err := exec.LookPath(command); err == nil {
 		command = found
 	}
-	for _, used := range [][2]string{{"the table", name}, {"the key file", f.options.KeyFile}, {"the KMS command", command}, {"the log file", f.logFile}} {
+	inUse := [][2]string{{"the table", name}, {"the KMS command", command}, {"the log file", f.logFile}}
+	for _, file := range options.KeyFiles {
+		inUse = append(inUse, [2]string{"the key file", file})
+	}
+	for _, used := range inUse {
 		if _, covered := store.Within(mountpoint, store.Absolute(used[1])); covered && used[1] != "" {
 			return fault.Usagef("the mountpoint %s overlaps %s %s: mount somewhere else", mountpoint, used[0], used[1])
 		}

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
 	"math"
@@ -51,15 +50,19 @@ const (
 	commits
 )
 
+const snapshotHelp = `A snapshot is named by a branch, a tag, its id or a unique start of that. Add ~N
+to go N commits back, as in main~1.`
+
 const tableHelp = `TABLE is a table's folder or one of its metadata files, on a disk or under s3://,
-gs://, abfss:// or hdfs://; or namespace.table with --catalog.`
+gs://, abfss:// or hdfs://; or with --catalog namespace.table or namespace/table.`
 
 func addTableFlags(command *cobra.Command, purpose purpose) *tableFlags {
 	f := &tableFlags{purpose: purpose}
 	f.options.OpenMismatched = purpose == examines
+	f.options.ToWrite = purpose == commits
 	command.ValidArgsFunction = f.completeArguments
 	flags := command.Flags()
-	flags.StringVar(&f.options.KeyFile, "key-file", "", "JSON `FILE` of master key id to base64 key (default $ICEFS_KEY_FILE)")
+	flags.StringArrayVar(&f.options.KeyFiles, "key-file", nil, "JSON `FILE` of master key id to base64 key (repeatable; default $ICEFS_KEY_FILE)")
 	flags.StringArrayVar(&f.mappings, "map", nil, "read what the table records under one prefix from another: `RECORDED=ACTUAL` (repeatable)")
 	flags.StringArrayVar(&f.confPairs, "conf", nil, "a KMS, store or catalog property, named as in Spark: `KEY=VALUE` (repeatable)")
 	flags.StringArrayVar(&f.confFiles, "conf-file", nil, "a `FILE` of such properties (repeatable; default $ICEFS_CONF_FILE)")
@@ -76,7 +79,7 @@ func addTableFlags(command *cobra.Command, purpose purpose) *tableFlags {
 }
 
 func (f *tableFlags) addSnapshotFlag(command *cobra.Command) {
-	command.Flags().StringVar(&f.options.Snapshot, "snapshot", "", "only this snapshot: an `ID|REF`")
+	command.Flags().StringVar(&f.options.Snapshot, "snapshot", "", "only this snapshot: an `ID|REF`, or the start of an id; add ~N to go N commits back")
 	_ = command.RegisterFlagCompletionFunc("snapshot", f.completing(snapshotsAndRefs))
 	addAsOfFlag(command, &f.options.AsOf, "only the snapshot that was current at")
 	command.MarkFlagsMutuallyExclusive("snapshot", "as-of")
@@ -104,6 +107,8 @@ func (f *tableFlags) logger() *slog.Logger {
 		level := slog.LevelInfo
 		if f.verbose {
 			level = slog.LevelDebug
+		} else if quiet {
+			level = slog.LevelWarn
 		}
 		f.log = logging.New(level, func(entry logging.Entry) {
 			if entry.Level >= slog.LevelWarn {
@@ -119,7 +124,10 @@ func (f *tableFlags) logger() *slog.Logger {
 func (f *tableFlags) parse() (connect.Options, error) {
 	f.options.Log = f.logger()
 	if f.options.Properties == nil {
-		f.options.KeyFile = cmp.Or(f.options.KeyFile, os.Getenv("ICEFS_KEY_FILE"))
+		f.options.KeyFiles = connect.NamedFiles(f.options.KeyFiles)
+		if file := os.Getenv("ICEFS_KEY_FILE"); file != "" && len(f.options.KeyFiles) == 0 {
+			f.options.KeyFiles = []string{file}
+		}
 		if file := os.Getenv("ICEFS_CONF_FILE"); file != "" && f.confFiles == nil {
 			f.confFiles = []string{file}
 		}

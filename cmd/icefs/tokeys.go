@@ -8,18 +8,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/connect"
 	"icefs/kms"
 )
 
 // toKeyFlags name the key source to write with, if it is not the one that opens the table.
 type toKeyFlags struct {
-	keyFile   string
+	keyFiles  []string
 	confFiles []string
 }
 
 func addToKeyFlags(command *cobra.Command) *toKeyFlags {
 	f := &toKeyFlags{}
-	command.Flags().StringVar(&f.keyFile, "to-key-file", "", "the new master key is in this other key `FILE`")
+	command.Flags().StringArrayVar(&f.keyFiles, "to-key-file", nil, "the new master key is in this other key `FILE` (repeatable)")
 	command.Flags().StringArrayVar(&f.confFiles, "to-conf-file", nil, "the new master key is in the KMS that this `FILE` of properties names (repeatable)")
 	command.MarkFlagsMutuallyExclusive("to-key-file", "to-conf-file")
 	return f
@@ -27,8 +28,8 @@ func addToKeyFlags(command *cobra.Command) *toKeyFlags {
 
 // open returns nil if neither flag was given. The table's own properties do not apply to the other KMS.
 func (f *toKeyFlags) open(ctx context.Context, table *tableFlags) (encryption.KeyManagementClient, error) {
-	if f.keyFile != "" {
-		client, err := kms.OpenKeyFile(f.keyFile)
+	if files := connect.NamedFiles(f.keyFiles); len(files) > 0 {
+		client, err := kms.OpenKeyFile(files[0], files[1:]...)
 		if err != nil {
 			return nil, fault.KeySourceError{Err: fmt.Errorf("--to-key-file: %w", err)}
 		}

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
@@ -88,7 +87,7 @@ Notes:
 			return err
 		}
 		if !*asJSON {
-			adviseAfterVerify(command, args[0], t, summary, options)
+			adviseAfterVerify(command, args[0], t, summary)
 		}
 		if summary.Errors > 0 {
 			return exitStatus(exitFailed)
@@ -161,17 +160,17 @@ func summarizeChecks(s verify.Summary, options verify.Options) {
 // summarizeUnjudged tells of the files that have no finding and yet were not found sound.
 func summarizeUnjudged(s verify.Summary) {
 	if s.Unattributed > 0 {
-		summarize("%s could not be attributed: an unreadable snapshot, list or manifest may name such files, so do not delete them.", text.Count(s.Unattributed, "file"))
+		caution("%s could not be attributed: an unreadable snapshot, list or manifest may name such files, so do not delete them.", text.Count(s.Unattributed, "file"))
 	}
 	if s.Newer > 0 {
-		summarize("Left out %s written after the metadata file: a later commit may name such files.", text.Count(s.Newer, "file"))
+		caution("Left out %s written after the metadata file: a later commit may name such files.", text.Count(s.Newer, "file"))
 	}
 	if s.Skipped > 0 {
-		summarize("Left out %s that could not be read, and that no retained snapshot needs.", text.Count(s.Skipped, "file"))
+		caution("Left out %s that could not be read, and that no retained snapshot needs.", text.Count(s.Skipped, "file"))
 	}
 }
 
-func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s verify.Summary, options verify.Options) {
+func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s verify.Summary) {
 	switch {
 	case s.FirstBroken == "" || t.Options().Snapshot != "":
 	case s.NewestWhole == nil:
@@ -183,7 +182,7 @@ func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s ve
 		} else if whole.Expired {
 			which = ", expired"
 		}
-		summarize("The newest whole snapshot is %d (%s%s).", whole.ID, whole.Time().Format(time.RFC3339), which)
+		summarize("The newest whole snapshot is %d (%s%s).", whole.ID, whole.Time().Format(table.TimeLayout), which)
 	}
 	switch {
 	case s.FirstBroken != "":
@@ -191,11 +190,7 @@ func adviseAfterVerify(command *cobra.Command, name string, t *table.Table, s ve
 		if s.NewestWhole == nil || s.NewestWhole.ID != t.Meta().CurrentSnapshotID {
 			suggestRepair(command, name)
 		}
-	case options.Quick && t.Options().Snapshot != "":
-		suggest(command, name, "verify", "--snapshot", t.Options().Snapshot)
-	case options.Quick:
-		suggest(command, name, "verify")
-	default:
+	case s.Errors > 0:
 		suggest(command, name, "log")
 	}
 }

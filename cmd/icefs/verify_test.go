@@ -359,7 +359,7 @@ func TestVerifyForPeople(t *testing.T) {
 	require.NoError(t, os.Remove(filepath.Join(tb.Folder, "expected.json")))
 	result := runIcefs(t, 0, tableArgs("verify", tb, "--strict")...)
 	assert.Empty(t, result.stdout)
-	assert.Regexp(t, `Checked 9 files \(\d+ KiB\): 0 errors, 0 warnings, 0 notes.\nNext: icefs log `, result.stderr)
+	assert.Regexp(t, `Checked 9 files \(\d+ KiB\): 0 errors, 0 warnings, 0 notes.\n$`, result.stderr)
 
 	victim, whole := addedByCurrent(t, tb, "data").Location, tb.Snapshots[len(tb.Snapshots)-2].ID
 	require.NoError(t, os.Remove(tb.Stored(victim)))

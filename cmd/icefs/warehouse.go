@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
@@ -64,6 +65,63 @@ func (f *tableFlags) eachTable(ctx context.Context, name string, run func(path s
 	return outcome, err
 }
 
+// A target is the table that a command is at.
+type target struct {
+	// name is what another command would take as TABLE.
+	name string
+	// path is the table's place in the warehouse, for the member "table" of JSON lines. It is "" without -r.
+	path string
+}
+
+// writeHeading says, with -r, which table the lines that follow are about.
+func (at target) writeHeading(out io.Writer) {
+	if at.path != "" {
+		_, _ = fmt.Fprintf(out, "\n%s:\n", text.Escape(at.name)) // those lines report a failure
+	}
+}
+
+// A passedOver says why a command does not concern a table. With -r that is no failure.
+type passedOver struct{ error }
+
+// forTables runs a command on the table that name is, or with -r on each table beneath it.
+func (f *tableFlags) forTables(ctx context.Context, name string, run func(at target, t *table.Table) error) error {
+	if !f.recursive {
+		t, err := f.open(ctx, name)
+		if err != nil {
+			return err
+		}
+		defer t.Close()
+		return run(target{name: name}, t)
+	}
+	runAt := func(path string, t *table.Table) error {
+		at := target{f.nameInWarehouse(name, path), path}
+		err := run(at, t)
+		if isA[passedOver](err) {
+			tell("%s is passed over: %v", at.name, err)
+			return nil
+		}
+		return err
+	}
+	outcome, err := f.eachTable(ctx, name, runAt, func(path string, err error) error {
+		for _, part := range partsOf(err) {
+			tell("%s: %v", f.nameInWarehouse(name, path), part)
+		}
+		return nil
+	})
+	if err == nil && len(outcome.failing) > 0 {
+		caution("%d of %s failed%s.", len(outcome.failing), text.Count(outcome.tables, "table"), nameSome(outcome.failing))
+	}
+	return cmp.Or(err, outcome.exit(name))
+}
+
+// nameInWarehouse returns what commands take as TABLE for a path in the warehouse that the user named.
+func (f *tableFlags) nameInWarehouse(warehouse, path string) string {
+	if f.options.CatalogKind != "" {
+		return path
+	}
+	return asArgument(strings.TrimPrefix(strings.TrimRight(warehouse, "/")+"/"+path, "./"))
+}
+
 // describeWarehouse prints what a mount has in .icefs/tables.jsonl. Unlike eachTable, it reads several tables at once.
 func describeWarehouse(ctx context.Context, f *tableFlags, name string, asJSON bool) error {
 	tables, err := openWith(ctx, f, name, connect.FindTables)
@@ -78,7 +136,7 @@ func describeWarehouse(ctx context.Context, f *tableFlags, name string, asJSON b
 		if asJSON {
 			return text.NewJSONEncoder(os.Stdout).Encode(report)
 		}
-		return rows.add(overviewOf(report)...)
+		return rows.add(overviewOf(f.nameInWarehouse(name, report.Table), report)...)
 	})
 	if err == nil && !asJSON {
 		err = rows.flush()
@@ -86,12 +144,12 @@ func describeWarehouse(ctx context.Context, f *tableFlags, name string, asJSON b
 	return cmp.Or(err, outcome.exit(name))
 }
 
-func overviewOf(r *info.Report) []string {
+func overviewOf(name string, r *info.Report) []string {
 	key, size := orDash(r.MasterKeyID), cmp.Or(r.Size, &info.Size{})
 	if r.Encrypted != nil && !*r.Encrypted {
 		key = "(not encrypted)"
 	}
-	return []string{r.Table, string(r.Status), key, orDash(r.Snapshots), orDash(size.Records), bytesOrDash(size.Bytes), orDash(r.Reason)}
+	return []string{name, string(r.Status), key, orDash(r.Snapshots), orDash(size.Records), bytesOrDash(size.Bytes), orDash(r.Reason)}
 }
 
 // verifyWarehouse gives a table that cannot be opened or checked a finding of its own, and goes on.

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go/encryption"
@@ -20,6 +21,7 @@ import (
 	"icefs/internal/store/stores"
 	"icefs/internal/table"
 	"icefs/internal/tree"
+	"icefs/internal/tree/warehouse"
 	"icefs/kms"
 )
 
@@ -30,8 +32,8 @@ const DefaultCacheSize = 64 << 20
 type Options struct {
 	// Every table is opened with these, and with its own Name, Catalog and Dialer.
 	table.Options
-	// KeyFile is used only if KMS is nil.
-	KeyFile     string
+	// KeyFiles are used only if KMS is nil.
+	KeyFiles    []string
 	Properties  map[string]string
 	CatalogKind string
 
@@ -53,10 +55,15 @@ func ParseDoubts(names []string) (kinds []fault.DoubtKind, err error) {
 	return kinds, nil
 }
 
-// KeySource opens a key file, or else the KMS that the properties name. It returns nil if there is neither.
-func KeySource(ctx context.Context, keyFile string, properties map[string]string) (encryption.KeyManagementClient, error) {
-	if keyFile != "" {
-		client, err := kms.OpenKeyFile(keyFile)
+// NamedFiles leaves out empty names, such as an unset variable gives.
+func NamedFiles(names []string) []string {
+	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return name == "" })
+}
+
+// KeySource opens key files, or else the KMS that the properties name. It returns nil if there is neither.
+func KeySource(ctx context.Context, keyFiles []string, properties map[string]string) (encryption.KeyManagementClient, error) {
+	if len(keyFiles) > 0 {
+		client, err := kms.OpenKeyFile(keyFiles[0], keyFiles[1:]...)
 		if err != nil {
 			return nil, fault.KeySourceError{Err: fmt.Errorf("--key-file: %w", err)}
 		}
@@ -94,8 +101,8 @@ func newConnection(ctx context.Context, options Options) (*connection, error) {
 		}
 	}
 	if options.KMS == nil {
-		c.options.OwnKeys = options.KeyFile != ""
-		c.options.KMS, err = KeySource(ctx, options.KeyFile, options.Properties)
+		c.options.OwnKeys = len(options.KeyFiles) > 0
+		c.options.KMS, err = KeySource(ctx, options.KeyFiles, options.Properties)
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +151,8 @@ func Table(ctx context.Context, name string, options Options) (*table.Table, err
 }
 
 func openAlone(ctx context.Context, name string, options Options) (*connection, *table.Table, error) {
-	if options.CatalogKind != "" { // before the properties, since a folder with a catalog is the likelier mistake
+	identifier, isPath := warehouse.IdentifierAt(name)
+	if options.CatalogKind != "" && !isPath { // before the properties, since a folder with a catalog is the likelier mistake
 		if err := catalog.CheckName(options.CatalogKind, name); err != nil {
 			return nil, nil, fault.UsageError{Err: err}
 		}
@@ -155,11 +163,15 @@ func openAlone(ctx context.Context, name string, options Options) (*connection, 
 	}
 	own := c.options.Options
 	own.Name = name
-	if c.catalog != nil {
+	own.ToWrite = own.ToWrite || options.Writable
+	switch {
+	case c.catalog != nil && isPath:
+		own.Catalog, err = c.catalog.TableAt(identifier)
+	case c.catalog != nil:
 		own.Catalog, err = c.catalog.Table(name)
-		if err != nil {
-			return nil, nil, fault.UsageError{Err: err}
-		}
+	}
+	if err != nil {
+		return nil, nil, fault.UsageError{Err: err}
 	}
 	opened, err := c.open(ctx, own)
 	if err != nil {

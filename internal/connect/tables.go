@@ -76,6 +76,10 @@ func (ts *Tables) Describe(ctx context.Context, visit func(*info.Report) error) 
 		if err != nil {
 			report = info.Failed(path, err)
 		}
+		report.Name = path
+		if ts.folder != nil {
+			report.Name = store.Join(ts.name, path)
+		}
 		return visit(report)
 	}
 	return each(ctx, ts.search, describe, use, func(*info.Report) {})

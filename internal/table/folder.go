@@ -34,7 +34,7 @@ func (v *version) openFolder(ctx context.Context) (err error) {
 	}
 	layout := v.layout(ctx)
 	layout.Apart = apart
-	if v.locator, err = store.NewLocator(ctx, v.options.Dialer, layout, v.folder.URI(""), mappings); err == nil && apart {
+	if v.locator, err = store.NewLocator(ctx, v.options.Dialer, layout, v.folder.URI(""), mappings); err == nil && apart && !v.options.ToWrite {
 		v.options.Log.Warn(v.checkFolder().Error())
 	}
 	return err

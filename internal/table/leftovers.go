@@ -49,7 +49,7 @@ func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots [
 	for _, list := range lists {
 		if i, named := positions[t.files.Path(list.Location)]; named { // its snapshot has lost the key's id
 			roots[i].KeyRef = list.KeyRef
-		} else if t.options.Snapshot == "" {
+		} else if !t.options.IsLimited() {
 			roots = append(roots, list)
 		}
 	}

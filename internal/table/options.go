@@ -23,8 +23,10 @@ type Options struct {
 	OpenMismatched bool
 	// AllowDamage opens, for a repair, a table whose newest metadata file is half written or has a damaged KEK.
 	AllowDamage bool
-	Mappings    []store.Mapping
-	Dialer      *store.Dialer
+	// ToWrite leaves out the warning that Files.CheckFolder repeats when the write is refused.
+	ToWrite  bool
+	Mappings []store.Mapping
+	Dialer   *store.Dialer
 	// Recent may be nil.
 	Recent *Recent
 	// KMS is nil if the user gave no key source.
@@ -36,11 +38,16 @@ type Options struct {
 	// KeyOptional puts a master key's failure in Keys.Err, and opens the table anyway.
 	KeyOptional bool
 	History     bool
-	// Snapshot, an id or a ref, limits the table to one snapshot.
+	// Snapshot, a name that History.Resolve takes, limits the table to one snapshot.
 	Snapshot string
 	// AsOf, if set, replaces Snapshot with the id of the one that was current at that time.
 	AsOf *time.Time
+	// Newest, if not 0, limits the table to that many of its newest snapshots.
+	Newest int
 	// Accept names the doubts that the user waives.
 	Accept []fault.DoubtKind
 	Log    *slog.Logger
 }
+
+// IsLimited reports whether some of the table's snapshots may have been left out, so that its other files cannot be judged.
+func (o Options) IsLimited() bool { return o.Snapshot != "" || o.Newest > 0 }

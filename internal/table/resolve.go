@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -8,8 +9,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
+	"icefs/internal/base/text"
 	"icefs/internal/table/tablemeta"
 )
 
@@ -36,42 +39,127 @@ func (h *History) Selected() (Selection, error) {
 	}
 }
 
-// Resolve finds a snapshot by its id, or else by the name of a branch or tag.
-func (h *History) Resolve(idOrRef string) (Selection, error) {
-	if id, err := strconv.ParseInt(idOrRef, 10, 64); err == nil {
-		if snapshot, found := h.byID[id]; found {
-			return Selection{snapshot, true}, snapshot.Err()
+// Resolve finds a snapshot by its id, or else by a branch or tag, or else by a unique start of
+// its id. Any of these may be followed by ~N, for the ancestor N commits back. A bare ~ is ~1.
+func (h *History) Resolve(name string) (Selection, error) {
+	chosen, err := h.named(name)
+	if err != nil {
+		return Selection{}, err
+	}
+	if _, isRef := h.meta.Refs[name]; !isRef && name != fmt.Sprint(chosen.ID) {
+		h.options.Log.Info(fmt.Sprintf("%s is %v", name, chosen.Snapshot))
+	}
+	return chosen, chosen.Err()
+}
+
+// named leaves it to the caller whether the snapshot is sound, since the parent of a malformed one may be.
+func (h *History) named(name string) (Selection, error) {
+	id, err := strconv.ParseInt(name, 10, 64)
+	isNumber := err == nil
+	if snapshot, found := h.byID[id]; found && isNumber {
+		return Selection{snapshot, true}, nil
+	}
+	if ref, found := h.meta.Refs[name]; found {
+		return h.pointedAt(ref.SnapshotID, ref.Type != "branch", strconv.Quote(name))
+	}
+	if at := strings.LastIndexByte(name, '~'); at > 0 {
+		if steps, err := strconv.ParseUint(cmp.Or(name[at+1:], "1"), 10, 64); err == nil {
+			return h.ancestorOf(name[:at], steps)
 		}
 	}
-	if ref, found := h.meta.Refs[idOrRef]; found {
-		return h.selection(ref.SnapshotID, ref.Type != "branch", strconv.Quote(idOrRef))
+	var begun []Snapshot
+	if isNumber && !h.remembers(id) {
+		begun = h.matching(func(s Snapshot) bool { return strings.HasPrefix(fmt.Sprint(s.ID), name) })
 	}
+	switch {
+	case len(begun) == 1:
+		return Selection{begun[0], true}, nil
+	case len(begun) > 1:
+		return Selection{}, fmt.Errorf("%q is ambiguous, so give more digits: it begins the ids of %s", name, listSome(begun, Snapshot.String))
+	}
+	refs := cmp.Or(listSome(slices.Sorted(maps.Keys(h.meta.Refs)), strconv.Quote), "none")
+	return Selection{}, fmt.Errorf("the table has no snapshot or ref %q (its refs are %s): %s", name, refs, seeLog)
+}
+
+func (h *History) ancestorOf(name string, steps uint64) (Selection, error) {
+	from, err := h.named(name)
+	if err != nil || steps == 0 {
+		return from, err
+	}
+	line := slices.Collect(h.Ancestors(from.ID))
+	if steps >= uint64(len(line)) {
+		return Selection{}, fmt.Errorf("the table has %s before %q, so it cannot go %d back: %s", text.Count(len(line)-1, "snapshot"), name, steps, seeLog)
+	}
+	return Selection{line[steps], true}, nil
+}
+
+// remembers reports whether id was a snapshot's whole id. That must not come to stand for a longer one when it expires.
+func (h *History) remembers(id int64) bool {
+	log, _ := snapshotLog(h.meta)
+	return slices.ContainsFunc(log, func(entry logEntry) bool { return entry.SnapshotID == id }) ||
+		len(h.matching(func(s Snapshot) bool { return s.ParentID != nil && *s.ParentID == id })) > 0
+}
+
+// matching returns snapshots newest first, also those that a limit leaves out.
+func (h *History) matching(keep func(Snapshot) bool) (kept []Snapshot) {
+	for _, s := range h.byID {
+		if keep(s) {
+			kept = append(kept, s)
+		}
+	}
+	slices.SortFunc(kept, func(a, b Snapshot) int { return cmp.Or(newerFirst(a, b), cmp.Compare(a.ID, b.ID)) })
+	return kept
+}
+
+func listSome[T any](items []T, format func(T) string) string {
 	const mostNamed = 10
-	names, more := slices.Sorted(maps.Keys(h.meta.Refs)), ""
-	if len(names) > mostNamed {
-		names, more = names[:mostNamed], fmt.Sprintf(" and %d more", len(names)-mostNamed)
+	var names []string
+	for _, item := range items[:min(len(items), mostNamed)] {
+		names = append(names, format(item))
 	}
-	return Selection{}, fmt.Errorf("the table has no snapshot or ref %q (its refs are %q%s): %s", idOrRef, names, more, seeLog)
+	if len(items) > mostNamed {
+		names = append(names, fmt.Sprintf("and %d more", len(items)-mostNamed))
+	}
+	return strings.Join(names, ", ")
 }
 
 const seeLog = "`icefs log` lists its snapshots, and --history adds the expired"
 
 func (h *History) selection(id int64, ownSchema bool, pointer string) (Selection, error) {
+	chosen, err := h.pointedAt(id, ownSchema, pointer)
+	if err != nil {
+		return Selection{}, err
+	}
+	return chosen, chosen.Err()
+}
+
+func (h *History) pointedAt(id int64, ownSchema bool, pointer string) (Selection, error) {
 	snapshot, found := h.byID[id]
 	if !found {
 		return Selection{}, fmt.Errorf("%s points at snapshot %d, which the table no longer has: %s", pointer, id, seeLog)
 	}
-	return Selection{snapshot, ownSchema}, snapshot.Err()
+	return Selection{snapshot, ownSchema}, nil
 }
 
 // ResolveTime finds the snapshot that was current at a time, and logs which that is. It goes by
 // the snapshot log, because a rollback makes an old snapshot current and a staged one never was.
+// But the very millisecond of a commit, as `icefs log` prints it, selects that commit's snapshot.
 func (h *History) ResolveTime(ctx context.Context, at time.Time) (Selection, error) {
+	when := at.Format("2006-01-02 15:04:05.999 -07:00")
 	log, err := snapshotLog(h.meta)
+	entry, found := currentAt(log, at)
+	if made := h.matching(func(s Snapshot) bool { return s.TimestampMS > 0 && s.Time().Equal(at) }); len(made) > 0 {
+		current := slices.IndexFunc(made, func(s Snapshot) bool { return found && s.ID == entry.SnapshotID })
+		chosen := made[max(current, 0)]
+		if len(made) > 1 {
+			h.options.Log.Warn("several commits share that millisecond, and only an id tells them apart: " + listSome(made, Snapshot.String))
+		}
+		h.options.Log.Info(fmt.Sprintf("as of %s: using %v", when, chosen))
+		return Selection{chosen, true}, chosen.Err()
+	}
 	if err != nil {
 		return Selection{}, err
 	}
-	entry, found := currentAt(log, at)
 	if !found && h.options.History { // expiry cuts the log short
 		isUncommitted := h.uncommittedTest()
 		_ = h.OtherMetadata(ctx, func(name string, older *tablemeta.Metadata) (more bool) {
@@ -82,7 +170,6 @@ func (h *History) ResolveTime(ctx context.Context, at time.Time) (Selection, err
 			return !found
 		})
 	}
-	when := at.Format("2006-01-02 15:04:05.999 -07:00")
 	switch {
 	case ctx.Err() != nil:
 		return Selection{}, ctx.Err()

@@ -47,7 +47,7 @@ func TestResolve(t *testing.T) {
 		assert.Equal(t, want, []any{int(chosen.ID), chosen.OwnSchema}, name)
 	}
 	_, err = table.history.Resolve("mian")
-	assert.ErrorContains(t, err, `its refs are ["1" "lost" "main" "tag"]`)
+	assert.ErrorContains(t, err, `its refs are "1", "lost", "main", "tag"`)
 	_, err = table.history.Resolve("lost")
 	assert.ErrorContains(t, err, "snapshot 9, which the table no longer has")
 

@@ -32,9 +32,12 @@ func TimeOf(ms int64) time.Time {
 	return time.UnixMilli(min(max(ms, 0), endOfYear9999)).UTC()
 }
 
+// TimeLayout formats a commit's time so that --as-of takes it back: exactly, with its zone, and as one word.
+const TimeLayout = "2006-01-02T15:04:05.000Z07:00"
+
 // String names the snapshot in a sentence.
 func (s Snapshot) String() string {
-	return fmt.Sprintf("snapshot %d (%s, %s UTC)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(time.DateTime))
+	return fmt.Sprintf("snapshot %d (%s, %s)", s.ID, cmp.Or(s.Summary["operation"], "no operation"), s.Time().Format(TimeLayout))
 }
 
 // A History is a table's snapshots: the retained ones, and under Options.History those of its other metadata files.
@@ -81,7 +84,7 @@ func (h *History) orderSnapshots() {
 	}
 	slices.Reverse(h.snapshots) // version 1 has no sequence numbers, and commits can share a millisecond
 	slices.SortStableFunc(h.snapshots, func(a, b Snapshot) int {
-		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(b.SequenceNumber, a.SequenceNumber), cmp.Compare(b.TimestampMS, a.TimestampMS))
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), newerFirst(a, b))
 	})
 	h.byID = make(map[int64]Snapshot, len(h.snapshots))
 	for _, s := range slices.Backward(h.snapshots) {
@@ -89,7 +92,11 @@ func (h *History) orderSnapshots() {
 	}
 }
 
-// keepSelected applies Options.Snapshot and Options.AsOf.
+func newerFirst(a, b Snapshot) int {
+	return cmp.Or(cmp.Compare(b.SequenceNumber, a.SequenceNumber), cmp.Compare(b.TimestampMS, a.TimestampMS))
+}
+
+// keepSelected applies Options.Snapshot, Options.AsOf and Options.Newest.
 func (h *History) keepSelected(ctx context.Context) error {
 	if h.options.AsOf != nil {
 		chosen, err := h.ResolveTime(ctx, *h.options.AsOf)
@@ -98,10 +105,22 @@ func (h *History) keepSelected(ctx context.Context) error {
 		}
 		h.options.Snapshot = fmt.Sprint(chosen.ID)
 	}
+	if count := h.options.Newest; count > 0 && count < len(h.snapshots) {
+		older := map[int64]bool{}
+		for _, s := range slices.SortedStableFunc(slices.Values(h.snapshots), newerFirst)[count:] {
+			older[s.ID] = true
+		}
+		h.snapshots = slices.DeleteFunc(h.snapshots, func(s Snapshot) bool { return older[s.ID] })
+	} else {
+		h.options.Newest = 0
+	}
 	if h.options.Snapshot == "" {
 		return nil
 	}
 	chosen, err := h.Selected()
+	if _, isRef := h.meta.Refs[h.options.Snapshot]; err == nil && chosen.OwnSchema && !isRef {
+		h.options.Snapshot = fmt.Sprint(chosen.ID) // later commits must not change what a short name means
+	}
 	h.snapshots = []Snapshot{chosen.Snapshot}
 	return err
 }
@@ -194,7 +213,7 @@ func (t *Table) roots(statistics []tablemeta.Statistics) (roots []metaindex.File
 		}
 	}
 	for _, s := range statistics {
-		if t.options.Snapshot == "" || needed[s.SnapshotID] {
+		if !t.options.IsLimited() || needed[s.SnapshotID] {
 			roots = append(roots, metaindex.File{
 				Location: s.Path, Kind: metaindex.Statistics, Size: s.Size, KeyRef: s.Key,
 				IsParquet: strings.HasSuffix(s.Path, ".parquet"), Needed: needed[s.SnapshotID],

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"icefs/internal/base/fault"
@@ -20,6 +21,8 @@ type Column struct {
 	// Type is spelt as in the schema, and a nested one as list<T>, map<K, V> or struct. A struct's fields follow it.
 	Type     string `json:"type"`
 	Required bool   `json:"required"`
+	// FormerNames are those that it had before, the latest first.
+	FormerNames []string `json:"former_names"`
 }
 
 // A PartitionField is a part of the spec by which new files are partitioned.
@@ -63,10 +66,20 @@ func columnsOf(m *model.Model, schemaID int) ([]Column, error) {
 	columns := []Column{}
 	for _, c := range all {
 		if c.Parent.Kind == column.Struct {
-			columns = append(columns, Column{c.Type.ID, c.Name, c.Type.String(), c.Type.Required})
+			columns = append(columns, Column{c.Type.ID, c.Name, c.Type.String(), c.Type.Required, formerNames(m, c)})
 		}
 	}
 	return columns, nil
+}
+
+func formerNames(m *model.Model, c model.Column) []string {
+	former := []string{}
+	parent := strings.TrimSuffix(c.Name, c.Type.Name)
+	names := m.Field(c.Type.ID).Names
+	for _, name := range names[slices.Index(names, c.Type.Name)+1:] {
+		former = append(former, parent+name)
+	}
+	return former
 }
 
 // partitioningOf returns nil if the table lacks its spec, or that is malformed.

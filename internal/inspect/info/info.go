@@ -15,9 +15,11 @@ import (
 	"icefs/keymeta"
 )
 
-// A Report is a line of `info --json`. For a table that cannot be opened, all but the first three fields are null.
+// A Report is a line of `info --json`. For a table that cannot be opened, only Table, Name, Status and Reason are set.
 type Report struct {
 	Table string `json:"table"`
+	// Name is, for a table of a warehouse, what commands take as TABLE. Table is then its path there.
+	Name string `json:"name,omitempty"`
 	// Status is ok if nothing that was read is wrong. A key that was not given is not wrong.
 	Status fault.Status `json:"status"`
 	// Doubts are those about the metadata file and the snapshot that is shown.
@@ -38,6 +40,8 @@ type Report struct {
 	Refs               []Ref `json:"refs"`
 	KEKs               []KEK `json:"keks"`
 	UnusedKeys         *int  `json:"unused_keys"`
+	// Properties hides each value that may be a secret.
+	Properties map[string]string `json:"properties"`
 
 	Partitioning []PartitionField `json:"partitioning"`
 	// The rest describes one snapshot: the chosen one, or else the current one.
@@ -91,6 +95,7 @@ func Describe(ctx context.Context, name string, t *table.Table) *Report {
 		Table: name, Status: fault.OK, MasterKeyID: unlessEmpty(meta.MasterKeyID()), UUID: unlessEmpty(meta.UUID),
 		Location: unlessEmpty(meta.Location), Metadata: new(t.Source().URI()), FormatVersion: new(meta.FormatVersion),
 		LastUpdated: new(table.TimeOf(meta.LastUpdatedMS)), Snapshots: new(len(meta.Snapshots)), Refs: refsOf(t),
+		Properties: withoutSecrets(meta.Properties),
 	}
 	if t.Source().Mismatch != nil {
 		r.fail(fault.New(fault.Corrupt, "metadata-mismatch: %w", t.Source().Mismatch))

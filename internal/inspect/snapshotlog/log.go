@@ -69,6 +69,7 @@ type Entry struct {
 	Reason         *string           `json:"reason"`
 	Doubts         []fault.DoubtKind `json:"doubts"`
 	Summary        map[string]string `json:"summary"`
+	Rows
 
 	snapshot table.Snapshot
 }
@@ -101,7 +102,7 @@ func entriesOf(t *table.Table, health *survey.Health) (entries []Entry) {
 			ID: s.ID, ParentID: s.ParentID, SequenceNumber: s.SequenceNumber, Time: s.Time(), Operation: s.Summary["operation"],
 			Refs: append([]string{}, refs[s.ID]...), Current: s.ID == t.Meta().CurrentSnapshotID, Expired: s.Expired,
 			Uncommitted: uncommitted[s.ID], RolledBack: standings[s.ID] == table.RolledBack, Staged: standings[s.ID] == table.Staged,
-			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, snapshot: s,
+			Encrypted: !s.Key.IsZero(), Status: fault.OK, Summary: s.Summary, Rows: rowsIn(s.Summary), snapshot: s,
 		}
 		slices.Sort(entry.Refs)
 		if tally := health.Tallies[s.ID]; tally.Count > 0 {
@@ -140,6 +141,8 @@ func (l *Log) Summary() (sentences []string, path string) {
 	first := l.firstBroken(bad)
 	isBroken := slices.ContainsFunc(bad, func(e Entry) bool { return e.Status.IsBroken() })
 	switch good, found := survey.NewestWhole(l.table, l.broken); {
+	case l.table.Options().IsLimited():
+		say("Older snapshots were not checked: leave out -n to see where the damage began.")
 	case !isBroken && first.Status == fault.Unsupported:
 		say("From %v on there are files that this icefs cannot parse. They may be sound, and engines may read them.", first.snapshot)
 	case !isBroken: // or someone would roll back a sound table

@@ -87,9 +87,10 @@ func (w *walk) run(ctx context.Context, use func(Record) error) error {
 // candidates merges the index with the folder's listing. Both are sorted by path.
 func (w *walk) candidates(ctx context.Context) iter.Seq[candidate] {
 	return func(yield func(candidate) bool) {
-		if w.table.Options().Snapshot != "" {
+		if options := w.table.Options(); options.IsLimited() {
 			for file := range w.table.Files().Index().Files("") {
-				if file.Needed && file.Kind != metaindex.Statistics && !yield(candidate{file: file}) {
+				wanted := options.Snapshot == "" || file.Needed && file.Kind != metaindex.Statistics
+				if wanted && !yield(candidate{file: file}) {
 					return
 				}
 			}

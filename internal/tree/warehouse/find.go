@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -201,6 +202,25 @@ func namespacePath(levels []string) string {
 		escaped[i] = strings.ReplaceAll(vfs.EscapeName(level), ".", "%2E")
 	}
 	return strings.Join(escaped, ".")
+}
+
+// IdentifierAt undoes the path that InCatalog gives a table. It reports whether path has that form.
+func IdentifierAt(path string) (identifier []string, ok bool) {
+	namespace, name, found := strings.Cut(path, "/")
+	if !found || name == "" || strings.Contains(name, "/") {
+		return nil, false
+	}
+	for _, escaped := range append(strings.Split(namespace, "."), name) {
+		level, err := url.PathUnescape(escaped)
+		if dots, marked := strings.CutPrefix(escaped, "%"); marked && strings.Trim(dots, ".") == "" {
+			level, err = dots, nil
+		}
+		if err != nil || level == "" {
+			return nil, false
+		}
+		identifier = append(identifier, level)
+	}
+	return identifier, true
 }
 
 func join(dir, name string) string { return strings.TrimPrefix(dir+"/"+name, "/") }
