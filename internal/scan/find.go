@@ -120,9 +120,6 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 	if err != nil {
 		return err
 	}
-	if search.Quick {
-		s.pruneBy = f.conditions
-	}
 	named := map[string]bool{}
 	s.onLoss = func(loss *Loss) {
 		named[loss.Path] = true
