@@ -71,7 +71,7 @@ func TestKeyFilesAddUp(t *testing.T) {
 	runIcefs(t, 0, "keygen", "--key-id", testlake.MasterKeyID, clash)
 	same := writeTestFile(t, filepath.Join(t.TempDir(), "same.json"), testlake.ReadFile(t, tb.KeyFile))
 	runIcefs(t, 0, tableArgs("verify", tb, "--key-file", same, "--key-file", other)...)
-	assert.Contains(t, runIcefs(t, exitKey, tableArgs("verify", tb, "--key-file", clash)...).stderr, tb.KeyFile+" and "+clash+" have different keys")
+	assert.Contains(t, runIcefs(t, exitKey, tableArgs("verify", tb, "--key-file", clash)...).stderr, clash+" and "+tb.KeyFile+" have different keys")
 	mountDaemon(t, tb.Folder, slices.Concat([]string{"--key-file", other}, tb.Flags(), []string{"--key-file", other})...).assertFiles(tb, tb.Files...)
 }
 
@@ -104,6 +104,10 @@ func TestEachCommandGoesOnPastAFailingTable(t *testing.T) {
 	}
 	assert.Contains(t, run("repair").stdout, "\n"+folder+"/db/b:\n")
 
+	for _, path := range []string{"db/a", "db/b"} { // only a folder of vN files takes commits
+		require.NoError(t, os.RemoveAll(filepath.Join(folder, path)))
+		runIcefs(t, 0, tableArgs("encrypt", tb, filepath.Join(folder, path), "--key-id", testlake.MasterKeyID)...)
+	}
 	next := filepath.Join(t.TempDir(), "next.json")
 	runIcefs(t, 0, "keygen", "--key-id", "next", next)
 	rekeyed := run("rekey", "--to-key-id", "next", "--key-file", next, "--apply")

@@ -195,6 +195,10 @@ func TestMetadataApartDoesNotLoseTheData(t *testing.T) {
 			assert.Contains(t, s.run(nil, "repair", metadata, "--drop-unreadable"), "nothing to repair")
 			assert.Equal(t, s.rows+1, s.count(nil, metadata))
 			s.refusesEveryCommit("the table keeps its metadata apart", []string{"--detached"}, metadata)
+			for code, more := range map[int]string{exitFailed: "--apply", 0: "--apply=false"} {
+				said := runIcefs(t, code, slices.Concat([]string{"rollback", metadata, s.first, "--detached", more}, s.keys)...).stderr
+				assert.Equal(t, 1, strings.Count(said, "keeps its metadata apart"), said)
+			}
 			s.run(nil, "rollback", metadata, s.first, "--apply", "--detached", "--map", s.folder+"="+s.folder)
 			if filepath.Base(apart) != "metadata" {
 				return
