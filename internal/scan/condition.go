@@ -70,11 +70,6 @@ type parser struct {
 	warn    func(message string, args ...any)
 }
 
-// schemaParser reads conditions on one schema.
-func (s *scanner) schemaParser(schema *column.Type) parser {
-	return parser{s.model, model.NamesOf(schema), func(path []int) []*column.Type { return []*column.Type{model.Descend(schema, path)} }, s.table.Log().Warn}
-}
-
 func (p parser) parseAll(texts []string) (conditions []condition, err error) {
 	for _, text := range texts {
 		c, err := p.parse(text)

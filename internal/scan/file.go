@@ -12,6 +12,7 @@ import (
 	"icefs/internal/format/avrorows"
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/envelope"
@@ -191,8 +192,8 @@ func (g group) readChosen(want *column.Type, chosen *bitset.BitSet, visit func(r
 // maxGroupRows bounds the sets of a group's rows, at 256 MiB each.
 const maxGroupRows = 1 << 31
 
-// matching returns the rows for which all conditions hold. schema has the columns that the file is read with.
-func (g group) matching(schema *column.Type, conditions []condition) (*bitset.BitSet, error) {
+// passing returns the rows that match. schema has the columns that the file is read with.
+func (g group) passing(schema *column.Type, f *filter.Filter) (*bitset.BitSet, error) {
 	switch {
 	case g.Rows < 0: // a damaged stretch
 		return bitset.New(0), g.read(model.RowOf(), func(*column.Vector, batch) error { return nil })
@@ -200,36 +201,29 @@ func (g group) matching(schema *column.Type, conditions []condition) (*bitset.Bi
 		return nil, fault.New(fault.Unsupported, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
 	}
 	chosen := bitset.New(uint(g.Rows)).SetAll()
-	for _, c := range conditions {
-		holding := bitset.New(0)
-		for _, t := range c.tests {
-			if !t.appliesTo(schema) {
-				continue
+	for _, pass := range f.Passes(schema) {
+		if chosen.None() {
+			break
+		}
+		passed, end := bitset.New(uint(g.Rows)), uint(0)
+		err := g.read(pass.Columns, func(root *column.Vector, b batch) error {
+			start := end
+			end += uint(b.rows)
+			if next, found := chosen.NextSet(start); !found || next >= end {
+				return nil
 			}
-			want := model.Narrow(schema, t.path)
-			holds := t.matcher(want, t.path)
-			err := g.readChosen(want, chosen, func(root *column.Vector, i int, row uint) error {
-				matches, err := holds(root, i)
-				if matches {
-					holding.Set(row)
+			matches, err := pass.Judge(root, b.rows)
+			for i, isMatch := range matches {
+				if isMatch {
+					passed.Set(start + uint(i))
 				}
-				return err
-			})
-			if err != nil {
-				return nil, err
 			}
+			return err
+		})
+		if err != nil {
+			return nil, err
 		}
-		if c.negated {
-			chosen.InPlaceDifference(holding)
-		} else {
-			chosen.InPlaceIntersection(holding)
-		}
+		chosen.InPlaceIntersection(passed)
 	}
 	return chosen, nil
-}
-
-// appliesTo reports whether a schema has the test's column, in the type that the test was made for.
-func (t *test) appliesTo(schema *column.Type) bool {
-	leaf := model.Descend(schema, t.path)
-	return leaf != nil && model.SameKind(leaf, t.leaf)
 }

@@ -7,6 +7,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/bits-and-blooms/bitset"
+
+	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/table/model"
 )
@@ -141,4 +144,47 @@ func (t *test) holdsInVariant(node any, members []string) bool {
 		return t.op.accepts(number.Cmp(wanted))
 	}
 	return t.op.accepts(strings.Compare(text, t.text))
+}
+
+// matching returns the rows for which all conditions hold. schema has the columns that the file is read with.
+func (g group) matching(schema *column.Type, conditions []condition) (*bitset.BitSet, error) {
+	switch {
+	case g.Rows < 0: // a damaged stretch
+		return bitset.New(0), g.read(model.RowOf(), func(*column.Vector, batch) error { return nil })
+	case g.Rows > maxGroupRows:
+		return nil, fault.New(fault.Unsupported, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
+	}
+	chosen := bitset.New(uint(g.Rows)).SetAll()
+	for _, c := range conditions {
+		holding := bitset.New(0)
+		for _, t := range c.tests {
+			if !t.appliesTo(schema) {
+				continue
+			}
+			want := model.Narrow(schema, t.path)
+			holds := t.matcher(want, t.path)
+			err := g.readChosen(want, chosen, func(root *column.Vector, i int, row uint) error {
+				matches, err := holds(root, i)
+				if matches {
+					holding.Set(row)
+				}
+				return err
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+		if c.negated {
+			chosen.InPlaceDifference(holding)
+		} else {
+			chosen.InPlaceIntersection(holding)
+		}
+	}
+	return chosen, nil
+}
+
+// appliesTo reports whether a schema has the test's column, in the type that the test was made for.
+func (t *test) appliesTo(schema *column.Type) bool {
+	leaf := model.Descend(schema, t.path)
+	return leaf != nil && model.SameKind(leaf, t.leaf)
 }

@@ -5,6 +5,8 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
+	"icefs/internal/scan/filter"
+	"icefs/internal/scan/filter/syntax"
 	"icefs/internal/table/model"
 )
 
@@ -26,13 +28,15 @@ func rangeOfValue(p model.Partition, i int) valueRange {
 }
 
 // admits reports whether `column OP v` can hold for any of the rows.
-func (s valueRange) admits(kind column.Kind, op operator, v column.Value) bool {
+func (s valueRange) admits(kind column.Kind, op syntax.Op, v column.Value) bool {
 	switch {
+	case op == filter.IsNull:
+		return !s.noNull
 	case s.onlyNulls:
 		return false
-	case op == contains || op == notNull || !v.Present:
+	case op == syntax.NotNull || !v.Present:
 		return true
-	case kind.InFloats() && !s.noNaN && (v.IsNaN() || op.accepts(1)):
+	case kind.InFloats() && !s.noNaN && (v.IsNaN() || op.Accepts(1)):
 		return true
 	case !s.lower.Present || !s.upper.Present || s.lower.IsNaN() || s.upper.IsNaN():
 		return true
@@ -42,63 +46,50 @@ func (s valueRange) admits(kind column.Kind, op operator, v column.Value) bool {
 		return true
 	}
 	lowest, highest := column.Compare(kind, s.lower, v), column.Compare(kind, s.upper, v)
-	if op == unequal && kind.InBytes() { // a writer may have cut both bounds to one prefix
+	if op == syntax.Unequal && kind.InBytes() { // a writer may have cut both bounds to one prefix
 		return true
 	}
-	return op.accepts(lowest) || op.accepts(highest) || op == equal && lowest < 0 && highest > 0
+	return op.Accepts(lowest) || op.Accepts(highest) || op == syntax.Equal && lowest < 0 && highest > 0
 }
 
-// admits reports whether a test, or its negation, can hold in a range of its own column.
-func (t *test) admits(s valueRange, negated bool) bool {
-	if negated {
-		return !s.noNull
-	}
-	return s.admits(t.leaf.Kind, t.op, t.value)
-}
-
-// admitsPartition is admits for a range of a partition field that is made from the test's column.
-func admitsPartition(m *model.Model, t *test, negated bool, f *model.PartitionField, s valueRange) bool {
+// admitsSource is admits for the range of a partition field, and a question on the column that it is made from.
+func (s valueRange) admitsSource(m *model.Model, f *model.PartitionField, source *column.Type, op syntax.Op, v column.Value) bool {
 	switch {
 	case f.SaysNothing():
 		return true
-	case f.IsIdentity() || negated || !t.value.Present: // the transforms keep null, and only null
-		return t.admits(s, negated)
+	case f.IsIdentity() || !v.Present: // the transforms keep null, and only null
+		return s.admits(source.Kind, op, v)
 	}
-	op := notNull
+	looser := syntax.NotNull
 	switch isBucket := f.Transform.Kind == column.Bucket; {
-	case isBucket && t.leaf.Kind == column.Timestamp && m.Field(t.leaf.ID).WasDate, f.MayHaveWrapped(s.lower, s.upper):
-	case t.op == equal:
-		op = equal
+	case isBucket && source.Kind == column.Timestamp && m.Field(source.ID).WasDate, f.MayHaveWrapped(s.lower, s.upper):
+	case op == syntax.Equal:
+		looser = syntax.Equal
 	case isBucket:
-	case t.op == less || t.op == atMost:
-		op = atMost
-	case t.op == greater || t.op == atLeast:
-		op = atLeast
+	case op == syntax.Less || op == syntax.AtMost:
+		looser = syntax.AtMost
+	case op == syntax.Greater || op == syntax.AtLeast:
+		looser = syntax.AtLeast
 	}
-	return s.admits(f.Result.Kind, op, f.Apply(t.leaf, t.value))
+	return s.admits(f.Result.Kind, looser, f.Apply(source, v))
 }
 
-// mayHold reports whether all conditions can hold, given a judge of each test that has bounds.
-func mayHold(conditions []condition, admits func(t *test, negated bool) bool) bool {
-	for _, c := range conditions {
-		admitted := func(t *test) bool { return !t.bounded || admits(t, c.negated) }
-		refused := func(t *test) bool { return !admitted(t) }
-		if c.negated && slices.ContainsFunc(c.tests, refused) || !c.negated && !slices.ContainsFunc(c.tests, admitted) {
-			return false
-		}
-	}
-	return true
+// of returns the range as one of a column's own values.
+func (s valueRange) of(t *column.Type) filter.Range {
+	return func(op syntax.Op, v column.Value) bool { return s.admits(t.Kind, op, v) }
 }
 
 // partitionsMayMatch takes the range of each of a spec's fields.
 func (s *scanner) partitionsMayMatch(spec *model.Spec, rangeOfField func(i int) valueRange) bool {
-	return spec == nil || mayHold(s.pruneBy, func(t *test, negated bool) bool {
-		for i, f := range spec.Fields {
-			if f.SourceID == t.leaf.ID && !admitsPartition(s.model, t, negated, f, rangeOfField(i)) {
-				return false
+	return spec == nil || s.pruneBy.MayMatch(func(leaf filter.Leaf) filter.Range {
+		return func(op syntax.Op, v column.Value) bool {
+			for i, f := range spec.Fields {
+				if f.SourceID == leaf.Type.ID && !rangeOfField(i).admitsSource(s.model, f, leaf.Type, op, v) {
+					return false
+				}
 			}
+			return true
 		}
-		return true
 	})
 }
 
@@ -120,35 +111,37 @@ func (s *scanner) manifestMayMatch(m *manifest.File) bool {
 
 func (s *scanner) fileMayMatch(e *manifest.Entry, p model.Partition) bool {
 	inPartition := s.partitionsMayMatch(p.Spec, func(i int) valueRange { return rangeOfValue(p, i) })
-	return inPartition && mayHold(s.pruneBy, func(t *test, negated bool) bool {
-		if _, isConstant := p.Identity(t.leaf); isConstant {
-			return true // rows take it from the partition, whatever the file holds
+	return inPartition && s.pruneBy.MayMatch(func(leaf filter.Leaf) filter.Range {
+		t := leaf.Type
+		if _, isConstant := p.Identity(t); isConstant {
+			return valueRange{}.of(t) // rows take it from the partition, whatever the file holds
 		}
-		stats := rangeOfFile(s.model, t.leaf, e)
-		values, nulls, nans := e.Counts(t.leaf.ID)
+		stats := rangeOfFile(s.model, t, e)
+		values, nulls, nans := e.Counts(t.ID)
 		stats.noNaN = nans == 0
-		if len(t.path) == 1 { // writers disagree on whether a null struct counts for its fields
+		if len(leaf.Path) == 1 { // writers disagree on whether a null struct counts for its fields
 			stats.noNull, stats.onlyNulls = nulls == 0, values > 0 && nulls == values
 		}
-		return t.admits(stats, negated)
+		return stats.of(t)
 	})
 }
 
 // groupMayMatch goes by a row group's statistics.
 func (s *scanner) groupMayMatch(g group) bool {
-	return g.Stats == nil || g.Rows < 0 || mayHold(s.pruneBy, func(t *test, negated bool) bool {
-		stored := g.file.storedLeaf(t.path, t.leaf)
+	return g.Stats == nil || g.Rows < 0 || s.pruneBy.MayMatch(func(leaf filter.Leaf) filter.Range {
+		var known valueRange
+		t := leaf.Type
+		stored := g.file.storedLeaf(leaf.Path, t)
 		if stored == nil {
-			return true
+			return known.of(t)
 		}
 		stats := g.Stats(stored)
-		var known valueRange
-		if convert, err := converterOf(stored, t.leaf); stats.Bounds != nil && err == nil {
+		if convert, err := converterOf(stored, t); stats.Bounds != nil && err == nil {
 			if bounds, err := convert(stats.Bounds, batch{rows: 2}); err == nil {
-				known = rangeOfBounds(t.leaf, column.ValueAt(t.leaf.Kind, bounds, 0), column.ValueAt(t.leaf.Kind, bounds, 1))
+				known = rangeOfBounds(t, column.ValueAt(t.Kind, bounds, 0), column.ValueAt(t.Kind, bounds, 1))
 			}
 		}
 		known.noNull, known.onlyNulls = stats.Nulls == 0, g.Rows > 0 && stats.Nulls == g.Rows
-		return t.admits(known, negated)
+		return known.of(t)
 	})
 }

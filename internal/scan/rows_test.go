@@ -160,7 +160,7 @@ func TestConditions(t *testing.T) {
 		assert.Equal(t, want, idsOf(t, currentRows(t, tb, Query{Where: []string{where, "id!=20"}})), where)
 	}
 	for where, want := range map[string]string{
-		"emial=x": `the nearest is "email"`, "id=x": `"x" is not a whole number`, "id": "DuckDB", "address=x": "name one of its parts", "born=1990-02-30": "a date",
+		"emial=x": `the nearest is "email"`, "id=x": `"x" is not a whole number`, "id": "COLUMN=VALUE", "address=x": "name one of its parts", "born=1990-02-30": "a date",
 	} {
 		_, err := tryRows(t, tb, table.Selection{Snapshot: tb.History().Snapshots()[0]}, Query{Where: []string{where}})
 		assert.ErrorContains(t, err, want)

@@ -19,6 +19,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/memory"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
@@ -33,8 +34,8 @@ type scanner struct {
 	model   *model.Model
 	reader  *entries.Reader
 	current *model.Schema
-	// pruneBy are the conditions by which manifests, files and row groups may be skipped.
-	pruneBy []condition
+	// pruneBy, if it is not nil, skips the manifests, files and row groups that cannot match.
+	pruneBy *filter.Filter
 	// onLoss hears of each loss, in order. If it is nil, the first one ends the scan.
 	onLoss  func(*Loss)
 	deletes deleteCache

@@ -7,6 +7,7 @@ import (
 	"github.com/bits-and-blooms/bitset"
 
 	"icefs/internal/format/column"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
 )
@@ -15,7 +16,7 @@ import (
 type view struct {
 	// schema has all the columns that conditions may name, and shown those of the output.
 	schema, shown *column.Type
-	conditions    []condition
+	conditions    *filter.Filter
 }
 
 func (s *scanner) viewOf(schema *column.Type, q Query) (v *view, err error) {
@@ -24,13 +25,17 @@ func (s *scanner) viewOf(schema *column.Type, q Query) (v *view, err error) {
 		return slices.ContainsFunc(schema.Children, func(own *column.Type) bool { return own.Name == added.Name })
 	})
 	v = &view{schema: model.RowOf(slices.Concat(schema.Children, lineage)...)}
-	p := s.schemaParser(v.schema)
+	names := model.NamesOf(v.schema)
 	var paths [][]int
 	for _, name := range q.Columns {
-		if p.names[name] == nil {
-			return nil, p.names.Unknown(name)
+		named, err := names.Paths(name)
+		if err != nil {
+			return nil, err
 		}
-		paths = append(paths, p.names[name]...)
+		if named == nil {
+			return nil, names.Unknown(name)
+		}
+		paths = append(paths, named...)
 	}
 	for i, t := range v.schema.Children {
 		if isOwn := i < len(schema.Children); isOwn && len(q.Columns) == 0 || !isOwn && q.Lineage {
@@ -41,7 +46,7 @@ func (s *scanner) viewOf(schema *column.Type, q Query) (v *view, err error) {
 	if q.RowIDs {
 		v.shown.Children = append(v.shown.Children, lineageColumns[2:]...)
 	}
-	v.conditions, err = p.parseAll(q.Where)
+	v.conditions, err = filter.ForSchema(filter.Request{Where: q.Where}, s.model, v.schema)
 	return v, err
 }
 
@@ -72,7 +77,7 @@ func (s *scanner) liveRows(v *view, file *entries.File, deletes, goneIn *entries
 
 // choose returns the rows of a group that match and are not dead. If gone is not nil, they must be among its rows.
 func (v *view) choose(g group, dead, gone *mask) (*bitset.BitSet, error) {
-	chosen, err := g.matching(v.schema, v.conditions)
+	chosen, err := g.passing(v.schema, v.conditions)
 	if err == nil && gone != nil {
 		chosen, err = gone.deleted(g, chosen)
 	}

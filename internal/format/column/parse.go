@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"math/big"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -17,39 +19,50 @@ import (
 )
 
 // ParseValue reads a primitive as rows spell it, without quotes. A time without a zone, for a column that has one, is in local.
-func ParseValue(t *Type, text string, local *time.Location) (v Value, err error) {
+func ParseValue(t *Type, text string, local *time.Location) (Value, error) {
+	v, isExact, err := ParseFloor(t, text, local)
+	if err == nil && !isExact {
+		return Value{}, fmt.Errorf("%.80q is out of the column's range, or has more digits than it holds", text)
+	}
+	return v, err
+}
+
+// ParseFloor is ParseValue for a number or a time that the type need not hold. It returns the greatest
+// value that is not above it, or null if there is none. A float's nearest value counts as exact.
+func ParseFloor(t *Type, text string, local *time.Location) (v Value, isExact bool, err error) {
 	if t.Kind == String {
-		return BytesValue([]byte(text)), nil
+		return BytesValue([]byte(text)), true, nil
 	}
 	var example string
+	isExact = true
 	switch text = strings.TrimSpace(text); t.Kind {
 	case Boolean:
 		example, v = "true or false", IntValue(0)
 		var truth bool
-		if truth, err = strconv.ParseBool(text); truth {
+		if truth, err = strconv.ParseBool(strings.ToLower(text)); truth {
 			v.Int = 1
 		}
 	case Int, Long:
-		example, v.Present = "a whole number", true
-		v.Int, err = strconv.ParseInt(text, 10, 64)
+		example = "a whole number"
+		v, isExact, err = parseInteger(text)
 	case Float, Double:
-		example, v.Present = "a number, NaN or Infinity", true
-		v.Float, err = strconv.ParseFloat(text, map[Kind]int{Float: 32, Double: 64}[t.Kind])
+		example = "a number, NaN or Infinity"
+		v, isExact, err = parseFloat(text, t.Kind)
 	case Decimal:
-		example = fmt.Sprintf("a number with at most %d decimal places", t.Scale)
-		v, err = parseDecimal(text, t.Scale)
+		example = "a number"
+		v, isExact, err = parseDecimal(text, t.Scale)
 	case Date:
 		example, v.Present = "a date such as 2026-03-01", true
 		v.Int, err = spell.ParseDate(text)
 	case Time:
 		example = "a time such as 14:00:00.000000"
-		v, err = parseTicks("1970-01-01T"+text+"Z", t.Unit, time.UTC)
+		v, isExact, err = parseTicks("1970-01-01T"+text+"Z", t.Unit, time.UTC)
 	case Timestamp:
-		example = "a time such as 2026-03-01T14:00:00.000000, with no more digits than the column has"
+		example = "a time such as 2026-03-01T14:00:00.000000"
 		if !t.Zoned {
 			local = time.UTC
 		}
-		v, err = parseTicks(text, t.Unit, local)
+		v, isExact, err = parseTicks(text, t.Unit, local)
 	case UUID:
 		example = "a UUID"
 		var id uuid.UUID
@@ -59,42 +72,95 @@ func ParseValue(t *Type, text string, local *time.Location) (v Value, err error)
 		example, v.Present = "bytes in hex", true
 		v.Bytes, err = hex.DecodeString(text)
 	default:
-		return Value{}, errors.New("it holds other values: name one of its parts with a dot, or use ~ to search them all")
+		return Value{}, false, errors.New("it holds other values: name one of its parts with a dot, or use ~ to search them all")
 	}
 	if err != nil {
-		return Value{}, fmt.Errorf("%.80q is not %s", text, example)
+		return Value{}, false, fmt.Errorf("%.80q is not %s", text, example)
 	}
-	return v, nil
+	return v, isExact, nil
 }
 
-var errInexact = errors.New("the column cannot hold it")
+// decimalText bounds the exponent, and with it the memory that a number takes.
+var decimalText = regexp.MustCompile(`^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,4})?$`)
 
-func parseDecimal(text string, scale int) (Value, error) {
-	const size = 32 // far beyond Iceberg's 38 digits
+// PowerOfTen takes an exponent that is not negative.
+func PowerOfTen(exponent int) *big.Int {
+	return new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(exponent)), nil)
+}
+
+// parseScaled returns a number times a power of ten, rounded down.
+func parseScaled(text string, scale int) (floor *big.Int, isExact bool, err error) {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return new(big.Int).Mul(big.NewInt(whole), PowerOfTen(scale)), true, nil
+	}
+	if !decimalText.MatchString(text) {
+		return nil, false, strconv.ErrSyntax
+	}
 	number, ok := new(big.Rat).SetString(text)
 	if !ok {
-		return Value{}, errInexact
+		return nil, false, strconv.ErrRange
 	}
-	number.Mul(number, new(big.Rat).SetInt(new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(scale)), nil)))
-	unscaled := number.Num()
-	if !number.IsInt() || unscaled.BitLen() >= 8*size {
-		return Value{}, errInexact
-	}
-	return DecimalValue(unscaled), nil
+	floor, rest := new(big.Int).DivMod(new(big.Int).Mul(number.Num(), PowerOfTen(scale)), number.Denom(), new(big.Int))
+	return floor, rest.Sign() == 0, nil
 }
 
-func parseTicks(text string, unit spell.Unit, local *time.Location) (Value, error) {
+// intFloor returns the greatest int64 that is not above n.
+func intFloor(n *big.Int, isExact bool) (Value, bool, error) {
+	switch {
+	case n.IsInt64():
+		return IntValue(n.Int64()), isExact, nil
+	case n.Sign() > 0:
+		return IntValue(math.MaxInt64), false, nil
+	}
+	return Value{}, false, nil
+}
+
+func parseInteger(text string) (Value, bool, error) {
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return IntValue(whole), true, nil
+	}
+	floor, isExact, err := parseScaled(text, 0)
+	if err != nil {
+		return Value{}, false, err
+	}
+	return intFloor(floor, isExact)
+}
+
+func parseFloat(text string, kind Kind) (Value, bool, error) {
+	size := 64
+	if kind == Float {
+		size = 32
+	}
+	number, err := strconv.ParseFloat(text, size)
+	if errors.Is(err, strconv.ErrRange) {
+		return floatValue(min(number, math.MaxFloat64)), false, nil
+	}
+	return floatValue(number), true, err
+}
+
+func parseDecimal(text string, scale int) (Value, bool, error) {
+	const maxBits = 255 // far beyond Iceberg's 38 digits
+	unscaled, isExact, err := parseScaled(text, scale)
+	switch {
+	case err != nil:
+		return Value{}, false, err
+	case unscaled.BitLen() <= maxBits:
+		return DecimalValue(unscaled), isExact, nil
+	case unscaled.Sign() > 0:
+		return DecimalValue(new(big.Int).Lsh(big.NewInt(1), maxBits)), false, nil
+	}
+	return Value{}, false, nil
+}
+
+func parseTicks(text string, unit spell.Unit, local *time.Location) (Value, bool, error) {
 	at, err := spell.ParseTime(text, local)
 	if err != nil {
-		return Value{}, err
+		return Value{}, false, err
 	}
 	tick := int64(spell.Nanos / unit)
 	ticks := big.NewInt(at.Unix())
 	ticks.Mul(ticks, big.NewInt(int64(unit))).Add(ticks, big.NewInt(int64(at.Nanosecond())/tick))
-	if !ticks.IsInt64() || int64(at.Nanosecond())%tick != 0 {
-		return Value{}, errInexact
-	}
-	return IntValue(ticks.Int64()), nil
+	return intFloor(ticks, int64(at.Nanosecond())%tick == 0)
 }
 
 // ParseDefault reads Iceberg's JSON form of a value, which is "" if there is none.

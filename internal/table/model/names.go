@@ -50,6 +50,27 @@ func NamesOf(rows ...*column.Type) Names {
 	return n
 }
 
+// Paths returns those of a name, or nil. It takes another case, and lacking spaces at the ends, unless two columns then fit.
+func (n Names) Paths(name string) (paths [][]int, err error) {
+	if exact := n[name]; exact != nil {
+		return exact, nil
+	}
+	var alike []string
+	for known := range n {
+		if strings.EqualFold(strings.TrimSpace(known), name) {
+			alike = append(alike, known)
+		}
+	}
+	slices.Sort(alike)
+	for _, known := range alike {
+		if paths != nil && !slices.EqualFunc(paths, n[known], slices.Equal) {
+			return nil, fault.Usagef("%q could be any of the columns %q: write one of them exactly", name, alike)
+		}
+		paths = n[known]
+	}
+	return paths, nil
+}
+
 // Unknown returns the error for a name that no column has.
 func (n Names) Unknown(name string) error {
 	distance := func(known string) int {

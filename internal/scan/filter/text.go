@@ -1,0 +1,147 @@
+package filter
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"icefs/internal/format/column"
+	"icefs/internal/format/spell"
+	"icefs/internal/scan/filter/syntax"
+)
+
+// A TextSearch looks for a filter's values in the bytes that are written to it, which have no columns.
+type TextSearch struct {
+	filter *Filter
+	// found has the constants that turned up, for each comparison that seeks any.
+	found map[*comparison]map[string]bool
+	// window begins with the end of the write before.
+	window, folded []byte
+}
+
+// A Text is a sought value that a text holds.
+type Text struct {
+	// Path leads to the column that it was sought in. It is nil for any column.
+	Path []int
+	Text string
+}
+
+// forms are the ways in which text may write a comparison's constants.
+type forms struct {
+	*substringSet
+	origins map[string]string
+	longest int
+	fold    folder
+}
+
+// lazyForms are made for the first text, since most tables have none.
+type lazyForms struct {
+	once sync.Once
+	forms
+}
+
+// NewTextSearch returns a search that has seen nothing yet.
+func (f *Filter) NewTextSearch() *TextSearch {
+	s := &TextSearch{filter: f, found: map[*comparison]map[string]bool{}}
+	for _, c := range f.root.comparisons() {
+		if c.sought != nil && !c.negated && !slices.Contains(c.sought.needles(), "") {
+			c.inText.once.Do(func() { c.inText.forms = c.newForms() })
+			s.found[c] = map[string]bool{}
+		}
+	}
+	return s
+}
+
+// newForms takes each constant as it was typed, as rows show it, and as JSON and CSV escape it.
+func (c *comparison) newForms() forms {
+	f := forms{origins: map[string]string{}, fold: c.sought.fold}
+	add := func(origin string, texts ...string) {
+		for _, form := range f.fold.all(texts) {
+			f.origins[form], f.longest = origin, max(f.longest, len(form))
+		}
+	}
+	for key, p := range c.sought.predicates {
+		if p == nil || p.inText != nil {
+			continue
+		}
+		for _, v := range p.values {
+			inJSON, _ := v.AppendJSON(nil, &column.Type{Kind: key.kind, Scale: key.scale, Unit: key.unit, Zoned: key.zoned}) // no primitive fails
+			shown := strings.Trim(string(inJSON), `"`)
+			add(shown, shown)
+			if key.kind == column.UUID {
+				add(shown, strings.ToUpper(shown))
+			}
+		}
+	}
+	for _, text := range c.sought.needles() {
+		cases := []string{text}
+		if f.fold != nil { // folding does not reach into an escape
+			cases = append(cases, strings.ToLower(text), strings.ToUpper(text))
+		}
+		for _, cased := range slices.Compact(cases) {
+			inJSON := spell.String(nil, []byte(cased))
+			escaped := string(inJSON[1 : len(inJSON)-1])
+			add(text, cased, escaped, strings.ReplaceAll(cased, `"`, `""`), escapeUnicode(escaped, `\u%04x`), escapeUnicode(escaped, `\u%04X`))
+		}
+	}
+	f.substringSet = newSubstringSet(slices.Collect(maps.Keys(f.origins)))
+	return f
+}
+
+func escapeUnicode(text, format string) string {
+	var escaped []byte
+	for _, unit := range utf16.Encode([]rune(text)) {
+		if unit < utf8.RuneSelf {
+			escaped = append(escaped, byte(unit))
+		} else {
+			escaped = fmt.Appendf(escaped, format, unit)
+		}
+	}
+	return string(escaped)
+}
+
+// Write never fails.
+func (s *TextSearch) Write(data []byte) (int, error) {
+	s.window = append(s.window, data...)
+	overlap := 0
+	for c, found := range s.found {
+		f := &c.inText.forms
+		f.each(f.fold.apply(&s.folded, s.window), func(form []byte) bool {
+			found[f.origins[string(form)]] = true
+			return true
+		})
+		overlap = max(overlap, utf8.UTFMax*f.longest) // folding can shorten a character
+	}
+	s.window = append(s.window[:0], s.window[max(len(s.window)-overlap, 0):]...)
+	return len(data), nil
+}
+
+// Found returns the values that the text holds, if it holds enough of them for a match.
+func (s *TextSearch) Found() (texts []Text) {
+	if !s.filter.root.holds(func(c *comparison) bool { return s.found[c] == nil || len(s.found[c]) > 0 }) {
+		return nil
+	}
+	for _, c := range s.filter.root.comparisons() {
+		var path []int
+		if c.op != anyOp && len(c.tests) > 0 {
+			path = c.tests[0].Path
+		}
+		for _, text := range slices.Sorted(maps.Keys(s.found[c])) {
+			texts = append(texts, Text{path, text})
+		}
+	}
+	return texts
+}
+
+// RulesOut reports whether the text surely has no match. Times and fractions have too many forms for that.
+func (s *TextSearch) RulesOut() bool {
+	sureKinds := []column.Kind{column.String, column.Int, column.Long, column.UUID, column.Variant}
+	return !s.filter.root.holds(func(c *comparison) bool {
+		isUnsure := func(t *test) bool { return !slices.Contains(sureKinds, t.Type.Kind) }
+		return s.found[c] == nil || len(s.found[c]) > 0 || c.op == syntax.Equal && slices.ContainsFunc(c.tests, isUnsure)
+	})
+}
