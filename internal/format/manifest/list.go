@@ -49,6 +49,16 @@ func (f *File) Entries() (count int64, known bool) {
 	return f.Files[Existing] + f.Files[Added] + f.Files[Deleted], slices.Min(f.Files[:]) >= 0
 }
 
+// Clone returns a copy that outlasts the reading of its list.
+func (f *File) Clone() File {
+	c := *f
+	c.Location, c.KeyMetadata, c.Partitions = bytes.Clone(f.Location), bytes.Clone(f.KeyMetadata), slices.Clone(f.Partitions)
+	for i, s := range c.Partitions {
+		c.Partitions[i].Lower, c.Partitions[i].Upper = bytes.Clone(s.Lower), bytes.Clone(s.Upper)
+	}
+	return c
+}
+
 // IsParquet goes by the manifest's name, as Java does: a list records no format.
 func (f *File) IsParquet() bool { return bytes.HasSuffix(f.Location, []byte(".parquet")) }
 
@@ -77,17 +87,13 @@ func ReadList(src io.Reader) (header []avrofile.Property, manifests []File, err 
 		return nil, nil, err
 	}
 	held := 0
-	keep := func(data []byte) []byte {
-		held += len(data) + 64
-		return bytes.Clone(data)
-	}
 	err = eachInList(container, func(borrowed *File) error {
-		f := *borrowed
-		f.Location, f.KeyMetadata, f.Partitions = keep(f.Location), keep(f.KeyMetadata), slices.Clone(f.Partitions)
-		for i, s := range f.Partitions {
-			f.Partitions[i].Lower, f.Partitions[i].Upper = keep(s.Lower), keep(s.Upper)
+		f := borrowed.Clone()
+		held += 384 + len(f.Location) + len(f.KeyMetadata)
+		for _, s := range f.Partitions {
+			held += 128 + len(s.Lower) + len(s.Upper)
 		}
-		if held += 256; held > maxListBytes {
+		if held > maxListBytes {
 			return fault.New(fault.Unsupported, "its entries need over %d MiB of memory, which is the limit", maxListBytes>>20)
 		}
 		manifests = append(manifests, f)
