@@ -34,7 +34,12 @@ class Condition:
         return any(OPERATORS[self.op](sort_key(type, item), wanted) for item in values_at(row, ids))
 
     def __str__(self) -> str:
-        return self.column.name + self.op + ("" if self.value is None else to_text(self.column.type, self.value))
+        if self.value is None:
+            return self.column.name + self.op
+        text = to_text(self.column.type, self.value)
+        if kind_of(self.column.type) != "string":
+            return self.column.name + self.op + text
+        return '"{}"{}\'{}\''.format(self.column.name.replace('"', '""'), self.op, text.replace("'", "''"))
 
 
 def random_conditions(random: Random, columns: list[Column], rows: list[Row]) -> list[Condition]:
@@ -45,8 +50,8 @@ def random_conditions(random: Random, columns: list[Column], rows: list[Row]) ->
 def random_condition(random: Random, column: Column, rows: list[Row]) -> Condition:
     kind = kind_of(column.type)
     values = [value for row in rows for value in values_at(row, column.ids)]
-    if kind == "string":  # no argument can hold a zero byte, and = would join the operator
-        values = [value for value in values if "\0" not in value and not value.startswith("=")]
+    if kind == "string":  # no argument can hold a zero byte
+        values = [value for value in values if "\0" not in value]
     op = random.choice(["=", "=", "=", "!=", "<", "<=", ">", ">=", IS_NULL, IS_NOT_NULL] + ["~"] * (kind == "string"))
     if op not in OPERATORS or not values:
         return Condition(column, IS_NULL if op in OPERATORS else op)

@@ -26,16 +26,23 @@ type binder struct {
 	// source is the SQL that is being bound, for errors to point into. The short form has none.
 	source string
 
+	// lacksQuotes is set once a name on the right has turned out to be no column.
+	lacksQuotes bool
+
 	allowLacking bool
 	// lacking is the error for the first column that allowLacking let pass.
 	lacking error
 }
 
 func (b *binder) errorAt(o syntax.Operand, problem error) error {
-	if b.source == "" {
-		return fault.UsageError{Err: problem}
+	var err error = fault.UsageError{Err: problem}
+	if b.source != "" {
+		err = syntax.ErrorAt(b.source, o.At, problem)
 	}
-	return syntax.ErrorAt(b.source, o.At, problem)
+	if errors.Is(problem, ErrNoColumn) {
+		return noColumnError{err}
+	}
+	return err
 }
 
 var (
@@ -66,8 +73,6 @@ func (b *binder) bind(n *syntax.Node, negated bool) (*node, error) {
 			either.Parts = append(either.Parts, &syntax.Node{Op: syntax.In, Left: n.Left, Right: []syntax.Operand{item}})
 		}
 		return b.bind(either, negated)
-	case n.Op != syntax.In && len(n.Right) == 1 && isNull(n.Right[0]):
-		return nil, b.errorAt(n.Right[0], errors.New("a comparison with null is never true: write `is null`, or 'null' for the text"))
 	case n.Op != syntax.NotNull && (isNull(n.Left) || slices.ContainsFunc(n.Right, isNull)):
 		return constant(false), nil
 	}
@@ -104,14 +109,14 @@ func (b *binder) isName(o syntax.Operand) bool {
 func (b *binder) bindConstants(n *syntax.Node, negated bool) (*node, error) {
 	left := n.Left
 	switch _, isOrder := mirrors[n.Op]; {
+	case b.isColumn(left.Text):
+		return nil, b.errorAt(left, errors.New("this is a constant: the column of that name takes double quotes"))
 	case n.Op == syntax.NotNull:
 		return constant((left.Kind != syntax.Null) != negated), nil
 	case n.Op == syntax.IsTrue && left.Kind == syntax.Boolean:
 		return constant(strings.EqualFold(left.Text, "true") != negated), nil
 	case isOrder && left.Kind == syntax.Number && n.Right[0].Kind == syntax.Number:
 		return constant(n.Op.Accepts(exactly(left.Text).Cmp(exactly(n.Right[0].Text))) != negated), nil
-	case isOrder && left.Kind == syntax.Text && n.Right[0].Kind == syntax.Text && b.isColumn(left.Text):
-		return nil, b.errorAt(left, errors.New("single quotes make text: a column takes double quotes, or none"))
 	}
 	return nil, b.errorAt(left, errors.New("expected a column"))
 }

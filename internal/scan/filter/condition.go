@@ -1,9 +1,6 @@
 package filter
 
 import (
-	"errors"
-	"fmt"
-
 	"icefs/internal/base/fault"
 	"icefs/internal/scan/filter/syntax"
 )
@@ -20,8 +17,8 @@ func (b *binder) condition(source string) (*node, error) {
 	if isSQL && isShort && syntax.QuoteName(short.Name) != short.Name && (tree.Left.Text != short.Name || !tree.Left.IsName()) {
 		isSQL = false // SQL would take a column such as 2026 or "not set" for something else
 	}
+	attempt := *b
 	if isSQL {
-		attempt := *b
 		attempt.source = source
 		bound, err := attempt.bind(tree, false)
 		if err == nil && isShort && b.isTextOrColumn(tree, short) {
@@ -44,10 +41,10 @@ func (b *binder) condition(source string) (*node, error) {
 	switch {
 	case !isAmbiguous:
 		return b.bind(short.Node(), false)
-	case sqlErr != nil && (errors.Is(sqlErr, ErrNoColumn) || short.Value[0] == '\'' && (isSQL || other == "")):
+	case isSQL && !attempt.lacksQuotes:
 		return nil, sqlErr
 	case other == "" && sqlErr != nil:
-		return nil, fmt.Errorf("%w\nIf all after %s is the value, write:%s", sqlErr, short.Op, syntax.ToPaste(short.Literally()))
+		return nil, fault.Usagef("%w\nIf all after %s is the value, write:%s", sqlErr, short.Op, syntax.ToPaste(short.Literally()))
 	}
 	return nil, twoMeanings(short, other)
 }

@@ -24,6 +24,7 @@ func isMoment(k column.Kind) bool { return k == column.Date || k == column.Times
 func (b *binder) bindColumns(c *comparison, lefts []target, right syntax.Operand) (*node, error) {
 	rights, err := b.lookUp(right)
 	if err == nil && len(rights) == 0 {
+		b.lacksQuotes = true
 		err = fmt.Errorf("there is no column %q: text takes single quotes", right.Text)
 	}
 	if err != nil {

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"bytes"
 	"slices"
 	"strings"
 
@@ -103,13 +104,13 @@ func (c *comparison) seeksWhatBeginsWith(t *test, start []byte) bool {
 	case sought == nil || len(start) == 0 || kind != column.String && kind != column.Binary:
 		return false
 	case kind == column.Binary && t.op == syntax.Equal:
-		return slices.ContainsFunc(t.values, func(v column.Value) bool { return strings.HasPrefix(string(v.Bytes), string(start)) })
+		return slices.ContainsFunc(t.values, func(v column.Value) bool { return len(v.Bytes) > len(start) && bytes.HasPrefix(v.Bytes, start) })
 	}
 	sought.sortOnce.Do(func() {
 		sought.sorted = append(slices.Clone(sought.fold.all(sought.needles())), t.prefix)
 		slices.Sort(sought.sorted)
 	})
-	return anyBeginsWith(sought.sorted, string(sought.fold.apply(new([]byte), start)))
+	return anyGoesOnFrom(sought.sorted, string(sought.fold.apply(new([]byte), start)))
 }
 
 // needles returns texts of which a match holds one.

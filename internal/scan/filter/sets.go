@@ -211,8 +211,8 @@ func (f folder) all(texts []string) []string {
 	return folded
 }
 
-// anyBeginsWith searches sorted texts.
-func anyBeginsWith(sorted []string, start string) bool {
-	at, _ := slices.BinarySearch(sorted, start)
+// anyGoesOnFrom reports whether one of some sorted texts begins with start, and is longer.
+func anyGoesOnFrom(sorted []string, start string) bool {
+	at, _ := slices.BinarySearch(sorted, start+"\x00")
 	return at < len(sorted) && strings.HasPrefix(sorted[at], start)
 }

@@ -96,9 +96,11 @@ func (s Short) OtherMeaning(isColumn func(name string) bool) (sql string, isAmbi
 		return s.with("is", not+"null"), true
 	case comparesAgain.MatchString(s.Value) || slices.ContainsFunc(pieces[1:], namesColumn):
 		return s.joinedMeaning(pieces, namesColumn), true
+	case strings.HasPrefix(s.Value, "'"): // SQL with a mistake
+		return "", true
 	case strings.ContainsFunc(s.Value, isQuote):
-		if inner := strings.TrimFunc(s.Value, isQuote); inner != s.Value {
-			return s.with(s.Op, quote(inner)), true
+		if strings.IndexFunc(s.Value, isQuote) == 0 || strings.IndexFunc(strings.TrimRightFunc(s.Value, isQuote), isQuote) < 0 {
+			return s.with(s.Op, quote(strings.TrimFunc(s.Value, isQuote))), true
 		}
 		return s.with(s.Op, quote(strings.NewReplacer("’", "'", "‘", "'", "“", `"`, "”", `"`).Replace(s.Value))), true
 	case strings.ContainsAny(s.Value, "*%") && (isEquality || s.Op == Contains):
@@ -130,8 +132,6 @@ func (s Short) joinedMeaning(pieces []string, namesColumn func(string) bool) str
 		}
 		shorts := Shorts(piece)
 		switch {
-		case piece == "":
-			return ""
 		case i > 0 && len(shorts) > 0 && shorts[0].Op != NotNull:
 			s = shorts[0]
 		case i > 0 && (len(shorts) > 0 || namesColumn(piece) || sqlInName.MatchString(piece)):
@@ -140,9 +140,12 @@ func (s Short) joinedMeaning(pieces []string, namesColumn func(string) bool) str
 		default:
 			s.Value = piece
 		}
-		if IsNumber(s.Value) || strings.HasPrefix(s.Value, "'") {
+		switch {
+		case s.Value == "" || strings.EqualFold(s.Value, "null"):
+			return ""
+		case IsNumber(s.Value) || strings.Contains(s.Value, "'"):
 			sql.WriteString(s.with(s.Op, s.Value))
-		} else {
+		default:
 			sql.WriteString(s.Literally())
 		}
 	}

@@ -203,6 +203,9 @@ func (p *parser) comparison(left Operand) *Node {
 	with := func(op Op) *Node { return &Node{Op: op, Left: left, Right: []Operand{p.operand()}} }
 	if op, isSign := signs[p.next.text]; isSign && p.next.kind == signToken {
 		p.advance()
+		if p.next.kind == wordToken && strings.EqualFold(p.next.text, "null") {
+			p.fail("a comparison with null is never true: write `is null`, or 'null' for the text")
+		}
 		return with(op)
 	}
 	if p.take("is") {
