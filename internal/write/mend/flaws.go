@@ -34,8 +34,8 @@ func (r *repair) sayFlaws(d *damage) {
 	}
 	for _, code := range slices.Sorted(maps.Keys(byCode)) {
 		found := byCode[code]
-		r.say("Not mended: %s. %s.", code, cmp.Or(reasonsToLeave[code], otherReason))
-		r.list(len(found), func(i int) string {
+		r.Say("Not mended: %s. %s.", code, cmp.Or(reasonsToLeave[code], otherReason))
+		r.List(len(found), func(i int) string {
 			if found[i].Path == nil {
 				return found[i].Message
 			}

@@ -23,6 +23,8 @@ type Plan struct {
 	Failure error
 	// Next is a command that may help after a failure, with the arguments that follow the table's name.
 	Next []string
+	// Job is the work of a plan that another package has made. It is nil if there is nothing to do.
+	Job Job
 
 	table *table.Table
 	// masterKeyID is set if the commit makes keys.
@@ -37,25 +39,35 @@ type Plan struct {
 	finish func(ctx context.Context) error
 }
 
-func (p *Plan) say(format string, args ...any) {
+// A Job carries out a plan.
+type Job interface {
+	Check(ctx context.Context, detached bool) error
+	Apply(ctx context.Context, detached bool) (commit.Result, error)
+}
+
+// Say adds a line.
+func (p *Plan) Say(format string, args ...any) {
 	p.Lines = append(p.Lines, fmt.Sprintf(format, args...))
 }
 
-// list adds the first of count items, indented.
-func (p *Plan) list(count int, item func(i int) string) {
+// List adds the first of count items, indented.
+func (p *Plan) List(count int, item func(i int) string) {
 	for i := range min(count, mostNamed) {
-		p.say("  %s", item(i))
+		p.Say("  %s", item(i))
 	}
 	if count > mostNamed {
-		p.say("  and %s", text.Count(count-mostNamed, "other"))
+		p.Say("  and %s", text.Count(count-mostNamed, "other"))
 	}
 }
 
 // Changes reports whether Apply has anything to do.
-func (p *Plan) Changes() bool { return p.Failure == nil && (p.edit != nil || p.store != nil) }
+func (p *Plan) Changes() bool { return p.Failure == nil && (p.edit != nil || p.store != nil || p.Job != nil) }
 
 // Check returns why Apply could not commit, as far as that is known without writing.
 func (p *Plan) Check(ctx context.Context, detached bool) error {
+	if p.Job != nil && p.Failure == nil {
+		return p.Job.Check(ctx, detached)
+	}
 	_, err := p.begin(ctx, detached)
 	return err
 }
@@ -69,6 +81,9 @@ func (p *Plan) begin(ctx context.Context, detached bool) (*commit.Commit, error)
 
 // Apply makes at most one commit. The result is empty if none was needed.
 func (p *Plan) Apply(ctx context.Context, detached bool) (commit.Result, error) {
+	if p.Job != nil && p.Failure == nil {
+		return p.Job.Apply(ctx, detached)
+	}
 	c, err := p.begin(ctx, detached)
 	if err == nil && p.store != nil {
 		err = p.store(ctx)

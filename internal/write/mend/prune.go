@@ -22,10 +22,10 @@ func (r *repair) planPruning(meta *tablemeta.Metadata) {
 		}
 	}
 	if len(r.unused) == 0 {
-		r.say("No key is unused.")
+		r.Say("No key is unused.")
 		return
 	}
-	r.say("Remove %s that no snapshot uses, of %d. Older metadata files keep them, for --history.", text.Count(len(r.unused), "key"), len(meta.Keys))
+	r.Say("Remove %s that no snapshot uses, of %d. Older metadata files keep them, for --history.", text.Count(len(r.unused), "key"), len(meta.Keys))
 }
 
 // objectionToPruning finds a snapshot that names no key, and whose list cannot be looked at. A key that seems unused may be its own.

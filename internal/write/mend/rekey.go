@@ -60,15 +60,15 @@ func Rekey(ctx context.Context, t *table.Table, to string) (*Plan, error) {
 		return nil, err
 	}
 	if !r.Changes() {
-		r.say("The table already has the master key %q.", to)
+		r.Say("The table already has the master key %q.", to)
 		return r.Plan, nil
 	}
 	if lost > 0 {
-		r.say("Beware that the table has lost the keys of %s. Run `icefs repair` first: restoring them needs the old master key.", text.Count(lost, "snapshot"))
+		r.Say("Beware that the table has lost the keys of %s. Run `icefs repair` first: restoring them needs the old master key.", text.Count(lost, "snapshot"))
 	}
-	r.say("Iceberg's documentation says that a table's encryption.key-id must not change, and some catalogs refuse it.")
-	r.say("This is no answer to a leaked key: with older metadata files and key records, the old one still opens what the table holds now. `icefs encrypt` writes a copy in which every key is new.")
-	r.say("A writable mount needs the new key to go on writing. Keep the old key until `icefs verify` passes without it.")
+	r.Say("Iceberg's documentation says that a table's encryption.key-id must not change, and some catalogs refuse it.")
+	r.Say("This is no answer to a leaked key: with older metadata files and key records, the old one still opens what the table holds now. `icefs encrypt` writes a copy in which every key is new.")
+	r.Say("A writable mount needs the new key to go on writing. Keep the old key until `icefs verify` passes without it.")
 	return r.Plan, nil
 }
 
@@ -79,16 +79,16 @@ func (r *rekey) planCommit(ctx context.Context) (lost int, err error) {
 		return 0, err
 	}
 	if r.from != r.to {
-		r.say("Change the table's master key from %q to %q.", r.from, r.to)
+		r.Say("Change the table's master key from %q to %q.", r.from, r.to)
 	}
 	if planned.resealed > 0 {
-		r.say("Seal %s anew, under a new key encryption key that only %q wraps. No data file or manifest changes.", text.Count(planned.resealed, "key"), r.to)
+		r.Say("Seal %s anew, under a new key encryption key that only %q wraps. No data file or manifest changes.", text.Count(planned.resealed, "key"), r.to)
 	}
 	if len(planned.oldKEKs) > 0 {
-		r.say("Remove %s.", text.Count(len(planned.oldKEKs), "old key encryption key"))
+		r.Say("Remove %s.", text.Count(len(planned.oldKEKs), "old key encryption key"))
 	}
 	if planned.discarded > 0 {
-		r.say("Remove %s that no snapshot uses, and that cannot be read.", text.Count(planned.discarded, "key"))
+		r.Say("Remove %s that no snapshot uses, and that cannot be read.", text.Count(planned.discarded, "key"))
 	}
 	r.edit = func(ctx context.Context, c *commit.Commit) (*update.Transaction, error) {
 		current := planned

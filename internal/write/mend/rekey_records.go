@@ -28,20 +28,20 @@ func (r *rekey) planRecords(ctx context.Context) error {
 	}
 	work, err := r.findRecordWork(ctx)
 	if errors.Is(err, errRecordsUnlisted) {
-		r.say("Beware that %s cannot be listed, so any files that were written through a mount stay under the old key.", keyrecord.Dir)
+		r.Say("Beware that %s cannot be listed, so any files that were written through a mount stay under the old key.", keyrecord.Dir)
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for _, line := range work.unreadable {
-		r.say("Beware that %s.", line)
+		r.Say("Beware that %s.", line)
 	}
 	if len(work.malformed) > 0 {
-		r.say("Beware that these key records are malformed, or of a later version, and stay as they are:")
-		r.list(len(work.malformed), func(i int) string { return work.malformed[i] })
+		r.Say("Beware that these key records are malformed, or of a later version, and stay as they are:")
+		r.List(len(work.malformed), func(i int) string { return work.malformed[i] })
 	}
 	if work.files > 0 {
-		r.say("Wrap the keys of %s, written through a mount, under %q too, in new files under %s.", text.Count(work.files, "file"), r.to, keyrecord.RewrapDir)
+		r.Say("Wrap the keys of %s, written through a mount, under %q too, in new files under %s.", text.Count(work.files, "file"), r.to, keyrecord.RewrapDir)
 		r.store = func(ctx context.Context) error { return r.storeRewraps(ctx, work) }
 	}
 	return nil

@@ -83,15 +83,15 @@ func Repair(ctx context.Context, t *table.Table, options RepairOptions) (*Plan, 
 // sayStart says from which metadata file and with which keys the repair goes on.
 func (r *repair) sayStart(keys survey.LostKeys) {
 	if source := r.table.Source(); source.Damaged != "" {
-		r.say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", source.Name, source.How)
+		r.Say("Go on from the metadata file %s, %s. Whatever was committed after it is lost.", source.Name, source.How)
 	}
 	if len(keys.Found) > 0 {
-		r.say("Restore the keys of:")
-		r.list(len(keys.Found), func(i int) string { return keys.Found[i] })
+		r.Say("Restore the keys of:")
+		r.List(len(keys.Found), func(i int) string { return keys.Found[i] })
 	}
 	if len(keys.NotFound) > 0 && keys.Incomplete == nil {
-		r.say("No metadata file has a key for:")
-		r.list(len(keys.NotFound), func(i int) string { return keys.NotFound[i] })
+		r.Say("No metadata file has a key for:")
+		r.List(len(keys.NotFound), func(i int) string { return keys.NotFound[i] })
 	}
 }
 
@@ -110,9 +110,9 @@ func (r *repair) conclude() (err error) {
 	case r.exposed:
 		r.Failure = errors.New("no commit can mend these faults")
 	case r.Quick:
-		r.say("There is nothing to repair, as far as --quick can tell: it reads no data files.")
+		r.Say("There is nothing to repair, as far as --quick can tell: it reads no data files.")
 	default:
-		r.say("The current snapshot is sound, so there is nothing to repair.")
+		r.Say("The current snapshot is sound, so there is nothing to repair.")
 	}
 	return err
 }
@@ -166,7 +166,7 @@ func (r *repair) planDamage(d *damage) {
 	case d.noCurrent == nil:
 		r.planLosses(d.losses)
 	case !errors.Is(d.noCurrent, table.ErrEmpty):
-		r.say("The current snapshot cannot be read: %v.", d.noCurrent)
+		r.Say("The current snapshot cannot be read: %v.", d.noCurrent)
 		r.proposeRollback(d, "the current snapshot is lost")
 	}
 	r.sayFlaws(d)
@@ -178,8 +178,8 @@ func (r *repair) planDamage(d *damage) {
 
 func (r *repair) planLosses(l *losses) {
 	name := func(heading string, paths []string) {
-		r.say("%s", heading)
-		r.list(len(paths), func(i int) string { return l.Why(paths[i]) })
+		r.Say("%s", heading)
+		r.List(len(paths), func(i int) string { return l.Why(paths[i]) })
 	}
 	switch t := l.table; {
 	case len(l.unreachable) > 0:
@@ -189,7 +189,7 @@ func (r *repair) planLosses(l *losses) {
 			r.Failure = errors.New("nothing is dropped because icefs cannot parse it: see whether an engine reads the table, and have it rewrite those files")
 		}
 	case l.list:
-		r.say("Nothing says which files the current snapshot has: %s.", l.Describe(l.current.ID))
+		r.Say("Nothing says which files the current snapshot has: %s.", l.Describe(l.current.ID))
 		r.proposeRollback(l.damage, "the current snapshot cannot be mended without its manifest list")
 	case len(l.deletes) > 0:
 		name("These deletes of the current snapshot cannot be read:", l.deletes)
@@ -205,7 +205,7 @@ func (r *repair) planLosses(l *losses) {
 	default:
 		name(fmt.Sprintf("Add a snapshot without these files, and so lose %s:", l.describeRows()), l.droppable)
 		if len(l.orphaned) > 0 {
-			r.say("The deletes of data files that are gone go too.")
+			r.Say("The deletes of data files that are gone go too.")
 		}
 		r.removal = &l.removal
 	}
@@ -224,7 +224,7 @@ func (r *repair) proposeRollback(d *damage, reason string) {
 		r.Failure = fmt.Errorf("%s, and no other snapshot is whole: restore the files; `icefs rows --salvage` reads what is left", reason)
 		return
 	}
-	r.say("If that cannot be restored, roll back to %v, the newest that is whole.", whole)
+	r.Say("If that cannot be restored, roll back to %v, the newest that is whole.", whole)
 	r.sayWhatIsUndone(d.table, whole)
 	r.Failure, r.Next = errors.New(reason), []string{"rollback", fmt.Sprint(whole.ID)}
 }
@@ -237,7 +237,7 @@ func (r *repair) sayOlderDamage(d *damage) {
 		}
 	}
 	if len(damaged) > 0 {
-		r.say("Damage in %s is left as it is:", text.Count(len(damaged), "other snapshot"))
-		r.list(len(damaged), func(i int) string { return fmt.Sprintf("%v: %s", damaged[i], d.Describe(damaged[i].ID)) })
+		r.Say("Damage in %s is left as it is:", text.Count(len(damaged), "other snapshot"))
+		r.List(len(damaged), func(i int) string { return fmt.Sprintf("%v: %s", damaged[i], d.Describe(damaged[i].ID)) })
 	}
 }

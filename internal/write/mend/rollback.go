@@ -18,12 +18,12 @@ func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan
 		return nil, fmt.Errorf("snapshot %d has expired, and only a retained one can become current: `icefs export --history --snapshot %[1]d` copies it", target.ID)
 	}
 	if main := t.Meta().Refs["main"]; from == target.ID && main.SnapshotID == target.ID {
-		p.say("The table is already at %v.", target)
+		p.Say("The table is already at %v.", target)
 		return p, nil
 	}
-	p.say("Point main at %v.", target)
+	p.Say("Point main at %v.", target)
 	p.sayWhatIsUndone(t, target)
-	p.say("No snapshot or file is removed, so another rollback can take this back until they expire.")
+	p.Say("No snapshot or file is removed, so another rollback can take this back until they expire.")
 	p.edit = func(_ context.Context, c *commit.Commit) (*update.Transaction, error) {
 		// A commit that came in between is not in the plan, and must not be undone unseen.
 		if meta := c.Table.Meta(); meta.CurrentSnapshotID != from || meta.ByID(target.ID) == nil {
@@ -37,7 +37,7 @@ func Rollback(ctx context.Context, t *table.Table, target table.Snapshot) (*Plan
 		return nil, err
 	}
 	if !health.IsWhole(target.ID) {
-		p.say("Beware that snapshot %d is damaged: %s. Run `icefs repair` afterwards.", target.ID, health.Describe(target.ID))
+		p.Say("Beware that snapshot %d is damaged: %s. Run `icefs repair` afterwards.", target.ID, health.Describe(target.ID))
 	}
 	return p, nil
 }
@@ -58,11 +58,11 @@ func (p *Plan) sayWhatIsUndone(t *table.Table, target table.Snapshot) {
 		undone = append(undone, s)
 	}
 	if !isAncestor {
-		p.say("It is not among the current snapshot's retained ancestors, so it may also bring in commits that main does not have.")
+		p.Say("It is not among the current snapshot's retained ancestors, so it may also bring in commits that main does not have.")
 	}
 	if len(undone) > 0 {
-		p.say("That undoes %s:", text.Count(len(undone), "commit"))
-		p.list(len(undone), func(i int) string { return undone[i].String() + effectOf(undone[i]) })
+		p.Say("That undoes %s:", text.Count(len(undone), "commit"))
+		p.List(len(undone), func(i int) string { return undone[i].String() + effectOf(undone[i]) })
 	}
 }
 
