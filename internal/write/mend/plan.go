@@ -61,7 +61,9 @@ func (p *Plan) List(count int, item func(i int) string) {
 }
 
 // Changes reports whether Apply has anything to do.
-func (p *Plan) Changes() bool { return p.Failure == nil && (p.edit != nil || p.store != nil || p.Job != nil) }
+func (p *Plan) Changes() bool {
+	return p.Failure == nil && (p.edit != nil || p.store != nil || p.Job != nil)
+}
 
 // Check returns why Apply could not commit, as far as that is known without writing.
 func (p *Plan) Check(ctx context.Context, detached bool) error {
