@@ -96,6 +96,9 @@ func (r *Rewriter) carry(e *Edit, dropped bool) error {
 	return r.file.count(e.Entry)
 }
 
+// Size returns about how long the manifest is so far.
+func (r *Rewriter) Size() int64 { return int64(r.data.Len()) }
+
 // Finish returns the manifest, and what a list says of it, but for its location, length and key.
 func (r *Rewriter) Finish() (File, []byte, error) {
 	err := r.writer.Flush()

@@ -133,8 +133,6 @@ func (b *snapshotBuilder) store(ctx context.Context, file manifest.File, data []
 type merger struct {
 	manifest.Rewriter
 	form string
-	// sourceBytes adds up their lengths.
-	sourceBytes int64
 }
 
 // carryOver lists, rewrites, merges or leaves out each of the parent's manifests.
@@ -148,6 +146,8 @@ func (b *snapshotBuilder) carryOver(ctx context.Context, old []entries.Manifest)
 		case removal.Lost[m.Stored.Path]:
 			err = b.checkLoss(ctx, string(m.Location))
 			b.changes.countLost(m.File)
+		case m.Files[manifest.Added]+m.Files[manifest.Existing] == 0 && m.Files[manifest.Deleted] > 0:
+			// it only tells what an earlier snapshot removed
 		case isMerged(m):
 			unfinished, err = b.rewrite(ctx, m, unfinished, b.wanted.Merge.TargetBytes)
 		case removal.Rewritten[m.Stored.Path] || removal.Erase && m.Files[manifest.Deleted] > 0:
@@ -224,8 +224,7 @@ func (b *snapshotBuilder) rewrite(ctx context.Context, m entries.Manifest, unfin
 	if err := cmp.Or(err, misplaced); err != nil {
 		return nil, fmt.Errorf("%s: %w", m.Stored.Path, err)
 	}
-	into.sourceBytes += m.Length
-	if into.sourceBytes < targetBytes {
+	if into.Size() < targetBytes {
 		return unfinished, nil
 	}
 	return slices.Delete(unfinished, at, at+1), b.finish(ctx, into)

@@ -1,7 +1,9 @@
 package commit
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -24,6 +26,8 @@ type NewSnapshot struct {
 	Parent *int64
 	// Refs are the branches and tags that move to the snapshot.
 	Refs []string
+	// SchemaID is nil for the current schema. A tag is shown with its snapshot's.
+	SchemaID *int
 
 	Add    []Added
 	Remove Removal
@@ -63,6 +67,23 @@ func OnMain(meta *tablemeta.Metadata, operation string) NewSnapshot {
 	return s
 }
 
+// CheckTable refuses a table that icefs cannot add a snapshot to. masterKeyID is the one that it must have.
+func CheckTable(t *table.Table, masterKeyID string) (err error) {
+	switch recorded := t.Meta().MasterKeyID(); {
+	case recorded == "":
+		err = errors.New("the table is not encrypted (it has no encryption.key-id): `icefs encrypt` makes an encrypted copy")
+	case t.Meta().FormatVersion != 3:
+		err = fmt.Errorf("the table has format version %d, and icefs adds snapshots only to version 3", t.Meta().FormatVersion)
+	case recorded != masterKeyID:
+		err = fmt.Errorf("the table's master key is %q, not %q: check that its metadata is genuine", recorded, masterKeyID)
+	case t.Meta().Location == "":
+		err = errors.New("the table has no location: name an older metadata file, or repair this one")
+	default:
+		return nil
+	}
+	return fmt.Errorf("%s: %w", t.Source().URI(), err)
+}
+
 // CheckAppend finds what would fail any append to main, so that a caller can fail before it writes files.
 func (c *Commit) CheckAppend(ctx context.Context) error {
 	if _, err := c.Table.Keys().Length(); err != nil {
@@ -100,7 +121,7 @@ func (c *Commit) AddSnapshot(ctx context.Context, tx *update.Transaction, wanted
 	b := &snapshotBuilder{Commit: c, base: t, wanted: wanted, changes: newChanges()}
 	b.snapshot = update.Snapshot{
 		ID: wanted.ID, ParentID: wanted.Parent, SequenceNumber: counters.LastSequenceNumber + 1, FirstRowID: &counters.NextRowID,
-		SchemaID: new(t.Meta().CurrentSchemaID), TimestampMS: max(c.nowMS(), t.Meta().LastUpdatedMS+1),
+		SchemaID: cmp.Or(wanted.SchemaID, new(t.Meta().CurrentSchemaID)), TimestampMS: max(c.nowMS(), t.Meta().LastUpdatedMS+1),
 	}
 	if wanted.ID == 0 {
 		b.snapshot.ID = 1 + rand.Int64N(math.MaxInt64)

@@ -1,0 +1,72 @@
+package scan
+
+import (
+	"context"
+
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
+)
+
+// Hidden is what a data file stores although a scan does not show it.
+type Hidden struct {
+	// Columns is set for a column, or a part of one, that the scan's schema lacks.
+	Columns bool
+	// Rows is set if a row is deleted. It is not looked for once Columns is set.
+	Rows bool
+}
+
+// Hidden reads one of the snapshot's files as far as it must: its schema, and the columns that equality deletes compare.
+// The query must have no conditions. Calls may run at once.
+func (s *Scan) Hidden(ctx context.Context, file DataFile) (Hidden, error) {
+	hidden, err := s.hiddenIn(ctx, file)
+	return hidden, entries.LossOf(file.Path, file.Rows(), err)
+}
+
+func (s *Scan) hiddenIn(ctx context.Context, file DataFile) (Hidden, error) {
+	f, err := s.scanner.open(ctx, file.File)
+	if err != nil {
+		return Hidden{}, err
+	}
+	defer f.close()
+	if hasOthers := f.hasOtherColumns(f.root, s.view.shown); hasOthers || len(file.Deletes) == 0 {
+		return Hidden{Columns: hasOthers}, nil
+	}
+	dead, err := s.scanner.maskOf(ctx, file.File, s.state.deletes)
+	if err != nil {
+		return Hidden{}, err
+	}
+	for g := range f.groups(ctx) {
+		live, err := s.view.choose(g, dead, nil)
+		if err != nil {
+			return Hidden{}, err
+		}
+		if int64(live.Count()) != g.Rows {
+			return Hidden{Rows: true}, nil
+		}
+	}
+	return Hidden{}, nil
+}
+
+func (f *openFile) hasOtherColumns(stored, want *column.Type) bool {
+	if !stored.Kind.IsNested() || stored.Kind != want.Kind {
+		return false
+	}
+	seen := map[int]bool{}
+	for i, child := range stored.Children {
+		at := i
+		if stored.Kind == column.Struct {
+			id := f.idOf(want.ID, i, child)
+			if want.ID == model.RootID && (id == manifest.RowIDColumn || id == manifest.LastUpdatedColumn) {
+				continue
+			}
+			at = model.ChildIndex(want, id)
+		}
+		if at < 0 || seen[at] || f.hasOtherColumns(child, want.Children[at]) {
+			return true
+		}
+		seen[at] = true
+	}
+	return false
+}
