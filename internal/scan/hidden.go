@@ -15,6 +15,8 @@ type Hidden struct {
 	Columns bool
 	// Rows is set if a row is deleted. It is not looked for once Columns is set.
 	Rows bool
+	// Unlabelled is set if only the table's schemas tell which column is which: it has no field ids, and the table no name mapping.
+	Unlabelled bool
 }
 
 // Hidden reads one of the snapshot's files as far as it must: its schema, and the columns that equality deletes compare.
@@ -30,8 +32,9 @@ func (s *Scan) hiddenIn(ctx context.Context, file DataFile) (Hidden, error) {
 		return Hidden{}, err
 	}
 	defer f.close()
-	if hasOthers := f.hasOtherColumns(f.root, s.view.shown); hasOthers || len(file.Deletes) == 0 {
-		return Hidden{Columns: hasOthers}, nil
+	hidden := Hidden{Columns: f.hasOtherColumns(f.root, s.view.shown), Unlabelled: f.byName && !f.model.HasMapping()}
+	if hidden.Columns || len(file.Deletes) == 0 {
+		return hidden, nil
 	}
 	dead, err := s.scanner.maskOf(ctx, file.File, s.state.deletes)
 	if err != nil {
@@ -43,10 +46,11 @@ func (s *Scan) hiddenIn(ctx context.Context, file DataFile) (Hidden, error) {
 			return Hidden{}, err
 		}
 		if int64(live.Count()) != g.Rows {
-			return Hidden{Rows: true}, nil
+			hidden.Rows = true
+			break
 		}
 	}
-	return Hidden{}, nil
+	return hidden, nil
 }
 
 func (f *openFile) hasOtherColumns(stored, want *column.Type) bool {

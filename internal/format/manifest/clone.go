@@ -3,6 +3,9 @@ package manifest
 import (
 	"bytes"
 	"hash/maphash"
+	"strings"
+
+	"icefs/internal/format/avrofile"
 )
 
 func (e *Entry) encodedParts() [7]*encoded {
@@ -19,6 +22,7 @@ func (e *Entry) Clone() (clone *Entry, size int64) {
 	for _, text := range [...]*[]byte{&clone.Location, &clone.Format, &clone.KeyMetadata, &clone.ReferencedDataFile} {
 		keep(text)
 	}
+	clone.sizes, clone.splitOffsets = encoded{}, encoded{} // only DataFile reads them
 	for _, part := range clone.encodedParts() {
 		keep(&part.data)
 	}
@@ -34,4 +38,45 @@ func (e *Entry) HashStatistics(seed maphash.Seed) uint64 {
 		_, _ = hash.Write(part.data) // it never fails
 	}
 	return hash.Sum64()
+}
+
+// DataFile returns what a new manifest would say of an entry's file, but for its place, key and partition. Only the chosen columns keep their statistics.
+func (e *Entry) DataFile(isChosen func(column int) bool) DataFile {
+	bound := func(d *avrofile.Decoder, t *avrofile.Type) ([]byte, bool) {
+		value := bytes.Clone(d.OptionalBytes(t))
+		return value, value != nil
+	}
+	count := (*avrofile.Decoder).OptionalLong
+	file := DataFile{
+		Format: strings.ToUpper(string(e.Format)), Records: e.Records, SequenceNumber: new(e.SequenceNumber),
+		Sizes: byChosen(e.sizes, isChosen, count), Values: byChosen(e.values, isChosen, count),
+		Nulls: byChosen(e.nulls, isChosen, count), NaNs: byChosen(e.nans, isChosen, count),
+		Lower: byChosen(e.lowers, isChosen, bound), Upper: byChosen(e.uppers, isChosen, bound),
+	}
+	if e.FirstRowID != Absent {
+		file.FirstRowID = new(e.FirstRowID)
+	}
+	if !e.splitOffsets.items(func(d *avrofile.Decoder, t *avrofile.Type) { file.SplitOffsets = append(file.SplitOffsets, long(d, t)) }) {
+		file.SplitOffsets = nil
+	}
+	return file
+}
+
+// byChosen decodes a map of counts or bounds. A malformed one has nothing.
+func byChosen[T any](pairs encoded, isChosen func(int) bool, read func(*avrofile.Decoder, *avrofile.Type) (T, bool)) map[int]T {
+	values := map[int]T{}
+	wellFormed := pairs.items(func(d *avrofile.Decoder, pair *avrofile.Type) {
+		if len(pair.Fields) != 2 {
+			d.Fail("not a pair")
+			return
+		}
+		column := int(max(long(d, pair.Fields[0].Type), -1))
+		if value, isPresent := read(d, pair.Fields[1].Type); isPresent && isChosen(column) {
+			values[column] = value
+		}
+	})
+	if !wellFormed {
+		return nil
+	}
+	return values
 }

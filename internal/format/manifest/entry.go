@@ -41,8 +41,8 @@ type Entry struct {
 	ContentOffset, ContentSize int64
 
 	// These are most of an entry's bytes, and are decoded only on demand.
-	partition, equalityIDs              encoded
-	values, nulls, nans, lowers, uppers encoded
+	partition, equalityIDs, sizes, splitOffsets encoded
+	values, nulls, nans, lowers, uppers         encoded
 }
 
 type encoded struct {

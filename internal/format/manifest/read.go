@@ -135,6 +135,10 @@ func (r *entryDecoder) decodeDataFile(d *avrofile.Decoder, e *Entry) {
 			e.partition = encoded{t, d.Raw(t)}
 		case idEqualityIDs:
 			e.equalityIDs = encoded{t, d.Raw(t)}
+		case idColumnSizes:
+			e.sizes = encoded{t, d.Raw(t)}
+		case idSplitOffsets:
+			e.splitOffsets = encoded{t, d.Raw(t)}
 		case idValueCounts:
 			e.values = encoded{t, d.Raw(t)}
 		case idNullCounts:

@@ -33,7 +33,7 @@ const (
 	idPath, idFormat, idPartition, idRecords, idSize, idContent  = 100, 101, 102, 103, 104, 134
 	idValueCounts, idNullCounts, idNaNCounts, idLowers, idUppers = 109, 110, 137, 125, 128
 	idKey, idSplitOffsets, idEqualityIDs, idFirstRowID           = 131, 132, 135, 142
-	idReferenced, idContentOffset, idContentSize                 = 143, 144, 145
+	idReferenced, idContentOffset, idContentSize, idColumnSizes  = 143, 144, 145, 108
 
 	idManifestPath, idLength, idSpec, idAddedBy, idManifestContent = 500, 501, 502, 503, 517
 	idAddedFiles, idExistingFiles, idDeletedFiles                  = 504, 505, 506
@@ -105,7 +105,7 @@ func manifestSchema(partition ...any) object {
 			required(idPartition, "partition", recordOf("r102", partition...)),
 			required(idRecords, "record_count", "long"),
 			required(idSize, "file_size_in_bytes", "long"),
-			optional(108, "column_sizes", byColumn(117, 118, "long")),
+			optional(idColumnSizes, "column_sizes", byColumn(117, 118, "long")),
 			optional(idValueCounts, "value_counts", byColumn(119, 120, "long")),
 			optional(idNullCounts, "null_value_counts", byColumn(121, 122, "long")),
 			optional(idNaNCounts, "nan_value_counts", byColumn(138, 139, "long")),

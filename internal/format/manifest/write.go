@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -93,8 +94,10 @@ type PartitionField struct {
 	Type *column.Type
 }
 
-// A DataFile is a Parquet file that a snapshot adds.
+// A DataFile is a file that a snapshot adds.
 type DataFile struct {
+	// Format is PARQUET if it is empty.
+	Format      string
 	Location    string
 	KeyMetadata []byte
 	// Partition has each field's value in Iceberg's binary form, or nil for null.
@@ -105,6 +108,8 @@ type DataFile struct {
 	SplitOffsets               []int64
 	// SequenceNumber is that of the rows, or nil for the snapshot's.
 	SequenceNumber *int64
+	// FirstRowID is nil for one from the list.
+	FirstRowID *int64
 }
 
 // WriteAdded writes a version 3 manifest of the files that a snapshot adds. Their
@@ -148,7 +153,7 @@ func (f *DataFile) encode(spec []PartitionField, snapshotID int64) ([]byte, erro
 	r.nulls(1) // the file's own sequence number
 	r.long(int64(Data))
 	r.bytes([]byte(f.Location))
-	r.bytes([]byte("PARQUET"))
+	r.bytes([]byte(cmp.Or(f.Format, "PARQUET")))
 	for i, field := range spec {
 		if err := r.partitionValue(field.Type, f.Partition[i]); err != nil {
 			return nil, err
@@ -165,7 +170,10 @@ func (f *DataFile) encode(spec []PartitionField, snapshotID int64) ([]byte, erro
 	optionalList(r, f.SplitOffsets, long)
 	r.nulls(1) // equality ids
 	r.present(true)
-	r.long(0)  // the sort order that promises nothing
-	r.nulls(4) // the first row id, and the fields of deletes
+	r.long(0) // the sort order that promises nothing
+	if r.present(f.FirstRowID != nil) {
+		r.long(*f.FirstRowID)
+	}
+	r.nulls(3) // the fields of deletes
 	return *r, nil
 }

@@ -35,8 +35,9 @@ type Rewriter struct {
 	Schema *model.Schema
 	// Model has every schema and spec that the snapshot needs.
 	Model *model.Model
-	// LastResort may be set to a spec for the rows that suit none of the table's.
-	LastResort *model.Spec
+	// Fresh is set at once by a caller that writes a table without older schemas. It is that table's spec without fields, for
+	// rows that suit no other. Even a void field whose column was dropped then makes a spec unsuitable.
+	Fresh *model.Spec
 
 	layouts layouts
 	table   *table.Table

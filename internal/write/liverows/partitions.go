@@ -46,10 +46,13 @@ func (r *Rewriter) layout(spec *model.Spec) *datafile.Layout {
 	r.layouts.mu.Lock()
 	defer r.layouts.mu.Unlock()
 	layout, isKnown := r.layouts.bySpec[spec]
-	if !isKnown && spec != nil {
-		layout, _ = r.newLayout(spec)
-		r.layouts.bySpec[spec] = layout
+	if isKnown || spec == nil {
+		return layout
 	}
+	if r.Fresh == nil || !slices.ContainsFunc(spec.Fields, func(f *model.PartitionField) bool { return r.Schema.Type(f.SourceID) == nil }) {
+		layout, _ = r.newLayout(spec)
+	}
+	r.layouts.bySpec[spec] = layout
 	return layout
 }
 
@@ -76,7 +79,7 @@ func (r *Rewriter) CheckSchema() error {
 // NewLayout returns that of rows which must be partitioned anew. It has the default spec or, if the schema does not suit that, the newest that it does.
 func (r *Rewriter) NewLayout() (*datafile.Layout, error) {
 	specs := slices.SortedFunc(r.Model.Specs(), func(a, b *model.Spec) int { return cmp.Compare(b.ID, a.ID) })
-	for _, spec := range slices.Concat([]*model.Spec{r.Model.DefaultSpec()}, specs, []*model.Spec{r.LastResort}) {
+	for _, spec := range slices.Concat([]*model.Spec{r.Model.DefaultSpec()}, specs, []*model.Spec{r.Fresh}) {
 		if layout := r.layout(spec); layout != nil {
 			return layout, nil
 		}
