@@ -25,10 +25,9 @@ from pyiceberg.table.metadata import new_table_metadata
 from pyiceberg.table.sorting import UNSORTED_SORT_ORDER
 from pyiceberg.table.update import update_table_metadata
 
-from lake import TIMEOUT
-
 FIRST, _, LAST = os.environ.get("SEEDS", "1-8").partition("-")
 ROWS, CONDITIONS = 60, 60
+TIMEOUT = 60  # seconds, for one icefs command
 
 WORDS = ["", "a", "ab", "abc", "aB", "b", "são", "SÃO", "o'x", "50%", "a_c", "a\nc", "é" * 20, "é" * 20 + "z"]
 DAYS = [date(1969, 12, 31), date(2026, 2, 28), date(2026, 3, 1), date(2026, 3, 2)]

@@ -13,6 +13,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
+	"icefs/internal/format/variant"
 	"icefs/internal/scan/filter/syntax"
 	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
@@ -149,6 +150,30 @@ func TestValues(t *testing.T) {
 	assert.ErrorContains(t, err, `"id" is not a whole number`)
 }
 
+func TestVariants(t *testing.T) {
+	// {"n": [10.50 as a decimal, 7, null], "a.b": "São"}
+	numbers := variant.AppendContainer(nil, variant.Array, nil, []int{0, 6, 8}, []byte{variant.Decimal4, 2, 0x1a, 0x04, 0, 0, variant.Int8, 7, variant.Null})
+	members := append(append(numbers, 4<<2|byte(variant.ShortString)), "São"...)
+	joined := variant.AppendContainer([]byte("\x01\x02\x00\x01\x04na.b"), variant.Object, []int{0, 1}, []int{0, len(numbers)}, members)
+	holds := func(r Request) bool {
+		f, err := ForHistory(r, people)
+		require.NoError(t, err)
+		pass := f.Passes(model.Narrow(people.Schema(0).Row, []int{15}))[0]
+		truth, err := pass.Judge(&column.Vector{Children: []*column.Vector{{Bytes: [][]byte{joined}}}}, 1)
+		require.NoError(t, err)
+		return truth[0]
+	}
+	for condition, want := range map[string]bool{
+		"extra.n=10.5": true, "extra.n>9": true, "extra.n>11": false, "extra.n in (1, 7.0)": true, "not extra.n = 8": true, "not extra.gone = 8": false,
+		`extra."a.b" ilike 'SÃ_'`: true, "extra.a.b=São": false, "extra=São": true, "extra~a.b": true, "extra.n.x is null": true, "extra.n is null": false,
+	} {
+		assert.Equal(t, want, holds(where(condition)), condition)
+	}
+	for value, want := range map[string]bool{"10.500": true, "07": true, "10": false, "ão": true, "a.b": true} {
+		assert.Equal(t, want, holds(Request{Values: []string{value}}), value)
+	}
+}
+
 func TestManyNeedlesAreFoundAsEachAlone(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	word := func(length int) string {
@@ -170,7 +195,7 @@ func TestManyNeedlesAreFoundAsEachAlone(t *testing.T) {
 				want[needle] = true
 			}
 		}
-		newSubstringSet(needles).each([]byte(text), func(needle []byte) bool { got[string(needle)] = true; return true })
+		newSubstringSet(needles).each([]byte(text), func(start, end int) bool { got[text[start:end]] = true; return true })
 		require.Equal(t, want, got)
 	}
 }
@@ -178,12 +203,14 @@ func TestManyNeedlesAreFoundAsEachAlone(t *testing.T) {
 func TestInPlace(t *testing.T) {
 	cut := []byte("customer-0003@ex")
 	bounds := map[string][]Stored{
-		"id":   {{Value: column.IntValue(1)}, {Value: column.IntValue(20)}},
-		"note": {{Value: column.BytesValue(cut), Start: cut}, {Value: column.BytesValue([]byte("zoe"))}},
+		"id": {{Value: column.IntValue(1)}, {Value: column.IntValue(20)}},
+		"note": {{Value: column.BytesValue(cut), Start: cut}, {Value: column.BytesValue([]byte("zoe"))},
+			{Value: column.BytesValue([]byte("customer-0005@ey")), Start: []byte("customer-0005@ex")}},
 	}
 	for condition, want := range map[string]string{
 		"id=1": "1;", "id=1 and note='zoe'": `1;"zoe";`, "id in (1, 20) or region='eu'": "1;20;", "id=1 and region='eu'": "",
-		"id>5 and id<10 and note='zoe'": "", "not id=1": "20;", "id is null": "", "note=zoey": "",
+		"id>5 and id<10 and note='zoe'": "", "not id=1": "20;", "id is null": "", "note=zoey": "", "note=customer-0005@ex": "",
+		"note=customer-0005@exa":         `cut "customer-0005@ey";`,
 		"note=customer-0003@example.com": `cut "customer-0003@ex";`, "note ilike 'CUSTOMER-0003@EXA%'": `cut "customer-0003@ex";`, "note~0003": `"customer-0003@ex";`,
 	} {
 		f, err := ForHistory(where(condition), people)
@@ -199,10 +226,10 @@ func TestInPlace(t *testing.T) {
 }
 
 func TestTextSearch(t *testing.T) {
-	const text = `7,"say ""hi""",S\u00e3o,ÉCOLE`
+	const text = `7,"say ""hi""",S\u00e3o,ÉCOLE,0042,189`
 	for condition, want := range map[string]string{
 		`note='say "hi"'`: "found", "note=são": "found", "note like '%école_'": "found", "note='x' or id=7": "found",
-		"note='x' and id=7": "absent", "note in ('x', 'z')": "absent", "note='x' or id>3": "unsure", "note!=x": "unsure", "day=2026-03-01": "unsure",
+		"id=42": "found", "id=89": "absent", "note='x' and id=7": "absent", "note in ('x', 'z')": "absent", "note='x' or id>3": "unsure", "note!=x": "unsure", "day=2026-03-01": "unsure",
 	} {
 		f, err := ForHistory(Request{Where: []string{condition}, IgnoreCase: true}, people)
 		require.NoError(t, err)

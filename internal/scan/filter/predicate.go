@@ -8,6 +8,7 @@ import (
 	"math/big"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -274,15 +275,22 @@ func numberJudge(op syntax.Op, texts []string) func(string) bool {
 	}
 	wanted := map[string]bool{}
 	for _, text := range texts {
-		if number := exactly(strings.TrimSpace(text)); number != nil {
-			wanted[number.RatString()] = true
-		}
+		wanted[numberKey(strings.TrimSpace(text))] = true
 	}
-	return func(text string) bool {
-		if len(wanted) == 0 {
-			return false
-		}
-		number := exactly(text)
-		return number != nil && wanted[number.RatString()]
+	delete(wanted, "")
+	return func(text string) bool { return len(wanted) > 0 && wanted[numberKey(text)] }
+}
+
+// numberKey is the same for all ways to write a number, and "" for other text.
+func numberKey(text string) string {
+	if !syntax.IsNumber(text) {
+		return ""
 	}
+	if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return strconv.FormatInt(whole, 10)
+	}
+	if number := exactly(text); number != nil {
+		return number.RatString()
+	}
+	return ""
 }

@@ -146,14 +146,18 @@ func (s *substringSet) isIn(text []byte) bool {
 		return len(text) >= len(s.only) && bytes.Contains(text, s.only)
 	}
 	found := false
-	s.each(text, func([]byte) bool { found = true; return false })
+	s.each(text, func(int, int) bool { found = true; return false })
 	return found
 }
 
-// each passes on the needles that a text holds, until visit returns false.
-func (s *substringSet) each(text []byte, visit func(needle []byte) bool) {
-	if s.needles == nil && bytes.Contains(text, s.only) {
-		visit(s.only)
+// each passes on the places of the needles in a text, until visit returns false.
+func (s *substringSet) each(text []byte, visit func(start, end int) bool) {
+	for at := 0; s.needles == nil && at <= len(text); at++ {
+		skipped := bytes.Index(text[at:], s.only)
+		at += skipped
+		if skipped < 0 || !visit(at, at+len(s.only)) {
+			return
+		}
 	}
 	for _, c := range s.classes {
 		shortest := c.lengths[0]
@@ -165,7 +169,7 @@ func (s *substringSet) each(text []byte, visit func(needle []byte) bool) {
 				if at+length > len(text) {
 					break
 				}
-				if candidate := text[at : at+length]; s.needles.has(candidate) && !visit(candidate) {
+				if s.needles.has(text[at:at+length]) && !visit(at, at+length) {
 					return
 				}
 			}

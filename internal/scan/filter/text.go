@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,8 @@ type TextSearch struct {
 	found map[*comparison]map[string]bool
 	// window begins with the end of the write before.
 	window, folded []byte
+	// isCut is set once window no longer begins where the text does.
+	isCut bool
 }
 
 // A Text is a sought value that a text holds.
@@ -36,6 +39,8 @@ type forms struct {
 	origins map[string]string
 	longest int
 	fold    folder
+	// areNumbers is set if they must equal whole numbers.
+	areNumbers bool
 }
 
 // lazyForms are made for the first text, since most tables have none.
@@ -59,6 +64,7 @@ func (f *Filter) NewTextSearch() *TextSearch {
 // newForms takes each constant as it was typed, as rows show it, and as JSON and CSV escape it.
 func (c *comparison) newForms() forms {
 	f := forms{origins: map[string]string{}, fold: c.sought.fold}
+	f.areNumbers = c.op == syntax.Equal && !slices.ContainsFunc(c.tests, func(t *test) bool { return t.Type.Kind != column.Int && t.Type.Kind != column.Long })
 	add := func(origin string, texts ...string) {
 		for _, form := range f.fold.all(texts) {
 			f.origins[form], f.longest = origin, max(f.longest, len(form))
@@ -110,14 +116,34 @@ func (s *TextSearch) Write(data []byte) (int, error) {
 	overlap := 0
 	for c, found := range s.found {
 		f := &c.inText.forms
-		f.each(f.fold.apply(&s.folded, s.window), func(form []byte) bool {
-			found[f.origins[string(form)]] = true
+		text := f.fold.apply(&s.folded, s.window)
+		f.each(text, func(start, end int) bool {
+			if !f.areNumbers || isWholeNumber(text, start, end, s.isCut) {
+				found[f.origins[string(text[start:end])]] = true
+			}
 			return true
 		})
-		overlap = max(overlap, utf8.UTFMax*f.longest) // folding can shorten a character
+		overlap = max(overlap, utf8.UTFMax*f.longest+maxZeros) // folding can shorten a character
 	}
+	s.isCut = s.isCut || len(s.window) > overlap
 	s.window = append(s.window[:0], s.window[max(len(s.window)-overlap, 0):]...)
 	return len(data), nil
+}
+
+// maxZeros is how far a number may be padded, and still be found across two writes.
+const maxZeros = 64
+
+// isWholeNumber reports whether a number is not a part of a longer one. One that begins a cut text was judged with the write before.
+func isWholeNumber(text []byte, start, end int, isCut bool) bool {
+	isDigit := func(b byte) bool { return b >= '0' && b <= '9' }
+	if end < len(text) && isDigit(text[end]) {
+		return false
+	}
+	before := bytes.TrimRight(text[:start], "0")
+	if len(before) == 0 {
+		return !isCut || start >= maxZeros
+	}
+	return text[start] == '-' || !isDigit(before[len(before)-1])
 }
 
 // Found returns the values that the text holds, if it holds enough of them for a match.

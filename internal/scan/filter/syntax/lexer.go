@@ -43,7 +43,10 @@ var (
 
 // IsNumber reports whether a text is a decimal number, with an exponent of at most four digits.
 func IsNumber(text string) bool {
-	return text != "" && strings.Contains("+-.0123456789", text[:1]) && wholeNumber.MatchString(text)
+	if text == "" || !strings.Contains("+-.0123456789", text[:1]) {
+		return false
+	}
+	return !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' }) || wholeNumber.MatchString(text) // the first is quicker
 }
 
 // isBlank takes in what copying from a page or a file leaves around a text.
