@@ -33,9 +33,15 @@ func (d *Disk) Create(_ context.Context, name string, options CreateOptions) (Wr
 	}
 	name = path.Clean("./" + name)
 	w := &localWriter{store: d, name: name, replace: options.Replace}
-	err := d.makeDirs(path.Dir(name), mode)
-	if err == nil {
-		err = w.begin(TempPrefix, mode)
+	var err error
+	for range 5 { // expire removes folders that are empty, as a new one is at first
+		err = d.makeDirs(path.Dir(name), mode)
+		if err == nil {
+			err = w.begin(TempPrefix, mode)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
 	}
 	if errors.Is(err, syscall.EPERM) {
 		err = w.begin(tempPrefixInMount, mode)

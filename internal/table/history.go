@@ -164,3 +164,6 @@ func (h *History) OtherMetadata(ctx context.Context, use func(name string, other
 	})
 	return cmp.Or(ctx.Err(), incomplete)
 }
+
+// OtherNames returns the names of the metadata files beside the chosen one, in the order of OtherMetadata. Any may be another table's.
+func (h *History) OtherNames(ctx context.Context) ([]string, error) { return h.otherMetadata(ctx) }

@@ -33,6 +33,14 @@ func (f *Files) Leftovers(ctx context.Context) ([]metaindex.File, error) {
 	return f.findLeftovers(ctx, f.keys.Unused(), f.retainedRoots())
 }
 
+// LeftoversOf is Leftovers for the trial's keys that none of roots uses.
+func (k KeyTrial) LeftoversOf(ctx context.Context, keys []keymeta.Entry, roots []metaindex.File) ([]metaindex.File, error) {
+	return k.files.findLeftovers(ctx, k.files.keys.unusedAmong(keys, roots), roots)
+}
+
+// Source opens lists and manifests with the trial's keys.
+func (k KeyTrial) Source() metaindex.Source { return k.files }
+
 // withLeftovers adds, under History, the manifest lists that only an unused key opens.
 func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots []metaindex.File) []metaindex.File {
 	if !t.options.History {

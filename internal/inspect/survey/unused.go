@@ -47,6 +47,21 @@ func UnusedKeys(ctx context.Context, t *table.Table) (Unused, error) {
 	return found, errors.Join(err, ctx.Err())
 }
 
+// KeysToRemove returns the ids of the keys that nothing uses, each once.
+func KeysToRemove(meta *tablemeta.Metadata) (ids []string, _ error) {
+	settled, err := KeysToKeep(meta)
+	if err != nil {
+		return nil, err
+	}
+	for _, key := range meta.Keys {
+		if !settled[key.KeyID] {
+			settled[key.KeyID] = true
+			ids = append(ids, key.KeyID)
+		}
+	}
+	return ids, nil
+}
+
 // KeysToKeep returns the ids of the keys that must stay. It takes any text outside
 // encryption-keys for a use, so that a field which icefs does not know keeps its key.
 func KeysToKeep(meta *tablemeta.Metadata) (map[string]bool, error) {

@@ -21,6 +21,8 @@ type damage struct {
 	noCurrent error
 	current   table.Snapshot
 	losses    *losses
+	// examined are the snapshots whose files are read, and proven lost.
+	examined []table.Snapshot
 	// lost has the files that are proven to be beyond reading. No other may be dropped.
 	lost map[string]bool
 	// flaws are verify's findings about the metadata file, and about the current snapshot's files that icefs can read.
@@ -40,7 +42,13 @@ func examine(ctx context.Context, t *table.Table, options RepairOptions) (*damag
 	} else if noCurrent != nil {
 		return d, nil
 	}
-	if err := d.verify(ctx, options.Quick, options.Progress); err != nil {
+	d.examined = []table.Snapshot{d.current}
+	limited, err := t.LimitedTo(ctx, d.current)
+	if err != nil {
+		return nil, err
+	}
+	defer limited.Close()
+	if err := d.verify(ctx, limited, options.Quick, options.Progress); err != nil {
 		return nil, err
 	}
 	if err := d.prove(ctx); err != nil {
@@ -58,24 +66,19 @@ func doubtsOf(ctx context.Context, t *table.Table) error {
 	return t.Doubts(ctx)
 }
 
-// eachCurrentFile may miss files, and the snapshot's tally then shows that.
-func (d *damage) eachCurrentFile(ctx context.Context, visit func(metaindex.File)) error {
-	_, err := survey.Needs(ctx, d.table, []table.Snapshot{d.current}, visit)
+// eachExaminedFile may miss files, and a snapshot's tally then shows that.
+func (d *damage) eachExaminedFile(ctx context.Context, visit func(metaindex.File)) error {
+	_, err := survey.Needs(ctx, d.table, d.examined, visit)
 	return err
 }
 
-// verify adds what `icefs verify --snapshot` finds in the current one.
-func (d *damage) verify(ctx context.Context, quick bool, progress task.Progress) error {
-	if err := d.eachCurrentFile(ctx, func(file metaindex.File) { progress.Expect(file.Size) }); err != nil {
+// verify adds what `icefs verify` finds in limited, which has only the examined snapshots.
+func (d *damage) verify(ctx context.Context, limited *table.Table, quick bool, progress task.Progress) error {
+	if err := d.eachExaminedFile(ctx, func(file metaindex.File) { progress.Expect(file.Size) }); err != nil {
 		return err
 	}
-	limited, err := d.table.LimitedTo(ctx, d.current)
-	if err != nil {
-		return err
-	}
-	defer limited.Close()
 	known := len(d.Problems)
-	_, err = verify.Run(ctx, limited, verify.Options{Quick: quick, Advance: progress.Advance}, func(finding verify.Finding) error {
+	_, err := verify.Run(ctx, limited, verify.Options{Quick: quick, Advance: progress.Advance}, func(finding verify.Finding) error {
 		switch {
 		case !finding.IsFailure():
 			d.flaws = append(d.flaws, finding)
@@ -101,14 +104,14 @@ func (d *damage) verifyMetadata(ctx context.Context) error {
 	return err
 }
 
-// prove sorts the problems of the current snapshot's files: a file is lost, or its problem then says why it may be sound.
+// prove sorts the problems of the examined files: a file is lost, or its problem then says why it may be sound.
 func (d *damage) prove(ctx context.Context) error {
 	type suspect struct {
 		file    metaindex.File
 		problem error
 	}
 	var suspects []suspect
-	err := d.eachCurrentFile(ctx, func(file metaindex.File) {
+	err := d.eachExaminedFile(ctx, func(file metaindex.File) {
 		if problem := d.Problems[file.Path]; problem != nil {
 			suspects = append(suspects, suspect{file, problem})
 		}

@@ -10,16 +10,9 @@ import (
 )
 
 func (r *repair) planPruning(meta *tablemeta.Metadata) {
-	used, err := survey.KeysToKeep(meta)
-	if err != nil {
-		r.Failure = err
+	r.unused, r.Failure = survey.KeysToRemove(meta)
+	if r.Failure != nil {
 		return
-	}
-	for _, key := range meta.Keys {
-		if !used[key.KeyID] {
-			used[key.KeyID] = true
-			r.unused = append(r.unused, key.KeyID)
-		}
 	}
 	if len(r.unused) == 0 {
 		r.Say("No key is unused.")

@@ -94,17 +94,25 @@ func newDocument(base *tablemeta.Metadata, nowMS int64) (d *document, err error)
 
 func (d *document) version() int { return int(d.Long("format-version")) }
 
+// LogLimitProperty says how many entries metadata-log keeps.
+const LogLimitProperty = "write.metadata.previous-versions-max"
+
+// LogLimit reads a value of LogLimitProperty as Java does.
+func LogLimit(value string) int {
+	limit, err := strconv.Atoi(value)
+	if err != nil {
+		return 100
+	}
+	return max(limit, 1)
+}
+
 func (d *document) writeMetadataLog(previous string) {
 	if previous == "" {
 		return
 	}
 	var properties map[string]any // some writers leave numbers unquoted
 	d.Get("properties", &properties)
-	limit, err := strconv.Atoi(fmt.Sprint(properties["write.metadata.previous-versions-max"]))
-	if err != nil {
-		limit = 100
-	}
-	limit = max(limit, 1)
+	limit := LogLimit(fmt.Sprint(properties[LogLimitProperty]))
 	if d.logLimit != nil {
 		limit = min(limit, *d.logLimit)
 	}

@@ -1,0 +1,195 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/table/inventory"
+	"icefs/internal/table/tablemeta"
+	"icefs/metaindex"
+)
+
+const (
+	whyOutside = "it lies outside the table's folders"
+	whyHeld    = "a commit under way, a metadata file in detached/ or another table in this folder may need it"
+	whyNested  = "it belongs to another table, which lies within this one's folder"
+	whyLinked  = "a symlink leads to it, or it is one"
+	whyWritten = "it was written through a mount"
+)
+
+// MayBeStaged reports whether a snapshot that no ref has had may be the first step of a commit under way.
+func MayBeStaged(t *table.Table, s tablemeta.Snapshot, now time.Time) bool {
+	return IsREST(t) && s.Summary["wap.id"] == "" && now.Sub(table.TimeOf(s.TimestampMS)) < RetryTime
+}
+
+// A verdict says where a file is, or why it must stay.
+type verdict struct {
+	place
+	info     store.Info
+	isStored bool
+	why      string
+}
+
+// judge applies the guards to a file that no retained snapshot needs. It may be called concurrently.
+func (s *search) judge(ctx context.Context, file metaindex.File) (v verdict, err error) {
+	files := s.table.Files()
+	if files.IsMetadata(file.Path) { // whatever a manifest says
+		return v, nil
+	}
+	v.place, v.why = s.locate(ctx, file)
+	if v.why != "" {
+		return v, nil
+	}
+	stored := metaindex.File{Path: file.Path, Location: v.store.URI(v.name)} // with a location, it is not taken for a mount's
+	if table.IsExternal(file.Path) {
+		stored.Location = file.Location
+	}
+	v.info, err = inventory.Stat(ctx, s.table, stored)
+	isLinked, linkErr := s.isBehindLink(ctx, v.parent())
+	switch dead, _ := s.lookupDead(file.Path); {
+	case isLinked || v.info.IsLink || s.linked[v.info.Version]:
+		return verdict{why: whyLinked}, nil
+	case fault.Of(err) == fault.Missing:
+		return v, linkErr
+	case err != nil || linkErr != nil:
+		return v, errors.Join(err, linkErr)
+	case dead.Needed:
+		return verdict{why: whyHeld}, nil
+	}
+	v.isStored = true
+	if file.HasKey() && file.Location != "" { // only this table's writers knew the key
+		return v, nil
+	}
+	v.why, err = s.ownerOf(ctx, file.Path, v.place)
+	return v, err
+}
+
+// locate finds a file in the table's folder, or in a folder that its properties name. A copy
+// has only the first: the others are the original's, and so is wherever a --map leads.
+func (s *search) locate(ctx context.Context, file metaindex.File) (_ place, why string) {
+	files, meta := s.table.Files(), s.table.Meta()
+	if !table.IsExternal(file.Path) {
+		if top, _, _ := strings.Cut(file.Path, "/"); table.IsHidden(top) && !strings.HasPrefix(top, store.TempPrefix) {
+			return place{}, whyWritten
+		}
+		return place{files.Folder(), file.Path}, ""
+	}
+	isOwn := func(folder string) bool {
+		_, inside := store.Within(store.Recorded(folder), store.Recorded(file.Location))
+		return folder != "" && inside
+	}
+	if !store.SamePlace(meta.Location, files.Folder().URI("")) || !isOwn(files.DataPath()) && !isOwn(meta.Properties["write.metadata.path"]) {
+		return place{}, whyOutside
+	}
+	// Without its key, it is found only where a catalog or a --map confirms what the metadata file says.
+	folder, name, err := files.Locate(ctx, metaindex.File{Path: file.Path, Location: file.Location})
+	if err != nil || !store.SamePlace(file.Location, folder.URI(name)) {
+		return place{}, whyOutside
+	}
+	return place{folder, name}, ""
+}
+
+// ownerOf says whose a file is, if not the table's.
+func (s *search) ownerOf(ctx context.Context, filePath string, at place) (why string, _ error) {
+	isNested, err := s.anyFolder(at.parent(), whyNested, func(dir place) (bool, error) {
+		infos, err := dir.store.List(ctx, dir.name)
+		if err != nil {
+			return false, ignoreAbsent(err)
+		}
+		return s.holdsTable(ctx, dir, append(slices.Clip(infos), store.Info{Name: "metadata", IsDir: true})) // a listing can lag
+	})
+	if isNested || err != nil {
+		return whyNested, err
+	}
+	if table.IsExternal(filePath) || table.IsHidden(filePath) {
+		return "", nil
+	}
+	entry, err := s.table.Keys().Records().Open(ctx, filePath)
+	entry.Close()
+	if err == nil && (entry.Record != nil || entry.KeyErr != nil) {
+		return whyWritten, nil
+	}
+	return "", ignoreAbsent(err)
+}
+
+// holdsTable reports whether a folder beneath the table's own has another table, by its entries.
+func (s *search) holdsTable(ctx context.Context, dir place, infos []store.Info) (bool, error) {
+	isOwn := func(name string) bool {
+		return s.table.Files().IsMetadata(path.Join(name, tablemeta.HintFile)) || dir.store != s.table.Files().Folder() && name == dir.name
+	}
+	hasMetadataFolder := false
+	for _, info := range infos {
+		if info.Name == "_delta_log" || info.Name == ".hoodie" || tablemeta.IsMetadataName(info.Name) && !isOwn(dir.name) {
+			return true, nil
+		}
+		hasMetadataFolder = hasMetadataFolder || info.Name == "metadata" && (info.IsDir || info.IsLink)
+	}
+	if !hasMetadataFolder || isOwn(dir.name+"/metadata") {
+		return false, nil
+	}
+	infos, err := dir.store.List(ctx, dir.name+"/metadata")
+	return len(infos) > 0, ignoreAbsent(err)
+}
+
+func (s *search) isBehindLink(ctx context.Context, dir place) (bool, error) {
+	if dir.store.Capabilities().Disk == nil {
+		return false, nil
+	}
+	return s.anyFolder(dir, whyLinked, func(dir place) (bool, error) {
+		info, err := dir.store.Stat(ctx, dir.name)
+		return info.IsLink, ignoreAbsent(err)
+	})
+}
+
+// anyFolder tests the folders from the top of a store down to dir. It asks each question of each folder once.
+func (s *search) anyFolder(dir place, question string, test func(place) (bool, error)) (bool, error) {
+	if dir.name == "" {
+		return false, nil
+	}
+	type key struct {
+		place
+		question string
+	}
+	once, _ := s.verdicts.LoadOrStore(key{dir, question}, sync.OnceValues(func() (bool, error) {
+		if found, err := s.anyFolder(dir.parent(), question, test); found || err != nil {
+			return found, err
+		}
+		return test(dir)
+	}))
+	return once.(func() (bool, error))()
+}
+
+func (s *search) placeOfMetadata(path string) place {
+	if metadataIsInFolder(s.table) {
+		return place{s.table.Source().Store, path}
+	}
+	return place{s.table.Files().Folder(), path}
+}
+
+func (s *search) pathOfMetadata(at place) string {
+	if at == s.placeOfMetadata(at.name) {
+		return at.name
+	}
+	return s.table.Files().Path(at.store.URI(at.name))
+}
+
+// isCurrent reports whether readers of the table begin at a file.
+func (s *search) isCurrent(at place) bool {
+	return at == place{s.table.Source().Store, s.table.Source().Name} || path.Base(at.name) == tablemeta.HintFile
+}
+
+func ignoreAbsent(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
