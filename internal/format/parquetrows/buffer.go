@@ -1,10 +1,13 @@
 package parquetrows
 
 import (
+	"bytes"
 	"encoding/binary"
-	"errors"
+	"fmt"
 	"math"
+	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/format/column"
 	"icefs/internal/format/variant"
 )
@@ -23,12 +26,11 @@ func (s *Schema) NewBuffer() *Buffer {
 	return &Buffer{schema: s, parts: make([][]byte, 2*len(s.leaves))}
 }
 
-// Add copies the given rows of a batch that has the schema's type. After an error the buffer is of no use.
+// Add copies the given rows of a batch that has the schema's type. If it fails, it adds none.
 func (b *Buffer) Add(root *column.Vector, rows []int32) error {
 	for i, leaf := range b.schema.leaves {
 		s := shredder{leafPlan: leaf, levels: b.parts[2*i], values: b.parts[2*i+1]}
-		b.Size -= len(s.levels) + len(s.values)
-		if v := root.Children[leaf.path[0].child]; len(leaf.path) == 1 && len(v.Nulls) == 0 {
+		if v := root.Children[leaf.path[0].child]; len(leaf.path) == 1 && len(v.Nulls) == 0 && leaf.kind != column.Null {
 			s.addFlat(v, rows)
 		} else {
 			for _, row := range rows {
@@ -36,13 +38,33 @@ func (b *Buffer) Add(root *column.Vector, rows []int32) error {
 			}
 		}
 		if s.err != nil {
-			return s.err
+			b.Truncate(b.Rows)
+			return fmt.Errorf("the column %.200q: %w", b.schema.stored.Column(i).Path(), s.err)
 		}
+		b.Size += len(s.levels) + len(s.values) - len(b.parts[2*i]) - len(b.parts[2*i+1])
 		b.parts[2*i], b.parts[2*i+1] = s.levels, s.values
-		b.Size += len(s.levels) + len(s.values)
 	}
 	b.Rows += len(rows)
 	return nil
+}
+
+// Truncate keeps the first rows, and the memory of the others.
+func (b *Buffer) Truncate(rows int) {
+	b.Rows, b.Size = rows, 0
+	for i, leaf := range b.schema.leaves {
+		kept := leaf.leadingRows(b.parts[2*i], b.parts[2*i+1], rows, math.MaxInt)
+		b.parts[2*i], b.parts[2*i+1] = kept.levels, kept.values
+		b.Size += len(kept.levels) + len(kept.values)
+	}
+}
+
+// Append copies the rows of another buffer of the same schema.
+func (b *Buffer) Append(other *Buffer) {
+	for i, part := range other.parts {
+		b.parts[i] = append(b.parts[i], part...)
+	}
+	b.Rows += other.Rows
+	b.Size += other.Size
 }
 
 // Pack returns the rows as bytes, for Schema.Unpack.
@@ -70,51 +92,87 @@ func (s *Schema) Unpack(packed []byte) *Buffer {
 	return b
 }
 
-// Values passes visit the values of a column outside lists and maps, without its nulls, in batches that share b's memory.
+// Values passes visit the values of a column outside lists and maps, without its nulls, in batches that are valid until it returns.
 // A variant gives only its value, without the metadata. wanted chooses the columns by their ids.
 func (b *Buffer) Values(wanted func(id int) bool, visit func(id int, values *column.Vector, count int)) {
-	var batch column.Vector
+	var batch valueBatch
 	for i, leaf := range b.schema.leaves {
 		if leaf.repetition > 0 || leaf.isMetadata || !wanted(leaf.id) {
 			continue
 		}
 		for values := b.parts[2*i+1]; len(values) > 0; {
-			batch.Reset()
-			count := 0
-			for ; len(values) > 0 && count < entriesPerWrite; count++ {
-				var data []byte
-				data, values = leaf.cutValue(values)
-				leaf.decode(&batch, data)
-			}
-			visit(leaf.id, &batch, count)
+			var count int
+			count, values = batch.decode(leaf, values)
+			visit(leaf.id, &batch.Vector, count)
 		}
 	}
 }
 
-// cutValue undoes addValue.
-func (p *leafPlan) cutValue(values []byte) (first, rest []byte) {
+// lengthBytes come before a value whose size varies.
+const lengthBytes = 4
+
+// firstSize returns how many bytes the first of some values takes.
+func (p *leafPlan) firstSize(values []byte) int {
 	if p.size > 0 {
-		return values[:p.size], values[p.size:]
+		return p.size
 	}
-	length, skipped := binary.Uvarint(values)
-	return values[skipped:][:length], values[skipped:][length:]
+	return lengthBytes + int(binary.LittleEndian.Uint32(values))
 }
 
-func (p *leafPlan) decode(v *column.Vector, data []byte) {
-	switch {
-	case p.kind == column.Float:
-		v.Floats = append(v.Floats, float64(math.Float32frombits(binary.LittleEndian.Uint32(data))))
-	case p.kind == column.Double:
-		v.Floats = append(v.Floats, math.Float64frombits(binary.LittleEndian.Uint64(data)))
-	case !p.kind.InInts():
-		v.Bytes = append(v.Bytes, data)
-	case p.size == 8:
-		v.Ints = append(v.Ints, int64(binary.LittleEndian.Uint64(data)))
-	case p.size == 4:
-		v.Ints = append(v.Ints, int64(int32(binary.LittleEndian.Uint32(data))))
-	default:
-		v.Ints = append(v.Ints, int64(data[0]))
+// levelBytes returns how many an entry has.
+func (p *leafPlan) levelBytes() int { return int(min(p.definition, 1) + min(p.repetition, 1)) }
+
+// A valueBatch undoes addValues.
+type valueBatch struct {
+	column.Vector
+	// digits has the decimals that are stored as numbers.
+	digits []byte
+}
+
+func (v *valueBatch) decode(p *leafPlan, values []byte) (count int, rest []byte) {
+	const most = 4096
+	v.Reset()
+	if p.size == 0 {
+		for len(values) > 0 && len(v.Bytes) < most {
+			size := p.firstSize(values)
+			v.Bytes = append(v.Bytes, values[lengthBytes:size])
+			values = values[size:]
+		}
+		return len(v.Bytes), values
 	}
+	count = min(len(values)/p.size, most)
+	v.digits = v.digits[:0]
+	for i := range count {
+		switch data := values[i*p.size:][:p.size]; {
+		case p.isFixedBytes:
+			v.Bytes = append(v.Bytes, data)
+		case p.kind.InFloats():
+			v.Floats = append(v.Floats, storedFloat(data))
+		case p.kind == column.Decimal:
+			v.digits = binary.BigEndian.AppendUint64(v.digits, uint64(storedInt(data)))
+			v.Bytes = append(v.Bytes, v.digits[8*i:])
+		default:
+			v.Ints = append(v.Ints, storedInt(data))
+		}
+	}
+	return count, values[count*p.size:]
+}
+
+func storedInt(data []byte) int64 {
+	switch len(data) {
+	case 8:
+		return int64(binary.LittleEndian.Uint64(data))
+	case 4:
+		return int64(int32(binary.LittleEndian.Uint32(data)))
+	}
+	return int64(data[0])
+}
+
+func storedFloat(data []byte) float64 {
+	if len(data) == 4 {
+		return float64(math.Float32frombits(binary.LittleEndian.Uint32(data)))
+	}
+	return math.Float64frombits(binary.LittleEndian.Uint64(data))
 }
 
 // A shredder adds the entries of one leaf. An entry has a byte for each level whose highest is not 0.
@@ -124,16 +182,19 @@ type shredder struct {
 	err            error
 }
 
-var errRequired = errors.New("a required column has a null")
+var (
+	errRequired  = fault.New(fault.Corrupt, "it is required, and has a null")
+	errWideInt   = fault.New(fault.Corrupt, "a value does not fit in 32 bits")
+	errNoVariant = fault.New(fault.Corrupt, "a variant is malformed")
+	errOtherSize = fault.New(fault.Corrupt, "a value of a fixed size has another")
+)
 
 // addFlat is walk for the usual case: a column that is not nested, in a batch without nulls.
 func (s *shredder) addFlat(v *column.Vector, rows []int32) {
-	for _, row := range rows {
-		if s.definition > 0 {
-			s.levels = append(s.levels, s.definition)
-		}
-		s.addValue(v, int(row))
+	if s.definition > 0 {
+		s.levels = append(s.levels, bytes.Repeat([]byte{s.definition}, len(rows))...)
 	}
+	s.addValues(v, rows)
 }
 
 func (s *shredder) addLevels(definition, repetition byte) {
@@ -161,7 +222,7 @@ func (s *shredder) walk(path []step, parent *column.Vector, i int, definition, r
 	switch {
 	case len(path) == 1:
 		s.addLevels(definition, repetition)
-		s.addValue(v, i)
+		s.addValues(v, []int32{int32(i)})
 	case step.itemRepetition == 0:
 		s.walk(path[1:], v, i, definition, repetition)
 	default:
@@ -175,40 +236,66 @@ func (s *shredder) walk(path []step, parent *column.Vector, i int, definition, r
 	}
 }
 
-// addValue appends a number of the leaf's size, little-endian but for a decimal, or bytes after their length.
-func (s *shredder) addValue(v *column.Vector, i int) {
-	var data []byte
+// addValues appends them in Parquet's plain encoding, except that a boolean takes a byte.
+func (s *shredder) addValues(v *column.Vector, rows []int32) {
+	values, little := s.values, binary.LittleEndian
 	switch kind := s.kind; {
-	case kind.InInts():
-		s.values = variant.AppendNumber(s.values, uint64(v.Ints[i]), s.size)
-		return
-	case kind == column.Float:
-		s.values = binary.LittleEndian.AppendUint32(s.values, math.Float32bits(float32(v.Floats[i])))
-		return
-	case kind == column.Double:
-		s.values = binary.LittleEndian.AppendUint64(s.values, math.Float64bits(v.Floats[i]))
-		return
-	case kind == column.Decimal:
-		var err error
-		if s.values, err = appendDecimal(s.values, v.Bytes[i], s.size); err != nil {
-			s.err = err
+	case kind == column.Boolean:
+		for _, i := range rows {
+			values = append(values, byte(v.Ints[i]))
 		}
-		return
-	case kind == column.Variant && s.isMetadata:
-		data, _ = variant.Split(v.Bytes[i])
-	case kind == column.Variant:
-		_, data = variant.Split(v.Bytes[i])
+	case kind.InInts() && s.size == 4:
+		for _, i := range rows {
+			if v.Ints[i] != int64(int32(v.Ints[i])) { // a file can store a wider type than the table's
+				s.err = errWideInt
+			}
+			values = little.AppendUint32(values, uint32(v.Ints[i]))
+		}
+	case kind.InInts():
+		for _, i := range rows {
+			values = little.AppendUint64(values, uint64(v.Ints[i]))
+		}
+	case kind == column.Float:
+		for _, i := range rows {
+			values = little.AppendUint32(values, math.Float32bits(float32(v.Floats[i])))
+		}
+	case kind == column.Double:
+		for _, i := range rows {
+			values = little.AppendUint64(values, math.Float64bits(v.Floats[i]))
+		}
 	default:
-		data = v.Bytes[i]
+		for _, i := range rows {
+			if s.err == nil {
+				values, s.err = s.appendBytes(values, v.Bytes[i])
+			}
+		}
 	}
-	if s.size == 0 {
-		s.values = binary.AppendUvarint(s.values, uint64(len(data)))
-	} else if len(data) != s.size {
-		s.err = errors.New("a value of a fixed size has another")
+	s.values = values
+}
+
+func (p *leafPlan) appendBytes(values, data []byte) ([]byte, error) {
+	switch {
+	case p.kind == column.Decimal:
+		longer, err := appendDecimal(values, data, p.size)
+		if !p.isFixedBytes {
+			slices.Reverse(longer[len(values):])
+		}
+		return longer, err
+	case p.kind == column.Variant && p.isMetadata:
+		data, _ = variant.Split(data)
+	case p.kind == column.Variant:
+		_, data = variant.Split(data)
+		if len(data) == 0 {
+			return values, errNoVariant
+		}
 	}
-	if len(s.values)+len(data) > maxMemory { // a dictionary's value can repeat without end
-		s.err = errMemory
-		return
+	if p.size == 0 {
+		values = binary.LittleEndian.AppendUint32(values, uint32(len(data)))
+	} else if len(data) != p.size {
+		return values, errOtherSize
 	}
-	s.values = append(s.values, data...)
+	if len(values)+len(data) > maxMemory { // a dictionary's value can repeat without end
+		return values, errMemory
+	}
+	return append(values, data...), nil
 }

@@ -1,129 +1,109 @@
 package parquetrows
 
 import (
-	"encoding/binary"
+	"bytes"
 	"io"
-	"math"
+	"slices"
 
 	arrowpq "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/file"
 
-	"icefs/internal/format/column"
 	"icefs/internal/format/parquet"
+	"icefs/internal/format/thrift"
 )
 
-// entriesPerWrite is how many entries are unpacked for arrow-go at a time.
-const entriesPerWrite = 4096
-
 // A Writer writes a plain Parquet file. The same rows always give the same bytes.
+//
+// arrow-go describes the schema, but does not encode the pages: a Buffer holds values as pages do,
+// and unpacking them for its writer took longer than all of DuckDB's work on the same rows.
 type Writer struct {
 	schema *Schema
-	file   *file.Writer
+	codec  int
+	dst    io.Writer
+	size   int64
+	footer thrift.Struct
+	rows   int64
+	groups []thrift.Value
 }
 
 // NewWriter begins a file, with one of package parquet's codecs.
 func NewWriter(dst io.Writer, s *Schema, codec int, properties []parquet.Property) (*Writer, error) {
-	options := []arrowpq.WriterProperty{arrowpq.WithCompression(compress.Compression(codec)), arrowpq.WithRootName(s.stored.Root().Name())}
-	if codec == parquet.Zstd { // the default level would take half of all the time
-		options = append(options, arrowpq.WithCompressionLevel(1))
+	footer, err := s.emptyFooter(properties)
+	if err != nil {
+		return nil, err
 	}
-	for i, c := range s.stored.Columns() {
-		// As in Java, a dictionary is dropped if it does not pay. Plain bytes may be shapes or variants, which have no order.
-		isPlainBytes := s.leaves[i].size == 0 && s.leaves[i].kind != column.String
-		options = append(options, arrowpq.WithDictionaryCostFallbackFor(c.Path(), true), arrowpq.WithStatsFor(c.Path(), !isPlainBytes))
+	w := &Writer{schema: s, codec: codec, dst: dst, footer: footer}
+	return w, w.write([]byte(parquet.Magic))
+}
+
+func (s *Schema) emptyFooter(properties []parquet.Property) (thrift.Struct, error) {
+	var empty bytes.Buffer
+	options := arrowpq.NewWriterProperties(arrowpq.WithRootName(s.stored.Root().Name()))
+	w, err := file.NewParquetWriterWithError(&empty, s.stored.Root(), file.WithWriterProps(options))
+	if err != nil {
+		return nil, err
 	}
-	// The struct hides any Close method, which arrow-go would call.
-	w, err := file.NewParquetWriterWithError(struct{ io.Writer }{dst}, s.stored.Root(), file.WithWriterProps(arrowpq.NewWriterProperties(options...)))
 	for _, p := range properties {
-		if err == nil {
-			err = w.AppendKeyValueMetadata(p.Key, p.Value)
+		if err := w.AppendKeyValueMetadata(p.Key, p.Value); err != nil {
+			return nil, err
 		}
 	}
-	return &Writer{s, w}, err
+	if err := w.Close(); err != nil {
+		return nil, err
+	}
+	footer, _, err := thrift.Parse(empty.Bytes()[parquet.MagicSize:])
+	return footer, err
+}
+
+func (w *Writer) write(data []byte) error {
+	w.size += int64(len(data))
+	_, err := w.dst.Write(data)
+	return err
 }
 
 // WriteGroup writes the rows of some buffers as one row group.
 func (w *Writer) WriteGroup(buffers ...*Buffer) error {
-	group, err := w.file.AppendRowGroupChecked()
-	if err != nil {
-		return err
-	}
-	for i, leaf := range w.schema.leaves {
-		chunk, err := group.NextColumn()
+	encoder := chunkEncoders.Get().(*chunkEncoder)
+	defer chunkEncoders.Put(encoder)
+	start := w.size
+	var chunks []thrift.Value
+	var rows, plainSize int64
+	for i := range w.schema.leaves {
+		metadata, err := encoder.writeChunk(w, i, joined(buffers, 2*i), joined(buffers, 2*i+1))
 		if err != nil {
 			return err
 		}
-		write := leaf.writerTo(chunk)
-		for _, b := range buffers {
-			if err := write(b.parts[2*i], b.parts[2*i+1]); err != nil {
-				return err
-			}
-		}
+		plainSize += metadata.Int(parquet.ColumnPlainSize)
+		chunks = append(chunks, thrift.Struct{{ID: parquet.ChunkFileOffset, Value: thrift.I64(0)}, {ID: parquet.ChunkMetadata, Value: metadata.Value()}}.Value())
 	}
-	return group.Close()
+	for _, b := range buffers {
+		rows += int64(b.Rows)
+	}
+	w.rows += rows
+	w.groups = append(w.groups, thrift.Struct{
+		{ID: parquet.GroupColumns, Value: thrift.List(thrift.TypeStruct, chunks)},
+		{ID: parquet.GroupPlainSize, Value: thrift.I64(plainSize)},
+		{ID: parquet.GroupRows, Value: thrift.I64(rows)},
+		{ID: parquet.GroupOffset, Value: thrift.I64(start)},
+		{ID: parquet.GroupStoredSize, Value: thrift.I64(w.size - start)},
+	}.Value())
+	return nil
+}
+
+func joined(buffers []*Buffer, part int) []byte {
+	if len(buffers) == 1 {
+		return buffers[0].parts[part]
+	}
+	var parts [][]byte
+	for _, b := range buffers {
+		parts = append(parts, b.parts[part])
+	}
+	return slices.Concat(parts...)
 }
 
 // Close writes the footer. It does not close the destination.
-func (w *Writer) Close() error { return w.file.Close() }
-
-// writerTo returns a function that writes a buffer's two parts for this leaf.
-func (p *leafPlan) writerTo(chunk file.ColumnChunkWriter) func(levels, values []byte) error {
-	little, big, isDecimal := binary.LittleEndian, binary.BigEndian, p.kind == column.Decimal
-	switch chunk := chunk.(type) {
-	case *file.BooleanColumnChunkWriter:
-		return writerOf(p, chunk.WriteBatch, func(data []byte) bool { return data[0] != 0 })
-	case *file.Int32ColumnChunkWriter:
-		if isDecimal {
-			return writerOf(p, chunk.WriteBatch, func(data []byte) int32 { return int32(big.Uint32(data)) })
-		}
-		return writerOf(p, chunk.WriteBatch, func(data []byte) int32 { return int32(little.Uint32(data)) })
-	case *file.Int64ColumnChunkWriter:
-		if isDecimal {
-			return writerOf(p, chunk.WriteBatch, func(data []byte) int64 { return int64(big.Uint64(data)) })
-		}
-		return writerOf(p, chunk.WriteBatch, func(data []byte) int64 { return int64(little.Uint64(data)) })
-	case *file.Float32ColumnChunkWriter:
-		return writerOf(p, chunk.WriteBatch, func(data []byte) float32 { return math.Float32frombits(little.Uint32(data)) })
-	case *file.Float64ColumnChunkWriter:
-		return writerOf(p, chunk.WriteBatch, func(data []byte) float64 { return math.Float64frombits(little.Uint64(data)) })
-	case *file.ByteArrayColumnChunkWriter:
-		return writerOf(p, chunk.WriteBatch, func(data []byte) arrowpq.ByteArray { return data })
-	default:
-		return writerOf(p, chunk.(*file.FixedLenByteArrayColumnChunkWriter).WriteBatch, func(data []byte) arrowpq.FixedLenByteArray { return data })
-	}
-}
-
-func writerOf[T any](p *leafPlan, write func([]T, []int16, []int16) (int64, error), parse func([]byte) T) func(levels, values []byte) error {
-	var batch []T
-	var definitions, repetitions []int16 // they stay nil where the leaf has none
-	return func(levels, values []byte) error {
-		for len(levels) > 0 || len(values) > 0 {
-			batch, definitions, repetitions = batch[:0], definitions[:0], repetitions[:0]
-			// arrow-go ends a page only between writes, so they stay small, and end where a row does.
-			for entries, size := 0, 0; len(levels) > 0 || len(values) > 0; entries++ {
-				if (entries >= entriesPerWrite || size > batchBytes/4) && (p.repetition == 0 || levels[1] == 0) {
-					break
-				}
-				definition := p.definition
-				if p.definition > 0 {
-					definition, definitions, levels = levels[0], append(definitions, int16(levels[0])), levels[1:]
-				}
-				if p.repetition > 0 {
-					repetitions, levels = append(repetitions, int16(levels[0])), levels[1:]
-				}
-				if definition < p.definition {
-					continue
-				}
-				var value []byte
-				value, values = p.cutValue(values)
-				batch = append(batch, parse(value))
-				size += len(value)
-			}
-			if _, err := write(batch, definitions, repetitions); err != nil {
-				return err
-			}
-		}
-		return nil
-	}
+func (w *Writer) Close() error {
+	w.footer.Set(parquet.FileRows, thrift.I64(w.rows))
+	w.footer.Set(parquet.FileRowGroups, thrift.List(thrift.TypeStruct, w.groups))
+	return w.write(parquet.AppendTrailer(w.footer.Append(nil), parquet.Magic))
 }

@@ -23,6 +23,7 @@ type leafPlan struct {
 	kind                   column.Kind
 	id                     int
 	size                   int  // of each value, or 0 if that varies
+	isFixedBytes           bool // if the values have a size, and are not numbers to Parquet
 	isMetadata             bool // of a variant's two leaves
 }
 
@@ -87,6 +88,7 @@ func (s *Schema) node(t *column.Type, repetition arrowpq.Repetition, plan leafPl
 	}
 	physical, logical, size := storedAs(t)
 	plan.size = size
+	plan.isFixedBytes = physical == arrowpq.Types.FixedLenByteArray
 	s.leaves = append(s.leaves, &plan)
 	if physical != arrowpq.Types.FixedLenByteArray {
 		size = -1
