@@ -5,6 +5,8 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
+	"io"
 	"os"
 	"slices"
 
@@ -23,7 +25,10 @@ type results struct {
 	style func(row []string, column int) colour
 }
 
-func newResults() *results { return &results{out: bufio.NewWriterSize(os.Stdout, 64<<10)} }
+func newResults() *results { return newResultsTo(os.Stdout) }
+
+// newResultsTo takes the place for all but a grid.
+func newResultsTo(dst io.Writer) *results { return &results{out: bufio.NewWriterSize(dst, 64<<10)} }
 
 // Write takes whole JSON lines.
 func (r *results) Write(lines []byte) (int, error) {
@@ -59,12 +64,17 @@ func (r *results) addRow(cells []cell) error {
 	return r.grid.add(row...)
 }
 
-// finish prints what came before err.
+// finish prints what came before err. A doubt does not hide a failure to do so.
 func (r *results) finish(err error) error {
+	flush := r.out.Flush
 	if r.grid != nil {
-		return cmp.Or(err, r.grid.flush())
+		flush = r.grid.flush
 	}
-	return cmp.Or(err, r.out.Flush())
+	failure := flush()
+	if failure != nil && inDoubt(err) {
+		return errors.Join(failure, err)
+	}
+	return cmp.Or(err, failure)
 }
 
 // A cell is a value as a grid shows it.

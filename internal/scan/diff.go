@@ -56,6 +56,8 @@ func (c Change) AppendJSON(dst []byte) []byte {
 // A Comparison says which snapshots Diff compares, and who gets the changes.
 type Comparison struct {
 	From, To table.Selection
+	// Where has conditions on the columns of To, which a row must all meet.
+	Where []string
 	// Cells fills in those of each Line.
 	Cells bool
 	// OnChange gets each change, which is valid until it returns.
@@ -83,7 +85,7 @@ func diff(ctx context.Context, t *table.Table, c Comparison) error {
 	if err != nil {
 		return err
 	}
-	v, err := s.viewOf(lenient(schema.Row, cmp.Or(fromSchema, schema)), Query{})
+	v, err := s.viewOf(lenient(schema.Row, cmp.Or(fromSchema, schema)), Query{Where: c.Where})
 	if err != nil {
 		return err
 	}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"time"
 
 	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/write/datafile"
 )
@@ -86,6 +88,9 @@ func (b *binder) link(path string, from, to *column.Type) *link {
 // unnamedIndex is what pandas calls row labels that have no name.
 var unnamedIndex = regexp.MustCompile(`^__index_level_\d+__$`)
 
+// lineageIDs are those of the columns that `rows --lineage` adds.
+var lineageIDs = []int{manifest.FileColumn, manifest.PosColumn, manifest.RowIDColumn, manifest.LastUpdatedColumn}
+
 func (b *binder) members(path string, from, to *column.Type) []*link {
 	links := make([]*link, len(to.Children))
 	for _, stored := range from.Children {
@@ -93,6 +98,8 @@ func (b *binder) members(path string, from, to *column.Type) []*link {
 		candidates := b.named(to, stored.Name)
 		switch {
 		case len(candidates) == 0 && unnamedIndex.MatchString(name):
+		case len(candidates) == 0 && path == "" && slices.Contains(lineageIDs, stored.ID):
+			b.Warnings = append(b.Warnings, fmt.Sprintf("%.200q says where each row once was, and is left out", name))
 		case len(candidates) == 0:
 			b.misfit(name, "is not in the table: drop or rename it, or add it to the table first")
 		case len(candidates) > 1:

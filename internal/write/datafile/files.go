@@ -90,20 +90,25 @@ func (w *Writer) buffersOf(g group) (buffers []*parquetrows.Buffer, err error) {
 	return buffers, g.err
 }
 
+// encodeGroup writes a plain file of one row group, or of none without buffers.
+func encodeGroup(dst io.Writer, schema *parquetrows.Schema, codec int, buffers ...*parquetrows.Buffer) error {
+	writer, err := parquetrows.NewWriter(dst, schema, codec, nil)
+	if err == nil && len(buffers) > 0 {
+		err = writer.WriteGroup(buffers...)
+	}
+	if err != nil {
+		return err
+	}
+	return writer.Close()
+}
+
 func (w *Writer) encode(g group) (*encodedGroup, error) {
 	buffers, err := w.buffersOf(g)
 	if err != nil {
 		return nil, err
 	}
 	var plain bytes.Buffer
-	writer, err := parquetrows.NewWriter(&plain, w.layout.stored, w.layout.writtenCodec(), nil)
-	if err != nil {
-		return nil, err
-	}
-	if err := writer.WriteGroup(buffers...); err != nil {
-		return nil, err
-	}
-	if err := writer.Close(); err != nil {
+	if err := encodeGroup(&plain, w.layout.stored, w.layout.writtenCodec(), buffers...); err != nil {
 		return nil, err
 	}
 	src := bytes.NewReader(plain.Bytes())
