@@ -13,6 +13,8 @@ import (
 	"syscall"
 )
 
+const defaultMebibytes = 512
+
 type benchmark struct {
 	name, summary string
 	run           func(context.Context, *env, *report) error
@@ -30,6 +32,7 @@ var benchmarks = []benchmark{
 	{"requests", "queries a table of 300 commits in that S3 with PyIceberg, beside its plain copy", benchRequests},
 	{"stores", "reads from Google Cloud Storage, Azure and HDFS, beside S3", benchStores},
 	{"rows", "prints and searches 4 million rows, beside DuckDB", benchRows},
+	{"search", "finds many values and writes CSV and Parquet, beside DuckDB; compares wide and long tables with smaller ones", benchSearch},
 	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
 	{"warehouse", "mounts and reads 1,000 small tables, beside fewer", benchWarehouse},
 	{"million", "lists, mounts and mends a table of 1,000,000 files, beside Java's planning", benchMillion},
@@ -43,7 +46,7 @@ func main() {
 	var e env
 	flag.StringVar(&e.root, "root", ".", "the repository's `folder`")
 	flag.IntVar(&e.runs, "runs", 5, "times to take each measurement")
-	flag.IntVar(&e.mebibytes, "mib", 512, "size of the large files, in MiB")
+	flag.IntVar(&e.mebibytes, "mib", defaultMebibytes, "size of the large files, in MiB; search's tables follow it")
 	flag.Usage = usage
 	flag.Parse()
 
