@@ -61,10 +61,18 @@ func (b *Buffer) Truncate(rows int) {
 // Append copies the rows of another buffer of the same schema.
 func (b *Buffer) Append(other *Buffer) {
 	for i, part := range other.parts {
-		b.parts[i] = append(b.parts[i], part...)
+		b.parts[i] = append(withRoom(b.parts[i], len(part)), part...)
 	}
 	b.Rows += other.Rows
 	b.Size += other.Size
+}
+
+// withRoom doubles a slice that lacks it. append grows a large one by a quarter, which allocates five times its final size.
+func withRoom(data []byte, room int) []byte {
+	if cap(data)-len(data) >= room {
+		return data
+	}
+	return slices.Grow(data, max(room, len(data)))
 }
 
 // Pack returns the rows as bytes, for Schema.Unpack.
@@ -238,7 +246,7 @@ func (s *shredder) walk(path []step, parent *column.Vector, i int, definition, r
 
 // addValues appends them in Parquet's plain encoding, except that a boolean takes a byte.
 func (s *shredder) addValues(v *column.Vector, rows []int32) {
-	values, little := s.values, binary.LittleEndian
+	values, little := withRoom(s.values, min(len(rows)*s.size, batchBytes)), binary.LittleEndian
 	switch kind := s.kind; {
 	case kind == column.Boolean:
 		for _, i := range rows {
@@ -297,5 +305,5 @@ func (p *leafPlan) appendBytes(values, data []byte) ([]byte, error) {
 	if len(values)+len(data) > maxMemory { // a dictionary's value can repeat without end
 		return values, errMemory
 	}
-	return append(values, data...), nil
+	return append(withRoom(values, len(data)+lengthBytes), data...), nil
 }

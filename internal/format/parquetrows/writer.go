@@ -3,7 +3,6 @@ package parquetrows
 import (
 	"bytes"
 	"io"
-	"slices"
 
 	arrowpq "github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -69,7 +68,7 @@ func (w *Writer) WriteGroup(buffers ...*Buffer) error {
 	var chunks []thrift.Value
 	var rows, plainSize int64
 	for i := range w.schema.leaves {
-		metadata, err := encoder.writeChunk(w, i, joined(buffers, 2*i), joined(buffers, 2*i+1))
+		metadata, err := encoder.writeChunk(w, i, encoder.join(buffers, 2*i), encoder.join(buffers, 2*i+1))
 		if err != nil {
 			return err
 		}
@@ -90,15 +89,17 @@ func (w *Writer) WriteGroup(buffers ...*Buffer) error {
 	return nil
 }
 
-func joined(buffers []*Buffer, part int) []byte {
+// join returns one of the parts of several buffers. It is valid until the next leaf's.
+func (e *chunkEncoder) join(buffers []*Buffer, part int) []byte {
 	if len(buffers) == 1 {
 		return buffers[0].parts[part]
 	}
-	var parts [][]byte
+	joined := e.joined[part%2][:0]
 	for _, b := range buffers {
-		parts = append(parts, b.parts[part])
+		joined = append(withRoom(joined, len(b.parts[part])), b.parts[part]...)
 	}
-	return slices.Concat(parts...)
+	e.joined[part%2] = joined
+	return joined
 }
 
 // Close writes the footer. It does not close the destination.

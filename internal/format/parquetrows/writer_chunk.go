@@ -19,6 +19,8 @@ import (
 const (
 	pageBytes, pageEntries = 1 << 20, 20_000
 	maxDictionaryBytes     = 2 << 20
+	// firstSample is enough values to see that hardly any repeat.
+	firstSample = 4096
 	// fastestZstd is used since the default level would take half of all the time.
 	fastestZstd = 1
 )
@@ -30,6 +32,7 @@ type chunkEncoder struct {
 	indexes            []uint32
 	dictionary, levels []byte
 	page, compressed   []byte
+	joined             [2][]byte
 
 	w *Writer
 	// plainSize counts the chunk's pages before compression.
@@ -108,7 +111,8 @@ func (e *chunkEncoder) buildDictionary(leaf *leafPlan, values []byte) bool {
 			}
 		}
 		e.indexes = append(e.indexes, index)
-		if len(e.indexes) == pageEntries && !pays(len(values)-len(rest)) {
+		isHopeless := len(e.indexes) == firstSample && len(e.numbers) > firstSample*97/100
+		if isHopeless || len(e.indexes) == pageEntries && !pays(len(values)-len(rest)) {
 			return false
 		}
 	}

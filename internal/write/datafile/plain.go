@@ -12,7 +12,7 @@ import (
 )
 
 // plainGroupBytes is the size of a plain file's row groups before they are encoded.
-const plainGroupBytes = 16 << 20
+const plainGroupBytes = 8 << 20
 
 // A plainGroup is a row group before and after its encoding. Its memory is used again.
 type plainGroup struct {
