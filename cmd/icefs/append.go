@@ -39,13 +39,7 @@ catalog. Any other table needs --detached.
 	detached := command.Flags().Bool("detached", false, "only write a metadata file under detached/, for you to register in the table's catalog")
 	var options load.Options
 	command.Flags().BoolVar(&options.DryRun, "dry-run", false, "check every row, and change nothing")
-	command.Flags().Func("time-zone", "the `ZONE` of times that have none, such as UTC or Europe/Oslo", func(name string) (err error) {
-		options.TimeZone, err = time.LoadLocation(name)
-		if err != nil || name == "" {
-			return errors.New("name a zone such as UTC, Europe/Oslo or Local")
-		}
-		return nil
-	})
+	addTimeZoneFlag(command, &options)
 	command.RunE = func(command *cobra.Command, args []string) error {
 		t, err := f.open(command.Context(), args[0])
 		if err != nil {
@@ -74,12 +68,21 @@ catalog. Any other table needs --detached.
 			return nil
 		} else if *detached {
 			summarize("Wrote %s as snapshot %d, which is not yet part of the table.", added, result.SnapshotID)
-			tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register this in its place. In Spark:")
-			tellHowToRegister(result.Recorded)
+			tellHowToSwap(command, result.Recorded)
 		} else {
 			summarize("Appended %s as snapshot %d.", added, result.SnapshotID)
 		}
 		return printLocation(result.Metadata)
 	}
 	return command
+}
+
+func addTimeZoneFlag(command *cobra.Command, options *load.Options) {
+	command.Flags().Func("time-zone", "the `ZONE` of times that have none, such as UTC or Europe/Oslo", func(name string) (err error) {
+		options.TimeZone, err = time.LoadLocation(name)
+		if err != nil || name == "" {
+			return errors.New("name a zone such as UTC, Europe/Oslo or Local")
+		}
+		return nil
+	})
 }

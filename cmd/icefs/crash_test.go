@@ -231,3 +231,19 @@ func TestCrashOfAppend(t *testing.T) {
 		assert.Contains(t, allowed, verifiedSnapshots(t, dest))
 	})
 }
+
+func TestCrashOfCreate(t *testing.T) {
+	rows := idFile(t, 7)
+	crashAtEveryWrite(t, "empty", func(t *testing.T, c *crash) {
+		dest, _ := c.encryptedCopy()
+		args := dest.args("create", "--from", rows, "--key-id", testlake.MasterKeyID)
+		c.finish(c.start(newIcefs(t, args...)))
+		again := newIcefs(t, args...).start().finish(anyExit)
+		if strings.Contains(again.stderr, "what a killed `icefs create` left") {
+			assert.NotZero(t, c.at)
+			runIcefs(t, exitTable, dest.args("rows")...)
+			return
+		}
+		assert.Equal(t, `{"id":7}`+"\n", runIcefs(t, 0, dest.args("rows", "--json")...).stdout, again.stderr)
+	})
+}

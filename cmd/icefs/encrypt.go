@@ -1,14 +1,11 @@
 package main
 
 import (
-	"strings"
-
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
-	"icefs/internal/store"
 	"icefs/internal/write/copytable"
 )
 
@@ -67,20 +64,8 @@ this after a key has leaked, or to move a table to another store or KMS.
 			original = "The original is still there, and its old keys still open it."
 		}
 		summarize("Encrypted %s, %s. %s", text.Count(result.Files, "file"), humanize.IBytes(uint64(result.Bytes)), original)
-		if options.Location != "" && store.Absolute(options.Location) != options.Dest {
-			tell("the copy records %s as its location: move it there before an engine reads it", options.Location)
-		}
-		tell("Java decrypts only tables in a Hive catalog that has encryption.kms-type or encryption.kms-impl set. To register this one, run in Spark:")
-		tellHowToRegister(result.Recorded)
-		tell("from then on, open it with --catalog hive: the catalog's commits do not update version-hint.text")
+		tellHowToReachJava(options.Dest, options.Location)
 		return printLocation(result.Metadata)
 	}
 	return command
 }
-
-func tellHowToRegister(metadata string) {
-	tell("  CALL my_catalog.system.register_table(table => 'db.name', metadata_file => '%s')", sparkEscapes.Replace(metadata))
-}
-
-// sparkEscapes keeps text within a string literal of Spark SQL.
-var sparkEscapes = strings.NewReplacer(`\`, `\\`, `'`, `\'`)

@@ -84,7 +84,8 @@ asked to, and opens what it can of a damaged table.
 	root.AddCommand(
 		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newStatusCommand(),
 		newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(), newRowsCommand(), newFindCommand(), newDiffCommand(),
-		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newAppendCommand(), newKeygenCommand(),
+		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newKeygenCommand(),
+		newCreateCommand(), newRegisterCommand(), newAppendCommand(),
 		newRepairCommand(), newRollbackCommand(), newRekeyCommand(),
 	)
 	return root

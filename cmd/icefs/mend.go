@@ -89,8 +89,7 @@ func (f *planFlags) follow(command *cobra.Command, tableName string, plan *mend.
 		return nil
 	case f.detached:
 		caution("Wrote a metadata file, which is not yet part of the table.")
-		tell("while nothing else writes to the table, drop it from its catalog WITHOUT purging its files, and register this in its place. In Spark:")
-		tellHowToRegister(result.Recorded)
+		tellHowToSwap(command, result.Recorded)
 	default:
 		summarize("Committed.")
 	}

@@ -38,6 +38,8 @@ type grants struct {
 	vended vended
 	// loaded is set after the first load, which settles whether to ask for storage credentials.
 	loaded, withoutVending bool
+	// staged serves a new table until it exists.
+	staged vended
 }
 
 type configAnswer struct {

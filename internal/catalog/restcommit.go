@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 var errHidesKeys = errors.New("the catalog shows this encrypted table's snapshots without their keys, so any commit through it " +
@@ -66,7 +67,14 @@ func (r *restClient) stage(ctx context.Context, t *Table, metadata []byte) (stag
 	if err == nil && json.Unmarshal(answer.Metadata, &staged) != nil {
 		err = errors.New("the answer has no table metadata: check the catalog's log")
 	}
-	return staged, err
+	if err != nil {
+		return staged, err
+	}
+	answer.MetadataLocation = strings.TrimRight(staged.Location, "/") + "/" // it has none yet, and credentials go by prefix
+	return staged, r.withSession(ctx, func(s *session) error {
+		t.grants.staged = vend(s.config, answer)
+		return nil
+	})
 }
 
 // post sends a request once, to a path beneath the table's namespace.

@@ -136,7 +136,9 @@ func (t *Table) Vended(ctx context.Context) (props map[string]string, expires ti
 	}
 	err = t.exclusively(ctx, func() error {
 		if !t.grants.vended.usable() {
-			if _, err := t.load(ctx); err != nil {
+			if _, err := t.load(ctx); errors.Is(err, ErrNotFound) && t.grants.staged.properties != nil {
+				t.grants.vended = t.grants.staged
+			} else if err != nil {
 				return err
 			}
 		}

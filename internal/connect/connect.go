@@ -125,13 +125,17 @@ func (c *connection) watch(set *metrics.Set, blocks *cache.Cache) {
 	}
 }
 
-// open gives a table stores of its own, so that the credentials that a catalog vends for it reach no other.
-func (c *connection) open(ctx context.Context, options table.Options) (*table.Table, error) {
+// dialerFor gives a table stores of its own, so that the credentials that a catalog vends for it reach no other.
+func (c *connection) dialerFor(options table.Options) *store.Dialer {
 	var vended store.Vended
 	if options.Catalog != nil {
 		vended = options.Catalog.Vended
 	}
-	options.Dialer = c.dialer.ForTable(vended)
+	return c.dialer.ForTable(vended)
+}
+
+func (c *connection) open(ctx context.Context, options table.Options) (*table.Table, error) {
+	options.Dialer = c.dialerFor(options)
 	opened, err := table.Open(ctx, options)
 	if err != nil {
 		_ = options.Dialer.Close()
@@ -150,18 +154,27 @@ func Table(ctx context.Context, name string, options Options) (*table.Table, err
 	return opened, err
 }
 
-func openAlone(ctx context.Context, name string, options Options) (*connection, *table.Table, error) {
+// Place returns the options for a table that may not exist yet, and makes no request. The caller closes their Dialer.
+func Place(ctx context.Context, name string, options Options) (table.Options, error) {
+	c, own, err := locate(ctx, name, options)
+	if err == nil {
+		own.Dialer = c.dialerFor(own)
+	}
+	return own, err
+}
+
+func locate(ctx context.Context, name string, options Options) (c *connection, own table.Options, err error) {
 	identifier, isPath := warehouse.IdentifierAt(name)
 	if options.CatalogKind != "" && !isPath { // before the properties, since a folder with a catalog is the likelier mistake
 		if err := catalog.CheckName(options.CatalogKind, name); err != nil {
-			return nil, nil, fault.UsageError{Err: err}
+			return nil, own, fault.UsageError{Err: err}
 		}
 	}
-	c, err := newConnection(ctx, options)
+	c, err = newConnection(ctx, options)
 	if err != nil {
-		return nil, nil, err
+		return nil, own, err
 	}
-	own := c.options.Options
+	own = c.options.Options
 	own.Name = name
 	own.ToWrite = own.ToWrite || options.Writable
 	switch {
@@ -171,7 +184,15 @@ func openAlone(ctx context.Context, name string, options Options) (*connection, 
 		own.Catalog, err = c.catalog.Table(name)
 	}
 	if err != nil {
-		return nil, nil, fault.UsageError{Err: err}
+		return nil, own, fault.UsageError{Err: err}
+	}
+	return c, own, nil
+}
+
+func openAlone(ctx context.Context, name string, options Options) (*connection, *table.Table, error) {
+	c, own, err := locate(ctx, name, options)
+	if err != nil {
+		return nil, nil, err
 	}
 	opened, err := c.open(ctx, own)
 	if err != nil {

@@ -14,7 +14,6 @@ import (
 
 	"icefs/internal/catalog"
 	"icefs/internal/store"
-	"icefs/internal/table"
 	"icefs/internal/table/javaform"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit/update"
@@ -33,14 +32,27 @@ type Destination struct {
 // Create makes a table with a transaction such as update.NewTable's. If that sets no location, it is the folder or the
 // catalog's choice. A name or a folder that is taken is a catalog.ErrConflict. Any files that tx names are the caller's.
 func Create(ctx context.Context, to Destination, tx *update.Transaction) (Result, error) {
-	tx = &update.Transaction{Requirements: tx.Requirements, Updates: slices.Clone(tx.Updates)}
-	to.Log = cmp.Or(to.Log, slog.New(slog.DiscardHandler))
-	if to.Catalog == nil {
-		to.Folder = store.Absolute(to.Folder)
-		tx.Updates = slices.Insert(tx.Updates, 0, update.Update(update.SetLocation{Location: to.Folder}))
-	} else if err := stage(ctx, to.Catalog, tx); err != nil {
+	tx, err := to.place(ctx, tx)
+	if err != nil {
 		return Result{}, err
 	}
+	return to.create(ctx, tx)
+}
+
+// place completes to, and returns a copy of tx that has the table's location.
+func (to *Destination) place(ctx context.Context, tx *update.Transaction) (*update.Transaction, error) {
+	tx = &update.Transaction{Requirements: tx.Requirements, Updates: slices.Clone(tx.Updates)}
+	to.Log = cmp.Or(to.Log, slog.New(slog.DiscardHandler))
+	if to.Catalog != nil {
+		return tx, stage(ctx, to.Catalog, tx)
+	}
+	to.Folder = store.Absolute(to.Folder)
+	tx.Updates = slices.Insert(tx.Updates, 0, update.Update(update.SetLocation{Location: to.Folder}))
+	return tx, nil
+}
+
+// create returns a Result, even with an error, if the table may have been made.
+func (to Destination) create(ctx context.Context, tx *update.Transaction) (Result, error) {
 	meta, err := firstMetadata(tx)
 	switch {
 	case err != nil:
@@ -64,6 +76,9 @@ func stage(ctx context.Context, in *catalog.Table, tx *update.Transaction) error
 		return err
 	}
 	if len(update.All[update.SetLocation](tx)) == 0 {
+		if staged.Location == "" {
+			return errors.New("the catalog has no folder in mind for the table: name one with --location")
+		}
 		tx.Add(update.SetLocation{Location: staged.Location})
 	}
 	if staged.UUID != "" {
@@ -108,6 +123,9 @@ func (to Destination) openUnused(ctx context.Context, location string) (store.St
 	if err != nil {
 		return nil, err
 	}
+	if to.Catalog == nil && s.Capabilities().Overwrites {
+		return nil, fmt.Errorf("%s is in a store where one commit could overwrite another: use --catalog", s.URI(""))
+	}
 	files, err := s.List(ctx, metadataDir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -128,9 +146,6 @@ func (to Destination) createInFolder(ctx context.Context, meta *tablemeta.Metada
 	s, err := to.openUnused(ctx, to.Folder)
 	if err != nil {
 		return Result{}, err
-	}
-	if s.Capabilities().Overwrites {
-		return Result{}, fmt.Errorf("%s is in a store where one commit could overwrite another: use --catalog", s.URI(""))
 	}
 	name := first.nameInFolder()
 	if err := createExclusively(ctx, s, name, first.data); err != nil {
@@ -163,9 +178,10 @@ func (to Destination) createInHive(ctx context.Context, meta *tablemeta.Metadata
 		return Result{}, err
 	}
 	_, err = to.Catalog.Register(ctx, location, meta, to.Log)
-	if err == nil || isUnknown(err) {
-		files.keep()
+	if err != nil && !isUnknown(err) {
+		return Result{}, err
 	}
+	files.keep()
 	return Result{Metadata: location, Recorded: location}, err
 }
 
@@ -199,22 +215,4 @@ func checkCopy(created catalog.Created, expected *tablemeta.Metadata) error {
 			"could lose rows: drop the table there without purging it, and use a catalog that supports encryption")
 	}
 	return nil
-}
-
-// Register puts a table that was opened without a catalog into one. A name that is taken is a catalog.ErrConflict.
-func Register(ctx context.Context, t *table.Table, in *catalog.Table) (Result, error) {
-	// The checks are those of a detached commit: nothing is in doubt, and no later commit is passed over.
-	c, err := Begin(ctx, t, Options{Detached: true})
-	if err != nil {
-		return Result{}, err
-	}
-	location, stored := c.recordedSource(), t.Source().URI()
-	if !store.SamePlace(location, stored) || !c.isLive() {
-		return Result{}, fmt.Errorf("engines would look for the table in %q, and it is at %s: move it there first", t.Meta().Location, stored)
-	}
-	created, err := in.Register(ctx, location, t.Meta(), t.Log())
-	if err == nil && in.Kind() == "rest" {
-		err = checkCopy(created, t.Meta())
-	}
-	return Result{Metadata: stored, Recorded: location}, err
 }

@@ -1,10 +1,11 @@
-// Package load adds plain Parquet files to an encrypted table.
+// Package load adds plain Parquet files to an encrypted table, or makes one of them.
 package load
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"time"
 
 	"icefs/internal/base/task"
@@ -38,6 +39,7 @@ type Result struct {
 
 type appender struct {
 	Options
+	log    *slog.Logger
 	commit *commit.Commit
 	layout *datafile.Layout
 	inputs []*input
@@ -54,7 +56,7 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 		options.Dialer = &store.Dialer{}
 		defer func() { _ = options.Dialer.Close() }()
 	}
-	a := &appender{Options: options}
+	a := &appender{Options: options, log: t.Log()}
 	if a.layout, err = a.checkTable(t); err != nil {
 		return result, err
 	}
@@ -65,7 +67,11 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 	if err := a.commit.CheckAppend(ctx); err != nil {
 		return result, err
 	}
-	files, err := a.writeData(ctx, paths, &result)
+	sources, err := a.findSources(ctx, paths)
+	if err != nil {
+		return result, err
+	}
+	files, err := a.writeData(ctx, sources, &result)
 	if err != nil || a.DryRun {
 		return result, err
 	}
@@ -79,6 +85,7 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 		}
 		snapshot := commit.OnMain(a.commit.Table.Meta(), "append")
 		snapshot.Add = []commit.Added{{Layout: a.layout, Files: files}}
+		snapshot.Merge = mergingOf(a.commit.Table.Meta().Properties)
 		tx := new(update.Transaction)
 		return tx, a.commit.AddSnapshot(ctx, tx, snapshot)
 	})

@@ -71,7 +71,7 @@ func (a *appender) checkInputs(ctx context.Context, sources []source) error {
 		defer func() { _ = src.Close() }()
 		a.Progress.Expect(2 * src.size) // to check it, and to encrypt or convert it
 		defer src.advance(src.size)
-		file, err := convert.Open(src, src.size)
+		file, err := in.parse(src)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +92,7 @@ func (a *appender) checkInputs(ctx context.Context, sources []source) error {
 		case err != nil:
 			return fmt.Errorf("%s: %w", in.name, err)
 		case in.rows == 0:
-			a.commit.Table.Log().Warn(in.name + " has no rows, and is left out")
+			a.log.Warn(in.name + " has no rows, and is left out")
 		case misfit != nil:
 			found.add(in, misfit)
 		default:
@@ -125,6 +125,6 @@ func (a *appender) warnOfGaps() {
 		if others := len(files[gap]) - 1; others > 0 {
 			where += " and " + text.Count(others, "other file")
 		}
-		a.commit.Table.Log().Warn(where + ": " + gap)
+		a.log.Warn(where + ": " + gap)
 	}
 }

@@ -181,7 +181,7 @@ func (p *surroundings) unlessAbsent(folder string, err error) error {
 	}
 	if !p.hasWarned {
 		p.hasWarned = true
-		p.commit.Table.Log().Warn("icefs may not look into " + folder + ", and takes it that the files beneath it belong to no other table")
+		p.log.Warn("icefs may not look into " + folder + ", and takes it that the files beneath it belong to no other table")
 	}
 	return nil
 }

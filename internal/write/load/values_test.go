@@ -43,7 +43,7 @@ func fileOfV(t *testing.T, kind arrow.DataType, value any, properties ...string)
 		key, text, _ := strings.Cut(property, "=")
 		found[key] = text
 	}
-	values, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(fmt.Sprintf("[%v]", value)), array.WithUseNumber())
+	values, _, err := array.FromJSON(memory.DefaultAllocator, kind, strings.NewReader(fmt.Sprintf("[%v]", value)))
 	require.NoError(t, err)
 	schema := arrow.NewSchema([]arrow.Field{field("v", kind)}, new(arrow.MetadataFrom(found)))
 	var data bytes.Buffer

@@ -17,11 +17,7 @@ import (
 var writerMemory int64
 
 // writeData checks every input before it writes any data file.
-func (a *appender) writeData(ctx context.Context, paths []string, result *Result) ([]manifest.DataFile, error) {
-	sources, err := a.findSources(ctx, paths)
-	if err != nil {
-		return nil, err
-	}
+func (a *appender) writeData(ctx context.Context, sources []source, result *Result) ([]manifest.DataFile, error) {
 	if err := a.checkInputs(ctx, sources); err != nil {
 		return nil, err
 	}
