@@ -18,14 +18,14 @@ func TestAFileOfRowsAppearsWholeOrNotAtAll(t *testing.T) {
 	dir := t.TempDir()
 	file := filepath.Join(dir, "rows.CSV")
 	require.NoError(t, os.WriteFile(file, []byte("old"), 0o644))
-	runIcefs(t, 0, tableArgs("rows", tb, "-o", file, "--columns", `"zone" , id,`)...)
+	runIcefs(t, 0, tableArgs("rows", tb, "-o", file, "--columns", `"name" , id,`)...)
 	whole := string(testlake.ReadFile(t, file))
-	assert.True(t, strings.HasPrefix(whole, "\uFEFFzone,id\r\n"), whole[:20])
+	assert.True(t, strings.HasPrefix(whole, "\uFEFFname,id\r\n"), whole[:20])
 	assert.EqualValues(t, tb.Current.RowCount+1, strings.Count(whole, "\r\n"))
 	info, err := os.Stat(file)
 	require.NoError(t, err)
 	assert.EqualValues(t, 0o600, info.Mode())
-	assert.Equal(t, whole, "\uFEFF"+runIcefs(t, 0, tableArgs("rows", tb, "-o", "/dev/stdout", "--format", "csv", "--columns", "zone,id")...).stdout)
+	assert.Equal(t, whole, "\uFEFF"+runIcefs(t, 0, tableArgs("rows", tb, "-o", "/dev/stdout", "--format", "csv", "--columns", "name,id")...).stdout)
 
 	before := testlake.Fingerprint(t, tb.Lake)
 	for _, refused := range []string{filepath.Join(tb.Folder, "data/rows.csv"), tb.KeyFile, dir, filepath.Join(dir, "rows.xlsx")} {
