@@ -97,6 +97,6 @@ func ErrorAt(source string, at int, problem error) error {
 	const shownBefore, shownAfter = 60, 30
 	before, after := []rune(source[:at]), []rune(source[at:])
 	lead := text.Escape(string(before[max(len(before)-shownBefore, 0):]))
-	return fault.Usagef("at character %d of the condition: %w\n  %s%s\n  %s^", utf8.RuneCountInString(source[:at])+1, problem,
+	return fault.Usagef("at character %d of the condition: %w\n| %s%s\n| %s^", utf8.RuneCountInString(source[:at])+1, problem,
 		lead, text.Escape(string(after[:min(len(after), shownAfter)])), strings.Repeat(" ", uniseg.StringWidth(lead)))
 }

@@ -17,7 +17,7 @@ func TestAnErrorPointsAtItsPlace(t *testing.T) {
 	} {
 		_, err := Parse(before + after)
 		require.ErrorAs(t, err, new(fault.UsageError), before)
-		assert.Equal(t, []string{"  " + before + after, "  " + strings.Repeat(" ", len([]rune(before))) + "^"}, strings.Split(err.Error(), "\n")[1:])
+		assert.Equal(t, []string{"| " + before + after, "| " + strings.Repeat(" ", len([]rune(before))) + "^"}, strings.Split(err.Error(), "\n")[1:])
 	}
 }
 
