@@ -60,8 +60,6 @@ name that has a comma or a bracket.`,
 			return fault.Usagef("name the Parquet files with --from")
 		case f.options.KeyID == "":
 			return fault.Usagef("name the master key with --key-id: `icefs keygen` makes one")
-		case len(f.mappings) > 0:
-			return fault.Usagef("a new table needs no --map: to record another location than DEST, use --location")
 		}
 		if err := store.CheckLocation(wanted.Location); err != nil {
 			return err

@@ -58,6 +58,9 @@ func BeginDraft(ctx context.Context, where table.Options, tx *update.Transaction
 		options.Now = time.Now
 	}
 	d.Commit = &Commit{Table: t, ID: uuid.NewString(), options: options, attempt: 1}
+	if err := d.checkFolder(ctx); err != nil {
+		return d, err
+	}
 	length, err := t.Keys().Length()
 	if err != nil {
 		return d, err

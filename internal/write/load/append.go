@@ -14,6 +14,7 @@ import (
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
 	"icefs/internal/write/datafile"
+	"icefs/internal/write/sweep"
 )
 
 // Options say how to append.
@@ -89,25 +90,22 @@ func Append(ctx context.Context, t *table.Table, paths []string, options Options
 		tx := new(update.Transaction)
 		return tx, a.commit.AddSnapshot(ctx, tx, snapshot)
 	})
-	return result, err
+	if err != nil {
+		return result, err
+	}
+	if err := sweep.Unlogged(ctx, a.commit); err != nil {
+		a.log.Warn("the commit is done, but old metadata files are left, for `icefs expire` to delete", "error", err)
+	}
+	return result, nil
 }
 
 func (a *appender) checkTable(t *table.Table) (*datafile.Layout, error) {
-	var err error
-	switch recorded := t.Meta().MasterKeyID(); {
-	case recorded == "":
-		err = errors.New("the table is not encrypted (it has no encryption.key-id): `icefs encrypt` makes an encrypted copy")
-	case t.Meta().FormatVersion != 3:
-		err = fmt.Errorf("the table has format version %d, and icefs appends only to version 3", t.Meta().FormatVersion)
-	case recorded != a.MasterKeyID:
-		err = fmt.Errorf("the table's master key is %q, not %q: check that its metadata is genuine", recorded, a.MasterKeyID)
-	case t.Meta().Location == "":
-		err = errors.New("the table has no location: name an older metadata file, or repair this one")
-	default:
-		var layout *datafile.Layout
-		if layout, err = datafile.CurrentLayout(t.Model(), t.Meta().Properties); err == nil {
-			return layout, nil
-		}
+	if err := commit.CheckTable(t, a.MasterKeyID); err != nil {
+		return nil, err
 	}
-	return nil, fmt.Errorf("%s: %w", t.Source().URI(), err)
+	layout, err := datafile.CurrentLayout(t.Model(), t.Meta().Properties)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.Source().URI(), err)
+	}
+	return layout, nil
 }

@@ -224,3 +224,19 @@ func TestAppendMergesManifestsAsThePropertiesSay(t *testing.T) {
 		assert.Len(t, f.rows(), 9)
 	}
 }
+
+func TestAppendDeletesOldMetadataAsThePropertiesSay(t *testing.T) {
+	t.Parallel()
+	for enabled, want := range map[string]int{"true": 2, "false": 4} {
+		f := newPlace(t)
+		properties := map[string]string{"write.metadata.delete-after-commit.enabled": enabled, "write.metadata.previous-versions-max": "1"}
+		require.NoError(t, f.create(t.Context(), underMasterKey, NewTable{Properties: properties}, threeRows(t)))
+		for range 3 {
+			f.append(underMasterKey, threeRows(t))
+		}
+		left, err := filepath.Glob(filepath.Join(f.Folder, "metadata/*.metadata.json"))
+		require.NoError(t, err)
+		assert.Len(t, left, want)
+		assert.Len(t, f.rows(), 12)
+	}
+}

@@ -3,14 +3,12 @@ package load
 import (
 	"context"
 	"fmt"
-	"io"
 	"slices"
 
 	"icefs/internal/base/task"
 	"icefs/internal/format/manifest"
 	"icefs/internal/write/convert"
 	"icefs/internal/write/datafile"
-	"icefs/keymeta"
 )
 
 // writerMemory is 0 for the process's limit. Tests lower it.
@@ -33,7 +31,7 @@ func (a *appender) writeData(ctx context.Context, sources []source, result *Resu
 	}
 	options := datafile.Options{Memory: writerMemory, Progress: a.Progress}
 	if !a.DryRun {
-		options.Create = a.createAfter(len(toCopy))
+		options.Create = a.commit.DataFiles(1)
 	}
 	w := a.layout.NewWriter(options)
 	defer w.Close()
@@ -52,15 +50,6 @@ func (a *appender) writeData(ctx context.Context, sources []source, result *Resu
 	}
 	converted, err := w.Flush(ctx)
 	return append(copies, converted...), err
-}
-
-// createAfter makes data files under new keys, and numbers them after so many others.
-func (a *appender) createAfter(others int) datafile.Create {
-	return func(ctx context.Context, folder string, number int, fill func(io.Writer, *keymeta.Metadata) error) (string, int64, error) {
-		location := a.dataLocation(folder, fmt.Sprintf("00000-0-%s-%05d.parquet", a.commit.ID, others+number))
-		file, err := a.commit.WriteEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) error { return fill(dst, &key) })
-		return location, file.Key.FileLength, err
-	}
 }
 
 // copyInputs encrypts several files at once, and returns the failure of the first that has one.
@@ -93,7 +82,7 @@ func (a *appender) copyInput(ctx context.Context, in *input) (file manifest.Data
 	if err != nil {
 		return file, err
 	}
-	if file, err = a.layout.Copy(ctx, a.createAfter(0), in.number, in.asIs.File, stamped); err != nil {
+	if file, err = a.layout.Copy(ctx, a.commit.DataFiles(0), in.number, in.asIs.File, stamped); err != nil {
 		return file, err
 	}
 	src.advance(src.size)
