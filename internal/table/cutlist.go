@@ -143,16 +143,15 @@ func (t *Table) plainList(ctx context.Context, s Snapshot) plainList {
 }
 
 func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
-	read, err := entries.ReadList(ctx, t.files, t.List(s))
-	list := plainList{counted: true, err: errors.Unwrap(err)}
-	for _, m := range read.Manifests {
+	list := plainList{counted: true}
+	err := entries.EachInList(ctx, t.files, t.List(s), func(m *manifest.File) error {
 		kind := 0
 		if m.Deletes {
 			kind = 1
 		} else {
 			list.rows += m.Rows[manifest.Added] + m.Rows[manifest.Existing]
 		}
-		if !m.Stored.HasRecords {
+		if _, known := m.Entries(); !known {
 			list.counted = false
 		}
 		list.live[kind] += m.Files[manifest.Added] + m.Files[manifest.Existing]
@@ -160,6 +159,8 @@ func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
 			list.added[kind] += m.Files[manifest.Added]
 			list.removed[kind] += m.Files[manifest.Deleted]
 		}
-	}
+		return nil
+	})
+	list.err = errors.Unwrap(err)
 	return list
 }

@@ -81,10 +81,10 @@ func (r *Reader) ReadDeletes(ctx context.Context, manifests []Manifest, onLoss f
 		})
 		return deletes, err
 	}
-	index := NewDeleteIndex(nil)
+	index := NewDeleteIndex()
 	manifests = slices.DeleteFunc(slices.Clone(manifests), func(m Manifest) bool { return !m.Deletes })
 	err := task.Ordered(slices.Values(manifests), r.table.Workers(), read, func(m Manifest, deletes []*Delete, err error) error {
-		index.add(deletes)
+		index.Add(deletes...)
 		if err == nil || onLoss == nil {
 			return err
 		}
@@ -103,14 +103,13 @@ type DeleteIndex struct {
 	unreadable []Manifest
 }
 
-// NewDeleteIndex indexes deletes that the caller has read.
-func NewDeleteIndex(deletes []*Delete) *DeleteIndex {
-	x := &DeleteIndex{byTarget: map[string][]*Delete{}, byPartition: map[string][]*Delete{}}
-	x.add(deletes)
-	return x
+// NewDeleteIndex returns an empty index.
+func NewDeleteIndex() *DeleteIndex {
+	return &DeleteIndex{byTarget: map[string][]*Delete{}, byPartition: map[string][]*Delete{}}
 }
 
-func (x *DeleteIndex) add(deletes []*Delete) {
+// Add takes deletes that the caller has read.
+func (x *DeleteIndex) Add(deletes ...*Delete) {
 	for _, d := range deletes {
 		switch {
 		case d.Target != "":
@@ -124,28 +123,31 @@ func (x *DeleteIndex) add(deletes []*Delete) {
 	}
 }
 
-// DeletesOf returns the deletes that apply to a data file, by the rules of Iceberg's specification.
-// The indexes together must have all of a snapshot's. It fails if any that could apply were lost.
-func (r *Reader) DeletesOf(f *File, indexes ...*DeleteIndex) (found []*Delete, err error) {
-	name := r.MatchName([]byte(f.Location))
-	partition := f.Partition.Key()
-	vectors := 0
-	for _, x := range indexes {
-		for _, m := range x.unreadable {
-			if m.SequenceNumber >= f.Sequence { // none of its entries is newer than the manifest
-				return nil, fault.New(fault.Corrupt, "deletes for it may be in %s, which cannot be read", m.Stored.Path)
+// Covering returns the deletes that are in a data file's partition or name it, and are not older than it.
+// In any one snapshot, a vector among them replaces the position deletes.
+func (r *Reader) Covering(f *File, x *DeleteIndex) (found []*Delete) {
+	for _, deletes := range [...][]*Delete{x.byTarget[r.MatchName([]byte(f.Location))], x.byPartition[f.Partition.Key()], x.global} {
+		for _, d := range deletes {
+			if d.Sequence > f.Sequence || d.Sequence == f.Sequence && d.Kind != metaindex.EqualityDeletes {
+				found = append(found, d)
 			}
 		}
-		for _, deletes := range [...][]*Delete{x.byTarget[name], x.byPartition[partition], x.global} {
-			for _, d := range deletes {
-				if d.Sequence < f.Sequence || d.Sequence == f.Sequence && d.Kind == metaindex.EqualityDeletes {
-					continue
-				}
-				found = append(found, d)
-				if d.Kind == metaindex.DeletionVector {
-					vectors++
-				}
-			}
+	}
+	return found
+}
+
+// DeletesOf returns the deletes that apply to a data file, by the rules of Iceberg's specification.
+// The index must have all of a snapshot's. It fails if any that could apply were lost.
+func (r *Reader) DeletesOf(f *File, x *DeleteIndex) ([]*Delete, error) {
+	for _, m := range x.unreadable {
+		if m.SequenceNumber >= f.Sequence { // none of its entries is newer than the manifest
+			return nil, fault.New(fault.Corrupt, "deletes for it may be in %s, which cannot be read", m.Stored.Path)
+		}
+	}
+	found, vectors := r.Covering(f, x), 0
+	for _, d := range found {
+		if d.Kind == metaindex.DeletionVector {
+			vectors++
 		}
 	}
 	switch {

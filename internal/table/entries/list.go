@@ -9,6 +9,7 @@ import (
 	"context"
 	"io"
 
+	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
 	"icefs/internal/format/manifest"
@@ -46,7 +47,8 @@ func (m Manifest) LiveRows() int64 {
 	return added + existing
 }
 
-func manifestOf(files Files, m manifest.File, listPath string) Manifest {
+// ManifestOf takes what the list at a path says of a manifest.
+func ManifestOf(files Files, m manifest.File, listPath string) Manifest {
 	stored := metaindex.FileOfManifest(&m)
 	stored.Path = files.Path(stored.Location)
 	stored.Parent = listPath
@@ -70,22 +72,32 @@ func ReadList(ctx context.Context, files Files, file metaindex.File) (List, erro
 	header, listed, err := manifest.ReadList(src)
 	list := List{Header: header}
 	for _, m := range listed {
-		list.Manifests = append(list.Manifests, manifestOf(files, m, file.Path))
+		list.Manifests = append(list.Manifests, ManifestOf(files, m, file.Path))
 	}
 	return list, LossOf(file.Path, -1, ParseError(file, err))
+}
+
+// EachInList is ReadList for a caller that keeps little of each list. A File is valid until visit returns.
+func EachInList(ctx context.Context, files Files, file metaindex.File, visit func(*manifest.File) error) error {
+	src, err := files.OpenAvro(ctx, file)
+	if err != nil {
+		return LossOf(file.Path, -1, err)
+	}
+	defer func() { _ = src.Close() }()
+	return LossOf(file.Path, -1, ParseError(file, manifest.EachInList(src, bound.MeterOf(ctx), visit)))
 }
 
 // Unlisted returns the manifests that a snapshot of format version 1 names itself.
 // One that cannot be read has no counts. Reading its entries will fail too, and be the loss.
 func Unlisted(ctx context.Context, files Files, locations []string) (manifests []Manifest) {
 	for _, location := range locations {
-		named := manifestOf(files, manifest.File{Location: []byte(location)}, "")
+		named := ManifestOf(files, manifest.File{Location: []byte(location)}, "")
 		m, err := Summarize(ctx, files, named.Stored)
 		if err != nil {
 			m.Files, m.Rows = [3]int64{-1, -1, -1}, [3]int64{-1, -1, -1}
 		}
 		m.Location = named.Location
-		manifests = append(manifests, manifestOf(files, m, ""))
+		manifests = append(manifests, ManifestOf(files, m, ""))
 	}
 	return manifests
 }
