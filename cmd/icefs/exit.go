@@ -20,6 +20,7 @@ const (
 	exitUsage  = 2
 	exitTable  = 3
 	exitKey    = 4
+	exitFound  = 5
 )
 
 const exitCodeHelp = `Exit codes:
@@ -27,7 +28,8 @@ const exitCodeHelp = `Exit codes:
   1  a file is damaged, missing or has no key, the answer is in doubt, or the operation failed
   2  wrong usage
   3  the table cannot be opened
-  4  no key source, the KMS refused or cannot be reached, or the master key does not fit`
+  4  no key source, the KMS refused or cannot be reached, or the master key does not fit
+  5  find --fail-if-found searched everything, and found something`
 
 // exitStatus ends a command that has already said what is wrong.
 type exitStatus int

@@ -2,85 +2,178 @@ package main
 
 import (
 	"cmp"
-	"strconv"
+	"errors"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
 	"icefs/internal/format/spell"
 	"icefs/internal/scan"
+	"icefs/internal/scan/filter"
+	"icefs/internal/table"
 )
 
 func newFindCommand() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "find TABLE COND...",
+		Use:   "find TABLE [COND...]",
 		Short: "Show every place where a table still holds matching data",
 		Long: `Find searches every file of every snapshot, expired ones too, whether or not a
 row has been deleted. For each row it says which commit added and deleted it,
 and which snapshots and refs still have it. It also shows the delete files,
-bounds and partition values that hold the value itself. A column goes by any
-name that it ever had. Files that were written through a mount are searched too,
-if they are text, Parquet or Avro.
+bounds, partition values and folder names that hold the value or its start. A
+column goes by any name that it ever had. Other files in the table's folder are
+searched too, if they are text, Parquet or Avro.
 
 It exits with 0 if the search was complete, found or not. Otherwise it names what
-it could not search, or its doubt, and exits with 1.
+it could not search, or its doubt, and exits with 1. With -r, a table that lacks
+the column is named and passed over.
 
 ` + conditionHelp + "\n\n" + tableHelp,
 		Example: `  icefs find warehouse/orders customer_id=customer-0003 --key-file keys.json
-  icefs find warehouse/customers 'email~@example.com' 'born<1990-01-01' --key-file keys.json --json`,
-		Args: needs("TABLE", "COND..."),
+  icefs find warehouse/customers --any ada@example.com -i --key-file keys.json --json
+  icefs find warehouse -r customer_id --values-from ids.txt --fail-if-found --key-file keys.json`,
 	}
 	f := addTableFlags(command, reads)
-	asJSON := command.Flags().Bool("json", false, "print one JSON object for each place")
-	quick := command.Flags().Bool("quick", false, "skip the files that bounds and partition values rule out, though writers get those wrong")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		f.options.History = true
-		t, err := f.openIndexed(command.Context(), args[0])
+	f.addRecursiveFlag(command)
+	run := &findRun{command: command, sought: addSearchFlags(command)}
+	command.Flags().BoolVar(&run.asJSON, "json", false, "print one JSON object for each place")
+	command.Flags().BoolVar(&run.quick, "quick", false, "skip the files that bounds and partition values rule out, though writers get those wrong")
+	failIfFound := command.Flags().Bool("fail-if-found", false, "exit with 5 if the search was complete and found anything")
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
+		run.request, err = run.sought.request(args[1:], f.recursive)
 		if err != nil {
 			return err
 		}
-		var lost losses
-		var orphans int
-		var firstOrphan string
-		var tally findTally
-		out := newResults()
-		out.style = findColour
-		search := scan.Search{Where: args[1:], Quick: *quick, OnLoss: lost.report}
-		search.OnOrphan = func(path string) {
-			orphans++
-			firstOrphan = cmp.Or(firstOrphan, path)
+		f.options.History = true
+		err = f.forTables(command.Context(), args[0], run.search)
+		switch {
+		case !f.recursive:
+		case run.searched > 0 && !run.asJSON:
+			summarize("Searched %s, with matches in %d%s.", text.Count(run.searched, "table"), len(run.holders), nameSome(run.holders))
+		case run.misfits > 0 && run.misfits == run.opened && err == nil:
+			return fault.Usagef("no table has the column: %w", run.misfit)
+		case run.misfits > 0 && run.misfits == run.opened && !errors.Is(run.misfit, filter.ErrNoColumn):
+			return exitStatus(exitUsage) // it has been told
 		}
-		search.OnHit = func(hit scan.Hit) error {
-			if *asJSON {
-				return out.addJSON(hit.AppendJSON)
-			}
-			tally.add(hit)
-			return out.addRow(hitCells(hit))
-		}
-		err = out.finish(scan.Find(command.Context(), t, search))
-		if err != nil && !inDoubt(err) {
-			return err
-		}
-		if orphans > 0 {
-			tell("passed over %s that no snapshot names and no engine reads, such as %s: `icefs verify` lists them as orphans", text.Count(orphans, "file"), firstOrphan)
-		}
-		if !*asJSON {
-			summarize("Found %s, of which a ref still has %d, and %s.", text.Count(tally.rows, "stored row"), tally.reachable, text.Count(out.lines-tally.rows, "other place"))
-		}
-		if lost.damaged {
-			status := report(err, command)
-			suggest(command, args[0], "verify")
-			return exitStatus(status)
+		if err == nil && *failIfFound && len(run.holders) > 0 {
+			return exitStatus(exitFound)
 		}
 		return err
 	}
 	return command
 }
 
-type findTally struct{ rows, reachable int64 }
+// A findRun is one search, of one table or of many.
+type findRun struct {
+	command       *cobra.Command
+	sought        *searchFlags
+	request       filter.Request
+	asJSON, quick bool
+
+	// Of the tables that were opened, the request fits those searched, and not the misfits.
+	opened, searched, misfits int
+	// misfit is why it did not fit the last of those.
+	misfit error
+	// holders are the tables with a hit.
+	holders []string
+}
+
+func (r *findRun) search(at target, t *table.Table) error {
+	r.opened++
+	if err := awaitIndex(r.command.Context(), t); err != nil {
+		return err
+	}
+	if err := r.sought.checkHeading(t); err != nil {
+		return r.noteMisfit(at, err)
+	}
+	var lost losses
+	var tally findTally
+	out := newResults()
+	show := r.hitPrinter(at, out)
+	search := scan.Search{Request: r.request, Quick: r.quick, OnOrphan: tally.addOrphan}
+	search.OnLoss = func(loss *scan.Loss) {
+		named := *loss
+		if at.path != "" {
+			named.Path = at.name + "/" + loss.Path
+		}
+		lost.report(&named)
+	}
+	search.OnHit = func(hit scan.Hit) error {
+		if tally.hits == 0 {
+			r.holders = append(r.holders, at.name)
+			if !r.asJSON {
+				at.writeHeading(out)
+			}
+		}
+		tally.add(hit)
+		return show(hit)
+	}
+	err := out.finish(scan.Find(r.command.Context(), t, search))
+	if isA[fault.UsageError](err) {
+		return r.noteMisfit(at, err)
+	}
+	if err != nil && !inDoubt(err) {
+		return err
+	}
+	r.searched++
+	if tally.orphans > 0 {
+		tell("passed over %s that no snapshot names, such as %s, for lack of a key or of a value to look for in text: `icefs verify` lists them as orphans",
+			text.Count(tally.orphans, "file"), strings.TrimPrefix(at.path+"/"+tally.firstOrphan, "/"))
+	}
+	if !r.asJSON && (at.path == "" || tally.hits > 0) {
+		summarize("Found %s, of which a ref still has %d, and %s.", text.Count(tally.rows, "stored row"), tally.reachable, text.Count(tally.hits-tally.rows, "other place"))
+	}
+	if lost.damaged && at.path == "" {
+		status := report(err, r.command)
+		suggest(r.command, at.name, "verify")
+		return exitStatus(status)
+	}
+	return err
+}
+
+// noteMisfit returns how a table that the request does not fit ends. A typing error is not repeated for each.
+func (r *findRun) noteMisfit(at target, err error) error {
+	isRepeat := r.misfit != nil && r.misfit.Error() == err.Error()
+	r.misfits++
+	r.misfit = err
+	switch firstLine, _, _ := strings.Cut(err.Error(), "\n"); {
+	case at.path == "":
+		return err
+	case errors.Is(err, filter.ErrNoColumn):
+		return passedOver{errors.New(firstLine)}
+	case !isRepeat:
+		for line := range strings.SplitSeq(at.name+": "+err.Error(), "\n") {
+			tell("%s", line)
+		}
+	}
+	return exitStatus(exitFailed)
+}
+
+func (r *findRun) hitPrinter(at target, out *results) func(scan.Hit) error {
+	if !r.asJSON {
+		return newHitWriter(out).write
+	}
+	start := []byte("{")
+	if at.path != "" {
+		start = append(spell.String([]byte(`{"table":`), []byte(at.path)), ',')
+	}
+	var line []byte
+	return func(hit scan.Hit) error {
+		line = hit.AppendJSON(line[:0])
+		return out.addJSON(func(dst []byte) []byte { return append(append(dst, start...), line[1:]...) })
+	}
+}
+
+// A findTally counts what the search of one table has come across.
+type findTally struct {
+	hits, rows, reachable, orphans int64
+	firstOrphan                    string
+}
 
 func (tally *findTally) add(hit scan.Hit) {
+	tally.hits++
 	if hit.Fate == nil {
 		return
 	}
@@ -90,43 +183,7 @@ func (tally *findTally) add(hit scan.Hit) {
 	}
 }
 
-func hitCells(hit scan.Hit) []cell {
-	fate := cmp.Or(hit.Fate, &scan.Fate{})
-	liveIn := "-"
-	if hit.Fate != nil {
-		liveIn = text.Count(len(fate.LiveIn), "snapshot")
-	}
-	var pos *int64
-	data := string(hit.Row)
-	if hit.Row == nil {
-		data = "{" + spell.Key(hit.Column) + string(hit.Value) + "}"
-	} else if hit.Pos >= 0 {
-		pos = &hit.Pos
-	}
-	return []cell{
-		{column: "KIND", text: string(hit.Kind)},
-		{column: "ADDED BY", text: numberOrDash(fate.AddedBy)},
-		{column: "DELETED BY", text: numberOrDash(fate.DeletedBy)},
-		{column: "LIVE IN", text: liveIn},
-		{column: "REFS", text: cmp.Or(strings.Join(fate.Refs, ","), "-")},
-		{column: "PATH", text: hit.Path},
-		{column: "POS", text: numberOrDash(pos), isNumber: pos != nil},
-		{column: "DATA", text: data},
-	}
-}
-
-func numberOrDash(n *int64) string {
-	if n == nil {
-		return "-"
-	}
-	return strconv.FormatInt(*n, 10)
-}
-
-const refsColumn = 4
-
-func findColour(row []string, column int) colour {
-	if column == refsColumn && row[column] != "-" {
-		return cyan
-	}
-	return noColour
+func (tally *findTally) addOrphan(path string) {
+	tally.orphans++
+	tally.firstOrphan = cmp.Or(tally.firstOrphan, path)
 }

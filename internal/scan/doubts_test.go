@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 )
 
@@ -20,7 +21,7 @@ func scanAll(t *testing.T, tb *table.Table) (counts [3]int, doubts [3][]fault.Do
 	var out [3]bytes.Buffer
 	for i, err := range []error{
 		Rows(t.Context(), &out[0], tb, &current, Query{}),
-		findAsJSON(t.Context(), &out[1], tb, Search{Where: []string{"id>0"}, OnLoss: func(*Loss) {}, OnOrphan: func(string) {}}),
+		findAsJSON(t.Context(), &out[1], tb, Search{Request: filter.Request{Where: []string{"id>0"}}, OnLoss: func(*Loss) {}, OnOrphan: func(string) {}}),
 		diffAsJSON(t.Context(), &out[2], tb, first, current),
 	} {
 		counts[i], doubts[i] = len(lines(&out[i])), doubtKinds(err)
@@ -86,7 +87,7 @@ func TestFindNamesAFolderThatItCannotList(t *testing.T) {
 	data := filepath.Join(s.dir, "data")
 	require.NoError(t, os.Rename(data, filepath.Join(s.dir, "_icefs")))
 	require.NoError(t, os.Symlink("_icefs", data))
-	hits, losses := tryFind(t, s.open(), Search{Where: []string{"id>0"}})
+	hits, losses := tryFind(t, s.open(), Search{Request: filter.Request{Where: []string{"id>0"}}})
 	assert.Len(t, hits, 2)
 	require.Len(t, losses, 1)
 	assert.Equal(t, "data/", losses[0].Path)
@@ -98,16 +99,16 @@ func TestTextIsSearchedAcrossWrites(t *testing.T) {
 	scanner, err := newScanner(t.Context(), s.open())
 	require.NoError(t, err)
 	defer scanner.close()
-	conditions, err := scanner.historyParser().parseAll([]string{`word=São "😀"`})
+	f, err := filter.ForHistory(filter.Request{Where: []string{`word='São "😀"'`}}, scanner.model)
 	require.NoError(t, err)
 	for text, want := range map[string]bool{`a São "😀" b`: true, `"São ""😀"""`: true, `"S\u00e3o \"\ud83d\ude00\""`: true, `São "😁"`: false} {
-		search, check := newTextSearch(conditions), new(textCheck)
+		search, check := f.NewTextSearch(), new(textCheck)
 		for _, b := range []byte(strings.Repeat("é", 40) + text) {
 			_, _ = search.Write([]byte{b})
 			_, _ = check.Write([]byte{b})
 		}
-		assert.Equal(t, want, search.foundAll(), text)
-		assert.Equal(t, !want, search.rulesOut(), text)
+		assert.Equal(t, want, len(search.Found()) > 0, text)
+		assert.Equal(t, !want, search.RulesOut(), text)
 		assert.False(t, check.failed || len(check.rest) > 0, text)
 	}
 }

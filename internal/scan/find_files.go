@@ -2,7 +2,6 @@ package scan
 
 import (
 	"context"
-	"errors"
 	"iter"
 	"slices"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
 	"icefs/metaindex"
@@ -22,7 +22,7 @@ func (f *finder) searchTrail(t *trail) fileTask {
 		file := t.entries[0].File
 		opened, err := f.open(ctx, file)
 		if err != nil {
-			needed := slices.ContainsFunc(t.entries, func(e trailEntry) bool { return !e.deleted && e.in.isNeeded() })
+			needed := slices.ContainsFunc(t.entries, func(e trailEntry) bool { return !e.deleted && f.isNeeded(e.in) })
 			return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), needed)
 		}
 		switch file.Kind {
@@ -36,24 +36,8 @@ func (f *finder) searchTrail(t *trail) fileTask {
 	}
 }
 
-// searchOrphan looks in a file that no manifest names, if it holds rows.
-func (f *finder) searchOrphan(file metaindex.File) fileTask {
-	return func(ctx context.Context) (*fileScan, error) {
-		opened, err := f.open(ctx, &entries.File{File: file})
-		switch {
-		case errors.Is(err, errNotRows):
-			return nil, nil
-		case err != nil:
-			return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), false)
-		case model.ChildIndex(opened.root, manifest.DeletePosColumn) >= 0:
-			return f.searchDeletedRows(opened), nil
-		}
-		return f.searchStored(opened, RowHit, f.noFates), nil
-	}
-}
-
 // noFates is for the rows that no snapshot ever had.
-func (f *finder) noFates() (*fates, error) { return &fates{lineage: &f.lineage, mask: newMask()}, nil }
+func (f *finder) noFates() (*fates, error) { return f.newFates(), nil }
 
 // searchDeletedRows looks in the copy of each deleted row that a position delete may hold.
 func (f *finder) searchDeletedRows(opened *openFile) *fileScan {
@@ -94,21 +78,11 @@ func (r innerRows) Groups() iter.Seq[column.Group] {
 // searchStored looks in a file that need not have all of a row's columns. It matches only if it has those of the conditions.
 func (f *finder) searchStored(opened *openFile, kind HitKind, fates func() (*fates, error)) *fileScan {
 	schema := opened.typeToFind(opened.root, model.RootID, false)
-	if !f.hasColumns(schema) {
+	if !f.filter.CanMatch(schema) {
 		opened.close()
 		return nil
 	}
 	return f.searchRows(opened, kind, schema, fates)
-}
-
-// hasColumns reports whether a schema has a column for every condition.
-func (f *finder) hasColumns(schema *column.Type) bool {
-	for _, c := range f.conditions {
-		if !slices.ContainsFunc(c.tests, func(t *test) bool { return t.appliesTo(schema) }) {
-			return false
-		}
-	}
-	return true
 }
 
 // searchRows takes nil for fatesOf if the rows are not the table's own.
@@ -137,9 +111,9 @@ func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type,
 	}
 	asStored := *opened
 	asStored.asStored = true
-	mayDiffer := !f.quick && slices.ContainsFunc(f.conditions, opened.takesFromPartition)
+	mayDiffer := !f.quick && slices.ContainsFunc(f.filter.Leaves(), opened.takesFromPartition)
 	return &fileScan{openFile: opened, scan: func(g group, out *output) error {
-		chosen, err := g.matching(schema, f.conditions)
+		chosen, err := g.passing(schema, f.filter)
 		if err == nil {
 			err = write(g, g, chosen, out)
 		}
@@ -148,7 +122,7 @@ func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type,
 		}
 		// Engines show the partition's value, but if that is wrong, the file still holds its own.
 		own := group{g.Group, &asStored, g.ctx}
-		hidden, err := own.matching(schema, f.conditions)
+		hidden, err := own.passing(schema, f.filter)
 		if err != nil {
 			return err
 		}
@@ -156,12 +130,10 @@ func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type,
 	}}
 }
 
-// takesFromPartition reports whether rows take a condition's column from the partition.
-func (f *openFile) takesFromPartition(c condition) bool {
-	return slices.ContainsFunc(c.tests, func(t *test) bool {
-		_, isConstant := f.Partition.Identity(t.leaf)
-		return isConstant
-	})
+// takesFromPartition reports whether rows take a column from the partition.
+func (f *openFile) takesFromPartition(leaf filter.Leaf) bool {
+	_, isConstant := f.Partition.Identity(leaf.Type)
+	return isConstant
 }
 
 // typeToFind returns the type in which Find reads a file's column: the newest that fits, with the newest

@@ -1,12 +1,17 @@
 package scan
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2"
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
+	"icefs/metaindex"
 )
 
 // A HitKind says what sort of place holds a match.
@@ -19,13 +24,19 @@ const (
 	PositionDeleteHit HitKind = "position-delete"
 	BoundHit          HitKind = "bound"
 	PartitionHit      HitKind = "partition"
+	FolderHit         HitKind = "folder"
+	SummaryHit        HitKind = "summary"
 	WrittenFileHit    HitKind = "written-file"
+	StrayFileHit      HitKind = "stray-file"
 )
 
 // A Hit is a place where a table holds matching data.
 type Hit struct {
 	Kind HitKind
+	// Path ends in a slash for a folder.
 	Path string
+	// Holder is what the table knows of that path.
+	Holder *Holder
 
 	// Row has all that is stored of a row. Pos is its position in the file, or -1 if damage hides that.
 	Row json.RawMessage
@@ -36,6 +47,46 @@ type Hit struct {
 	// File is the one that a bound or a partition value describes, if any.
 	File, Column string
 	Value        json.RawMessage
+	// Cut is set if Value is only the start of a sought value, and so may be that of another too.
+	Cut bool
+	// Snapshot is the one whose summary has the value.
+	Snapshot *int64
+}
+
+// A Holder is a file or a folder with hits. Hits in a row share it.
+type Holder struct {
+	// File has the Kind metaindex.Other if nothing names it.
+	metaindex.File
+	// NeededBy has the retained snapshots that need it, and so must expire before it can be deleted.
+	NeededBy []int64
+	// Written is set if it was written through a mount.
+	Written bool
+}
+
+// findHolder makes f.holder that of a path.
+func (f *finder) findHolder(ctx context.Context, path string) (err error) {
+	if f.holder != nil && f.holder.Path == path {
+		return nil
+	}
+	f.holder = &Holder{File: metaindex.File{Path: path}, Written: f.written[path]}
+	if strings.HasSuffix(path, "/") {
+		return nil
+	}
+	f.holder.File, err = f.table.Files().Lookup(ctx, path)
+	users := roaring.New()
+	for _, versions := range f.usersOfMetadata[path] {
+		users.Or(versions)
+	}
+	if t := f.byPath[path]; t != nil {
+		for _, h := range t.holdings() {
+			users.Or(h.versions)
+		}
+	}
+	users.And(&f.retained)
+	for number := range roaring.Values(users) {
+		f.holder.NeededBy = append(f.holder.NeededBy, f.versions[number].ID)
+	}
+	return err
 }
 
 // A Fate is what became of a stored row. Rows share it.
@@ -58,8 +109,18 @@ func (h Hit) AppendJSON(dst []byte) []byte {
 		if h.File != "" {
 			dst = spell.String(append(dst, `,"file":`...), []byte(h.File))
 		}
-		dst = spell.String(append(dst, `,"column":`...), []byte(h.Column))
+		if h.Snapshot != nil {
+			dst = appendID(append(dst, `,"snapshot":`...), h.Snapshot)
+		}
+		if h.Column == "" { // text has no columns
+			dst = append(dst, `,"column":null`...)
+		} else {
+			dst = spell.String(append(dst, `,"column":`...), []byte(h.Column))
+		}
 		dst = append(append(dst, `,"value":`...), h.Value...)
+		if h.Cut {
+			dst = append(dst, `,"cut":true`...)
+		}
 		return append(dst, "}\n"...)
 	}
 	if h.Pos < 0 {
@@ -97,7 +158,7 @@ func appendID(dst []byte, id *int64) []byte {
 }
 
 // hitCost is the memory that a Hit takes besides its text.
-const hitCost = 128
+const hitCost = 160
 
 func costOf(hits []Hit) (cost int) {
 	for _, h := range hits {

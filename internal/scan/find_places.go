@@ -1,13 +1,12 @@
 package scan
 
 import (
-	"bytes"
 	"context"
 	"slices"
-	"strings"
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
 	"icefs/metaindex"
@@ -19,79 +18,34 @@ type place struct {
 	path string
 	// about is the location of the file that the values describe, if there is one.
 	about []byte
-	// valuesOf returns those of a test's column.
-	valuesOf func(*test) []column.Value
+	// valuesOf returns those of one column.
+	valuesOf func(filter.Leaf) []filter.Stored
 }
 
-// appendPlace adds a hit for each matching value, if every condition holds for some value there.
+// appendPlace adds a hit for each matching value, if the values there satisfy the filter.
 func (f *finder) appendPlace(dst []Hit, p place) []Hit {
-	var hits []Hit
-	for _, c := range f.conditions {
-		if c.negated {
-			return dst
+	for _, found := range f.filter.InPlace(p.valuesOf) {
+		hit := Hit{Kind: p.kind, Path: p.path, Column: f.model.DottedName(found.Leaf.Path), Cut: found.Cut}
+		if p.about != nil {
+			hit.File = f.table.Files().Path(string(p.about))
 		}
-		matched := false
-		for _, t := range c.tests {
-			for _, v := range p.valuesOf(t) {
-				if !f.allHoldFor(t, v) {
-					continue
-				}
-				matched = true
-				hit := f.hitIn(p, t, v)
-				if !slices.ContainsFunc(hits, func(known Hit) bool { return known.Column == hit.Column && bytes.Equal(known.Value, hit.Value) }) {
-					hits = append(hits, hit)
-				}
-			}
-		}
-		if !matched {
-			return dst
-		}
+		hit.Value, _ = found.Value.AppendJSON(nil, found.Leaf.Type) // it has passed a test, and so is well-formed
+		dst = append(dst, hit)
 	}
-	return append(dst, hits...)
+	return dst
 }
 
-func (f *finder) hitIn(p place, t *test, v column.Value) Hit {
-	hit := Hit{Kind: p.kind, Path: p.path, Column: f.model.DottedName(t.path)}
-	if p.about != nil {
-		hit.File = f.table.Files().Path(string(p.about))
-	}
-	hit.Value, _ = v.AppendJSON(nil, t.leaf) // it has passed a test, and so is well-formed
-	return hit
+// keepsValues reports whether a partition field's values are, or begin as, those of a column.
+func keepsValues(f *model.PartitionField, leaf *column.Type) bool {
+	return f.SourceID == leaf.ID && (f.IsIdentity() || f.Transform.Kind == column.Truncate && canBeCut(leaf))
 }
 
-// allHoldFor reports whether a stored value passes every test on its column.
-func (f *finder) allHoldFor(on *test, v column.Value) bool {
-	for _, c := range f.conditions {
-		for _, t := range c.tests {
-			if t.leaf != on.leaf {
-				continue
-			}
-			inBound := *t
-			if t.members != nil { // a variant's bound is an object with a member for each JSON path
-				inBound.members = []string{"$['" + strings.Join(t.members, "']['") + "']"}
-			}
-			if !inBound.holdsFor(v) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
-// keepsValues reports whether a partition field's values are, or begin as, those of a test's column.
-func keepsValues(f *model.PartitionField, t *test) bool {
-	isTruncate := f.Transform.Kind == column.Truncate
-	return f.SourceID == t.leaf.ID && (f.IsIdentity() || isTruncate && (t.leaf.Kind == column.String || t.leaf.Kind == column.Binary))
-}
-
-// inPartitions takes what is stored for each of a spec's fields.
-func inPartitions(s *model.Spec, stored func(i int) [][]byte) func(*test) []column.Value {
-	return func(t *test) (values []column.Value) {
+// inPartitions takes a function for what is stored of one of a spec's fields.
+func inPartitions(s *model.Spec, stored func(i int, leaf *column.Type) []filter.Stored) func(filter.Leaf) []filter.Stored {
+	return func(leaf filter.Leaf) (values []filter.Stored) {
 		for i := 0; s != nil && i < len(s.Fields); i++ {
-			if keepsValues(s.Fields[i], t) {
-				for _, data := range stored(i) {
-					values = append(values, column.Decode(t.leaf, data))
-				}
+			if keepsValues(s.Fields[i], leaf.Type) {
+				values = append(values, stored(i, leaf.Type)...)
 			}
 		}
 		return values
@@ -103,26 +57,30 @@ func (f *finder) placesInSummaries(m entries.Manifest) []Hit {
 	if spec == nil || len(spec.Fields) != len(m.Partitions) {
 		return nil
 	}
-	bounds := func(i int) [][]byte { return [][]byte{m.Partitions[i].Lower, m.Partitions[i].Upper} }
+	bounds := func(i int, leaf *column.Type) []filter.Stored {
+		values := f.asBounds(leaf, m.Partitions[i].Lower, m.Partitions[i].Upper)
+		for _, bound := range values {
+			values = append(values, asPartition(spec.Fields[i], leaf, bound.Value))
+		}
+		return values
+	}
 	return f.appendPlace(nil, place{PartitionHit, m.Stored.Parent, m.Location, inPartitions(spec, bounds)})
 }
 
 func (f *finder) appendPlacesInEntry(dst []Hit, manifestPath string, e *manifest.Entry, p model.Partition) []Hit {
-	dst = f.appendPlace(dst, place{PartitionHit, manifestPath, e.Location, inPartitions(p.Spec, func(i int) [][]byte { return p.Values[i : i+1] })})
-	return f.appendPlace(dst, place{BoundHit, manifestPath, e.Location, func(t *test) (values []column.Value) {
-		lower, upper := e.Bounds(t.leaf.ID)
-		for _, data := range [...][]byte{lower, upper} {
-			if t.leaf.Kind == column.Variant && data != nil {
-				values = append(values, column.BytesValue(data))
-			} else if !f.model.Field(t.leaf.ID).IsShape {
-				values = append(values, column.Decode(t.leaf, data))
-			}
+	dst = f.appendPlace(dst, place{PartitionHit, manifestPath, e.Location, inPartitions(p.Spec, func(i int, leaf *column.Type) []filter.Stored {
+		return []filter.Stored{asPartition(p.Spec.Fields[i], leaf, column.Decode(leaf, p.Values[i]))}
+	})})
+	return f.appendPlace(dst, place{BoundHit, manifestPath, e.Location, func(leaf filter.Leaf) []filter.Stored {
+		if f.model.Field(leaf.Type.ID).IsShape {
+			return nil
 		}
-		return values
+		lower, upper := e.Bounds(leaf.Type.ID)
+		return f.asBounds(leaf.Type, lower, upper)
 	}})
 }
 
-// searchStatistics looks in a file of model.Partition statistics, which has a row for each partition.
+// searchStatistics looks in a file of partition statistics, which has a row for each partition.
 func (f *finder) searchStatistics(file metaindex.File) fileTask {
 	const partitionID = 1
 	return func(ctx context.Context) (*fileScan, error) {
@@ -140,7 +98,7 @@ func (f *finder) searchStatistics(file metaindex.File) fileTask {
 			return g.Read(want, func(rows int, root *column.Vector) error {
 				var hits []Hit
 				for row := range rows {
-					hits = f.appendPlace(hits, place{PartitionHit, file.Path, nil, func(t *test) []column.Value { return f.inTuple(t, stored, root.Children[0], row) }})
+					hits = f.appendPlace(hits, place{PartitionHit, file.Path, nil, func(leaf filter.Leaf) []filter.Stored { return f.inTuple(leaf.Type, stored, root.Children[0], row) }})
 				}
 				return out.send(func() error { return f.report(hits) })
 			})
@@ -148,15 +106,15 @@ func (f *finder) searchStatistics(file metaindex.File) fileTask {
 	}
 }
 
-// inTuple returns what a struct with the fields of all specs holds of a test's column.
-func (f *finder) inTuple(t *test, tuple *column.Type, v *column.Vector, row int) (values []column.Value) {
+// inTuple returns what a struct with the fields of all specs holds of a column.
+func (f *finder) inTuple(leaf, tuple *column.Type, v *column.Vector, row int) (values []filter.Stored) {
 	for s := range f.model.Specs() {
 		for _, field := range s.Fields {
-			if i := model.ChildIndex(tuple, field.ID); i >= 0 && keepsValues(field, t) && model.Promotes(tuple.Children[i], t.leaf) && tuple.Children[i].Unit == t.leaf.Unit {
-				values = append(values, column.ValueAt(tuple.Children[i].Kind, v.Children[i], row))
+			if i := model.ChildIndex(tuple, field.ID); i >= 0 && keepsValues(field, leaf) && model.Promotes(tuple.Children[i], leaf) && tuple.Children[i].Unit == leaf.Unit {
+				values = append(values, asPartition(field, leaf, column.ValueAt(tuple.Children[i].Kind, v.Children[i], row)))
 			}
 		}
 	}
-	slices.SortFunc(values, func(a, b column.Value) int { return column.Compare(t.leaf.Kind, a, b) })
+	slices.SortFunc(values, func(a, b filter.Stored) int { return column.Compare(leaf.Kind, a.Value, b.Value) })
 	return values
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/format/manifest"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 	"icefs/internal/testkit/testlake"
 )
@@ -90,7 +91,7 @@ func TestFindTellsACleanUpFromALoss(t *testing.T) {
 	for _, kind := range []string{"data", "manifest"} {
 		gone := lake.Live(kind)[0].Location
 		require.NoError(t, os.Remove(lake.Stored(gone)))
-		_, losses := tryFind(t, openLake(t, lake), Search{Where: []string{"id is not null"}})
+		_, losses := tryFind(t, openLake(t, lake), Search{Request: filter.Request{Where: []string{"id is not null"}}})
 		assert.True(t, slices.ContainsFunc(losses, func(l *Loss) bool { return l.Path == lake.Path(gone) }), kind)
 	}
 }
@@ -98,7 +99,7 @@ func TestFindTellsACleanUpFromALoss(t *testing.T) {
 func TestFindIsIncompleteWithoutTheDeletesOfAHit(t *testing.T) {
 	lake := testlake.Copy(t, "deletes")
 	require.NoError(t, os.Remove(lake.Stored(lake.Live("deletion-vector")[0].Location)))
-	hits, losses := tryFind(t, openLake(t, lake), Search{Where: []string{"id is not null"}})
+	hits, losses := tryFind(t, openLake(t, lake), Search{Request: filter.Request{Where: []string{"id is not null"}}})
 	assert.NotEmpty(t, hits)
 	require.Len(t, losses, 1)
 	assert.True(t, strings.HasSuffix(losses[0].Path, ".puffin"))

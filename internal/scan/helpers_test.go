@@ -15,6 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/scan/filter"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/testkit/testlake"
@@ -107,7 +108,7 @@ func doubtKinds(err error) (kinds []fault.DoubtKind) {
 
 func find(t *testing.T, tb *table.Table, where ...string) []hit {
 	t.Helper()
-	hits, losses := tryFind(t, tb, Search{Where: where})
+	hits, losses := tryFind(t, tb, Search{Request: filter.Request{Where: where}})
 	require.Empty(t, losses)
 	return hits
 }

@@ -19,6 +19,7 @@ import (
 
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/spell"
+	"icefs/internal/scan/filter"
 )
 
 // The random table's files have n, f and d as they were before a promotion, and some lack the column that was added last.
@@ -318,7 +319,7 @@ func (r *randomTable) check(t *testing.T) {
 		}
 		require.Equal(t, rowsAt(t, tb, snapshot, Query{Where: where, readAll: true}), pruned, "%q", where)
 		hits := find(t, tb, where...)
-		quick, _ := tryFind(t, tb, Search{Where: where, Quick: true})
+		quick, _ := tryFind(t, tb, Search{Request: filter.Request{Where: where}, Quick: true})
 		require.Equal(t, hits, quick, "%q", where)
 		require.Len(t, ofKind(hits, "row"), len(matching), "%q", where)
 		for _, snapshot := range tb.History().Snapshots() {

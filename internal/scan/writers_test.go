@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/format/manifest"
+	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 )
@@ -195,7 +196,7 @@ func TestFindTakesNoWritersWord(t *testing.T) {
 		require.Len(t, hits, 1, where)
 		assert.Equal(t, word, string(hits[0].Row["word"]), where)
 	}
-	quick, _ := tryFind(t, tb, Search{Where: []string{"id=1"}, Quick: true})
+	quick, _ := tryFind(t, tb, Search{Request: filter.Request{Where: []string{"id=1"}}, Quick: true})
 	assert.Empty(t, quick)
 }
 
@@ -205,6 +206,6 @@ func TestFindEscapesControlsInARefsName(t *testing.T) {
 	s.commit()
 	s.metadata["refs"] = object{"a\u009b\x7f": object{"snapshot-id": 1, "type": "tag"}}
 	var out bytes.Buffer
-	require.NoError(t, findAsJSON(t.Context(), &out, s.open(), Search{Where: []string{"id=1"}}))
+	require.NoError(t, findAsJSON(t.Context(), &out, s.open(), Search{Request: filter.Request{Where: []string{"id=1"}}}))
 	assert.Contains(t, out.String(), `"a\u009b\u007f"`)
 }

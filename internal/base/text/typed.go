@@ -20,12 +20,17 @@ func ReadTyped(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }()
-	data, err := io.ReadAll(io.LimitReader(file, MaxTypedSize+1))
+	return ReadTypedFrom(file, path, MaxTypedSize)
+}
+
+// ReadTypedFrom is ReadTyped for an open file of at most limit bytes.
+func ReadTypedFrom(src io.Reader, name string, limit int) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(src, int64(limit)+1))
 	switch {
 	case err != nil:
 		return nil, err
-	case len(data) > MaxTypedSize:
-		return nil, fmt.Errorf("%s is larger than %d bytes: check that it is the right file", path, MaxTypedSize)
+	case len(data) > limit:
+		return nil, fmt.Errorf("%s is larger than %d bytes: check that it is the right file", name, limit)
 	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}), bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
 		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Bytes(data)
 	}

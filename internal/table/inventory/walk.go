@@ -19,7 +19,7 @@ import (
 // table's folder, and those that a retained snapshot needs. With
 // Options.Snapshot, only that snapshot's. Memory does not grow with the folder's tree.
 func Each(ctx context.Context, t *table.Table, use func(Record) error) error {
-	_, err := EachListed(ctx, t, use)
+	_, err := EachListed(ctx, t, nil, use)
 	return err
 }
 
@@ -33,8 +33,9 @@ type Unlisted struct {
 var errLinkedFolder = errors.New("it is a symlink, which no listing follows: put the folder itself in its place")
 
 // EachListed is Each, for a caller who must know whether it has seen every file.
-func EachListed(ctx context.Context, t *table.Table, use func(Record) error) ([]Unlisted, error) {
-	w := &walk{table: t}
+// onFolder, unless it is nil, hears of each folder, even an empty one, by a path that ends in a slash.
+func EachListed(ctx context.Context, t *table.Table, onFolder func(path string), use func(Record) error) ([]Unlisted, error) {
+	w := &walk{table: t, onFolder: onFolder}
 	err := w.run(ctx, func(r Record) error {
 		if r.Location != nil && !r.File.Needed && r.StoredSize == nil {
 			return nil // it was deleted, as it should be
@@ -50,7 +51,8 @@ func EachEver(ctx context.Context, t *table.Table, use func(Record) error) error
 }
 
 type walk struct {
-	table *table.Table
+	table    *table.Table
+	onFolder func(path string)
 	// In the unlisted folders, each file must be asked for.
 	unlisted []Unlisted
 }
@@ -129,6 +131,9 @@ func (w *walk) candidates(ctx context.Context) iter.Seq[candidate] {
 
 // listTree visits the files beneath prefix, which is "" or ends in a slash.
 func (w *walk) listTree(ctx context.Context, prefix string, visit func(string, store.Info) bool) bool {
+	if w.onFolder != nil && prefix != "" {
+		w.onFolder(prefix)
+	}
 	infos, err := w.table.Files().Shown().List(ctx, strings.TrimSuffix(prefix, "/"))
 	if ctx.Err() != nil {
 		return false
