@@ -216,7 +216,7 @@ func (f *finder) readManifests(ctx context.Context) error {
 		})
 		return c, err
 	}
-	f.everyDelete = allDeletes{entries.NewDeleteIndex(), map[*entries.Delete]*roaring.Bitmap{}, map[broadDelete]*entries.Delete{}}
+	f.everyDelete = allDeletes{entries.NewDeleteIndex(nil), map[*entries.Delete]*roaring.Bitmap{}, map[broadDelete]*entries.Delete{}}
 	return task.Ordered(slices.Values(f.manifests), f.table.Workers(), read, func(l *listed, c contents, err error) error {
 		l.versions.RunOptimize()
 		f.noteUsers(l.Stored.Path, &l.versions)

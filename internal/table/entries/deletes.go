@@ -81,7 +81,7 @@ func (r *Reader) ReadDeletes(ctx context.Context, manifests []Manifest, onLoss f
 		})
 		return deletes, err
 	}
-	index := NewDeleteIndex()
+	index := NewDeleteIndex(nil)
 	manifests = slices.DeleteFunc(slices.Clone(manifests), func(m Manifest) bool { return !m.Deletes })
 	err := task.Ordered(slices.Values(manifests), r.table.Workers(), read, func(m Manifest, deletes []*Delete, err error) error {
 		index.Add(deletes...)
@@ -103,12 +103,14 @@ type DeleteIndex struct {
 	unreadable []Manifest
 }
 
-// NewDeleteIndex returns an empty index.
-func NewDeleteIndex() *DeleteIndex {
-	return &DeleteIndex{byTarget: map[string][]*Delete{}, byPartition: map[string][]*Delete{}}
+// NewDeleteIndex indexes deletes that the caller has read.
+func NewDeleteIndex(deletes []*Delete) *DeleteIndex {
+	x := &DeleteIndex{byTarget: map[string][]*Delete{}, byPartition: map[string][]*Delete{}}
+	x.Add(deletes...)
+	return x
 }
 
-// Add takes deletes that the caller has read.
+// Add takes more deletes.
 func (x *DeleteIndex) Add(deletes ...*Delete) {
 	for _, d := range deletes {
 		switch {
