@@ -97,11 +97,28 @@ func Open(ctx context.Context, options Options) (*Table, error) {
 	if options.Catalog == nil {
 		options.Name = store.Absolute(options.Name) // a daemon opens it again from another directory
 	}
-	source, err := options.findFirst(ctx)
-	if err != nil {
-		return nil, OpenError{err}
+	return outrunExpiry(ctx, options.findFirst, func(source Source) (*Table, error) { return load(ctx, options, source, nil) })
+}
+
+// outrunExpiry opens the metadata file that find chooses. If that is gone, an expiry may have committed another and deleted it.
+func outrunExpiry(ctx context.Context, find func(context.Context) (Source, error), open func(Source) (*Table, error)) (t *Table, failure error) {
+	const tries = 5
+	var gone string
+	for range tries {
+		source, err := find(ctx)
+		if err != nil {
+			return nil, OpenError{err}
+		}
+		if source.URI() == gone {
+			break
+		}
+		t, failure = open(source)
+		if fault.Of(failure) != fault.Missing {
+			break
+		}
+		gone = source.URI()
 	}
-	return load(ctx, options, source, nil)
+	return t, failure
 }
 
 // Newer returns the table at its latest commit, or nil if that is still this one.
@@ -110,10 +127,10 @@ func (t *Table) Newer(ctx context.Context) (*Table, error) { return t.NewerBy(ct
 
 // NewerBy is Newer with other options, such as the folder for a table that was opened by one of its metadata files.
 func (t *Table) NewerBy(ctx context.Context, options Options) (*Table, error) {
-	source, err := options.find(ctx)
-	if err != nil {
-		return nil, OpenError{err}
-	}
+	return outrunExpiry(ctx, options.find, func(source Source) (*Table, error) { return t.newerAt(ctx, options, source) })
+}
+
+func (t *Table) newerAt(ctx context.Context, options Options, source Source) (*Table, error) {
 	sameDoubts := slices.Equal(source.PassedOver, t.found.PassedOver) && slices.Equal(source.beside, t.found.beside)
 	if sameDoubts && source.URI() == t.source.URI() && source.Damaged == t.source.Damaged { // the file may have been restored, or written again
 		if info, err := source.Store.Stat(ctx, source.Name); err != nil {

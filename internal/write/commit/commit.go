@@ -114,6 +114,10 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*up
 		}
 		c.attempt++
 		tx, err = prepare(ctx)
+		if !c.options.Once && c.movesPast(ctx, err) {
+			tx = nil
+			return fmt.Errorf("%w (%v)", catalog.ErrConflict, err)
+		}
 		if err != nil {
 			return err
 		}

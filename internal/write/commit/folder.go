@@ -116,6 +116,9 @@ func (c *Commit) publishToFolder(ctx context.Context, tx *update.Transaction) (R
 		return Result{}, catalog.UnknownOutcome(err)
 	}
 	writeHint(ctx, s, next.version, c.Table.Log())
+	if _, err := s.Stat(ctx, name); errors.Is(err, fs.ErrNotExist) { // an expiry has come in between
+		_ = c.FreshenHint(ctx) // or the next commit does it
+	}
 	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/store"
 	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
@@ -25,6 +26,12 @@ func (c *Commit) MoveToLatest(ctx context.Context) error {
 		return err
 	}
 	return c.checkBase(ctx)
+}
+
+// movesPast moves on to a newer commit if there is one, and err is for a missing file, which an expiry since may have deleted.
+func (c *Commit) movesPast(ctx context.Context, err error) bool {
+	known := c.Table
+	return fault.Of(err) == fault.Missing && c.refresh(ctx) == nil && c.Table != known
 }
 
 // checkNoneUnlisted asks for a folder's next metadata file by name, since both the listing and the hint can lag.
