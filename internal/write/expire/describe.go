@@ -36,6 +36,9 @@ func (e *expiry) describe(plan *mend.Plan, found sweep.Report) {
 	if e.table.Options().Catalog == nil && !found.IsEmpty() {
 		plan.Say("If an engine has registered this folder in a catalog, add --catalog: that catalog's metadata file may be among those to delete.")
 	}
+	if sweep.IsREST(e.table) && !found.IsEmpty() {
+		plan.Say("A REST catalog cannot cut metadata-log, so that goes on naming the deleted metadata files.")
+	}
 	switch {
 	case e.Detached && !r.tx.IsEmpty():
 		plan.Say("With --detached no file is deleted. Once the new metadata file is registered, run expire with --catalog.")

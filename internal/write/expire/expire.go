@@ -196,7 +196,7 @@ func (e *expiry) Apply(ctx context.Context, detached bool) (result commit.Result
 	}
 	deleted, err := sweep.Run(ctx, c, sweep.Options{Orphans: e.Orphans, Progress: e.Deleting, Now: e.Now})
 	if err != nil && result.Metadata != "" {
-		return result, fmt.Errorf("the commit is done, but only %s deleted, so run this again to finish: %w", text.Count(len(deleted.Files), "file"), err)
+		return result, fmt.Errorf("the commit is done, but deleting stopped after %s, so run expire again to finish: %w", text.Count(len(deleted.Files), "file"), err)
 	}
 	if err == nil {
 		e.table.Log().Info(fmt.Sprintf("deleted %s", sizeOf(deleted.Files, "file")))

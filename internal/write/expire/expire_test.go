@@ -108,7 +108,7 @@ func TestRefusals(t *testing.T) {
 	for says, spoil := range map[string]func(*fixture){
 		"gc.enabled=false":       func(f *fixture) { f.setProperty("gc.enabled", "false") },
 		"max-ref-age-ms":         func(f *fixture) { f.setProperty("history.expire.max-ref-age-ms", "7d") },
-		"is corrupt":             func(f *fixture) { testlake.Flip(f.t, f.Stored(f.Current.Files[0]), 100) },
+		"is corrupt":             func(f *fixture) { testlake.Flip(f.t, f.Stored(f.Live("manifest")[0].Location), 100) },
 		"is missing":             func(f *fixture) { require.NoError(f.t, os.Remove(f.Stored(f.Live("manifest")[0].Location))) },
 		"newer-metadata":         func(f *fixture) { f.write("metadata/v99.metadata.json", string(testlake.ReadFile(f.t, f.Metadata))) },
 		"not the table's newest": func(f *fixture) { f.options.Name = f.at("metadata/v3.metadata.json") },

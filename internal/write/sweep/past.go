@@ -79,7 +79,7 @@ func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, i
 	read := func(at place) (*tablemeta.Metadata, error) { return tablemeta.Load(ctx, at.store, at.name) }
 	return p, task.Ordered(slices.Values(others), min(t.Workers(), 4), read, func(at place, meta *tablemeta.Metadata, err error) error {
 		switch {
-		case fault.Transient(err):
+		case fault.Transient(err), fault.Of(err) == fault.Missing && path.Dir(at.name) == detachedDir: // it was just listed
 			return err
 		case fault.Of(err) == fault.Missing:
 		case err == nil && !strings.EqualFold(meta.UUID, latest.UUID):

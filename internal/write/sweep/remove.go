@@ -75,7 +75,11 @@ func (r Report) carryOut(ctx context.Context, c *commit.Commit, options Options)
 func (f File) removeWithChecksum(ctx context.Context, withHash bool) (removed []File, _ error) {
 	files := []File{f}
 	if at := f.checksum(); at.store != nil {
-		if info, err := at.store.Stat(ctx, at.name); err == nil {
+		info, err := at.store.Stat(ctx, at.name)
+		if ignoreAbsent(err) != nil {
+			return nil, err
+		}
+		if err == nil {
 			files = []File{{Path: path.Join(path.Dir(f.Path), info.Name), Size: info.Size, place: at}, f}
 		}
 	}
