@@ -2,6 +2,7 @@ package scan
 
 import (
 	"context"
+	"slices"
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
@@ -13,7 +14,7 @@ import (
 type Hidden struct {
 	// Columns is set for a column, or a part of one, that the scan's schema lacks.
 	Columns bool
-	// Rows is set if a row is deleted. It is not looked for once Columns is set.
+	// Rows is set if a row is deleted by any of the file's Deletes, of which the caller may have left some out.
 	Rows bool
 	// Unlabelled is set if only the table's schemas tell which column is which: it has no field ids, and the table no name mapping.
 	Unlabelled bool
@@ -33,10 +34,20 @@ func (s *Scan) hiddenIn(ctx context.Context, file DataFile) (Hidden, error) {
 	}
 	defer f.close()
 	hidden := Hidden{Columns: f.hasOtherColumns(f.root, s.view.shown), Unlabelled: f.byName && !f.model.HasMapping()}
-	if hidden.Columns || len(file.Deletes) == 0 {
+	if len(file.Deletes) == 0 {
 		return hidden, nil
 	}
-	dead, err := s.scanner.maskOf(ctx, file.File, s.state.deletes)
+	// The scan's own entries for them stand for deletes that it may have read already.
+	own, err := s.scanner.reader.DeletesOf(file.File, s.state.deletes)
+	if err != nil {
+		return Hidden{}, err
+	}
+	isAsked := map[string]bool{}
+	for _, d := range file.Deletes {
+		isAsked[d.Location] = true
+	}
+	asked := slices.DeleteFunc(own, func(d *entries.Delete) bool { return !isAsked[d.Location] })
+	dead, err := s.scanner.maskOf(ctx, file.File, entries.NewDeleteIndex(asked))
 	if err != nil {
 		return Hidden{}, err
 	}
