@@ -87,3 +87,16 @@ func TestCreateAndRegisterThroughIcebergsServlet(t *testing.T) {
 	runIcefs(t, 0, slices.Concat([]string{"register", "db.registered", folder}, flags, testKeyFlags)...)
 	assert.Equal(t, oneAndTwo, sortedRows(t, "db.registered", flags...))
 }
+
+func TestInfoSaysWhenUpkeepIsDue(t *testing.T) {
+	t.Parallel()
+	folder := filepath.Join(t.TempDir(), "t")
+	runIcefs(t, 0, createArgs(t, folder, "--property", "history.expire.max-snapshot-age-ms=1")...)
+	assert.NotContains(t, runIcefs(t, 0, "info", folder).stdout, "\nDue")
+	args := append([]string{"append", folder}, testKeyFlags...)
+	for id := range int64(50) {
+		args = append(args, idFile(t, id))
+	}
+	runIcefs(t, 0, args...)
+	assert.Regexp(t, `Due +icefs compact: 52 new files.*\nDue +icefs expire: 1 snapshot`, runIcefs(t, 0, "info", folder).stdout)
+}

@@ -16,6 +16,8 @@ import (
 	"icefs/internal/inspect/info"
 	"icefs/internal/scan"
 	"icefs/internal/table"
+	"icefs/internal/write/compact"
+	"icefs/internal/write/expire"
 )
 
 func newInfoCommand() *cobra.Command {
@@ -25,7 +27,7 @@ func newInfoCommand() *cobra.Command {
 		Long: `Info describes a table. It needs no key for what metadata.json says. With one, it
 also reads the snapshot's manifests, for the size of each partition. Rows are
 counted before deletes. It reads no data: verify does that. A property that
-looks like a secret is hidden.
+looks like a secret is hidden. It says when compact or expire is due.
 
 With -r it prints a line for each table, under a name that every command takes.
 
@@ -55,12 +57,25 @@ With -r it prints a line for each table, under a name that every command takes.
 		if err := command.Context().Err(); err != nil {
 			return err
 		}
+		report.Due = upkeepDue(t)
 		if *asJSON {
 			return cmp.Or(printJSONLines([]*info.Report{report}), report.Err)
 		}
 		return cmp.Or(printInfo(report), report.Err)
 	}
 	return command
+}
+
+// upkeepDue suggests only what icefs could do to the table.
+func upkeepDue(t *table.Table) map[string]string {
+	due := map[string]string{}
+	if reason := compact.Due(t.Meta()); reason != "" && t.Meta().MasterKeyID() != "" {
+		due["compact"] = reason
+	}
+	if count := expire.Due(t, time.Now()); count > 0 {
+		due["expire"] = text.Count(count, "snapshot") + " past the table's retention"
+	}
+	return due
 }
 
 func printInfo(r *info.Report) error {
@@ -150,7 +165,7 @@ func facts(r *info.Report) [][2]string {
 			size += "; in snapshot " + orDash(r.SnapshotID)
 		}
 	}
-	return [][2]string{
+	all := [][2]string{
 		{"UUID", orDash(r.UUID)},
 		{"Location", orDash(r.Location)},
 		{"Metadata", *r.Metadata},
@@ -161,6 +176,10 @@ func facts(r *info.Report) [][2]string {
 		{"Partitioning", cmp.Or(strings.Join(partitioning, ", "), "none")},
 		{"Size", size},
 	}
+	for _, command := range slices.Sorted(maps.Keys(r.Due)) {
+		all = append(all, [2]string{"Due", "icefs " + command + ": " + r.Due[command]})
+	}
+	return all
 }
 
 func timeOrDash(at *time.Time) string {

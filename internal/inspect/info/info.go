@@ -50,6 +50,8 @@ type Report struct {
 	Size       *Size    `json:"size"`
 	// Partitions is nil if the manifests cannot be read, as without a key.
 	Partitions []*scan.PartitionSize `json:"partitions"`
+	// Due has a reason for each of compact and expire that should be run. The command fills it in.
+	Due map[string]string `json:"due,omitempty"`
 
 	// Err is the failure behind Status, or nil.
 	Err error `json:"-"`
