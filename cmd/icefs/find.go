@@ -48,15 +48,10 @@ the column is named and passed over.
 		}
 		f.options.History = true
 		err = f.forTables(command.Context(), args[0], run.search)
-		switch {
-		case !f.recursive:
-		case run.searched > 0 && !run.asJSON:
+		if f.recursive && run.searched > 0 && !run.asJSON {
 			summarize("Searched %s, with matches in %d%s.", text.Count(run.searched, "table"), len(run.holders), nameSome(run.holders))
-		case run.misfits > 0 && run.misfits == run.opened && err == nil:
-			return fault.Usagef("no table has the column: %w", run.misfit)
-		case run.misfits > 0 && run.misfits == run.opened && !errors.Is(run.misfit, filter.ErrNoColumn):
-			return exitStatus(exitUsage) // it has been told
 		}
+		err = run.misfits.end(f.recursive, err)
 		if err == nil && *failIfFound && len(run.holders) > 0 {
 			return exitStatus(exitFound)
 		}
@@ -72,34 +67,26 @@ type findRun struct {
 	request       filter.Request
 	asJSON, quick bool
 
-	// Of the tables that were opened, the request fits those searched, and not the misfits.
-	opened, searched, misfits int
-	// misfit is why it did not fit the last of those.
-	misfit error
+	misfits  misfits
+	searched int
 	// holders are the tables with a hit.
 	holders []string
 }
 
 func (r *findRun) search(at target, t *table.Table) error {
-	r.opened++
+	r.misfits.opened++
 	if err := awaitIndex(r.command.Context(), t); err != nil {
 		return err
 	}
 	if err := r.sought.checkHeading(t); err != nil {
-		return r.noteMisfit(at, err)
+		return r.misfits.note(at, err)
 	}
 	var lost losses
 	var tally findTally
 	out := newResults()
 	show := r.hitPrinter(at, out)
 	search := scan.Search{Request: r.request, Quick: r.quick, OnOrphan: tally.addOrphan}
-	search.OnLoss = func(loss *scan.Loss) {
-		named := *loss
-		if at.path != "" {
-			named.Path = at.name + "/" + loss.Path
-		}
-		lost.report(&named)
-	}
+	search.OnLoss = func(loss *scan.Loss) { lost.report(at.naming(loss)) }
 	search.OnHit = func(hit scan.Hit) error {
 		if tally.hits == 0 {
 			r.holders = append(r.holders, at.name)
@@ -112,7 +99,7 @@ func (r *findRun) search(at target, t *table.Table) error {
 	}
 	err := out.finish(scan.Find(r.command.Context(), t, search))
 	if isA[fault.UsageError](err) {
-		return r.noteMisfit(at, err)
+		return r.misfits.note(at, err)
 	}
 	if err != nil && !inDoubt(err) {
 		return err
@@ -133,22 +120,46 @@ func (r *findRun) search(at target, t *table.Table) error {
 	return err
 }
 
-// noteMisfit returns how a table that the request does not fit ends. A typing error is not repeated for each.
-func (r *findRun) noteMisfit(at target, err error) error {
-	isRepeat := r.misfit != nil && r.misfit.Error() == err.Error()
-	r.misfits++
-	r.misfit = err
-	switch firstLine, _, _ := strings.Cut(err.Error(), "\n"); {
-	case at.path == "":
-		return err
-	case errors.Is(err, filter.ErrNoColumn):
-		return passedOver{errors.New(firstLine)}
-	case !isRepeat:
-		for line := range strings.SplitSeq(at.name+": "+err.Error(), "\n") {
-			tell("%s", line)
-		}
+// naming says, with -r, which table a loss is in.
+func (at target) naming(loss *scan.Loss) *scan.Loss {
+	named := *loss
+	if at.path != "" {
+		named.Path = at.name + "/" + loss.Path
 	}
-	return exitStatus(exitFailed)
+	return &named
+}
+
+// misfits counts the tables that a request does not fit, among those that were opened.
+type misfits struct {
+	opened, count int
+	// last is why it did not fit the last of them.
+	last error
+}
+
+// note returns how such a table ends. A typing error is not repeated for each.
+func (m *misfits) note(at target, err error) error {
+	isRepeat := m.last != nil && m.last.Error() == err.Error()
+	m.count++
+	m.last = err
+	switch {
+	case at.path != "" && errors.Is(err, filter.ErrNoColumn):
+		return passedOver{err}
+	case isRepeat:
+		return exitStatus(exitFailed)
+	}
+	return err
+}
+
+// end turns the outcome of -r into a usage error if the request fitted no table.
+func (m *misfits) end(recursive bool, err error) error {
+	switch {
+	case !recursive || m.count == 0 || m.count < m.opened:
+	case err == nil:
+		return fault.Usagef("no table has the column: %w", m.last)
+	case !errors.Is(m.last, filter.ErrNoColumn):
+		return exitStatus(exitUsage)
+	}
+	return err
 }
 
 func (r *findRun) hitPrinter(at target, out *results) func(scan.Hit) error {

@@ -82,6 +82,9 @@ func valueOfLine(line string) (string, error) {
 	if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
 		return "", fmt.Errorf("is not UTF-8 text: save the file as \"CSV UTF-8\"")
 	}
+	if strings.ContainsRune(line, '\x1b') {
+		return "", fmt.Errorf("has a terminal's colour codes: save the values without them, as with grep --color=never")
+	}
 	// A spreadsheet saves the empty cells beside a value too.
 	value := strings.TrimFunc(line, func(r rune) bool { return isBlank(r) || r == ',' || r == ';' })
 	if quoted := quotedValue.FindStringSubmatch(value); quoted != nil {

@@ -85,7 +85,7 @@ asked to, and opens what it can of a damaged table.
 		newDemoCommand(), newMountCommand(args), newUnmountCommand(), newStatusCommand(),
 		newInfoCommand(), newLogCommand(), newLsCommand(), newCatCommand(), newRowsCommand(), newFindCommand(), newDiffCommand(),
 		newExplainCommand(), newVerifyCommand(), newExportCommand(), newEncryptCommand(), newKeygenCommand(),
-		newCreateCommand(), newRegisterCommand(), newAppendCommand(), newCompactCommand(), newExpireCommand(),
+		newCreateCommand(), newRegisterCommand(), newAppendCommand(), newCompactCommand(), newExpireCommand(), newEraseCommand(),
 		newRepairCommand(), newRollbackCommand(), newRekeyCommand(),
 	)
 	return root
