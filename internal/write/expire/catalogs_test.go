@@ -27,8 +27,8 @@ func TestInHiveWithAFolderForData(t *testing.T) {
 	f := inHive(t, "history")
 	f.commit(commit.Options{}, update.SetProperties{Updates: map[string]string{"write.data.path": testlake.Bucket + "warehouse/history_external"}},
 		update.SetRef{Name: update.Main, Type: update.Branch, SnapshotID: f.Snapshots[0].ID})
-	underWay := f.Expected.Location + "/metadata/00099-under-way.metadata.json"
-	f.s3.Put(t, underWay, f.s3.Get(t, f.Expected.CurrentMetadata))
+	failed := f.Expected.Location + "/metadata/00003-failed.metadata.json"
+	f.s3.Put(t, failed, f.s3.Get(t, f.Expected.CurrentMetadata))
 	f.expire(onlyHeads)
 	f.requireSound()
 	opened, deletedOutside := f.open(), 0
@@ -46,8 +46,20 @@ func TestInHiveWithAFolderForData(t *testing.T) {
 	assert.Positive(t, deletedOutside)
 	others, err := opened.History().OtherNames(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, []string{f.Path(underWay)}, others)
+	assert.Equal(t, []string{f.Path(failed)}, others)
 	assert.NotEmpty(t, opened.Meta().MetadataLog, "a writer whose answer was lost looks there")
+}
+
+func TestCommitsThatHiveDoesNotKnowKeepTheirFiles(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"metadata/00099-set-back.metadata.json", "metadata/v9.metadata.json"} {
+		f := inHive(t, "deletes")
+		f.s3.Put(t, f.Expected.Location+"/"+name, f.s3.Get(t, f.Expected.CurrentMetadata))
+		assert.Contains(t, f.expire(onlyHeads), name)
+		f.options.Catalog, f.options.Name = nil, f.Expected.Location+"/"+name
+		assert.Len(t, f.retained(), len(f.Snapshots))
+		f.requireSound()
+	}
 }
 
 func TestThroughIcebergsServlet(t *testing.T) {

@@ -33,7 +33,7 @@ func atEach(t *testing.T, name string, ops string, staysDown bool, check func(f 
 		f.write(path.Dir(dead)+"/."+path.Base(dead)+".crc", "crc")
 		var count atomic.Int64
 		f.hook(func(op, _ string) error {
-			if strings.Contains(ops, op) && count.Add(1) == at || staysDown && count.Load() >= at {
+			if slices.Contains(strings.Fields(ops), op) && count.Add(1) == at || staysDown && count.Load() >= at {
 				return errDown
 			}
 			return nil
@@ -64,7 +64,12 @@ func TestASecondRunFinishesAfterACrashAtEveryWrite(t *testing.T) {
 
 func TestOneFailedRequestLosesAndLeavesNothing(t *testing.T) {
 	t.Parallel()
-	atEach(t, "plain_v1", "stat open list create remove", false, finishedBySecondRun)
+	for _, ops := range []string{"stat", "open", "list create remove"} {
+		t.Run(ops, func(t *testing.T) {
+			t.Parallel()
+			atEach(t, "plain_v1", ops, false, finishedBySecondRun)
+		})
+	}
 }
 
 func TestACommitThatTheListingAndTheHintLackStopsTheSweep(t *testing.T) {

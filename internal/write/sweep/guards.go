@@ -20,7 +20,6 @@ import (
 
 const (
 	whyOutside = "it lies outside the table's folders"
-	whyHeld    = "a commit under way, a metadata file in detached/ or another table in this folder may need it"
 	whyNested  = "it belongs to another table, which lies within this one's folder"
 	whyLinked  = "a symlink leads to it, or it is one"
 	whyWritten = "it was written through a mount"
@@ -62,8 +61,10 @@ func (s *search) judge(ctx context.Context, file metaindex.File) (v verdict, err
 		return v, linkErr
 	case err != nil || linkErr != nil:
 		return v, errors.Join(err, linkErr)
+	case dead.Needed && s.past.holder != "":
+		return verdict{why: "a metadata file that is not among the table's commits needs it, such as " + s.past.holder + " (delete that if no catalog has it)"}, nil
 	case dead.Needed:
-		return verdict{why: whyHeld}, nil
+		return verdict{why: "a commit under way may need it"}, nil
 	}
 	v.isStored = true
 	if file.HasKey() && file.Location != "" { // only this table's writers knew the key

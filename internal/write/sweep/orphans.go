@@ -94,7 +94,7 @@ func (w *orphanWalk) consider(at place, info store.Info) {
 	if position := slices.Index(w.past.ancestors, own); position >= 0 && !w.logged[info.Name] && position < w.past.kept {
 		w.past.kept = position // addMetadata takes it, in order with the older ones
 	}
-	if w.past.uncommitted[own] {
+	if slices.Contains(w.past.uncommitted, own) {
 		w.report.Files = append(w.report.Files, File{Path: at.name, Kind: metaindex.Metadata, Size: info.Size, IsOrphan: true, place: at, version: info.Version})
 	}
 }

@@ -25,17 +25,17 @@ const detachedDir = "detached"
 type past struct {
 	table  *table.Table
 	latest *tablemeta.Metadata
-	// ancestors led to the latest commit, and come newest first. lost are the files of commits that another got ahead of.
-	ancestors, lost []place
-	// uncommitted has those, and the files of commits that may be under way.
-	uncommitted map[place]bool
+	// ancestors led to the latest commit, and come newest first. uncommitted are the files of commits that failed.
+	ancestors, uncommitted []place
+	// version is the latest commit's, and lastInFolder the highest vN that led to it.
+	version, lastInFolder int
 	// The first kept ancestors have nothing that the latest commit lacks.
 	kept int
 	// held are the metadata files that may be some catalog's current one, and heldRoots what they name.
 	held      map[place]bool
 	heldRoots []metaindex.File
-	// foreign is a metadata file of another table.
-	foreign string
+	// holder is one of those, and foreign a metadata file of another table.
+	holder, foreign string
 
 	// keys has those of the latest commit first.
 	keys    []keymeta.Entry
@@ -64,12 +64,15 @@ type keyUse struct {
 // readPast takes t's own metadata file for an ancestor if latest is a commit that is only planned.
 func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, isPlanned bool, released map[place]bool) (*past, error) {
 	p := &past{
-		table: t, latest: latest, held: map[place]bool{}, uncommitted: map[place]bool{}, keyUses: map[string]*keyUse{}, published: map[int64]bool{},
+		table: t, latest: latest, held: map[place]bool{}, keyUses: map[string]*keyUse{}, published: map[int64]bool{},
 		logged: map[string]bool{}, seenRoots: map[string]bool{}, seenHeld: map[string]bool{},
 	}
 	p.learn(latest, -1)
 	p.expired, p.statistics = nil, nil
+	p.version, _, _ = tablemeta.VersionOf(path.Base(t.Source().Name))
+	p.noteVersion(t.Source().Name)
 	if isPlanned {
+		p.version++
 		p.addAncestor(place{t.Source().Store, t.Source().Name}, t.Meta())
 	}
 	others, err := p.list(ctx)
@@ -89,13 +92,10 @@ func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, i
 		case p.isAncestor(at):
 			p.addAncestor(at, meta)
 		case released[at]:
-		case path.Dir(at.name) == detachedDir || slices.Contains(t.Source().PassedOver, at.name):
+		case path.Dir(at.name) == detachedDir || slices.Contains(t.Source().PassedOver, at.name) || p.isAhead(at):
 			p.hold(at, meta)
-		case p.isLost(at):
-			p.lost = append(p.lost, at)
-			p.uncommitted[at] = true
 		default:
-			p.uncommitted[at] = true
+			p.uncommitted = append(p.uncommitted, at)
 		}
 		return ctx.Err()
 	})
@@ -130,23 +130,27 @@ func metadataIsInFolder(t *table.Table) bool {
 
 // isAncestor goes by the logs of the ancestors so far. Only one writer can create a vN, so there the number is enough.
 func (p *past) isAncestor(at place) bool {
-	_, catalogStyle, _ := tablemeta.VersionOf(path.Base(at.name))
-	return p.logged[path.Base(at.name)] || !catalogStyle && p.isLost(at)
+	version, catalogStyle, numbered := tablemeta.VersionOf(path.Base(at.name))
+	return p.logged[path.Base(at.name)] || numbered && !catalogStyle && version < p.lastInFolder && path.Dir(at.name) == path.Dir(p.table.Source().Name)
 }
 
-// isLost reports whether a file's version has been reached, so that nobody can still commit it.
-func (p *past) isLost(at place) bool {
-	own := p.table.Source().Name
+// isAhead reports whether a file that is no ancestor may yet be committed, or has been behind the catalog's back.
+func (p *past) isAhead(at place) bool {
 	version, catalogStyle, numbered := tablemeta.VersionOf(path.Base(at.name))
-	ownVersion, ownStyle, ownNumbered := tablemeta.VersionOf(path.Base(own))
-	return numbered && ownNumbered && catalogStyle == ownStyle && path.Dir(at.name) == path.Dir(own) &&
-		(version < ownVersion || catalogStyle && version == ownVersion)
+	return numbered && (!catalogStyle || p.table.Options().Catalog != nil && version > p.version)
+}
+
+func (p *past) noteVersion(name string) {
+	if version, catalogStyle, _ := tablemeta.VersionOf(path.Base(name)); !catalogStyle {
+		p.lastInFolder = max(p.lastInFolder, version)
+	}
 }
 
 // addAncestor takes nil for a file that is damaged.
 func (p *past) addAncestor(at place, meta *tablemeta.Metadata) {
 	position := len(p.ancestors)
 	p.ancestors = append(p.ancestors, at)
+	p.noteVersion(at.name)
 	hasMore := meta != nil && p.learn(meta, position)
 	if !hasMore && p.kept == position {
 		p.kept++
@@ -205,6 +209,7 @@ func (p *past) hold(at place, meta *tablemeta.Metadata) {
 	if meta == nil {
 		return
 	}
+	p.holder = at.name
 	var roots []metaindex.File
 	for _, s := range meta.Snapshots {
 		roots = append(roots, rootsOf(s)...)

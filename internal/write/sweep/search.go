@@ -224,7 +224,7 @@ func (s *search) addMetadata(ctx context.Context) error {
 	var places []place
 	if s.AllMetadata {
 		p.kept = 0
-		places = p.lost
+		places = slices.Clone(p.uncommitted)
 	}
 	for _, file := range s.Leftovers {
 		at := s.placeOfMetadata(file.Path)
