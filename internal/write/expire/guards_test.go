@@ -99,13 +99,25 @@ func TestLeftoversGoAtOnceUnlessTheyAreNeeded(t *testing.T) {
 	f := inFolder(t, "parquet_basic")
 	detached := f.commit(commit.Options{Detached: true}, update.SetProperties{Updates: map[string]string{"a": "b"}})
 	f.write("data/k=v/young.parquet", "PARE")
+	f.write("data/k=v/.young.parquet.crc", "crc")
 	f.write("_icefs/x", "")
 	hashes, options := map[string]string{}, sweep.Options{AllMetadata: true, Hash: true}
 	for _, name := range f.paths() {
 		hashes[name] = testlake.SHA256(testlake.ReadFile(t, f.at(name)))
 		options.Leftovers = append(options.Leftovers, metaindex.File{Path: name})
 	}
-	for _, file := range f.sweep(options).Files {
+	require.NoError(t, os.MkdirAll(f.at("data/a=1/b=2"), 0o700))
+	options.Leftovers = append(options.Leftovers, metaindex.File{Path: "data/a=1/b=2/"}, metaindex.File{Path: "metadata/"})
+	var announced []sweep.File
+	options.BeforeDelete = func(r sweep.Report) error {
+		announced = r.Files
+		assert.Len(t, f.paths(), len(hashes))
+		return nil
+	}
+	deleted := f.sweep(options).Files
+	assert.ElementsMatch(t, announced, deleted)
+	assert.NoDirExists(t, f.at("data/a=1"))
+	for _, file := range deleted {
 		assert.Equal(t, hashes[file.Path], file.SHA256, file.Path)
 		delete(hashes, file.Path)
 	}
@@ -113,6 +125,17 @@ func TestLeftoversGoAtOnceUnlessTheyAreNeeded(t *testing.T) {
 	assert.Len(t, hashes, len(f.paths()), "every deleted file is reported")
 	assert.NoFileExists(t, detached.Metadata)
 	assert.NoDirExists(t, f.at("data/k=v"))
+}
+
+func TestAFoldersMarkerGoesIfItIsNamed(t *testing.T) {
+	t.Parallel()
+	f := inHive(t, "parquet_basic")
+	folder := f.open().Files().Folder()
+	require.NoError(t, store.MakeDir(t.Context(), folder, "data/k=v"))
+	f.sweep(sweep.Options{Leftovers: []metaindex.File{{Path: "data/k=v/"}}})
+	infos, err := f.open().Files().Folder().List(t.Context(), "data")
+	require.NoError(t, err)
+	assert.Len(t, infos, len(f.Live("data")))
 }
 
 func TestMetadataFilesThatFallOffTheLog(t *testing.T) {

@@ -49,7 +49,7 @@ func (w *orphanWalk) walk(ctx context.Context, dir place) error {
 		}
 	}
 	if len(infos) == 0 && strings.Contains(dir.name, "=") { // a partition's, which a crash has left
-		w.report.folders[dir] = true
+		w.report.folders[dir] = false
 	}
 	for _, info := range infos {
 		at := place{dir.store, strings.TrimPrefix(dir.name+"/"+info.Name, "/")}

@@ -1,11 +1,14 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"path"
 	"slices"
 
@@ -15,90 +18,116 @@ import (
 	"icefs/metaindex"
 )
 
-// IsEmpty reports whether there is nothing to delete.
+// IsEmpty reports whether there is no file to delete.
 func (r Report) IsEmpty() bool { return len(r.Files) == 0 }
 
-// carryOut begins on a kind of file only once all that it leads to is gone.
+// A stage begins only once the one before it is complete.
+type stage int
+
+const (
+	checksums stage = iota // nothing but its file leads to one
+	contents
+	manifests
+	lists
+	metadataFiles
+)
+
+func (f File) stage() stage {
+	switch {
+	case f.isChecksum:
+		return checksums
+	case f.Kind == metaindex.Manifest:
+		return manifests
+	case f.Kind == metaindex.ManifestList:
+		return lists
+	case f.Kind == metaindex.Metadata:
+		return metadataFiles
+	}
+	return contents
+}
+
 func (r Report) carryOut(ctx context.Context, c *commit.Commit, options Options) (Report, error) {
+	done := Report{Left: r.Left, Snapshots: r.Snapshots}
+	err := r.complete(ctx, c.Table.Workers(), options.Hash)
+	if err == nil && options.BeforeDelete != nil {
+		err = options.BeforeDelete(r)
+	}
+	if err != nil {
+		return done, err
+	}
 	if options.Progress == nil {
 		options.Progress = task.NoProgress{}
 	}
 	options.Progress.Expect(int64(len(r.Files)))
-	done := Report{Left: r.Left, Snapshots: r.Snapshots}
-	leaders := []metaindex.Kind{metaindex.Manifest, metaindex.ManifestList, metaindex.Metadata}
-	remove := func(stage, workers int) error {
-		files := func(yield func(File) bool) {
-			for _, file := range r.Files {
-				if slices.Index(leaders, file.Kind)+1 == stage && !yield(file) {
-					return
-				}
+	for now := checksums; now <= metadataFiles; now++ {
+		files, workers := slices.DeleteFunc(slices.Clone(r.Files), func(file File) bool { return file.stage() != now }), c.Table.Workers()
+		if now == metadataFiles && len(files) > 0 {
+			workers = 1
+			if err := c.FreshenHint(ctx); err != nil {
+				return done, err
 			}
 		}
-		var failure error
-		untilFailure := func(yield func(File) bool) {
-			files(func(file File) bool { return failure == nil && yield(file) })
-		}
-		work := func(file File) ([]File, error) { return file.removeWithChecksum(ctx, options.Hash) }
-		// Those under way at a failure must still be reported.
-		_ = task.Ordered(untilFailure, workers, work, func(file File, removed []File, err error) error {
-			done.Files = append(done.Files, removed...)
-			options.Progress.Advance(1)
-			if err != nil && failure == nil {
-				failure = fmt.Errorf("%s cannot be deleted: %w", file.Path, err)
-			}
-			return nil
-		})
-		return failure
-	}
-	if err := remove(0, c.Table.Workers()); err != nil {
-		return done, err
-	}
-	for dir := range r.folders {
-		dir.removeIfEmpty(ctx)
-	}
-	for stage := 1; stage < len(leaders); stage++ {
-		if err := remove(stage, c.Table.Workers()); err != nil {
+		if err := done.remove(ctx, files, workers, options.Progress); err != nil {
 			return done, err
 		}
+		if now == contents {
+			r.removeEmptyFolders(ctx)
+		}
 	}
-	if !slices.ContainsFunc(r.Files, func(file File) bool { return file.Kind == metaindex.Metadata }) {
-		return done, nil
-	}
-	if err := c.FreshenHint(ctx); err != nil {
-		return done, err
-	}
-	err := remove(len(leaders), 1)
-	return done, err
+	return done, nil
 }
 
-// removeWithChecksum takes Hadoop's checksum first, since nothing else leads to that. It returns the files that it deleted.
-func (f File) removeWithChecksum(ctx context.Context, withHash bool) (removed []File, _ error) {
-	files := []File{f}
-	if at := f.checksum(); at.store != nil {
-		info, err := at.store.Stat(ctx, at.name)
-		if ignoreAbsent(err) != nil {
-			return nil, err
+// complete adds Hadoop's checksum files, and the hashes if they are wanted.
+func (r *Report) complete(ctx context.Context, workers int, withHash bool) error {
+	found := r.Files
+	r.Files = nil
+	work := func(file File) (files []File, err error) {
+		files, err = file.withChecksum(ctx)
+		for i := 0; i < len(files) && withHash && err == nil; i++ {
+			files[i].SHA256, err = files[i].hash(ctx)
+			err = ignoreAbsent(err)
 		}
-		if err == nil {
-			files = []File{{Path: path.Join(path.Dir(f.Path), info.Name), Size: info.Size, place: at}, f}
+		return files, err
+	}
+	seen := map[string]bool{} // a checksum may also be among the Leftovers
+	return task.Ordered(slices.Values(found), workers, work, func(_ File, files []File, err error) error {
+		r.Files = append(r.Files, slices.DeleteFunc(files, func(file File) bool { return !isNew(seen, file.Path) })...)
+		return cmp.Or(err, ctx.Err())
+	})
+}
+
+func (f File) withChecksum(ctx context.Context) ([]File, error) {
+	at := f.checksum()
+	if at.store == nil {
+		return []File{f}, nil
+	}
+	info, err := at.store.Stat(ctx, at.name)
+	if err != nil || info.IsDir || info.IsLink {
+		return []File{f}, ignoreAbsent(err)
+	}
+	return []File{f, {Path: path.Join(path.Dir(f.Path), info.Name), Size: info.Size, place: at, isChecksum: true}}, nil
+}
+
+// remove deletes files, and adds them to the report: at a failure, also those that were under way.
+func (r *Report) remove(ctx context.Context, files []File, workers int, progress task.Progress) (failure error) {
+	untilFailure := func(yield func(File) bool) {
+		for _, file := range files {
+			if failure != nil || ctx.Err() != nil || !yield(file) {
+				return
+			}
 		}
 	}
-	for _, file := range files {
-		err := ctx.Err()
-		if err == nil && withHash {
-			file.SHA256, err = file.hash(ctx)
-		}
+	work := func(file File) (struct{}, error) { return struct{}{}, file.remove(ctx) }
+	_ = task.Ordered(untilFailure, workers, work, func(file File, _ struct{}, err error) error {
+		progress.Advance(1)
 		if err == nil {
-			err = file.remove(ctx)
+			r.Files = append(r.Files, file)
+		} else if ignoreAbsent(err) != nil {
+			failure = cmp.Or(failure, fmt.Errorf("%s cannot be deleted: %w", file.Path, err))
 		}
-		if ignoreAbsent(err) != nil {
-			return removed, err
-		}
-		if err == nil {
-			removed = append(removed, file)
-		}
-	}
-	return removed, nil
+		return nil
+	})
+	return cmp.Or(failure, ctx.Err())
 }
 
 // checksum returns where Hadoop keeps a local file's checksum, or nothing.
@@ -132,15 +161,26 @@ func (p place) hash(ctx context.Context) (string, error) {
 	return hex.EncodeToString(hash.Sum(nil)), err
 }
 
-// removeIfEmpty removes a folder and those above it, whose names hold partition values. A store refuses one that is not empty.
-func (p place) removeIfEmpty(ctx context.Context) {
-	for dir := p; !dir.store.Capabilities().Flat && !slices.Contains([]string{"", "data", "metadata"}, dir.name); dir = dir.parent() {
-		info, err := dir.store.Stat(ctx, dir.name)
-		if err == nil && info.IsDir && !info.IsLink {
-			err = dir.remove(ctx)
+// removeEmptyFolders goes on upwards, since the names hold partition values. A failure leaves only an empty folder.
+func (r Report) removeEmptyFolders(ctx context.Context) {
+	for dir, isNamed := range r.folders {
+		if dir.store.Capabilities().Flat && !isNamed { // few writers make markers, and looking for one costs two requests
+			continue
 		}
-		if ignoreAbsent(err) != nil {
-			return
+		for !slices.Contains([]string{"", "data", "metadata"}, dir.name) && dir.removeIfEmpty(ctx) {
+			dir = dir.parent()
 		}
 	}
+}
+
+func (p place) removeIfEmpty(ctx context.Context) (isGone bool) {
+	if p.store.Capabilities().Flat {
+		infos, err := p.store.List(ctx, p.name)
+		return ignoreAbsent(err) == nil && len(infos) == 0 && ignoreAbsent(store.Delete(ctx, p.store, p.name, true)) == nil
+	}
+	info, err := p.store.Stat(ctx, p.name)
+	if err == nil && info.IsDir && !info.IsLink {
+		return ignoreAbsent(p.remove(ctx)) == nil // which fails unless it is empty
+	}
+	return errors.Is(err, fs.ErrNotExist)
 }

@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"iter"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -194,8 +195,24 @@ func (s *search) lookupDead(path string) (metaindex.File, bool) {
 }
 
 func (s *search) addLeftovers(ctx context.Context) error {
-	others := slices.DeleteFunc(slices.Clone(s.Leftovers), func(file metaindex.File) bool { return s.table.Files().IsMetadata(file.Path) })
-	return s.add(ctx, slices.Values(others), false)
+	isFolder := func(file metaindex.File) bool { return strings.HasSuffix(file.Path, "/") }
+	if err := s.add(ctx, slices.Values(slices.DeleteFunc(slices.Clone(s.Leftovers), isFolder)), false); err != nil {
+		return err
+	}
+	for _, folder := range s.Leftovers {
+		if !isFolder(folder) || table.IsHidden(folder.Path) {
+			continue
+		}
+		dir := place{s.table.Files().Folder(), strings.TrimSuffix(folder.Path, "/")}
+		isLinked, err := s.isBehindLink(ctx, dir)
+		if err != nil {
+			return err
+		}
+		if !isLinked {
+			s.report.folders[dir] = true
+		}
+	}
+	return nil
 }
 
 // add reports those of some files that are stored, and that no guard protects.
@@ -212,7 +229,7 @@ func (s *search) add(ctx context.Context, files iter.Seq[metaindex.File], areOrp
 			s.report.Files = append(s.report.Files, File{Path: file.Path, Kind: file.Kind, Size: v.info.Size, IsOrphan: areOrphans, place: v.place, version: v.info.Version})
 		}
 		if v.store != nil { // also if the file is gone, since a crash may have left its folder
-			s.report.folders[v.parent()] = true
+			s.report.folders[v.parent()] = false
 		}
 		return ctx.Err()
 	})

@@ -38,9 +38,12 @@ type Options struct {
 	AllMetadata bool
 	// Leftovers are deleted whatever their age, so the caller must know that no writer is about to commit them. Every other
 	// guard holds. Each needs a Path and a Kind. A detached metadata file among them no longer protects the files that it leads to.
+	// A Path that ends in a slash is a folder, which goes if it is empty by then.
 	Leftovers []metaindex.File
 	// Hash fills in each deleted file's SHA256.
 	Hash bool
+	// BeforeDelete, if set, gets all that Run is about to delete, with the hashes. Its error stops the run.
+	BeforeDelete func(Report) error
 	// Progress counts files, and may be nil.
 	Progress task.Progress
 	// Now is the present, if it is not zero.
@@ -59,7 +62,8 @@ type File struct {
 	IsOrphan bool
 
 	place
-	version string
+	version    string
+	isChecksum bool
 }
 
 type place struct {
@@ -77,7 +81,7 @@ type Report struct {
 	// Snapshots are the expired ones that older metadata files had.
 	Snapshots []int64
 
-	// folders may be empty once the files are gone.
+	// folders may be empty once the files are gone. Those that are among the Leftovers have true.
 	folders map[place]bool
 }
 
