@@ -14,12 +14,13 @@ from values import Row
 AS_JSON = {"ignoreNullFields": "false", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
 
 
-def start_spark(lake: Path, scratch: Path) -> SparkSession:
+def start_spark(lake: Path, scratch: Path, overrides: Settings | None = None) -> SparkSession:
     """The catalog keeps its tables in lake/warehouse, and takes its master keys from lake/keys.json."""
     jar, kms = os.environ["ICEBERG_SPARK_JAR"], Path(__file__).with_name("KeyFileKms.java")
     subprocess.run(["javac", "-proc:none", "-cp", jar, "-d", scratch / "classes", kms], check=True, timeout=120)
     os.environ.update(ICEFS_KEYS=str(lake / "keys.json"), SPARK_LOCAL_IP="127.0.0.1", LC_ALL="C.UTF-8", TZ="UTC")
     settings: Settings = {
+        "spark.master": "local[1]",
         "spark.log.level": "ERROR",
         "spark.driver.memory": "2g",
         "spark.driver.extraClassPath": f"{jar}:{scratch}/classes",
@@ -39,7 +40,7 @@ def start_spark(lake: Path, scratch: Path) -> SparkSession:
         "spark.sql.catalog.lake.warehouse": f"file:{lake}/warehouse",
         "spark.sql.catalog.lake.encryption.kms-impl": "KeyFileKms",
     }
-    return SparkSession.builder.master("local[1]").config(map=common_settings(scratch) | settings).getOrCreate()
+    return SparkSession.builder.config(map=common_settings(scratch) | settings | (overrides or {})).getOrCreate()
 
 
 def rows_of(frame: DataFrame) -> list[Row]:
