@@ -49,7 +49,7 @@ func benchRequests(ctx context.Context, e *env, r *report) error {
 		return err
 	}
 	plain := table + "-plain"
-	if err := run(ctx, e.icefs, "export", table, plain, "--key-file", keyFile, "--location", "s3://lake/plain"); err != nil {
+	if err := run(ctx, e.icefs, "export", table, plain, "--all-snapshots", "--key-file", keyFile, "--location", "s3://lake/plain"); err != nil {
 		return err
 	}
 	encrypted, err := server.mount(ctx, e, table, keyFile)

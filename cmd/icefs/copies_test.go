@@ -23,7 +23,7 @@ func oddSource(name string) string { return filepath.Join(testlake.Dir(), "..", 
 func exportOf(t *testing.T, source string, flags ...string) string {
 	t.Helper()
 	dest := exportDest(t)
-	runIcefs(t, 0, append([]string{"export", source, dest}, flags...)...)
+	runIcefs(t, 0, append([]string{"export", source, dest, "--all-snapshots"}, flags...)...)
 	return dest
 }
 
@@ -147,7 +147,7 @@ func TestCopiesKeepSpellingsApart(t *testing.T) {
 
 	twice := edited("control", "m2-0.avro", func(f *avrofile.Fields) { f.SetBytes("file_path", []byte("s3a://lake/t/data/d1.parquet")) })
 	dest := exportDest(t)
-	assert.Contains(t, runIcefs(t, 1, "export", twice, dest).stderr, "cannot keep their deletes apart")
+	assert.Contains(t, runIcefs(t, 1, "export", twice, dest, "--all-snapshots").stderr, "cannot keep their deletes apart")
 	assertNothingExported(t, dest)
 }
 
@@ -195,7 +195,7 @@ func TestTheSchemaOfOneSnapshot(t *testing.T) {
 	tb.WriteMetadata(t, document)
 	for snapshot, want := range map[string]json.Number{"main": "9", "old": "9", "mark": "0", fmt.Sprint(tb.Current.ID): "0"} {
 		dest := exportDest(t)
-		said := runIcefs(t, 0, "export", tb.Folder, dest, "--snapshot", snapshot).stderr
+		said := runIcefs(t, 0, "export", tb.Folder, dest, "--snapshot", snapshot, "--all-snapshots").stderr
 		assert.Equal(t, want == "9", strings.Contains(said, "dropped columns"), snapshot)
 		got := plainMetadata(t, dest)
 		for _, key := range []string{"current-schema-id", "default-spec-id", "default-sort-order-id"} {
@@ -209,7 +209,7 @@ func TestTheSchemaOfOneSnapshot(t *testing.T) {
 func TestExportWarnsOfDeletedRows(t *testing.T) {
 	t.Parallel()
 	said := func(name string, flags ...string) string {
-		return runIcefs(t, 0, append(tableArgs("export", testlake.Load(t, name), exportDest(t)), flags...)...).stderr
+		return runIcefs(t, 0, append(tableArgs("export", testlake.Load(t, name), exportDest(t), "--all-snapshots"), flags...)...).stderr
 	}
 	assert.NotContains(t, said("parquet_basic"), "hold")
 	all, current := said("deletes"), said("deletes", "--snapshot", "main")

@@ -25,7 +25,7 @@ func TestEncryptRoundTrip(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb, plain, encrypted, again := testlake.Load(t, name), exportDest(t), exportDest(t), exportDest(t)
-			runIcefs(t, 0, tableArgs("export", tb, plain, "--accept", "plaintext-snapshot")...) // upgraded has two
+			runIcefs(t, 0, tableArgs("export", tb, plain, "--all-snapshots", "--accept", "plaintext-snapshot")...) // upgraded has two
 			if tb.Expected.FormatVersion > 3 {
 				assert.Contains(t, runIcefs(t, 1, encryptArgs(tb, plain, encrypted)...).stderr, "format version 4")
 				assertNothingExported(t, encrypted)
@@ -40,7 +40,7 @@ func TestEncryptRoundTrip(t *testing.T) {
 			require.NoError(t, os.RemoveAll(plain))
 
 			runIcefs(t, 0, "verify", "--strict", encrypted, "--key-file", tb.KeyFile)
-			runIcefs(t, 0, "export", encrypted, again, "--key-file", tb.KeyFile)
+			runIcefs(t, 0, "export", encrypted, again, "--all-snapshots", "--key-file", tb.KeyFile)
 			assertScans(t, tb, again, tb.Snapshots...)
 			after, sumsAfter := plainMetadata(t, again), testlake.Fingerprint(t, again)
 			for _, key := range []string{"refs", "schemas", "partition-specs", "snapshot-log", "properties"} {
@@ -67,7 +67,7 @@ func TestEncryptAnEncryptedTableUnderNewKeys(t *testing.T) {
 			runIcefs(t, 0, tableArgs("encrypt", tb, copied, "--key-id", "next", "--to-key-file", newKeys)...)
 			runIcefs(t, 0, "verify", "--strict", copied, "--key-file", newKeys)
 			runIcefs(t, 4, "verify", copied, "--key-file", tb.KeyFile)
-			runIcefs(t, 0, "export", copied, plain, "--key-file", newKeys)
+			runIcefs(t, 0, "export", copied, plain, "--all-snapshots", "--key-file", newKeys)
 			assertScans(t, tb, plain, tb.Snapshots...)
 
 			// The manifests of both tables hold their files' keys, DELETED entries too.

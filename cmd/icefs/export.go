@@ -20,18 +20,21 @@ func newExportCommand() *cobra.Command {
 folder, and prints the location of its metadata file. The copy is plaintext, and
 readable by you alone. If a file that it needs cannot be read, it leaves nothing.
 
-Data files are copied whole, so they still hold the rows and columns that were
-deleted or dropped later. Export warns when that is so. It leaves out, and
-names, the files that were written through a mount.
+The copy has one snapshot, the current one unless you choose another, with its
+live rows and its columns. No file or bound in it has a deleted row's or a
+dropped column's values. --all-snapshots copies the whole history instead, with
+every data file as it is. Export leaves out, and names, the files that were
+written through a mount.
 
 ` + tableHelp,
 		Example: `  icefs export warehouse/orders plain/orders --key-file keys.json
-  icefs export warehouse/orders plain/orders --key-file keys.json --snapshot main`,
+  icefs export warehouse/orders plain/orders --key-file keys.json --all-snapshots`,
 		Args: needs("TABLE", "DEST"),
 	}
 	f := addTableFlags(command, reads)
 	f.addSnapshotFlag(command)
 	location := addLocationFlag(command)
+	allSnapshots := command.Flags().Bool("all-snapshots", false, "copy every snapshot, branch and tag, with the deleted rows and dropped columns that files still hold")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		options, err := copyOptions(args[1], *location)
 		if err != nil {
@@ -42,7 +45,7 @@ names, the files that were written through a mount.
 			return err
 		}
 		bar := newProgress("exporting", true)
-		options.Progress = bar
+		options.Progress, options.AllSnapshots = bar, *allSnapshots
 		result, err := copytable.Export(command.Context(), t, options)
 		if bar.Close(); err != nil {
 			return err

@@ -38,7 +38,7 @@ func TestExportReadsAsJavaDoes(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			tb, dest := testlake.Copy(t, name), exportDest(t)
-			result := runIcefs(t, 0, tableArgs("export", tb, dest, "--accept", "plaintext-snapshot")...) // upgraded has two
+			result := runIcefs(t, 0, tableArgs("export", tb, dest, "--all-snapshots", "--accept", "plaintext-snapshot")...) // upgraded has two
 			assert.Equal(t, plainMetadataPath(t, dest)+"\n", result.stdout)
 			require.NoError(t, os.RemoveAll(tb.Lake))
 			assertScans(t, tb, dest, tb.Snapshots...)
@@ -53,6 +53,18 @@ func TestExportReadsAsJavaDoes(t *testing.T) {
 	}
 }
 
+func TestAnotherReaderGetsTheLiveRowsOfAnExport(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"plain_v1", "position_deletes", "deletes", "avro_data", "v4"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tb, dest := testlake.Load(t, name), exportDest(t)
+			assert.NotContains(t, runIcefs(t, 0, tableArgs("export", tb, dest)...).stderr, "warning")
+			assert.Equal(t, tb.Current.IDSHA256, testlake.IDDigest(currentIDs(t, dest)))
+		})
+	}
+}
+
 func TestExportOneSnapshot(t *testing.T) {
 	t.Parallel()
 	rich, history := testlake.Load(t, "parquet_rich"), testlake.Load(t, "history")
@@ -60,7 +72,6 @@ func TestExportOneSnapshot(t *testing.T) {
 		dest := exportDest(t)
 		runIcefs(t, 0, append(tableArgs("export", tb, dest), flags...)...)
 		assertScans(t, tb, dest, snapshot)
-		assert.Len(t, testlake.Fingerprint(t, dest), len(snapshot.Files)+2)
 		metadata := plainMetadata(t, dest)
 		assert.Len(t, metadata["snapshots"], 1)
 		assert.Equal(t, json.Number(fmt.Sprint(snapshot.ID)), metadata["current-snapshot-id"])
@@ -88,7 +99,7 @@ func TestExportRecordsAnotherLocation(t *testing.T) {
 	runIcefs(t, 0, tableArgs("export", tb, dest, "--location", "file://"+final)...)
 	require.NoError(t, os.Rename(dest, final))
 	assert.Equal(t, "file://"+final, plainMetadata(t, final)["location"])
-	assertScans(t, tb, final, tb.Snapshots...)
+	assertScans(t, tb, final, *tb.Current)
 }
 
 func TestExportRefusesDest(t *testing.T) {
@@ -216,10 +227,12 @@ func TestInterruptedExportLeavesNothing(t *testing.T) {
 	source, err := table.Open(t.Context(), table.Options{Name: testlake.Load(t, "position_deletes").Folder})
 	require.NoError(t, err)
 	defer source.Close()
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	dest := exportDest(t)
-	_, err = copytable.Export(ctx, source, copytable.Options{Dest: dest, Progress: interrupter{dest, cancel}})
-	assert.ErrorIs(t, err, context.Canceled)
-	assertNothingExported(t, dest)
+	for _, all := range []bool{false, true} {
+		ctx, cancel := context.WithCancel(t.Context())
+		defer cancel()
+		dest := exportDest(t)
+		_, err = copytable.Export(ctx, source, copytable.Options{Dest: dest, AllSnapshots: all, Progress: interrupter{dest, cancel}})
+		assert.ErrorIs(t, err, context.Canceled)
+		assertNothingExported(t, dest)
+	}
 }

@@ -50,7 +50,7 @@ func TestHadoopBehindKerberos(t *testing.T) {
 		key := []string{"--key-file", tb.KeyFile}
 		run(t, 0, []string{"encrypt", tb.Folder, location, "--key-id", testlake.MasterKeyID}, key, keytab)
 		assertLogins(t, "verify", "--strict", location, key[0], key[1])
-		run(t, 0, []string{"export", location, plain}, key)
+		run(t, 0, []string{"export", location, plain, "--all-snapshots"}, key)
 		assertScans(t, tb, plain, tb.Snapshots...)
 
 		assert.Contains(t, run(t, exitFailed, []string{"append", location, idFile(t, 1)}, key).stderr, "use --catalog")

@@ -69,7 +69,7 @@ func testCommandsOnS3(t *testing.T, server *testserver.S3) {
 		assert.Empty(t, tb.proxy.Requests(testserver.On(op, "")), "reading writes nothing")
 	}
 
-	tb.run(t, 0, "export", location, "s3://lake/copy")
+	tb.run(t, 0, "export", location, "s3://lake/copy", "--all-snapshots")
 	runIcefs(t, 0, append([]string{"verify", "s3://lake/copy"}, testserver.ConfFlags(testserver.S3Properties(server.URL))...)...)
 	copied := slices.DeleteFunc(server.Keys(t, "s3://lake/copy/"), func(key string) bool { return path.Base(key) != path.Base(file.Location) })
 	require.Len(t, copied, 1)

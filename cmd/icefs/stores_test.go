@@ -29,7 +29,7 @@ func moveThrough(t *testing.T, tb *testlake.Table, location string, properties m
 	result := runIcefs(t, 0, slices.Concat([]string{"encrypt", tb.Folder, location, "--key-id", testlake.MasterKeyID}, flags)...)
 	assert.NotContains(t, result.stderr, "unknown")
 	runIcefs(t, 0, append([]string{"verify", "--strict", location}, flags...)...)
-	runIcefs(t, 0, append([]string{"export", location, plain}, flags...)...)
+	runIcefs(t, 0, append([]string{"export", location, plain, "--all-snapshots"}, flags...)...)
 	assertScans(t, tb, plain, tb.Snapshots...)
 	return flags
 }

@@ -44,7 +44,7 @@ def copies(scratch: Path) -> dict[str, Path]:
     for table in SOURCES:
         source = table_args(table)
         if table.name == "avro_data":
-            source = [icefs("export", *source, scratch / "plain" / table.name), "--key-file", KEYS]
+            source = [icefs("export", *source, scratch / "plain" / table.name, "--all-snapshots"), "--key-file", KEYS]
         written[table.name] = Path(icefs(*ENCRYPT, *source, scratch / table.name))
     return written
 

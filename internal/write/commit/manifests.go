@@ -88,7 +88,7 @@ func (b *snapshotBuilder) write(ctx context.Context) (keymeta.Metadata, error) {
 
 func (b *snapshotBuilder) add(ctx context.Context, added Added) error {
 	data := new(bytes.Buffer)
-	file, err := added.Layout.WriteManifest(data, b.snapshot.ID, added.Files)
+	file, err := added.Layout.WriteManifest(data, 3, b.snapshot.ID, added.Files)
 	if err != nil {
 		return err
 	}

@@ -27,7 +27,9 @@ type Options struct {
 	Dest string
 	// Location is what the copy records as its own, if not Dest.
 	Location string
-	Progress task.Progress
+	// AllSnapshots makes Export copy every snapshot that the table was opened with, and each file whole.
+	AllSnapshots bool
+	Progress     task.Progress
 }
 
 // A Result describes a copy that is complete.
@@ -45,8 +47,8 @@ const (
 	hintName     = "metadata/version-hint.text"
 )
 
-// Export writes a plain copy of a table. metadata.json comes last, and after
-// a failure what was written is removed, so nothing is taken for a table.
+// Export writes a plain copy of a table: by default, of one snapshot's live rows. metadata.json
+// comes last, and after a failure what was written is removed, so nothing is taken for a table.
 func Export(ctx context.Context, t *table.Table, options Options) (Result, error) {
 	c := &copier{Options: options, source: t, copied: map[string]rewrite.Stored{}}
 	return c.run(ctx)
@@ -61,6 +63,8 @@ type copier struct {
 
 	mu     sync.Mutex
 	copied map[string]rewrite.Stored
+	// made counts the files that are no copy of another.
+	made Result
 	// damaged holds, by path, why files cannot be read.
 	damaged map[string]error
 }
@@ -88,20 +92,15 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 			err = c.describeDamage(ctx)
 		}
 	}()
-	if c.damaged, err = survey.Problems(ctx, c.source); err != nil {
-		return result, err
+	copyFiles := c.copyHistory
+	if c.isLive() {
+		copyFiles = c.copyLive
 	}
-	if err := c.copyTable(ctx); err != nil {
-		return result, err
-	}
-	metadata, err := c.metadata(ctx)
+	metadata, err := copyFiles(ctx)
 	if err != nil {
 		return result, err
 	}
 	if c.encrypter == nil {
-		if err := c.warnOfLeftovers(ctx, metadata); err != nil {
-			return result, err
-		}
 		c.nameWrittenFiles(ctx)
 	} else if err := c.encrypter.copyWritten(ctx); err != nil {
 		return result, err
@@ -109,23 +108,42 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 	if err := c.dest.finish(ctx, metadata); err != nil {
 		return result, err
 	}
-	result = Result{Metadata: c.dest.URI(metadataName), Recorded: store.Join(c.Location, metadataName), Files: len(c.copied)}
+	result = Result{Metadata: c.dest.URI(metadataName), Recorded: store.Join(c.Location, metadataName), Files: len(c.copied) + c.made.Files, Bytes: c.made.Bytes}
 	for _, stored := range c.copied {
 		result.Bytes += stored.Size
 	}
 	return result, nil
 }
 
-// snapshots returns those that the copy has.
-func (c *copier) snapshots() []table.Snapshot {
-	return slices.DeleteFunc(slices.Clone(c.source.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired && c.source.Options().Snapshot == "" })
-}
+func (c *copier) isLive() bool { return c.encrypter == nil && !c.AllSnapshots }
 
-func (c *copier) metadata(ctx context.Context) ([]byte, error) {
+// copyHistory copies every file that a snapshot needs, and returns the copy's metadata.json.
+func (c *copier) copyHistory(ctx context.Context) (metadata []byte, err error) {
+	c.damaged, err = survey.Problems(ctx, c.source)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.copyTable(ctx); err != nil {
+		return nil, err
+	}
 	if c.encrypter != nil {
 		return c.encrypter.sealedMetadata(ctx)
 	}
-	return rewrite.Metadata(ctx, c.source, rewrite.Copy{Location: c.Location, Target: target{c}, Statistics: c.copied})
+	metadata, err = rewrite.Metadata(ctx, c.source, rewrite.Copy{Location: c.Location, Target: target{c}, Statistics: c.copied})
+	if err != nil {
+		return nil, err
+	}
+	return metadata, c.warnOfLeftovers(ctx, metadata)
+}
+
+// snapshots returns those that the copy has.
+func (c *copier) snapshots() []table.Snapshot {
+	if c.source.Options().Snapshot != "" {
+		return c.source.History().Snapshots()
+	}
+	return slices.DeleteFunc(slices.Clone(c.source.History().Snapshots()), func(s table.Snapshot) bool {
+		return s.Expired || c.isLive() && s.ID != c.source.Meta().CurrentSnapshotID
+	})
 }
 
 // errDamaged says that a needed file cannot be read. The copier's damaged has the cause.

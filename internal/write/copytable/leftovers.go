@@ -17,7 +17,7 @@ import (
 
 // warnOfLeftovers names what a plain copy's files hold although no query of it shows that.
 func (c *copier) warnOfLeftovers(ctx context.Context, metadata []byte) error {
-	const remedy = "before you hand it on, have an engine write its rows into a new table"
+	const remedy = "to hand a table on, export it without --all-snapshots"
 	meta, err := tablemeta.Parse(metadata)
 	if err != nil {
 		return err
@@ -40,8 +40,8 @@ func (c *copier) warnOfLeftovers(ctx context.Context, metadata []byte) error {
 		c.source.Log().Warn(fmt.Sprintf("the copy's data files still hold deleted rows, which engines hide by its %s: %s", text.Count(deletes, "delete file"), remedy))
 	}
 	if data > current {
-		c.source.Log().Warn(fmt.Sprintf("the copy has %s that only other snapshots use, and so may hold deleted rows: --snapshot main leaves those out",
-			text.Count(data-current, "data file")))
+		c.source.Log().Warn(fmt.Sprintf("the copy has %s that only other snapshots use, and so may hold deleted rows: %s",
+			text.Count(data-current, "data file"), remedy))
 	}
 	if dropped := droppedColumns(meta); len(dropped) > 0 {
 		c.source.Log().Warn(fmt.Sprintf("the copy's older files still hold any values of the dropped columns %q: %s", dropped, remedy))

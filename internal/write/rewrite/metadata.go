@@ -28,14 +28,7 @@ var pathProperty = regexp.MustCompile(`^write\..*\.path$`)
 // Metadata returns the metadata.json of a plain copy. If the table was opened
 // at one snapshot, the copy has only that, as its current one.
 func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
-	meta := t.Meta()
-	if t.Options().Snapshot != "" && t.History().Snapshots()[0].Expired {
-		var err error
-		if meta, err = tablemeta.Load(ctx, t.Source().Store, t.History().Snapshots()[0].MetadataName); err != nil {
-			return nil, err
-		}
-	}
-	d, err := tablemeta.ParseObject(meta.Raw)
+	d, err := plainDocument(ctx, t, spell(t, c.Location))
 	if err != nil {
 		return nil, err
 	}
@@ -43,17 +36,6 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	if t.Options().Snapshot != "" {
 		keepOnly(d, t)
 	}
-	// With the original's UUID or log, purging the copy or writing to it could reach the original.
-	d.Set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+c.Location)).String())
-	d.Set("location", spell(t, c.Location))
-	d.Delete("encryption-keys", "metadata-log")
-	d.Edit("properties", func(properties document) {
-		for _, name := range properties.Keys() {
-			if strings.HasPrefix(name, "encryption.") || pathProperty.MatchString(name) {
-				properties.Delete(name)
-			}
-		}
-	})
 	relocate := func(location string, kind metaindex.Kind) string {
 		return spell(t, c.Target.Location(metaindex.File{Path: t.Files().Path(location), Kind: kind}))
 	}
@@ -81,6 +63,37 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 			return kept
 		})
 	}
+	return marshal(d, t)
+}
+
+// plainDocument returns the metadata that a copy starts from, with nothing that leads to the original or its keys, but for its snapshots.
+func plainDocument(ctx context.Context, t *table.Table, location string) (d document, err error) {
+	meta := t.Meta()
+	if t.Options().Snapshot != "" && t.History().Snapshots()[0].Expired {
+		meta, err = tablemeta.Load(ctx, t.Source().Store, t.History().Snapshots()[0].MetadataName)
+		if err != nil {
+			return nil, err
+		}
+	}
+	d, err = tablemeta.ParseObject(meta.Raw)
+	if err != nil {
+		return nil, err
+	}
+	// With the original's UUID or log, purging the copy or writing to it could reach the original.
+	d.Set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+location)).String())
+	d.Set("location", location)
+	d.Delete("encryption-keys", "metadata-log")
+	d.Edit("properties", func(properties document) {
+		for _, name := range properties.Keys() {
+			if strings.HasPrefix(name, "encryption.") || pathProperty.MatchString(name) {
+				properties.Delete(name)
+			}
+		}
+	})
+	return d, nil
+}
+
+func marshal(d document, t *table.Table) ([]byte, error) {
 	data, err := d.MarshalJSON()
 	if err != nil {
 		return nil, fmt.Errorf("%s is malformed: %w", t.Source().URI(), err)
