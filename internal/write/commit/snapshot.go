@@ -95,6 +95,9 @@ func (c *Commit) CheckAppend(ctx context.Context) error {
 		}
 	}
 	_, err := manifestsOf(ctx, c.Table, OnMain(c.Table.Meta(), "append").Parent)
+	if c.movesPast(ctx, err) {
+		return c.CheckAppend(ctx)
+	}
 	return err
 }
 
