@@ -34,8 +34,9 @@ var benchmarks = []benchmark{
 	{"rows", "prints and searches 4 million rows, beside DuckDB", benchRows},
 	{"search", "finds many values and writes CSV and Parquet, beside DuckDB; compares wide and long tables with smaller ones", benchSearch},
 	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
+	{"compact", "compacts 1 GiB in 1,000 files, beside DuckDB and Spark", benchCompact},
 	{"warehouse", "mounts and reads 1,000 small tables, beside fewer", benchWarehouse},
-	{"million", "lists, mounts and mends a table of 1,000,000 files, beside Java's planning", benchMillion},
+	{"million", "lists, mounts, mends and expires a table of 1,000,000 files, beside Java's planning", benchMillion},
 	{"growth", "compares many snapshots, many keys and a 5 GB file with a tenth of each", benchGrowth},
 	{"readers", "checks 64 readers over ten times the cache for bytes, memory and leaks", benchReaders},
 }

@@ -68,6 +68,7 @@ func (e *env) timeMending(ctx context.Context, r *report, listings []float64, fo
 		args    []string
 	}{
 		{"`icefs repair`'s plan to drop them all", []string{"repair", "--drop-unreadable"}},
+		{"`icefs expire`'s plan", []string{"expire", "--keep", "1", "--older-than", "0s"}},
 		{"`icefs rekey`", []string{"rekey", "--to-key-id", "next", "--apply", "--detached"}},
 	} {
 		times := r.add(row{measure: job.measure, unit: "s", peerName: "`icefs ls`", peer: listings, atMost: 2})

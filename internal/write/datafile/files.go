@@ -66,6 +66,8 @@ type group struct {
 	buffer *parquetrows.Buffer
 	pieces []piece
 	err    error
+	// spare, if set, gets the buffer once it is encoded.
+	spare *spares
 }
 
 // An encodedGroup is a plain file of one row group, which exists only in memory.
@@ -121,6 +123,9 @@ func (w *Writer) encode(g group) (*encodedGroup, error) {
 	isCounted := func(id int) bool { return m.tallies[id] != nil }
 	for _, b := range buffers {
 		b.Values(isCounted, func(id int, values *column.Vector, count int) { m.tallies[id].add(values, 0, count) })
+	}
+	if g.spare != nil {
+		g.spare.put(g.buffer)
 	}
 	return &encodedGroup{g.key, src, m}, nil
 }

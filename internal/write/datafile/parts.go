@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
 
 	"icefs/internal/format/manifest"
+	"icefs/internal/format/parquetrows"
 )
 
 // Size returns how many bytes of rows the part has been given.
@@ -29,30 +31,58 @@ func (w *Writer) WriteParts(ctx context.Context, read func(keep func(*Part) erro
 		return w.writeRuns(ctx, w.runs(math.MaxInt64), w.sizes.fileBytes)
 	}
 	groups := func(yield func(group) bool) {
-		var next group
-		size := 0
-		err := read(func(p *Part) error {
-			pieces := p.stashed.pieces[""]
-			if rest := p.buffers[""]; rest != nil {
-				pieces = append(pieces, piece{size: rest.Size, data: rest.Pack()})
+		gathered := w.spareGroups.get()
+		add := func(rows *parquetrows.Buffer) error {
+			gathered.Append(rows)
+			if gathered.Size < w.sizes.groupBytes {
+				return nil
 			}
-			for _, rows := range pieces {
-				next.pieces = append(next.pieces, rows)
-				size += rows.size
-				if size < w.sizes.groupBytes {
-					continue
-				}
-				if !yield(next) {
-					return errStopped
-				}
-				next, size = group{}, 0
+			if !yield(group{buffer: gathered, spare: w.spareGroups}) {
+				return errStopped
 			}
+			gathered = w.spareGroups.get()
 			return nil
-		})
-		next.err = err
-		if !errors.Is(err, errStopped) && (err != nil || next.pieces != nil) {
-			yield(next)
+		}
+		err := read(func(p *Part) error { return p.drain(add) })
+		if !errors.Is(err, errStopped) && (err != nil || gathered.Rows > 0) {
+			yield(group{buffer: gathered, err: err, spare: w.spareGroups})
 		}
 	}
 	return w.writeFiles(ctx, groups, w.sizes.encoders, w.sizes.fileBytes, 0)
+}
+
+// drain passes on the rows of a part that has no partition fields.
+func (p *Part) drain(add func(*parquetrows.Buffer) error) error {
+	buffers, err := p.w.buffersOf(group{pieces: p.stashed.pieces[""]})
+	if err != nil {
+		return err
+	}
+	if rest := p.buffers[""]; rest != nil {
+		buffers = append(buffers, rest)
+		defer p.w.spareParts.put(rest)
+	}
+	for _, rows := range buffers {
+		if err := add(rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// spares are buffers whose memory can be used again.
+type spares struct {
+	schema *parquetrows.Schema
+	pool   sync.Pool
+}
+
+func (s *spares) get() *parquetrows.Buffer {
+	if b, found := s.pool.Get().(*parquetrows.Buffer); found {
+		return b
+	}
+	return s.schema.NewBuffer()
+}
+
+func (s *spares) put(b *parquetrows.Buffer) {
+	b.Truncate(0)
+	s.pool.Put(b)
 }

@@ -35,11 +35,12 @@ type Options struct {
 // Write streams. A caller that must see every row before any file exists fills Parts, Keeps them, and calls Flush.
 // After a failure, the caller removes the files that were created.
 type Writer struct {
-	options Options
-	layout  *Layout
-	sizes   sizes
-	stash   stash
-	waiting partitions
+	options                 Options
+	layout                  *Layout
+	sizes                   sizes
+	stash                   stash
+	waiting                 partitions
+	spareParts, spareGroups *spares
 	// lastNumber is that of the latest file.
 	lastNumber atomic.Int64
 }
@@ -53,6 +54,7 @@ func (l *Layout) NewWriter(options Options) *Writer {
 		options.Progress = task.NoProgress{}
 	}
 	w := &Writer{options: options, layout: l, sizes: l.sizesWithin(min(options.Memory, memory.Process().Limit()))}
+	w.spareParts, w.spareGroups = &spares{schema: l.stored}, &spares{schema: l.stored}
 	w.stash.memory = w.sizes.stashBytes
 	return w
 }
@@ -104,7 +106,7 @@ func (p *Part) Add(root *column.Vector, rows []int32) error {
 func (p *Part) gather(key partitionKey, root *column.Vector, rows []int32) error {
 	buffer := p.buffers[key]
 	if buffer == nil {
-		buffer = p.w.layout.stored.NewBuffer()
+		buffer = p.w.spareParts.get()
 		p.buffers[key] = buffer
 		p.keys = append(p.keys, key)
 	}
