@@ -118,7 +118,8 @@ def location_args(folder: Path, with_scheme: bool) -> list[str]:
 
 def export_all(exports: Path, tables: list[Table], with_scheme: bool = False) -> None:
     for table in tables:
-        icefs("export", *table_args(table), exports / table.name, *location_args(exports / table.name, with_scheme))
+        dest = exports / table.name
+        icefs("export", *table_args(table), dest, "--all-snapshots", *location_args(dest, with_scheme))
 
 
 @contextmanager
