@@ -15,16 +15,18 @@ import (
 	"icefs/internal/testkit/testserver"
 )
 
-var testKeyFlags = []string{"--key-file", filepath.Join(testlake.Dir(), "keys.json")}
+func testKeyFlags() []string {
+	return []string{"--key-file", filepath.Join(testlake.Dir(), "keys.json")}
+}
 
 // createArgs has two files after one --from, as a shell's glob gives them.
 func createArgs(t *testing.T, dest string, flags ...string) []string {
-	return slices.Concat([]string{"create", dest, "--from", idFile(t, 1), narrowIDFile(t, 2), "--key-id", testlake.MasterKeyID}, flags, testKeyFlags)
+	return slices.Concat([]string{"create", dest, "--from", idFile(t, 1), narrowIDFile(t, 2), "--key-id", testlake.MasterKeyID}, flags, testKeyFlags())
 }
 
 func sortedRows(t *testing.T, table string, flags ...string) []string {
 	t.Helper()
-	return slices.Sorted(slices.Values(strings.Fields(runIcefs(t, 0, slices.Concat([]string{"rows", "--json", table}, flags, testKeyFlags)...).stdout)))
+	return slices.Sorted(slices.Values(strings.Fields(runIcefs(t, 0, slices.Concat([]string{"rows", "--json", table}, flags, testKeyFlags())...).stdout)))
 }
 
 var oneAndTwo = []string{`{"id":1}`, `{"id":2}`}
@@ -54,17 +56,17 @@ func TestARegisteredFolderTakesCommitsOnlyThroughItsCatalog(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "t")
 	assert.Contains(t, runIcefs(t, 0, createArgs(t, folder)...).stderr, "icefs register DB.NAME "+folder)
 	register := func(code int, folder string) icefsResult {
-		return runIcefs(t, code, slices.Concat([]string{"register", catalogtest.Name, folder}, flags, testKeyFlags)...)
+		return runIcefs(t, code, slices.Concat([]string{"register", catalogtest.Name, folder}, flags, testKeyFlags())...)
 	}
 	assert.Equal(t, register(0, folder).stdout, server.State().Parameters["metadata_location"]+"\n")
 	assert.NotEmpty(t, server.State().Parameters["metadata_hash"])
 
 	before := testlake.Fingerprint(t, folder)
 	for _, name := range []string{folder, filepath.Join(folder, "metadata/v1.metadata.json")} {
-		assert.Contains(t, runIcefs(t, exitFailed, append([]string{"append", name, idFile(t, 3)}, testKeyFlags...)...).stderr, "--catalog")
+		assert.Contains(t, runIcefs(t, exitFailed, append([]string{"append", name, idFile(t, 3)}, testKeyFlags()...)...).stderr, "--catalog")
 	}
 	assert.Equal(t, before, testlake.Fingerprint(t, folder))
-	runIcefs(t, 0, slices.Concat([]string{"append", catalogtest.Name, idFile(t, 3)}, flags, testKeyFlags)...)
+	runIcefs(t, 0, slices.Concat([]string{"append", catalogtest.Name, idFile(t, 3)}, flags, testKeyFlags())...)
 	assert.Equal(t, append(oneAndTwo[:2:2], `{"id":3}`), sortedRows(t, folder))
 
 	second := filepath.Join(t.TempDir(), "second")
@@ -84,7 +86,7 @@ func TestCreateAndRegisterThroughIcebergsServlet(t *testing.T) {
 
 	folder := filepath.Join(t.TempDir(), "t")
 	runIcefs(t, 0, createArgs(t, folder)...)
-	runIcefs(t, 0, slices.Concat([]string{"register", "db.registered", folder}, flags, testKeyFlags)...)
+	runIcefs(t, 0, slices.Concat([]string{"register", "db.registered", folder}, flags, testKeyFlags())...)
 	assert.Equal(t, oneAndTwo, sortedRows(t, "db.registered", flags...))
 }
 
@@ -93,7 +95,7 @@ func TestInfoSaysWhenUpkeepIsDue(t *testing.T) {
 	folder := filepath.Join(t.TempDir(), "t")
 	runIcefs(t, 0, createArgs(t, folder, "--property", "history.expire.max-snapshot-age-ms=1")...)
 	assert.NotContains(t, runIcefs(t, 0, "info", folder).stdout, "\nDue")
-	args := append([]string{"append", folder}, testKeyFlags...)
+	args := append([]string{"append", folder}, testKeyFlags()...)
 	for id := range int64(50) {
 		args = append(args, idFile(t, id))
 	}
