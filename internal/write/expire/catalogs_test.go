@@ -62,6 +62,15 @@ func TestCommitsThatHiveDoesNotKnowKeepTheirFiles(t *testing.T) {
 	}
 }
 
+func TestARegisteredCopyOfAMetadataFileDeletesNothing(t *testing.T) {
+	t.Parallel()
+	f, copied := inHive(t, "deletes"), testlake.Bucket+"copy/metadata/00001-copy.metadata.json"
+	f.s3.Put(t, copied, f.s3.Get(t, f.Expected.CurrentMetadata))
+	f.useCatalog("hive", catalogtest.Hive(t, copied).Properties, catalogtest.Name)
+	f.options.KeyID = testlake.MasterKeyID
+	require.ErrorContains(t, f.try(onlyHeads), "another table may need")
+}
+
 func TestThroughIcebergsServlet(t *testing.T) {
 	t.Parallel()
 	server, f := catalogtest.RealREST(t), inFolder(t, "parquet_basic")

@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"slices"
@@ -28,6 +29,16 @@ const (
 // MayBeStaged reports whether a snapshot that no ref has had may be the first step of a commit under way.
 func MayBeStaged(t *table.Table, s tablemeta.Snapshot, now time.Time) bool {
 	return IsREST(t) && s.Summary["wap.id"] == "" && now.Sub(table.TimeOf(s.TimestampMS)) < RetryTime
+}
+
+// checkNotACopy refuses a catalog's table that was registered from a copy of a metadata file, and so has the original's files.
+func checkNotACopy(t *table.Table) error {
+	dir, _ := store.Split(t.Source().URI())
+	if t.Options().Catalog == nil || metadataIsInFolder(t) || store.SamePlace(t.Meta().Properties["write.metadata.path"], dir) {
+		return nil
+	}
+	return fmt.Errorf("no file is deleted, because %s lies outside the table's folder %s, whose files another table may need: if it is a copy, register one that has files of its own",
+		t.Source().URI(), t.Files().Folder().URI(""))
 }
 
 // A verdict says where a file is, or why it must stay.

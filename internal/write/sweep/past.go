@@ -88,7 +88,7 @@ func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, i
 		case err == nil && !strings.EqualFold(meta.UUID, latest.UUID):
 			p.addForeign(at, meta)
 		case err != nil && !fault.Of(err).IsInBytes(): // it may be anyone's
-			p.held[at] = true
+			p.addForeign(at, nil)
 		case p.isAncestor(at):
 			p.addAncestor(at, meta)
 		case released[at]:
@@ -198,7 +198,7 @@ func (p *past) addForeign(at place, meta *tablemeta.Metadata) {
 	if metadataIsInFolder(p.table) {
 		p.foreign = at.name
 	}
-	if store.Recorded(meta.Location) == store.Recorded(p.latest.Location) {
+	if meta == nil || store.Recorded(meta.Location) == store.Recorded(p.latest.Location) {
 		p.hold(at, meta)
 	}
 }

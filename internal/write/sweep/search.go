@@ -48,6 +48,9 @@ func newSearch(ctx context.Context, t *table.Table, tx *update.Transaction, opti
 	if options.Now.IsZero() {
 		options.Now = time.Now()
 	}
+	if err := checkNotACopy(t); err != nil {
+		return nil, err
+	}
 	after, err := commit.Preview(ctx, t, tx)
 	if err != nil {
 		return nil, err
