@@ -104,15 +104,23 @@ func encodeGroup(dst io.Writer, schema *parquetrows.Schema, codec int, buffers .
 	return writer.Close()
 }
 
+func sizeOf(buffers []*parquetrows.Buffer) (size int64) {
+	for _, b := range buffers {
+		size += int64(b.Size)
+	}
+	return size
+}
+
 func (w *Writer) encode(g group) (*encodedGroup, error) {
 	buffers, err := w.buffersOf(g)
 	if err != nil {
 		return nil, err
 	}
-	var plain bytes.Buffer
-	if err := encodeGroup(&plain, w.layout.stored, w.layout.writtenCodec(), buffers...); err != nil {
+	plain := bytes.NewBuffer(make([]byte, 0, sizeOf(buffers)*min(w.encodedPercent.Load()+3, 110)/100))
+	if err := encodeGroup(plain, w.layout.stored, w.layout.writtenCodec(), buffers...); err != nil {
 		return nil, err
 	}
+	w.encodedPercent.Store(100 * int64(plain.Len()) / (sizeOf(buffers) + 1))
 	src := bytes.NewReader(plain.Bytes())
 	written, err := parquetrows.Open(src, src.Size(), parquetrows.Options{})
 	if err != nil {

@@ -69,20 +69,27 @@ func (p *Part) drain(add func(*parquetrows.Buffer) error) error {
 	return nil
 }
 
-// spares are buffers whose memory can be used again.
+// spares are buffers whose memory can be used again. A sync.Pool would lose them, since icefs collects garbage often.
 type spares struct {
 	schema *parquetrows.Schema
-	pool   sync.Pool
+	mu     sync.Mutex
+	free   []*parquetrows.Buffer
 }
 
 func (s *spares) get() *parquetrows.Buffer {
-	if b, found := s.pool.Get().(*parquetrows.Buffer); found {
-		return b
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.free) == 0 {
+		return s.schema.NewBuffer()
 	}
-	return s.schema.NewBuffer()
+	b := s.free[len(s.free)-1]
+	s.free = s.free[:len(s.free)-1]
+	return b
 }
 
 func (s *spares) put(b *parquetrows.Buffer) {
 	b.Truncate(0)
-	s.pool.Put(b)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.free = append(s.free, b)
 }

@@ -43,6 +43,8 @@ type Writer struct {
 	spareParts, spareGroups *spares
 	// lastNumber is that of the latest file.
 	lastNumber atomic.Int64
+	// encodedPercent is what was left of the latest row group's size, and so about the room that the next needs.
+	encodedPercent atomic.Int64
 }
 
 // NewWriter returns a writer, which must be closed.

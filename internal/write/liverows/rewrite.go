@@ -24,7 +24,7 @@ import (
 
 const (
 	// writerMemory sets the size of row groups, and with it most of the memory in use.
-	writerMemory = 768 << 20
+	writerMemory = 512 << 20
 	// storedAtOnce is the stored size of the partitions that are rewritten at once. A larger one keeps all cores busy alone.
 	storedAtOnce = 32 << 20
 	rowsAtOnce   = 1024
