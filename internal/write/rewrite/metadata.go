@@ -84,6 +84,8 @@ func plainDocument(ctx context.Context, t *table.Table, location string) (d docu
 	d.Set("location", location)
 	d.Delete("encryption-keys", "metadata-log")
 	d.Edit("properties", func(properties document) {
+		// A copy's metadata file is plain. Engines that go by version-hint.text would not find a later one named .gz.
+		properties.Delete("write.metadata.compression-codec")
 		for _, name := range properties.Keys() {
 			if strings.HasPrefix(name, "encryption.") || pathProperty.MatchString(name) {
 				properties.Delete(name)
