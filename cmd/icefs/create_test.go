@@ -80,7 +80,9 @@ func TestARegisteredFolderTakesCommitsOnlyThroughItsCatalog(t *testing.T) {
 
 func TestCreateAndRegisterThroughIcebergsServlet(t *testing.T) {
 	t.Parallel()
-	flags := []string{"--catalog", "rest", "--conf", "uri=" + catalogtest.RealREST(t).URI}
+	server := catalogtest.RealREST(t)
+	server.Register(t, "ready", strings.TrimSpace(runIcefs(t, 0, createArgs(t, filepath.Join(t.TempDir(), "ready"))...).stdout))
+	flags := []string{"--catalog", "rest", "--conf", "uri=" + server.URI}
 	runIcefs(t, 0, createArgs(t, "db.made", append(flags, "--partition-by", "bucket(2, id)")...)...)
 	assert.Equal(t, oneAndTwo, sortedRows(t, "db.made", flags...))
 

@@ -24,7 +24,8 @@ import org.apache.iceberg.util.*;
 
 /**
  * Writes seeded random tables with Iceberg for Java, and reads them back. One JVM serves many: each line of
- * stdin is a JSON request, and each line of stdout its answer. interop/differential drives it.
+ * stdin is a JSON request, and each line of stdout its answer. A request has a seed and a name, or else
+ * a metadata file and a snapshot to read. interop/differential drives it.
  *
  * <p>Values in answers: structs by field id, maps as lists of pairs, floats as text, dates and times as numbers.
  */
@@ -40,7 +41,8 @@ public class RandomTables {
       Object answer;
       try {
         Lake lake = new Lake(Path.of(q.get("lake").asText()), Path.of(q.get("keys").asText()));
-        answer = new RandomTables(lake, q.get("seed").asLong()).write(q.get("name").asText());
+        if (q.has("snapshot")) answer = read(lake, lake.load(q.get("metadata").asText()), q.get("snapshot").asLong());
+        else answer = new RandomTables(lake, q.get("seed").asLong()).write(q.get("name").asText());
       } catch (Throwable t) {
         answer = Map.of("error", describe(t));
       }
