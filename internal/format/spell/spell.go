@@ -32,7 +32,7 @@ var isPlain = func() (table [256]bool) {
 func String(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	start := 0
-	for i := 0; i < len(text); {
+	for i := plainWords(text); i < len(text); {
 		if isPlain[text[i]] {
 			i++
 			continue
@@ -59,6 +59,20 @@ func String(dst, text []byte) []byte {
 		start = i
 	}
 	return append(append(dst, text[start:]...), '"')
+}
+
+// plainWords returns the length of a start of text that needs no escape. It judges eight bytes at once.
+func plainWords(text []byte) (length int) {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	for len(text) >= 8 && length < len(text) {
+		at := min(length, len(text)-8)
+		word := binary.LittleEndian.Uint64(text[at:])
+		if (word|(word+ones)|(word-' '*ones)|((word^'"'*ones)-ones)|((word^'\\'*ones)-ones))&highBits != 0 {
+			break
+		}
+		length = at + 8
+	}
+	return length
 }
 
 // Key returns the text that begins an object's member.
@@ -130,6 +144,18 @@ func StoredFloat(dst, data []byte) []byte {
 	return Hex(dst, data)
 }
 
+// Unscaled reads a big-endian two's complement number of at most eight bytes.
+func Unscaled(number []byte) (n int64) {
+	if len(number) == 8 {
+		return int64(binary.BigEndian.Uint64(number))
+	}
+	for _, b := range number {
+		n = n<<8 | int64(b)
+	}
+	unused := 64 - 8*len(number)
+	return n << unused >> unused
+}
+
 // Decimal takes a big-endian two's complement number.
 func Decimal(dst, unscaled []byte, scale int) []byte {
 	const maxBytes, maxScale = 64, 128 // far beyond Iceberg's 38 digits
@@ -142,11 +168,7 @@ func Decimal(dst, unscaled []byte, scale int) []byte {
 	var scratch [48]byte
 	digits := scratch[:0]
 	if len(unscaled) <= 8 {
-		n := int64(int8(unscaled[0]))
-		for _, b := range unscaled[1:] {
-			n = n<<8 | int64(b)
-		}
-		digits = Integer(digits, n)
+		digits = Integer(digits, Unscaled(unscaled))
 	} else {
 		n := new(big.Int).SetBytes(unscaled)
 		if int8(unscaled[0]) < 0 {

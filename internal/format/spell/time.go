@@ -81,23 +81,36 @@ func appendDay(dst []byte, seconds int64) []byte {
 	if year > 9999 {
 		dst = Integer(dst, int64(year))
 	} else {
-		dst = appendTwoDigits(appendTwoDigits(dst, year/100), year%100)
+		century, rest := twoDigits[year/100], twoDigits[year%100]
+		dst = append(dst, century[0], century[1], rest[0], rest[1])
 	}
-	return appendTwoDigits(append(appendTwoDigits(append(dst, '-'), int(month)), '-'), day)
+	m, d := twoDigits[month], twoDigits[day]
+	return append(dst, '-', m[0], m[1], '-', d[0], d[1])
 }
 
 func (u Unit) appendClock(dst []byte, ticks int64) []byte {
-	seconds := int(ticks / int64(u))
-	dst = append(appendTwoDigits(dst, seconds/3600), ':')
-	dst = append(appendTwoDigits(dst, seconds/60%60), ':')
-	dst = appendTwoDigits(dst, seconds%60)
-	point := len(dst)
-	dst = Integer(dst, int64(u)+ticks%int64(u)) // the leading 1 keeps the zeros, and gives way to the point
-	dst[point] = '.'
-	return dst
+	seconds, fraction := uint32(ticks/int64(u)), uint32(ticks%int64(u))
+	h, m, s := twoDigits[seconds/3600], twoDigits[seconds/60%60], twoDigits[seconds%60]
+	dst = append(dst, h[0], h[1], ':', m[0], m[1], ':', s[0], s[1], '.')
+	if u >= Nanos {
+		dst = appendThreeDigits(dst, fraction/1e6)
+	}
+	if u >= Micros {
+		dst = appendThreeDigits(dst, fraction/1e3%1e3)
+	}
+	return appendThreeDigits(dst, fraction%1e3)
 }
 
-func appendTwoDigits(dst []byte, n int) []byte { return append(dst, byte('0'+n/10), byte('0'+n%10)) }
+var twoDigits = func() (table [100][2]byte) {
+	for n := range table {
+		table[n] = [2]byte{byte('0' + n/10), byte('0' + n%10)}
+	}
+	return table
+}()
+
+func appendThreeDigits(dst []byte, n uint32) []byte {
+	return append(dst, byte('0'+n/100), twoDigits[n%100][0], twoDigits[n%100][1])
+}
 
 // ParseDate returns the days since 1970.
 func ParseDate(text string) (days int64, err error) {
