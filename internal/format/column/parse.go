@@ -2,6 +2,7 @@ package column
 
 import (
 	"cmp"
+	"encoding/binary"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
@@ -138,8 +139,21 @@ func parseFloat(text string, kind Kind) (Value, bool, error) {
 	return floatValue(number), true, err
 }
 
+// smallScaled returns a whole number times a power of ten, if that fits an int64.
+func smallScaled(text string, scale int) (n int64, fits bool) {
+	n, err := strconv.ParseInt(text, 10, 64)
+	fits = err == nil
+	for ; fits && scale > 0; scale-- {
+		n, fits = Multiply(n, 10)
+	}
+	return n, fits
+}
+
 func parseDecimal(text string, scale int) (Value, bool, error) {
 	const maxBits = 255 // far beyond Iceberg's 38 digits
+	if small, fits := smallScaled(text, scale); fits { // a long list of values would spend most of its time in math/big
+		return BytesValue(Shortest(binary.BigEndian.AppendUint64(nil, uint64(small)))), true, nil
+	}
 	unscaled, isExact, err := parseScaled(text, scale)
 	switch {
 	case err != nil:

@@ -197,6 +197,9 @@ func (c *constants) compareValues(p *predicate, t *column.Type) *predicate {
 		isBelow := p.op == syntax.Less || p.op == syntax.AtMost
 		switch {
 		case isExact:
+			if p.values == nil {
+				p.values = make([]column.Value, 0, len(c.texts)-i)
+			}
 			p.values = append(p.values, floor)
 		case p.op == syntax.Equal || p.op == syntax.Unequal:
 		case !floor.Present && isBelow:
@@ -228,18 +231,31 @@ func dayOf(text string) (day column.Value, isMidnight bool, err error) {
 
 func (p *predicate) index(kind column.Kind) {
 	var texts []string
-	var numbers []int64
+	numbers := make([]int64, 0, len(p.values))
 	for _, v := range p.values {
 		switch {
 		case kind.InInts():
 			numbers = append(numbers, v.Int)
 		case kind.InFloats():
 			numbers = append(numbers, floatKey(v.Float))
+		case kind == column.Decimal && len(v.Bytes) <= 8:
+			numbers = append(numbers, spell.Unscaled(v.Bytes))
 		default:
 			texts = append(texts, string(v.Bytes)) // a parsed decimal is at its shortest
 		}
 	}
 	p.numbers, p.texts = newNumberSet(numbers), newTextSet(texts)
+}
+
+// hasDecimal looks among the numbers for one that fits an int64.
+func (p *predicate) hasDecimal(number []byte) bool {
+	if len(number) > 8 {
+		number = column.Shortest(number)
+	}
+	if len(number) > 8 {
+		return p.texts.has(number)
+	}
+	return p.numbers.has(spell.Unscaled(number))
 }
 
 // floatKey is equal for floats that SQL takes for equal.

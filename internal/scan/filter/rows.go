@@ -255,7 +255,7 @@ func (p *predicate) judgeValues(kind column.Kind, v *column.Vector, verdicts []v
 		raise(verdicts, v.Nulls, v.Floats, func(f float64) bool { return p.numbers.has(floatKey(f)) })
 		return
 	case isList && kind == column.Decimal:
-		raise(verdicts, v.Nulls, v.Bytes, func(number []byte) bool { return p.texts.has(column.Shortest(number)) })
+		raise(verdicts, v.Nulls, v.Bytes, p.hasDecimal)
 		return
 	case isList:
 		raise(verdicts, v.Nulls, v.Bytes, p.texts.has)

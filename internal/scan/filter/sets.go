@@ -11,7 +11,7 @@ import (
 )
 
 // This file looks values up in time that hardly grows with their number. Nearly all
-// look-ups miss, so a table that fits the processor's cache stands before each map.
+// look-ups miss, so a table that fits the processor's cache stands before each set.
 
 // A sieve tells of most keys that they were never added.
 type sieve struct {
@@ -25,58 +25,87 @@ func newSieve(keys int) sieve {
 	return sieve{make([]uint64, 1<<(size-6)), 64 - size}
 }
 
-// place spreads keys by Fibonacci hashing.
-func (s sieve) place(key uint64) uint64 { return key * 0x9E3779B97F4A7C15 >> (s.shift & 63) }
+// spread mixes a key into its high bits, by Fibonacci hashing.
+func spread(key uint64) uint64 { return (key ^ key>>32) * 0x9E3779B97F4A7C15 }
 
-func (s sieve) add(key uint64) { s.words[s.place(key)/64] |= 1 << (s.place(key) % 64) }
-
-func (s sieve) mayHave(key uint64) bool {
-	at := s.place(key)
-	return s.words[at/64]&(1<<(at%64)) != 0
+// place gives each key two bits of one word.
+func (s *sieve) place(key uint64) (word *uint64, mask uint64) {
+	hash := spread(key)
+	at := hash >> (s.shift & 63)
+	return &s.words[at/64], 1<<(at%64) | 1<<(hash>>26%64)
 }
 
-type numberSet struct {
+func (s *sieve) add(key uint64) {
+	word, mask := s.place(key)
+	*word |= mask
+}
+
+func (s *sieve) mayHave(key uint64) bool {
+	word, mask := s.place(key)
+	return *word&mask == mask
+}
+
+// An index finds members by their keys. It fills several times as fast as a map, and has no pointers to collect.
+type index struct {
 	sieve
-	members map[int64]struct{}
+	// slots have a member's place plus one, or 0. Over half are empty.
+	slots []uint32
 }
 
-func newNumberSet(numbers []int64) *numberSet {
-	s := &numberSet{newSieve(len(numbers)), make(map[int64]struct{}, len(numbers))}
-	for _, n := range numbers {
-		s.add(uint64(n))
-		s.members[n] = struct{}{}
+func newIndex(members int) index {
+	return index{newSieve(members), make([]uint32, 2<<bits.Len(uint(members)))}
+}
+
+// slotOf returns the slot of a member, or else the empty one where it belongs.
+func (x *index) slotOf(key uint64, isMember func(place uint32) bool) *uint32 {
+	last := uint64(len(x.slots) - 1)
+	at := maphash.Comparable(seed, key) & last
+	for x.slots[at] != 0 && !isMember(x.slots[at]-1) {
+		at = (at + 1) & last
 	}
-	return s
-}
-
-func (s *numberSet) has(n int64) (found bool) {
-	if s.mayHave(uint64(n)) {
-		_, found = s.members[n]
-	}
-	return found
-}
-
-type textSet struct {
-	sieve
-	members map[string]struct{}
+	return &x.slots[at]
 }
 
 var seed = maphash.MakeSeed()
 
-func newTextSet(texts []string) *textSet {
-	s := &textSet{newSieve(len(texts)), make(map[string]struct{}, len(texts))}
-	for _, text := range texts {
-		s.add(maphash.String(seed, text))
-		s.members[text] = struct{}{}
+type numberSet struct {
+	index
+	members []int64
+}
+
+func newNumberSet(numbers []int64) *numberSet {
+	s := &numberSet{newIndex(len(numbers)), numbers}
+	for i, n := range numbers {
+		s.add(uint64(n))
+		*s.slot(n) = uint32(i + 1)
 	}
 	return s
 }
 
-func (s *textSet) has(text []byte) (found bool) {
-	if s.mayHave(maphash.Bytes(seed, text)) {
-		_, found = s.members[string(text)]
+func (s *numberSet) slot(n int64) *uint32 {
+	return s.slotOf(uint64(n), func(place uint32) bool { return s.members[place] == n })
+}
+
+func (s *numberSet) has(n int64) bool { return s.mayHave(uint64(n)) && *s.slot(n) != 0 }
+
+type textSet struct {
+	index
+	members []string
+}
+
+func newTextSet(texts []string) *textSet {
+	s := &textSet{newIndex(len(texts)), texts}
+	for i, text := range texts {
+		key := maphash.String(seed, text)
+		s.add(key)
+		*s.slotOf(key, func(place uint32) bool { return texts[place] == text }) = uint32(i + 1)
 	}
-	return found
+	return s
+}
+
+func (s *textSet) has(text []byte) bool {
+	key := maphash.Bytes(seed, text)
+	return s.mayHave(key) && *s.slotOf(key, func(place uint32) bool { return s.members[place] == string(text) }) != 0
 }
 
 // A substringSet finds any of many needles. It sieves each place of a text by a few bytes, and looks up
