@@ -134,16 +134,20 @@ type group struct {
 }
 
 func (g group) read(want *column.Type, visit func(*column.Vector, batch) error) error {
+	return g.readSome(want, nil, visit)
+}
+
+// readSome may leave out the rows that are not needed, unless that is nil. Then its batches count only if it succeeds.
+func (g group) readSome(want *column.Type, needed *bitset.BitSet, visit func(*column.Vector, batch) error) error {
 	p, err := g.file.project(g.file.root, want)
 	if err != nil {
 		return err
 	}
-	b := batch{first: g.First}
-	return g.Read(p.request, func(rows int, stored *column.Vector) error {
+	convert := func(start int64, rows int, stored *column.Vector) error {
+		b := batch{first: g.First, start: uint(start), rows: rows}
 		if b.first >= 0 {
-			b.first += int64(b.rows)
+			b.first += start
 		}
-		b.rows = rows
 		root, err := p.convert(stored, b)
 		if err == nil {
 			err = g.ctx.Err()
@@ -152,34 +156,39 @@ func (g group) read(want *column.Type, visit func(*column.Vector, batch) error) 
 			return err
 		}
 		return visit(root, b)
+	}
+	if file, isParquet := g.file.stored.(*parquetrows.File); isParquet && needed != nil && g.Rows >= 0 {
+		return entries.ParseError(g.file.File.File, file.ReadSome(g.Group, p.request, needed.NextSet, convert))
+	}
+	end := int64(0)
+	return g.Read(p.request, func(rows int, stored *column.Vector) error {
+		start := end
+		end += int64(rows)
+		return convert(start, rows, stored)
 	})
 }
 
-// readBatches visits the batches that have chosen rows. It reads nothing if there are none.
-func (g group) readBatches(want *column.Type, chosen *bitset.BitSet, visit func(Batch) error) error {
+// readBatches visits the batches that have chosen rows. It reads nothing if there are none. needed is that of readSome.
+func (g group) readBatches(want *column.Type, chosen, needed *bitset.BitSet, visit func(Batch) error) error {
 	if chosen.None() {
 		return nil
 	}
-	next := Batch{File: g.file.File}
-	return g.read(want, func(root *column.Vector, b batch) error {
-		start, end := next.start, next.start+uint(b.rows)
-		rows := next.Rows[:0]
-		for row, found := chosen.NextSet(start); found && row < end; row, found = chosen.NextSet(row + 1) {
-			rows = append(rows, int(row-start))
+	var rows []int
+	return g.readSome(want, needed, func(root *column.Vector, b batch) error {
+		rows = rows[:0]
+		for row, found := chosen.NextSet(b.start); found && row < b.start+uint(b.rows); row, found = chosen.NextSet(row + 1) {
+			rows = append(rows, int(row-b.start))
 		}
-		next.Root, next.First, next.Rows = root, b.first, rows
-		current := next
-		next.start = end
-		if len(current.Rows) == 0 {
+		if len(rows) == 0 {
 			return nil
 		}
-		return visit(current)
+		return visit(Batch{File: g.file.File, Root: root, Rows: rows, First: b.first, start: b.start})
 	})
 }
 
-// readChosen visits the chosen rows, each with its place in its batch and in the group.
+// readChosen visits the chosen rows, each with its place in its batch and in the group. They count only if it succeeds.
 func (g group) readChosen(want *column.Type, chosen *bitset.BitSet, visit func(root *column.Vector, i int, row uint) error) error {
-	return g.readBatches(want, chosen, func(b Batch) error {
+	return g.readBatches(want, chosen, chosen, func(b Batch) error {
 		for _, i := range b.Rows {
 			if err := visit(b.Root, i, b.start+uint(i)); err != nil {
 				return err
@@ -205,17 +214,15 @@ func (g group) passing(schema *column.Type, f *filter.Filter) (*bitset.BitSet, e
 		if chosen.None() {
 			break
 		}
-		passed, end := bitset.New(uint(g.Rows)), uint(0)
-		err := g.read(pass.Columns, func(root *column.Vector, b batch) error {
-			start := end
-			end += uint(b.rows)
-			if next, found := chosen.NextSet(start); !found || next >= end {
+		passed := bitset.New(uint(g.Rows))
+		err := g.readSome(pass.Columns, chosen, func(root *column.Vector, b batch) error {
+			if next, found := chosen.NextSet(b.start); !found || next >= b.start+uint(b.rows) {
 				return nil
 			}
 			matches, err := pass.Judge(root, b.rows)
 			for i, isMatch := range matches {
 				if isMatch {
-					passed.Set(start + uint(i))
+					passed.Set(b.start + uint(i))
 				}
 			}
 			return err

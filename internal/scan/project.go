@@ -13,6 +13,8 @@ import (
 // A batch is a run of values. For the columns of a row, first is the position of the first in its file.
 type batch struct {
 	first int64
+	// start is the same in its group.
+	start uint
 	rows  int
 }
 

@@ -2,6 +2,7 @@ package scan
 
 import (
 	"cmp"
+	"errors"
 
 	"github.com/bits-and-blooms/bitset"
 
@@ -31,7 +32,7 @@ func (b Batch) Position(i int) int64 {
 	return b.First + int64(i)
 }
 
-// A Part holds rows of one row group, in whatever form a Sink wants them.
+// A Part holds rows of one row group, in whatever form a Sink wants them. One may be dropped, and its rows added to another.
 type Part interface {
 	// Add takes a batch's rows from the first, until it is Full or one fails, and returns how many
 	// it took. It must copy what it keeps. Its error is a Loss of the rest of the group.
@@ -54,15 +55,50 @@ type groupWriter func(g group, want *column.Type, chosen *bitset.BitSet, out *ou
 
 func writerTo[P Part](sink Sink[P]) groupWriter {
 	return func(g group, want *column.Type, chosen *bitset.BitSet, out *output) error {
-		filler := partFiller[P]{sink: sink, out: out}
-		err := g.readBatches(want, chosen, filler.add)
+		if count := chosen.Count(); count <= maxHeldRows && int64(count) < g.Rows/2 {
+			if isDone, err := writeFew(sink, g, want, chosen, out); isDone {
+				return err
+			}
+		}
+		filler := partFiller[P]{sink: sink, send: out.send, done: &out.done}
+		err := g.readBatches(want, chosen, nil, filler.add)
 		return cmp.Or(err, filler.flush()) // the rows before a failure count
 	}
 }
 
+// These bound what writeFew holds back.
+const maxHeldRows, maxHeldParts = 16 << 10, 32
+
+var errManyParts = errors.New("the chosen rows are too large to hold back")
+
+// writeFew skips the pages without a chosen row. Damage to one of those could shift the rows after it, so it sends
+// nothing before the group's end. If anything fails, it leaves the group to a whole read, which tells what is lost.
+func writeFew[P Part](sink Sink[P], g group, want *column.Type, chosen *bitset.BitSet, out *output) (isDone bool, err error) {
+	var held []func() error
+	filler := partFiller[P]{sink: sink, done: new(int64), send: func(deliver func() error) error {
+		held = append(held, deliver)
+		if len(held) > maxHeldParts {
+			return errManyParts
+		}
+		return nil
+	}}
+	if g.readBatches(want, chosen, chosen, filler.add) != nil || filler.flush() != nil {
+		return false, nil
+	}
+	out.done = max(out.done, *filler.done)
+	for _, deliver := range held {
+		if err := out.send(deliver); err != nil {
+			return true, err
+		}
+	}
+	return true, nil
+}
+
 type partFiller[P Part] struct {
 	sink Sink[P]
-	out  *output
+	// send and done are those of an output.
+	send func(deliver func() error) error
+	done *int64
 	// part is valid if rows is not 0.
 	part P
 	rows int
@@ -76,7 +112,7 @@ func (f *partFiller[P]) add(b Batch) error {
 		added, err := f.part.Add(b)
 		if added > 0 {
 			f.rows += added
-			f.out.done = int64(b.start) + int64(b.Rows[added-1]) + 1
+			*f.done = int64(b.start) + int64(b.Rows[added-1]) + 1
 			b.Rows = b.Rows[added:]
 		}
 		if err == nil && f.part.Full() {
@@ -95,7 +131,7 @@ func (f *partFiller[P]) flush() error {
 		return nil
 	}
 	f.rows = 0
-	return f.out.send(func() error { return f.sink.Use(part, rows) })
+	return f.send(func() error { return f.sink.Use(part, rows) })
 }
 
 // limited returns a sink that ends with errEnough after so many rows.

@@ -81,6 +81,8 @@ type File interface {
 type Group struct {
 	// First is the position of its first row in the file. Either number is -1 if damage hides it.
 	First, Rows int64
+	// Index is the place of a row group in its footer.
+	Index int
 	// Stats returns what the file says of a primitive column, which is a node of the file's own Type.
 	Stats func(leaf *Type) Stats
 	// Read passes the rows to visit in batches, each valid until visit returns, and stops at visit's first error.

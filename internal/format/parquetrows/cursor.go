@@ -72,21 +72,25 @@ func (c *cursor) next() (rows int, err error) {
 	c.rowsLeft, c.size = c.rowsLeft-int64(rows), 0
 	err = guard(func() error {
 		for _, leaf := range c.leaves {
-			if leaf.values == nil {
-				leaf.values = newValueBuffer(leaf.columnPages)
-			}
 			if err := leaf.advance(rows, c.rowsLeft == 0); err != nil {
 				return err
 			}
 		}
 		return c.assembleChildren(c.root, rows)
 	})
-	if c.size > batchBytes {
-		c.batchRows = max(c.batchRows*batchBytes/c.size, 1)
-	} else if c.size < batchBytes/2 {
-		c.batchRows = min(c.batchRows*2, maxBatchRows)
-	}
+	c.batchRows = nextBatchRows(c.batchRows, c.size)
 	return rows, err
+}
+
+// nextBatchRows takes the rows and the size of the batch before.
+func nextBatchRows(rows, size int) int {
+	switch {
+	case size > batchBytes:
+		return max(rows*batchBytes/size, 1)
+	case size < batchBytes/2:
+		return min(rows*2, maxBatchRows)
+	}
+	return rows
 }
 
 func (c *cursor) assembleChildren(a *assembler, length int) error {
@@ -129,7 +133,7 @@ func (a *assembler) findValues() (length int) {
 	definitions, repetitions := a.leaf.batchLevels()
 	v.Nulls, v.Offsets = v.Nulls[:0], v.Offsets[:0]
 	if len(repetitions) == 0 {
-		if countBelow(definitions, a.present) > 0 {
+		if a.leaf.hasNulls() && countBelow(definitions, a.present) > 0 {
 			v.Nulls = resized(v.Nulls, len(definitions))
 			for i, level := range definitions {
 				v.Nulls[i] = level < a.present

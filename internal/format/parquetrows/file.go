@@ -76,12 +76,12 @@ func (f *File) Type() *column.Type { return &f.root.Type }
 func (f *File) Groups() iter.Seq[column.Group] {
 	return func(yield func(column.Group) bool) {
 		first := int64(0)
-		for _, group := range f.Footer.Groups {
+		for i, group := range f.Footer.Groups {
 			stats := func(leaf *column.Type) column.Stats { return f.stats(group, f.byType[leaf]) }
 			read := func(want *column.Type, visit func(int, *column.Vector) error) error {
 				return f.read(group, want, visit)
 			}
-			if !yield(column.Group{First: first, Rows: group.Rows, Stats: stats, Read: read}) {
+			if !yield(column.Group{First: first, Rows: group.Rows, Index: i, Stats: stats, Read: read}) {
 				return
 			}
 			first += group.Rows

@@ -28,6 +28,8 @@ type leafReader struct {
 	batch                    int // how many of those are in the batch
 	scratch                  []byte
 	entriesCharged           int
+	// skipped takes the values that no batch wants.
+	skipped column.Vector
 }
 
 // A valueBuffer holds the decoded values that no batch has taken, in their physical type.
@@ -36,6 +38,8 @@ type valueBuffer interface {
 	decode(entries int, definitions, repetitions []int16) (got, values int, err error)
 	// take moves the first values to v, and returns their size if they are bytes.
 	take(values int, v *column.Vector) (size int)
+	count() int
+	drop()
 }
 
 type typedBuffer[T any] struct {
@@ -58,6 +62,10 @@ func (b *typedBuffer[T]) take(values int, v *column.Vector) int {
 	b.values = b.values[:copy(b.values, b.values[values:])]
 	return size
 }
+
+func (b *typedBuffer[T]) count() int { return len(b.values) }
+
+func (b *typedBuffer[T]) drop() { b.values = b.values[:0] }
 
 func resized[T any](s []T, n int) []T { return slices.Grow(s[:0], n)[:n] }
 
@@ -132,6 +140,9 @@ func (r *leafReader) hasMore() bool { return r.leftInPage > 0 || r.Values > 0 }
 
 // advance drops the last batch's entries, and decodes those of the next rows.
 func (r *leafReader) advance(rows int, isLast bool) error {
+	if r.values == nil {
+		r.values = newValueBuffer(r.columnPages)
+	}
 	r.releaseOldPages()
 	r.definitions = slices.Delete(r.definitions, 0, min(r.batch, len(r.definitions)))
 	r.repetitions = slices.Delete(r.repetitions, 0, min(r.batch, len(r.repetitions)))
@@ -198,6 +209,9 @@ func countBelow(levels []int16, limit int16) (count int) {
 	return count
 }
 
+// hasNulls is false only if every entry in hand has a value, which spares a look at the levels.
+func (r *leafReader) hasNulls() bool { return r.values.count() != r.entries }
+
 // batchLevels returns the levels of the batch's entries.
 func (r *leafReader) batchLevels() (definitions, repetitions []int16) {
 	return r.definitions[:min(r.batch, len(r.definitions))], r.repetitions[:min(r.batch, len(r.repetitions))]
@@ -205,8 +219,12 @@ func (r *leafReader) batchLevels() (definitions, repetitions []int16) {
 
 // takeValues moves the batch's values to v, whose Nulls are set, and returns their size.
 func (r *leafReader) takeValues(v *column.Vector) int {
-	definitions, _ := r.batchLevels()
-	size := r.values.take(r.batch-countBelow(definitions, r.leaf.present), v)
+	values := r.batch
+	if r.hasNulls() {
+		definitions, _ := r.batchLevels()
+		values -= countBelow(definitions, r.leaf.present)
+	}
+	size := r.values.take(values, v)
 	r.scratch = r.leaf.refine(v, r.scratch)
 	switch kind := r.leaf.Kind; {
 	case len(v.Nulls) == 0:

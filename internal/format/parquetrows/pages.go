@@ -155,7 +155,7 @@ func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error
 // nextDataPage queues the next page that has entries, after any dictionary, and returns how many it has.
 func (c *columnPages) nextDataPage() (entries int, err error) {
 	for entries == 0 && err == nil {
-		entries, err = c.nextPage()
+		entries, err = c.nextPage(0)
 	}
 	return entries, err
 }
@@ -177,7 +177,8 @@ func detailsOf(header thrift.Struct) (thrift.Struct, error) {
 	return details, nil
 }
 
-func (c *columnPages) nextPage() (entries int, err error) {
+// nextPage queues a page, unless it is a data page with no more entries than are unwanted.
+func (c *columnPages) nextPage(unwanted int64) (entries int, err error) {
 	header, stored, err := c.readPage()
 	if err != nil {
 		return 0, err
@@ -203,6 +204,9 @@ func (c *columnPages) nextPage() (entries int, err error) {
 		return 0, parquet.Corrupt("a dictionary of %d bytes claims %d values, or follows another", size, values)
 	case kind != parquet.DictionaryPage && values > c.Values:
 		return 0, parquet.Corrupt("a column's pages claim more values than the footer does")
+	case kind != parquet.DictionaryPage && values > 0 && values <= unwanted:
+		c.Values -= values
+		return int(values), nil
 	}
 	if c.leaf.physical == parquet.Bytes || c.leaf.width() > 0 {
 		c.earlier = append(c.earlier, c.plain)
