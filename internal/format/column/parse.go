@@ -150,7 +150,7 @@ func smallScaled(text string, scale int) (n int64, fits bool) {
 }
 
 func parseDecimal(text string, scale int) (Value, bool, error) {
-	const maxBits = 255 // far beyond Iceberg's 38 digits
+	const maxBits = 255                                // far beyond Iceberg's 38 digits
 	if small, fits := smallScaled(text, scale); fits { // a long list of values would spend most of its time in math/big
 		return BytesValue(Shortest(binary.BigEndian.AppendUint64(nil, uint64(small)))), true, nil
 	}
