@@ -72,7 +72,7 @@ class OneTable(NoopCatalog):
     def commit_table(self, table: Table, requirements: Any, updates: Any) -> CommitTableResponse:
         metadata = update_table_metadata(table.metadata, updates)
         Path(table.metadata_location).write_text(metadata.model_dump_json())
-        return CommitTableResponse(metadata=metadata, metadata_location=table.metadata_location)
+        return CommitTableResponse.model_validate({"metadata": metadata, "metadata-location": table.metadata_location})
 
 
 def random_rows(random: Random) -> Any:

@@ -108,7 +108,8 @@ def icefs(*args: str | Path) -> str:
 
 
 def table_args(table: Table) -> list[str | Path]:
-    accepted = ["--accept", "plaintext-snapshot"] if table.name == "upgraded" else []  # its first snapshots have no keys
+    # The first snapshots of that table have no keys.
+    accepted = ["--accept", "plaintext-snapshot"] if table.name == "upgraded" else []
     return [table.metadata, "--key-file", table.keys, "--map", f"s3://lake/={table.lake}/", *accepted]
 
 
