@@ -103,7 +103,7 @@ func (c *Compaction) Apply(ctx context.Context, detached bool) (commit.Result, e
 			c.table.Log().Info("another writer has committed, so the rows are written again, with the ids that they have now")
 		case errors.Is(err, liverows.ErrChanged):
 			return result, fmt.Errorf("%w. Run the command again", err)
-		case fault.Of(err) != fault.Unsupported || !c.findUnsupported(ctx):
+		case fault.Of(err) != fault.Unsupported || !c.findUnsupported(ctx, change.Table):
 			return result, withRemedy(err)
 		}
 		if err := c.survey(ctx, change.Table); err != nil {
@@ -143,7 +143,10 @@ func (c *Compaction) rewriteAndCommit(ctx context.Context, change *commit.Commit
 
 // findUnsupported reads all the files that were to be rewritten, since only its pages may show that icefs cannot read one.
 // It reports whether it found any.
-func (c *Compaction) findUnsupported(ctx context.Context) (found bool) {
+func (c *Compaction) findUnsupported(ctx context.Context, t *table.Table) (found bool) {
+	if c.survey(ctx, t) != nil { // the rewrite was stopped, maybe halfway through a delete file
+		return false
+	}
 	progress, done := c.options.Progress("checking")
 	defer done()
 	check := func(file scan.DataFile) (struct{}, error) { return struct{}{}, c.rows.Check(ctx, file) }

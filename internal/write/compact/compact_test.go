@@ -263,6 +263,7 @@ func TestRowsLeaveASpecWhoseColumnWasDropped(t *testing.T) {
 		d.Append("schemas", schema)
 		d.Set("current-schema-id", 7)
 	})
+	f.appendCopy(f.contents()) // in the new spec, where the others join it
 	f.compact()
 	files := f.contents().Files
 	require.Len(t, files, 2)

@@ -137,13 +137,22 @@ func (c *Compaction) chooseFiles(ctx context.Context, isPicked func(scan.DataFil
 	if err := c.examine(ctx, unsure, isChosen); err != nil {
 		return err
 	}
+	c.addChosen(partitions, isChosen, isSmall)
+	return nil
+}
+
+// addChosen also takes each small file that a new one may come to lie beside, or the next run would merge the two.
+func (c *Compaction) addChosen(partitions []*liverows.Partition, isChosen map[*entries.File]bool, isSmall func(scan.DataFile) bool) {
+	hasChosen := func(p *liverows.Partition) bool {
+		return slices.ContainsFunc(p.Files, func(file scan.DataFile) bool { return isChosen[file.File] })
+	}
+	moving := slices.IndexFunc(partitions, func(p *liverows.Partition) bool { return p.Moves && hasChosen(p) })
 	for _, p := range partitions {
-		if !slices.ContainsFunc(p.Files, func(file scan.DataFile) bool { return isChosen[file.File] }) {
+		if !hasChosen(p) && (moving < 0 || p.Layout != partitions[moving].Layout) {
 			continue
 		}
-		c.work.partitions++
 		for _, file := range p.Files {
-			if !isChosen[file.File] && isSmall(file) && c.unsupported[file.Path] == nil { // or the next run would merge it with the new file
+			if !isChosen[file.File] && isSmall(file) && c.unsupported[file.Path] == nil {
 				c.work.small++
 				isChosen[file.File] = true
 			}
@@ -151,8 +160,10 @@ func (c *Compaction) chooseFiles(ctx context.Context, isPicked func(scan.DataFil
 				c.work.files = append(c.work.files, file)
 			}
 		}
+		if hasChosen(p) {
+			c.work.partitions++
+		}
 	}
-	return nil
 }
 
 // hasDroppedSource reports whether a spec's partition values come from a dropped column.

@@ -132,6 +132,22 @@ func (r *Rewriter) Partitions(files []scan.DataFile) ([]*Partition, error) {
 	return partitions, nil
 }
 
+// joinMoving has the rows that are already in the spec which others move to written with those, so that they share files.
+func joinMoving(partitions []*Partition) []*Partition {
+	at := slices.IndexFunc(partitions, func(p *Partition) bool { return p.Moves })
+	if at < 0 {
+		return partitions
+	}
+	moving := partitions[at]
+	return slices.DeleteFunc(partitions, func(p *Partition) bool {
+		joins := p != moving && p.Layout == moving.Layout
+		if joins {
+			moving.Files = append(moving.Files, p.Files...)
+		}
+		return joins
+	})
+}
+
 func lastColumnID(t *table.Table) int64 {
 	document, err := tablemeta.ParseObject(t.Meta().Raw)
 	if err != nil {

@@ -57,6 +57,7 @@ func (r *Rewriter) Rewrite(ctx context.Context, files []scan.DataFile, options O
 	if err != nil {
 		return nil, err
 	}
+	partitions = joinMoving(partitions)
 	if options.Progress == nil {
 		options.Progress = task.NoProgress{}
 	}
