@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -190,7 +191,7 @@ func TestEncryptLeavesNothingIfAWrittenFileIsDamaged(t *testing.T) {
 func TestCopiesRefuseUnderADoubt(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Copy(t, "upgraded")
-	for _, command := range [][]string{{"export"}, {"encrypt", "--key-id", testlake.MasterKeyID}} {
+	for _, command := range [][]string{{"export", "--all-snapshots"}, {"export", "--snapshot", fmt.Sprint(tb.Snapshots[0].ID)}, {"encrypt", "--key-id", testlake.MasterKeyID}} {
 		dest := filepath.Join(t.TempDir(), "copy")
 		args := tableArgs(command[0], tb, append(command[1:], dest)...)
 		assert.Contains(t, runIcefs(t, 1, args...).stderr, "plaintext-snapshot")
