@@ -33,7 +33,7 @@ func TestEncryptRoundTrip(t *testing.T) {
 			}
 			result := runIcefs(t, 0, encryptArgs(tb, plain, encrypted)...)
 			assert.Equal(t, plainMetadataPath(t, encrypted)+"\n", result.stdout)
-			assert.Contains(t, result.stderr, "metadata_file => '"+plainMetadataPath(t, encrypted)+"'")
+			assert.Contains(t, result.stderr, "icefs register DB.NAME "+encrypted+" --catalog hive")
 			hasStatistics := slices.ContainsFunc(tb.Files, func(f testlake.File) bool { return f.Kind == "statistics" })
 			assert.Equal(t, hasStatistics, strings.Contains(result.stderr, "statistics file"))
 			before, sums := plainMetadata(t, plain), testlake.Fingerprint(t, plain)
@@ -95,7 +95,7 @@ func TestEncryptOneSnapshotToS3(t *testing.T) {
 	flags := testserver.ConfFlags(testserver.S3Properties(s3.URL))
 	result := runIcefs(t, 0, append(encryptArgs(tb, tb.Folder, "s3://vault/it's", "--snapshot", "main"), flags...)...)
 	assert.Equal(t, "s3://vault/it's/metadata/v1.metadata.json\n", result.stdout)
-	assert.Contains(t, result.stderr, `'s3://vault/it\'s/metadata/v1.metadata.json'`)
+	assert.Contains(t, result.stderr, `register DB.NAME 's3://vault/it'\''s' `)
 	assert.Len(t, s3.Keys(t, "s3://vault/"), len(tb.Current.Files)+2)
 	flags = append(flags, "--key-file", tb.KeyFile, "s3://vault/it's")
 	runIcefs(t, 0, slices.Concat([]string{"verify", "--strict"}, flags)...)
