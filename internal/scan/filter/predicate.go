@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/hex"
+	"iter"
 	"math"
 	"math/big"
 	"regexp"
@@ -34,7 +35,10 @@ type predicate struct {
 	op syntax.Op
 	// values are the constants in that type, for an order or for equality. Equal
 	// without any is never true, and Unequal always is: the type cannot hold them.
+	// Of a long list of anything but text or bytes, they are only the first maxProbes+1.
 	values []column.Value
+	// all yields every value, unless inText is set.
+	all iter.Seq[column.Value]
 	// fold is applied to text first.
 	fold folder
 	// numbers and texts hold the values of a list, by the field of a Vector that has them.
@@ -42,6 +46,8 @@ type predicate struct {
 	texts   *textSet
 	// inText judges text, or what rows show of another type, where values cannot.
 	inText func(text []byte) bool
+	// needle is set if inText only looks for that within the text.
+	needle []byte
 	// inNumber judges a variant's number.
 	inNumber func(text string) bool
 	// prefix is what all matches of a pattern begin with.
@@ -108,7 +114,7 @@ func (c *constants) firstUnsuited() (int, error) {
 }
 
 func (c *constants) newPredicate(op syntax.Op, t *column.Type) *predicate {
-	p := &predicate{op: op, fold: c.fold}
+	p := &predicate{op: op, fold: c.fold, all: slices.Values([]column.Value(nil))}
 	isText := t.Kind == column.String || t.Kind == column.Variant
 	switch {
 	case op == syntax.NotNull || t.Kind == column.Null:
@@ -117,7 +123,7 @@ func (c *constants) newPredicate(op syntax.Op, t *column.Type) *predicate {
 	case op == syntax.Like:
 		p.inText, p.prefix = c.pattern.matches, c.pattern.prefix
 	case op == syntax.Contains || op == anyOp && (isText || t.Kind == column.Binary):
-		p.inText = c.substrings.isIn
+		p.inText, p.needle = c.substrings.isIn, c.substrings.only
 	case isText:
 		c.compareText(p, t.Kind)
 	default:
@@ -181,14 +187,12 @@ func (c *constants) compareValues(p *predicate, t *column.Type) *predicate {
 	if isAny {
 		p.op = syntax.Equal
 	}
+	var list valueList
 	for i, text := range c.texts {
 		if isAny && !mayBe(t.Kind, text) {
 			continue
 		}
-		floor, isExact, err := column.ParseFloor(t, text, time.Local)
-		if err != nil && t.Kind == column.Date && c.isTyped {
-			floor, isExact, err = dayOf(text)
-		}
+		floor, isExact, err := c.floorOf(t, text)
 		if err != nil {
 			c.problems[i] = cmp.Or(c.problems[i], err)
 			continue
@@ -197,10 +201,10 @@ func (c *constants) compareValues(p *predicate, t *column.Type) *predicate {
 		isBelow := p.op == syntax.Less || p.op == syntax.AtMost
 		switch {
 		case isExact:
-			if p.values == nil {
-				p.values = make([]column.Value, 0, len(c.texts)-i)
+			list.add(t.Kind, floor, len(c.texts))
+			if len(p.values) <= maxProbes || t.Kind == column.Binary { // the collector would spend longer on them than the search takes
+				p.values = append(p.values, floor)
 			}
-			p.values = append(p.values, floor)
 		case p.op == syntax.Equal || p.op == syntax.Unequal:
 		case !floor.Present && isBelow:
 			p.op = syntax.Equal
@@ -215,11 +219,37 @@ func (c *constants) compareValues(p *predicate, t *column.Type) *predicate {
 	if !suitsAny || isAny && len(p.values) == 0 {
 		return nil
 	}
+	p.all = slices.Values(p.values)
 	if len(p.values) > 1 {
-		p.setSpan(t.Kind)
-		p.index(t.Kind)
+		p.numbers, p.texts = newNumberSet(list.numbers), newTextSet(list.texts)
+		p.span = func() (column.Value, column.Value) { return list.least, list.greatest }
+	}
+	if len(p.values) > maxProbes {
+		p.all = c.exactValues(t, isAny)
 	}
 	return p
+}
+
+func (c *constants) floorOf(t *column.Type, text string) (floor column.Value, isExact bool, err error) {
+	floor, isExact, err = column.ParseFloor(t, text, time.Local)
+	if err != nil && t.Kind == column.Date && c.isTyped {
+		return dayOf(text)
+	}
+	return floor, isExact, err
+}
+
+// exactValues parses a long list again.
+func (c *constants) exactValues(t *column.Type, isAny bool) iter.Seq[column.Value] {
+	return func(yield func(column.Value) bool) {
+		for _, text := range c.texts {
+			if isAny && !mayBe(t.Kind, text) {
+				continue
+			}
+			if v, isExact, err := c.floorOf(t, text); err == nil && isExact && !yield(v) {
+				return
+			}
+		}
+	}
 }
 
 func dayOf(text string) (day column.Value, isMidnight bool, err error) {
@@ -229,22 +259,32 @@ func dayOf(text string) (day column.Value, isMidnight bool, err error) {
 	return column.IntValue((at.Int - sinceMidnight) / perDay), isExact && sinceMidnight == 0, err
 }
 
-func (p *predicate) index(kind column.Kind) {
-	var texts []string
-	numbers := make([]int64, 0, len(p.values))
-	for _, v := range p.values {
-		switch {
-		case kind.InInts():
-			numbers = append(numbers, v.Int)
-		case kind.InFloats():
-			numbers = append(numbers, floatKey(v.Float))
-		case kind == column.Decimal && len(v.Bytes) <= 8:
-			numbers = append(numbers, spell.Unscaled(v.Bytes))
-		default:
-			texts = append(texts, string(v.Bytes)) // a parsed decimal is at its shortest
-		}
+// A valueList gathers the members of a predicate's sets.
+type valueList struct {
+	numbers         []int64
+	texts           []string
+	least, greatest column.Value
+}
+
+// add takes the most values that the list may come to have.
+func (l *valueList) add(kind column.Kind, v column.Value, most int) {
+	if !l.least.Present {
+		l.least, l.greatest, l.numbers = v, v, make([]int64, 0, most)
+	} else if column.Compare(kind, v, l.greatest) > 0 {
+		l.greatest = v
+	} else if column.Compare(kind, v, l.least) < 0 {
+		l.least = v
 	}
-	p.numbers, p.texts = newNumberSet(numbers), newTextSet(texts)
+	switch {
+	case kind.InInts():
+		l.numbers = append(l.numbers, v.Int)
+	case kind.InFloats():
+		l.numbers = append(l.numbers, floatKey(v.Float))
+	case kind == column.Decimal && len(v.Bytes) <= 8: // a parsed decimal is at its shortest
+		l.numbers = append(l.numbers, spell.Unscaled(v.Bytes))
+	default:
+		l.texts = append(l.texts, string(v.Bytes))
+	}
 }
 
 // hasDecimal looks among the numbers for one that fits an int64.

@@ -2,10 +2,11 @@ package filter
 
 import (
 	"bytes"
-	"cmp"
+	"math"
 	"slices"
 
 	"icefs/internal/format/column"
+	"icefs/internal/format/spell"
 	"icefs/internal/scan/filter/syntax"
 	"icefs/internal/table/model"
 )
@@ -51,11 +52,19 @@ const (
 	yes
 )
 
-func verdictOf(truth bool) verdict {
+func verdictOf(truth bool) verdict { return no + verdict(oneIf(truth)) }
+
+// oneIf compiles to no branch, which unsorted values would mispredict.
+func oneIf(truth bool) (n int) {
 	if truth {
-		return yes
+		n = 1
 	}
-	return no
+	return n
+}
+
+// placeOf returns 0, 1 or 2 for a value that is less, equal or greater. NaN is greater.
+func placeOf[T int64 | float64](value, wanted T) int {
+	return 2 - oneIf(value < wanted) - oneIf(value <= wanted)
 }
 
 // Passes splits the filter at its outer ands, so that a column is read only if rows are left.
@@ -110,10 +119,9 @@ func (p *Pass) judgeNode(n *node, root *column.Vector, rows int) ([]bool, error)
 		if err != nil {
 			return truth, err
 		}
+		needed := 2 - oneIf(n.either)
 		for i, holds := range partly {
-			if holds == n.either {
-				truth[i] = holds
-			}
+			truth[i] = oneIf(truth[i])+oneIf(holds) >= needed
 		}
 		p.truths.give(partly)
 	}
@@ -215,6 +223,9 @@ func (w *work) judgeLeaves(t *test, leaf *column.Type, v *column.Vector, verdict
 	case kind == column.String && t.op == syntax.Equal && len(t.values) == 1:
 		wanted := t.values[0].Bytes
 		raise(verdicts, v.Nulls, v.Bytes, func(text []byte) bool { return bytes.Equal(text, wanted) })
+	case kind == column.String && t.fold == nil && t.needle != nil:
+		needle := t.needle
+		raise(verdicts, v.Nulls, v.Bytes, func(text []byte) bool { return len(text) >= len(needle) && bytes.Contains(text, needle) })
 	case kind == column.String && t.fold == nil:
 		raise(verdicts, v.Nulls, v.Bytes, t.inText)
 	case t.inText != nil:
@@ -264,11 +275,19 @@ func (p *predicate) judgeValues(kind column.Kind, v *column.Vector, verdicts []v
 	wanted, accepted := p.values[0], acceptedBy(p.op)
 	switch {
 	case kind.InInts():
-		raise(verdicts, v.Nulls, v.Ints, func(n int64) bool { return accepted[cmp.Compare(n, wanted.Int)+1] })
+		raise(verdicts, v.Nulls, v.Ints, func(n int64) bool { return accepted[placeOf(n, wanted.Int)] })
+	case kind.InFloats() && wanted.IsNaN():
+		raise(verdicts, v.Nulls, v.Floats, func(f float64) bool { return accepted[oneIf(math.IsNaN(f))] })
 	case kind.InFloats():
-		raise(verdicts, v.Nulls, v.Floats, func(f float64) bool { return accepted[cmp.Compare(-wanted.Float, -f)+1] }) // NaN is greatest
+		raise(verdicts, v.Nulls, v.Floats, func(f float64) bool { return accepted[placeOf(f, wanted.Float)] })
 	case kind == column.Decimal:
-		raise(verdicts, v.Nulls, v.Bytes, func(number []byte) bool { return accepted[column.CompareDecimals(number, wanted.Bytes)+1] })
+		small := spell.Unscaled(wanted.Bytes[:min(len(wanted.Bytes), 8)])
+		raise(verdicts, v.Nulls, v.Bytes, func(number []byte) bool {
+			if len(number) <= 8 && len(wanted.Bytes) <= 8 {
+				return accepted[placeOf(spell.Unscaled(number), small)]
+			}
+			return accepted[column.CompareDecimals(number, wanted.Bytes)+1]
+		})
 	default:
 		raise(verdicts, v.Nulls, v.Bytes, func(data []byte) bool { return accepted[bytes.Compare(data, wanted.Bytes)+1] })
 	}

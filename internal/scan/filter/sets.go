@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"math"
 	"math/bits"
 	"slices"
 	"strings"
@@ -70,12 +71,14 @@ var seed = maphash.MakeSeed()
 
 type numberSet struct {
 	index
-	members []int64
+	members         []int64
+	least, greatest int64
 }
 
 func newNumberSet(numbers []int64) *numberSet {
-	s := &numberSet{newIndex(len(numbers)), numbers}
+	s := &numberSet{newIndex(len(numbers)), numbers, math.MaxInt64, math.MinInt64}
 	for i, n := range numbers {
+		s.least, s.greatest = min(s.least, n), max(s.greatest, n)
 		s.add(uint64(n))
 		*s.slot(n) = uint32(i + 1)
 	}
@@ -86,7 +89,11 @@ func (s *numberSet) slot(n int64) *uint32 {
 	return s.slotOf(uint64(n), func(place uint32) bool { return s.members[place] == n })
 }
 
-func (s *numberSet) has(n int64) bool { return s.mayHave(uint64(n)) && *s.slot(n) != 0 }
+func (s *numberSet) has(n int64) bool {
+	return uint64(n-s.least) <= uint64(s.greatest-s.least) && s.holds(n)
+}
+
+func (s *numberSet) holds(n int64) bool { return s.mayHave(uint64(n)) && *s.slot(n) != 0 }
 
 type textSet struct {
 	index

@@ -74,7 +74,7 @@ func (c *comparison) newForms() forms {
 		if p == nil || p.inText != nil {
 			continue
 		}
-		for _, v := range p.values {
+		for v := range p.all {
 			inJSON, _ := v.AppendJSON(nil, &column.Type{Kind: key.kind, Scale: key.scale, Unit: key.unit, Zoned: key.zoned}) // no primitive fails
 			shown := strings.Trim(string(inJSON), `"`)
 			add(shown, shown)
