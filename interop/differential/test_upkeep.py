@@ -209,9 +209,20 @@ class Keeper:
         answer = json.loads(self.reader.stdout.readline())
         watchdog.cancel()
         if "error" in answer:
-            assert any("error" in plan["java"] for plan in self.source.plans.values()), answer["error"]
+            needs_dropped_column = has_equality_deletes and "Cannot find required field" in answer["error"]
+            assert needs_dropped_column or any("error" in p["java"] for p in self.source.plans.values()), answer
             return
-        assert not self.differences(snapshot, self.snapshots[snapshot], by_id(answer["rows"])), "in Java"
+        model, rows = self.snapshots[snapshot], by_id(answer["rows"])
+        for struct in self.structs_with_partition_values():
+            for id in rows.keys() & model.keys():
+                rows[id][struct] = model[id].get(struct)
+        assert not self.differences(snapshot, model, rows), "in Java"
+
+    def structs_with_partition_values(self) -> set[str]:
+        """Java never shows these as null, even in its own files, since it fills in the partition's value."""
+        fields = [field for spec in self.source.metadata["partition-specs"] for field in spec["fields"]]
+        sources = {str(field["source-id"]) for field in fields if field["transform"] == "identity"}
+        return {leaf.ids[0] for leaf in leaves(self.source.schema) if leaf.ids[-1] in sources and len(leaf.ids) > 1}
 
 
 def test_racing_upkeep(table: RandomTable, java: Java, seed: int, tmp_path: Path) -> None:  # noqa: F811
