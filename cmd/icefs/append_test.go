@@ -23,6 +23,6 @@ func TestAppendDetached(t *testing.T) {
 
 	done := runIcefs(t, 0, tableArgs("append", tb, rows, "--detached")...)
 	metadata := strings.TrimSpace(done.stdout)
-	assert.Contains(t, done.stderr, "metadata_file => '"+tb.Expected.Location+"/detached/"+filepath.Base(metadata))
+	assert.Contains(t, done.stderr, "icefs register DB.NAME "+tb.Expected.Location+"/detached/"+filepath.Base(metadata))
 	runIcefs(t, 0, append([]string{"verify", metadata}, tb.Flags()...)...)
 }

@@ -104,3 +104,13 @@ func TestInfoSaysWhenUpkeepIsDue(t *testing.T) {
 	runIcefs(t, 0, args...)
 	assert.Regexp(t, `Due +icefs compact: 52 new files.*\nDue +icefs expire: 1 snapshot`, runIcefs(t, 0, "info", folder).stdout)
 }
+
+func TestADetachedCommitCanBeRegistered(t *testing.T) {
+	t.Parallel()
+	_, flags := emptyHive(t)
+	folder := filepath.Join(t.TempDir(), "t")
+	runIcefs(t, 0, createArgs(t, folder)...)
+	detached := runIcefs(t, 0, append([]string{"append", folder, idFile(t, 3), "--detached"}, testKeyFlags()...)...).stdout
+	runIcefs(t, 0, slices.Concat([]string{"register", catalogtest.Name, strings.TrimSpace(detached)}, flags, testKeyFlags())...)
+	assert.Len(t, sortedRows(t, catalogtest.Name, flags...), 3)
+}
