@@ -90,6 +90,7 @@ func TestCreateAndRegisterThroughIcebergsServlet(t *testing.T) {
 	runIcefs(t, 0, createArgs(t, folder)...)
 	runIcefs(t, 0, slices.Concat([]string{"register", "db.registered", folder}, flags, testKeyFlags())...)
 	assert.Equal(t, oneAndTwo, sortedRows(t, "db.registered", flags...))
+	assertIsKept(t, "db.kept", flags)
 }
 
 func TestInfoSaysWhenUpkeepIsDue(t *testing.T) {

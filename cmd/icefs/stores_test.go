@@ -44,4 +44,5 @@ func testCommandsOnObjects(t *testing.T, location string, properties map[string]
 	assert.Equal(t, "written", runIcefs(t, 0, append([]string{"cat", location, "notes/final"}, flags...)...).stdout)
 	require.NoError(t, os.RemoveAll(filepath.Join(m.dir, "notes")))
 	assert.NoDirExists(t, filepath.Join(m.dir, "notes"))
+	assertIsKept(t, location+"-kept", testserver.ConfFlags(properties))
 }
