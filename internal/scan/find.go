@@ -61,6 +61,8 @@ type finder struct {
 	usersOfMetadata map[string][]*roaring.Bitmap
 	// places are the values that manifests, lists and written text hold.
 	places [][]Hit
+	// withRows has the files with a matching row of any kind, and wholeManifests those that could be read.
+	withRows, wholeManifests map[string]bool
 	lineage
 	// holder is that of the last hit.
 	holder  *Holder
@@ -102,6 +104,7 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 	f := &finder{
 		scanner: s, quick: search.Quick,
 		written: map[string]bool{}, usersOfMetadata: map[string][]*roaring.Bitmap{}, byPath: map[string]*trail{}, late: map[string]*Loss{},
+		withRows: map[string]bool{}, wholeManifests: map[string]bool{},
 	}
 	f.anyColumn, f.cutLengths = search.Values != nil && search.Column == "", cutLengthsOf(t.Meta().Properties)
 	f.filter, err = filter.ForHistory(search.Request, s.model)
@@ -116,6 +119,9 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 			return err
 		}
 		hit.Holder = f.holder
+		if hit.Row != nil {
+			f.withRows[hit.Path] = true
+		}
 		return search.OnHit(hit)
 	}
 	named := map[string]bool{}
@@ -124,7 +130,7 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 		search.OnLoss(loss)
 	}
 	others, err := f.survey(ctx)
-	for _, step := range []func(context.Context) error{f.readLists, f.readManifests, f.searchSummaries} {
+	for _, step := range []func(context.Context) error{f.readLists, f.readManifests, f.searchMetadata} {
 		if err == nil {
 			err = step(ctx)
 		}
@@ -149,6 +155,9 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 		}
 	}
 	err = s.run(ctx, tasks)
+	if err == nil {
+		f.dropOthersHits(ctx)
+	}
 	for i := 0; i < len(f.places) && err == nil; i++ {
 		err = f.report(f.places[i])
 	}
@@ -188,6 +197,8 @@ func (f *finder) survey(ctx context.Context) (others []fileTask, err error) {
 			f.addVersion(table.Snapshot{Expired: true}, r.File).unnamed = true
 		case r.Kind == metaindex.Statistics && format != metaindex.Puffin:
 			others = append(others, f.searchStatistics(r.File))
+		case format == metaindex.Puffin && r.Kind != metaindex.Statistics && r.Status == fault.OK && !f.written[r.Path]:
+			others = append(others, f.searchVectorNames(r.File)...)
 		case r.Kind != metaindex.Other, wrongFolder != nil, f.written[r.Path] && r.File.HasKey():
 		case r.Status == fault.NoKey:
 			f.notePassedOver(r.Path)
@@ -214,7 +225,7 @@ func (f *finder) survey(ctx context.Context) (others []fileTask, err error) {
 func holdsNoValues(r inventory.Record) bool {
 	name := path.Base(r.Path)
 	return strings.HasSuffix(name, ".crc") || name == ".DS_Store" || tablemeta.IsMetadataName(name) ||
-		r.Status == fault.OK && (r.Size == 0 || table.FormatOf(r.File) == metaindex.Puffin)
+		r.Status == fault.OK && r.Size == 0
 }
 
 // unlessCleanedUp drops the loss of a file that no retained snapshot needs, and that has been deleted as it should be.

@@ -25,6 +25,7 @@ func (f *finder) searchTrail(t *trail) fileTask {
 			needed := slices.ContainsFunc(t.entries, func(e trailEntry) bool { return !e.deleted && f.isNeeded(e.in) })
 			return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), needed)
 		}
+		t.wasSearched = true
 		switch file.Kind {
 		case metaindex.EqualityDeletes:
 			return f.searchStored(opened, EqualityDeleteHit, nil), nil

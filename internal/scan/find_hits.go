@@ -11,6 +11,7 @@ import (
 
 	"icefs/internal/format/column"
 	"icefs/internal/format/spell"
+	"icefs/internal/scan/filter"
 	"icefs/metaindex"
 )
 
@@ -26,6 +27,7 @@ const (
 	PartitionHit      HitKind = "partition"
 	FolderHit         HitKind = "folder"
 	SummaryHit        HitKind = "summary"
+	SettingHit        HitKind = "setting"
 	WrittenFileHit    HitKind = "written-file"
 	StrayFileHit      HitKind = "stray-file"
 )
@@ -51,6 +53,9 @@ type Hit struct {
 	Cut bool
 	// Snapshot is the one whose summary has the value.
 	Snapshot *int64
+
+	// found is set for a value of a column.
+	found filter.Found
 }
 
 // A Holder is a file or a folder with hits. Hits in a row share it.
@@ -158,7 +163,7 @@ func appendID(dst []byte, id *int64) []byte {
 }
 
 // hitCost is the memory that a Hit takes besides its text.
-const hitCost = 160
+const hitCost = 260
 
 func costOf(hits []Hit) (cost int) {
 	for _, h := range hits {

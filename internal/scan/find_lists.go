@@ -49,7 +49,11 @@ type listed struct {
 func (f *finder) isNeeded(l *listed) bool { return l.versions.Intersects(&f.retained) }
 
 // A trail is all the entries that name one file.
-type trail struct{ entries []trailEntry }
+type trail struct {
+	entries []trailEntry
+	// wasSearched is set once the file has opened.
+	wasSearched bool
+}
 
 type trailEntry struct {
 	*entries.File
@@ -231,6 +235,7 @@ func (f *finder) readManifests(ctx context.Context) error {
 		for _, d := range c.deletes {
 			f.everyDelete.add(d, &l.versions)
 		}
+		f.wholeManifests[l.Stored.Path] = err == nil
 		if err != nil {
 			f.partial.Or(&l.versions)
 		}

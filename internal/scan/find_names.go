@@ -11,8 +11,12 @@ import (
 	"time"
 
 	"icefs/internal/format/column"
+	"icefs/internal/format/puffin"
 	"icefs/internal/scan/filter"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/envelope"
 	"icefs/internal/table/tablemeta"
+	"icefs/metaindex"
 )
 
 // This file searches the names of partitions, such as zone=east/day=2026-03-04.
@@ -71,30 +75,59 @@ func (f *finder) placesInFolder(folder string) []Hit {
 	return f.appendPlace(nil, place{FolderHit, folder, nil, f.inPartitionPath(folder)})
 }
 
-// searchSummaries gives hits for every metadata file that has a snapshot whose summary matches.
-func (f *finder) searchSummaries(ctx context.Context) error {
+// searchVectorNames looks at the data files that a Puffin file's footer names. It may outlast their entries, for the sake of other vectors.
+func (f *finder) searchVectorNames(file metaindex.File) []fileTask {
+	if !f.seeksPartitions() {
+		return nil
+	}
+	at := f.newPlace()
+	return []fileTask{func(ctx context.Context) (*fileScan, error) {
+		err := f.table.Files().Read(ctx, file, func(plain *envelope.File) error {
+			blobs, err := f.table.Files().Blobs(ctx, file, plain)
+			for _, blob := range blobs {
+				location := blob.Properties[puffin.ReferencedDataFile]
+				f.places[at] = f.appendPlace(f.places[at], place{PartitionHit, file.Path, []byte(location), f.inPartitionPath(path.Dir(location))})
+			}
+			return err
+		})
+		return nil, unlessCleanedUp(entries.LossOf(file.Path, -1, err), file.Needed)
+	}}
+}
+
+// seeksPartitions reports whether a partition's name can hold a sought value.
+func (f *finder) seeksPartitions() bool {
+	for spec := range f.model.Specs() {
+		for _, field := range spec.Fields {
+			if slices.ContainsFunc(f.filter.Leaves(), func(leaf filter.Leaf) bool { return keepsValues(field, leaf.Type) }) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// searchMetadata gives hits for every metadata file that has a matching setting, or a snapshot whose summary matches.
+func (f *finder) searchMetadata(ctx context.Context) error {
 	matching := map[int64][]Hit{}
 	for _, v := range f.versions {
+		matching[v.ID] = append(matching[v.ID], f.inNotes(SummaryHit, notesAmong(v.Summary))...)
 		for _, key := range slices.Sorted(maps.Keys(v.Summary)) {
 			if partition, found := strings.CutPrefix(key, "partitions."); found {
 				matching[v.ID] = f.appendPlace(matching[v.ID], place{SummaryHit, "", nil, f.inPartitionPath(partition)})
 			}
 		}
-		if len(matching[v.ID]) == 0 {
-			delete(matching, v.ID)
-		}
-	}
-	if len(matching) == 0 {
-		return nil
 	}
 	var full error
 	add := func(name string, meta *tablemeta.Metadata) (more bool) {
-		var hits []Hit
+		hits := f.inNotes(SettingHit, settingsOf(meta))
 		for _, s := range meta.Snapshots {
 			for _, hit := range matching[s.ID] {
-				hit.Path, hit.Snapshot = name, new(s.ID)
+				hit.Snapshot = new(s.ID)
 				hits = append(hits, hit)
 			}
+		}
+		for i := range hits {
+			hits[i].Path = name
 		}
 		f.places = append(f.places, hits)
 		full = f.reader.Memory.Charge(int64(costOf(hits)))

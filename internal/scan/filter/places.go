@@ -22,6 +22,8 @@ type Found struct {
 	Value column.Value
 	// Cut is set if it is only the start of what was sought.
 	Cut bool
+	// MayBeCut is set if it may be the start of a longer value, and IsJoint if it matches only together with another column's.
+	MayBeCut, IsJoint bool
 }
 
 // A candidate is a stored value, with the comparisons that are true of it.
@@ -64,6 +66,8 @@ func (f *Filter) InPlace(valuesOf func(Leaf) []Stored) (found []Found) {
 			return known.Type == c.Type && column.Compare(c.Type.Kind, known.Value, c.Value) == 0
 		}
 		if !slices.ContainsFunc(found, isSame) {
+			holdsAlone, _ := f.root.holdsWith(c, nil)
+			c.IsJoint = !holdsAlone
 			found = append(found, c.Found)
 		}
 	}
@@ -90,7 +94,7 @@ func (w *work) candidateOf(comparisons []*comparison, leaf Leaf, stored Stored) 
 				continue
 			}
 			if found == nil {
-				found = &candidate{Found{leaf, stored.Value, true}, map[*comparison]bool{}}
+				found = &candidate{Found{Leaf: leaf, Value: stored.Value, Cut: true, MayBeCut: stored.Start != nil}, map[*comparison]bool{}}
 			}
 			found.passes[c], found.Cut = true, found.Cut && !isWhole
 		}
