@@ -26,7 +26,7 @@ func (e *Erasure) describe(ctx context.Context) error {
 		p.Say("Found %s, and %s with the value.", text.Count(found.rows, "stored row"), text.Count(found.hits-found.rows, "other place"))
 	}
 	if found.unopened > 0 {
-		p.Say("Passed over %s that nothing names and no known key opens. `icefs expire --orphans` deletes those.", text.Count(found.unopened, "file"))
+		p.Say("Passed over %s that nothing names, for lack of a key or of a value to look for in text. `icefs expire --orphans` deletes those.", text.Count(found.unopened, "file"))
 	}
 	if e.commits {
 		e.describeCommit()

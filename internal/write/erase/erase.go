@@ -81,6 +81,9 @@ func Plan(ctx context.Context, t *table.Table, options Options) (*Erasure, error
 		e.Close()
 		return nil, errors.Join(err, ctx.Err())
 	}
+	if err != nil && hasMovedOn(ctx, t) {
+		err = fmt.Errorf("%w; another writer has changed the table meanwhile, so run erase again", err)
+	}
 	e.Plan.Failure = err
 	if err == nil && (e.sweeps || e.found.hits > 0) {
 		e.Plan.Job = e
@@ -163,37 +166,49 @@ func (e *Erasure) begin(ctx context.Context, detached bool) (*commit.Commit, err
 }
 
 // Apply returns nil only if a search of the table's latest commit has then found nothing.
-func (e *Erasure) Apply(ctx context.Context, detached bool) (result commit.Result, err error) {
-	var c *commit.Commit
+func (e *Erasure) Apply(ctx context.Context, detached bool) (commit.Result, error) {
 	for round := 1; e.sweeps; round++ {
-		c, err = e.begin(ctx, detached)
-		if err == nil && e.commits {
+		c, err := e.begin(ctx, detached)
+		if err != nil {
+			return commit.Result{}, err
+		}
+		var result commit.Result
+		if e.commits {
 			result, err = e.rewriteAndCommit(ctx, c)
 		}
-		if !errors.Is(err, liverows.ErrChanged) {
-			break
+		isOvertaken := errors.Is(err, liverows.ErrChanged) || fault.Of(err) == fault.Missing && hasMovedOn(ctx, e.table)
+		switch {
+		case err == nil:
+			return result, e.finish(ctx, c)
+		case !isOvertaken:
+			return result, err
+		case round == maxRounds:
+			return result, fmt.Errorf("%w: run erase again", err)
 		}
-		if round == maxRounds {
-			return result, fmt.Errorf("%w. Run the command again", err)
-		}
-		e.table.Log().Info("another writer has changed the table, so it is searched again", "change", err)
-		var latest *table.Table
-		latest, err = e.reopen(ctx, c)
+		e.table.Log().Info("another writer has changed the table, so it is searched again")
+		latest, err := e.reopen(ctx, c)
 		if err == nil {
 			err = e.survey(ctx, latest)
 		}
 		if err != nil {
-			break
+			return result, fmt.Errorf("nothing was changed, so run erase again: %w", err)
 		}
 	}
-	if err != nil {
-		return result, err
+	return commit.Result{}, e.finish(ctx, nil)
+}
+
+// hasMovedOn reports whether another writer has committed since t, and so may have deleted files of t.
+func hasMovedOn(ctx context.Context, t *table.Table) bool {
+	newer, _ := t.Newer(ctx)
+	if newer != nil {
+		newer.Close()
 	}
-	return result, e.finish(ctx, c)
+	return newer != nil
 }
 
 func (e *Erasure) rewriteAndCommit(ctx context.Context, c *commit.Commit) (commit.Result, error) {
 	defer c.Close(ctx)
+	e.found.commitID = c.ID
 	if err := e.writeFiles(ctx, c); err != nil {
 		return commit.Result{}, err
 	}
@@ -236,6 +251,7 @@ func (e *Erasure) finish(ctx context.Context, c *commit.Commit) (err error) {
 func (e *Erasure) sweepAndSearch(ctx context.Context, c *commit.Commit) (deleted sweep.Report, after *traces, err error) {
 	options := e.sweepOptions()
 	options.Hash = e.options.Record != nil
+	options.BeforeDelete = func(doomed sweep.Report) error { return e.record(e.noticeOf(doomed)) }
 	var done func()
 	options.Progress, done = e.options.Progress("deleting", false)
 	deleted, err = sweep.Run(ctx, c, options)

@@ -91,6 +91,14 @@ func (e *Erasure) receiptOf(deleted sweep.Report, after *traces, failure error) 
 	return r
 }
 
+// noticeOf is the receipt of a run that is about to delete. Nothing could tell the hashes afterwards.
+func (e *Erasure) noticeOf(doomed sweep.Report) Receipt {
+	r := e.receiptOf(doomed, nil, errors.New("the run was stopped while it deleted files_to_delete: run it again"))
+	r.RowsToErase, r.RowsErased = r.RowsErased, 0
+	r.FilesToDelete, r.FilesDeleted = r.FilesDeleted, []DeletedFile{}
+	return r
+}
+
 const whyUnderWay = "a commit under way may need a file there that nothing names yet: remove that if none does, or run erase again in three days"
 
 func (e *Erasure) whyLeft(p *place) string {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"icefs/internal/base/task"
+	"icefs/internal/format/manifest"
 	"icefs/internal/scan"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
@@ -60,10 +61,11 @@ type rewrite struct {
 	*head
 	rows *liverows.Rewriter
 	// files are rewritten: those with a match, and those that lose rows to a delete file with one, which can then go.
-	// untouched are the others that such deletes apply to.
-	files, untouched []scan.DataFile
-	forDeletes       int
-	result           *liverows.Result
+	files []scan.DataFile
+	// deletes are those delete files.
+	deletes    []*entries.Delete
+	forDeletes int
+	result     *liverows.Result
 }
 
 func (e *Erasure) planRewrites(ctx context.Context) error {
@@ -92,22 +94,25 @@ func (e *Erasure) planRewrites(ctx context.Context) error {
 }
 
 func (r *rewrite) chooseFiles(ctx context.Context, found *traces, workers int) error {
+	mustGo := func(d *entries.Delete) bool { return found.taints(d.Path) }
+	r.deletes = slices.DeleteFunc(slices.Clone(r.rows.Deletes), func(d *entries.Delete) bool { return !mustGo(d) })
 	var covered []scan.DataFile
 	for _, file := range r.rows.Files {
 		switch {
 		case found.taints(file.Path):
 			r.files = append(r.files, file)
-		case slices.ContainsFunc(file.Deletes, func(d *entries.Delete) bool { return found.taints(d.Path) }):
+		case slices.ContainsFunc(file.Deletes, mustGo):
 			covered = append(covered, file)
 		}
 	}
-	look := func(file scan.DataFile) (scan.Hidden, error) { return r.rows.Hidden(ctx, file) }
+	look := func(file scan.DataFile) (scan.Hidden, error) {
+		file.Deletes = slices.DeleteFunc(slices.Clone(file.Deletes), func(d *entries.Delete) bool { return !mustGo(d) })
+		return r.rows.Hidden(ctx, file)
+	}
 	err := task.Ordered(slices.Values(covered), workers, look, func(file scan.DataFile, hidden scan.Hidden, err error) error {
-		if hidden.Rows || hidden.Columns {
+		if hidden.Rows {
 			r.files = append(r.files, file)
 			r.forDeletes++
-		} else {
-			r.untouched = append(r.untouched, file)
 		}
 		return err
 	})
@@ -167,14 +172,17 @@ func (e *Erasure) addSnapshot(ctx context.Context, c *commit.Commit, tx *update.
 	if err := commit.CheckTable(c.Table, e.masterKeyID); err != nil {
 		return err
 	}
-	s, err := r.rows.Replace(ctx, c.Table, h.Selection, r.result, r.untouched)
+	s, err := r.rows.Replace(ctx, c.Table, h.Selection, r.result, nil)
 	if err != nil {
+		return err
+	}
+	if err := r.dropDeletes(c.Table, h, &s.Remove); err != nil {
 		return err
 	}
 	s.Refs = h.refs
 	s.Remove.Erase = true
-	for manifest := range e.found.described { // its list's summary of it matches
-		s.Remove.Rewritten[manifest] = true
+	for path := range e.found.described { // a manifest, if its list's summary of it matches
+		s.Remove.Rewritten[path] = true
 	}
 	switch {
 	case r.result.Omitted == 0:
@@ -185,6 +193,23 @@ func (e *Erasure) addSnapshot(ctx context.Context, c *commit.Commit, tx *update.
 		s.Operation = "overwrite"
 	}
 	return c.AddSnapshot(ctx, tx, s)
+}
+
+// dropDeletes adds the delete files with a match, which remove no row from the files that stay.
+// That holds for later snapshots too, but a rollback may have brought other files back.
+func (r *rewrite) dropDeletes(now *table.Table, h *head, removal *commit.Removal) error {
+	isPlanned := func(s table.Snapshot) bool { return s.ID == r.ID }
+	if len(r.deletes) > 0 && !slices.ContainsFunc(slices.Collect(now.History().Ancestors(h.ID)), isPlanned) {
+		return fmt.Errorf("%w: %q no longer follows snapshot %d", liverows.ErrChanged, h.refs[0], r.ID)
+	}
+	locations := map[string]bool{}
+	for _, d := range r.deletes {
+		locations[d.Location] = true
+		removal.Rewritten[d.Parent] = true
+	}
+	isReplaced := removal.Drop
+	removal.Drop = func(e *manifest.Entry) bool { return isReplaced(e) || locations[string(e.Location)] }
+	return nil
 }
 
 // addRemovals ends a transaction: the holders go, with statistics, keys and the log of older metadata files.

@@ -30,9 +30,11 @@ type traces struct {
 	// live counts the matching rows that each ref shows.
 	live       map[string]int64
 	hits, rows int64
-	// unopened counts the files that nothing names, and that no known key opens.
+	// unopened counts the files that nothing names, and that the search has passed over.
 	unopened int
 
+	// commitID is in the names of the new files. They have no match, though their folder may be named by the start of one.
+	commitID string
 	// holds has the snapshots that are known to hold a match, and manifests a func() (bool, error) that tells this for each path.
 	holds     map[int64]bool
 	manifests sync.Map
@@ -82,7 +84,7 @@ func (tr *traces) add(hit scan.Hit, currentMetadata string) {
 	case hit.Snapshot != nil:
 		tr.summaries[*hit.Snapshot] = true
 	case hit.Path == currentMetadata:
-		p.beyond = "a property or a column's default has the value: change that with an engine"
+		p.beyond = "a property, a ref's name or a column's default has the value: change that with an engine"
 	case hit.File != "":
 		tr.described[hit.File] = true
 	}
@@ -109,7 +111,8 @@ func (tr *traces) where(keep func(*place) bool) (picked []*place) {
 
 // taints reports whether a file holds a match, is described by one, or lies in a folder whose name is one.
 func (tr *traces) taints(file string) bool {
-	return tr.places[file] != nil || tr.described[file] || tr.inMatchingFolder(file)
+	isNew := tr.commitID != "" && strings.Contains(file, tr.commitID)
+	return tr.places[file] != nil || tr.described[file] || !isNew && tr.inMatchingFolder(file)
 }
 
 func (tr *traces) inMatchingFolder(file string) bool {
