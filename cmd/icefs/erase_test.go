@@ -277,7 +277,9 @@ func TestEraseDeletesNothingOutsideTheTable(t *testing.T) {
 	s.location, s.flags = catalogtest.Name, slices.Concat(s.flags, testserver.ConfFlags(server.Properties), []string{"--catalog", "hive", "--map", outside + "=" + outside})
 	file := s.table.Live("data")[slices.IndexFunc(s.table.Live("data"), func(f testlake.File) bool { return strings.HasPrefix(f.Location, outside) })]
 	rows := parseJSONLines[map[string]any](t, s.run(0, "rows", "--json", "--lineage").stdout)
-	row := rows[slices.IndexFunc(rows, func(row map[string]any) bool { return strings.HasSuffix(fmt.Sprint(row["_file"]), filepath.Base(file.Location)) })]
+	row := rows[slices.IndexFunc(rows, func(row map[string]any) bool {
+		return strings.HasSuffix(fmt.Sprint(row["_file"]), filepath.Base(file.Location))
+	})]
 	before := s.s3.Keys(t, outside)
 	assert.Contains(t, s.run(exitFailed, "erase", fmt.Sprint("id=", row["id"]), "--apply").stderr, "it lies outside the table's folders")
 	assert.Subset(t, s.s3.Keys(t, outside), before)
