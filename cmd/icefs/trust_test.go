@@ -87,7 +87,7 @@ func TestOnlyACatalogThatVouchesChoosesAmongAKMSsKeys(t *testing.T) {
 func encryptedCopy(t *testing.T, name, keyFile string) (metadata, rows string) {
 	t.Helper()
 	tb, plain := testlake.Load(t, name), exportDest(t)
-	runIcefs(t, 0, tableArgs("export", tb, plain, "--all-snapshots")...)
+	runIcefs(t, 0, tableArgs("export", tb, plain, "--all-snapshots", "--accept", "plaintext-snapshot")...)
 	metadata = runIcefs(t, 0, "encrypt", plain, exportDest(t), "--key-id", testlake.MasterKeyID, "--key-file", keyFile).stdout
 	rows = filepath.Join(t.TempDir(), "rows.parquet")
 	require.NoError(t, os.Rename(filepath.Join(plain, tb.Path(tb.Live("data")[0].Location)), rows))
