@@ -26,12 +26,12 @@ type place struct {
 // appendPlace adds a hit for each matching value, if the values there satisfy the filter.
 func (f *finder) appendPlace(dst []Hit, p place) []Hit {
 	for _, found := range f.filter.InPlace(p.valuesOf) {
-		hit := Hit{Kind: p.kind, Path: p.path, Column: f.model.DottedName(found.Leaf.Path), Cut: found.Cut, found: found}
+		hit := Hit{Kind: p.kind, Path: p.path, Column: f.model.DottedName(found.Path), Cut: found.Cut, found: found}
 		if p.about != nil {
 			hit.File = f.table.Files().Path(string(p.about))
 		}
-		hit.found.Value.Bytes = bytes.Clone(found.Value.Bytes)      // an entry's are soon overwritten
-		hit.Value, _ = found.Value.AppendJSON(nil, found.Leaf.Type) // it has passed a test, and so is well-formed
+		hit.found.Value.Bytes = bytes.Clone(found.Value.Bytes) // an entry's are soon overwritten
+		hit.Value, _ = found.Value.AppendJSON(nil, found.Type) // it has passed a test, and so is well-formed
 		dst = append(dst, hit)
 	}
 	return dst

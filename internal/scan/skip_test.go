@@ -24,7 +24,8 @@ func twinColumns(t *testing.T) []byte {
 	var data bytes.Buffer
 	properties := parquet.NewWriterProperties(parquet.WithDictionaryDefault(false), parquet.WithStats(false), parquet.WithBatchSize(10), parquet.WithDataPageSize(80))
 	w := file.NewParquetWriter(&data, root, file.WithWriterProps(properties))
-	group := w.AppendBufferedRowGroup()
+	group, err := w.AppendBufferedRowGroupChecked()
+	require.NoError(t, err)
 	for i := range 2 {
 		chunk, err := group.Column(i)
 		require.NoError(t, err)

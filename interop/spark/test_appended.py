@@ -1,6 +1,5 @@
 """Spark's default reader, which is vectorized, reads what `icefs append` encrypted."""
 
-from collections.abc import Iterator
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +12,7 @@ from pyspark.sql import DataFrame, SparkSession
 
 from lake import icefs
 from readers import connect_duckdb
-from session import rows_of, start_spark
+from session import rows_of
 
 COUNT = 6000
 IDS = range(COUNT)
@@ -60,22 +59,9 @@ WAYS: dict[str, dict[str, Any]] = {codec: {"compression": codec} for codec in CO
 }
 
 
-@pytest.fixture(scope="module")
-def lake(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("lake")
-    icefs("keygen", "--key-id", "lake-2026", folder / "keys.json")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def spark(lake: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
-    with start_spark(lake, tmp_path_factory.mktemp("spark")) as session:
-        session.sql("create namespace if not exists lake.loaded")
-        yield session
-
-
 def appended(spark: SparkSession, lake: Path, name: str, columns: str, rows: Path) -> DataFrame:
     properties = "'format-version' = '3', 'encryption.key-id' = 'lake-2026'"
+    spark.sql("create namespace if not exists lake.loaded")
     spark.sql(f"create table lake.loaded.{name}_empty ({columns}) using iceberg tblproperties ({properties})")
     empty = spark.sql(f"select file from lake.loaded.{name}_empty.metadata_log_entries").collect()[0][0]
     metadata = icefs("append", empty, rows, "--detached", "--key-file", lake / "keys.json")

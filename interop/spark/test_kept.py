@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 from lake import icefs
 from metastore import served_metastore
-from session import rows_of, start_spark
+from session import rows_of
 from values import LINEAGE, Row
 
 NEW_IDS = count(100)
@@ -59,65 +59,62 @@ class Lake:
 
 
 @pytest.fixture(scope="module")
-def lake(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Lake]:
-    folder = tmp_path_factory.mktemp("lake")
-    icefs("keygen", "--key-id", "lake-2026", folder / "keys.json")
-    with start_spark(folder, tmp_path_factory.mktemp("spark")) as spark:
-        spark.sql(f"create namespace lake.kept location 'file:{folder}/warehouse/kept.db'")
-        spark.sql(select(0, 12)).write.partitionBy("region").parquet(str(folder / "drop"))
-        with served_metastore(spark) as flags:
-            yield Lake(spark, folder, flags)
+def kept(spark: SparkSession, lake: Path) -> Iterator[Lake]:
+    spark.sql(f"create namespace lake.kept location 'file:{lake}/warehouse/kept.db'")
+    spark.sql(select(0, 12)).write.partitionBy("region").parquet(str(lake / "drop"))
+    with served_metastore(spark) as flags:
+        yield Lake(spark, lake, flags)
 
 
 @pytest.fixture(scope="module")
-def table(lake: Lake) -> str:
+def table(kept: Lake) -> str:
     """Each test that takes it builds on the last."""
-    lake.icefs("create", "kept.orders", *lake.create_flags())
+    kept.icefs("create", "kept.orders", *kept.create_flags())
     return "kept.orders"
 
 
-def test_create(lake: Lake, table: str) -> None:
-    assert rows_of(lake.spark.table(f"lake.{table}")) == rows_of(lake.spark.sql(select(0, 12)))
-    lake.commit_on_top(table)
+def test_create(kept: Lake, table: str) -> None:
+    assert rows_of(kept.spark.table(f"lake.{table}")) == rows_of(kept.spark.sql(select(0, 12)))
+    kept.commit_on_top(table)
 
 
-def test_register(lake: Lake, tmp_path: Path) -> None:
-    icefs("create", tmp_path / "t", *lake.create_flags(), "--key-file", lake.folder / "keys.json")
-    lake.icefs("register", "kept.registered", tmp_path / "t")
-    assert rows_of(lake.spark.table("lake.kept.registered")) == rows_of(lake.spark.sql(select(0, 12)))
-    lake.commit_on_top("kept.registered")
+def test_register(kept: Lake, tmp_path: Path) -> None:
+    icefs("create", tmp_path / "t", *kept.create_flags(), "--key-file", kept.folder / "keys.json")
+    kept.icefs("register", "kept.registered", tmp_path / "t")
+    assert rows_of(kept.spark.table("lake.kept.registered")) == rows_of(kept.spark.sql(select(0, 12)))
+    kept.commit_on_top("kept.registered")
 
 
-def test_compact(lake: Lake, table: str) -> None:
+def test_compact(kept: Lake, table: str) -> None:
     for _ in range(3):
-        lake.insert(table)
-    rows, snapshots = lake.rows(table), lake.snapshots(table)
-    lake.icefs("compact", table, "--apply")
-    assert lake.snapshots(table) > snapshots and lake.rows(table) == rows
-    lake.commit_on_top(table)
+        kept.insert(table)
+    rows, snapshots = kept.rows(table), kept.snapshots(table)
+    kept.icefs("compact", table, "--apply")
+    assert kept.snapshots(table) > snapshots and kept.rows(table) == rows
+    kept.commit_on_top(table)
 
 
-def test_expire_keeps_what_spark_keeps(lake: Lake, table: str) -> None:
-    lake.spark.sql(f"alter table lake.{table} create tag audit")
-    lake.spark.sql(f"alter table lake.{table} create branch trial with snapshot retention 3 snapshots")
+def test_expire_keeps_what_spark_keeps(kept: Lake, table: str) -> None:
+    kept.spark.sql(f"alter table lake.{table} create tag audit")
+    kept.spark.sql(f"alter table lake.{table} create branch trial with snapshot retention 3 snapshots")
     for target in [f"{table}.branch_trial", table, table, table]:
-        lake.insert(target)
-    lake.icefs("encrypt", table, lake.folder / "twin", "--key-id", "lake-2026")
-    lake.icefs("register", "kept.twin", lake.folder / "twin")
-    rows, snapshots = {ref: lake.rows(table, ref) for ref in ("main", "audit", "trial")}, lake.snapshots(table)
+        kept.insert(target)
+    kept.icefs("encrypt", table, kept.folder / "twin", "--key-id", "lake-2026")
+    kept.icefs("register", "kept.twin", kept.folder / "twin")
+    rows, snapshots = {ref: kept.rows(table, ref) for ref in ("main", "audit", "trial")}, kept.snapshots(table)
     arguments = "older_than => timestamp'2200-01-01', retain_last => 2"
-    lake.spark.sql(f"call lake.system.expire_snapshots(table => 'kept.twin', {arguments})")
-    lake.icefs("expire", table, "--older-than", "0s", "--keep", "2", "--apply")
-    assert snapshots > lake.snapshots(table) == lake.snapshots("kept.twin")
-    assert {ref: lake.rows(table, ref) for ref in rows} == rows
-    lake.commit_on_top(table)
+    kept.spark.sql(f"call lake.system.expire_snapshots(table => 'kept.twin', {arguments})")
+    kept.icefs("expire", table, "--older-than", "0s", "--keep", "2", "--apply")
+    assert snapshots > kept.snapshots(table) == kept.snapshots("kept.twin")
+    assert {ref: kept.rows(table, ref) for ref in rows} == rows
+    kept.commit_on_top(table)
 
 
-def test_erase(lake: Lake, table: str) -> None:
-    refs = [row[0] for row in lake.spark.sql(f"select name from lake.{table}.refs").collect()]
-    rows = {ref: lake.rows(table, ref) for ref in refs}
-    lake.icefs("erase", table, "customer=customer-3", "--apply")
+def test_erase(kept: Lake, table: str) -> None:
+    refs = [row[0] for row in kept.spark.sql(f"select name from lake.{table}.refs").collect()]
+    rows = {ref: kept.rows(table, ref) for ref in refs}
+    kept.icefs("erase", table, "customer=customer-3", "--apply")
     for ref in refs:
-        assert rows[ref] != lake.rows(table, ref) == [row for row in rows[ref] if row["customer"] != "customer-3"]
-    assert lake.icefs("find", "--json", table, "customer=customer-3") == ""
-    lake.commit_on_top(table)
+        assert rows[ref] != kept.rows(table, ref) == [row for row in rows[ref] if row["customer"] != "customer-3"]
+    assert kept.icefs("find", "--json", table, "customer=customer-3") == ""
+    kept.commit_on_top(table)

@@ -1,32 +1,17 @@
 """Through a mount and without keys, Spark reads what it read from its own encrypted tables."""
 
 import json
-from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 from pyspark.sql import SparkSession
 
 from lake import ROOT, icefs, read_metadata
-from session import rows_of, start_spark
+from session import rows_of
 from values import LINEAGE
 from warehouse import RECIPES, write_table
 
 FROZEN = ROOT / "testdata/spark"
-
-
-@pytest.fixture(scope="module")
-def lake(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    folder = tmp_path_factory.mktemp("lake")
-    for key in ("lake-2026", "hr-2026"):
-        icefs("keygen", "--key-id", key, folder / "keys.json")
-    return folder
-
-
-@pytest.fixture(scope="module")
-def spark(lake: Path, tmp_path_factory: pytest.TempPathFactory) -> Iterator[SparkSession]:
-    with start_spark(lake, tmp_path_factory.mktemp("spark")) as session:
-        yield session
 
 
 def check_table(spark: SparkSession, lake: Path, recorded: Path, name: str, mountpoint: Path) -> None:

@@ -29,29 +29,36 @@ type Draft struct {
 }
 
 // BeginDraft takes a transaction as Create does, for the name or the folder in where. It checks
-// that the place is free and that the master key works. The caller closes the Draft, even after a failure.
+// that the place is free and that the master key works. The caller closes the Draft.
 func BeginDraft(ctx context.Context, where table.Options, tx *update.Transaction, options Options) (*Draft, error) {
 	d := &Draft{to: Destination{Catalog: where.Catalog, Folder: where.Name, Dialer: where.Dialer, Log: where.Log}}
-	var err error
+	if err := d.begin(ctx, where, tx, options); err != nil {
+		d.Close(ctx)
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *Draft) begin(ctx context.Context, where table.Options, tx *update.Transaction, options Options) (err error) {
 	d.tx, err = d.to.place(ctx, tx)
 	if err != nil {
-		return d, err
+		return err
 	}
 	meta, err := firstMetadata(d.tx)
 	if err != nil {
-		return d, err
+		return err
 	}
 	location := d.to.Folder
 	if where.Catalog != nil {
 		location = meta.Location
 	}
 	if err := d.openEmpty(ctx, store.Absolute(location)); err != nil {
-		return d, err
+		return err
 	}
 	where.Log = d.to.Log
 	t, err := table.Draft(ctx, where, d.folder, meta)
 	if err != nil {
-		return d, err
+		return err
 	}
 	t.Close() // it has no manifests to index
 	if options.Now == nil {
@@ -59,16 +66,16 @@ func BeginDraft(ctx context.Context, where table.Options, tx *update.Transaction
 	}
 	d.Commit = &Commit{Table: t, ID: uuid.NewString(), options: options, attempt: 1}
 	if err := d.checkFolder(ctx); err != nil {
-		return d, err
+		return err
 	}
 	length, err := t.Keys().Length()
 	if err != nil {
-		return d, err
+		return err
 	}
 	if _, err := t.Keys().Ring().NewKEK(ctx, options.MasterKeyID, length, d.options.Now()); err != nil {
-		return d, err
+		return err
 	}
-	return d, d.CheckAppend(ctx)
+	return d.CheckAppend(ctx)
 }
 
 func (d *Draft) openEmpty(ctx context.Context, folder string) error {

@@ -63,10 +63,10 @@ func Create(ctx context.Context, where table.Options, wanted NewTable, paths []s
 		tx.Add(update.SetLocation{Location: strings.TrimRight(wanted.Location, "/")})
 	}
 	draft, err := commit.BeginDraft(ctx, where, tx, options.Options)
-	defer draft.Close(ctx)
 	if err != nil {
 		return result, err
 	}
+	defer draft.Close(ctx)
 	for _, warning := range warnings {
 		a.log.Warn(warning)
 	}
