@@ -41,7 +41,7 @@ func (c Change) describe(table *metastore.Table, hash string) {
 	p.set(hashParameter, hash)
 	p.set("COLUMN_STATS_ACCURATE", "")
 	p.describeSnapshots(c.Next)
-	c.describeLayout(table)
+	c.describeDefinitions(table)
 	if c.Next.Location != c.Base.Location && table.Sd != nil {
 		table.Sd.Location = c.Next.Location
 	}
@@ -87,8 +87,8 @@ func (p hiveParameters) describeSnapshots(meta *tablemeta.Metadata) {
 	p.set("current-snapshot-summary", string(tablemeta.JSON(summary)))
 }
 
-// layouts are the parameters that show a definition, with the members of a metadata file that lead to it.
-var layouts = []struct{ parameter, list, id, chosen string }{
+// definitions are the parameters that show a schema, spec or sort order, with the members of a metadata file that lead to it.
+var definitions = []struct{ parameter, list, id, chosen string }{
 	{"current-schema", "schemas", "schema-id", "current-schema-id"},
 	{"default-partition-spec", "partition-specs", "spec-id", "default-spec-id"},
 	{"default-sort-order", "sort-orders", "order-id", "default-sort-order-id"},
@@ -100,12 +100,12 @@ func definitionsInUse(metadata []byte) (inUse [3]json.RawMessage) {
 	if err != nil {
 		return inUse
 	}
-	for i, l := range layouts {
+	for i, d := range definitions {
 		var items []*tablemeta.Object
-		document.Get(l.list, &items)
+		document.Get(d.list, &items)
 		for _, item := range slices.Backward(items) { // the first of an id counts
 			var fields []json.RawMessage
-			if item != nil && item.Long(l.id) == document.Long(l.chosen) && item.Get("fields", &fields) && len(fields) > 0 {
+			if item != nil && item.Long(d.id) == document.Long(d.chosen) && item.Get("fields", &fields) && len(fields) > 0 {
 				inUse[i] = tablemeta.JSON(item)
 			}
 		}
@@ -113,12 +113,12 @@ func definitionsInUse(metadata []byte) (inUse [3]json.RawMessage) {
 	return inUse
 }
 
-// describeLayout leaves what is unchanged as the engine wrote it.
-func (c Change) describeLayout(table *metastore.Table) {
+// describeDefinitions leaves what is unchanged as the engine wrote it.
+func (c Change) describeDefinitions(table *metastore.Table) {
 	before, after := definitionsInUse(c.Base.Raw), definitionsInUse(c.Next.Raw)
-	for i, l := range layouts {
+	for i, d := range definitions {
 		if !bytes.Equal(before[i], after[i]) {
-			hiveParameters(table.Parameters).set(l.parameter, string(after[i]))
+			hiveParameters(table.Parameters).set(d.parameter, string(after[i]))
 		}
 	}
 	schema, err := model.ParseSchema(after[0])

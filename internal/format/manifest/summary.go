@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"icefs/internal/format/avrofile"
+	"icefs/internal/format/column"
 )
 
 // A summarizer finds the range of each partition field in a manifest's entries. It goes by their Avro types, so it needs
@@ -58,7 +59,7 @@ func (s *summarizer) add(partition []PartitionValue) {
 			continue
 		}
 		if t.Logical == "decimal" {
-			value = withoutPadding(value)
+			value = column.Shortest(value)
 		}
 		if summary.Lower == nil || compareValues(t, value, summary.Lower) < 0 {
 			summary.Lower = bytes.Clone(value)
@@ -76,7 +77,7 @@ func compareValues(t *avrofile.Type, a, b []byte) int {
 	case t.Kind == avrofile.Float || t.Kind == avrofile.Double:
 		return cmp.Or(cmp.Compare(floatOf(a), floatOf(b)), cmp.Compare(integerOf(a), integerOf(b))) // -0 comes before 0
 	case t.Logical == "decimal":
-		return cmp.Or(cmp.Compare(signedLength(a), signedLength(b)), bytes.Compare(a, b))
+		return column.Compare(column.Decimal, column.BytesValue(a), column.BytesValue(b))
 	}
 	return bytes.Compare(a, b)
 }
@@ -96,20 +97,4 @@ func floatOf(value []byte) float64 {
 		return float64(math.Float32frombits(uint32(integerOf(value))))
 	}
 	return math.Float64frombits(uint64(integerOf(value)))
-}
-
-// withoutPadding drops a decimal's leading bytes that only repeat its sign.
-func withoutPadding(value []byte) []byte {
-	for len(value) > 1 && int8(value[0]) == int8(value[1])>>7 {
-		value = value[1:]
-	}
-	return value
-}
-
-// signedLength orders decimals without padding, but for those of one sign and length.
-func signedLength(value []byte) int {
-	if len(value) > 0 && int8(value[0]) < 0 {
-		return -len(value)
-	}
-	return len(value)
 }
