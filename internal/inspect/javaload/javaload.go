@@ -3,6 +3,7 @@
 package javaload
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -50,7 +51,7 @@ func Refusals(meta *tablemeta.Metadata) []Refusal {
 	_ = json.Unmarshal(meta.Raw, &members) // it has been parsed before
 	root := object{c: c, members: map[string]any{}}
 	for name, member := range members {
-		if name == "schemas" && member[0] == '[' { // they can be huge together, and are decoded one by one
+		if (name == "schemas" || name == "encryption-keys") && member[0] == '[' { // they can be huge together, and are decoded one by one
 			root.members[name] = []any{}
 		} else {
 			root.members[name] = decode(member)
@@ -61,7 +62,7 @@ func Refusals(meta *tablemeta.Metadata) []Refusal {
 	c.checkLog(root, "snapshot-log", fields{"timestamp-ms": long, "snapshot-id": long})
 	c.checkLog(root, "metadata-log", fields{"timestamp-ms": long, "metadata-file": text})
 	c.checkRefs(root)
-	c.checkKeys(root)
+	c.checkKeys(root, members["encryption-keys"])
 	c.checkStatistics(root)
 	current := c.checkSchemas(root)
 	c.checkSpecs(root, current)
@@ -172,8 +173,14 @@ func (c *checker) checkRefs(root object) {
 	}
 }
 
-func (c *checker) checkKeys(root object) {
-	for _, key := range root.objects("encryption-keys") {
+func (c *checker) checkKeys(root object, keys json.RawMessage) {
+	var stored []json.RawMessage
+	_ = json.Unmarshal(keys, &stored) // checkRoot reports one that is no list
+	for i, parsed := range c.meta.Keys[:min(len(c.meta.Keys), len(stored))] {
+		if parsed.KeyID != "" && parsed.EncryptedKeyMetadata != "" && !bytes.Contains(stored[i], []byte(`"properties"`)) {
+			continue // parsing has checked its types, and there can be hundreds of thousands
+		}
+		key := root.child(fmt.Sprintf("encryption-keys[%d]", i), decode(stored[i]))
 		key.expect(fields{"key-id": text, "encrypted-key-metadata": text, "encrypted-by-id": text | orNull, "properties": textMap | orAbsent})
 	}
 	hasKeyID := func(s tablemeta.Snapshot) bool { return s.Key.KeyID != "" }

@@ -45,6 +45,8 @@ func TestEachRefusal(t *testing.T) {
 		{`{"snapshots":[{` + snapshot + `,"parent-snapshot-id":null}]}`, "snapshots[0].parent-snapshot-id is not", ofForm},
 		{`{"snapshots":[{` + snapshot + `,"summary":{"added-records":1}}]}`, "summary is not an object of strings", ofForm},
 		{`{"snapshots":[{` + snapshot + `,"key-id":"k"}]}`, "encryption.key-id", ofForm},
+		{`{"encryption-keys":[{"key-id":"a","encrypted-key-metadata":"AA=="},{"key-id":"b"}]}`, "lacks encryption-keys[1].encrypted-key-metadata", ofForm},
+		{`{"encryption-keys":[{"key-id":"a","encrypted-key-metadata":"AA==","properties":{"KEY_TIMESTAMP":1}}]}`, "properties is not", ofForm},
 		{`{"format-version":3}`, "lacks next-row-id", ofForm},
 		{`{"last-column-id":4294967296}`, "32-bit", ofForm},
 		{`{"refs":{"t":{"snapshot-id":1,"type":"tag","min-snapshots-to-keep":1}}}`, "is a tag", ofForm},
