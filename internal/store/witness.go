@@ -12,7 +12,7 @@ import (
 
 // A Witness checks what a store says of a file against the listing of its folder, since
 // a proxy or a lagging server can make either wrong. It lists each folder once, and is safe for concurrent use.
-type Witness struct{ listings sync.Map }
+type Witness struct{ listings, goneFolders sync.Map }
 
 type listedFolder struct {
 	store Store
@@ -25,6 +25,9 @@ func (w *Witness) Open(ctx context.Context, s Store, name string) (Object, error
 	if err != nil {
 		return nil, err
 	}
+	if dir, _ := Split(name); !isListed && w.IsGone(ctx, s, dir) {
+		return nil, fs.ErrNotExist
+	}
 	object, err := s.Open(ctx, name)
 	switch {
 	case errors.Is(err, fs.ErrNotExist) && isListed:
@@ -36,6 +39,20 @@ func (w *Witness) Open(ctx context.Context, s Store, name string) (Object, error
 	}
 	_ = object.Close()
 	return nil, fmt.Errorf("%s is not listed as the %d bytes that came for it: wait if it is being written, or check the store, and any proxy", s.URI(name), object.Info().Size)
+}
+
+// IsGone reports whether a store that has folders says that one does not exist. That saves asking for each file in it.
+func (w *Witness) IsGone(ctx context.Context, s Store, dir string) bool {
+	if dir == "" || s.Capabilities().Flat {
+		return false
+	}
+	if gone, known := w.goneFolders.Load(listedFolder{s, dir}); known {
+		return gone.(bool)
+	}
+	_, err := s.Stat(ctx, dir)
+	gone := errors.Is(err, fs.ErrNotExist)
+	w.goneFolders.Store(listedFolder{s, dir}, gone)
+	return gone
 }
 
 // IsEmpty reports whether a store has nothing in it.

@@ -66,6 +66,8 @@ type candidate struct {
 	// info is set if a listing had the file, and absent if a listing lacked it, which proves nothing.
 	info   *store.Info
 	absent bool
+	// folderIsGone is set if the store has said that the file's folder does not exist.
+	folderIsGone bool
 }
 
 // ErrMissing is the failure of a file that should be in the table's folder.
@@ -138,6 +140,8 @@ func stat(ctx context.Context, t *table.Table, c candidate) (info store.Info, er
 	switch {
 	case c.info != nil:
 		return *c.info, nil
+	case c.folderIsGone:
+		return info, ErrMissing
 	case c.absent && !c.file.Needed && !t.Options().History: // it is expected to be gone, and nothing depends on the answer
 		return info, ErrMissing
 	}

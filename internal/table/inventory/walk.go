@@ -55,6 +55,7 @@ type walk struct {
 	onFolder func(path string)
 	// In the unlisted folders, each file must be asked for.
 	unlisted []Unlisted
+	witness  store.Witness
 }
 
 func (w *walk) run(ctx context.Context, use func(Record) error) error {
@@ -86,13 +87,18 @@ func (w *walk) run(ctx context.Context, use func(Record) error) error {
 	return cmp.Or(err, ctx.Err())
 }
 
+func (w *walk) lacksFolderOf(ctx context.Context, file metaindex.File) bool {
+	dir, _ := store.Split(file.Path)
+	return file.Needed && !table.IsExternal(file.Path) && w.witness.IsGone(ctx, w.table.Files().Folder(), dir)
+}
+
 // candidates merges the index with the folder's listing. Both are sorted by path.
 func (w *walk) candidates(ctx context.Context) iter.Seq[candidate] {
 	return func(yield func(candidate) bool) {
 		if options := w.table.Options(); options.IsLimited() {
 			for file := range w.table.Files().Index().Files("") {
 				wanted := options.Snapshot == "" || file.Needed && file.Kind != metaindex.Statistics
-				if wanted && !yield(candidate{file: file}) {
+				if wanted && !yield(candidate{file: file, folderIsGone: w.lacksFolderOf(ctx, file)}) {
 					return
 				}
 			}
@@ -104,7 +110,7 @@ func (w *walk) candidates(ctx context.Context) iter.Seq[candidate] {
 		indexedUpTo := func(path string, all bool) bool {
 			for ; more && (all || file.Path < path); file, more = next() {
 				hidden := table.IsExternal(file.Path) || slices.ContainsFunc(w.unlisted, func(dir Unlisted) bool { return strings.HasPrefix(file.Path, dir.Path) })
-				if !yield(candidate{file: file, absent: !hidden}) {
+				if !yield(candidate{file: file, absent: !hidden, folderIsGone: !hidden && w.lacksFolderOf(ctx, file)}) {
 					return false
 				}
 			}
