@@ -10,6 +10,7 @@ import (
 
 	"icefs/internal/base/text"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/datafile"
 )
 
 func (c *Compaction) describe() {
@@ -40,19 +41,12 @@ func (c *Compaction) sayIfAny(count int, format, noun string) {
 	}
 }
 
-func sizeProperty(meta *tablemeta.Metadata, name string, fallback int64) int64 {
-	if size, err := strconv.ParseInt(meta.Properties[name], 10, 64); err == nil && size > 0 {
-		return size
-	}
-	return fallback
-}
-
 func fileBytes(meta *tablemeta.Metadata) int64 {
-	return sizeProperty(meta, "write.target-file-size-bytes", 512<<20)
+	return datafile.TargetFileBytes(meta.Properties)
 }
 
 func manifestBytes(meta *tablemeta.Metadata) int64 {
-	return sizeProperty(meta, "commit.manifest.target-size-bytes", 8<<20)
+	return datafile.SizeProperty(meta.Properties, "commit.manifest.target-size-bytes", 8<<20)
 }
 
 // dueAfter is how many small files or delete files slow a query down enough to matter.

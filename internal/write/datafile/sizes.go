@@ -30,8 +30,8 @@ type sizes struct {
 
 // sizesWithin gives a quarter of a budget to the stash and half to the encoders. With little memory, row groups are smaller.
 func (l *Layout) sizesWithin(budget int64) sizes {
-	fileBytes := l.sizeProperty("write.target-file-size-bytes", defaultFileBytes)
-	groupBytes := min(l.sizeProperty("write.parquet.row-group-size-bytes", defaultGroupBytes), fileBytes/4, budget/2/encoderFactor/maxEncoders, 512<<20)
+	fileBytes := TargetFileBytes(l.properties)
+	groupBytes := min(SizeProperty(l.properties, "write.parquet.row-group-size-bytes", defaultGroupBytes), fileBytes/4, budget/2/encoderFactor/maxEncoders, 512<<20)
 	return sizes{
 		stashBytes: min(budget/4, maxStashBytes),
 		fileBytes:  fileBytes,
@@ -41,8 +41,14 @@ func (l *Layout) sizesWithin(budget int64) sizes {
 	}
 }
 
-func (l *Layout) sizeProperty(name string, fallback int64) int64 {
-	if size, err := strconv.ParseInt(l.properties[name], 10, 64); err == nil && size > 0 {
+// TargetFileBytes returns the size at which a Writer begins another file.
+func TargetFileBytes(properties map[string]string) int64 {
+	return SizeProperty(properties, "write.target-file-size-bytes", defaultFileBytes)
+}
+
+// SizeProperty returns a table property, or fallback unless that is a positive number.
+func SizeProperty(properties map[string]string, name string, fallback int64) int64 {
+	if size, err := strconv.ParseInt(properties[name], 10, 64); err == nil && size > 0 {
 		return size
 	}
 	return fallback
