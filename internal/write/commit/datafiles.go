@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/murmur3"
 
 	"icefs/internal/store"
+	"icefs/internal/table"
 	"icefs/internal/write/datafile"
 	"icefs/keymeta"
 )
@@ -17,16 +18,16 @@ import (
 // DataFiles makes data files under new keys. Each writer of one commit needs a number of its own.
 func (c *Commit) DataFiles(writer int) datafile.Create {
 	return func(ctx context.Context, folder string, number int, fill func(io.Writer, *keymeta.Metadata) error) (string, int64, error) {
-		location := c.dataLocation(folder, fmt.Sprintf("00000-%d-%s-%05d.parquet", writer, c.ID, number))
+		location := DataLocation(c.Table, folder, fmt.Sprintf("00000-%d-%s-%05d.parquet", writer, c.ID, number))
 		file, err := c.WriteEncrypted(ctx, location, func(dst io.Writer, key keymeta.Metadata) error { return fill(dst, &key) })
 		return location, file.Key.FileLength, err
 	}
 }
 
-// dataLocation places a data file as Java's LocationProviders do.
-func (c *Commit) dataLocation(partition, name string) string {
-	meta := c.Table.Meta()
-	root := c.DataFolder()
+// DataLocation places a data file as Java's LocationProviders do.
+func DataLocation(t *table.Table, partition, name string) string {
+	meta := t.Meta()
+	root := dataFolder(t)
 	partitioned := strings.TrimPrefix(partition+"/"+name, "/")
 	if !strings.EqualFold(meta.Properties["write.object-storage.enabled"], "true") {
 		return store.Join(root, partitioned)

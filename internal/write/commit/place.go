@@ -6,13 +6,16 @@ import (
 	"fmt"
 
 	"icefs/internal/store"
+	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
 
 // DataFolder returns the recorded location under which new data files go.
-func (c *Commit) DataFolder() string {
-	return cmp.Or(c.Table.Files().DataPath(), store.Join(c.Table.Meta().Location, "data"))
+func (c *Commit) DataFolder() string { return dataFolder(c.Table) }
+
+func dataFolder(t *table.Table) string {
+	return cmp.Or(t.Files().DataPath(), store.Join(t.Meta().Location, "data"))
 }
 
 func (c *Commit) metadataLocation(name string) string { return metadataLocation(c.Table.Meta(), name) }
