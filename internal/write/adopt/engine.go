@@ -25,15 +25,18 @@ type Origin struct {
 	Offset int64
 }
 
-// Files are those that engines wrote for one table. They are used concurrently.
+// Files are those that engines wrote for one table, as one commit uses them. They are used concurrently.
 // An error for a file that is absent, too old or not whole is fs.ErrNotExist or update.ErrInvalid, and refuses the commit.
 type Files interface {
 	// Open returns the plaintext of a list, a manifest or a Puffin file.
 	Open(ctx context.Context, path string) (File, error)
-	// Twin returns the stored form of a file of rows or of equality deletes.
+	// Twin returns the stored form of a file of rows or of equality deletes, and claims it: no other commit gets it, and no unlink deletes it.
 	Twin(ctx context.Context, path string) (Twin, error)
 	// Release says that a commit has landed with these files. Their twins are the table's now.
 	Release(ctx context.Context, paths []string)
+	// Abandon says that the commit has surely not landed, so that its files may be unlinked or committed again.
+	// If the outcome is unknown, neither is called.
+	Abandon(ctx context.Context)
 }
 
 // A File is open plaintext.
