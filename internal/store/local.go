@@ -22,6 +22,8 @@ type Disk struct {
 	dir, resolved string
 	// dialer knows the folders that this process serves, and so must never enter.
 	dialer *Dialer
+	// skipsSync is set by Unsynced.
+	skipsSync bool
 }
 
 // OpenLocal opens an existing folder.

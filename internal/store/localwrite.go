@@ -68,6 +68,9 @@ func (d *Disk) makeDirs(dir string, mode fs.FileMode) error {
 
 func (d *Disk) syncDir(dir string) error {
 	CrashPoint()
+	if d.skipsSync {
+		return nil
+	}
 	folder, err := d.root.Open(dir)
 	if err != nil {
 		return err
@@ -105,7 +108,10 @@ func (w *localWriter) Write(p []byte) (int, error) {
 func (w *localWriter) Commit() error {
 	defer w.Abort()
 	CrashPoint()
-	err := w.file.Sync()
+	var err error
+	if !w.store.skipsSync {
+		err = w.file.Sync()
+	}
 	if err == nil {
 		err = w.file.Close()
 	}

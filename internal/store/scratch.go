@@ -47,10 +47,12 @@ func NewScratch(s Store, dir string) (*Scratch, error) {
 
 // Written starts flushing a finished range to the disk, which shortens the fsync before publishing.
 func (s *Scratch) Written(off, size int64) {
-	if s.name != "" {
+	if s.mustLast() {
 		startWriteback(s.File, off, size)
 	}
 }
+
+func (s *Scratch) mustLast() bool { return s.name != "" && !s.store.Capabilities().Disk.skipsSync }
 
 // Reserve takes room for size bytes, where the filesystem can promise that.
 func (s *Scratch) Reserve(size int64) error {
@@ -73,7 +75,7 @@ func (s *Scratch) Finish(size int64) error {
 	CrashPoint()
 	s.reserved = size
 	err := s.Truncate(size)
-	if err == nil && s.name != "" {
+	if err == nil && s.mustLast() {
 		err = s.Sync()
 	}
 	if err != nil {

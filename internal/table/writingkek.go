@@ -60,7 +60,7 @@ func (w *WritingKEK) Current(ctx context.Context) (keymeta.Entry, error) {
 		return keymeta.Entry{}, err
 	}
 	defer w.turn.Release(1)
-	if time.Since(w.checked) < RekeyLag {
+	if time.Since(w.checked) < RekeyLag || w.keys.source.edited != nil { // a Draft has no commits
 		return w.kek, nil
 	}
 	began := time.Now()

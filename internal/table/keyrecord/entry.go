@@ -144,9 +144,7 @@ func (s *Set) readRecord(ctx context.Context, entry *Entry, tag string) (found b
 		return false, cmp.Or(ctx.Err(), err)
 	}
 	s.names.add(name)
-	if entry.Record, entry.KeyErr = s.parse(ctx, data, entry.Path, tag); entry.KeyErr != nil {
-		entry.Record = nil
-	}
+	entry.Record, entry.KeyErr = s.parse(ctx, data, entry.Path, tag)
 	return true, ctx.Err()
 }
 

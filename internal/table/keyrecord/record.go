@@ -38,6 +38,8 @@ type Record struct {
 	Key *keymeta.Metadata
 	// KEK is what Key is sealed under.
 	KEK keymeta.Entry
+	// Twin is nil but for a whole data file that an engine wrote.
+	Twin *Twin
 }
 
 // IsDir reports whether the record is a folder's.
@@ -63,14 +65,15 @@ func recordName(path, tag string) string { return Dir + "/" + pathHash(path) + "
 type stored struct {
 	Version int `json:"version"`
 	// Path is for people. What binds a record to its path is the seal.
-	Path        string `json:"path"`
-	ID          string `json:"id"`
-	Mode        uint32 `json:"mode"`
-	ModSeconds  int64  `json:"mtime-s"`
-	ModNanos    int64  `json:"mtime-ns"`
-	MasterKeyID string `json:"master-key-id,omitempty"`
-	WrappedKEK  string `json:"wrapped-kek,omitempty"`
-	SealedKey   string `json:"sealed-key-metadata,omitempty"`
+	Path        string      `json:"path"`
+	ID          string      `json:"id"`
+	Mode        uint32      `json:"mode"`
+	ModSeconds  int64       `json:"mtime-s"`
+	ModNanos    int64       `json:"mtime-ns"`
+	MasterKeyID string      `json:"master-key-id,omitempty"`
+	WrappedKEK  string      `json:"wrapped-kek,omitempty"`
+	SealedKey   string      `json:"sealed-key-metadata,omitempty"`
+	Twin        *storedTwin `json:"twin,omitempty"`
 }
 
 // aad binds a record's key to its path and attributes.
@@ -92,6 +95,9 @@ func (r *Record) marshal(ctx context.Context, ring *keymeta.Ring) ([]byte, error
 			return nil, err
 		}
 		s.SealedKey = sealed.EncryptedKeyMetadata
+		if s.Twin, err = r.sealTwin(ctx, ring); err != nil {
+			return nil, err
+		}
 	}
 	data, err := json.Marshal(s)
 	return append(data, '\n'), err
@@ -99,7 +105,10 @@ func (r *Record) marshal(ctx context.Context, ring *keymeta.Ring) ([]byte, error
 
 // parse reads the record that is stored for a path under a tag.
 func (s *Set) parse(ctx context.Context, data []byte, path, tag string) (*Record, error) {
-	name := recordName(path, tag)
+	return s.parseAt(ctx, data, recordName(path, tag), path, tag)
+}
+
+func (s *Set) parseAt(ctx context.Context, data []byte, name, path, tag string) (*Record, error) {
 	var fields stored
 	err := json.Unmarshal(data, &fields)
 	if fields.Version > formatVersion {
@@ -118,9 +127,15 @@ func (s *Set) parse(ctx context.Context, data []byte, path, tag string) (*Record
 	}
 	r.KEK = kek.Entry()
 	key, err := s.ring.UnwrapBound(ctx, r.KEK, fields.SealedKey, fields.aad(path))
+	if err == nil {
+		err = r.unsealTwin(ctx, s.ring, fields.Twin)
+	}
 	if errors.Is(err, keymeta.ErrCorrupt) {
 		return nil, fault.New(fault.NoKey, "its key record %s fails authentication: it was changed, or is another file's", name)
 	}
+	if err != nil {
+		return nil, err
+	}
 	r.Key = &key
-	return r, err
+	return r, nil
 }

@@ -16,6 +16,8 @@ const (
 	ownDir = "_icefs"
 	// FilesDir holds the files and folders that mounts make. Iceberg's orphan cleanup passes over a name that begins with "_".
 	FilesDir = ownDir + "/files"
+	// ScratchDir holds the files that are being written to a disk.
+	ScratchDir = ownDir + "/staging"
 )
 
 // StoredName returns where a mount stores what it shows at a path.

@@ -63,7 +63,7 @@ func (d *Folder) putRecord(ctx context.Context, path string, version *sealedCont
 	}
 	record := &keyrecord.Record{Path: path, Tag: tag, ID: node.ID, Mode: node.Mode, ModTime: node.ModTime, Key: &version.key, KEK: kek}
 	d.lineages.Add(storedVersion{path, tag}, node.Version)
-	return record, d.records().Put(ctx, record)
+	return record, d.storeFirstRecord(ctx, record, version)
 }
 
 // giveName publishes the version that a record is of, and returns what that replaces.
@@ -73,7 +73,7 @@ func (d *Folder) giveName(ctx context.Context, record *keyrecord.Record, version
 			err = syscall.EISDIR
 			break
 		}
-		err = version.scratch.Publish(ctx, keyrecord.StoredName(record.Path), version.key.FileLength, previous != nil)
+		err = version.scratch.Publish(ctx, d.storedName(record.Path), version.key.FileLength, previous != nil)
 		if !errors.Is(err, fs.ErrExist) {
 			return previous, err // after a failure too the file may be there, and need its record
 		}
@@ -97,7 +97,7 @@ func (d *Folder) hasArrived(ctx context.Context, record *keyrecord.Record) bool 
 	if present, err := d.peek(ctx, record.Path); err == nil && present != nil && present.Tag == record.Tag {
 		return true
 	}
-	stored, err := d.store().Open(ctx, record.Name())
+	stored, err := d.store().Open(ctx, d.recordName(record))
 	if err == nil {
 		_ = stored.Close()
 	}
@@ -121,8 +121,10 @@ func (d *Folder) retire(ctx context.Context, replaced *keyrecord.Entry) error {
 func (d *Folder) restoreFolders(ctx context.Context, path string) error {
 	dir, _ := store.Split(path)
 	flat := d.store().Capabilities().Flat
-	if dir == "" && flat {
+	if flat && (dir == "" || d.forEngines) {
 		return nil
+	} else if d.forEngines {
+		return store.MakeDir(ctx, d.store(), d.storedName(dir))
 	}
 	_, err := d.store().Stat(ctx, keyrecord.StoredName(dir))
 	if flat && errors.Is(err, fs.ErrPermission) { // a bucket that cannot be listed shows no folders

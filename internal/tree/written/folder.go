@@ -38,7 +38,7 @@ import (
 )
 
 const (
-	scratchDir = "_icefs/staging"
+	scratchDir = keyrecord.ScratchDir
 	lockName   = "_icefs/lock"
 	// maxNameLength is that of most disks, to which a table may be copied.
 	maxNameLength = 255
@@ -48,11 +48,14 @@ const (
 
 // A Folder serves the written files of one table. It is safe for concurrent use.
 type Folder struct {
-	table atomic.Pointer[table.Table]
+	table *atomic.Pointer[table.Table]
 	cache *cache.Cache
 	// kek and keyLength are set by EnableWriting.
 	kek       *table.WritingKEK
 	keyLength int
+	// engines is nil for the Folder that is part of it, which has forEngines.
+	engines    *Engines
+	forEngines bool
 
 	paths     pathLocks
 	heldBytes atomic.Int64
@@ -72,9 +75,16 @@ var _ vfs.Writer = (*Folder)(nil)
 
 // New returns a Folder that only reads.
 func New(t *table.Table, blocks *cache.Cache) *Folder {
-	d := &Folder{cache: blocks, keyLength: 16, open: map[string][]*file{}, opening: map[string]int{}}
-	d.lineages, _ = lru.New[storedVersion, string](1 << 16) // fails only for a size below 1
+	d := emptyFolder(new(atomic.Pointer[table.Table]), blocks)
+	d.engines = &Engines{Folder: emptyFolder(d.table, blocks)}
+	d.engines.forEngines = true
 	d.Follow(t)
+	return d
+}
+
+func emptyFolder(shown *atomic.Pointer[table.Table], blocks *cache.Cache) *Folder {
+	d := &Folder{table: shown, cache: blocks, keyLength: 16, open: map[string][]*file{}, opening: map[string]int{}}
+	d.lineages, _ = lru.New[storedVersion, string](1 << 16) // fails only for a size below 1
 	return d
 }
 
@@ -96,13 +106,11 @@ func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err err
 	if d.kek, err = t.Keys().NewWritingKEK(ctx, masterKeyID); err != nil {
 		return err
 	}
+	d.engines.kek, d.engines.keyLength = d.kek, d.keyLength
 	store.SweepScratch(ctx, d.store(), scratchDir)
 	d.shelterAll(ctx)
 	return nil
 }
-
-func (d *Folder) store() store.Store      { return d.table.Load().Files().Folder() }
-func (d *Folder) records() *keyrecord.Set { return d.table.Load().Keys().Records() }
 
 // ErrNotWritten says that no mount made what is at a path, or that none may have anything there.
 var ErrNotWritten = errors.New("no mount wrote this file")
@@ -122,6 +130,12 @@ func (d *Folder) checkName(ctx context.Context, path string) error {
 
 // checkNotReserved gives ErrNotWritten for a path where only the table, or icefs itself, may have files.
 func (d *Folder) checkNotReserved(ctx context.Context, path string) error {
+	if d.forEngines {
+		if _, name := store.Split(path); !fs.ValidPath(path) || path == "." || strings.HasPrefix(name, store.TempPrefix) {
+			return ErrNotWritten
+		}
+		return nil
+	}
 	t := d.table.Load()
 	top, _, _ := strings.Cut(path, "/")
 	if path == "" || top == "metadata" || top == "detached" || table.IsHidden(path) || t.Files().IsMetadata(path) {
@@ -148,7 +162,7 @@ func (d *Folder) checkNewName(ctx context.Context, path string) error {
 // look asks the store what is at a path. It gives ENOENT if nothing is, and
 // ErrNotWritten if no mount made it. The caller closes the entry.
 func (d *Folder) look(ctx context.Context, path string) (*keyrecord.Entry, error) {
-	entry, err := d.table.Load().Files().OpenWritten(ctx, path)
+	entry, err := d.openEntry(ctx, path)
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, syscall.ENOENT
@@ -211,6 +225,9 @@ func (d *Folder) Close(unmounted bool) (err error) {
 	d.mu.Unlock()
 	for _, f := range files {
 		err = errors.Join(err, f.inTurn(context.Background(), func(ctx context.Context) error { return f.end(ctx, unmounted) }))
+	}
+	if d.engines != nil {
+		err = errors.Join(err, d.engines.close(unmounted))
 	}
 	return err
 }

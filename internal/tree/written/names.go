@@ -41,7 +41,7 @@ func (d *Folder) find(ctx context.Context, path string) (p place, err error) {
 
 // children returns the names in a folder, stored or being written.
 func (d *Folder) children(ctx context.Context, dir string) ([]string, error) {
-	stored, err := d.records().Shown().List(ctx, dir)
+	stored, err := d.listStored(ctx, dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
@@ -73,10 +73,10 @@ func newDirRecord(path string, mode uint32) *keyrecord.Record {
 }
 
 func (d *Folder) makeDir(ctx context.Context, record *keyrecord.Record) (vfs.Node, error) {
-	if err := d.records().Put(ctx, record); err != nil {
+	if err := d.storeRecord(ctx, record); err != nil {
 		return vfs.Node{}, err
 	}
-	return d.Describe(record), store.MakeDir(ctx, d.store(), keyrecord.StoredName(record.Path))
+	return d.Describe(record), store.MakeDir(ctx, d.store(), d.storedName(record.Path))
 }
 
 func (d *Folder) setDirAttr(ctx context.Context, path string, change vfs.Change) (vfs.Node, error) {
@@ -152,7 +152,7 @@ func (d *Folder) delete(ctx context.Context, entry *keyrecord.Entry) error {
 	case !entry.Exposed():
 		return d.deleteStored(ctx, entry)
 	case entry.IsDir:
-		return ignoreGone(store.Delete(ctx, d.store(), keyrecord.StoredName(entry.Path), true))
+		return keyrecord.IgnoreGone(store.Delete(ctx, d.store(), keyrecord.StoredName(entry.Path), true))
 	}
 	return nil
 }

@@ -81,17 +81,20 @@ func (f *file) commit(ctx context.Context, path string, sealed *sealedContent) e
 
 // removeRecordOf removes the record of an entry, which may be nil, that has left its path.
 func (d *Folder) removeRecordOf(ctx context.Context, gone *keyrecord.Entry) {
-	if gone != nil {
-		d.removeRecord(ctx, &keyrecord.Record{Path: gone.Path, Tag: gone.Tag})
+	if gone == nil {
+		return
 	}
-	if gone != nil && gone.Record != nil && gone.Record.Tag != gone.Tag { // the file had been damaged
+	if gone.Record != nil {
 		d.removeRecord(ctx, gone.Record)
+	}
+	if gone.Record == nil || gone.Record.Tag != gone.Tag { // the file had been damaged
+		d.removeRecord(ctx, &keyrecord.Record{Path: gone.Path, Tag: gone.Tag})
 	}
 }
 
 // removeRecord only warns of a failure, since the change itself has succeeded.
 func (d *Folder) removeRecord(ctx context.Context, record *keyrecord.Record) {
-	if err := d.records().Remove(context.WithoutCancel(ctx), record); err != nil {
+	if err := d.deleteRecord(context.WithoutCancel(ctx), record); err != nil {
 		d.table.Load().Log().Warn("cannot remove an old key record", "path", record.Path, "error", err)
 	}
 }
@@ -103,7 +106,7 @@ func (d *Folder) changeRecord(ctx context.Context, record *keyrecord.Record, cha
 	if changed.Mode == record.Mode && changed.ModTime.Equal(record.ModTime) {
 		return record, nil
 	}
-	return &changed, d.records().Put(ctx, &changed)
+	return &changed, d.storeRecord(ctx, &changed)
 }
 
 func apply(change vfs.Change, mode *uint32, modTime *time.Time) {

@@ -61,7 +61,7 @@ func (d *Folder) rename(ctx context.Context, from, to string, replace bool) erro
 		return err
 	case sources[0].stored == nil && target.stored != nil:
 		return errUnpublished
-	case d.store().Capabilities().Flat:
+	case d.store().Capabilities().Flat, d.forEngines: // a twin belongs to one path
 		return d.moveObjects(ctx, sources, target, replace)
 	}
 	return d.moveOnDisk(ctx, sources, target)

@@ -1,0 +1,20 @@
+package store
+
+// Unsynced returns a store for files that need not outlive a loss of power. On a disk, its writes do not wait to be durable.
+func Unsynced(s Store) Store {
+	d, isDisk := s.(*Disk)
+	if !isDisk {
+		return s
+	}
+	unsynced := *d
+	unsynced.skipsSync = true
+	return &unsynced
+}
+
+// SyncDir makes the names in a folder durable.
+func SyncDir(s Store, dir string) error {
+	if d := s.Capabilities().Disk; d != nil {
+		return d.writeError(dir, d.syncDir(dir))
+	}
+	return nil
+}

@@ -1,0 +1,199 @@
+package keyrecord
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
+	"icefs/internal/store"
+)
+
+const (
+	// EnginesDir holds what engines have written through a mount's catalog, until they commit it.
+	EnginesDir     = ownDir + "/engines"
+	engineKeysDir  = EnginesDir + "/keys"
+	engineFilesDir = EnginesDir + "/files"
+	claimSuffix    = ".claim"
+	// engineDirMode is that of every folder there. They have no records.
+	engineDirMode = 0o755
+)
+
+// Engines are the records and the stored files in EnginesDir. Losing one only fails a commit, so none waits to be durable.
+type Engines struct {
+	set *Set
+	// Store is the table's folder.
+	Store store.Store
+}
+
+// Engines returns the files that engines have written beside the set's.
+func (s *Set) Engines() Engines { return Engines{s, store.Unsynced(s.folder)} }
+
+// StoredName returns where the file or folder at a path is stored.
+func (Engines) StoredName(shown string) string { return path.Join(engineFilesDir, shown) }
+
+// NameOf returns where a record is stored.
+func (Engines) NameOf(r *Record) string { return engineKeysDir + "/" + path.Base(r.Name()) }
+
+func (e Engines) claimName(r *Record) string {
+	return strings.TrimSuffix(e.NameOf(r), ".json") + claimSuffix
+}
+
+// DirRecord describes the folder at a path.
+func (Engines) DirRecord(path string, modTime time.Time) *Record {
+	return &Record{Path: path, Tag: DirTag, ID: EnginesDir + "/" + path, Mode: engineDirMode, ModTime: modTime}
+}
+
+// Open asks the store what is at a path. The entry has a Record or a KeyErr.
+func (e Engines) Open(ctx context.Context, path string) (*Entry, error) {
+	info, err := e.Store.Stat(ctx, e.StoredName(path))
+	if err != nil {
+		return nil, err
+	}
+	if info.IsDir {
+		return &Entry{Path: path, Stored: e.StoredName(path), Info: info, Tag: DirTag, Record: e.DirRecord(path, info.ModTime)}, nil
+	}
+	return e.OpenFile(ctx, path)
+}
+
+// OpenFile is Open for a path where a file is expected, which saves a request.
+func (e Engines) OpenFile(ctx context.Context, path string) (*Entry, error) {
+	var missed string
+	for range MaxRaces {
+		entry, _, err := e.set.openFile(ctx, path, location{name: e.StoredName(path)})
+		if err != nil {
+			return nil, err
+		}
+		entry.Record, err = e.Read(ctx, path, entry.Tag)
+		isMissing := errors.Is(err, fs.ErrNotExist)
+		switch {
+		case isMissing && entry.Tag != missed: // it may have just been replaced or removed
+			missed = entry.Tag
+			entry.Close()
+			continue
+		case isMissing:
+			entry.KeyErr = fault.New(fault.NoKey, "its key record is gone: write the file again")
+		case err != nil && fault.Transient(err):
+			entry.Close()
+			return nil, err
+		default:
+			entry.KeyErr = err
+		}
+		return entry, nil
+	}
+	return nil, fmt.Errorf("%s is replaced faster than it can be read: try again", e.Store.URI(e.StoredName(path)))
+}
+
+// Read returns the record of one version of a file.
+func (e Engines) Read(ctx context.Context, path, tag string) (*Record, error) {
+	name := e.NameOf(&Record{Path: path, Tag: tag})
+	data, _, err := store.ReadFile(ctx, e.Store, name, maxRecordSize)
+	if err != nil {
+		return nil, err
+	}
+	return e.set.parseAt(ctx, data, name, path, tag)
+}
+
+// Put stores a file's record.
+func (e Engines) Put(ctx context.Context, record *Record) error {
+	if record.IsDir() {
+		return nil
+	}
+	data, err := record.marshal(ctx, e.set.ring)
+	if err != nil {
+		return err
+	}
+	return store.WriteFile(ctx, e.Store, e.NameOf(record), store.CreateOptions{Replace: true}, data)
+}
+
+// Remove deletes a record, if it is there.
+func (e Engines) Remove(ctx context.Context, record *Record) error {
+	return IgnoreGone(e.Store.Remove(ctx, e.NameOf(record)))
+}
+
+// Claim takes the right to commit a version's twin, or to delete it. Of all who try, on any host, one
+// succeeds and the others get fs.ErrExist. If the record has gone meanwhile, it gives fs.ErrNotExist.
+func (e Engines) Claim(ctx context.Context, record *Record) error {
+	if err := store.WriteFile(ctx, e.Store, e.claimName(record), store.CreateOptions{}, nil); err != nil {
+		return err
+	}
+	// A claim goes after its record. So while the record is there, no earlier claimant has committed or deleted the twin.
+	_, err := e.Store.Stat(ctx, e.NameOf(record))
+	if err != nil {
+		_ = e.Unclaim(context.WithoutCancel(ctx), record) // one that stays only delays the cleaning
+	}
+	return err
+}
+
+// SyncClaims makes the claims so far durable.
+func (e Engines) SyncClaims() error { return store.SyncDir(e.set.folder, engineKeysDir) }
+
+// Unclaim gives a claim back.
+func (e Engines) Unclaim(ctx context.Context, record *Record) error {
+	return IgnoreGone(e.Store.Remove(ctx, e.claimName(record)))
+}
+
+// IgnoreGone turns fs.ErrNotExist into nil.
+func IgnoreGone(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
+// A Listed is a record or a claim, as far as it can be read without a key. Nothing in it is authenticated.
+type Listed struct {
+	// Name is where it is stored, and Stored since when.
+	Name   string
+	Stored time.Time
+	// Path and Tag are empty for a claim, and for a record that is malformed.
+	Path, Tag string
+	// TwinLocation is empty if it has no twin.
+	TwinLocation string
+	IsClaim      bool
+}
+
+// List returns the records and the claims that were stored before some time, or all if that is zero.
+func (e Engines) List(ctx context.Context, before time.Time, workers int) (all []Listed, _ error) {
+	infos, err := e.Store.List(ctx, engineKeysDir)
+	if err != nil {
+		return nil, IgnoreGone(err)
+	}
+	infos = slices.DeleteFunc(infos, func(info store.Info) bool { return info.IsDir || !before.IsZero() && !info.ModTime.Before(before) })
+	read := func(info store.Info) (Listed, error) { return e.readListed(ctx, info) }
+	err = task.Ordered(slices.Values(infos), workers, read, func(_ store.Info, listed Listed, err error) error {
+		if err == nil {
+			all = append(all, listed)
+		}
+		return cmp.Or(IgnoreGone(err), ctx.Err())
+	})
+	return all, err
+}
+
+func (e Engines) readListed(ctx context.Context, info store.Info) (Listed, error) {
+	listed := Listed{Name: engineKeysDir + "/" + info.Name, Stored: info.ModTime, IsClaim: strings.HasSuffix(info.Name, claimSuffix)}
+	hash, tag, isRecord := splitName(info.Name)
+	if !isRecord || info.Size > maxRecordSize {
+		return listed, nil
+	}
+	data, _, err := store.ReadFile(ctx, e.Store, listed.Name, maxRecordSize)
+	var fields stored
+	if err == nil && json.Unmarshal(data, &fields) == nil && pathHash(fields.Path) == hash && fs.ValidPath(fields.Path) {
+		listed.Path, listed.Tag = fields.Path, tag
+		if fields.Twin != nil {
+			listed.TwinLocation = fields.Twin.Location
+		}
+	}
+	return listed, err
+}
+
+// RecordName returns the name of the record that a claim is for.
+func (l Listed) RecordName() string { return strings.TrimSuffix(l.Name, claimSuffix) + ".json" }

@@ -1,0 +1,57 @@
+package keyrecord
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"icefs/keymeta"
+)
+
+// TwinPrefix begins the last name of every twin.
+const TwinPrefix = "engine-"
+
+// A Twin is an engine's data file in the form that Java reads, at the place in the table where a commit will name it.
+type Twin struct {
+	// Location is what the table is to record.
+	Location  string `json:"location"`
+	TableUUID string `json:"table-uuid"`
+	// Format is PARQUET or AVRO.
+	Format       string  `json:"file-format"`
+	Rows         int64   `json:"record-count"`
+	SplitOffsets []int64 `json:"split-offsets,omitempty"`
+	MadeMS       int64   `json:"made-ms"`
+	// Key has the stored length.
+	Key keymeta.Metadata `json:"-"`
+}
+
+// Made returns when the twin was made.
+func (t *Twin) Made() time.Time { return time.UnixMilli(t.MadeMS) }
+
+type storedTwin struct {
+	Twin
+	SealedKey string `json:"sealed-key-metadata"`
+}
+
+// aad binds a twin's key to all that is said of it, and to one version of one file.
+func (t *Twin) aad(r *Record) string {
+	fields, _ := json.Marshal(t) // none of them can fail
+	return "icefs-twin\x00" + r.Path + "\x00" + r.Tag + "\x00" + string(fields)
+}
+
+func (r *Record) sealTwin(ctx context.Context, ring *keymeta.Ring) (*storedTwin, error) {
+	if r.Twin == nil {
+		return nil, nil
+	}
+	sealed, err := ring.SealBound(ctx, r.KEK, r.Twin.Key, r.Twin.aad(r))
+	return &storedTwin{*r.Twin, sealed.EncryptedKeyMetadata}, err
+}
+
+func (r *Record) unsealTwin(ctx context.Context, ring *keymeta.Ring, sealed *storedTwin) (err error) {
+	if sealed == nil {
+		return nil
+	}
+	r.Twin = &sealed.Twin
+	r.Twin.Key, err = ring.UnwrapBound(ctx, r.KEK, sealed.SealedKey, r.Twin.aad(r))
+	return err
+}

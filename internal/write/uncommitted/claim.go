@@ -1,0 +1,116 @@
+package uncommitted
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"strings"
+	"time"
+
+	"icefs/internal/base/task"
+	"icefs/internal/store"
+	"icefs/internal/table"
+	"icefs/internal/table/keyrecord"
+	"icefs/internal/write/sweep"
+)
+
+const (
+	// CleanAge is how long the files of a commit that never came are kept.
+	CleanAge = sweep.OrphanAge
+	// CommitAge is how long a commit may come. The day between the two allows for slow commits and for clocks that differ.
+	CommitAge = CleanAge - 24*time.Hour
+)
+
+// Take claims a version of a file for one commit, and sees to it that record.Twin is stored, whole and durable.
+// It reads plain only if the file has no twin yet. The caller ends with Release, or with Unclaim if nothing was committed.
+func Take(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt) error {
+	err := engines(t).Claim(ctx, record)
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return refusef("%s is taken by another commit, which may have landed: a file can be committed only once", record.Path)
+	case errors.Is(err, fs.ErrNotExist):
+		return refusef("%s has just been committed, replaced or deleted", record.Path)
+	case err != nil:
+		return err
+	}
+	if record.Twin == nil {
+		err = storeWithTwin(ctx, t, record, plain)
+	} else {
+		err = checkTwin(ctx, t, record)
+	}
+	if err == nil {
+		err = engines(t).SyncClaims() // or after a loss of power, an unlink could take a committed twin for a free one
+	}
+	if err != nil {
+		_ = Unclaim(context.WithoutCancel(ctx), t, record) // a claim that stays only delays the cleaning
+	}
+	return err
+}
+
+func checkTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
+	twin := record.Twin
+	if !strings.EqualFold(twin.TableUUID, t.Meta().UUID) {
+		return refusef("%s was written for another table, with the UUID %s", record.Path, twin.TableUUID)
+	}
+	if time.Since(twin.Made()) > CommitAge {
+		return refusef("%s was written over %.0f hours ago, which is the limit: write it again", record.Path, CommitAge.Hours())
+	}
+	s, name, err := locate(ctx, t, twin.Location)
+	if err != nil {
+		return err
+	}
+	info, err := s.Stat(ctx, name)
+	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size != twin.Key.FileLength {
+		return refusef("the encrypted form of %s, %s, is gone or not whole: write it again", record.Path, twin.Location)
+	}
+	return err
+}
+
+// Unclaim undoes Take.
+func Unclaim(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
+	return engines(t).Unclaim(ctx, record)
+}
+
+// Release forgets a version whose twin is the table's now, or is gone.
+func Release(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
+	if err := engines(t).Remove(ctx, record); err != nil {
+		return err
+	}
+	return Unclaim(ctx, t, record)
+}
+
+// Drop removes the record and the twin of a version that has been unlinked or replaced. If a commit has claimed it, both stay.
+func Drop(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
+	if record.Twin == nil {
+		return engines(t).Remove(ctx, record)
+	}
+	// A copy of the folder, or a restored one, may have a record without the claim that came later.
+	_, isNamed, _ := t.Files().Index().Lookup(task.NoWait, t.Files().Path(record.Twin.Location))
+	if isNamed || !isOwn(t, record.Twin) || time.Since(record.Twin.Made()) > CommitAge {
+		return nil
+	}
+	err := engines(t).Claim(ctx, record)
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	return deleteTwin(ctx, t, record)
+}
+
+// isOwn is false in a copy of a table whose data lies apart, and so is still the original's.
+func isOwn(t *table.Table, twin *keyrecord.Twin) bool {
+	return !table.IsExternal(t.Files().Path(twin.Location)) || store.SamePlace(t.Meta().Location, t.Files().Folder().URI(""))
+}
+
+func deleteTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
+	s, name, err := locate(ctx, t, record.Twin.Location)
+	if err != nil {
+		return err
+	}
+	if err := keyrecord.IgnoreGone(s.Remove(ctx, name)); err != nil {
+		return err
+	}
+	return Release(ctx, t, record)
+}
