@@ -66,10 +66,9 @@ func kindOf(err error) failure {
 		return conflict
 	case errors.Is(err, update.ErrInvalid), isUsage:
 		return badRequest
-	case fault.Transient(err):
-		return unavailable
 	}
-	return unprocessable // damage, or no key: sending it again cannot help
+	// An outage is no 5xx either: DuckDB would hide its message, and Java would doubt that nothing has changed.
+	return unprocessable
 }
 
 func writeFailure(w http.ResponseWriter, f failure) {

@@ -22,7 +22,7 @@ import (
 //	ErrForbidden                                  403
 //	catalog.ErrUnknownOutcome                     500, after which an engine keeps its files
 //
-// Any other error from a method that writes must mean that nothing was changed.
+// Any other error is 422, and from a method that writes it must mean that nothing was changed.
 type Catalog interface {
 	// Namespaces returns the last level of each namespace directly beneath parent, in any order. An empty parent is the top.
 	Namespaces(ctx context.Context, parent Namespace) ([]string, error)

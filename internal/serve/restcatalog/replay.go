@@ -21,19 +21,22 @@ const rememberedCommits = 10_000
 // commits gives a commit that is sent again its first outcome. An engine that hears nothing, or a 5xx, sends the same
 // bytes again. If that conflicted with the first, it would report a failure, and its user would add the rows twice.
 //
-// The same bytes are not always a resend: a property may be set to a, to b, and to a again. And a failure is never
-// remembered: it changed nothing or, if its outcome is unknown, only the Catalog can find out.
+// The same bytes are not always a resend: a property may be set to a, to b, and to a again. And after a failure
+// the Catalog is asked again: that changed nothing or, if its outcome is unknown, only the Catalog can find out.
 type commits struct {
 	catalog Catalog
 	running singleflight.Group
 	// landed has the metadata location that each commit made, by the request's digest. Whole answers could fill gigabytes,
 	// so a resend is shown the latest metadata, as the protocol allows.
 	landed *lru.Cache[string, string]
+	// inDoubt has the digests of the commits whose outcome is unknown.
+	inDoubt *lru.Cache[string, struct{}]
 }
 
 func newCommits(served Catalog) *commits {
 	landed, _ := lru.New[string, string](rememberedCommits) // it fails only for a size below 1
-	return &commits{catalog: served, landed: landed}
+	inDoubt, _ := lru.New[string, struct{}](rememberedCommits)
+	return &commits{catalog: served, landed: landed, inDoubt: inDoubt}
 }
 
 func (c *commits) commit(ctx context.Context, r request) (Table, error) {
@@ -83,10 +86,17 @@ func (c *commits) apply(ctx context.Context, digest string, id Identifier, tx *u
 		return nil
 	})
 	if panicked != nil {
-		return Table{}, fmt.Errorf("%w: %w", catalog.ErrUnknownOutcome, panicked)
+		err = fmt.Errorf("%w: %w", catalog.ErrUnknownOutcome, panicked)
 	}
-	if err == nil {
+	switch {
+	case err == nil:
 		c.landed.Add(digest, t.MetadataLocation)
+		c.inDoubt.Remove(digest)
+	case errors.Is(err, catalog.ErrUnknownOutcome):
+		c.inDoubt.Add(digest, struct{}{})
+	case addsSnapshot(tx) && errors.Is(err, update.ErrUnmet): // the table lacks the snapshot, and has moved on
+	case c.inDoubt.Contains(digest): // that this sending failed says nothing of the first
+		err = fmt.Errorf("%w: sending it again failed too: %w", catalog.ErrUnknownOutcome, err)
 	}
 	return t, err
 }

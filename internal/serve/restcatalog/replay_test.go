@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"icefs/internal/catalog"
+	"icefs/internal/write/commit/update"
 )
 
 const addColumn = `{"requirements":[{"type":"assert-last-assigned-field-id","last-assigned-field-id":1}],"updates":[
@@ -86,4 +87,20 @@ func TestAFailureIsNotRemembered(t *testing.T) {
 		served.beforeCommit = nil
 		assert.Len(t, c.send("POST", tableURL, addSnapshot(1)).metadata(t).Snapshots, 1)
 	}
+}
+
+func TestAnUnknownOutcomeStaysSoUntilItIsKnown(t *testing.T) {
+	served := newMemoryCatalog(t)
+	c := inProcess(t, served)
+	send := func(body string, outcome error) int {
+		served.beforeCommit = func(context.Context) error { return outcome }
+		return c.send("POST", tableURL, body).status
+	}
+	for _, body := range []string{addSnapshot(1), addColumn} {
+		assert.Equal(t, 500, send(body, catalog.ErrUnknownOutcome))
+		assert.Equal(t, 500, send(body, errors.New("the store is down")))
+	}
+	assert.Equal(t, 409, send(addSnapshot(1), update.ErrUnmet))
+	assert.Equal(t, 500, send(addColumn, update.ErrUnmet), "it may conflict with itself")
+	assert.Equal(t, 200, send(addColumn, nil))
 }

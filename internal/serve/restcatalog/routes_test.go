@@ -86,13 +86,13 @@ func TestTheStatusOfAFailedCommit(t *testing.T) {
 		update.ErrUnmet:       conflict,
 		update.ErrInvalid:     badRequest,
 		ErrForbidden:          forbidden,
-		errors.New("outage"):  unavailable,
+		errors.New("outage"):  unprocessable,
 		fault.Usagef("usage"): badRequest,
 		fault.New(fault.Corrupt, "a name with \x1b[2J"):                  unprocessable,
 		fmt.Errorf("%w: %w", catalog.ErrUnknownOutcome, update.ErrUnmet): unknownOutcome,
 	} {
 		served.beforeCommit = func(context.Context) error { return cause }
-		got := c.send("POST", tableURL, setProperty("a")).failure(t)
+		got := c.send("POST", tableURL, setProperty(want.Type)).failure(t)
 		assert.Equal(t, want.with(cause.Error()), got)
 		assert.NotContains(t, got.Message, "\x1b")
 	}
@@ -183,6 +183,7 @@ func FuzzRequest(f *testing.F) {
 			assert.True(t, json.Valid([]byte(got.body)), got.body)
 		case got.status >= 400:
 			assert.Less(t, got.failure(t).Code, 500, got.body)
+			assert.NotContains(t, got.body, "internal error")
 			assert.Equal(t, 1, served.versions)
 		}
 	})

@@ -79,7 +79,8 @@ const (
 
 // ClientFiles returns the files with which engines connect, by name. They hold the token.
 func (s *Server) ClientFiles() map[string][]byte {
-	const attach = "load httpfs;\nload avro;\nload iceberg;\nattach '' as lake (type iceberg, endpoint '%s', token '%s');\n"
+	// DuckDB installs and loads its extensions for this by itself. LOAD would fail where one is not installed.
+	const attach = "attach '' as lake (type iceberg, endpoint '%s', token '%s');\n"
 	return map[string][]byte{
 		SettingsFile: fmt.Appendf(nil, "%s\n", tablemeta.JSON(map[string]string{"type": "rest", "uri": s.URI(), "token": s.token})),
 		AttachFile:   fmt.Appendf(nil, attach, s.URI(), s.token),
