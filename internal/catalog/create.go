@@ -11,11 +11,11 @@ import (
 )
 
 // ErrExists is the conflict of a new table with one that is there.
-var ErrExists error = existsError{}
+var ErrExists error = existsError("table")
 
-type existsError struct{}
+type existsError string
 
-func (existsError) Error() string        { return "there is a table already" }
+func (e existsError) Error() string      { return "there is a " + string(e) + " already" }
 func (existsError) Is(target error) bool { return target == ErrConflict }
 
 // Staged is what a catalog has in mind for a new table. Only REST catalogs choose a UUID.

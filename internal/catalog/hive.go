@@ -33,13 +33,15 @@ type hiveClient struct {
 	lockTimeout time.Duration
 	// login is nil unless the metastore is behind Kerberos.
 	login *hiveLogin
+	// warehouse, if set, is the folder for new databases.
+	warehouse string
 }
 
 func newHive(properties map[string]string) (client, string, error) {
 	if properties["uri"] == "" {
 		return nil, "", errors.New("a Hive catalog needs its address: add --conf uri=thrift://HOST:9083")
 	}
-	h := &hiveClient{lockless: strings.EqualFold(properties[lockProperty], "false"), login: newHiveLogin(properties)}
+	h := &hiveClient{lockless: strings.EqualFold(properties[lockProperty], "false"), login: newHiveLogin(properties), warehouse: properties["warehouse"]}
 	timeoutMS, err := strconv.ParseUint(cmp.Or(properties[lockTimeoutProperty], defaultLockTimeoutMS), 10, 32)
 	if err != nil {
 		return nil, "", fmt.Errorf("the property %s is not a number of milliseconds, such as %s", lockTimeoutProperty, defaultLockTimeoutMS)

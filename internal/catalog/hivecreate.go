@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"strings"
 	"time"
 
 	metastore "github.com/beltran/gohive/hive_metastore"
@@ -14,15 +13,7 @@ import (
 
 // stage puts the table in its database's folder, as Java does.
 func (h *hiveClient) stage(ctx context.Context, t *Table, _ []byte) (staged Staged, err error) {
-	err = t.catalog.retry(ctx, func(ctx context.Context) error {
-		return h.ask(ctx, errNoNamespace, func(ctx context.Context, hive hiveConnection) error {
-			database, err := hive.GetDatabase(ctx, t.identifier[0])
-			if database != nil && database.LocationUri != "" {
-				staged.Location = strings.TrimRight(database.LocationUri, "/") + "/" + t.identifier[1]
-			}
-			return err
-		})
-	})
+	staged.Location, err = t.UsualLocation(ctx)
 	return staged, err
 }
 

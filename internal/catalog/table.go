@@ -51,7 +51,7 @@ type Table struct {
 	located atomic.Pointer[entry]
 	// busy is held during each request about the table, and guards grants.
 	busy   lock
-	grants grants
+	grants *grants
 }
 
 // CheckName says why a name cannot be that of a table in a catalog of a kind, if it cannot.
@@ -70,7 +70,17 @@ func (c *Catalog) Table(name string) (*Table, error) {
 }
 
 func (c *Catalog) table(identifier []string) *Table {
-	return &Table{catalog: c, identifier: identifier, busy: newLock()}
+	return &Table{catalog: c, identifier: identifier, busy: newLock(), grants: new(grants)}
+}
+
+// Fork returns the same table for a caller who follows it at the same time as t's, so that each checks what it was told itself.
+func (t *Table) Fork() *Table {
+	if t == nil {
+		return nil
+	}
+	fork := &Table{catalog: t.catalog, identifier: t.identifier, busy: t.busy, grants: t.grants}
+	fork.located.Store(t.located.Load())
+	return fork
 }
 
 func parseName(kind, name string) ([]string, error) {
