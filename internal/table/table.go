@@ -26,6 +26,8 @@ type Table struct {
 	keys       *Keys
 	files      *Files
 	plainLists plainLists
+	// future, which only a staged table has, finds the real one.
+	future *Options
 }
 
 // Meta returns the metadata file's content, which must not be changed.
@@ -123,7 +125,12 @@ func outrunExpiry(ctx context.Context, find func(context.Context) (Source, error
 
 // Newer returns the table at its latest commit, or nil if that is still this one.
 // It asks the KMS only for KEKs that are new. Only one goroutine may call it.
-func (t *Table) Newer(ctx context.Context) (*Table, error) { return t.NewerBy(ctx, t.options) }
+func (t *Table) Newer(ctx context.Context) (*Table, error) {
+	if t.IsStaged() {
+		return t.created(ctx)
+	}
+	return t.NewerBy(ctx, t.options)
+}
 
 // NewerBy is Newer with other options, such as the folder for a table that was opened by one of its metadata files.
 func (t *Table) NewerBy(ctx context.Context, options Options) (*Table, error) {

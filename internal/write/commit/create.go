@@ -27,6 +27,8 @@ type Destination struct {
 	Folder  string
 	Dialer  *store.Dialer
 	Log     *slog.Logger
+	// stagedAt is the location, if the catalog has chosen it already.
+	stagedAt string
 }
 
 // Create makes a table with a transaction such as update.NewTable's. If that sets no location, it is the folder or the
@@ -43,6 +45,10 @@ func Create(ctx context.Context, to Destination, tx *update.Transaction) (Result
 func (to *Destination) place(ctx context.Context, tx *update.Transaction) (*update.Transaction, error) {
 	tx = &update.Transaction{Requirements: tx.Requirements, Updates: slices.Clone(tx.Updates)}
 	to.Log = cmp.Or(to.Log, slog.New(slog.DiscardHandler))
+	if to.Catalog != nil && to.stagedAt != "" {
+		tx.Add(update.SetLocation{Location: to.stagedAt})
+		return tx, nil
+	}
 	if to.Catalog != nil {
 		return tx, stage(ctx, to.Catalog, tx)
 	}
@@ -82,13 +88,17 @@ func stage(ctx context.Context, in *catalog.Table, tx *update.Transaction) error
 		tx.Add(update.SetLocation{Location: staged.Location})
 	}
 	if staged.UUID != "" {
-		tx.Updates = slices.DeleteFunc(tx.Updates, func(u update.Update) bool {
-			_, assigns := u.(update.AssignUUID)
-			return assigns
-		})
-		tx.Updates = slices.Insert(tx.Updates, 0, update.Update(update.AssignUUID{UUID: staged.UUID}))
+		assignUUID(tx, staged.UUID)
 	}
 	return nil
+}
+
+func assignUUID(tx *update.Transaction, id string) {
+	tx.Updates = slices.DeleteFunc(tx.Updates, func(u update.Update) bool {
+		_, assigns := u.(update.AssignUUID)
+		return assigns
+	})
+	tx.Updates = slices.Insert(tx.Updates, 0, update.Update(update.AssignUUID{UUID: id}))
 }
 
 // firstMetadata is in Java's form where that is certain, so that a metastore can have its hash.

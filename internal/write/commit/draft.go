@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -14,6 +15,7 @@ import (
 	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit/update"
 )
 
@@ -26,13 +28,28 @@ type Draft struct {
 	folder     store.Store
 	newFolders []string
 	exists     bool
+	// staged is set if the folder has a table.StagedMarker, and shared if other writers may be using it.
+	staged, shared bool
 }
+
+// ErrNotEmpty says that a new table's folder holds something else.
+var ErrNotEmpty = errors.New("is not empty")
 
 // BeginDraft takes a transaction as Create does, for the name or the folder in where. It checks
 // that the place is free and that the master key works. The caller closes the Draft.
 func BeginDraft(ctx context.Context, where table.Options, tx *update.Transaction, options Options) (*Draft, error) {
-	d := &Draft{to: Destination{Catalog: where.Catalog, Folder: where.Name, Dialer: where.Dialer, Log: where.Log}}
+	return beginDraft(ctx, where, "", tx, options)
+}
+
+// ResumeDraft is BeginDraft for a table that has been staged at a location, unless that is "". A catalog is not asked for one again.
+func ResumeDraft(ctx context.Context, where table.Options, location string, tx *update.Transaction, options Options) (*Draft, error) {
+	return beginDraft(ctx, where, location, tx, options)
+}
+
+func beginDraft(ctx context.Context, where table.Options, stagedAt string, tx *update.Transaction, options Options) (*Draft, error) {
+	d := &Draft{to: Destination{Catalog: where.Catalog, Folder: where.Name, Dialer: where.Dialer, Log: where.Log, stagedAt: stagedAt}}
 	if err := d.begin(ctx, where, tx, options); err != nil {
+		d.shared = d.shared || errors.Is(err, catalog.ErrExists) || errors.Is(err, ErrNotEmpty)
 		d.Close(ctx)
 		return nil, err
 	}
@@ -55,6 +72,11 @@ func (d *Draft) begin(ctx context.Context, where table.Options, tx *update.Trans
 	if err := d.openEmpty(ctx, store.Absolute(location)); err != nil {
 		return err
 	}
+	meta, err = firstMetadata(d.tx) // a staged table has brought its UUID
+	if err != nil {
+		return err
+	}
+	assignUUID(d.tx, meta.UUID) // or each use of tx would make up another
 	where.Log = d.to.Log
 	t, err := table.Draft(ctx, where, d.folder, meta)
 	if err != nil {
@@ -102,21 +124,63 @@ func (d *Draft) openEmpty(ctx context.Context, folder string) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if len(entries) > 0 {
-		return fmt.Errorf("%s is not empty, and a table's cleanup would delete what is there: choose a new or empty folder, "+
-			"or empty this one if it holds only what a killed `icefs create` left", s.URI(""))
+	// The marker is read after the listing, since the other files of a staged table come after it.
+	staged, err := table.ReadStaged(ctx, s)
+	switch {
+	case err == nil:
+		d.staged, d.shared = true, true
+		assignUUID(d.tx, staged.UUID)
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	case slices.ContainsFunc(entries, func(entry store.Info) bool { return entry.Name != path.Dir(table.StagedMarker) }):
+		return fmt.Errorf("%s %w, and a table's cleanup would delete what is there: choose a new or empty folder, "+
+			"or empty this one if it holds only what a killed `icefs create` left", s.URI(""), ErrNotEmpty)
 	}
 	d.folder = s
 	return nil
 }
 
+// Stage creates no table, but marks the folder so that any mount can write files for it. ResumeDraft carries on.
+func (d *Draft) Stage(ctx context.Context) error {
+	marker := tablemeta.JSON(table.Staging{UUID: d.Table.Meta().UUID})
+	d.shared = true
+	// One that is there is written again for its time. If another writer gets in first, its UUID counts.
+	err := store.WriteFile(ctx, d.folder, table.StagedMarker, store.CreateOptions{Replace: d.staged}, marker)
+	if err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
+	}
+	d.staged = true
+	_, err = d.to.openUnused(ctx, d.folder.URI(""))
+	if errors.Is(err, catalog.ErrExists) && d.to.Catalog == nil { // in a catalog, that file's writer may yet fail
+		d.removeMarker(ctx)
+	}
+	return err
+}
+
+func (d *Draft) removeMarker(ctx context.Context) {
+	ctx, cancel := uninterrupted(ctx)
+	defer cancel()
+	if err := d.folder.Remove(ctx, table.StagedMarker); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		d.to.Log.Warn("delete "+d.folder.URI(table.StagedMarker)+", since the table exists now", "error", err)
+	}
+}
+
 // Create makes the table, with a snapshot unless that is nil.
-func (d *Draft) Create(ctx context.Context, first *NewSnapshot) (result Result, err error) {
-	changes := new(update.Transaction)
-	if first != nil {
-		if err := d.AddSnapshot(ctx, changes, *first); err != nil {
-			return Result{}, err
+func (d *Draft) Create(ctx context.Context, first *NewSnapshot) (Result, error) {
+	return d.Publish(ctx, func(ctx context.Context) (*update.Transaction, error) {
+		changes := new(update.Transaction)
+		if first == nil {
+			return changes, nil
 		}
+		return changes, d.AddSnapshot(ctx, changes, *first)
+	})
+}
+
+// Publish makes the table, with the changes that prepare makes to the empty one. It tries once.
+func (d *Draft) Publish(ctx context.Context, prepare func(context.Context) (*update.Transaction, error)) (result Result, _ error) {
+	changes, err := prepare(ctx)
+	if err != nil {
+		return Result{}, err
 	}
 	d.tx.Add(changes.Updates...) // their requirements are about a table that exists
 	result, err = d.to.create(ctx, d.tx)
@@ -124,14 +188,24 @@ func (d *Draft) Create(ctx context.Context, first *NewSnapshot) (result Result, 
 	if d.exists {
 		d.newFiles.keep()
 	}
-	if isUnknown(err) { // not wrapped, as in Publish
-		return result, fmt.Errorf("%v; its files were kept in %s", err, d.folder.URI(""))
+	d.shared = d.shared || errors.Is(err, catalog.ErrConflict)
+	if err != nil && d.exists {
+		return result, keptError{fmt.Sprintf("%v; its files were kept in %s", err, d.folder.URI(""))}
+	}
+	if err == nil && d.staged {
+		d.removeMarker(ctx)
 	}
 	for _, u := range update.All[update.AddSnapshot](changes) {
 		result.SnapshotID = u.Snapshot.ID
 	}
 	return result, err
 }
+
+// A keptError hides its cause, which could pass for an interrupt, and says only that the table may exist.
+type keptError struct{ text string }
+
+func (e keptError) Error() string      { return e.text }
+func (keptError) Is(target error) bool { return target == catalog.ErrUnknownOutcome }
 
 // Close leaves the place as it was found, unless the table may exist.
 func (d *Draft) Close(ctx context.Context) {
@@ -140,6 +214,9 @@ func (d *Draft) Close(ctx context.Context) {
 	}
 	if d.Commit != nil {
 		d.Commit.Close(ctx)
+	}
+	if d.shared {
+		return
 	}
 	if d.folder != nil && !d.folder.Capabilities().Flat {
 		ctx, cancel := uninterrupted(ctx)

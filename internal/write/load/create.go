@@ -33,7 +33,7 @@ func Create(ctx context.Context, where table.Options, wanted NewTable, paths []s
 		options.Progress = task.NoProgress{}
 	}
 	a := &appender{Options: options, log: where.Log}
-	properties, err := wanted.properties(options.MasterKeyID)
+	properties, err := wanted.AllProperties(options.MasterKeyID)
 	if err != nil {
 		return result, err
 	}
@@ -123,8 +123,8 @@ var (
 	booleanProperty = regexp.MustCompile(`^(write|read|commit|gc)(\..*)?\.enabled$`)
 )
 
-// properties checks the user's, and adds those that every new table has.
-func (n NewTable) properties(masterKeyID string) (map[string]string, error) {
+// AllProperties checks the user's, and adds those that every new table has.
+func (n NewTable) AllProperties(masterKeyID string) (map[string]string, error) {
 	all := map[string]string{"encryption.key-id": masterKeyID, "write.parquet.compression-codec": "zstd"}
 	for _, name := range slices.Sorted(maps.Keys(n.Properties)) {
 		value := n.Properties[name]
