@@ -37,7 +37,11 @@ func FindTables(ctx context.Context, name string, options Options) (*Tables, err
 	if err != nil {
 		return nil, table.NewOpenError(err)
 	}
-	return &Tables{connection: c, name: name, folder: folder, search: warehouse.InFolder(folder)}, nil
+	ts := &Tables{connection: c, name: name, folder: folder}
+	ts.search = func(ctx context.Context, found func(warehouse.Entry)) error {
+		return warehouse.InFolder(folder)(ctx, ts.keepingStaged(found))
+	}
+	return ts, nil
 }
 
 // Close closes the stores that the search uses.
@@ -85,14 +89,32 @@ func (ts *Tables) Describe(ctx context.Context, visit func(*info.Report) error) 
 	return each(ctx, ts.search, describe, use, func(*info.Report) {})
 }
 
+func (ts *Tables) optionsFor(entry warehouse.Entry, options table.Options) table.Options {
+	options.Name = entry.Location
+	options.Catalog = entry.Catalog
+	options.Log = options.Log.With("table", entry.Path)
+	return options
+}
+
 func (ts *Tables) openEntry(ctx context.Context, entry warehouse.Entry, options table.Options) (*table.Table, error) {
 	if entry.Err != nil {
 		return nil, entry.Err
 	}
-	options.Name = entry.Location
-	options.Catalog = entry.Catalog
-	options.Log = options.Log.With("table", entry.Path)
-	return ts.open(ctx, options)
+	options = ts.optionsFor(entry, options)
+	opened, err := ts.open(ctx, options)
+	if !entry.Staged || !table.IsAbsent(err) {
+		return opened, err
+	}
+	options.Dialer = ts.dialerFor(options)
+	opened, err = table.OpenStaged(ctx, options, entry.Location)
+	if err == nil {
+		return opened, nil
+	}
+	_ = options.Dialer.Close()
+	if table.IsAbsent(err) { // the table may have come since, and its marker gone
+		return ts.open(ctx, options)
+	}
+	return nil, err
 }
 
 // each works on several tables at once, and hands the results to use in order, or after a failure to discard.
@@ -104,7 +126,7 @@ func each[T any](ctx context.Context, search warehouse.Search, work func(warehou
 	}
 	unlessFailed := func(yield func(warehouse.Entry) bool) {
 		for _, entry := range entries {
-			if failure != nil || !yield(entry) {
+			if failure != nil || !entry.Staged && !yield(entry) {
 				return
 			}
 		}

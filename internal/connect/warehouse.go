@@ -27,7 +27,7 @@ func OpenWarehouse(ctx context.Context, name string, options Options) (*Warehous
 		return nil, err
 	}
 	shown, err := warehouse.New(ctx, warehouse.Options{
-		Shared: ts.shared, Name: ts.name, Catalog: options.CatalogKind, Folder: ts.folder, Search: ts.search,
+		Shared: ts.shared, Name: ts.name, Catalog: options.CatalogKind, Folder: ts.folder, Search: ts.search, Discover: ts.discover,
 		Open: ts.openTree, Describe: ts.writeReports, Dialer: ts.dialer, Writable: options.Writable, Log: ts.options.Log,
 	})
 	if err != nil {

@@ -12,12 +12,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/base/vfs"
 	"icefs/internal/catalog"
-	"icefs/internal/store"
-	"icefs/internal/table/tablemeta"
-	"icefs/internal/tree"
 )
 
 const (
@@ -38,6 +34,8 @@ type Entry struct {
 	// Location is the table's folder, unless Catalog is set.
 	Location string
 	Catalog  *catalog.Table
+	// Staged marks a table that an engine has yet to create. Location is then set also with Catalog.
+	Staged bool
 	// Err says why it cannot be searched.
 	Err error
 }
@@ -79,85 +77,6 @@ func walk[T any](ctx context.Context, top []T, visit func(node T) []T) error {
 	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-// InFolder searches a store at any depth. Of a table's folder, it lists only metadata/.
-func InFolder(root store.Store) Search {
-	return func(ctx context.Context, found func(Entry)) error {
-		report := func(path string, err error) { found(Entry{Path: path, Location: root.URI(path), Err: err}) }
-		subfolders := func(dir string) (paths []string, err error) {
-			infos, err := root.List(ctx, dir)
-			for _, info := range infos {
-				switch path := join(dir, info.Name); {
-				case path == tree.SpecialDir:
-				case info.IsLink && info.IsDir: // it could lead in a circle, so it counts only if it is a table itself
-					if isTable, _ := holdsTable(ctx, root, path); isTable {
-						report(path, nil)
-					}
-				case info.IsLink && info.Version == "":
-					report(path, errors.New("it is a symlink that dangles or leads out of the warehouse: open its target by itself"))
-				case info.IsDir:
-					paths = append(paths, path)
-				}
-			}
-			return paths, err
-		}
-		if isTable, _ := holdsTable(ctx, root, ""); isTable {
-			return fault.Usagef("%s is itself a table: leave out -r, or name the folder above it", root.URI(""))
-		}
-		top, err := subfolders("")
-		if err != nil {
-			return err
-		}
-		return walk(ctx, top, func(dir string) (children []string) {
-			isTable, err := holdsTable(ctx, root, dir)
-			switch {
-			case isTable || err != nil:
-				report(dir, err)
-			case strings.Count(dir, "/") >= maxDepth:
-				report(dir, errTooDeep)
-			default:
-				children, err = subfolders(dir)
-				if err != nil && fault.Of(err) != fault.Missing {
-					report(dir, err)
-				}
-			}
-			return children
-		})
-	}
-}
-
-// holdsTable also recognises a table that has lost its metadata files, by its manifests. A view is no table.
-func holdsTable(ctx context.Context, root store.Store, dir string) (bool, error) {
-	infos, err := root.List(ctx, join(dir, "metadata"))
-	if fault.Of(err) == fault.Missing {
-		return false, nil
-	}
-	hasMetadata := false
-	for _, info := range infos {
-		switch {
-		case info.IsDir:
-		case strings.HasSuffix(info.Name, ".avro"):
-			return true, err
-		case tablemeta.IsMetadataName(info.Name):
-			hasMetadata = true
-		}
-	}
-	return hasMetadata && !holdsOnlyViews(ctx, root, join(dir, "metadata"), infos), err
-}
-
-// holdsOnlyViews tells a view from a table that has no snapshot yet. In any doubt it is a table, and opening it says more.
-func holdsOnlyViews(ctx context.Context, root store.Store, dir string, infos []store.Info) (found bool) {
-	for _, info := range infos {
-		if info.IsDir || !tablemeta.IsMetadataName(info.Name) || info.Name == "version-hint.text" {
-			continue
-		}
-		if _, err := tablemeta.Load(ctx, root, join(dir, info.Name)); !errors.Is(err, tablemeta.ErrView) {
-			return false
-		}
-		found = true
-	}
-	return found
-}
-
 // InCatalog searches a namespace and those beneath it, or with "*" the whole catalog.
 func InCatalog(c *catalog.Catalog, namespace string) Search {
 	return func(ctx context.Context, found func(Entry)) error {
@@ -171,8 +90,7 @@ func InCatalog(c *catalog.Catalog, namespace string) Search {
 					return nil, err
 				}
 				for _, t := range tables {
-					name := t.Identifier()[len(namespace)]
-					found(Entry{Path: namespacePath(namespace) + "/" + vfs.EscapeName(name), Catalog: t})
+					found(EntryOf(t))
 				}
 			}
 			return c.Namespaces(ctx, namespace)
@@ -193,6 +111,13 @@ func InCatalog(c *catalog.Catalog, namespace string) Search {
 			return children
 		})
 	}
+}
+
+// EntryOf returns the entry of a catalog's table.
+func EntryOf(t *catalog.Table) Entry {
+	identifier := t.Identifier()
+	last := len(identifier) - 1
+	return Entry{Path: namespacePath(identifier[:last]) + "/" + vfs.EscapeName(identifier[last]), Catalog: t}
 }
 
 // namespacePath gives a nested namespace one folder, a.b, since a/b may be a table.

@@ -71,13 +71,21 @@ func (w *Warehouse) refreshOpened() (started []chan struct{}) {
 			defer w.mu.Unlock()
 			close(s.refreshing)
 			s.refreshFailure, s.refreshing = err, nil
-			if replaced && !s.dropped { // open files keep the old table, and the next use opens the new one
-				s.dropped = true
-				w.slots[s.path] = &slot{path: s.path, entry: entry}
+			if replaced {
+				w.replace(s, entry)
 			}
 		})
 	}
 	return started
+}
+
+// replace lets open files keep a slot's table, while the next use opens a new one. It needs w.mu, and s to be in use.
+func (w *Warehouse) replace(s *slot, entry Entry) {
+	if !s.dropped {
+		s.dropped = true
+		delete(w.slots, s.path)
+		w.enter(entry).seen = s.seen
+	}
 }
 
 // isReplaced reports whether a table that could not be refreshed has lost its name to another.
@@ -104,6 +112,7 @@ func (w *Warehouse) searchAgain(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	began := time.Now()
 	entries, err := w.options.Search.All(ctx)
 	if err != nil {
 		return err
@@ -116,25 +125,16 @@ func (w *Warehouse) searchAgain(ctx context.Context) (err error) {
 	var dropped []*slot
 	hidesTables := map[string]bool{}
 	for path, s := range w.slots {
-		if _, stays := found[path]; stays {
+		if _, stays := found[path]; stays || s.seen.After(began) || s.entry.Staged && s.entry.Catalog != nil { // no catalog lists those
 			continue
 		}
 		if obstacle, hidden := obstacleAbove(found, path); hidden {
 			hidesTables[obstacle] = true
 			continue
 		}
-		delete(w.slots, path)
-		w.use(s)
-		s.dropped, dropped = true, append(dropped, s)
+		dropped = append(dropped, s)
 	}
-	w.folders = map[string]map[string]bool{"": {}}
-	for path := range w.slots {
-		w.link(path)
-	}
-	w.mu.Unlock()
-	for _, s := range dropped {
-		w.release(s) // closes it, unless a file is open
-	}
+	w.dropAndUnlock(dropped...)
 	for _, entry := range entries {
 		if hidesTables[entry.Path] {
 			err = errors.Join(err, fmt.Errorf("%s: %w", entry.Path, entry.Err))
@@ -143,6 +143,25 @@ func (w *Warehouse) searchAgain(ctx context.Context) (err error) {
 		}
 	}
 	return err
+}
+
+// dropAndUnlock forgets slots, and closes their tables unless a file is open. It needs w.mu, and releases it.
+func (w *Warehouse) dropAndUnlock(dropped ...*slot) {
+	for _, s := range dropped {
+		if !s.dropped {
+			delete(w.slots, s.path)
+		}
+		w.use(s)
+		s.dropped = true
+	}
+	w.folders = map[string]map[string]bool{"": {}}
+	for path, s := range w.slots {
+		w.link(path, !s.entry.Staged)
+	}
+	w.mu.Unlock()
+	for _, s := range dropped {
+		w.release(s)
+	}
 }
 
 // obstacleAbove returns the entry whose failure may have kept a search from finding a path.

@@ -27,6 +27,8 @@ type slot struct {
 	path  string
 	entry Entry
 	tree  *tree.Tree
+	// seen is when it was last found. A search that began earlier does not drop it.
+	seen time.Time
 	// opening and refreshing are closed when the attempt under way ends.
 	opening, refreshing chan struct{}
 	// users counts the calls and open files that need the tree.
@@ -124,6 +126,9 @@ func (w *Warehouse) evict(s *slot) *tree.Tree {
 	w.idle.Remove(s.idle)
 	delete(w.opened, s)
 	s.tree, s.idle, s.shown, s.refreshFailure = nil, nil, new(t.Table().Source()), nil
+	if t.Table().IsStaged() {
+		s.shown = nil
+	}
 	return t
 }
 

@@ -23,6 +23,7 @@ func (w *Warehouse) Attach(mountpoint string) (vfs.Traits, error) {
 	if w.options.Writable {
 		traits.Writer = writer{w}
 	}
+	w.mounted.Store(true)
 	if mountpoint == "" {
 		return traits, nil
 	}
@@ -99,8 +100,12 @@ func (w *Warehouse) writeStatus(ctx context.Context, dst io.Writer) error {
 	default:
 	}
 	w.mu.Lock()
-	report.Tables, report.OpenTables = len(w.slots), len(w.opened)
+	report.OpenTables = len(w.opened)
 	for path, s := range w.slots {
+		if s.entry.Staged {
+			continue
+		}
+		report.Tables++
 		if err := cmp.Or(s.entry.Err, s.failure, s.refreshFailure); err != nil {
 			report.Failed[path] = err.Error()
 		}

@@ -33,6 +33,8 @@ type Options struct {
 	Name, Catalog string
 	Folder        store.Store
 	Search        Search
+	// Discover searches at and beneath a path that no search has found, and reports whether a folder belongs there.
+	Discover func(ctx context.Context, path string, found func(Entry)) (isFolder bool, err error)
 	// Open opens a table whose root engines find at location. If shown is set, it opens that metadata file.
 	Open func(ctx context.Context, entry Entry, shown *table.Source, location string) (*tree.Tree, error)
 	// Describe writes .icefs/tables.jsonl.
@@ -48,7 +50,8 @@ type Warehouse struct {
 	began    time.Time
 	location atomic.Pointer[string]
 	special  map[string]vfs.Generator
-	detached atomic.Bool
+	// mounted is set by Attach. Engines are told paths in a mount, so a look-up that misses there searches again.
+	mounted, detached atomic.Bool
 	// running ends with Close, which then waits for work.
 	running context.Context
 	stop    context.CancelFunc
@@ -61,7 +64,7 @@ type Warehouse struct {
 	slots map[string]*slot
 	// grown is closed, and replaced, when there is another slot.
 	grown chan struct{}
-	// folders has the names in each folder that leads to a table.
+	// folders has the names in each folder that leads to a table, and whether to list them. A staged table is not listed.
 	folders map[string]map[string]bool
 	opened  map[*slot]bool
 	idle    list.List // of slots, the longest unused first
@@ -113,27 +116,36 @@ func (w *Warehouse) awaitSearch(ctx context.Context) error {
 func (w *Warehouse) add(entry Entry) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if s := w.slots[entry.Path]; s != nil {
-		if s.entry.Err != nil {
-			s.entry = entry
-		}
-		return
+	w.enter(entry)
+}
+
+// enter returns an entry's slot, which is new unless its path has one. It needs w.mu.
+func (w *Warehouse) enter(entry Entry) *slot {
+	s := w.slots[entry.Path]
+	switch {
+	case s == nil:
+		s = &slot{path: entry.Path, entry: entry}
+		w.slots[entry.Path] = s
+		close(w.grown)
+		w.grown = make(chan struct{})
+	case s.entry.Err != nil, s.entry.Staged && !entry.Staged:
+		s.entry = entry
 	}
-	w.slots[entry.Path] = &slot{path: entry.Path, entry: entry}
-	w.link(entry.Path)
-	close(w.grown)
-	w.grown = make(chan struct{})
+	s.seen = time.Now()
+	w.link(s.path, !s.entry.Staged)
+	return s
 }
 
 // link enters a path in the folders above it. It needs w.mu.
-func (w *Warehouse) link(path string) {
+func (w *Warehouse) link(path string, listed bool) {
 	for path != "" {
 		at := strings.LastIndexByte(path, '/')
 		dir, name := path[:max(at, 0)], path[at+1:]
 		if w.folders[dir] == nil {
 			w.folders[dir] = map[string]bool{}
 		}
-		w.folders[dir][name], path = true, dir
+		w.folders[dir][name] = w.folders[dir][name] || listed
+		path = dir
 	}
 }
 
@@ -150,9 +162,18 @@ func (w *Warehouse) find(ctx context.Context, path string) (s *slot, rest string
 	if err := w.await(ctx, known); err != nil {
 		return nil, "", err
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !known() {
+	isKnown := func() bool {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return known()
+	}
+	if isKnown() {
+		return s, rest, nil
+	}
+	if err := w.discover(ctx, path); err != nil {
+		return nil, "", err
+	}
+	if !isKnown() {
 		return nil, "", fs.ErrNotExist
 	}
 	return s, rest, nil
@@ -220,7 +241,9 @@ func (w *Warehouse) List(ctx context.Context, path string) (nodes []vfs.Node, er
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, name := range slices.Sorted(maps.Keys(w.folders[path])) {
-		nodes = append(nodes, w.made(name, vfs.Dir))
+		if w.folders[path][name] {
+			nodes = append(nodes, w.made(name, vfs.Dir))
+		}
 	}
 	return nodes, nil
 }
