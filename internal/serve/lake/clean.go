@@ -1,0 +1,5 @@
+package lake
+
+import "context"
+
+func (m *many) keepClean(ctx context.Context) {}
