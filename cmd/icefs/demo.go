@@ -38,7 +38,8 @@ you press Ctrl-C. Then it removes what it made.`,
 		if err := os.Mkdir(mountpoint, 0o700); err != nil {
 			return err
 		}
-		f := newMountFlags(&tableFlags{options: connect.Options{KeyFiles: []string{keyFile}}})
+		f := newMountFlags(&tableFlags{options: connect.Options{KeyFiles: []string{keyFile}, Writable: true}})
+		f.restAddress = "127.0.0.1:0"
 		return f.serve(command.Context(), table, mountpoint, func() error {
 			_, err := fmt.Printf(demoTour, text.Escape(mountpoint), text.Shell("cd", dir), text.Shell(ownName()))
 			return err
@@ -72,6 +73,11 @@ Ask what it is, and whether it is intact:
   %[3]s log orders --key-file keys.json
   %[3]s verify orders --key-file keys.json
   %[3]s explain orders .icefs/current/manifest-list.avro --key-file keys.json
+
+Change it with DuckDB, and see the encrypted commit:
+
+  duckdb -init mnt/.icefs/attach.sql -c "update lake.default.orders set item = 'kite' where id = 601"
+  %[3]s log orders --key-file keys.json
 
 Press Ctrl-C to unmount and clean up.
 `

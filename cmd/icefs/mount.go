@@ -21,6 +21,7 @@ type mountFlags struct {
 	foreground     bool
 	logFile        string
 	metricsAddress string
+	restAddress    string
 	refresh        time.Duration
 	allowOther     bool
 	uid, gid       uint32
@@ -46,12 +47,17 @@ as folders, and in .icefs/table a plain Iceberg table that any engine reads.
 With -r, each table of a warehouse is a folder in MOUNTPOINT, with its own .icefs.
 MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted.
 
+With --rest-addr the mount is also an Iceberg REST catalog, and with --rw engines
+write through it. MOUNTPOINT/.icefs/catalog.json has its address and its token,
+and MOUNTPOINT/.icefs/attach.sql attaches it to DuckDB as lake.
+
 ` + tableHelp,
 		Example: `  icefs mount warehouse/orders mnt --key-file keys.json
   icefs mount copy/orders mnt --key-file keys.json --map s3://lake/=copy/
   icefs mount s3://lake/warehouse/orders mnt --conf encryption.kms-type=aws
   icefs mount -r warehouse mnt --key-file keys.json
-  icefs mount sales.orders mnt --catalog hive --conf-file catalog.conf --refresh 1m`,
+  icefs mount sales.orders mnt --catalog hive --conf-file catalog.conf --refresh 1m
+  icefs mount -r warehouse mnt --rw --key-id k --key-file keys.json --rest-addr 127.0.0.1:0`,
 		Args: needs("TABLE", "MOUNTPOINT"),
 	}
 	f := newMountFlags(addTableFlags(command, reads))
@@ -64,8 +70,9 @@ MOUNTPOINT may be /dev/fd/N, a descriptor of /dev/fuse that a parent has mounted
 	flags.StringVar(&f.options.Location, "location", "", "the `URI` that .icefs/table records for MOUNTPOINT, such as file:///data")
 	flags.StringVar(&f.logFile, "log-file", "", "log to this `FILE` (default for a daemon: ~/.local/state/icefs/icefs.log)")
 	flags.StringVar(&f.metricsAddress, "metrics-addr", "", "also serve .icefs/metrics at http://`HOST:PORT`/metrics")
-	flags.BoolVar(&f.options.Writable, "rw", false, "allow new files, which are encrypted; the table's own stay unchangeable")
-	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed with a KMS, unless a catalog names the table")
+	flags.StringVar(&f.restAddress, "rest-addr", "", "also serve a REST catalog at this loopback `HOST:PORT`; port 0 picks one")
+	flags.BoolVar(&f.options.Writable, "rw", false, "allow new files, which are encrypted, and commits through --rest-addr")
+	f.addKeyIDFlag(command, "with --rw, the master key's `ID`; needed for new tables, and with a KMS unless a catalog names the table")
 	flags.BoolVar(&f.allowOther, "allow-other", false, "let other users in, as modes allow; manifests and lists, which hold keys, stay the owner's")
 	flags.Uint32Var(&f.uid, "uid", f.uid, "the user `ID` that owns the files")
 	flags.Uint32Var(&f.gid, "gid", f.gid, "the group `ID` of the files")

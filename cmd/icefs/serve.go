@@ -23,12 +23,13 @@ import (
 	"icefs/internal/connect"
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
+	"icefs/internal/serve/lake"
 	"icefs/internal/store"
 )
 
 // A mountable is a table or a warehouse.
 type mountable interface {
-	vfs.Volume
+	lake.Volume
 	Follow(ctx context.Context, interval time.Duration)
 	Close() error
 }
@@ -66,12 +67,19 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 		return err
 	} else if folder != "" {
 		mountpoint = folder
+	} else if f.options.Location == "" && f.restAddress != "" {
+		return fault.Usagef("--rest-addr needs to know where %s is mounted: name that folder with --location", mountpoint)
 	} else if f.options.Location == "" {
 		log.Warn("engines cannot read .icefs/table, since icefs does not know where " + mountpoint + " is mounted: name that folder with --location")
 	}
 	if err := f.checkOverlap(name, mountpoint); err != nil {
 		return err
 	}
+	rest, err := listenForEngines(f.restAddress)
+	if err != nil {
+		return err
+	}
+	defer rest.close()
 	opened, folder, err := f.openMountable(ctx, name)
 	if err != nil {
 		return err
@@ -104,8 +112,8 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	}
 	signal.Ignore(syscall.SIGPIPE)
 
-	server, err := fusefs.Mount(mountpoint, commandTree{opened}, fusefs.Options{
-		Log: log, AllowOther: f.allowOther, UID: f.uid, GID: f.gid, Umask: uint32(f.umask), Refreshes: f.refresh > 0,
+	server, err := fusefs.Mount(mountpoint, commandTree{rest.announceIn(opened)}, fusefs.Options{
+		Log: log, AllowOther: f.allowOther, UID: f.uid, GID: f.gid, Umask: uint32(f.umask), Refreshes: f.refresh > 0 || f.restAddress != "",
 	})
 	if err != nil {
 		return err
@@ -113,6 +121,8 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	if f.logFile != "" {
 		f.log.ToFile(f.logFile, mountpoint)
 	}
+	rest.start(opened, f.options.Writable, log)
+	defer rest.close() // before the tables that it commits to
 	if err := ready(); err != nil {
 		_ = server.Unmount()
 		return err
@@ -133,6 +143,7 @@ func (f *mountFlags) serve(ctx context.Context, name, mountpoint string, ready f
 	case <-unmounted:
 		return nil
 	case <-ctx.Done():
+		rest.close() // an engine may still close a file of its commit
 		return server.Unmount()
 	}
 }
