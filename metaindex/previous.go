@@ -24,6 +24,23 @@ func (x *Index) CatchUp(ctx context.Context) error {
 	return err
 }
 
+// Skip is for an index that goes without CatchUp, and reads only what it is asked for. Of
+// the indexes before it, it keeps the latest that has read anything, and lets go of the others.
+func (x *Index) Skip() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	previous := x.previous
+	if previous == nil {
+		return
+	}
+	previous.mu.Lock()
+	defer previous.mu.Unlock()
+	if previous.progress.Read == 0 {
+		x.previous = previous.previous
+	}
+	previous.forgetPrevious()
+}
+
 // Retire is Close for an index that a newer one has replaced. It returns the index's share of the memory
 // budget, but lets calls that are under way finish. The collector frees the index after them.
 func (x *Index) Retire() {

@@ -15,7 +15,7 @@ type Vector struct {
 }
 
 // vectorCost is what a Vector takes besides its text.
-const vectorCost = 128
+const vectorCost = 160
 
 type vectorKey struct {
 	file nodeID
@@ -26,6 +26,13 @@ type vectorKey struct {
 type vectors struct {
 	known  map[vectorKey]*Vector
 	byFile map[nodeID][]*Vector
+	// live has those that any manifest has in an entry that is not DELETED.
+	live map[vectorPlace]*Vector
+}
+
+type vectorPlace struct {
+	file   nodeID
+	offset int64
 }
 
 // add returns the index's own copy of a vector, and the memory that it took.
@@ -34,7 +41,7 @@ func (s *vectors) add(file nodeID, v Vector) (kept *Vector, cost int) {
 		return known, 0
 	}
 	if s.known == nil {
-		s.known, s.byFile = map[vectorKey]*Vector{}, map[nodeID][]*Vector{}
+		s.known, s.byFile, s.live = map[vectorKey]*Vector{}, map[nodeID][]*Vector{}, map[vectorPlace]*Vector{}
 	}
 	v.DataFile = strings.Clone(v.DataFile)
 	s.known[vectorKey{file, v}], s.byFile[file] = &v, append(s.byFile[file], &v)
@@ -54,12 +61,28 @@ func (x *Index) addVectors(b *branch, entries []entry) (cost int) {
 			if b.vectors == nil {
 				b.vectors = make([]*Vector, len(entries))
 			}
-			kept, added := x.vectors.add(x.nodes.find(e.path), e.vector)
+			file := x.nodes.find(e.path)
+			kept, added := x.vectors.add(file, e.vector)
 			b.vectors[*next], cost = kept, cost+added
+			if !e.deleted {
+				x.vectors.live[vectorPlace{file, kept.Offset}] = kept
+			}
 		}
 		*next++
 	}
 	return cost + linkCost*len(b.vectors)
+}
+
+// LiveVector waits until a snapshot is known to have the deletion vector at an offset of a file, or none is.
+func (x *Index) LiveVector(ctx context.Context, path string, offset int64) (vector Vector, found bool, err error) {
+	find := func() *Vector { return x.vectors.live[vectorPlace{x.nodes.find(path), offset}] }
+	err = x.await(ctx, request{answered: func() bool { return find() != nil }})
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if live := find(); live != nil {
+		return *live, true, nil
+	}
+	return Vector{}, false, err
 }
 
 // Vectors waits for the index, and returns the deletion vectors that any manifest places in a file, by offset.

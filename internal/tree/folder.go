@@ -153,6 +153,12 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 	if err != nil {
 		return node, err
 	}
+	return v.decryptedNode(ctx, file, info)
+}
+
+// decryptedNode is storedNode for a file whose key is at hand.
+func (v *view) decryptedNode(ctx context.Context, file metaindex.File, info store.Info) (Node, error) {
+	node := Node{Name: info.Name, ModTime: info.ModTime, Size: info.Size, Version: info.Version}
 	// A file whose key is lost keeps its stored size, and open says what is wrong.
 	spec, err := v.table.Keys().Spec(ctx, file)
 	if err != nil {
@@ -160,6 +166,9 @@ func (v *view) storedNode(ctx context.Context, path string, info store.Info) (No
 	}
 	if spec.Key != nil {
 		_, node.Size = spec.Infer(info.Size)
+	}
+	if size, found := v.opened.correctedSize(file.Path, info.Version); found {
+		node.Size = size
 	}
 	node.Volatile = file.Location == "" // a commit may bring its key
 	return node, nil

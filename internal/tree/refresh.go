@@ -10,6 +10,7 @@ import (
 	"icefs/internal/base/task"
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
+	"icefs/internal/table"
 )
 
 // keptMetadata is how many of .icefs/table's earlier metadata files stay
@@ -35,18 +36,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 
 func (t *Tree) refresh(ctx context.Context) (changed bool, err error) {
 	old := t.view.Load()
-	if t.lifetime.Err() != nil {
-		return false, fs.ErrClosed
-	}
-	if err := cmp.Or(store.CheckInPlace(old.table.Source().Store), store.CheckInPlace(old.table.Files().Folder())); err != nil {
-		return false, err
-	}
-	old.table.Options().Dialer.ForgetListings()
-	// This finds what has been restored.
-	if err := old.table.Files().Index().Retry(ctx); err != nil {
-		return false, err
-	}
-	newer, err := old.table.Newer(ctx)
+	newer, err := old.newer(ctx)
 	if newer == nil {
 		return false, err
 	}
@@ -59,6 +49,22 @@ func (t *Tree) refresh(ctx context.Context) (changed bool, err error) {
 	t.view.Store(v)
 	t.written.Follow(newer)
 	return true, nil
+}
+
+// newer returns the table at its latest commit, or nil if that is the view's.
+func (v *view) newer(ctx context.Context) (*table.Table, error) {
+	if v.lifetime.Err() != nil {
+		return nil, fs.ErrClosed
+	}
+	if err := cmp.Or(store.CheckInPlace(v.table.Source().Store), store.CheckInPlace(v.table.Files().Folder())); err != nil {
+		return nil, err
+	}
+	v.table.Options().Dialer.ForgetListings()
+	// This finds what has been restored.
+	if err := v.table.Files().Index().Retry(ctx); err != nil {
+		return nil, err
+	}
+	return v.table.Newer(ctx)
 }
 
 // formerAndOwn returns the metadata files of .icefs/table that the next view keeps.

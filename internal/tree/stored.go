@@ -36,21 +36,26 @@ func (v *view) openStored(ctx context.Context, path string) (Handle, error) {
 	if err != nil {
 		return nil, err
 	}
-	info := file.Stored.Info()
-	node, err := v.storedNode(ctx, path, info)
+	node, err := v.storedNode(ctx, path, file.Stored.Info())
 	if err != nil {
 		_ = file.Close()
 		return nil, err
 	}
+	node.Private = v.holdsKeys(ctx, path)
+	return v.handleOf(path, file, node), nil
+}
+
+// handleOf takes over the open plaintext of a path.
+func (v *view) handleOf(path string, file *envelope.File, node Node) Handle {
+	info := file.Stored.Info()
 	if node.Size != file.Size() {
 		node.Size = file.Size()
 		v.opened.corrected.Store(fileVersion{path, info.Version}, node.Size)
 	}
 	file.Stored.Detach()
-	node.Private = v.holdsKeys(ctx, path)
 	node.Nearby = !v.table.Files().Folder().Capabilities().Slow
 	id := v.table.Files().CacheID(fmt.Sprint(file.Kind, " ", file.Size(), " ", info.Version, " ", path))
-	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}, nil
+	return &storedHandle{v.options.Cache.NewReader(id, file), file, node}
 }
 
 func (h *storedHandle) Node() Node { return h.node }

@@ -65,6 +65,7 @@ type Tree struct {
 	opened   openFiles
 	counts   counters
 	written  *written.Folder
+	lake     atomic.Pointer[lake]
 	writable bool
 	detached atomic.Bool
 	// lifetime ends with Close.
@@ -97,8 +98,14 @@ const SpecialDir = ".icefs"
 func New(t *table.Table, options Options) *Tree {
 	tree := &Tree{options: options, written: written.New(t, options.Cache)}
 	tree.lifetime, tree.end = context.WithCancel(context.Background())
-	tree.view.Store(tree.newView(t, options.Location))
+	tree.showAt(t, options.Location)
 	return tree
+}
+
+// showAt shows a table with a location that stands for the root.
+func (t *Tree) showAt(table *table.Table, location string) {
+	t.view.Store(t.newView(table, location))
+	t.lake.Store(newLake(t, location))
 }
 
 // Close waits for the files that are being published, discards other changes, and closes the table and its stores.
@@ -106,7 +113,9 @@ func (t *Tree) Close() error {
 	t.changing.Lock()
 	defer t.changing.Unlock()
 	err := t.written.Close(t.detached.Load())
+	t.lake.Load().sweepIfDue()
 	t.end()
+	t.lake.Load().close()
 	if err != nil {
 		err = fmt.Errorf("cannot publish a file as the mount ends: %w", err)
 	}
@@ -157,6 +166,9 @@ func (v *view) route(path string) (branch, string) {
 		return folder{v}, path
 	}
 	name, inner, _ := strings.Cut(rest, "/")
+	if name == lakeName { // not listed: it holds the table's files once more
+		return v.lake.Load(), inner
+	}
 	if b := v.special[name]; b != nil {
 		return b, inner
 	}

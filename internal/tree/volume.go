@@ -25,7 +25,7 @@ func (t *Tree) Attach(mountpoint string) (vfs.Traits, error) {
 	if t.options.Location == "" {
 		t.changing.Lock()
 		defer t.changing.Unlock()
-		t.view.Store(t.newView(t.Table(), mountpoint))
+		t.showAt(t.Table(), mountpoint)
 	}
 	return traits, table.Options().Dialer.Avoid(mountpoint)
 }

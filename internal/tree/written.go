@@ -22,7 +22,7 @@ func (t *Tree) Writer() vfs.Writer {
 	if !t.writable {
 		return nil
 	}
-	return t.written
+	return writer{t}
 }
 
 // isNamed reports whether the index has a path so far. The table's own key outranks any record.

@@ -1,5 +1,5 @@
-// Package plaintable is .icefs/table: an unencrypted Iceberg table, made on
-// demand, whose metadata points at a mount's decrypted files.
+// Package plaintable makes the files of .icefs/table and .icefs/lake: unencrypted
+// Iceberg tables, made on demand, whose metadata points at a mount's decrypted files.
 package plaintable
 
 import (
@@ -10,9 +10,11 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"strconv"
 	"sync"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"golang.org/x/sync/singleflight"
 
 	"icefs/cache"
@@ -39,24 +41,40 @@ const (
 type Table struct {
 	source     *table.Table
 	mountpoint string
-	cache      *cache.Cache
 	version    int
+	*memory
+	// lake is nil for .icefs/table.
+	lake *Lake
+	view rewrite.View
+}
 
+// memory holds what is known of the files that have been made. It refers to no version of the table.
+type memory struct {
+	cache  *cache.Cache
 	making singleflight.Group
-	made   sync.Map // by name, a *File
+	made   *lru.Cache[string, description]
 	// samples has, by style, whether its sample's size differs. Only an answer is kept.
 	samples  sync.Map
 	sampling singleflight.Group
 }
 
+func newMemory(blocks *cache.Cache, maxFiles int) *memory {
+	made, _ := lru.New[string, description](maxFiles) // fails only for a size below 1
+	return &memory{cache: blocks, made: made}
+}
+
 // New returns the plain table of a source that is mounted at mountpoint.
 func New(source *table.Table, mountpoint string, blocks *cache.Cache) *Table {
-	_, base := store.Split(source.Source().Name)
-	version, _, numbered := tablemeta.VersionOf(base)
-	if !numbered {
-		version = 1
+	return &Table{source: source, mountpoint: mountpoint, version: VersionOf(source.Source().Name), memory: newMemory(blocks, math.MaxInt)}
+}
+
+// VersionOf returns the number in the name of a metadata file, or 1 if it has none.
+func VersionOf(name string) int {
+	_, base := store.Split(name)
+	if version, _, numbered := tablemeta.VersionOf(base); numbered {
+		return version
 	}
-	return &Table{source: source, mountpoint: mountpoint, cache: blocks, version: version}
+	return 1
 }
 
 // MetadataName returns the name of the table's metadata file.
@@ -65,19 +83,19 @@ func (t *Table) MetadataName() string { return fmt.Sprintf("metadata/v%d.metadat
 // A File is one that has been made. Only its size and digest are kept: its
 // bytes live in the cache, and are made again if they have left it.
 type File struct {
-	rewrite.Stored
-	Digest string
+	description
+	cache *cache.Cache
+	make  func(context.Context, io.Writer) (rewrite.Stored, error)
+}
 
-	cache   *cache.Cache
+type description struct {
+	rewrite.Stored
+	Digest  string
 	cacheID string
-	make    func(context.Context, io.Writer) (rewrite.Stored, error)
 }
 
 // File makes the file with a name in the table's folder, unless that has been done.
 func (t *Table) File(ctx context.Context, name string) (*File, error) {
-	if file, found := t.made.Load(name); found {
-		return file.(*File), nil
-	}
 	switch name {
 	case HintName:
 		return t.once(ctx, name, fromBytes(func(context.Context) ([]byte, error) { return []byte(strconv.Itoa(t.version)), nil }))
@@ -97,6 +115,9 @@ func (t *Table) File(ctx context.Context, name string) (*File, error) {
 }
 
 func (t *Table) rewritten(ctx context.Context, original metaindex.File) (*File, error) {
+	if t.lake != nil {
+		return t.InLake(ctx, Known{File: original})
+	}
 	return t.once(ctx, rewrite.Name(original), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
 		return rewrite.File(ctx, dst, t.source, original, target{t})
 	})
@@ -114,8 +135,8 @@ func fromBytes(content func(context.Context) ([]byte, error)) func(context.Conte
 
 // once makes a file for all who ask at the same time. A failure is not remembered.
 func (t *Table) once(ctx context.Context, name string, make func(context.Context, io.Writer) (rewrite.Stored, error)) (*File, error) {
-	if file, found := t.made.Load(name); found {
-		return file.(*File), nil
+	if known, found := t.made.Get(name); found {
+		return &File{known, t.cache, make}, nil
 	}
 	outcome := t.making.DoChan(name, func() (any, error) {
 		file := &File{cache: t.cache, make: make}
@@ -129,7 +150,7 @@ func (t *Table) once(ctx context.Context, name string, make func(context.Context
 		reader := t.cache.NewReader(file.cacheID, source{file, data})
 		defer reader.Close()
 		_, _ = reader.ReadAt(context.Background(), []byte{0}, 0)
-		t.made.Store(name, file)
+		t.made.Add(name, file.description)
 		return file, nil
 	})
 	select {

@@ -20,25 +20,50 @@ type splicer struct {
 	noDeletesNameData bool
 }
 
-func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	file, live, deleted, err := r.table.Files().Index().Entries(ctx, file.Path)
+// children returns what a list or manifest names, and the file itself as it could be read.
+func (r rewriter) children(ctx context.Context, file metaindex.File) (_ metaindex.File, live, deleted []metaindex.File, err error) {
+	if r.view != nil {
+		live, deleted, err = r.readChildren(ctx, file)
+		return file, live, deleted, err
+	}
+	file, live, deleted, err = r.table.Files().Index().Entries(ctx, file.Path)
 	if err == nil && file.Err != nil {
 		if err = r.table.Files().Index().Retry(ctx); err == nil {
 			file, live, deleted, err = r.table.Files().Index().Entries(ctx, file.Path)
 		}
 	}
 	if err = cmp.Or(err, file.Err); err != nil {
+		return file, nil, nil, err
+	}
+	return file, live, deleted, cmp.Or(r.findKeys(ctx, live), r.findKeys(ctx, deleted))
+}
+
+// findKeys looks up the files that have no key. Another manifest may yet give one, and the result must not depend on timing.
+func (r rewriter) findKeys(ctx context.Context, files []metaindex.File) error {
+	for i, file := range files {
+		if file.HasKey() {
+			continue
+		}
+		indexed, err := r.table.Files().Lookup(ctx, file.Path)
+		if err != nil {
+			return err
+		}
+		if indexed.Location != "" || indexed.Kind == metaindex.Metadata { // the index lacks what only an expired snapshot has
+			files[i] = indexed
+		}
+	}
+	return nil
+}
+
+func (r rewriter) entries(ctx context.Context, dst io.Writer, file metaindex.File) error {
+	file, live, deleted, err := r.children(ctx, file)
+	if err != nil {
 		return err
 	}
-	s := &splicer{rewriter: r, files: map[string]metaindex.File{}}
-	for _, files := range [][]metaindex.File{live, deleted} {
-		for i, child := range files {
-			if !child.HasKey() { // another manifest may yet give one, and the result must not depend on timing
-				if files[i], err = r.table.Files().Lookup(ctx, child.Path); err != nil {
-					return err
-				}
-			}
-			s.files[child.Path] = files[i]
+	s := &splicer{rewriter: r, files: make(map[string]metaindex.File, len(live)+len(deleted))}
+	for _, files := range [][]metaindex.File{deleted, live} {
+		for _, child := range files {
+			s.files[child.Path] = child
 		}
 	}
 	// A target may make the children first, and would wait forever for one that leads back here.
@@ -80,6 +105,9 @@ func otherKind(file metaindex.File) error {
 func (s *splicer) find(location []byte, deleted bool) (metaindex.File, Stored, error) {
 	file, found := s.files[s.table.Files().Path(string(location))]
 	stored, live := s.live[file.Path]
+	if s.view != nil {
+		file.Location = string(location)
+	}
 	switch {
 	case !found || !deleted && !live:
 		return file, stored, fault.New(fault.Unreadable, "it changed while it was being read: open the table again")
@@ -116,6 +144,11 @@ func (s *splicer) moveFile(ctx context.Context, entry *manifest.Edit) error {
 		}
 		entry.SetReferencedDataFile(relocated)
 	}
+	if s.view != nil && file.Kind == metaindex.DeletionVector {
+		if stored, err = s.separateVector(entry); err != nil {
+			return err
+		}
+	}
 	if stored.Moved || len(stored.SplitOffsets) > 0 {
 		entry.SetSplitOffsets(stored.SplitOffsets)
 	}
@@ -130,7 +163,7 @@ func (s *splicer) movePathBounds(ctx context.Context, entry *manifest.Edit, stor
 	// Equal bounds name the one data file that the deletes apply to, so their own spelling counts.
 	lower, upper := entry.PathBounds()
 	if only := string(lower); only != "" && only == string(upper) && stored.FirstPath == stored.LastPath &&
-		s.target.Location(metaindex.File{Path: s.table.Files().Path(only), Kind: metaindex.Data}) == stored.FirstPath {
+		s.target.Location(metaindex.File{Path: s.table.Files().Path(only), Location: only, Kind: metaindex.Data}) == stored.FirstPath {
 		stored.FirstPath, err = s.dataLocation(ctx, only)
 		stored.LastPath = stored.FirstPath
 	}

@@ -32,12 +32,18 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
+	relocateRoots(d, t, c.Target.Location, c.Statistics)
+	return marshal(d, t)
+}
+
+// relocateRoots completes a plain document, and gives it the copy's lists and statistics files.
+func relocateRoots(d document, t *table.Table, locate func(metaindex.File) string, copied map[string]Stored) {
 	complete(d)
 	if t.Options().Snapshot != "" {
 		keepOnly(d, t)
 	}
 	relocate := func(location string, kind metaindex.Kind) string {
-		return spell(t, c.Target.Location(metaindex.File{Path: t.Files().Path(location), Kind: kind}))
+		return spell(t, locate(metaindex.File{Path: t.Files().Path(location), Location: location, Kind: kind}))
 	}
 	d.Filter("snapshots", func(snapshot document) bool {
 		snapshot.Delete(keyFields...)
@@ -56,14 +62,13 @@ func Metadata(ctx context.Context, t *table.Table, c Copy) ([]byte, error) {
 	for _, key := range []string{"statistics", "partition-statistics"} {
 		d.Filter(key, func(statistics document) bool {
 			location := statistics.Text("statistics-path")
-			stored, kept := c.Statistics[t.Files().Path(location)]
+			stored, kept := copied[t.Files().Path(location)]
 			statistics.Delete(keyFields...)
 			statistics.Set("statistics-path", relocate(location, metaindex.Statistics))
 			statistics.Set("file-size-in-bytes", stored.Size)
 			return kept
 		})
 	}
-	return marshal(d, t)
 }
 
 // plainDocument returns the metadata that a copy starts from, with nothing that leads to the original or its keys, but for its snapshots.
@@ -80,7 +85,7 @@ func plainDocument(ctx context.Context, t *table.Table, location string) (d docu
 		return nil, err
 	}
 	// With the original's UUID or log, purging the copy or writing to it could reach the original.
-	d.Set("table-uuid", uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+location)).String())
+	d.Set("table-uuid", copyUUID(meta, location))
 	d.Set("location", location)
 	d.Delete("encryption-keys", "metadata-log")
 	d.Edit("properties", func(properties document) {
@@ -93,6 +98,10 @@ func plainDocument(ctx context.Context, t *table.Table, location string) (d docu
 		}
 	})
 	return d, nil
+}
+
+func copyUUID(meta *tablemeta.Metadata, location string) string {
+	return uuid.NewSHA1(uuid.NameSpaceURL, []byte(meta.UUID+" "+location)).String()
 }
 
 func marshal(d document, t *table.Table) ([]byte, error) {

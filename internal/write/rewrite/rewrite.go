@@ -40,7 +40,7 @@ func Unread(ctx context.Context, t *table.Table, file metaindex.File) (Stored, e
 
 // A Target is where a copy's files are.
 type Target interface {
-	// Location returns where a file's copy is. Only the file's Path, Kind and IsParquet are sure to be set.
+	// Location returns where a file's copy is. Only the file's Path, Location, Kind and IsParquet are sure to be set.
 	Location(file metaindex.File) string
 	// Live describes, by path, the copies of the live files of one manifest or list.
 	Live(ctx context.Context, files []metaindex.File) (map[string]Stored, error)
@@ -147,6 +147,8 @@ type rewriter struct {
 	target Target
 	// upgrade is nil for a plain copy.
 	upgrade *Upgrade
+	// view is nil unless the copy is one.
+	view *viewTarget
 }
 
 // openDeletes refuses an unencrypted file that was cut short.

@@ -16,6 +16,9 @@ import (
 // dataLocation relocates the location by which a delete names a data file. One
 // that the file's manifest spells otherwise becomes a location of no file.
 func (r rewriter) dataLocation(ctx context.Context, location string) (string, error) {
+	if r.view != nil {
+		return r.view.locate(r.view.dataName(Original{Location: location})), nil
+	}
 	path := r.table.Files().Path(location)
 	relocated := r.target.Location(metaindex.File{Path: path, Kind: metaindex.Data})
 	file, found, err := r.table.Files().Index().Lookup(ctx, path)
@@ -27,15 +30,16 @@ func (r rewriter) dataLocation(ctx context.Context, location string) (string, er
 
 func (r rewriter) sameSpelling(a, b string) bool {
 	// From version 4 on, readers resolve a relative location before they compare it.
-	isRelative := func(location string) bool {
-		return !strings.Contains(location, ":/") && !strings.HasPrefix(location, "/")
-	}
 	return a == b || r.table.Meta().FormatVersion >= 4 && isRelative(a) != isRelative(b)
+}
+
+func isRelative(location string) bool {
+	return !strings.Contains(location, ":/") && !strings.HasPrefix(location, "/")
 }
 
 // checkSpelling refuses a data file that manifests spell in two ways, if deletes could tell them apart.
 func (s *splicer) checkSpelling(ctx context.Context, file metaindex.File, location string) error {
-	if s.noDeletesNameData || s.sameSpelling(file.Location, location) {
+	if s.view != nil || s.noDeletesNameData || s.sameSpelling(file.Location, location) {
 		return nil
 	}
 	if err := s.table.Files().Index().Wait(ctx); err != nil {
