@@ -1,6 +1,7 @@
 package main
 
 import (
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -35,6 +36,9 @@ func TestDemoMountsAndCleansUp(t *testing.T) {
 				stored := filepath.Join(filepath.Dir(mountpoint), "orders", strings.TrimPrefix(file, mountpoint))
 				assert.Equal(t, "PARE", string(testlake.ReadFile(t, stored)[:4]))
 			}
+
+			assert.Contains(t, p.stdout.String(), "lake.default.orders")
+			assert.Equal(t, http.StatusOK, engineOf(t, mountpoint).send("POST", "default/tables/orders", setOwner("me")).status)
 
 			require.NoError(t, p.Process.Signal(os.Interrupt))
 			p.finish(0)

@@ -163,6 +163,9 @@ func TestDemoSuggestionsRun(t *testing.T) {
 	require.Greater(t, len(commands), 5)
 	cd := commands[0]
 	for _, command := range commands[1:] {
+		if strings.Fields(command)[0] == "duckdb" { // it would download its extensions
+			continue
+		}
 		code := 0
 		if slices.Contains(strings.Fields(command), "diff") {
 			code = 1 // the snapshots differ

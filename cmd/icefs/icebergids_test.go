@@ -37,11 +37,16 @@ var buildIcebergIDs = sync.OnceValues(func() (string, error) {
 // icebergIDs runs iceberg-go on the plain table in a folder. An error wraps the errno that it met.
 func icebergIDs(t *testing.T, folder string, snapshot ...string) ([]byte, error) {
 	t.Helper()
+	return runIcebergIDs(t, append([]string{plainMetadataPath(t, folder)}, snapshot...)...)
+}
+
+func runIcebergIDs(t *testing.T, args ...string) ([]byte, error) {
+	t.Helper()
 	program, err := buildIcebergIDs()
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	printed, err := exec.CommandContext(ctx, program, append([]string{plainMetadataPath(t, folder)}, snapshot...)...).Output()
+	printed, err := exec.CommandContext(ctx, program, args...).Output()
 	if exit, failed := errors.AsType[*exec.ExitError](err); failed {
 		return nil, fmt.Errorf("%w: %s", syscall.Errno(exit.ExitCode()), exit.Stderr)
 	}

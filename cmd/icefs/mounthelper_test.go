@@ -14,6 +14,7 @@ func TestHelperArgs(t *testing.T) {
 		"-o rw":                          "",
 		"-o rw=true,,defaults":           "",
 		"-o rw,writable":                 "--rw",
+		"-o writable,rest_addr=[::1]:0":  "--rw --rest-addr=[::1]:0",
 		"-o writable -o ro":              "",
 		"-sn -v -t fuse.icefs -o nosuid": "",
 		"-o _netdev,nofail,user=me,x-systemd.automount,X-mount.mkdir,comment=a,default_permissions,lazytime": "",
