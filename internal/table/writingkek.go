@@ -53,6 +53,13 @@ func (w *WritingKEK) choose(ctx context.Context, meta *tablemeta.Metadata, maste
 	return nil
 }
 
+// Follow moves on from the keys of a Draft to those of the table that it has become.
+func (w *WritingKEK) Follow(keys *Keys) {
+	_ = w.turn.Acquire(context.Background(), 1) // it cannot fail
+	defer w.turn.Release(1)
+	w.keys = keys
+}
+
 // Current returns the KEK to seal under now. It fails if the table has moved to a master key that
 // cannot be used. While the latest commit cannot be read, it warns and stays with the key that it knows.
 func (w *WritingKEK) Current(ctx context.Context) (keymeta.Entry, error) {

@@ -71,18 +71,26 @@ func (s *Set) PutRewrap(ctx context.Context, recorded, rewrapped WrappedKEK) err
 	return store.WriteFile(ctx, s.folder, name, store.CreateOptions{Replace: true}, append(data, '\n'))
 }
 
-// KEKs counts the files' records by the KEK that each holds. It also names the records that it cannot understand.
+// MayBeInUse reports whether a mount has been seen to write here, so that it may be about to store another record.
+func (s *Set) MayBeInUse(ctx context.Context) bool {
+	return slices.ContainsFunc([]string{Dir, engineKeysDir}, func(dir string) bool {
+		infos, err := s.folder.List(ctx, dir)
+		return len(infos) > 0 || ignoreAbsent(err) != nil
+	})
+}
+
+// KEKs counts the records of users' and engines' files by the KEK that each holds. It also names the records that it cannot understand.
 func (s *Set) KEKs(ctx context.Context, workers int) (counts map[WrappedKEK]int, malformed []string, err error) {
-	infos, err := s.folder.List(ctx, Dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil, nil
-	} else if err != nil {
-		return nil, nil, err
-	}
 	var names []string
-	for _, info := range infos {
-		if _, tag, ok := splitName(info.Name); ok && tag != DirTag {
-			names = append(names, Dir+"/"+info.Name)
+	for _, dir := range []string{Dir, engineKeysDir} {
+		infos, err := s.folder.List(ctx, dir)
+		if IgnoreGone(err) != nil {
+			return nil, nil, err
+		}
+		for _, info := range infos {
+			if _, tag, ok := splitName(info.Name); ok && tag != DirTag {
+				names = append(names, dir+"/"+info.Name)
+			}
 		}
 	}
 	read := func(name string) ([]byte, error) {

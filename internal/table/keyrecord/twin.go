@@ -2,14 +2,33 @@ package keyrecord
 
 import (
 	"context"
+	"crypto/rand"
 	"encoding/json"
+	"regexp"
+	"strings"
 	"time"
 
 	"icefs/keymeta"
 )
 
-// TwinPrefix begins the last name of every twin.
-const TwinPrefix = "engine-"
+var twinName = regexp.MustCompile(`engine-([0-9a-f]{32}-[0-9a-f]{24})-[0-9a-z]{8}\.(?:parquet|avro)$`)
+
+// NewTwinName returns a last name for a version's twin. It leads to the record, and is never given out twice.
+func (r *Record) NewTwinName(format string) string {
+	return strings.ToLower("engine-" + pathHash(r.Path) + "-" + r.Tag + "-" + rand.Text()[:8] + "." + format)
+}
+
+// RecordOfTwin returns where a twin's record is stored until the twin is committed.
+func RecordOfTwin(path string) (name string, isTwin bool) {
+	if !strings.Contains(path, "engine-") {
+		return "", false
+	}
+	match := twinName.FindStringSubmatch(path)
+	if match == nil {
+		return "", false
+	}
+	return engineKeysDir + "/" + match[1] + ".json", true
+}
 
 // A Twin is an engine's data file in the form that Java reads, at the place in the table where a commit will name it.
 type Twin struct {

@@ -147,7 +147,7 @@ func (b *Batch) Abandon(ctx context.Context) {
 func (b *Batch) Release(ctx context.Context, paths []string) {
 	e, claimed := b.engines, b.takeClaimed()
 	paths = slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(paths), maps.Keys(claimed)))))
-	e.releasing.Go(func() {
+	e.background.Go(func() {
 		e.clearEach(ctx, paths, func(ctx context.Context, path string) (err error) {
 			if entry := claimed[path]; entry != nil {
 				err = e.releaseClaimed(ctx, entry)

@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
 )
@@ -17,23 +19,33 @@ import (
 // and package uncommitted gives each data file its twin. Paths are relative to the folder that engines are told of.
 type Engines struct {
 	*Folder
-	// releasing counts the commits whose files are being cleared away.
-	releasing sync.WaitGroup
+	// folders has those that were made or seen in an object store, where none is stored.
+	folders *lru.Cache[string, struct{}]
+	// background counts the cleaner, and the commits whose files are being cleared away.
+	background   sync.WaitGroup
+	stopCleaning context.CancelFunc
 }
 
 var _ vfs.Writer = (*Engines)(nil)
+
+func newEngines(files *Folder) *Engines {
+	files.forEngines = true
+	folders, _ := lru.New[string, struct{}](1 << 14) // fails only for a size below 1
+	return &Engines{Folder: files, folders: folders, stopCleaning: func() {}}
+}
 
 // Engines returns the engines' files. They follow d's table, are writable when d is, and close with it.
 func (d *Folder) Engines() *Engines { return d.engines }
 
 func (e *Engines) close(unmounted bool) error {
-	e.releasing.Wait()
+	e.stopCleaning()
+	e.background.Wait()
 	return e.Close(unmounted)
 }
 
 // Stat describes a file or a folder.
 func (e *Engines) Stat(ctx context.Context, path string) (vfs.Node, error) {
-	if path == "" {
+	if e.isKnownDir(path) {
 		return e.describeDir(path), nil
 	}
 	if node, isOpen, err := e.Folder.Stat(ctx, path); isOpen || err != nil {
@@ -46,8 +58,15 @@ func (e *Engines) Stat(ctx context.Context, path string) (vfs.Node, error) {
 		return vfs.Node{}, err
 	case entry.Record == nil: // it can be removed, and opening it says what is wrong
 		return vfs.Node{Name: entry.Name, Size: entry.Size, ModTime: entry.ModTime, Version: entry.Version}, nil
+	case entry.IsDir && e.store().Capabilities().Flat: // it must outlast the files of another commit
+		e.folders.Add(path, struct{}{})
 	}
 	return e.Describe(entry.Record), nil
+}
+
+func (e *Engines) isKnownDir(path string) bool {
+	_, isKnown := e.folders.Get(path)
+	return isKnown || path == ""
 }
 
 func (e *Engines) describeDir(path string) vfs.Node {
@@ -58,7 +77,7 @@ func (e *Engines) describeDir(path string) vfs.Node {
 func (e *Engines) List(ctx context.Context, dir string) (nodes []vfs.Node, err error) {
 	drafts := e.Drafts(dir)
 	infos, err := e.store().List(ctx, e.storedName(dir))
-	if err != nil && (!errors.Is(err, fs.ErrNotExist) || dir != "" && len(drafts) == 0) {
+	if err != nil && (!errors.Is(err, fs.ErrNotExist) || !e.isKnownDir(dir) && len(drafts) == 0) {
 		return nil, err
 	}
 	for _, info := range infos {
@@ -90,5 +109,28 @@ func (e *Engines) Mkdir(ctx context.Context, path string, _ uint32) (vfs.Node, e
 	if err := e.checkNewName(ctx, path); err != nil {
 		return vfs.Node{}, err
 	}
-	return e.describeDir(path), store.MakeDir(ctx, e.store(), e.storedName(path))
+	if !e.store().Capabilities().Flat {
+		return e.describeDir(path), store.MakeDir(ctx, e.store(), e.storedName(path))
+	}
+	for dir := path; dir != ""; dir, _ = store.Split(dir) {
+		e.folders.Add(dir, struct{}{})
+	}
+	return e.describeDir(path), nil
+}
+
+// Remove unlinks a file, with its twin unless a commit has claimed that, or with isDir removes an empty folder.
+func (e *Engines) Remove(ctx context.Context, path string, isDir bool) error {
+	err := e.Folder.Remove(ctx, path, isDir)
+	if isDir && (err == nil || err == syscall.ENOENT) && e.folders.Remove(path) {
+		return nil
+	}
+	return err
+}
+
+// SetAttr changes a file. Folders keep no attributes.
+func (e *Engines) SetAttr(ctx context.Context, path string, change vfs.Change) (vfs.Node, error) {
+	if e.isKnownDir(path) && change.Size == nil {
+		return e.describeDir(path), nil
+	}
+	return e.Folder.SetAttr(ctx, path, change)
 }

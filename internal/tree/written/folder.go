@@ -76,8 +76,7 @@ var _ vfs.Writer = (*Folder)(nil)
 // New returns a Folder that only reads.
 func New(t *table.Table, blocks *cache.Cache) *Folder {
 	d := emptyFolder(new(atomic.Pointer[table.Table]), blocks)
-	d.engines = &Engines{Folder: emptyFolder(d.table, blocks)}
-	d.engines.forEngines = true
+	d.engines = newEngines(emptyFolder(d.table, blocks))
 	d.Follow(t)
 	return d
 }
@@ -89,9 +88,13 @@ func emptyFolder(shown *atomic.Pointer[table.Table], blocks *cache.Cache) *Folde
 }
 
 // Follow moves on to a newer version of the table, which may name more files.
-func (d *Folder) Follow(t *table.Table) { d.table.Store(t) }
+func (d *Folder) Follow(t *table.Table) {
+	if before := d.table.Swap(t); d.kek != nil && before.IsDraft() {
+		d.kek.Follow(t.Keys())
+	}
+}
 
-// EnableWriting chooses the master key, clears away what a killed daemon had staged, and moves exposed files.
+// EnableWriting chooses the master key, clears away what a killed daemon had staged, moves exposed files, and starts the cleaner of engines' files.
 func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err error) {
 	t := d.table.Load()
 	if err := t.Files().CheckFolder(); err != nil {

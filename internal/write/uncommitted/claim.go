@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/keyrecord"
@@ -86,17 +85,25 @@ func Drop(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
 		return engines(t).Remove(ctx, record)
 	}
 	// A copy of the folder, or a restored one, may have a record without the claim that came later.
-	_, isNamed, _ := t.Files().Index().Lookup(task.NoWait, t.Files().Path(record.Twin.Location))
-	if isNamed || !isOwn(t, record.Twin) || time.Since(record.Twin.Made()) > CommitAge {
-		return nil
-	}
-	err := engines(t).Claim(ctx, record)
-	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
+	index := t.Files().Index()
+	_, isNamed, err := index.Lookup(ctx, t.Files().Path(record.Twin.Location))
+	if err != nil || isNamed || index.Progress().Failed > 0 || !isOwn(t, record.Twin) {
 		return err
 	}
-	return deleteTwin(ctx, t, record)
+	_, err = deleteIfFree(ctx, t, record)
+	return err
+}
+
+// deleteIfFree deletes a twin unless a commit has claimed it.
+func deleteIfFree(ctx context.Context, t *table.Table, record *keyrecord.Record) (isDeleted bool, _ error) {
+	err := engines(t).Claim(ctx, record)
+	if errors.Is(err, fs.ErrExist) || errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	err = deleteTwin(ctx, t, record)
+	return err == nil, err
 }
 
 // isOwn is false in a copy of a table whose data lies apart, and so is still the original's.

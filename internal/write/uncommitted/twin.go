@@ -18,8 +18,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/google/uuid"
-
 	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
@@ -67,7 +65,7 @@ func storeWithTwin(ctx context.Context, t *table.Table, record *keyrecord.Record
 	if err != nil {
 		return err
 	}
-	twin.Location = commit.DataLocation(t, partitionOf(record.Path), keyrecord.TwinPrefix+uuid.NewString()+"."+strings.ToLower(twin.Format))
+	twin.Location = commit.DataLocation(t, partitionOf(record.Path), record.NewTwinName(twin.Format))
 	dst, err := create(ctx, t, twin.Location)
 	if err != nil {
 		return err
