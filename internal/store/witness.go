@@ -62,7 +62,10 @@ func (w *Witness) IsEmpty(ctx context.Context, s Store) (bool, error) {
 }
 
 func (w *Witness) list(ctx context.Context, s Store, dir string) ([]Info, error) {
-	once, _ := w.listings.LoadOrStore(listedFolder{s, dir}, sync.OnceValues(func() ([]Info, error) { return s.List(ctx, dir) }))
+	once, known := w.listings.Load(listedFolder{s, dir})
+	if !known {
+		once, _ = w.listings.LoadOrStore(listedFolder{s, dir}, sync.OnceValues(func() ([]Info, error) { return s.List(ctx, dir) }))
+	}
 	return once.(func() ([]Info, error))()
 }
 

@@ -14,7 +14,8 @@ import (
 // Needs visits the lists, manifests and live files of some snapshots, each once. If unsure is set, the snapshots
 // may need files that were not visited, so that no file may be deleted for being absent from them. err is ctx's.
 func Needs(ctx context.Context, t *table.Table, snapshots []table.Snapshot, visit func(metaindex.File)) (unsure, err error) {
-	seen, walked := map[string]bool{}, map[string]bool{}
+	seen := make(map[string]bool, t.Files().Index().Progress().Files) // growing to millions costs more than filling it
+	walked := map[string]bool{}
 	once := func(file metaindex.File) {
 		if !seen[file.Path] {
 			seen[file.Path] = true

@@ -18,7 +18,7 @@ var errFlawed = errors.New("there is a flaw")
 func (r *verifier) checkPlans(ctx context.Context) error {
 	t := r.table
 	failed := maps.Clone(r.failed) // it is read while findings are recorded
-	options := scan.CheckOptions{Depth: scan.OfFooters, Advance: r.Advance, Skip: func(path string) bool { return failed[path] }}
+	options := scan.CheckOptions{Depth: scan.OfFooters, Advance: r.Advance, Skip: func(path string) bool { return failed[path] || r.IsMissing(path) }}
 	if r.Rows {
 		options.Depth = scan.OfRows
 	} else if r.Quick {
@@ -27,7 +27,7 @@ func (r *verifier) checkPlans(ctx context.Context) error {
 	snapshots := slices.DeleteFunc(slices.Clone(t.History().Snapshots()), func(s table.Snapshot) bool { return s.Expired && t.Options().Snapshot == "" })
 	if options.Depth == scan.OfFooters && len(failed) == 0 && len(r.forms.repeats) > 0 {
 		few := options
-		few.Skip = func(path string) bool { return r.forms.repeats[path] }
+		few.Skip = func(path string) bool { return r.forms.repeats[path] || r.IsMissing(path) }
 		if scan.Check(ctx, t, snapshots, few, func(scan.Flaw) error { return errFlawed }) == nil {
 			return nil
 		}

@@ -27,6 +27,9 @@ type Options struct {
 	Strict bool
 	// Advance, if set, is told of the stored bytes that are done. It is called concurrently.
 	Advance func(bytes int64)
+	// IsMissing, if set, picks the files that the caller has found missing already. They get no finding, and
+	// the Summary leaves them out. It is called concurrently.
+	IsMissing func(path string) bool
 }
 
 // A Summary adds up a run.
@@ -89,6 +92,9 @@ func newVerifier(t *table.Table, options Options, report func(Finding) error) *v
 	if options.Advance == nil {
 		options.Advance = func(int64) {}
 	}
+	if options.IsMissing == nil {
+		options.IsMissing = func(string) bool { return false }
+	}
 	return &verifier{
 		Options: options, table: t, report: report, broken: map[string]bool{}, failed: map[string]bool{}, distrusted: map[int64]bool{}, forms: newForms(t),
 		readers: make(chan struct{}, min(t.Workers(), max(runtime.GOMAXPROCS(0)+1, remoteReaders))),
@@ -134,8 +140,11 @@ func (r *verifier) batches(ctx context.Context, yield func([]verdict) bool) erro
 	const maxFiles, maxBytes = 64, 4 << 20
 	var batch []verdict
 	var bytes int64
-	err := inventory.Each(ctx, r.table, func(record inventory.Record) error {
-		batch, bytes = append(batch, verdict{Record: record}), bytes+record.Size
+	err := inventory.EachBut(ctx, r.table, r.IsMissing, func(record inventory.Record) error {
+		batch = append(batch, verdict{Record: record})
+		if record.StoredSize != nil { // or there is nothing to read
+			bytes += record.Size
+		}
 		if len(batch) < maxFiles && bytes < maxBytes && !r.table.Files().Folder().Capabilities().Slow {
 			return nil
 		}

@@ -19,8 +19,12 @@ import (
 // table's folder, and those that a retained snapshot needs. With
 // Options.Snapshot, only that snapshot's. Memory does not grow with the folder's tree.
 func Each(ctx context.Context, t *table.Table, use func(Record) error) error {
-	_, err := EachListed(ctx, t, nil, use)
-	return err
+	return EachBut(ctx, t, nil, use)
+}
+
+// EachBut is Each, but asks the store nothing about the files that skip picks. skip may be nil, and is called concurrently.
+func EachBut(ctx context.Context, t *table.Table, skip func(path string) bool, use func(Record) error) error {
+	return (&walk{table: t, skip: skip}).run(ctx, unlessDeleted(use))
 }
 
 // An Unlisted is a folder that a listing could not enter, so that only the files that snapshots name were seen in it.
@@ -36,13 +40,17 @@ var errLinkedFolder = errors.New("it is a symlink, which no listing follows: put
 // onFolder, unless it is nil, hears of each folder, even an empty one, by a path that ends in a slash.
 func EachListed(ctx context.Context, t *table.Table, onFolder func(path string), use func(Record) error) ([]Unlisted, error) {
 	w := &walk{table: t, onFolder: onFolder}
-	err := w.run(ctx, func(r Record) error {
+	err := w.run(ctx, unlessDeleted(use))
+	return w.unlisted, err
+}
+
+func unlessDeleted(use func(Record) error) func(Record) error {
+	return func(r Record) error {
 		if r.Location != nil && !r.File.Needed && r.StoredSize == nil {
 			return nil // it was deleted, as it should be
 		}
 		return use(r)
-	})
-	return w.unlisted, err
+	}
 }
 
 // EachEver is Each, but includes the files that are absent and that no snapshot needs.
@@ -53,6 +61,7 @@ func EachEver(ctx context.Context, t *table.Table, use func(Record) error) error
 type walk struct {
 	table    *table.Table
 	onFolder func(path string)
+	skip     func(path string) bool
 	// In the unlisted folders, each file must be asked for.
 	unlisted []Unlisted
 	witness  store.Witness
@@ -71,7 +80,9 @@ func (w *walk) run(ctx context.Context, use func(Record) error) error {
 	describeAll := func(batch []candidate) ([]Record, error) {
 		records := recordPool.Get()
 		for _, c := range batch {
-			records = append(records, describe(ctx, w.table, c))
+			if w.skip == nil || !w.skip(c.file.Path) {
+				records = append(records, describe(ctx, w.table, c))
+			}
 		}
 		return records, ctx.Err()
 	}

@@ -1,9 +1,11 @@
 package mend
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"slices"
+	"iter"
+	"maps"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
@@ -36,7 +38,7 @@ func examine(ctx context.Context, t *table.Table, options RepairOptions) (*damag
 	if err != nil {
 		return nil, err
 	}
-	d := &damage{Health: health, table: t, noCurrent: noCurrent, current: selected.Snapshot, lost: map[string]bool{}}
+	d := &damage{Health: health, table: t, noCurrent: noCurrent, current: selected.Snapshot}
 	if errors.Is(noCurrent, table.ErrEmpty) {
 		return d, d.verifyMetadata(ctx)
 	} else if noCurrent != nil {
@@ -66,30 +68,32 @@ func doubtsOf(ctx context.Context, t *table.Table) error {
 	return t.Doubts(ctx)
 }
 
-// eachExaminedFile may miss files, and a snapshot's tally then shows that.
-func (d *damage) eachExaminedFile(ctx context.Context, visit func(metaindex.File)) error {
-	_, err := survey.Needs(ctx, d.table, d.examined, visit)
-	return err
-}
-
 // verify adds what `icefs verify` finds in limited, which has only the examined snapshots.
+// It passes over the files that the survey found missing: the prover looks at those again.
 func (d *damage) verify(ctx context.Context, limited *table.Table, quick bool, progress task.Progress) error {
-	if err := d.eachExaminedFile(ctx, func(file metaindex.File) { progress.Expect(file.Size) }); err != nil {
+	isMissing := func(path string) bool { return fault.Of(d.Problems[path]) == fault.Missing }
+	if err := limited.Files().Index().Wait(ctx); err != nil {
 		return err
 	}
-	known := len(d.Problems)
-	_, err := verify.Run(ctx, limited, verify.Options{Quick: quick, Advance: progress.Advance}, func(finding verify.Finding) error {
+	for file := range limited.Files().Index().Files("") {
+		if file.Needed && file.Kind != metaindex.Statistics && !isMissing(file.Path) {
+			progress.Expect(file.Size)
+		}
+	}
+	found := map[string]error{} // apart from Problems, which isMissing reads meanwhile
+	_, err := verify.Run(ctx, limited, verify.Options{Quick: quick, Advance: progress.Advance, IsMissing: isMissing}, func(finding verify.Finding) error {
 		switch {
 		case !finding.IsFailure():
 			d.flaws = append(d.flaws, finding)
-		case d.Problems[*finding.Path] == nil:
-			d.Problems[*finding.Path] = fault.New(fault.Status(finding.Code), "%s", finding.Message)
+		case d.Problems[*finding.Path] == nil && found[*finding.Path] == nil:
+			found[*finding.Path] = fault.New(fault.Status(finding.Code), "%s", finding.Message)
 		}
 		return nil
 	})
-	if err != nil || len(d.Problems) == known {
+	if err != nil || len(found) == 0 {
 		return err
 	}
+	maps.Copy(d.Problems, found)
 	return d.Recount(ctx)
 }
 
@@ -104,31 +108,63 @@ func (d *damage) verifyMetadata(ctx context.Context) error {
 	return err
 }
 
+// A suspect is a file with a problem.
+type suspect struct {
+	file    metaindex.File
+	problem error
+}
+
 // prove sorts the problems of the examined files: a file is lost, or its problem then says why it may be sound.
 func (d *damage) prove(ctx context.Context) error {
-	type suspect struct {
-		file    metaindex.File
-		problem error
+	if len(d.Problems) == 0 {
+		return nil
 	}
-	var suspects []suspect
-	err := d.eachExaminedFile(ctx, func(file metaindex.File) {
-		if problem := d.Problems[file.Path]; problem != nil {
-			suspects = append(suspects, suspect{file, problem})
-		}
-	})
-	if err != nil {
-		return err
-	}
+	d.lost = make(map[string]bool, len(d.Problems))
 	p := &prover{table: d.table}
-	judge := func(s suspect) (objection, _ error) { return p.objection(ctx, s.file, s.problem), ctx.Err() }
-	return task.Ordered(slices.Values(suspects), d.table.Workers(), judge, func(s suspect, objection, err error) error {
-		switch {
-		case err != nil:
-		case objection == nil:
-			d.lost[s.file.Path] = true
-		default:
-			d.Problems[s.file.Path] = objection
+	judge := func(batch []suspect) ([]error, error) {
+		objections := make([]error, len(batch))
+		for i, s := range batch {
+			objections[i] = p.objection(ctx, s.file, s.problem)
 		}
-		return err
+		return objections, ctx.Err()
+	}
+	err := task.Ordered(d.suspects(ctx), d.table.Workers(), judge, func(batch []suspect, objections []error, err error) error {
+		if err != nil {
+			return err
+		}
+		for i, s := range batch {
+			if objections[i] == nil {
+				d.lost[s.file.Path] = true
+			} else {
+				d.Problems[s.file.Path] = objections[i]
+			}
+		}
+		return nil
 	})
+	return cmp.Or(err, ctx.Err())
+}
+
+// suspects yields the examined files that have a problem. It groups those that are missing from a disk, which are
+// too cheap to be worth a goroutine each. It may overlook files, and a snapshot's tally then shows that.
+func (d *damage) suspects(ctx context.Context) iter.Seq[[]suspect] {
+	const maxFiles = 256
+	isSlow := d.table.Files().Folder().Capabilities().Slow
+	return func(yield func([]suspect) bool) {
+		var batch []suspect
+		isWanted := true
+		_, _ = survey.Needs(ctx, d.table, d.examined, func(file metaindex.File) { // it fails only when ctx ends
+			problem := d.Problems[file.Path]
+			if problem == nil || !isWanted {
+				return
+			}
+			batch = append(batch, suspect{file, problem})
+			if len(batch) == maxFiles || isSlow || table.IsExternal(file.Path) || fault.Of(problem) != fault.Missing {
+				isWanted = yield(batch)
+				batch = make([]suspect, 0, len(batch))
+			}
+		})
+		if isWanted && len(batch) > 0 {
+			yield(batch)
+		}
+	}
 }

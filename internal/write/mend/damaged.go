@@ -27,7 +27,7 @@ func DamagedSnapshots(ctx context.Context, t *table.Table, plan *Plan, progress 
 	if err != nil {
 		return nil, err
 	}
-	d := &damage{Health: health, table: t, examined: t.History().Snapshots(), lost: map[string]bool{}}
+	d := &damage{Health: health, table: t, examined: t.History().Snapshots()}
 	if err := d.verify(ctx, t, false, progress); err != nil {
 		return nil, err
 	}

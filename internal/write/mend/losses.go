@@ -104,8 +104,8 @@ func (l *losses) sortData(ctx context.Context, manifests []metaindex.File) (drop
 			return nil, fmt.Errorf("%s: %w", m.Path, err)
 		}
 		for _, file := range live {
-			l.noteUnreachable(file.Path)
 			if !l.lost[file.Path] {
+				l.noteUnreachable(file.Path)
 				delete(l.orphaned, file.Path)
 				continue
 			}
