@@ -140,7 +140,8 @@ func (h *History) Uncommitted() map[int64]bool {
 	return ids
 }
 
-func unseen[T any, K comparable](seen map[K]bool, items []T, key func(T) K) (fresh []T) {
+func unseen[T any, K comparable](seen map[K]bool, items []T, key func(T) K) []T {
+	fresh := make([]T, 0, len(items))
 	for _, item := range items {
 		if !seen[key(item)] {
 			seen[key(item)] = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/apache/iceberg-go/encryption"
 
@@ -20,6 +21,9 @@ type Keys struct {
 	ring    *keymeta.Ring
 	records *keyrecord.Set
 	err     error
+
+	findUnused sync.Once
+	unused     []keymeta.Entry
 }
 
 // Ring returns the entries of encryption-keys, with those of older metadata files under Options.History.

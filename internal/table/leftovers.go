@@ -16,7 +16,11 @@ import (
 )
 
 // Unused returns the entries of encryption-keys that no snapshot or statistics file uses. It needs no key.
-func (k *Keys) Unused() []keymeta.Entry { return k.unusedAmong(k.meta.Keys, k.retainedRoots()) }
+// The result must not be changed.
+func (k *Keys) Unused() []keymeta.Entry {
+	k.findUnused.Do(func() { k.unused = k.unusedAmong(k.meta.Keys, k.retainedRoots()) })
+	return k.unused
+}
 
 func (v *version) retainedRoots() (roots []metaindex.File) {
 	for _, s := range v.meta.Snapshots {
@@ -65,7 +69,7 @@ func (t *Table) withLeftovers(ctx context.Context, keys []keymeta.Entry, roots [
 }
 
 func (k *Keys) unusedAmong(keys []keymeta.Entry, roots []metaindex.File) []keymeta.Entry {
-	used := map[string]bool{}
+	used := make(map[string]bool, len(keys))
 	for _, root := range roots {
 		for _, entry := range k.ring.Chain(root.KeyRef) {
 			used[entry.KeyID] = true

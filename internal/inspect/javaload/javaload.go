@@ -47,8 +47,7 @@ func (c *checker) contradictory(format string, args ...any) {
 // Refusals returns the first few reasons of each sort.
 func Refusals(meta *tablemeta.Metadata) []Refusal {
 	c := &checker{meta: meta}
-	var members map[string]json.RawMessage
-	_ = json.Unmarshal(meta.Raw, &members) // it has been parsed before
+	members := meta.Members()
 	root := object{c: c, members: map[string]any{}}
 	for name, member := range members {
 		if (name == "schemas" || name == "encryption-keys") && member[0] == '[' { // they can be huge together, and are decoded one by one
@@ -174,8 +173,7 @@ func (c *checker) checkRefs(root object) {
 }
 
 func (c *checker) checkKeys(root object, keys json.RawMessage) {
-	var stored []json.RawMessage
-	_ = json.Unmarshal(keys, &stored) // checkRoot reports one that is no list
+	stored := tablemeta.Items(keys) // checkRoot reports one that is no list
 	for i, parsed := range c.meta.Keys[:min(len(c.meta.Keys), len(stored))] {
 		if parsed.KeyID != "" && parsed.EncryptedKeyMetadata != "" && !bytes.Contains(stored[i], []byte(`"properties"`)) {
 			continue // parsing has checked its types, and there can be hundreds of thousands

@@ -70,20 +70,19 @@ func (s *Spec) IsUnpartitioned() bool {
 }
 
 func (m *Model) addSpecs(meta *tablemeta.Metadata, isCurrentFile bool) {
-	var document struct {
-		DefaultID int               `json:"default-spec-id"`
-		Specs     []json.RawMessage `json:"partition-specs"`
-		V1Fields  json.RawMessage   `json:"partition-spec"`
-		OrderID   int               `json:"default-sort-order-id"`
-		Orders    json.RawMessage   `json:"sort-orders"`
+	members := meta.Members()
+	decodes := func(name string, into any) bool {
+		return members[name] == nil || json.Unmarshal(members[name], into) == nil
 	}
-	if json.Unmarshal(meta.Raw, &document) != nil {
+	var specs []json.RawMessage
+	var defaultID, orderID int
+	if !decodes("partition-specs", &specs) || !decodes("default-spec-id", &defaultID) || !decodes("default-sort-order-id", &orderID) {
 		return // a file that needs a spec is refused
 	}
-	if len(document.Specs) == 0 {
-		m.addSpec(0, document.V1Fields)
+	if len(specs) == 0 {
+		m.addSpec(0, members["partition-spec"])
 	}
-	for _, encoded := range document.Specs {
+	for _, encoded := range specs {
 		var spec *struct {
 			ID     int             `json:"spec-id"`
 			Fields json.RawMessage `json:"fields"`
@@ -93,8 +92,8 @@ func (m *Model) addSpecs(meta *tablemeta.Metadata, isCurrentFile bool) {
 		}
 	}
 	if isCurrentFile {
-		m.defaultSpecID = document.DefaultID
-		m.sortOrder = parseSortOrder(document.Orders, document.OrderID)
+		m.defaultSpecID = defaultID
+		m.sortOrder = parseSortOrder(members["sort-orders"], orderID)
 	}
 }
 

@@ -23,7 +23,30 @@ func ParseTree(data []byte) (*Object, error) {
 	return tree, p.repeat
 }
 
-// A parser splits JSON that is known to be valid and compact. It is many times faster than json.Decoder's tokens.
+// Members returns the text of each member of the metadata file, many times faster than decoding does.
+// Of a repeated name, the last value counts, as in Java.
+func (m *Metadata) Members() map[string]json.RawMessage {
+	members := map[string]json.RawMessage{}
+	for p := (parser{rest: bytes.TrimSpace(m.Raw)}); len(p.rest) > 0 && p.more(); {
+		name := unquote(bytes.TrimSpace(p.text()))
+		p.rest = p.rest[len(":"):]
+		members[name] = bytes.TrimSpace(p.text())
+	}
+	return members
+}
+
+// Items returns the text of each item of one of the Members, or nil if that is no list.
+func Items(member json.RawMessage) (items []json.RawMessage) {
+	if !bytes.HasPrefix(member, []byte("[")) {
+		return nil
+	}
+	for p := (parser{rest: member}); p.more(); {
+		items = append(items, bytes.TrimSpace(p.text()))
+	}
+	return items
+}
+
+// A parser splits JSON that is known to be valid. Only more and text allow for white space. It is many times faster than json.Decoder's tokens.
 type parser struct {
 	rest    []byte
 	decodes bool // whether strings, numbers and constants are decoded, or stay text
@@ -82,7 +105,7 @@ func (p *parser) object(depth int) *Object {
 // more passes a bracket or a comma, and reports whether an item or a member follows.
 func (p *parser) more() bool {
 	mark := p.rest[0]
-	p.rest = p.rest[1:]
+	p.rest = bytes.TrimLeft(p.rest[1:], " \t\r\n")
 	if mark == ']' || mark == '}' {
 		return false
 	}
