@@ -1,6 +1,7 @@
 package scan
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"slices"
@@ -100,7 +101,7 @@ func (f *finder) mentionsIn(ctx context.Context, v *version, shared *mentions) (
 	}
 	var key []byte
 	cost := 0
-	err = entries.EachInList(ctx, entries.AnyKey(f.table.Files()), v.list, func(m *manifest.File) error {
+	note := func(m *manifest.File) error {
 		key = appendMentionKey(key[:0], m)
 		shared.mu.Lock()
 		defer shared.mu.Unlock()
@@ -119,14 +120,13 @@ func (f *finder) mentionsIn(ctx context.Context, v *version, shared *mentions) (
 		due := int64(cost)
 		cost = 0
 		return f.reader.Memory.Charge(due)
-	})
-	if err == nil {
-		err = f.reader.Memory.Charge(int64(cost))
 	}
-	if err == nil && !v.unnamed {
-		err = entries.LossOf(v.list.Path, -1, f.table.CheckListWhole(ctx, v.Snapshot))
+	if v.unnamed {
+		err = entries.EachInList(ctx, entries.AnyKey(f.table.Files()), v.list, note)
+	} else {
+		err = f.table.EachListed(ctx, v.Snapshot, note)
 	}
-	return found, err
+	return found, cmp.Or(f.reader.Memory.Charge(int64(cost)), err)
 }
 
 func (f *finder) readLists(ctx context.Context) error {

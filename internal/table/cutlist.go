@@ -40,7 +40,33 @@ func (t *Table) Listed(ctx context.Context, s Snapshot) ([]entries.Manifest, err
 	if err != nil {
 		return list.Manifests, err
 	}
-	return list.Manifests, entries.LossOf(file.Path, -1, t.CheckListWhole(ctx, s))
+	totals := plainList{counted: true}
+	for i := range list.Manifests {
+		totals.add(&list.Manifests[i].File, s.ID)
+	}
+	return list.Manifests, t.checkTotals(ctx, s, totals)
+}
+
+// EachListed is Listed for a snapshot that has a list, and a caller that keeps little of it. A File is valid until visit returns.
+func (t *Table) EachListed(ctx context.Context, s Snapshot, visit func(*manifest.File) error) error {
+	totals := plainList{counted: true}
+	err := entries.EachInList(ctx, entries.AnyKey(t.files), t.List(s), func(m *manifest.File) error {
+		totals.add(m, s.ID)
+		return visit(m)
+	})
+	if err != nil {
+		return err
+	}
+	return t.checkTotals(ctx, s, totals)
+}
+
+// checkTotals is CheckListWhole for a list that has just been read to its end, and so need not be read again.
+func (t *Table) checkTotals(ctx context.Context, s Snapshot, totals plainList) error {
+	file := t.List(s)
+	if !file.HasKey() {
+		t.plainLists.Store(s.ID, totals)
+	}
+	return entries.LossOf(file.Path, -1, t.CheckListWhole(ctx, s))
 }
 
 // HasAllDeletes reports whether manifests, from a list that is not whole, have all the delete files that the snapshot claims.
@@ -145,22 +171,26 @@ func (t *Table) plainList(ctx context.Context, s Snapshot) plainList {
 func (t *Table) readPlainList(ctx context.Context, s Snapshot) plainList {
 	list := plainList{counted: true}
 	err := entries.EachInList(ctx, t.files, t.List(s), func(m *manifest.File) error {
-		kind := 0
-		if m.Deletes {
-			kind = 1
-		} else {
-			list.rows += m.Rows[manifest.Added] + m.Rows[manifest.Existing]
-		}
-		if _, known := m.Entries(); !known {
-			list.counted = false
-		}
-		list.live[kind] += m.Files[manifest.Added] + m.Files[manifest.Existing]
-		if m.AddedBy == s.ID {
-			list.added[kind] += m.Files[manifest.Added]
-			list.removed[kind] += m.Files[manifest.Deleted]
-		}
+		list.add(m, s.ID)
 		return nil
 	})
 	list.err = errors.Unwrap(err)
 	return list
+}
+
+func (l *plainList) add(m *manifest.File, snapshotID int64) {
+	kind := 0
+	if m.Deletes {
+		kind = 1
+	} else {
+		l.rows += m.Rows[manifest.Added] + m.Rows[manifest.Existing]
+	}
+	if _, known := m.Entries(); !known {
+		l.counted = false
+	}
+	l.live[kind] += m.Files[manifest.Added] + m.Files[manifest.Existing]
+	if m.AddedBy == snapshotID {
+		l.added[kind] += m.Files[manifest.Added]
+		l.removed[kind] += m.Files[manifest.Deleted]
+	}
 }
