@@ -2,9 +2,11 @@ package parquetcrypt
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
+	"icefs/internal/base/task"
 	"icefs/internal/format/parquet"
 )
 
@@ -22,28 +24,84 @@ type Report struct {
 // authenticates every module but the footer, which NewReader did. It carries on
 // past damage: the error names the first, and says how many modules fail.
 func (r *Reader) Verify() (Report, error) {
-	v := verifier{decoder: newDecoder(r, r.src), modules: 1}
-	defer v.release()
-	v.window.limit = r.dataEnd
-	if err := v.checkAll(); err != nil {
-		return v.report, err
-	}
-	if v.first == nil {
-		return v.report, nil
-	}
-	var lost string
-	if v.lost > 0 {
-		lost = fmt.Sprintf(", and %d bytes from damaged headers on cannot be checked", v.lost)
-	}
-	return v.report, fmt.Errorf("%w (%d of %d modules fail%s)", v.first, v.failed, v.modules, lost)
+	return r.verify(1, func() func() { return func() {} })
 }
 
-type verifier struct {
-	*decoder
+// VerifyInParallel is Verify with the same result, but reads several column chunks at once. Each goroutine
+// waits for admit, and then holds up to 8 MiB and a page until it calls release.
+func (r *Reader) VerifyInParallel(admit func() (release func())) (Report, error) {
+	const lookAhead = 32 // chunks differ in size, so many are passed while one is read
+	return r.verify(lookAhead, admit)
+}
+
+func (r *Reader) verify(workers int, admit func() (release func())) (Report, error) {
+	check := func(s stretch) (tally, error) {
+		defer admit()()
+		v := verifier{decoder: newDecoder(r, r.src)}
+		defer v.release()
+		err := v.checkStretch(s)
+		return v.tally, err
+	}
+	total := tally{modules: 1}
+	err := task.Ordered(r.stretches, workers, check, func(_ stretch, part tally, err error) error {
+		total.add(part)
+		return err
+	})
+	if err != nil || total.first == nil {
+		return total.report, err
+	}
+	var lost string
+	if total.lost > 0 {
+		lost = fmt.Sprintf(", and %d bytes from damaged headers on cannot be checked", total.lost)
+	}
+	return total.report, fmt.Errorf("%w (%d of %d modules fail%s)", total.first, total.failed, total.modules, lost)
+}
+
+// stretchSize is the least that is worth a goroutine and a read of its own. Tests lower it.
+var stretchSize int64 = maxReadAhead
+
+// A stretch is some neighbouring regions, with the bytes around them.
+type stretch struct {
+	start, end int64
+	regions    []region
+}
+
+// stretches divides all that lies between the magic and the footer.
+func (r *Reader) stretches(yield func(stretch) bool) {
+	start, first := int64(parquet.MagicSize), 0
+	for i := 1; i < len(r.regions); i++ {
+		end := r.regions[i].start
+		if end-start < stretchSize {
+			continue
+		}
+		if !yield(stretch{start, end, r.regions[first:i]}) {
+			return
+		}
+		start, first = end, i
+	}
+	yield(stretch{start, r.dataEnd, r.regions[first:]})
+}
+
+// A tally is what has been found in a part of the file.
+type tally struct {
 	report          Report
 	modules, failed int
 	lost            int64 // bytes in which no module can be found
 	first           error
+}
+
+func (t *tally) add(next tally) {
+	t.report.Unauthenticated += next.report.Unauthenticated
+	t.report.Stray += next.report.Stray
+	t.modules += next.modules
+	t.failed += next.failed
+	t.lost += next.lost
+	t.first = cmp.Or(t.first, next.first)
+}
+
+type verifier struct {
+	*decoder
+	tally
 }
 
 // count tallies a module, and returns err only if it is not damage.
@@ -58,10 +116,11 @@ func (v *verifier) count(err error) error {
 	return nil
 }
 
-func (v *verifier) checkAll() error {
-	pos := int64(parquet.MagicSize)
-	for i := range v.regions {
-		g := &v.regions[i]
+func (v *verifier) checkStretch(s stretch) error {
+	v.window.limit = s.end
+	pos := s.start
+	for i := range s.regions {
+		g := &s.regions[i]
 		stray, err := v.nonZero(pos, g.start)
 		if err != nil {
 			return err
@@ -71,7 +130,7 @@ func (v *verifier) checkAll() error {
 			return err
 		}
 	}
-	stray, err := v.nonZero(pos, v.dataEnd)
+	stray, err := v.nonZero(pos, s.end)
 	v.report.Stray += stray
 	return err
 }

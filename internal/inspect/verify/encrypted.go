@@ -90,9 +90,7 @@ func (r *verifier) authenticateParquet(v *verdict, f *envelope.File) error {
 	if footer, err := parquet.ReadFooter(f, f.Size(), nil); err == nil { // or checkPlans opens the file, and says why
 		v.form = new(footer.Form())
 	}
-	release := r.admit(f)
-	report, err := f.ParquetView().Verify()
-	release()
+	report, err := f.ParquetView().VerifyInParallel(func() func() { return r.admit(f) })
 	switch {
 	case errors.Is(err, parquetcrypt.ErrCorrupt):
 		return fault.New(fault.Corrupt, "%w; the footer authenticates, so the key is right: restore the file", err)
