@@ -22,7 +22,7 @@ func (e *Entry) Clone() (clone *Entry, size int64) {
 	for _, text := range [...]*[]byte{&clone.Location, &clone.Format, &clone.KeyMetadata, &clone.ReferencedDataFile} {
 		keep(text)
 	}
-	clone.sizes, clone.splitOffsets = encoded{}, encoded{} // only DataFile reads them
+	clone.sizes, clone.splitOffsets = encoded{}, encoded{} // only DataFile and Place read them
 	for _, part := range clone.encodedParts() {
 		keep(&part.data)
 	}
@@ -56,9 +56,7 @@ func (e *Entry) DataFile(isChosen func(column int) bool) DataFile {
 	if e.FirstRowID != Absent {
 		file.FirstRowID = new(e.FirstRowID)
 	}
-	if !e.splitOffsets.items(func(d *avrofile.Decoder, t *avrofile.Type) { file.SplitOffsets = append(file.SplitOffsets, long(d, t)) }) {
-		file.SplitOffsets = nil
-	}
+	file.SplitOffsets = e.decodeSplitOffsets()
 	return file
 }
 

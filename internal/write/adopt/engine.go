@@ -58,6 +58,4 @@ type Twin struct {
 	Format string
 	// PlainSize is the size of the file that the engine wrote.
 	PlainSize, Rows int64
-	// After is a sequence number that the table had reached before the twin was made. No snapshot up to it can have the twin.
-	After int64
 }

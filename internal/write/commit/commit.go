@@ -59,9 +59,9 @@ type Commit struct {
 	options Options
 	// following says where to look for later commits.
 	following table.Options
-	// attempt and manifests count, for the names of files.
-	attempt, manifests int
-	newFiles           unreferenced
+	// attempt counts, for the names of files.
+	attempt  int
+	newFiles unreferenced
 	// acceptsNewer is set if the user has waived the doubt newer-metadata.
 	acceptsNewer bool
 	// lockWait is how long all attempts have waited for a metastore's lock.
@@ -90,6 +90,9 @@ func (c *Commit) checkBase(ctx context.Context) error {
 
 // Close removes the files that were written, unless the table may refer to them.
 func (c *Commit) Close(ctx context.Context) { c.newFiles.removeSince(ctx, 0, c.Table.Log()) }
+
+// HasKeptFiles reports whether the table may refer to files of the commit, even if it has failed.
+func (c *Commit) HasKeptFiles() bool { return c.newFiles.wereKept }
 
 // Publish asks prepare for a transaction on c.Table, and commits it. If another writer gets in between, it removes the files
 // that prepare wrote and asks again. Every conflict that it returns is a catalog.ErrConflict, and then nothing was committed.
@@ -124,8 +127,7 @@ func (c *Commit) Publish(ctx context.Context, prepare func(context.Context) (*up
 		result, err = c.publish(ctx, tx)
 		if isUnknown(err) {
 			c.newFiles.keep()
-			// Not wrapped: if it were taken for an interrupt, the user would not be told.
-			return fmt.Errorf("%v; the files that were written for it were kept", err)
+			return unknownOutcome("%v; the files that were written for it were kept", err)
 		}
 		return err
 	})

@@ -79,6 +79,9 @@ func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill Fill)
 type unreferenced struct {
 	mu    sync.Mutex
 	files []newFile
+	// manifests counts, for their names.
+	manifests int
+	wereKept  bool
 }
 
 type newFile struct {
@@ -93,10 +96,18 @@ func (w *unreferenced) add(s store.Store, name string) {
 	w.files = append(w.files, newFile{store: s, name: name})
 }
 
+func (w *unreferenced) nextManifest() int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.manifests++
+	return w.manifests - 1
+}
+
 func (w *unreferenced) count() int { return len(w.files) }
 
 // keep protects the files so far, because a snapshot may refer to them.
 func (w *unreferenced) keep() {
+	w.wereKept = true
 	for i := range w.files {
 		w.files[i].kept = true
 	}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"icefs/internal/base/bound"
@@ -54,7 +53,7 @@ type snapshotBuilder struct {
 	base     *table.Table
 	wanted   NewSnapshot
 	snapshot update.Snapshot
-	changes  *changes
+	changes  *Changes
 	listed   []manifest.File
 }
 
@@ -72,18 +71,8 @@ func (b *snapshotBuilder) write(ctx context.Context) (keymeta.Metadata, error) {
 	if err := b.carryOver(ctx, old); err != nil {
 		return keymeta.Metadata{}, err
 	}
-	s := &b.snapshot
-	s.Summary = b.changes.summary(b.wanted, b.base.Meta())
-	s.AddedRows = new(manifest.AssignRowIDs(b.listed, *s.FirstRowID))
-	parent := "null"
-	if s.ParentID != nil {
-		parent = fmt.Sprint(*s.ParentID)
-	}
-	header := manifest.Header("snapshot-id", s.ID, "parent-snapshot-id", parent,
-		"sequence-number", s.SequenceNumber, "first-row-id", *s.FirstRowID, "format-version", 3)
-	s.ManifestList = b.metadataLocation(fmt.Sprintf("snap-%d-%d-%s.avro", s.ID, b.attempt, b.ID))
-	list, err := b.WriteEncrypted(ctx, s.ManifestList, AsStream(func(dst io.Writer) error { return manifest.WriteList(dst, header, b.listed) }))
-	return list.Key, err
+	b.snapshot.Summary = b.changes.summary(b.wanted, b.base.Meta())
+	return b.writeList(ctx, &b.snapshot, b.listed)
 }
 
 func (b *snapshotBuilder) add(ctx context.Context, added Added) error {
@@ -98,7 +87,7 @@ func (b *snapshotBuilder) add(ctx context.Context, added Added) error {
 		if e.SequenceNumber != manifest.Absent {
 			file.MinSequenceNumber = min(file.MinSequenceNumber, e.SequenceNumber)
 		}
-		b.changes.count(b.changes.added, file.SpecID, e)
+		b.changes.Add(file.SpecID, e)
 		return nil
 	})
 	if err != nil {
@@ -112,18 +101,10 @@ func (b *snapshotBuilder) store(ctx context.Context, file manifest.File, data []
 	if count, _ := file.Entries(); count == 0 {
 		return nil
 	}
-	location := b.metadataLocation(fmt.Sprintf("%s-m%d.avro", b.ID, b.manifests))
-	b.manifests++
-	stored, err := b.WriteEncrypted(ctx, location, AsStream(func(dst io.Writer) error {
-		_, err := dst.Write(data)
-		return err
-	}))
+	file, err := b.StoreManifest(ctx, file, data)
 	if err != nil {
 		return err
 	}
-	file.Location = []byte(location)
-	file.Length = stored.Key.FileLength
-	file.KeyMetadata = stored.Key.Marshal()
 	b.listed = append(b.listed, file)
 	b.changes.manifestsCreated++
 	return nil
@@ -215,7 +196,7 @@ func (b *snapshotBuilder) rewrite(ctx context.Context, m entries.Manifest, unfin
 		if !b.wanted.Remove.Rewritten[m.Stored.Path] || !b.wanted.Remove.Drop(e) {
 			return false
 		}
-		b.changes.count(b.changes.removed, m.SpecID, e)
+		b.changes.Remove(m.SpecID, e)
 		if misplaced == nil {
 			misplaced = b.checkLoss(ctx, string(e.Location))
 		}

@@ -65,7 +65,7 @@ func (r *restCommit) sendAtOnce(ctx context.Context) (location string, err error
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
 	if err := r.refresh(ctx); err != nil {
-		return "", fmt.Errorf("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, r.before.Source().URI())
+		return "", unknownOutcome("the catalog accepted the commit, but the table cannot be read back (%v): keep %s and its master key, and run `icefs verify`", err, r.before.Source().URI())
 	}
 	return location, r.checkNothingLacks()
 }
@@ -90,3 +90,14 @@ func (r *restCommit) send(ctx context.Context, change catalog.Change, requiremen
 }
 
 func isUnknown(err error) bool { return errors.Is(err, catalog.ErrUnknownOutcome) }
+
+// unknownOutcome wraps no cause: if that were taken for an interrupt or a conflict, the user would not be told.
+func unknownOutcome(format string, args ...any) error {
+	return unknownError(fmt.Sprintf(format, args...))
+}
+
+type unknownError string
+
+func (e unknownError) Error() string { return string(e) }
+
+func (unknownError) Is(target error) bool { return target == catalog.ErrUnknownOutcome }

@@ -112,8 +112,8 @@ func (c *Commit) AddSnapshot(ctx context.Context, tx *update.Transaction, wanted
 		}
 		defer t.Close()
 	}
-	if wanted.Parent != nil && *wanted.Parent != c.Table.Meta().CurrentSnapshotID { // Publish has checked that one
-		if err := c.checkDoubtsOn(ctx, *wanted.Parent, false); err != nil {
+	if wanted.Parent != nil {
+		if err := c.CheckSnapshot(ctx, *wanted.Parent); err != nil {
 			return err
 		}
 	}
@@ -121,7 +121,7 @@ func (c *Commit) AddSnapshot(ctx context.Context, tx *update.Transaction, wanted
 	if err != nil {
 		return fmt.Errorf("%s: %w", t.Source().URI(), err)
 	}
-	b := &snapshotBuilder{Commit: c, base: t, wanted: wanted, changes: newChanges()}
+	b := &snapshotBuilder{Commit: c, base: t, wanted: wanted, changes: NewChanges()}
 	b.snapshot = update.Snapshot{
 		ID: wanted.ID, ParentID: wanted.Parent, SequenceNumber: counters.LastSequenceNumber + 1, FirstRowID: &counters.NextRowID,
 		SchemaID: cmp.Or(wanted.SchemaID, new(t.Meta().CurrentSchemaID)), TimestampMS: max(c.nowMS(), t.Meta().LastUpdatedMS+1),
@@ -136,7 +136,7 @@ func (c *Commit) AddSnapshot(ctx context.Context, tx *update.Transaction, wanted
 	if len(update.All[update.SetCurrentSchema](tx))+len(update.All[update.SetDefaultSpec](tx)) == 0 { // or t's are not c.Table's
 		tx.Require(update.AssertSchema{ID: t.Meta().CurrentSchemaID}, update.AssertSpec{ID: counters.SpecID})
 	}
-	b.snapshot.KeyID, err = c.sealKey(ctx, t, tx, listKey)
+	b.snapshot.KeyID, err = c.sealKey(ctx, t.Meta().Keys, tx, listKey)
 	if err != nil {
 		return err
 	}
@@ -152,9 +152,9 @@ func (c *Commit) AddSnapshot(ctx context.Context, tx *update.Transaction, wanted
 	return nil
 }
 
-// sealKey adds a file's key to tx, under a KEK of t or a new one, and returns its id.
-func (c *Commit) sealKey(ctx context.Context, t *table.Table, tx *update.Transaction, key keymeta.Metadata) (string, error) {
-	ring := t.Keys().Ring().WithEntries(t.Meta().Keys) // --history may have added KEKs that the table no longer has
+// sealKey adds a file's key to tx, under a KEK among keys or a new one, and returns its id.
+func (c *Commit) sealKey(ctx context.Context, keys []keymeta.Entry, tx *update.Transaction, key keymeta.Metadata) (string, error) {
+	ring := c.Table.Keys().Ring().WithEntries(keys) // --history may have added KEKs that the table no longer has
 	kek, created, err := ring.KEK(ctx, c.options.MasterKeyID, len(key.Key), c.options.Now())
 	if err != nil {
 		return "", err

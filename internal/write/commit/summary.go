@@ -9,8 +9,8 @@ import (
 	"icefs/internal/table/tablemeta"
 )
 
-// changes counts what a snapshot does, for its summary.
-type changes struct {
+// Changes counts what a snapshot does, for its summary.
+type Changes struct {
 	// added and removed go by the names in measures.
 	added, removed map[string]int64
 	partitions     map[string]bool
@@ -34,11 +34,18 @@ var measures = []struct {
 	{"equality-delete-files", "", false},
 }
 
-func newChanges() *changes {
-	return &changes{added: map[string]int64{}, removed: map[string]int64{}, partitions: map[string]bool{}}
+// NewChanges begins with none.
+func NewChanges() *Changes {
+	return &Changes{added: map[string]int64{}, removed: map[string]int64{}, partitions: map[string]bool{}}
 }
 
-func (c *changes) count(into map[string]int64, specID int, e *manifest.Entry) {
+// Add counts a file that the snapshot adds.
+func (c *Changes) Add(specID int, e *manifest.Entry) { c.count(c.added, specID, e) }
+
+// Remove counts a file that the snapshot removes.
+func (c *Changes) Remove(specID int, e *manifest.Entry) { c.count(c.removed, specID, e) }
+
+func (c *Changes) count(into map[string]int64, specID int, e *manifest.Entry) {
 	files, rows, size := "data-files", "records", e.Size
 	switch {
 	case e.Content == manifest.EqualityDeletes:
@@ -62,12 +69,12 @@ func (c *changes) count(into map[string]int64, specID int, e *manifest.Entry) {
 	c.partitions[partition] = true
 }
 
-func (c *changes) countLost(m manifest.File) {
+func (c *Changes) countLost(m manifest.File) {
 	c.removed["data-files"] += m.Files[manifest.Added] + m.Files[manifest.Existing]
 	c.removed["records"] += m.Rows[manifest.Added] + m.Rows[manifest.Existing]
 }
 
-func (c *changes) summary(s NewSnapshot, base *tablemeta.Metadata) *tablemeta.Object {
+func (c *Changes) summary(s NewSnapshot, base *tablemeta.Metadata) *tablemeta.Object {
 	summary := new(tablemeta.Object)
 	note := func(name string, value any) { summary.Set(name, fmt.Sprint(value)) }
 	note("operation", s.Operation) // first, as Java has it
@@ -76,26 +83,36 @@ func (c *changes) summary(s NewSnapshot, base *tablemeta.Metadata) *tablemeta.Ob
 	note("manifests-created", c.manifestsCreated)
 	note("manifests-kept", c.manifestsKept)
 	note("manifests-replaced", c.manifestsReplaced)
-	for _, m := range measures {
-		added, removed := c.added[m.name], c.removed[m.name]
-		if added > 0 {
-			note("added-"+m.name, added)
-		}
-		if removed > 0 {
-			note(cmp.Or(m.removedName, "removed-"+m.name), removed)
-		}
-		before := "0"
-		if s.Parent != nil {
-			before = base.ByID(*s.Parent).Summary["total-"+m.name]
-		}
-		total, err := strconv.ParseInt(before, 10, 64)
-		total += added - removed
-		if m.hasTotal && err == nil && total >= 0 { // a total that was lost stays unknown
-			note("total-"+m.name, total)
-		}
+	var parent *tablemeta.Snapshot
+	if s.Parent != nil {
+		parent = base.ByID(*s.Parent)
 	}
+	c.NoteMeasures(summary, parent)
 	if len(s.Remove.Lost) > 0 { // only they knew their files' sizes and partitions
 		summary.Delete("removed-files-size", "total-files-size", "changed-partition-count")
 	}
 	return summary
+}
+
+// NoteMeasures writes the counts, sizes and totals into a summary, in place of any that it has. parent may be nil.
+func (c *Changes) NoteMeasures(summary *tablemeta.Object, parent *tablemeta.Snapshot) {
+	note := func(name string, value int64, isShown bool) {
+		if isShown {
+			summary.Set(name, fmt.Sprint(value))
+		} else {
+			summary.Delete(name)
+		}
+	}
+	for _, m := range measures {
+		added, removed := c.added[m.name], c.removed[m.name]
+		note("added-"+m.name, added, added > 0)
+		note(cmp.Or(m.removedName, "removed-"+m.name), removed, removed > 0)
+		before := "0"
+		if parent != nil {
+			before = parent.Summary["total-"+m.name]
+		}
+		total, err := strconv.ParseInt(before, 10, 64)
+		total += added - removed
+		note("total-"+m.name, total, m.hasTotal && err == nil && total >= 0) // a total that was lost stays unknown
+	}
 }

@@ -1,0 +1,188 @@
+package adopt
+
+import (
+	"bytes"
+	"context"
+	"io"
+	"slices"
+
+	"icefs/internal/format/manifest"
+	"icefs/internal/inspect/javaload"
+	"icefs/internal/scan"
+	"icefs/internal/table"
+	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit/update"
+	"icefs/metaindex"
+)
+
+// An attempt translates a transaction for one version of the table.
+type attempt struct {
+	*adoption
+	table *table.Table
+	// model has the schemas and specs that the transaction adds.
+	model    *model.Model
+	counters update.Counters
+	files    *newManifests
+	reader   *entries.Reader
+	probe    scan.Probe
+
+	// A later snapshot of the transaction may build on an earlier one, and names its files as the engine does.
+	// snapshots goes by id. manifests has the path of each that the engine wrote, or "" if nothing was left of it.
+	snapshots map[int64]parent
+	manifests map[string]string
+	places    map[Origin]manifest.Place
+}
+
+// newAttempt checks all that does not depend on files. The caller closes the attempt's reader.
+func (a *adoption) newAttempt(ctx context.Context, tx *update.Transaction) (_ *attempt, err error) {
+	t := a.commit.Table
+	at := &attempt{
+		adoption: a, table: t, model: t.Model(), files: &newManifests{t.Files(), map[string][]byte{}},
+		snapshots: map[int64]parent{}, manifests: map[string]string{}, places: map[Origin]manifest.Place{},
+	}
+	at.counters, err = update.CountersOf(t.Meta())
+	if err != nil {
+		return nil, err
+	}
+	data, err := at.rehearse(tx)
+	if err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(tx.Updates, mayChangeModel) {
+		if err := at.takeModel(ctx, tx, data); err != nil {
+			return nil, err
+		}
+	}
+	at.reader = entries.NewReader(t, at.files, at.model)
+	at.probe, err = scan.NewProbe(t, at.model, at.reader)
+	if err != nil {
+		at.reader.Close()
+		return nil, err
+	}
+	return at, nil
+}
+
+// rehearse applies a transaction with the engine's snapshots, so that a conflict is found before any file is read.
+func (at *attempt) rehearse(tx *update.Transaction) ([]byte, error) {
+	rehearsal := update.Transaction{Requirements: tx.Requirements}
+	var unparented error
+	for _, u := range tx.Updates {
+		added, isSnapshot := u.(update.AddSnapshot)
+		if !isSnapshot {
+			rehearsal.Add(u)
+			continue
+		}
+		s := added.Snapshot
+		s.FirstRowID, s.AddedRows = &at.counters.NextRowID, new(int64(0)) // DuckDB's can be wrong
+		rehearsal.Add(update.AddSnapshot{Snapshot: s})
+		if s.SequenceNumber <= at.counters.LastSequenceNumber { // Apply lets that pass in a snapshot without a parent
+			unparented = conflict("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, at.counters.LastSequenceNumber)
+		}
+	}
+	data, err := rehearsal.Apply(at.table.Meta(), "", at.table.Meta().LastUpdatedMS)
+	if err != nil {
+		return nil, err
+	}
+	return data, unparented
+}
+
+func mayChangeModel(u update.Update) bool {
+	switch u.(type) {
+	case update.AddSnapshot, update.SetRef, update.RemoveRef, update.RemoveSnapshots:
+		return false
+	}
+	return true
+}
+
+// takeModel refuses a metadata file that Java would not load, or whose definitions do not suit the files that the table has.
+func (at *attempt) takeModel(ctx context.Context, tx *update.Transaction, data []byte) error {
+	before := at.table.Meta()
+	after, err := tablemeta.Parse(data)
+	if err != nil {
+		return refuse("the new metadata file would not be readable: %v", err)
+	}
+	if refusals := javaload.Refusals(after); len(refusals) > 0 {
+		known := javaload.Refusals(before)
+		if i := slices.IndexFunc(refusals, func(r javaload.Refusal) bool { return !slices.Contains(known, r) }); i >= 0 {
+			return refuse("Java would refuse the table: %s", refusals[i].Reason)
+		}
+	}
+	at.model = model.New(after)
+	if keepsRows(before, after) {
+		if err := checkTypes(at.table.Model(), at.model); err != nil {
+			return err
+		}
+	}
+	for _, s := range after.Snapshots {
+		if s.SchemaID != nil && at.model.Schema(*s.SchemaID) == nil && at.table.Model().Schema(*s.SchemaID) != nil {
+			return refuse("schema %d cannot be removed, because snapshot %d has it", *s.SchemaID, s.ID)
+		}
+	}
+	if slices.ContainsFunc(tx.Updates, isA[update.RemoveSpecs]) {
+		return at.checkSpecs(ctx, after)
+	}
+	return nil
+}
+
+// keepsRows tells a change of schema from the replacement of a table, which starts again from nothing.
+func keepsRows(before, after *tablemeta.Metadata) bool {
+	s := after.Current()
+	for range after.Snapshots { // an engine may have sent a circle
+		if s == nil || before.ByID(s.ID) != nil || s.ParentID == nil {
+			break
+		}
+		s = after.ByID(*s.ParentID)
+	}
+	return s != nil && before.ByID(s.ID) != nil
+}
+
+func checkTypes(before, after *model.Model) error {
+	old, err := before.Current()
+	if err != nil {
+		return err
+	}
+	current, err := after.Current()
+	if err != nil {
+		return refuse("%v", err)
+	}
+	columns, err := current.Columns()
+	for _, c := range columns {
+		if was := old.Type(c.Type.ID); was != nil && (!model.Promotes(was, c.Type) || c.Type.Precision < was.Precision) {
+			return refuse("the column %.200q cannot change from %s to %s, because the table's files could not be read as that", c.Name, was, c.Type)
+		}
+	}
+	return err
+}
+
+func (at *attempt) checkSpecs(ctx context.Context, after *tablemeta.Metadata) error {
+	for _, s := range at.table.History().Snapshots() {
+		if after.ByID(s.ID) == nil {
+			continue
+		}
+		manifests, err := at.table.Listed(ctx, s)
+		if err != nil {
+			return err
+		}
+		for _, m := range manifests {
+			if at.model.Spec(m.SpecID) == nil {
+				return refuse("partition spec %d cannot be removed, because snapshot %d has files of it", m.SpecID, s.ID)
+			}
+		}
+	}
+	return nil
+}
+
+// newManifests are the table's files, with the manifests of this attempt from memory.
+type newManifests struct {
+	*table.Files
+	byPath map[string][]byte
+}
+
+func (f *newManifests) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadCloser, error) {
+	if data, found := f.byPath[file.Path]; found {
+		return io.NopCloser(bytes.NewReader(data)), nil
+	}
+	return f.Files.OpenAvro(ctx, file)
+}

@@ -1,0 +1,200 @@
+package adopt
+
+import (
+	"context"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"icefs/internal/store"
+	"icefs/internal/table/tablemeta"
+	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
+	"icefs/internal/write/expire"
+	"icefs/internal/write/sweep"
+)
+
+// prepare returns what the engine's transaction means for the version that the commit has reached, and writes the files for it.
+func (a *adoption) prepare(ctx context.Context) (*update.Transaction, error) {
+	t := a.commit.Table
+	if err := commit.CheckTable(t, a.masterKeyID); err != nil {
+		return nil, refuse("%v", err)
+	}
+	wanted, err := a.forTable(t.Meta())
+	if err != nil {
+		return nil, err
+	}
+	wanted, err = a.remainderOf(ctx, wanted)
+	if err != nil || wanted.IsEmpty() && len(wanted.Requirements) == 0 {
+		return wanted, err
+	}
+	at, err := a.newAttempt(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	defer at.reader.Close()
+	mapped := &update.Transaction{Requirements: wanted.Requirements}
+	var expired []int64
+	for _, u := range wanted.Updates {
+		switch u := u.(type) {
+		case update.AddSnapshot:
+			err = at.addSnapshot(ctx, mapped, u.Snapshot)
+		case update.RemoveSnapshots:
+			expired = append(expired, u.IDs...)
+		case update.SetRef:
+			err = a.commit.CheckSnapshot(ctx, u.SnapshotID)
+			mapped.Add(u)
+		default:
+			mapped.Add(u)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if len(expired) == 0 {
+		return mapped, nil
+	}
+	if err := checkExpiry(t.Meta(), mapped, expired); err != nil {
+		return nil, err
+	}
+	return mapped, expire.Remove(t, mapped, expired)
+}
+
+// checkExpiry keeps a ref that was made since the engine chose the snapshots from going with its snapshot.
+func checkExpiry(meta *tablemeta.Metadata, tx *update.Transaction, ids []int64) error {
+	if err := sweep.Allowed(meta); err != nil {
+		return refuse("%v", err)
+	}
+	heads := maps.Clone(meta.Refs)
+	if heads == nil {
+		heads = map[string]tablemeta.Ref{}
+	}
+	for _, u := range tx.Updates {
+		switch u := u.(type) {
+		case update.SetRef:
+			heads[u.Name] = tablemeta.Ref{SnapshotID: u.SnapshotID}
+		case update.RemoveRef:
+			delete(heads, u.Name)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(heads)) {
+		if id := heads[name].SnapshotID; slices.Contains(ids, id) {
+			return conflict("snapshot %d cannot expire while the ref %.200q points at it", id, name)
+		}
+	}
+	return nil
+}
+
+// onDraft leaves out what the staging of a table has settled.
+func onDraft(tx *update.Transaction) *update.Transaction {
+	return &update.Transaction{Updates: slices.DeleteFunc(slices.Clone(tx.Updates), func(u update.Update) bool {
+		switch u.(type) {
+		case update.AssignUUID, update.UpgradeFormatVersion:
+			return true
+		}
+		return false
+	})}
+}
+
+// forTable returns the engine's transaction without what concerns only the view, and refuses what would unprotect the table.
+// Its snapshots are still the engine's.
+func (a *adoption) forTable(meta *tablemeta.Metadata) (*update.Transaction, error) {
+	tx := new(update.Transaction)
+	for _, r := range a.tx.Requirements {
+		if asserted, isUUID := r.(update.AssertUUID); !isUUID {
+			tx.Require(r)
+		} else if !strings.EqualFold(asserted.UUID, a.UUID) {
+			return nil, conflict("its table-uuid is %s, not %.80q", a.UUID, asserted.UUID)
+		}
+	}
+	for _, u := range a.tx.Updates {
+		kept, err := a.screen(meta, u)
+		if err != nil {
+			return nil, err
+		}
+		if kept != nil {
+			tx.Add(kept)
+		}
+	}
+	return tx, nil
+}
+
+// screen returns nil for an update that the table does without.
+func (a *adoption) screen(meta *tablemeta.Metadata, u update.Update) (update.Update, error) {
+	switch u := u.(type) {
+	case update.AssignUUID:
+		return nil, refuseUnless(strings.EqualFold(u.UUID, a.UUID), "a table's UUID cannot change")
+	case update.UpgradeFormatVersion:
+		return nil, refuseUnless(u.Version == meta.FormatVersion, errVersion)
+	case update.SetLocation:
+		return nil, refuseUnless(store.SamePlace(u.Location, a.Location), "a table's location cannot change through a mount")
+	case update.AddKey, update.RemoveKey:
+		return nil, refuse("icefs manages the table's encryption keys itself")
+	case update.SetStatistics, update.SetPartitionStatistics:
+		return nil, nil // Java cannot read them encrypted, they must not be stored plain, and no query needs them
+	case update.SetProperties:
+		return a.screenProperties(meta, u)
+	case update.RemoveProperties:
+		for _, name := range u.Removals {
+			if _, isSet := meta.Properties[name]; isSet {
+				if err := checkProperty(name); err != nil {
+					return nil, err
+				}
+			}
+		}
+	}
+	return u, nil
+}
+
+const errVersion = "an encrypted table keeps format version 3"
+
+func refuseUnless(isAllowed bool, why string) error {
+	if isAllowed {
+		return nil
+	}
+	return refuse("%s", why)
+}
+
+// screenProperties passes over those that an engine only repeats, as it does when it replaces a table.
+func (a *adoption) screenProperties(meta *tablemeta.Metadata, u update.SetProperties) (update.Update, error) {
+	changed := maps.Clone(u.Updates)
+	maps.DeleteFunc(changed, func(name, value string) bool {
+		old, isSet := meta.Properties[name]
+		return isSet && old == value && checkProperty(name) != nil ||
+			placeProperty.MatchString(name) && a.isInView(value) || name == "format-version" && value == "3"
+	})
+	if _, isSet := changed["format-version"]; isSet {
+		return nil, refuse(errVersion)
+	}
+	if len(changed) == 0 {
+		return nil, nil
+	}
+	return update.SetProperties{Updates: changed}, CheckProperties(changed)
+}
+
+func (a *adoption) isInView(text string) bool {
+	return strings.Contains(text, store.Recorded(a.Location))
+}
+
+var placeProperty = regexp.MustCompile(`^write\.(.*\.path|location-provider\.impl)$`)
+
+// CheckProperties refuses the table properties that an engine may not set.
+func CheckProperties(properties map[string]string) error {
+	for _, name := range slices.Sorted(maps.Keys(properties)) {
+		if err := checkProperty(name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkProperty(name string) error {
+	switch {
+	case strings.HasPrefix(name, "encryption."):
+		return refuse("the property %.200q cannot change through a mount, which encrypts by itself: `icefs rekey` changes the master key", name)
+	case placeProperty.MatchString(name):
+		return refuse("the property %.200q cannot change through a mount, because it would put the table's files elsewhere", name)
+	}
+	return nil
+}
