@@ -34,6 +34,7 @@ var benchmarks = []benchmark{
 	{"rows", "prints and searches 4 million rows, beside DuckDB", benchRows},
 	{"search", "finds many values and writes CSV and Parquet, beside DuckDB; compares wide and long tables with smaller ones", benchSearch},
 	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
+	{"engines", "has DuckDB insert 1 GiB, and single rows, through a mount, beside a plain table", benchEngines},
 	{"compact", "compacts 1 GiB in 1,000 files, beside DuckDB and Spark", benchCompact},
 	{"warehouse", "mounts and reads 1,000 small tables, beside fewer", benchWarehouse},
 	{"million", "lists, mounts, mends and expires a table of 1,000,000 files, beside Java's planning", benchMillion},
