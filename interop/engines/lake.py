@@ -13,6 +13,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT = 60  # seconds, for one icefs command
 
+Mounts = dict[Path, list[str | Path]]  # each mountpoint's table and flags
+
 
 @dataclass(frozen=True)
 class Table:
@@ -123,13 +125,19 @@ def export_all(exports: Path, tables: list[Table], with_scheme: bool = False) ->
         icefs("export", *table_args(table), dest, "--all-snapshots", *location_args(dest, with_scheme))
 
 
+def table_mounts(folder: Path, with_scheme: bool = False) -> Mounts:
+    """Puts every table at folder/NAME."""
+    return {
+        folder / table.name: [*table_args(table), *location_args(folder / table.name, with_scheme)]
+        for table in [*TABLES, DAMAGED]
+    }
+
+
 @contextmanager
-def mounted(mounts: Path, with_scheme: bool = False) -> Iterator[None]:
-    """Mounts every table at mounts/NAME."""
+def mounted(mounts: Mounts) -> Iterator[None]:
     with ExitStack() as stack:
-        for table in [*TABLES, DAMAGED]:
-            mountpoint = mounts / table.name
+        for mountpoint, args in mounts.items():
             mountpoint.mkdir(parents=True, exist_ok=True)
-            icefs("mount", *table_args(table), mountpoint, *location_args(mountpoint, with_scheme))
+            icefs("mount", *args, mountpoint)
             stack.callback(icefs, "unmount", mountpoint)
         yield

@@ -34,10 +34,10 @@ def read_java(scans: list[tuple[Scan, Path]], scratch: Path) -> list[Answer]:
     ]
 
 
-def connect_duckdb() -> duckdb.DuckDBPyConnection:
+def connect_duckdb(*more_extensions: str) -> duckdb.DuckDBPyConnection:
     """Loads the extensions from their Python packages, so that nothing is downloaded."""
     db = duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
-    for name in ("avro", "iceberg"):
+    for name in (*more_extensions, "avro", "iceberg"):
         package = files(f"duckdb_extension_{name}")
         db.load_extension(str(package / f"extensions/v{duckdb.__version__}/{name}.duckdb_extension"))
     db.execute("set TimeZone = 'UTC'")

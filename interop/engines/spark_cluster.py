@@ -14,7 +14,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from lake import Scan
+from lake import Mounts, Scan, table_mounts
 from values import Answer
 
 HERE = Path(__file__).parent
@@ -30,25 +30,38 @@ class SparkRun:
 
 
 def read_spark(exports: Path, scratch: Path) -> SparkRun:
-    mounts, answers = scratch / "mounts", scratch / "answers.pickle"  # mounts stays empty in our namespace
+    folder, answers = scratch / "mounts", scratch / "answers.pickle"  # folder stays empty in our namespace
+    mounts = table_mounts(folder)
+    with cluster(mounts, scratch) as url:
+        script: list[str | Path] = [sys.executable, HERE / "spark_driver.py", url, folder, exports, answers]
+        with started("driver", scratch, [*with_own_mounts("driver", mounts, scratch), *script]) as driver:
+            assert driver.wait(TIMEOUT) == 0, (scratch / "driver.log").read_text()[-4000:]
+    status = {name: json.loads((scratch / f"{name}.json").read_bytes()) for name in WORKERS}
+    return SparkRun(pickle.loads(answers.read_bytes()), status)
+
+
+@contextmanager
+def cluster(mounts: Mounts, scratch: Path) -> Iterator[str]:
+    """Yields the master's URL. Each worker makes those mounts for itself, and sees none that we make later."""
     port = free_port()
     url = f"spark://{HOST}:{port}"
-    unshare = ["unshare", "--mount"] + (["--map-root-user"] if os.geteuid() else [])
-
-    def with_own_mounts(name: str) -> list[str | Path]:
-        return [*unshare, sys.executable, HERE / "spark_node.py", mounts, scratch / f"{name}.json"]
-
     with ExitStack() as stack:
         master = stack.enter_context(started("master", scratch, [*daemon("master.Master"), "--port", str(port)]))
         await_port(port, master, scratch / "master.log")
         for name in WORKERS:
             worker = [*daemon("worker.Worker"), "--cores", "1", "--memory", "1g", "--work-dir", scratch / name, url]
-            stack.enter_context(started(name, scratch, [*with_own_mounts(name), *worker]))
-        script: list[str | Path] = [sys.executable, HERE / "spark_driver.py", url, mounts, exports, answers]
-        driver = stack.enter_context(started("driver", scratch, [*with_own_mounts("driver"), *script]))
-        assert driver.wait(TIMEOUT) == 0, (scratch / "driver.log").read_text()[-4000:]
-    status = {name: json.loads((scratch / f"{name}.json").read_bytes()) for name in WORKERS}
-    return SparkRun(pickle.loads(answers.read_bytes()), status)
+            node = stack.enter_context(started(name, scratch, [*with_own_mounts(name, mounts, scratch), *worker]))
+            while node.poll() is None and os.path.samefile(f"/proc/{node.pid}/ns/mnt", "/proc/self/ns/mnt"):
+                time.sleep(0.01)
+        yield url
+
+
+def with_own_mounts(name: str, mounts: Mounts, scratch: Path) -> list[str | Path]:
+    """Returns what to put before a command. When that ends, scratch/NAME.json has each mount's status."""
+    saved = scratch / f"{name}.pickle"
+    saved.write_bytes(pickle.dumps(mounts))
+    unshare = ["unshare", "--mount"] + (["--map-root-user"] if os.geteuid() else [])
+    return [*unshare, sys.executable, HERE / "spark_node.py", saved, scratch / f"{name}.json"]
 
 
 def daemon(name: str) -> list[str | Path]:
@@ -90,4 +103,4 @@ def await_port(port: int, process: subprocess.Popen[bytes], log: Path) -> None:
             if client.connect_ex((HOST, port)) == 0:
                 return
         time.sleep(0.2)
-    raise RuntimeError(f"the Spark master did not start:\n{log.read_text()[-4000:]}")
+    raise RuntimeError(f"{log.stem} did not start:\n{log.read_text()[-4000:]}")

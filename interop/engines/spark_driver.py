@@ -3,7 +3,6 @@
 Usage: spark_driver.py MASTER_URL MOUNTS EXPORTS ANSWERS_PICKLE
 """
 
-import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +11,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from lake import LOST_DELETES, SCANS, Scan
-from spark_settings import Settings, common_settings
+from spark_settings import cluster_settings
 from values import LINEAGE, Answer
 
 
@@ -30,17 +29,7 @@ def read(spark: SparkSession, scan: Scan, location: Path) -> Answer:
 
 
 def main(master: str, mounts: Path, exports: Path, answers: Path) -> None:
-    jar = os.environ["ICEBERG_SPARK_JAR"]
-    settings: Settings = {
-        "spark.driver.extraClassPath": jar,
-        "spark.executor.extraClassPath": jar,
-        # Wait for both workers before the first task.
-        "spark.cores.max": 2,
-        "spark.scheduler.minRegisteredResourcesRatio": 1.0,
-        "spark.scheduler.maxRegisteredResourcesWaitingTime": "180s",
-        "spark.task.maxFailures": 1,  # a retry on the other worker would hide a bad mount
-    }
-    settings |= common_settings(answers.parent)
+    settings = cluster_settings(answers.parent)
     scans = [*SCANS, LOST_DELETES]
     with SparkSession.builder.master(master).config(map=settings).getOrCreate() as spark, ThreadPoolExecutor(3) as pool:
         read_all = pool.map(lambda scan: read(spark, scan, scan.location(mounts, exports)), scans)

@@ -1,5 +1,6 @@
-"""What the cluster's Spark session and the warehouse's have in common."""
+"""What the Spark sessions have in common."""
 
+import os
 from pathlib import Path
 
 Settings = dict[str, str | int | float | bool | None]
@@ -22,3 +23,17 @@ def common_settings(scratch: Path) -> Settings:
         "spark.sql.catalog.default_iceberg.type": "hadoop",
         "spark.sql.catalog.default_iceberg.warehouse": f"{scratch}/unused",
     }
+
+
+def cluster_settings(scratch: Path) -> Settings:
+    jar = os.environ["ICEBERG_SPARK_JAR"]
+    settings: Settings = {
+        "spark.driver.extraClassPath": jar,
+        "spark.executor.extraClassPath": jar,
+        # Wait for both workers before the first task.
+        "spark.cores.max": 2,
+        "spark.scheduler.minRegisteredResourcesRatio": 1.0,
+        "spark.scheduler.maxRegisteredResourcesWaitingTime": "180s",
+        "spark.task.maxFailures": 1,  # a retry on the other worker would hide a bad mount
+    }
+    return settings | common_settings(scratch)

@@ -10,7 +10,7 @@ import pytest
 from duckdb import DuckDBPyConnection
 
 from icefs_rows import read_icefs
-from lake import DAMAGED, EXPORTED, LOST_DELETES, ROOT, SCANS, TABLES, Scan, export_all, icefs, mounted
+from lake import DAMAGED, EXPORTED, LOST_DELETES, ROOT, SCANS, TABLES, Scan, export_all, icefs, mounted, table_mounts
 from limits import in_clickhouse_types, limit_of, without_null_struct_lists
 from readers import (
     connect_duckdb,
@@ -32,7 +32,7 @@ every_scan = pytest.mark.parametrize("scan", SCANS, ids=str)
 @pytest.fixture(scope="module")
 def mounts(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
     folder = tmp_path_factory.mktemp("mounts")
-    with mounted(folder):
+    with mounted(table_mounts(folder)):
         yield folder
 
 
@@ -48,7 +48,7 @@ def with_scheme(tmp_path_factory: pytest.TempPathFactory) -> Iterator[tuple[Path
     """Mounts and exports that record file:// locations."""
     mounts, exports = tmp_path_factory.mktemp("mounts"), tmp_path_factory.mktemp("exports")
     export_all(exports, TABLES, with_scheme=True)
-    with mounted(mounts, with_scheme=True):
+    with mounted(table_mounts(mounts, with_scheme=True)):
         yield mounts, exports
 
 

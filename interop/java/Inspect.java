@@ -12,6 +12,7 @@ import org.apache.iceberg.data.parquet.GenericParquetWriter;
 import org.apache.iceberg.deletes.BaseDVFileWriter;
 import org.apache.iceberg.expressions.Expression;
 import org.apache.iceberg.expressions.ExpressionParser;
+import org.apache.iceberg.formats.FormatModelRegistry;
 import org.apache.iceberg.inmemory.InMemoryOutputFile;
 import org.apache.iceberg.io.FileAppender;
 import org.apache.iceberg.io.OutputFileFactory;
@@ -50,6 +51,7 @@ public class Inspect {
     return switch (job) {
       case "filter" -> filter(lake, table, ExpressionParser.fromJson(request.get("filter").toString(), table.schema()));
       case "files" -> files(table);
+      case "splits" -> splits(table);
       case "append" -> append(table);
       case "delete" -> delete(table, request.get("every").asInt());
       default -> throw new IllegalArgumentException("no job named " + job);
@@ -106,6 +108,28 @@ public class Inspect {
             "java_partitions", partitions,
             "metrics", byName(table, recorded),
             "java_metrics", byName(table, metricsOf(table, rows))));
+      }
+    }
+    return files;
+  }
+
+  /** For each data file: the rows that the manifest records, and those in each split. Deletes are not applied. */
+  private static Object splits(BaseTable table) throws IOException {
+    List<Object> files = new ArrayList<>();
+    Schema ids = table.schema().select("id");
+    try (var tasks = table.newScan().planFiles()) {
+      for (FileScanTask task : tasks) {
+        List<Integer> counts = new ArrayList<>();
+        for (FileScanTask split : task.split(task.length() / 4)) { // the size counts only without split offsets
+          try (var rows =
+              FormatModelRegistry.readBuilder(task.file().format(), Record.class, table.io().newInputFile(task.file()))
+                  .project(ids).split(split.start(), split.length()).build()) {
+            int count = 0;
+            for (Record row : rows) count++;
+            counts.add(count);
+          }
+        }
+        files.add(Map.of("rows", task.file().recordCount(), "splits", counts));
       }
     }
     return files;
