@@ -65,8 +65,8 @@ type finder struct {
 	withRows, wholeManifests map[string]bool
 	lineage
 	// holder is that of the last hit.
-	holder  *Holder
-	written map[string]bool
+	holder               *Holder
+	written, uncommitted map[string]bool
 
 	// late has the losses that turn up while files are read at once, by path.
 	lateMu sync.Mutex
@@ -103,7 +103,7 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 	defer s.close()
 	f := &finder{
 		scanner: s, quick: search.Quick,
-		written: map[string]bool{}, usersOfMetadata: map[string][]*roaring.Bitmap{}, byPath: map[string]*trail{}, late: map[string]*Loss{},
+		written: map[string]bool{}, uncommitted: map[string]bool{}, usersOfMetadata: map[string][]*roaring.Bitmap{}, byPath: map[string]*trail{}, late: map[string]*Loss{},
 		withRows: map[string]bool{}, wholeManifests: map[string]bool{},
 	}
 	f.anyColumn, f.cutLengths = search.Values != nil && search.Column == "", cutLengthsOf(t.Meta().Properties)
@@ -191,7 +191,7 @@ func (f *finder) survey(ctx context.Context) (others []fileTask, err error) {
 	}
 	var inFolders []Hit
 	onFolder := func(path string) { inFolders = append(inFolders, f.placesInFolder(path)...) }
-	unlisted, err := inventory.EachListed(ctx, f.table, onFolder, func(r inventory.Record) error {
+	visit := func(r inventory.Record) error {
 		switch format := table.FormatOf(r.File); {
 		case r.Kind == metaindex.ManifestList && !lists[r.Path]:
 			f.addVersion(table.Snapshot{Expired: true}, r.File).unnamed = true
@@ -208,7 +208,20 @@ func (f *finder) survey(ctx context.Context) (others []fileTask, err error) {
 			return f.reader.Memory.Charge((&entries.File{File: r.File}).Cost())
 		}
 		return nil
-	})
+	}
+	unlisted, err := inventory.EachListed(ctx, f.table, onFolder, visit)
+	uncommitted, folders, uncommittedErr := f.table.Files().Uncommitted(ctx)
+	for _, file := range uncommitted {
+		f.uncommitted[file.Path] = true
+		err = cmp.Or(err, visit(inventory.Record{Path: file.Path, Size: file.Size, Status: fault.OK, File: file}))
+	}
+	for _, folder := range folders {
+		f.uncommitted[folder] = true
+		onFolder(folder)
+	}
+	if uncommittedErr != nil {
+		others = append(others, failed(entries.LossOf(".", -1, fmt.Errorf("the files that engines have not committed cannot all be read: %w", uncommittedErr))))
+	}
 	if wrongFolder == nil {
 		f.places = append(f.places, inFolders)
 	}

@@ -66,6 +66,8 @@ type Holder struct {
 	NeededBy []int64
 	// Written is set if it was written through a mount.
 	Written bool
+	// Uncommitted is set if an engine wrote it through a mount's catalog, for a commit that has not come.
+	Uncommitted bool
 }
 
 // findHolder makes f.holder that of a path.
@@ -73,7 +75,7 @@ func (f *finder) findHolder(ctx context.Context, path string) (err error) {
 	if f.holder != nil && f.holder.Path == path {
 		return nil
 	}
-	f.holder = &Holder{File: metaindex.File{Path: path}, Written: f.written[path]}
+	f.holder = &Holder{File: metaindex.File{Path: path}, Written: f.written[path], Uncommitted: f.uncommitted[path]}
 	if strings.HasSuffix(path, "/") {
 		return nil
 	}

@@ -112,6 +112,7 @@ func (d *Folder) EnableWriting(ctx context.Context, masterKeyID string) (err err
 	d.engines.kek, d.engines.keyLength = d.kek, d.keyLength
 	store.SweepScratch(ctx, d.store(), scratchDir)
 	d.shelterAll(ctx)
+	d.engines.startCleaning()
 	return nil
 }
 

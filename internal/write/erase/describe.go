@@ -33,6 +33,7 @@ func (e *Erasure) describe(ctx context.Context) error {
 	} else if e.sweeps {
 		p.Say("The erasure of %s is unfinished.", e.mark)
 	}
+	e.describeUncommitted()
 	if e.sweeps {
 		if err := e.describeSweep(ctx); err != nil {
 			return err

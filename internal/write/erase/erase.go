@@ -255,6 +255,9 @@ func (e *Erasure) sweepAndSearch(ctx context.Context, c *commit.Commit) (deleted
 	var done func()
 	options.Progress, done = e.options.Progress("deleting", false)
 	deleted, err = sweep.Run(ctx, c, options)
+	if err == nil {
+		err = e.deleteUncommitted(ctx, c.Table, &deleted)
+	}
 	done()
 	if err != nil {
 		return deleted, nil, err

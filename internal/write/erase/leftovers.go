@@ -38,7 +38,7 @@ func (e *Erasure) findEarlierMetadata(ctx context.Context) (found bool, _ error)
 // findLeftovers notes what has a match, since the sweep finds only the files of committed snapshots by itself.
 func (e *Erasure) findLeftovers(ctx context.Context) error {
 	mayRetry := hasRecentAttempt(e.table)
-	for _, p := range e.found.where(func(p *place) bool { return p.beyond == "" && len(p.NeededBy) == 0 && !p.isFolder() }) {
+	for _, p := range e.found.where(func(p *place) bool { return p.beyond == "" && len(p.NeededBy) == 0 && !p.isFolder() && !p.Uncommitted }) {
 		if !mayRetry || !p.HasKey() {
 			e.leftovers = append(e.leftovers, p.File)
 		}

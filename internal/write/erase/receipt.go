@@ -107,6 +107,8 @@ func (e *Erasure) whyLeft(p *place) string {
 		return whyUnderWay
 	case e.found.places[p.Path] == nil:
 		return "it was written meanwhile: run erase again"
+	case p.Uncommitted:
+		return "an engine's commit, whose outcome is not known yet, may need it: run erase again, at the latest in three days"
 	}
 	return "it is still there: `icefs find` shows what it holds"
 }

@@ -33,6 +33,10 @@ func (e *expiry) describe(plan *mend.Plan, found sweep.Report) {
 		plan.Say("Remove %s that no retained snapshot uses, of %d.", text.Count(len(keys), "key"), len(meta.Keys))
 	}
 	Describe(plan, found)
+	if paths := e.abandoned.Paths(); len(paths) > 0 {
+		plan.Say("Delete %s that engines wrote through a mount over three days ago, and left uncommitted:", text.Count(len(paths), "file"))
+		plan.List(len(paths), func(i int) string { return paths[i] })
+	}
 	if e.table.Options().Catalog == nil && !found.IsEmpty() {
 		plan.Say("If an engine has registered this folder in a catalog, add --catalog: that catalog's metadata file may be among those to delete.")
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"slices"
 	"strconv"
@@ -18,6 +19,7 @@ import (
 	"icefs/internal/write/commit/update"
 	"icefs/internal/write/mend"
 	"icefs/internal/write/sweep"
+	"icefs/internal/write/uncommitted"
 )
 
 // Options say what to expire.
@@ -50,6 +52,8 @@ type expiry struct {
 	absent []int64
 	// planned is what the plan has announced. A newer version of the table may lose less, but never more.
 	planned *removal
+	// abandoned is what engines wrote long ago, and never committed.
+	abandoned *uncommitted.Leftovers
 }
 
 // A removal is what one version of a table loses.
@@ -119,11 +123,23 @@ func (e *expiry) plan(ctx context.Context, plan *mend.Plan) (err error) {
 	if e.Detached {
 		found = sweep.Report{}
 	}
+	if err := e.findAbandoned(ctx); err != nil {
+		return err
+	}
 	e.describe(plan, found)
-	if !e.planned.tx.IsEmpty() || !found.IsEmpty() {
+	if !e.planned.tx.IsEmpty() || !found.IsEmpty() || !e.abandoned.IsEmpty() {
 		plan.Job = e
 	}
 	return nil
+}
+
+func (e *expiry) findAbandoned(ctx context.Context) (err error) {
+	e.abandoned, err = uncommitted.FindStale(ctx, e.table, e.Now)
+	if e.Detached || errors.Is(err, fs.ErrPermission) { // a bucket need not allow listing
+		e.abandoned = uncommitted.None(e.table)
+		return nil
+	}
+	return err
 }
 
 func (e *expiry) removalFrom(t *table.Table) (*removal, error) {
@@ -195,6 +211,11 @@ func (e *expiry) Apply(ctx context.Context, detached bool) (result commit.Result
 		return result, err
 	}
 	deleted, err := sweep.Run(ctx, c, sweep.Options{Orphans: e.Orphans, Progress: e.Deleting, Now: e.Now})
+	if err == nil {
+		var abandoned []sweep.File
+		abandoned, err = e.abandoned.Delete(ctx)
+		deleted.Files = append(deleted.Files, abandoned...)
+	}
 	if err != nil && result.Metadata != "" {
 		return result, fmt.Errorf("the commit is done, but deleting stopped after %s, so run expire again to finish: %w", text.Count(len(deleted.Files), "file"), err)
 	}
