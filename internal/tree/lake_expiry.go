@@ -10,7 +10,6 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/table/inventory"
-	"icefs/internal/tree/plaintable"
 	"icefs/internal/write/adopt"
 	"icefs/internal/write/rewrite"
 )
@@ -96,14 +95,14 @@ func (l *lake) unlink(ctx context.Context, name string) error {
 	if err != nil {
 		return fault.Mark(fault.Unreadable, err)
 	}
-	if latest.mayNeed(ctx, file.Known) {
+	if latest.mayNeed(ctx, file.ViewFile) {
 		return syscall.EPERM
 	}
 	if err := l.sweep(ctx); err != nil {
 		return fault.Mark(fault.Unreadable, err)
 	}
 	// A deletion vector's bytes stay for as long as another in its Puffin file is needed.
-	if file.isGone(ctx) || file.Vector != (rewrite.Vector{}) && latest.mayNeed(ctx, plaintable.Known{File: file.File}) {
+	if file.isGone(ctx) || file.Vector != (rewrite.Vector{}) && latest.mayNeed(ctx, rewrite.ViewFile{File: file.File}) {
 		return nil
 	}
 	return syscall.EPERM
@@ -115,11 +114,11 @@ func (f lakeFile) isGone(ctx context.Context) bool {
 }
 
 // mayNeed is false only if all of the version's manifests can be read, and none has the file or the vector.
-func (v *lakeVersion) mayNeed(ctx context.Context, known plaintable.Known) bool {
+func (v *lakeVersion) mayNeed(ctx context.Context, known rewrite.ViewFile) bool {
 	index := v.table.Files().Index()
 	if index.Wait(ctx) != nil || index.Progress().Failed > 0 {
 		return true
 	}
-	file, found, _ := v.plain.Indexed(task.NoWait, rewrite.Original{Location: known.Location, Vector: known.Vector})
+	file, found, _ := v.plain.Indexed(task.NoWait, known.Original())
 	return found && file.Needed
 }

@@ -187,7 +187,7 @@ func (l *lake) searchExpiries(ctx context.Context, latest *lakeVersion) error {
 
 // A lakeFile is a file of the table, with a version that can open it.
 type lakeFile struct {
-	plaintable.Known
+	rewrite.ViewFile
 	*lakeVersion
 }
 
@@ -206,7 +206,7 @@ func (l *lake) find(ctx context.Context, name string) (lakeFile, error) {
 			return file, err
 		}
 	}
-	if file.plain.NameInLake(file.Known) != name { // under a data file's name, a manifest would show its keys
+	if file.plain.View().Name(original, file.Kind) != name { // under a data file's name, a manifest would show its keys
 		return file, fs.ErrNotExist
 	}
 	return file, nil

@@ -8,6 +8,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"icefs/cache"
+	"icefs/internal/base/task"
 	"icefs/internal/table"
 	"icefs/internal/write/rewrite"
 	"icefs/metaindex"
@@ -48,63 +49,63 @@ func (l *Lake) Forget() {
 // View returns the names of the files in a Lake.
 func (t *Table) View() rewrite.View { return t.view }
 
-// Known is all that it takes to serve a file of the table, or one deletion vector in it.
-type Known struct {
-	metaindex.File
-	Vector   rewrite.Vector
-	DataFile string
-}
-
-func (k Known) original() rewrite.Original {
-	return rewrite.Original{Location: k.Location, Vector: k.Vector}
-}
-
 // Remembered finds a file that a list or manifest of the Lake has named.
-func (t *Table) Remembered(original rewrite.Original) (known Known, found bool) {
-	known.File, found = t.lake.files.Get(t.source.Files().Path(original.Location))
-	known.Location, known.Vector = original.Location, original.Vector
-	if found && known.Vector != (rewrite.Vector{}) {
-		known.DataFile, found = t.lake.dataFiles.Get(original)
+func (t *Table) Remembered(original rewrite.Original) (rewrite.ViewFile, bool) {
+	named, found := t.lake.files.Get(t.source.Files().Path(original.Location))
+	file := viewFile(named, original)
+	if found && file.Vector != (rewrite.Vector{}) {
+		file.DataFile, found = t.lake.dataFiles.Get(original)
 	}
-	return known, found
+	return file, found
 }
 
 // Indexed finds a file in this version of the table. With a context that has ended, it reads nothing.
-func (t *Table) Indexed(ctx context.Context, original rewrite.Original) (known Known, found bool, err error) {
+func (t *Table) Indexed(ctx context.Context, original rewrite.Original) (rewrite.ViewFile, bool, error) {
 	index := t.source.Files().Index()
-	known.File, found, err = index.Lookup(ctx, t.source.Files().Path(original.Location))
-	known.Location, known.Vector = original.Location, original.Vector
-	if err != nil || !found || known.Vector == (rewrite.Vector{}) {
-		return known, found && err == nil, err
+	named, found, err := index.Lookup(ctx, t.source.Files().Path(original.Location))
+	file := viewFile(named, original)
+	if err != nil || !found || file.Vector == (rewrite.Vector{}) {
+		return file, found && err == nil, err
 	}
-	vector, found, err := index.LiveVector(ctx, known.Path, known.Vector.Offset)
-	known.DataFile = vector.DataFile
-	return known, found && vector.Length == known.Vector.Length, err
+	vector, found, err := index.LiveVector(ctx, file.Path, file.Vector.Offset)
+	file.DataFile = vector.DataFile
+	return file, found && vector.Length == file.Vector.Length, err
 }
 
-// NameInLake returns the one name under which a file is served, or "".
-func (t *Table) NameInLake(known Known) string {
-	switch isVector := known.Vector != (rewrite.Vector{}); {
-	case isVector != (known.Kind == metaindex.DeletionVector), known.Kind == metaindex.Statistics:
-		return ""
-	case isVector:
-		return t.view.VectorName(known.original())
-	}
-	return t.view.Name(known.File)
+func viewFile(file metaindex.File, original rewrite.Original) rewrite.ViewFile {
+	file.Location = original.Location
+	return rewrite.ViewFile{File: file, RowIDs: original.RowIDs, Vector: original.Vector}
 }
 
 // InLake makes a file for which rewrite.Changes is true, unless that has been done for any version.
-func (t *Table) InLake(ctx context.Context, known Known) (*File, error) {
-	return t.once(ctx, t.NameInLake(known), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
-		if known.Kind == metaindex.DeletionVector {
-			return rewrite.Stored{}, t.view.WriteVector(ctx, dst, t.source, known.File, known.Vector, known.DataFile)
-		}
-		return t.view.File(ctx, dst, t.source, known.File, describer{t})
+func (t *Table) InLake(ctx context.Context, file rewrite.ViewFile) (*File, error) {
+	return t.once(ctx, t.view.Name(file.Original(), file.Kind), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
+		return t.view.Write(ctx, dst, t.source, file, describer{t})
 	})
 }
 
 // describer remembers the files that it describes, since an engine is about to ask for them.
 type describer struct{ *Table }
+
+func (d describer) Sizes(ctx context.Context, manifests []rewrite.ViewFile) ([]int64, error) {
+	sizes := make([]int64, len(manifests))
+	var unmade []int // after a commit, one or two among thousands
+	for i, manifest := range manifests {
+		d.lake.files.Add(manifest.Path, manifest.File)
+		if made, found := d.made.Get(d.view.Name(manifest.Original(), manifest.Kind)); found {
+			sizes[i] = made.Size
+		} else {
+			unmade = append(unmade, i)
+		}
+	}
+	inLake := func(i int) (*File, error) { return d.InLake(ctx, manifests[i]) }
+	return sizes, task.Ordered(slices.Values(unmade), d.source.Workers(), inLake, func(i int, made *File, err error) error {
+		if err == nil {
+			sizes[i] = made.Size
+		}
+		return err
+	})
+}
 
 func (d describer) Live(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
 	isPuffin := func(file metaindex.File) bool { return file.Kind == metaindex.DeletionVector }

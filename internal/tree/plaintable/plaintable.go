@@ -116,7 +116,7 @@ func (t *Table) File(ctx context.Context, name string) (*File, error) {
 
 func (t *Table) rewritten(ctx context.Context, original metaindex.File) (*File, error) {
 	if t.lake != nil {
-		return t.InLake(ctx, Known{File: original})
+		return t.InLake(ctx, rewrite.ViewFile{File: original})
 	}
 	return t.once(ctx, rewrite.Name(original), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
 		return rewrite.File(ctx, dst, t.source, original, target{t})

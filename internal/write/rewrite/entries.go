@@ -23,7 +23,7 @@ type splicer struct {
 // children returns what a list or manifest names, and the file itself as it could be read.
 func (r rewriter) children(ctx context.Context, file metaindex.File) (_ metaindex.File, live, deleted []metaindex.File, err error) {
 	if r.view != nil {
-		live, deleted, err = r.readChildren(ctx, file)
+		live, deleted, err = r.readManifest(ctx, file)
 		return file, live, deleted, err
 	}
 	file, live, deleted, err = r.table.Files().Index().Entries(ctx, file.Path)
@@ -88,6 +88,8 @@ func (s *splicer) copy(ctx context.Context, dst io.Writer, file metaindex.File) 
 	}
 	defer func() { _ = src.Close() }()
 	switch upgrading := s.upgrade != nil; {
+	case s.view != nil && s.view.rowIDs.Assigned:
+		return manifest.CopyWithRowIDs(dst, src, s.view.rowIDs.First, func(entry *manifest.Edit) error { return s.moveFile(ctx, entry) })
 	case file.Kind == metaindex.Manifest:
 		options := manifest.CopyOptions{Keys: upgrading, ZeroSequence: upgrading && s.table.Meta().FormatVersion == 1}
 		return manifest.Copy(dst, src, options, func(entry *manifest.Edit) error { return s.moveFile(ctx, entry) })
@@ -136,18 +138,20 @@ func (s *splicer) moveFile(ctx context.Context, entry *manifest.Edit) error {
 			return err
 		}
 	}
-	entry.SetFile(s.target.Location(file), stored.Size, stored.KeyMetadata)
+	if s.view != nil && file.Kind == metaindex.DeletionVector {
+		stored, err = s.separateVector(entry)
+	} else {
+		entry.SetFile(s.target.Location(file), stored.Size, stored.KeyMetadata)
+	}
+	if err != nil {
+		return err
+	}
 	if len(entry.ReferencedDataFile) > 0 {
 		relocated, err := s.dataLocation(ctx, string(entry.ReferencedDataFile))
 		if err != nil {
 			return err
 		}
 		entry.SetReferencedDataFile(relocated)
-	}
-	if s.view != nil && file.Kind == metaindex.DeletionVector {
-		if stored, err = s.separateVector(entry); err != nil {
-			return err
-		}
 	}
 	if stored.Moved || len(stored.SplitOffsets) > 0 {
 		entry.SetSplitOffsets(stored.SplitOffsets)

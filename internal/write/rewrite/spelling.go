@@ -17,7 +17,7 @@ import (
 // that the file's manifest spells otherwise becomes a location of no file.
 func (r rewriter) dataLocation(ctx context.Context, location string) (string, error) {
 	if r.view != nil {
-		return r.view.locate(r.view.dataName(Original{Location: location})), nil
+		return r.view.locate(Original{Location: location}, metaindex.Data), nil
 	}
 	path := r.table.Files().Path(location)
 	relocated := r.target.Location(metaindex.File{Path: path, Kind: metaindex.Data})

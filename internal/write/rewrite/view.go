@@ -1,26 +1,36 @@
 package rewrite
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"io"
-	"strconv"
-	"strings"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/manifest"
-	"icefs/internal/format/puffin"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
-	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
 
+// A ViewFile is all that it takes to serve a file of a View.
+type ViewFile struct {
+	metaindex.File
+	RowIDs RowIDs
+	Vector Vector
+	// DataFile is the location of the file whose rows the Vector deletes.
+	DataFile string
+}
+
+// Original returns what the file's name says.
+func (f ViewFile) Original() Original { return Original{f.Location, f.Vector, f.RowIDs} }
+
 // A Describer knows the files of a View.
 type Describer interface {
-	// Live is Target's method. What it says of a Puffin file is not used.
+	// Live is Target's method, for a manifest. What it says of a Puffin file is not used.
 	Live(ctx context.Context, files []metaindex.File) (map[string]Stored, error)
-	// NoteVector hears of the data file of each live deletion vector, which WriteVector needs.
+	// Sizes returns those of a list's manifests in the view.
+	Sizes(ctx context.Context, manifests []ViewFile) ([]int64, error)
+	// NoteVector hears of the data file of each live deletion vector.
 	NoteVector(vector Original, dataFile string)
 }
 
@@ -29,9 +39,13 @@ type viewTarget struct {
 	View
 	Describer
 	table *table.Table
+	// rowIDs are those of the manifest that is being written.
+	rowIDs RowIDs
 }
 
-func (t *viewTarget) Location(file metaindex.File) string { return t.locate(t.Name(file)) }
+func (t *viewTarget) Location(file metaindex.File) string {
+	return t.locate(Original{Location: file.Location}, file.Kind)
+}
 
 // Removed reads no file, so that a manifest's bytes stay the same once an expiry has deleted it.
 func (t *viewTarget) Removed(ctx context.Context, files []metaindex.File) (map[string]Stored, error) {
@@ -42,89 +56,113 @@ func (t *viewTarget) Removed(ctx context.Context, files []metaindex.File) (map[s
 	return described, ctx.Err()
 }
 
-// File is the function File, for a file that is not a Puffin file. It does without the table's
-// index, which every commit begins anew, so the bytes and the cost depend on that file alone.
-func (v View) File(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, files Describer) (Stored, error) {
-	target := &viewTarget{v, files, t}
-	return rewriter{table: t, target: target, view: target}.file(ctx, dst, file)
+// Write writes a file for which Changes is true. It does without the table's index,
+// which every commit begins anew, so the bytes and the cost depend on that file alone.
+func (v View) Write(ctx context.Context, dst io.Writer, t *table.Table, file ViewFile, files Describer) (Stored, error) {
+	target := &viewTarget{v, files, t, file.RowIDs}
+	r := rewriter{table: t, target: target, view: target}
+	switch file.Kind {
+	case metaindex.ManifestList:
+		return Stored{}, Blame(file.File, r.viewList(ctx, dst, file.File))
+	case metaindex.DeletionVector:
+		return Stored{}, Blame(file.File, r.oneVector(ctx, dst, file))
+	}
+	return r.file(ctx, dst, file.File)
 }
 
-func (r rewriter) readChildren(ctx context.Context, file metaindex.File) (live, deleted []metaindex.File, err error) {
+// viewList names each manifest with its row ids, which the manifest then spells out. DuckDB works
+// out inherited ones after it has skipped files, and an UPDATE would give two rows the same.
+func (r rewriter) viewList(ctx context.Context, dst io.Writer, file metaindex.File) error {
+	src, err := r.table.Files().OpenAvro(ctx, file)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = src.Close() }()
+	var manifests []ViewFile
+	var budget entryBudget
+	read := Buffer{Limit: maxListingBytes, Remedy: "have the table's engine rewrite its manifests"}
+	err = manifest.EachInList(io.TeeReader(src, &read), nil, func(m *manifest.File) error {
+		listed := ViewFile{File: r.child(metaindex.FileOfManifest(m), file)}
+		if m.FirstRowID >= 0 && !m.Deletes {
+			listed.RowIDs = RowIDs{m.FirstRowID, true}
+		}
+		manifests = append(manifests, listed)
+		return budget.add(listed.File)
+	})
+	if err != nil {
+		return entries.ParseError(file, err)
+	}
+	if err := r.findManifestKeys(ctx, manifests); err != nil {
+		return err
+	}
+	sizes, err := r.view.Sizes(ctx, manifests)
+	if err != nil {
+		return err
+	}
+	at := -1
+	return manifest.CopyList(dst, bytes.NewReader(read.Data), func([]byte) (string, int64, []byte, error) {
+		at++
+		return r.view.locate(manifests[at].Original(), metaindex.Manifest), sizes[at], nil, nil
+	})
+}
+
+func (r rewriter) findManifestKeys(ctx context.Context, manifests []ViewFile) error {
+	for i, m := range manifests {
+		if m.HasKey() || !r.table.Meta().Encrypted() {
+			continue
+		}
+		found := []metaindex.File{m.File}
+		if err := r.findKeys(ctx, found); err != nil {
+			return err
+		}
+		if found[0].Kind != metaindex.Manifest {
+			return otherKind(found[0])
+		}
+		manifests[i].KeyMetadata, manifests[i].Size = found[0].KeyMetadata, found[0].Size
+	}
+	return nil
+}
+
+func (r rewriter) readManifest(ctx context.Context, file metaindex.File) (live, deleted []metaindex.File, err error) {
 	src, err := r.table.Files().OpenAvro(ctx, file)
 	if err != nil {
 		return nil, nil, err
 	}
 	defer func() { _ = src.Close() }()
-	add := func(files *[]metaindex.File, child metaindex.File) error {
-		if len(live)+len(deleted) == maxChildren {
-			return fault.New(fault.Unsupported, "it has over %d entries, which is the limit", maxChildren)
+	var budget entryBudget
+	err = manifest.Each(src, nil, func(e *manifest.Entry) error {
+		child := r.child(metaindex.FileOfEntry(e), file)
+		if e.Status == manifest.Deleted {
+			deleted = append(deleted, child)
+		} else {
+			live = append(live, child)
 		}
-		child.Path, child.Parent = r.table.Files().Path(child.Location), file.Path
-		*files = append(*files, child)
-		return nil
-	}
-	if file.Kind == metaindex.ManifestList {
-		err = manifest.EachInList(src, nil, func(m *manifest.File) error { return add(&live, metaindex.FileOfManifest(m)) })
-	} else {
-		err = manifest.Each(src, nil, func(e *manifest.Entry) error {
-			if e.Status == manifest.Deleted {
-				return add(&deleted, metaindex.FileOfEntry(e))
-			}
-			return add(&live, metaindex.FileOfEntry(e))
-		})
-	}
+		return budget.add(child)
+	})
 	if err != nil || !r.table.Meta().Encrypted() {
 		return live, deleted, entries.ParseError(file, err)
 	}
 	return live, deleted, r.findKeys(ctx, live)
 }
 
-// maxChildren is about as many entries as the index takes from one list or manifest.
-const maxChildren = 2 << 20
-
-// separateVector gives a deletion vector a Puffin file of its own. DuckDB, when
-// it replaces one vector, drops all others in the same file, and their rows come back.
-func (s *splicer) separateVector(entry *manifest.Edit) (Stored, error) {
-	vector := Original{string(entry.Location), Vector{max(entry.ContentOffset, 0), max(entry.ContentSize, 0), max(entry.Records, 0)}}
-	dataFile := string(entry.ReferencedDataFile)
-	if entry.Status != manifest.Deleted {
-		if entry.ContentOffset < 0 || entry.ContentSize <= 0 || dataFile == "" {
-			return Stored{}, fault.New(fault.Corrupt, "it does not say where in %s a deletion vector is, or which data file it is for", entry.Location)
-		}
-		s.view.NoteVector(vector, dataFile)
-	}
-	size := int64(len(puffin.Magic)) + vector.Vector.Length + int64(len(s.view.vectorFooter(vector.Vector, dataFile)))
-	entry.SetFile(s.view.locate(s.view.VectorName(vector)), size, nil)
-	entry.SetContentOffset(int64(len(puffin.Magic)))
-	return Stored{Moved: true}, nil
+func (r rewriter) child(file, parent metaindex.File) metaindex.File {
+	file.Path, file.Parent = r.table.Files().Path(file.Location), parent.Path
+	return file
 }
 
-func (v View) vectorFooter(vector Vector, dataFile string) []byte {
-	const positionColumn = 2147483645
-	blob := puffin.Blob{
-		Type: puffin.DeletionVector, Fields: []int32{positionColumn}, SnapshotID: -1, SequenceNumber: -1,
-		Offset: int64(len(puffin.Magic)), Length: vector.Length,
-		Properties: map[string]string{
-			puffin.ReferencedDataFile: v.locate(v.dataName(Original{Location: dataFile})),
-			"cardinality":             strconv.FormatInt(vector.Rows, 10),
-		},
-	}
-	return puffin.AppendFooter(nil, tablemeta.JSON(map[string]any{"blobs": []puffin.Blob{blob}}))
-}
+// maxListingBytes bounds a list, and the memory that the entries of a list or manifest take, as the index does.
+const maxListingBytes = 512 << 20
 
-// WriteVector writes the Puffin file that holds one of a file's deletion vectors.
-func (v View) WriteVector(ctx context.Context, dst io.Writer, t *table.Table, file metaindex.File, vector Vector, dataFile string) error {
-	plain, err := rewriter{table: t}.openDeletes(ctx, file)
-	if err != nil {
-		return Blame(file, err)
+// An entryBudget counts that memory.
+type entryBudget int
+
+func (b *entryBudget) add(file metaindex.File) error {
+	const entryCost = 256
+	*b += entryBudget(entryCost + 2*len(file.Location) + len(file.KeyMetadata))
+	if *b > maxListingBytes {
+		return fault.New(fault.Unsupported, "its entries need over %d MiB of memory, which is the limit", maxListingBytes>>20)
 	}
-	defer func() { _ = plain.Close() }()
-	if _, err := puffin.VectorAt(vector.Offset, vector.Length, dataFile, plain.Size()); err != nil {
-		return Blame(file, err)
-	}
-	blob := io.NewSectionReader(plain, vector.Offset, vector.Length)
-	_, err = io.Copy(dst, io.MultiReader(strings.NewReader(puffin.Magic), blob, strings.NewReader(string(v.vectorFooter(vector, dataFile)))))
-	return Blame(file, cmp.Or(ctx.Err(), err))
+	return nil
 }
 
 // Metadata returns the view's metadata.json. It has no statistics files, which no engine needs.

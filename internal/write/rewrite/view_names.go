@@ -66,28 +66,34 @@ type Original struct {
 	Location string
 	// Vector is zero unless the name is that of one deletion vector in the file.
 	Vector Vector
+	RowIDs RowIDs
 }
 
 // A Vector places a deletion vector in its Puffin file, and counts its rows.
 type Vector struct{ Offset, Length, Rows int64 }
 
-// Name returns the name of a file that is not a Puffin file. It needs the file's Location and Kind.
-func (v View) Name(file metaindex.File) string {
-	switch {
-	case file.Kind == metaindex.Manifest && strings.HasSuffix(file.Location, ".parquet"):
-		return MetadataDir + "/" + fold(v.stem(Original{Location: file.Location})+asAvro)
-	case file.Kind == metaindex.Manifest || file.Kind == metaindex.ManifestList:
-		return MetadataDir + "/" + fold(v.stem(Original{Location: file.Location}))
-	}
-	return v.dataName(Original{Location: file.Location})
+// RowIDs are those that a list assigns to a manifest's files. Lists may differ in that.
+type RowIDs struct {
+	First    int64
+	Assigned bool
 }
 
-// VectorName returns the name of one deletion vector.
-func (v View) VectorName(vector Original) string { return v.dataName(vector) }
+// Name returns the name of a file of a kind, or "" if the view has none for it.
+func (v View) Name(original Original, kind metaindex.Kind) string {
+	switch isVector := original.Vector != (Vector{}); {
+	case isVector != (kind == metaindex.DeletionVector), original.RowIDs.Assigned && kind != metaindex.Manifest, kind == metaindex.Statistics:
+		return ""
+	case kind == metaindex.Manifest && strings.HasSuffix(original.Location, ".parquet"):
+		return MetadataDir + "/" + fold(v.stem(original)+asAvro)
+	case kind == metaindex.Manifest || kind == metaindex.ManifestList:
+		return MetadataDir + "/" + fold(v.stem(original))
+	}
+	return DataDir + "/" + fold(v.stem(original))
+}
 
-func (v View) dataName(original Original) string { return DataDir + "/" + fold(v.stem(original)) }
-
-func (v View) locate(name string) string { return v.location + "/" + name }
+func (v View) locate(original Original, kind metaindex.Kind) string {
+	return v.location + "/" + v.Name(original, kind)
+}
 
 func (v View) stem(original Original) string {
 	stem := []byte(marker)
@@ -97,6 +103,9 @@ func (v View) stem(original Original) string {
 	}
 	if vector := original.Vector; vector != (Vector{}) {
 		stem = fmt.Appendf(stem, "-%d-%d-%d", vector.Offset, vector.Length, vector.Rows)
+	}
+	if original.RowIDs.Assigned {
+		stem = strconv.AppendInt(append(stem, "-r"...), original.RowIDs.First, 10)
 	}
 	stem = append(stem, '~')
 	for _, c := range []byte(location) {
@@ -124,7 +133,7 @@ func fold(stem string) (name string) {
 }
 
 var (
-	stemPattern = regexp.MustCompile(`^` + marker + `(` + whole + `)?(?:-(\d+)-(\d+)-(\d+))?~`)
+	stemPattern = regexp.MustCompile(`^` + marker + `(` + whole + `)?(?:-(\d+)-(\d+)-(\d+))?(?:-r(\d+))?~`)
 	unescaper   = strings.NewReplacer("~", "/", "@", "%")
 )
 
@@ -153,9 +162,10 @@ func (v View) Original(name string) (original Original, found bool) {
 		return original, false
 	}
 	stem = strings.TrimSuffix(stem, asAvro)
-	for i, number := range []*int64{&original.Vector.Offset, &original.Vector.Length, &original.Vector.Rows} {
+	for i, number := range []*int64{&original.Vector.Offset, &original.Vector.Length, &original.Vector.Rows, &original.RowIDs.First} {
 		*number, _ = strconv.ParseInt(match[2+i], 10, 64) // a wrong one fails the last comparison
 	}
+	original.RowIDs.Assigned = match[5] != ""
 	original.Location, _ = url.PathUnescape(unescaper.Replace(strings.TrimPrefix(stem, match[0])))
 	if match[1] == "" {
 		original.Location = v.inTable + original.Location
