@@ -42,6 +42,9 @@ func (f folder) stat(ctx context.Context, path string) (Node, error) {
 		return Node{}, err
 	}
 	node, err := f.storedNode(ctx, path, info)
+	if f.table.Files().IsUncommitted(ctx, path) {
+		return Node{}, fs.ErrNotExist
+	}
 	if err == nil && f.mayBeWritten(path, node) { // by another mount, a moment ago
 		record, recordErr := f.table.Keys().Records().Of(ctx, path, info)
 		if record != nil {
@@ -98,6 +101,9 @@ func (f folder) list(ctx context.Context, path string) ([]Node, error) {
 		}
 		if !info.IsDir && !f.table.Files().IsMetadata(join(path, info.Name)) {
 			_, _, _ = f.table.Files().Index().Lookup(brief, join(path, info.Name))
+		}
+		if f.table.Files().IsUncommitted(ctx, join(path, info.Name)) {
+			continue
 		}
 		node, err := f.storedNode(task.NoWait, join(path, info.Name), info)
 		if err == nil && f.mayBeWritten(join(path, info.Name), node) {
