@@ -73,8 +73,11 @@ func (w *Warehouse) Known(ctx context.Context, path string) (Place, error) {
 	return Place{Entry: Entry{Path: path}}, nil
 }
 
-// StagedEntries returns the staged tables that are known.
-func (w *Warehouse) StagedEntries() (entries []Entry) {
+// StagedEntries returns the staged tables that are known, once the first search has ended.
+func (w *Warehouse) StagedEntries(ctx context.Context) (entries []Entry, _ error) {
+	if err := w.awaitSearch(ctx); err != nil {
+		return nil, err
+	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, s := range w.slots {
@@ -82,7 +85,7 @@ func (w *Warehouse) StagedEntries() (entries []Entry) {
 			entries = append(entries, s.entry)
 		}
 	}
-	return entries
+	return entries, nil
 }
 
 // Forget drops the table at a path, if there is one.
