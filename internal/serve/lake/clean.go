@@ -64,15 +64,15 @@ func (m *many) cleanOne(ctx context.Context, entry warehouse.Entry, now time.Tim
 		return err
 	}
 	hasMarker, created := err == nil, false
-	err = m.mount.WithLatest(ctx, entry, func(t *tree.Tree) error {
-		created = !t.Table().IsStaged()
+	err = m.mount.WithLatest(ctx, entry, func(_ *tree.Tree, latest tree.Load) error {
+		created = !latest.Table.IsStaged()
 		if created {
 			return nil
 		}
 		if _, _, err := leftovers(ctx, folder, "metadata", cutoff); err != nil {
 			return err
 		}
-		return uncommitted.Clean(ctx, t.Table(), now)
+		return uncommitted.Clean(ctx, latest.Table, now)
 	})
 	if !created {
 		m.mount.Forget(entry.Path)

@@ -56,7 +56,7 @@ func (m *many) placeNew(ctx context.Context, id identifier) (warehouse.Entry, er
 func (m *many) define(layout []update.Update, properties map[string]string) (*update.Transaction, error) {
 	properties = maps.Clone(properties)
 	delete(properties, "format-version")
-	if err := checkProperties(properties); err != nil {
+	if err := adopt.CheckProperties(properties); err != nil {
 		return nil, err
 	}
 	properties, err := load.NewTable{Properties: properties}.AllProperties(m.mount.Options().KeyID)
@@ -137,7 +137,7 @@ func (m *many) CreateTable(ctx context.Context, id identifier, wanted restcatalo
 		return shown, err
 	}
 	err = m.withStaged(ctx, id, entry, func(t *tree.Tree) (err error) {
-		shown.Metadata, err = stagedView(meta, engineOf(t))
+		shown.Metadata, err = stagedView(meta, t.Engine())
 		return err
 	})
 	return shown, err
@@ -153,18 +153,14 @@ func (m *many) createNow(ctx context.Context, id identifier, entry warehouse.Ent
 		return restcatalog.Table{}, err
 	}
 	m.forgetUnlessStaged(ctx, entry.Path)
-	shown, err := m.LoadTable(ctx, id)
-	if err != nil {
-		return shown, catalog.UnknownOutcome(fmt.Errorf("the table was made, but cannot be read back: %v", err))
-	}
-	return shown, nil
+	return committed(m.LoadTable(ctx, id))
 }
 
 // withStaged calls use with the tree of a table that is still staged.
 func (m *many) withStaged(ctx context.Context, id identifier, entry warehouse.Entry, use func(*tree.Tree) error) error {
-	return m.mount.WithLatest(ctx, entry, func(t *tree.Tree) error {
+	return m.mount.WithLatest(ctx, entry, func(t *tree.Tree, latest tree.Load) error {
 		switch {
-		case !t.Table().IsStaged():
+		case !latest.Table.IsStaged():
 			return errExists(id)
 		case t.Writer() == nil:
 			return fmt.Errorf("files cannot be written for %s: see the mount's log", id)
@@ -204,19 +200,18 @@ func (m *many) commitCreate(ctx context.Context, id identifier, engineTx *update
 		return shown, err
 	}
 	err = m.withStaged(ctx, id, entry, func(t *tree.Tree) error {
-		engine := engineOf(t)
+		engine := t.Engine()
 		for _, chosen := range update.All[update.SetLocation](engineTx) {
 			if strings.TrimRight(chosen.Location, "/") != engine.Location {
 				return errLocation
 			}
 		}
-		err := m.withDraft(ctx, id, entry, tx, func(draft *commit.Draft) error { return adopt.Create(ctx, draft, engine, &parts.rest) })
-		if err == nil {
-			shown, err = showCommitted(ctx, t)
-		}
-		return err
+		return m.withDraft(ctx, id, entry, tx, func(draft *commit.Draft) error { return adopt.Create(ctx, draft, engine, &parts.rest) })
 	})
-	return shown, err
+	if err != nil {
+		return shown, err
+	}
+	return committed(m.LoadTable(ctx, id))
 }
 
 // A creation is an engine's first commit, in the parts that define the table and the rest.

@@ -65,8 +65,8 @@ func (m testMount) writeDataFile(t *testing.T, staged restcatalog.Table) string 
 
 func (m testMount) realTable(t *testing.T, name identifier) (real *table.Table) {
 	t.Helper()
-	must(m.withTable(t.Context(), name, func(_ string, shown *tree.Tree) (restcatalog.Table, error) {
-		real = shown.Table()
+	must(m.withTable(t.Context(), name, func(_ string, _ *tree.Tree, latest tree.Load) (restcatalog.Table, error) {
+		real = latest.Table
 		return restcatalog.Table{}, nil
 	}))(t)
 	return real

@@ -39,48 +39,53 @@ func startsWith(n, prefix namespace) bool {
 	return len(n) >= len(prefix) && slices.Equal(n[:len(prefix)], prefix)
 }
 
-// show returns the version that a tree shows. The protocol has no warnings, so one that is in doubt is not served.
-func show(ctx context.Context, t *tree.Tree) (restcatalog.Table, error) {
-	shown := t.Table()
+// show returns a version of a table. The protocol has no warnings, so one that is in doubt is not served.
+func show(ctx context.Context, version tree.Load) (restcatalog.Table, error) {
 	var current []table.Snapshot
-	for s := range shown.History().Ancestors(shown.Meta().CurrentSnapshotID) {
+	for s := range version.Table.History().Ancestors(version.Table.Meta().CurrentSnapshotID) {
 		current = append(current, s)
 		break
 	}
-	if err := shown.Doubts(ctx, current...); err != nil {
+	if err := version.Table.Doubts(ctx, current...); err != nil {
 		return restcatalog.Table{}, err
 	}
-	location, metadata, err := lakeMetadata(ctx, t)
-	return restcatalog.Table{MetadataLocation: location, Metadata: metadata}, err
+	return restcatalog.Table{MetadataLocation: version.MetadataLocation, Metadata: version.Metadata}, nil
 }
 
-// commitTo takes an engine's commit to a tree that has just been refreshed. turn keeps this mount's commits from racing each other.
-func commitTo(ctx context.Context, t *tree.Tree, turn *sync.Mutex, tx *update.Transaction) (restcatalog.Table, error) {
-	if err := checkWritable(t); err != nil {
+func showLatest(ctx context.Context, t *tree.Tree) (restcatalog.Table, error) {
+	latest, err := t.Load(ctx)
+	if err != nil {
+		return restcatalog.Table{}, err
+	}
+	return show(ctx, latest)
+}
+
+// commitTo takes an engine's commit to a table. turn keeps this mount's commits from racing each other.
+func commitTo(ctx context.Context, t *tree.Tree, latest *table.Table, turn *sync.Mutex, tx *update.Transaction) (restcatalog.Table, error) {
+	if err := checkWritable(t, latest); err != nil {
 		return restcatalog.Table{}, err
 	}
 	turn.Lock()
 	defer turn.Unlock()
-	if _, err := adopt.Commit(ctx, t.Table(), engineOf(t), tx); err != nil {
+	outcome, err := adopt.Commit(ctx, latest, t.Engine(), tx)
+	if err != nil {
 		return restcatalog.Table{}, err
 	}
-	return showCommitted(ctx, t)
+	if outcome.Expired {
+		t.SweepLater()
+	}
+	return committed(showLatest(ctx, t))
 }
 
-// showCommitted fails only in a way that makes no engine take its commit for refused.
-func showCommitted(ctx context.Context, t *tree.Tree) (shown restcatalog.Table, err error) {
-	_, err = t.Refresh(ctx)
-	if err == nil {
-		shown, err = show(ctx, t)
-	}
+// committed fails only in a way that makes no engine take its commit for refused.
+func committed(shown restcatalog.Table, err error) (restcatalog.Table, error) {
 	if err != nil {
 		return shown, catalog.UnknownOutcome(fmt.Errorf("it was accepted, but the table cannot be read back: %v", err))
 	}
 	return shown, nil
 }
 
-func checkWritable(t *tree.Tree) error {
-	shown := t.Table()
+func checkWritable(t *tree.Tree, shown *table.Table) error {
 	switch {
 	case !shown.Meta().Encrypted() || shown.Meta().FormatVersion < 3:
 		return forbidden("engines write only encrypted tables of format version 3 through a mount: make such a copy with `icefs encrypt`, or write this table without icefs")

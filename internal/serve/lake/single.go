@@ -65,19 +65,18 @@ func (s *single) is(id identifier) bool {
 	return id.Name == s.id.Name && slices.Equal(id.Namespace, s.id.Namespace)
 }
 
-func (s *single) refresh(ctx context.Context, id identifier) error {
+func (s *single) check(id identifier) error {
 	if !s.is(id) {
 		return fmt.Errorf("%w: this mount has only %s", noTable(id), s.id)
 	}
-	_, err := s.tree.Refresh(ctx)
-	return err
+	return nil
 }
 
 func (s *single) LoadTable(ctx context.Context, id identifier) (restcatalog.Table, error) {
-	if err := s.refresh(ctx, id); err != nil {
+	if err := s.check(id); err != nil {
 		return restcatalog.Table{}, err
 	}
-	return show(ctx, s.tree.Tree)
+	return showLatest(ctx, s.tree.Tree)
 }
 
 func (s *single) CreateTable(_ context.Context, id identifier, _ restcatalog.NewTable) (restcatalog.Table, error) {
@@ -91,8 +90,12 @@ func (s *single) CommitTable(ctx context.Context, id identifier, tx *update.Tran
 	if isCreate(tx) {
 		return s.CreateTable(ctx, id, restcatalog.NewTable{})
 	}
-	if err := s.refresh(ctx, id); err != nil {
+	if err := s.check(id); err != nil {
 		return restcatalog.Table{}, err
 	}
-	return commitTo(ctx, s.tree.Tree, &s.turn, tx)
+	latest, err := s.tree.Latest(ctx)
+	if err != nil {
+		return restcatalog.Table{}, err
+	}
+	return commitTo(ctx, s.tree.Tree, latest, &s.turn, tx)
 }

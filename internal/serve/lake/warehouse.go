@@ -69,20 +69,20 @@ func (m *many) CreateNamespace(ctx context.Context, n namespace, properties map[
 	return m.addNamespace(ctx, n, properties)
 }
 
-// withTable calls use with the latest commit of a table that exists.
-func (m *many) withTable(ctx context.Context, id identifier, use func(path string, t *tree.Tree) (restcatalog.Table, error)) (shown restcatalog.Table, _ error) {
+// withTable calls use with the tree of the table that has a name.
+func (m *many) withTable(ctx context.Context, id identifier, use func(path string, t *tree.Tree, latest tree.Load) (restcatalog.Table, error)) (shown restcatalog.Table, _ error) {
 	entry, err := m.find(ctx, id, false)
 	if err != nil {
 		return shown, err
 	}
 	opened := false
 	try := func() error {
-		return m.mount.WithLatest(ctx, entry, func(t *tree.Tree) (err error) {
-			if t.Table().IsStaged() {
+		return m.mount.WithLatest(ctx, entry, func(t *tree.Tree, latest tree.Load) (err error) {
+			opened = true
+			if latest.Table.IsStaged() {
 				return noTable(id)
 			}
-			opened = true
-			shown, err = use(entry.Path, t)
+			shown, err = use(entry.Path, t, latest)
 			return err
 		})
 	}
@@ -112,15 +112,15 @@ func (m *many) forgetUnlessStaged(ctx context.Context, path string) {
 }
 
 func (m *many) LoadTable(ctx context.Context, id identifier) (restcatalog.Table, error) {
-	return m.withTable(ctx, id, func(_ string, t *tree.Tree) (restcatalog.Table, error) { return show(ctx, t) })
+	return m.withTable(ctx, id, func(_ string, _ *tree.Tree, latest tree.Load) (restcatalog.Table, error) { return show(ctx, latest) })
 }
 
 func (m *many) CommitTable(ctx context.Context, id identifier, tx *update.Transaction) (restcatalog.Table, error) {
 	if isCreate(tx) {
 		return m.commitCreate(ctx, id, tx)
 	}
-	return m.withTable(ctx, id, func(path string, t *tree.Tree) (restcatalog.Table, error) {
+	return m.withTable(ctx, id, func(path string, t *tree.Tree, latest tree.Load) (restcatalog.Table, error) {
 		turn, _ := m.turns.LoadOrStore(path, new(sync.Mutex))
-		return commitTo(ctx, t, turn.(*sync.Mutex), tx)
+		return commitTo(ctx, t, latest.Table, turn.(*sync.Mutex), tx)
 	})
 }

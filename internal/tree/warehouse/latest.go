@@ -98,8 +98,8 @@ func (w *Warehouse) Forget(path string) {
 	w.mu.Unlock()
 }
 
-// WithLatest shows an entry's table, new or not, at its latest commit, and keeps it open while use runs.
-func (w *Warehouse) WithLatest(ctx context.Context, entry Entry, use func(*tree.Tree) error) error {
+// WithLatest moves the engine folder of an entry's table, new or not, to its latest commit, and keeps it open while use runs.
+func (w *Warehouse) WithLatest(ctx context.Context, entry Entry, use func(*tree.Tree, tree.Load) error) error {
 	replaced, err := w.withLatest(ctx, entry, use)
 	if replaced {
 		_, err = w.withLatest(ctx, entry, use)
@@ -107,7 +107,7 @@ func (w *Warehouse) WithLatest(ctx context.Context, entry Entry, use func(*tree.
 	return err
 }
 
-func (w *Warehouse) withLatest(ctx context.Context, entry Entry, use func(*tree.Tree) error) (replaced bool, _ error) {
+func (w *Warehouse) withLatest(ctx context.Context, entry Entry, use func(*tree.Tree, tree.Load) error) (replaced bool, _ error) {
 	w.mu.Lock()
 	if w.running.Err() != nil {
 		w.mu.Unlock()
@@ -119,7 +119,7 @@ func (w *Warehouse) withLatest(ctx context.Context, entry Entry, use func(*tree.
 	}
 	w.mu.Unlock()
 	return within(ctx, w, s, func(t *tree.Tree) (replaced bool, _ error) {
-		_, err := t.Refresh(ctx)
+		latest, err := t.Load(ctx)
 		if err != nil && ctx.Err() == nil && w.isReplaced(entry, t, err) {
 			w.mu.Lock()
 			defer w.mu.Unlock()
@@ -129,16 +129,20 @@ func (w *Warehouse) withLatest(ctx context.Context, entry Entry, use func(*tree.
 		if err != nil {
 			return false, err
 		}
-		defer w.listIfCreated(s, t)
-		return false, use(t)
+		if (entry.Staged || t.Table().IsStaged()) && !latest.Table.IsStaged() {
+			w.showCreated(ctx, s, t)
+		}
+		return false, use(t, latest)
 	})
 }
 
-func (w *Warehouse) listIfCreated(s *slot, t *tree.Tree) {
+// showCreated puts a table in the place of the empty one that stood for it while it was staged.
+func (w *Warehouse) showCreated(ctx context.Context, s *slot, t *tree.Tree) {
+	_, err := t.Refresh(ctx)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if s.entry.Staged && !s.dropped && !t.Table().IsStaged() {
-		s.entry.Staged = false
+	s.entry.Staged, s.refreshFailure = false, err
+	if !s.dropped {
 		w.link(s.path, true)
 	}
 }
