@@ -34,6 +34,9 @@ you press Ctrl-C. Then it removes what it made.`,
 		if err != nil {
 			return err
 		}
+		if err := demo.AllowCommits(table); err != nil {
+			return err
+		}
 		mountpoint := filepath.Join(dir, "mnt")
 		if err := os.Mkdir(mountpoint, 0o700); err != nil {
 			return err

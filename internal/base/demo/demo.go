@@ -32,6 +32,16 @@ func Unpack(dir string) (table, keyFile string, err error) {
 	return table, keyFile, nil
 }
 
+// AllowCommits makes an unpacked table one that takes commits in its folder. Java wrote it for a catalog.
+func AllowCommits(table string) error {
+	const latest = "00005-057781e8-d1a0-4006-b3f5-79e1d6802703.metadata.json"
+	metadata := filepath.Join(table, "metadata")
+	if err := os.Rename(filepath.Join(metadata, latest), filepath.Join(metadata, "v5.metadata.json")); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(metadata, "version-hint.text"), []byte("5"), 0o644)
+}
+
 func unpack(table, keyFile string) error {
 	orders, err := fs.Sub(embedded, "lake/orders")
 	if err != nil {
