@@ -49,14 +49,14 @@ func openFake(t *testing.T, fake *catalogtest.Catalog) *Table {
 
 func assertLocation(t *testing.T, want string, table *Table) {
 	t.Helper()
-	got, err := table.MetadataLocation(t.Context())
+	got, err := table.Locate(t.Context())
 	assert.NoError(t, err)
-	assert.Equal(t, want, got)
+	assert.Equal(t, want, got.Location())
 }
 
 func assertFails(t *testing.T, table *Table, phrases ...string) error {
 	t.Helper()
-	_, err := table.MetadataLocation(t.Context())
+	_, err := table.Locate(t.Context())
 	require.Error(t, err)
 	for _, phrase := range phrases {
 		assert.ErrorContains(t, err, phrase)
@@ -159,7 +159,7 @@ func TestBrokenServers(t *testing.T) {
 			properties["credential"] = catalogtest.Credential // so that REST waits for its token
 			table := open(t, kind, "db.t", properties)
 			table.catalog.attemptTimeout = time.Hour
-			_, err := table.MetadataLocation(ctx)
+			_, err := table.Locate(ctx)
 			assert.ErrorIs(t, err, context.Canceled)
 		})
 		t.Run(kind+" speaks something else", func(t *testing.T) {

@@ -161,7 +161,7 @@ func (t *Table) restCall(s *session, step step, body []byte) call {
 func (r *restClient) load(ctx context.Context, t *Table) (entry, error) {
 	var answer tableAnswer
 	err := r.withSession(ctx, func(s *session) error {
-		g := t.grants
+		g := &t.grants
 		ask := func() error { return s.do(ctx, t.restCall(s, askTable, nil), &answer) }
 		err := ask()
 		if g.token != "" && refusedWith(err, http.StatusUnauthorized, statusTokenExpired, http.StatusForbidden) {

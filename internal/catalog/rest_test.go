@@ -152,7 +152,7 @@ func TestVended(t *testing.T) {
 		assert.Equal(t, until.UnixMilli(), expires.UnixMilli())
 	}
 	load := func() {
-		_, err := table.MetadataLocation(t.Context())
+		_, err := table.Locate(t.Context())
 		require.NoError(t, err)
 	}
 	later := time.Now().Add(time.Hour)

@@ -5,10 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
 	"time"
 	"unicode"
 
@@ -47,11 +45,9 @@ type Change struct {
 type Table struct {
 	catalog    *Catalog
 	identifier []string
-	// located is the entry whose location MetadataLocation gave last.
-	located atomic.Pointer[entry]
 	// busy is held during each request about the table, and guards grants.
 	busy   lock
-	grants *grants
+	grants grants
 }
 
 // CheckName says why a name cannot be that of a table in a catalog of a kind, if it cannot.
@@ -70,17 +66,7 @@ func (c *Catalog) Table(name string) (*Table, error) {
 }
 
 func (c *Catalog) table(identifier []string) *Table {
-	return &Table{catalog: c, identifier: identifier, busy: newLock(), grants: new(grants)}
-}
-
-// Fork returns the same table for a caller who follows it at the same time as t's, so that each checks what it was told itself.
-func (t *Table) Fork() *Table {
-	if t == nil {
-		return nil
-	}
-	fork := &Table{catalog: t.catalog, identifier: t.identifier, busy: t.busy, grants: t.grants}
-	fork.located.Store(t.located.Load())
-	return fork
+	return &Table{catalog: c, identifier: identifier, busy: newLock()}
 }
 
 func parseName(kind, name string) ([]string, error) {
@@ -104,37 +90,13 @@ func (t *Table) namespace() []string { return t.identifier[:len(t.identifier)-1]
 
 func (t *Table) name() string { return t.identifier[len(t.identifier)-1] }
 
-// MetadataLocation asks the catalog for the table's current metadata file.
-func (t *Table) MetadataLocation(ctx context.Context) (location string, err error) {
-	err = t.exclusively(ctx, func() error {
-		found, err := t.load(ctx)
-		if err == nil {
-			location = found.location
-			t.located.Store(&found)
-		}
+// Locate asks the catalog for the table's current metadata file.
+func (t *Table) Locate(ctx context.Context) (answer Answer, err error) {
+	err = t.exclusively(ctx, func() (err error) {
+		answer.entry, err = t.load(ctx)
 		return err
 	})
-	return location, err
-}
-
-// Check compares the metadata file that MetadataLocation named last with what
-// the catalog said of it then. vouched says that the catalog confirms at least
-// the file's master key; a catalog that knows only the location confirms nothing.
-func (t *Table) Check(stored *tablemeta.Metadata) (vouched bool, mismatch error) {
-	return t.located.Load().check(stored)
-}
-
-// PreviousLocation returns the metadata file before the one that MetadataLocation named last, if the catalog records it.
-func (t *Table) PreviousLocation() string { return t.located.Load().parameters[previousParameter] }
-
-// CheckPrevious is Check for the file at PreviousLocation, whose hash the catalog no longer has.
-func (t *Table) CheckPrevious(stored *tablemeta.Metadata) (vouched bool, mismatch error) {
-	parameters := maps.Clone(t.located.Load().parameters)
-	if uuid := parameters["uuid"]; uuid != "" && !strings.EqualFold(uuid, stored.UUID) {
-		return false, fmt.Errorf("its table-uuid is %.80q, and the catalog's is %.80q", stored.UUID, uuid)
-	}
-	delete(parameters, hashParameter)
-	return entryOf(parameters).check(stored)
+	return answer, err
 }
 
 // Vended returns the storage properties that a REST catalog gives for this

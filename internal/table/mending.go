@@ -53,7 +53,7 @@ func (o Options) damageOf(ctx context.Context, source Source) string {
 		return ""
 	case errors.Is(err, fs.ErrNotExist):
 		return "lost"
-	case err == nil && o.Catalog.Disowns(ctx, source.Store, source.Name):
+	case err == nil && source.answer.Disowns(ctx, source.Store, source.Name):
 		return "not what the catalog committed"
 	}
 	return ""
@@ -64,7 +64,7 @@ func (o Options) before(ctx context.Context, damaged Source) (string, error) {
 	if o.Catalog == nil {
 		return discover.LastSound(ctx, damaged.Store, damaged.Name)
 	}
-	location := o.Catalog.PreviousLocation()
+	location := damaged.answer.PreviousLocation()
 	if location == "" {
 		return "", errors.New("the catalog does not say which came before it")
 	}
@@ -74,7 +74,7 @@ func (o Options) before(ctx context.Context, damaged Source) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := tablemeta.Load(ctx, damaged.Store, damaged.Name); err == nil && o.Catalog.HasHashOf(previous) {
+	if _, err := tablemeta.Load(ctx, damaged.Store, damaged.Name); err == nil && damaged.answer.HasHashOf(previous) {
 		return "", errors.New("the catalog's metadata_hash is that of the file before it, so a writer that keeps no hash may have made a sound commit: " +
 			"find out who did, and if you trust it, remove the table parameter metadata_hash from the metastore")
 	}

@@ -11,6 +11,7 @@ import (
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/text"
+	"icefs/internal/catalog"
 	"icefs/internal/store"
 	"icefs/internal/table/discover"
 	"icefs/internal/table/tablemeta"
@@ -34,6 +35,8 @@ type Source struct {
 	// Mismatch says how the file differs from what the catalog committed, or is nil.
 	Mismatch error
 
+	// answer is the catalog's, if that chose the file.
+	answer catalog.Answer
 	// beside names the metadata files that discovery saw with a lower version.
 	beside []string
 	// edited, if set, stands for the file's content.
@@ -79,9 +82,11 @@ func (o Options) findNewest(ctx context.Context) (source Source, err error) {
 	location := o.Name
 	source.How = "named on the command line"
 	if o.Catalog != nil {
-		if location, err = o.Catalog.MetadataLocation(ctx); err != nil {
+		source.answer, err = o.Catalog.Locate(ctx)
+		if err != nil {
 			return source, err
 		}
+		location = source.answer.Location()
 		source.InCatalog, source.How, location = location, "named by the catalog", store.Recorded(location)
 		if root, name, mapped := store.Apply(o.Mappings, location); mapped {
 			location = store.Join(root, name)

@@ -50,14 +50,14 @@ func (v *version) checkWithCatalog() error {
 	if v.options.Catalog == nil {
 		return nil
 	}
-	check := v.options.Catalog.Check
+	check := v.source.answer.Check
 	if v.source.Damaged != "" {
-		check = v.options.Catalog.CheckPrevious
+		check = v.source.answer.CheckPrevious
 	}
 	var difference error
 	v.vouched, difference = check(v.meta)
 	if difference == nil {
-		v.vouchedWhole = v.vouched && v.source.Damaged == "" && v.options.Catalog.ChecksWhole()
+		v.vouchedWhole = v.vouched && v.source.Damaged == "" && v.source.answer.ChecksWhole()
 		return nil
 	}
 	v.source.Mismatch = fmt.Errorf("%s is not what the catalog committed: %w", v.source.URI(), difference)

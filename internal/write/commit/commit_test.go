@@ -300,7 +300,9 @@ func TestCreatingInAMetastoreThatFails(t *testing.T) {
 		}
 		require.NoError(t, err, name)
 		s.open()
-		assert.True(t, s.options.Catalog.ChecksWhole(), "it has a hash")
+		answer, err := s.options.Catalog.Locate(t.Context())
+		require.NoError(t, err)
+		assert.True(t, answer.ChecksWhole(), "it has a hash")
 	}
 }
 
@@ -319,7 +321,9 @@ func TestJavaUsesATableCreatedInHive(t *testing.T) {
 	require.ErrorIs(t, err, catalog.ErrConflict)
 	assertHashed := func() {
 		s.open()
-		require.True(t, s.options.Catalog.ChecksWhole())
+		answer, err := s.options.Catalog.Locate(t.Context())
+		require.NoError(t, err)
+		require.True(t, answer.ChecksWhole())
 	}
 	assertHashed()
 	require.NotContains(t, server.Ask(t, "append made 2"), "error")
