@@ -58,7 +58,12 @@ func (t *Tree) Engines() *written.Engines { return t.written.Engines() }
 // isOurs reports whether a name is one that no engine may write to. Hadoop would check a file of the table against its .crc.
 func isOurs(name string) bool {
 	dir, base := store.Split(name)
-	return rewrite.IsFolder(name) || lakeMetadataName.MatchString(name) || rewrite.IsReserved(join(dir, strings.TrimPrefix(base, ".")))
+	if checked, isHidden := strings.CutPrefix(base, "."); isHidden {
+		name = join(dir, strings.TrimSuffix(checked, ".crc"))
+	} else if rewrite.IsFolder(name) {
+		return true
+	}
+	return lakeMetadataName.MatchString(name) || rewrite.IsReserved(name)
 }
 
 func (l *lake) folderNode(name string) Node { return l.tree.view.Load().made(name, Dir) }

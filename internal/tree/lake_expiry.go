@@ -89,6 +89,7 @@ func (l *lake) unlink(ctx context.Context, name string) error {
 		return err
 	}
 	if file.isGone(ctx) {
+		file.files.ForgetOne(name) // another process may have deleted it
 		return nil
 	}
 	latest, err := l.follow(ctx, time.Now())

@@ -46,6 +46,9 @@ func (l *Lake) Forget() {
 	l.dataFiles.Purge()
 }
 
+// ForgetOne is Forget for one name.
+func (l *Lake) ForgetOne(name string) { l.memory.made.Remove(name) }
+
 // View returns the names of the files in a Lake.
 func (t *Table) View() rewrite.View { return t.view }
 
