@@ -55,7 +55,7 @@ func firstCommit(t *testing.T, staged restcatalog.Table) *update.Transaction {
 func (m testMount) writeDataFile(t *testing.T, staged restcatalog.Table) string {
 	t.Helper()
 	tb := testlake.Load(t, "plain")
-	path := strings.TrimPrefix(must(tablemeta.Parse(staged.Metadata))(t).Location, mountpoint+"/") + "/data/rows.parquet"
+	_, path, _ := strings.Cut(must(tablemeta.Parse(staged.Metadata))(t).Location+"/data/rows.parquet", mountpoint+"/")
 	file := must(m.writer.Create(t.Context(), path, 0o600, false))(t)
 	defer file.Close()
 	require.NoError(t, file.WriteAt(t.Context(), testlake.ReadFile(t, tb.Stored(tb.Live("data")[0].Location)), 0))

@@ -69,10 +69,18 @@ func mountTable(t *testing.T, name string, options connect.Options) (restcatalog
 	return OfTable(opened), opened
 }
 
+// copyTo makes copies of a table that take commits in their folders, and are at v1.
 func copyTo(t *testing.T, folder, name string, paths ...string) {
 	t.Helper()
+	tb := testlake.Load(t, name)
 	for _, path := range paths {
-		require.NoError(t, os.CopyFS(filepath.Join(folder, path), os.DirFS(testlake.Load(t, name).Folder)))
+		require.NoError(t, os.CopyFS(filepath.Join(folder, path), os.DirFS(tb.Folder)))
+		metadata := filepath.Join(folder, path, "metadata")
+		for _, old := range tb.Expected.MetadataFiles {
+			require.NoError(t, os.Remove(filepath.Join(metadata, filepath.Base(old))))
+		}
+		require.NoError(t, os.WriteFile(metadata+"/v1.metadata.json", testlake.ReadFile(t, tb.Metadata), 0o600))
+		require.NoError(t, os.WriteFile(metadata+"/version-hint.text", []byte("1"), 0o600))
 	}
 }
 
@@ -183,7 +191,7 @@ func TestADamagedOrDoubtedTableIsListedButNotServed(t *testing.T) {
 	copyTo(t, folder, "parquet_basic", "db/sound", "db/cut", "db/gutted", "db/doubted")
 	m := mountWarehouse(t, folder, writable())
 	loaded(t, m, "db", "cut")
-	require.NoError(t, os.WriteFile(filepath.Join(folder, "db/cut/metadata/v4.metadata.json"), []byte("{"), 0o600))
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "db/cut/metadata/v2.metadata.json"), []byte("{"), 0o600))
 	require.NoError(t, os.WriteFile(filepath.Join(folder, "db/doubted/metadata/v9.metadata.json"), testlake.ReadFile(t, tb.Metadata), 0o600))
 	for _, path := range must(filepath.Glob(filepath.Join(folder, "db/gutted/metadata/v*")))(t) {
 		require.NoError(t, os.Remove(path))
@@ -213,7 +221,7 @@ func TestATableThatIsMountedAlone(t *testing.T) {
 	assert.ErrorIs(t, failure(c.CreateTable(ctx, id("default", "u"), newTable(true))), restcatalog.ErrForbidden)
 	assert.ErrorIs(t, failure(c.CreateNamespace(ctx, namespace{"other"}, nil)), restcatalog.ErrForbidden)
 
-	pinned, _ := mountTable(t, folder+"/t/metadata/v3.metadata.json", writable())
+	pinned, _ := mountTable(t, folder+"/t/metadata/v1.metadata.json", writable())
 	oldest := writable()
 	oldest.Snapshot = "main~1"
 	limited, _ := mountTable(t, folder+"/t", oldest)
