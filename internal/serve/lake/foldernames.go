@@ -1,6 +1,7 @@
 package lake
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,6 +76,12 @@ func levelOf(folder string) string {
 
 func isDefault(n namespace) bool { return slices.Equal(n, namespace{defaultNamespace}) }
 
+// isNamespace leaves out a folder of other things. An empty one is how Hadoop's catalog creates a namespace.
+func (f folderNames) isNamespace(ctx context.Context, folder warehouse.Place) bool {
+	name := path.Base(folder.Path)
+	return name != levelOf(name) || folder.IsEmpty() && !strings.HasPrefix(name, ".") || folder.LeadsToTable(ctx, f.root)
+}
+
 // contents returns the namespaces and the tables that are directly in some folders.
 func (f folderNames) contents(ctx context.Context, folders ...warehouse.Place) (levels, tables []string, _ error) {
 	for _, folder := range folders {
@@ -87,14 +94,14 @@ func (f folderNames) contents(ctx context.Context, folders ...warehouse.Place) (
 			case !isElement(name):
 			case errors.Is(child.Err, fs.ErrPermission) || errors.Is(child.Err, warehouse.ErrBadLink): // such as lost+found
 				f.mount.Options().Log.Warn("the catalog leaves out "+child.Location, "error", child.Err)
-			case child.Kind == warehouse.Folder && !strings.HasPrefix(name, "."), child.Err != nil && name != levelOf(name):
+			case child.Kind == warehouse.Folder && f.isNamespace(ctx, child), child.Err != nil && name != levelOf(name):
 				levels = append(levels, levelOf(name))
 			case child.Kind == warehouse.Table:
 				tables = append(tables, name)
 			}
 		}
 	}
-	return distinct(levels), distinct(tables), nil
+	return distinct(levels), distinct(tables), ctx.Err()
 }
 
 func distinct(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
@@ -114,11 +121,12 @@ func (f folderNames) top(ctx context.Context) (levels, tables []string, _ error)
 // open returns the folders of a namespace that exists and, for the default one, the tables at the top.
 func (f folderNames) open(ctx context.Context, n namespace) (folders []warehouse.Place, atTop []string, err error) {
 	folders, err = foldersOf(ctx, n, f.examine)
+	folders = slices.DeleteFunc(folders, func(folder warehouse.Place) bool { return !f.isNamespace(ctx, folder) })
 	if err == nil && isDefault(n) {
 		_, atTop, err = f.top(ctx)
 	}
 	if err == nil && len(folders)+len(atTop) == 0 {
-		err = noNamespace(n)
+		err = cmp.Or(ctx.Err(), noNamespace(n))
 	}
 	return folders, atTop, err
 }

@@ -109,14 +109,16 @@ func TestFoldersGiveTablesTheirNames(t *testing.T) {
 	copyTo(t, folder, "empty", "top", "sales.db/orders", "sales/Zürich 50%", "a.db/b/deep", "default.db/inner", "x.db.db/t")
 	require.NoError(t, os.Mkdir(filepath.Join(folder, "new.db"), 0o700))
 	require.NoError(t, os.Mkdir(filepath.Join(folder, ".git"), 0o700))
+	require.NoError(t, os.Mkdir(filepath.Join(folder, "bare"), 0o700))
+	require.NoError(t, os.CopyFS(filepath.Join(folder, "landing"), os.DirFS(testlake.Load(t, "plain").Folder+"/data")))
 	require.NoError(t, os.Symlink("top", filepath.Join(folder, "alias")))
 	m := mountWarehouse(t, folder, readOnly())
-	assert.Equal(t, []string{"a", "default", "new", "sales", "x.db"}, must(m.Namespaces(ctx, nil))(t))
+	assert.Equal(t, []string{"a", "bare", "default", "new", "sales", "x.db"}, must(m.Namespaces(ctx, nil))(t))
 	assert.Equal(t, []string{"b"}, must(m.Namespaces(ctx, namespace{"a"}))(t))
 	assert.Equal(t, []string{"alias", "inner", "top"}, must(m.Tables(ctx, namespace{"default"}))(t))
 	assert.Equal(t, []string{"Zürich 50%", "orders"}, must(m.Tables(ctx, namespace{"sales"}))(t))
 	assert.Empty(t, must(m.Tables(ctx, namespace{"new"}))(t))
-	assert.ErrorIs(t, failure(m.Tables(ctx, namespace{"x"})), restcatalog.ErrNoNamespace)
+	assert.ErrorIs(t, failure(m.Tables(ctx, namespace{"landing"})), restcatalog.ErrNoNamespace)
 	for path, name := range map[string][]string{
 		"top": {"default", "top"}, "default.db/inner": {"default", "inner"}, "sales.db/orders": {"sales", "orders"},
 		"sales/Zürich 50%": {"sales", "Zürich 50%"}, "a.db/b/deep": {"a", "b", "deep"}, "x.db.db/t": {"x.db", "t"},

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/store"
@@ -147,10 +148,24 @@ func (p Place) Children(ctx context.Context, root store.Store) ([]Place, error) 
 	}
 	err := walk(ctx, indexes, func(i int) []int {
 		places[i] = examine(ctx, root, join(p.Path, p.children[i].Name), p.children[i])
-		places[i].children = nil
 		return nil
 	})
 	return places, err
+}
+
+// IsEmpty reports whether a Folder holds nothing.
+func (p Place) IsEmpty() bool { return len(p.children) == 0 }
+
+// LeadsToTable reports whether a search of a Folder finds anything. It stops at the first find.
+func (p Place) LeadsToTable(ctx context.Context, root store.Store) bool {
+	searching, stop := context.WithCancel(ctx)
+	defer stop()
+	var found atomic.Bool
+	_ = p.search(searching, root, func(Entry) { // it fails only when it is stopped
+		found.Store(true)
+		stop()
+	})
+	return found.Load()
 }
 
 // search finds the tables beneath a Folder.
