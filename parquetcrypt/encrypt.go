@@ -47,6 +47,10 @@ func Encrypt(dst io.Writer, src io.ReaderAt, size int64, opts Options) (splitOff
 // A Writer joins the row groups of several plain files into one encrypted file, so that a
 // program that makes Parquet need hold only one row group in the clear. See [Encrypt].
 type Writer struct {
+	// OnPage, if set, hears of each page whose body stays as it is: where that lies in the
+	// source, where the view of a [Reader] will show it, and how long it is.
+	OnPage func(inSource, inView, size int64)
+
 	e         encrypter
 	unique    []byte
 	hasPrefix bool
@@ -71,7 +75,7 @@ func NewWriter(dst io.Writer, opts Options) (*Writer, error) {
 // Append encrypts a file's row groups. Its schema must be that of the first, whose properties are kept.
 func (w *Writer) Append(src io.ReaderAt, size int64) error {
 	e := &w.e
-	e.window = window{src: src}
+	e.window, e.onPage = window{src: src}, w.OnPage
 	meta, groups, err := e.readPlainFooter(size, len(w.groups))
 	if err != nil {
 		return err
@@ -130,6 +134,7 @@ type encrypter struct {
 	// depths has one for each of the schema's leaves.
 	depths   []parquet.Depth
 	rewriter parquet.PageRewriter
+	onPage   func(inSource, inView, size int64)
 
 	fields                  thrift.Struct // scratch, as are the rest
 	head, text, aad, module []byte

@@ -95,7 +95,8 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 	if hasCRC && uint32(crc) != crc32.ChecksumIEEE(plain) {
 		return c.fail(corruptf, "the page at offset %d fails its CRC", p.start)
 	}
-	if plain, err = e.rewrite(c, plain); errors.Is(err, parquet.ErrCodec) || errors.Is(err, parquet.ErrLargePage) {
+	plain, isRewritten, err := e.rewrite(c, plain)
+	if errors.Is(err, parquet.ErrCodec) || errors.Is(err, parquet.ErrLargePage) {
 		return c.fail(unsupportedf, "the page at offset %d has to be rewritten, and %v", p.start, err)
 	} else if err != nil {
 		return c.fail(corruptf, "the page at offset %d: %v", p.start, err)
@@ -109,22 +110,26 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 	if err := e.writeStruct(headerID); err != nil {
 		return err
 	}
+	if size := int64(len(plain)); e.onPage != nil && !isRewritten {
+		e.onPage(p.body, e.pos+int64(len(e.body))-size, size)
+	}
 	return e.write(e.body)
 }
 
 // rewrite returns the body of the page whose header is in e.fields, in the form that is safe to store.
-func (e *encrypter) rewrite(c *plainChunk, body []byte) ([]byte, error) {
+func (e *encrypter) rewrite(c *plainChunk, body []byte) (_ []byte, isRewritten bool, err error) {
 	var depth parquet.Depth
 	if column := int(c.place.column); column < len(e.depths) {
 		depth = e.depths[column]
 	} else if e.fields.Int(parquet.PageType) == parquet.DataPageV2 {
-		return nil, errors.New("the schema lacks its column")
+		return nil, false, errors.New("the schema lacks its column")
 	}
 	if !parquet.NeedsRewriting(e.fields, depth) {
-		return body, nil
+		return body, false, nil
 	}
 	c.rewritten = true
-	return e.rewriter.Rewrite(&e.fields, body, c.column.Int(parquet.ColumnCodec), depth)
+	body, err = e.rewriter.Rewrite(&e.fields, body, c.column.Int(parquet.ColumnCodec), depth)
+	return body, true, err
 }
 
 // declareDictionary makes a ColumnMetaData say whether there is a dictionary

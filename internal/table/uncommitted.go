@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"icefs/internal/base/task"
+	"icefs/internal/table/envelope"
 	"icefs/internal/table/keyrecord"
 	"icefs/metaindex"
 )
@@ -64,16 +65,18 @@ func (f *Files) uncommittedFiles(ctx context.Context, listed keyrecord.Listed) (
 	if err != nil {
 		return nil, f.keys.classifyKeyError(err)
 	}
-	if twin := record.Twin; twin != nil {
-		file := metaindex.File{Path: f.Path(twin.Location), Location: twin.Location, KeyMetadata: string(twin.Key.Marshal()), Size: twin.Key.FileLength}
-		file.Format = metaindex.ParseFormat(twin.Format)
-		file.IsParquet = file.Format == metaindex.Parquet
+	if record.Twin != nil {
+		file := f.twinFile(record.Twin)
 		_, isNamed, err := f.index.Lookup(ctx, file.Path)
 		if err != nil {
 			return nil, err
 		}
-		if !isNamed && !f.isGone(ctx, file) {
+		isStored := !f.isGone(ctx, file)
+		if isStored && !isNamed {
 			files = append(files, file)
+		}
+		if isStored && record.IsOutlined() { // an outline is no file by itself, and has no value that its twin lacks
+			return files, nil
 		}
 	}
 	entry, err := engines.OpenFile(ctx, record.Path)
@@ -82,6 +85,19 @@ func (f *Files) uncommittedFiles(ctx context.Context, listed keyrecord.Listed) (
 		files = append(files, metaindex.File{Path: entry.Stored, KeyMetadata: string(record.Key.Marshal()), Size: record.Size()})
 	}
 	return files, err
+}
+
+func (f *Files) twinFile(twin *keyrecord.Twin) metaindex.File {
+	format := metaindex.ParseFormat(twin.Format)
+	return metaindex.File{
+		Path: f.Path(twin.Location), Location: twin.Location, Format: format, IsParquet: format == metaindex.Parquet,
+		KeyMetadata: string(twin.Key.Marshal()), Size: twin.Key.FileLength,
+	}
+}
+
+// OpenTwin is OpenFile for a twin.
+func (f *Files) OpenTwin(ctx context.Context, twin *keyrecord.Twin) (*envelope.File, error) {
+	return f.OpenFile(ctx, f.twinFile(twin))
 }
 
 func (f *Files) isGone(ctx context.Context, file metaindex.File) bool {

@@ -50,6 +50,9 @@ func (r *Record) Name() string { return recordName(r.Path, r.Tag) }
 
 // Size returns the length of a file's plaintext.
 func (r *Record) Size() int64 {
+	if r.IsOutlined() {
+		return r.Twin.SourceSize
+	}
 	size, _ := ags1.PlaintextSize(r.Key.FileLength) // opening it reports a bad length
 	return size
 }

@@ -40,9 +40,14 @@ type Twin struct {
 	Rows         int64   `json:"record-count"`
 	SplitOffsets []int64 `json:"split-offsets,omitempty"`
 	MadeMS       int64   `json:"made-ms"`
+	// SourceSize is set if only an outline of the engine's file is stored, and is that file's size.
+	SourceSize int64 `json:"source-size,omitempty"`
 	// Key has the stored length.
 	Key keymeta.Metadata `json:"-"`
 }
+
+// IsOutlined reports whether the stored file lacks the pages that its twin has.
+func (r *Record) IsOutlined() bool { return r.Twin != nil && r.Twin.SourceSize > 0 }
 
 // Made returns when the twin was made.
 func (t *Twin) Made() time.Time { return time.UnixMilli(t.MadeMS) }

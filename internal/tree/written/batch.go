@@ -77,11 +77,28 @@ func (b *Batch) Open(ctx context.Context, path string) (adopt.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	file, err := envelope.Open(entry.Object, envelope.Spec{Key: entry.Record.Key})
+	opened, err := b.engines.openContent(ctx, entry)
+	if damaged, isDamaged := opened.(damagedContent); isDamaged {
+		err = damaged.err
+	}
 	if err != nil {
 		return nil, explain(path, err)
 	}
-	return file, nil
+	return batchFile{ctx, opened, entry.Record.Size()}, nil
+}
+
+type batchFile struct {
+	ctx     context.Context
+	content content
+	size    int64
+}
+
+func (f batchFile) ReadAt(p []byte, off int64) (int, error) { return f.content.ReadAt(f.ctx, p, off) }
+func (f batchFile) Size() int64                             { return f.size }
+
+func (f batchFile) Close() error {
+	f.content.Close()
+	return nil
 }
 
 // Twin claims a data file, and returns its twin. A second call gives the same.

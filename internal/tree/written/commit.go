@@ -34,9 +34,18 @@ func (d *Folder) commit(ctx context.Context, path string, sealed *sealedContent,
 			}
 			defer version.Close()
 		}
-		if record, err = d.putRecord(ctx, path, version, node); err != nil {
+		if record, err = d.newRecord(ctx, path, version, node); err != nil {
 			return err
 		}
+		outline, err := d.storeFirstRecord(ctx, record, version)
+		if err != nil {
+			return err
+		}
+		if outline != nil {
+			defer outline.Close()
+			version = outline
+		}
+		d.lineages.Add(storedVersion{path, record.Tag}, node.Version)
 		previous, err = d.giveName(ctx, record, version, previous, replace)
 		if !errors.Is(err, store.ErrOutcomeUnknown) {
 			return err
@@ -52,7 +61,7 @@ func (d *Folder) commit(ctx context.Context, path string, sealed *sealedContent,
 	return record, d.retire(ctx, previous)
 }
 
-func (d *Folder) putRecord(ctx context.Context, path string, version *sealedContent, node vfs.Node) (*keyrecord.Record, error) {
+func (d *Folder) newRecord(ctx context.Context, path string, version *sealedContent, node vfs.Node) (*keyrecord.Record, error) {
 	tag, err := keyrecord.TagOf(version.scratch)
 	if err != nil {
 		return nil, err
@@ -61,9 +70,7 @@ func (d *Folder) putRecord(ctx context.Context, path string, version *sealedCont
 	if err != nil {
 		return nil, err
 	}
-	record := &keyrecord.Record{Path: path, Tag: tag, ID: node.ID, Mode: node.Mode, ModTime: node.ModTime, Key: &version.key, KEK: kek}
-	d.lineages.Add(storedVersion{path, tag}, node.Version)
-	return record, d.storeFirstRecord(ctx, record, version)
+	return &keyrecord.Record{Path: path, Tag: tag, ID: node.ID, Mode: node.Mode, ModTime: node.ModTime, Key: &version.key, KEK: kek}, nil
 }
 
 // giveName publishes the version that a record is of, and returns what that replaces.

@@ -60,7 +60,7 @@ func (c *sealedContent) ReadAt(_ context.Context, p []byte, off int64) (int, err
 func (c *sealedContent) Close() { _ = c.scratch.Close() }
 
 // openContent takes over an entry.
-func (d *Folder) openContent(entry *keyrecord.Entry) (content, error) {
+func (d *Folder) openContent(ctx context.Context, entry *keyrecord.Entry) (content, error) {
 	switch {
 	case entry.IsDir:
 		return nil, syscall.EISDIR
@@ -69,13 +69,25 @@ func (d *Folder) openContent(entry *keyrecord.Entry) (content, error) {
 		return nil, entry.KeyErr
 	}
 	file, err := envelope.Open(entry.Object, envelope.Spec{Key: entry.Record.Key})
-	if err != nil && fault.Transient(err) {
-		return nil, err
-	} else if err != nil {
-		return damagedContent{err}, nil
+	if err != nil {
+		return damagedUnlessTransient(err)
 	}
+	if entry.Record.IsOutlined() {
+		return d.openOutlined(ctx, entry.Record, d.cached("outline "+entry.Record.Tag, file))
+	}
+	return d.cached("written "+entry.Record.Tag+" "+entry.Version, file), nil
+}
+
+func damagedUnlessTransient(err error) (content, error) {
+	if fault.Transient(err) {
+		return nil, err
+	}
+	return damagedContent{err}, nil
+}
+
+func (d *Folder) cached(id string, file *envelope.File) storedContent {
 	file.Stored.Detach()
-	return storedContent{d.cache.NewReader(d.table.Load().Files().CacheID("written "+entry.Record.Tag+" "+entry.Version), file), file}, nil
+	return storedContent{d.cache.NewReader(d.table.Load().Files().CacheID(id), file), file}
 }
 
 // mayVanish reports whether content is an object of at most limit bytes that is not in memory.

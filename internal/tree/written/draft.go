@@ -123,10 +123,7 @@ func (d *draft) load(ctx context.Context, index int64) (*block, error) {
 	} else if length := min(d.baseSize-index*blockSize, blockSize); length > 0 {
 		b.data = make([]byte, length)
 		if n, err := d.base.ReadAt(ctx, b.data, index*blockSize); int64(n) < length {
-			if err == nil || err == io.EOF {
-				err = io.ErrUnexpectedEOF
-			}
-			return nil, err
+			return nil, unexpected(err)
 		}
 	}
 	return b, nil

@@ -144,7 +144,7 @@ func (d *Folder) openStored(ctx context.Context, path string, replacing bool) (h
 			entry.Close()
 			return "", err
 		}
-		content, err := d.openContent(entry)
+		content, err := d.openContent(ctx, entry)
 		if err == nil && !replacing {
 			content, err = d.pin(ctx, content, entry.Record.Size())
 		}

@@ -3,6 +3,7 @@ package written
 import (
 	"context"
 
+	"icefs/internal/format/parquet"
 	"icefs/internal/store"
 	"icefs/internal/table/keyrecord"
 	"icefs/internal/write/uncommitted"
@@ -55,12 +56,30 @@ func (d *Folder) storeRecord(ctx context.Context, record *keyrecord.Record) erro
 	return d.records().Put(ctx, record)
 }
 
-// storeFirstRecord stores the record of a new version.
-func (d *Folder) storeFirstRecord(ctx context.Context, record *keyrecord.Record, version *sealedContent) error {
-	if d.forEngines {
-		return uncommitted.Store(ctx, d.table.Load(), record, version.reader)
+// storeFirstRecord stores the record of a new version, with its twin if it is to have one.
+// If it returns an outline, that is to be stored in the version's place.
+func (d *Folder) storeFirstRecord(ctx context.Context, record *keyrecord.Record, version *sealedContent) (outline *sealedContent, err error) {
+	var twin *uncommitted.Pending
+	switch {
+	case !d.forEngines:
+	case d.store().Capabilities().Disk == nil && record.Size() >= minOutlined && isParquet(version):
+		outline, err = d.storeOutlined(ctx, record, version)
+	default:
+		twin, err = uncommitted.Begin(ctx, d.table.Load(), record, version.reader, nil)
 	}
-	return d.storeRecord(ctx, record)
+	switch {
+	case err != nil || outline != nil:
+		return outline, err
+	case twin != nil:
+		return nil, twin.Store(ctx)
+	}
+	return nil, d.storeRecord(ctx, record)
+}
+
+func isParquet(version *sealedContent) bool {
+	magic := make([]byte, parquet.MagicSize)
+	_, _ = version.reader.ReadAt(magic, 0) // making the twin meets any failure again
+	return string(magic) == parquet.Magic
 }
 
 // deleteRecord deletes the record of a version that has left its path.

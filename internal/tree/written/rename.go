@@ -204,7 +204,7 @@ func (d *Folder) copyStored(ctx context.Context, path string) (entry *keyrecord.
 		if err != nil {
 			return "", forWriter(err)
 		}
-		original, err := d.openContent(entry)
+		original, err := d.openContent(ctx, entry)
 		if err == nil {
 			defer original.Close()
 			copied, err = d.copyOf(ctx, original, entry.Record.Size())

@@ -34,7 +34,7 @@ func Take(ctx context.Context, t *table.Table, record *keyrecord.Record, plain i
 		return err
 	}
 	if record.Twin == nil {
-		err = storeWithTwin(ctx, t, record, plain)
+		err = makeTwin(ctx, t, record, plain)
 	} else {
 		err = checkTwin(ctx, t, record)
 	}
@@ -45,6 +45,14 @@ func Take(ctx context.Context, t *table.Table, record *keyrecord.Record, plain i
 		_ = Unclaim(context.WithoutCancel(ctx), t, record) // a claim that stays only delays the cleaning
 	}
 	return err
+}
+
+func makeTwin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt) error {
+	twin, err := begin(ctx, t, record, plain, nil)
+	if err != nil {
+		return err
+	}
+	return twin.Store(ctx)
 }
 
 func checkTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) error {

@@ -48,13 +48,17 @@ func Pick(ctx context.Context, t *table.Table, paths map[string]bool) (*Leftover
 	l.records = slices.DeleteFunc(l.records, func(r keyrecord.Listed) bool {
 		return r.Path == "" || !paths[engines(t).StoredName(r.Path)] && (r.TwinLocation == "" || !paths[t.Files().Path(r.TwinLocation)])
 	})
+	recorded := map[string]bool{}
+	for _, record := range l.records {
+		recorded[record.Path] = true
+	}
 	l.stored = slices.DeleteFunc(l.stored, func(file keyrecord.Stored) bool {
 		for name := file.Name; name != "."; name = path.Dir(name) {
 			if paths[name+"/"] && file.IsDir {
 				return false
 			}
 		}
-		return !paths[file.Name]
+		return !recorded[file.Path]
 	})
 	return l, err
 }

@@ -36,16 +36,40 @@ import (
 // maxSplitOffsets keeps a record small. A file with more row groups is committed without offsets, which is safe.
 const maxSplitOffsets = 2048
 
-// Store stores the record of a file that an engine has closed, and the file's twin if it is a whole data file.
-// Any other may yet be finished, and a commit that names it as it is learns why it has no twin.
-func Store(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt) error {
-	if !strings.HasPrefix(record.Path, "metadata/") { // its manifests are Avro too
-		if err := storeWithTwin(ctx, t, record, plain); !errors.Is(err, update.ErrInvalid) {
-			return err
-		}
-	}
-	return engines(t).Put(ctx, record)
+// OnPage is as in parquetcrypt.Writer.
+type OnPage = func(inFile, inTwin, size int64)
+
+// A Pending is a twin that has been written, and does not show yet.
+type Pending struct {
+	table  *table.Table
+	record *keyrecord.Record
+	dst    store.Writer
 }
+
+// Begin writes the twin of a file that an engine has closed, and sets record.Twin. onPage may be nil. It returns nil for
+// all but a whole data file: another may yet be finished, and a commit that names it as it is learns why it has no twin.
+func Begin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt, onPage OnPage) (*Pending, error) {
+	if strings.HasPrefix(record.Path, "metadata/") { // its manifests are Avro too
+		return nil, nil
+	}
+	pending, err := begin(ctx, t, record, plain, onPage)
+	if errors.Is(err, update.ErrInvalid) {
+		return nil, nil
+	}
+	return pending, err
+}
+
+// Store stores the record as it is now, and then the twin, durably.
+func (p *Pending) Store(ctx context.Context) error {
+	defer p.Abort()
+	if err := engines(p.table).Put(ctx, p.record); err != nil {
+		return err
+	}
+	return p.dst.Commit()
+}
+
+// Abort discards the twin, unless it was stored.
+func (p *Pending) Abort() { p.dst.Abort() }
 
 func engines(t *table.Table) keyrecord.Engines { return t.Keys().Records().Engines() }
 
@@ -54,35 +78,31 @@ func refusef(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", update.ErrInvalid, fmt.Sprintf(format, args...))
 }
 
-// storeWithTwin has stored nothing if it refuses the file.
-func storeWithTwin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt) error {
+func begin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt, onPage OnPage) (*Pending, error) {
 	twin := &keyrecord.Twin{TableUUID: t.Meta().UUID, MadeMS: time.Now().UnixMilli()}
-	encrypt, err := encrypterOf(ctx, twin, io.NewSectionReader(plain, 0, record.Size()))
+	encrypt, err := encrypterOf(ctx, twin, io.NewSectionReader(plain, 0, record.Size()), onPage)
 	if err != nil {
-		return blame(record, err)
+		return nil, blame(record, err)
 	}
 	keyLength, err := t.Keys().Length()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	twin.Location = commit.DataLocation(t, partitionOf(record.Path), record.NewTwinName(twin.Format))
 	dst, err := create(ctx, t, twin.Location)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer dst.Abort()
 	err = task.Guard(func() (err error) {
 		twin.Key, err = commit.WriteUnderNewKey(dst, keyLength, encrypt)
 		return err
 	})
 	if err != nil {
-		return blame(record, err)
+		dst.Abort()
+		return nil, blame(record, err)
 	}
 	record.Twin = twin
-	if err := engines(t).Put(ctx, record); err != nil {
-		return err
-	}
-	return dst.Commit()
+	return &Pending{t, record, dst}, nil
 }
 
 // blame turns a fault in a file's content into a refusal.
@@ -95,7 +115,7 @@ func blame(record *keyrecord.Record, err error) error {
 }
 
 // encrypterOf goes by a file's first bytes. The twin is fully described once the result has run.
-func encrypterOf(ctx context.Context, twin *keyrecord.Twin, plain *io.SectionReader) (commit.Fill, error) {
+func encrypterOf(ctx context.Context, twin *keyrecord.Twin, plain *io.SectionReader, onPage OnPage) (commit.Fill, error) {
 	head := make([]byte, parquet.MagicSize)
 	n, err := plain.ReadAt(head, 0)
 	if err != nil && err != io.EOF {
@@ -103,7 +123,7 @@ func encrypterOf(ctx context.Context, twin *keyrecord.Twin, plain *io.SectionRea
 	}
 	switch magic := string(head[:n]); {
 	case magic == parquet.Magic:
-		return parquetEncrypter(twin, plain)
+		return parquetEncrypter(twin, plain, onPage)
 	case magic == avrofile.Magic:
 		twin.Format = "AVRO"
 		return commit.AsStream(func(dst io.Writer) (err error) {
@@ -122,7 +142,7 @@ func encrypterOf(ctx context.Context, twin *keyrecord.Twin, plain *io.SectionRea
 
 var errEncrypted = fault.New(fault.Unsupported, "it is already encrypted: turn the engine's own encryption off")
 
-func parquetEncrypter(twin *keyrecord.Twin, plain *io.SectionReader) (commit.Fill, error) {
+func parquetEncrypter(twin *keyrecord.Twin, plain *io.SectionReader, onPage OnPage) (commit.Fill, error) {
 	footer, err := parquet.ReadFooter(plain, plain.Size(), nil)
 	if errors.Is(err, parquet.ErrEncrypted) {
 		return nil, errEncrypted
@@ -131,7 +151,15 @@ func parquetEncrypter(twin *keyrecord.Twin, plain *io.SectionReader) (commit.Fil
 	}
 	twin.Format, twin.Rows = "PARQUET", footer.Rows
 	return func(dst io.Writer, key keymeta.Metadata) error {
-		offsets, err := parquetcrypt.Encrypt(dst, plain, plain.Size(), parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
+		w, err := parquetcrypt.NewWriter(dst, parquetcrypt.Options{Key: key.Key, AADPrefix: key.AADPrefix})
+		if err != nil {
+			return err
+		}
+		w.OnPage = onPage
+		if err := w.Append(plain, plain.Size()); err != nil {
+			return err
+		}
+		offsets, err := w.Close()
 		if len(offsets) <= maxSplitOffsets {
 			twin.SplitOffsets = offsets
 		}
