@@ -69,7 +69,9 @@ func (e Engines) OpenFile(ctx context.Context, path string) (*Entry, error) {
 	var missed string
 	for range MaxRaces {
 		entry, _, err := e.set.openFile(ctx, path, location{name: e.StoredName(path)})
-		if err != nil {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && e.isDir(ctx, path) {
+			return nil, fmt.Errorf("it is a folder: %w", fs.ErrNotExist)
+		} else if err != nil {
 			return nil, err
 		}
 		entry.Record, err = e.Read(ctx, path, entry.Tag)
@@ -90,6 +92,11 @@ func (e Engines) OpenFile(ctx context.Context, path string) (*Entry, error) {
 		return entry, nil
 	}
 	return nil, fmt.Errorf("%s is replaced faster than it can be read: try again", e.Store.URI(e.StoredName(path)))
+}
+
+func (e Engines) isDir(ctx context.Context, path string) bool {
+	info, err := e.Store.Stat(ctx, e.StoredName(path))
+	return err == nil && info.IsDir
 }
 
 // Read returns the record of one version of a file.

@@ -531,8 +531,9 @@ func TestTheCleanerDeletesNoTwinUnderADoubt(t *testing.T) {
 			manifests, err := filepath.Glob(folder + "/metadata/*-m0.avro")
 			return errors.Join(err, os.Remove(manifests[0]))
 		},
-		"newer metadata": func(folder string) error {
-			return os.Rename(folder+"/metadata/v2.metadata.json", folder+"/metadata/00002-31e9f0ae-51a1-47fc-8e4f-6b14f8309c85.metadata.json")
+		"damaged metadata": func(folder string) error { return os.Truncate(folder+"/metadata/v2.metadata.json", 100) },
+		"metadata that may be newer": func(folder string) error {
+			return os.Rename(folder+"/metadata/v2.metadata.json", folder+"/metadata/31e9f0ae-51a1-47fc-8e4f-6b14f8309c85.metadata.json")
 		},
 	} {
 		s := newSite(t, false)
@@ -605,4 +606,28 @@ func TestPickingSparesATwinThatACommitHasClaimed(t *testing.T) {
 		s.assertRefused(e.Begin(), "data/free", "not among the files")
 		assert.Equal(s, other, s.twin(e.Begin(), "data/other"))
 	})
+}
+
+// Every later icefs must read this folder, and clean it. Never write it again.
+func TestFrozenEngineFilesOpenAndGo(t *testing.T) {
+	t.Parallel()
+	const frozen = "../../../testdata/engines-v1"
+	keys, err := kms.OpenKeyFile(frozen + "/keys.json")
+	require.NoError(t, err)
+	s := &site{T: t, options: table.Options{Name: t.TempDir(), KMS: keys, Dialer: &store.Dialer{}}}
+	require.NoError(t, os.CopyFS(s.options.Name, os.DirFS(frozen+"/table")))
+	e, want := s.mount(), testlake.ReadFile(t, frozen+"/plain.parquet")
+	assert.Equal(t, "A manifest list.\n", string(s.read(e, "metadata/list.avro")))
+	for _, name := range []string{"data/zone=east/whole.parquet", "data/outlined.parquet"} {
+		assert.Equal(t, want, s.read(e, name))
+		entry, err := e.peek(t.Context(), name)
+		require.NoError(t, err)
+		twin := entry.Record.Twin
+		assert.Equal(t, testlake.ParquetIDs(t, want), testlake.ParquetIDs(t, s.plaintext(adopt.Twin{Location: twin.Location, Key: twin.Key})))
+		assert.EqualValues(t, 40, twin.Rows)
+		assert.True(t, s.latest().Files().IsUncommitted(t.Context(), s.latest().Files().Path(twin.Location)))
+	}
+	s.assertRefused(e.Begin(), "data/outlined.parquet", "only once")
+	require.NoError(t, s.cleanAfter(100*365*24*time.Hour))
+	assert.Equal(t, []string{"metadata/v1.metadata.json"}, s.stored(""))
 }
