@@ -226,6 +226,29 @@ func TestOnlyAMissOfTheTablesFilesLooksForACommit(t *testing.T) {
 	}
 }
 
+func TestAMountShowsItsOwnCommitsEverywhere(t *testing.T) {
+	t.Parallel()
+	g := growingTable(t, "deletes", 3)
+	h, hint := g.watched(), SpecialDir+"/table/metadata/version-hint.text"
+	g.growTo(4)
+	h.Committed(false)
+	_, meta := h.load()
+	h.scan(meta.Snapshots, nil)
+	assert.True(t, h.IsBehind(), "engines do not pay for it")
+	version, err := readWhole(t, h.Tree, hint)
+	require.NoError(t, err)
+	assert.Equal(t, "4", string(version))
+	assert.False(t, h.IsBehind())
+
+	g.growTo(5)
+	require.NoError(t, os.Truncate(g.Metadata, 10))
+	h.Committed(false)
+	_, err = readWhole(t, h.Tree, hint)
+	assert.ErrorContains(t, err, "cannot show what an engine has committed")
+	_, err = h.Stat(t.Context(), SpecialDir+"/status.json")
+	assert.NoError(t, err)
+}
+
 func TestNoNameInTheLakeShowsAKey(t *testing.T) {
 	t.Parallel()
 	tb := testlake.Load(t, "deletes")

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"fmt"
 	"io/fs"
 	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/base/vfs"
 	"icefs/internal/store"
@@ -23,10 +25,48 @@ const keptMetadata = 4
 func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 	t.changing.Lock()
 	defer t.changing.Unlock()
+	return t.showLatest(ctx)
+}
+
+// Committed says that an engine has committed through this mount, or may have. The whole tree shows that
+// from its next use on, so that engines pay nothing for it. With expired, the commit has removed snapshots.
+func (t *Tree) Committed(expired bool) {
+	t.commits.Add(1)
+	if expired {
+		t.SweepLater()
+	}
+}
+
+// IsBehind reports whether Table lacks such a commit.
+func (t *Tree) IsBehind() bool { return t.commitsShown.Load() < t.commits.Load() }
+
+// viewFor returns the view that serves a path. One that lacks the mount's own commit would give old rows.
+func (t *Tree) viewFor(ctx context.Context, path string) (*view, error) {
+	if _, inLake := store.Within(LakeDir, path); !t.IsBehind() || inLake || path == "" || path == SpecialDir {
+		return t.view.Load(), nil
+	}
+	t.changing.Lock()
+	defer t.changing.Unlock()
+	if !t.IsBehind() {
+		return t.view.Load(), nil
+	}
+	_, err := t.showLatest(ctx)
+	if err == nil || IsStored(path) || path == SpecialDir+"/status.json" || path == SpecialDir+"/metrics" {
+		return t.view.Load(), nil
+	}
+	return nil, fault.Mark(fault.Unreadable, fmt.Errorf("cannot show what an engine has committed: %w", err))
+}
+
+// showLatest needs t.changing.
+func (t *Tree) showLatest(ctx context.Context) (changed bool, err error) {
+	commits := t.commits.Load()
 	err = task.Guard(func() (err error) {
 		changed, err = t.refresh(ctx)
 		return err
 	})
+	if err == nil {
+		t.commitsShown.Store(commits)
+	}
 	if current := t.Table(); changed {
 		current.Log().Info("now showing", "metadata", current.Source().URI())
 		current.WarnOfPlaintextSnapshots()

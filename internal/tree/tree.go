@@ -62,12 +62,14 @@ type Tree struct {
 	view    atomic.Pointer[view]
 	// changing is held while the next view is made.
 	changing sync.Mutex
-	opened   openFiles
-	counts   counters
-	written  *written.Folder
-	lake     atomic.Pointer[lake]
-	writable bool
-	detached atomic.Bool
+	// commits counts those that engines have made through the mount, and commitsShown those that the view has.
+	commits, commitsShown atomic.Int64
+	opened                openFiles
+	counts                counters
+	written               *written.Folder
+	lake                  atomic.Pointer[lake]
+	writable              bool
+	detached              atomic.Bool
 	// lifetime ends with Close.
 	lifetime context.Context
 	end      context.CancelFunc
@@ -178,7 +180,10 @@ func (v *view) route(path string) (branch, string) {
 // Stat describes a path, without following a link. It reads no file.
 func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
 	t.counts.stats.Add(1)
-	v := t.view.Load()
+	v, err := t.viewFor(ctx, path)
+	if err != nil {
+		return Node{}, err
+	}
 	b, rest := v.route(path)
 	node, err := b.stat(ctx, rest)
 	node.Private = err == nil && mayBePrivate(node) && v.isPrivate(task.NoWait, path)
@@ -189,7 +194,10 @@ func (t *Tree) Stat(ctx context.Context, path string) (Node, error) {
 // List returns a folder's entries.
 func (t *Tree) List(ctx context.Context, path string) ([]Node, error) {
 	t.counts.lists.Add(1)
-	v := t.view.Load()
+	v, err := t.viewFor(ctx, path)
+	if err != nil {
+		return nil, err
+	}
 	b, rest := v.route(path)
 	nodes, err := b.list(ctx, rest)
 	for i, node := range nodes {
@@ -210,7 +218,11 @@ func (t *Tree) Enter(ctx context.Context, path string) error {
 // Open opens a file.
 func (t *Tree) Open(ctx context.Context, path string) (Handle, error) {
 	t.counts.opens.Add(1)
-	b, rest := t.view.Load().route(path)
+	v, err := t.viewFor(ctx, path)
+	if err != nil {
+		return nil, err
+	}
+	b, rest := v.route(path)
 	return b.open(ctx, rest)
 }
 
