@@ -151,6 +151,9 @@ func (s *step) placeBorrowed(ctx context.Context, files []newcomer) error {
 	if len(files) == 0 {
 		return nil
 	}
+	if s.snapshot.ParentID == nil && s.table.Meta().Current() != nil {
+		return refuse("a snapshot without a parent has %.500s of the table, and would lack its deletes", files[0].Location)
+	}
 	t, err := s.table.WithMetadata(ctx, s.table.Meta().Raw) // for an index that is in use
 	if err != nil {
 		return err
