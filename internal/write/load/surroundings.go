@@ -28,16 +28,26 @@ type surroundings struct {
 	removed map[string][]string
 	// unfinished says whether a folder has a job's staging folder.
 	unfinished map[string]bool
-	hasWarned  bool
+	// denied has the folders that icefs may not wholly look into, and hiddenMetadata those of them that have a folder "metadata".
+	denied, hiddenMetadata map[string]bool
+	// succeeded says whether a folder has _SUCCESS.
+	succeeded map[string]bool
 }
 
 func newSurroundings(a *appender) *surroundings {
-	return &surroundings{appender: a, listed: map[string][]string{}, owners: map[string]string{}, removed: map[string][]string{}, unfinished: map[string]bool{}}
+	return &surroundings{
+		appender: a, listed: map[string][]string{}, owners: map[string]string{}, removed: map[string][]string{}, unfinished: map[string]bool{},
+		denied: map[string]bool{}, hiddenMetadata: map[string]bool{}, succeeded: map[string]bool{},
+	}
 }
 
 const (
 	icebergTable = "an Iceberg table"
 	acidTable    = "a Hive ACID table"
+	deltaTable   = "a Delta table"
+	hudiTable    = "a Hudi table"
+	paimonTable  = "a Paimon table"
+	sparkStream  = "the output of a Spark stream (it has _spark_metadata)"
 
 	rewriteRows = "whose files may hold rows that were deleted, replaced or never committed: " +
 		"have an engine read it, write the rows as plain Parquet elsewhere, and append that"
@@ -45,10 +55,10 @@ const (
 
 // markers are what shows that a folder's files are not simply its rows.
 var markers = []struct{ name, owner string }{
-	{"_delta_log", "a Delta table"},
-	{".hoodie", "a Hudi table"},
-	{"schema/schema-0", "a Paimon table"},
-	{"_spark_metadata", "the output of a Spark stream (it has _spark_metadata)"},
+	{"_delta_log", deltaTable},
+	{".hoodie", hudiTable},
+	{"schema/schema-0", paimonTable},
+	{"_spark_metadata", sparkStream},
 }
 
 var (
@@ -72,6 +82,9 @@ func (p *surroundings) check(ctx context.Context, s source) error {
 			}
 			if owner != "" && (owner != icebergTable || !isWrittenThroughMount(s.target)) {
 				return fmt.Errorf("%s lies in %s, which is %s, %s", s.name, folder, owner, rewriteRows)
+			}
+			if err := p.checkDenied(ctx, folder, location, s); err != nil {
+				return err
 			}
 		}
 	}
@@ -98,6 +111,9 @@ func (p *surroundings) ownerOf(ctx context.Context, folder string) (owner string
 	owner, isKnown := p.owners[folder]
 	if !isKnown {
 		owner, err = p.findOwner(ctx, folder)
+		if owner == "" && err == nil && p.denied[folder] {
+			owner, err = p.probe(ctx, folder)
+		}
 		p.owners[folder] = owner
 	}
 	return owner, err
@@ -116,6 +132,9 @@ func (p *surroundings) findOwner(ctx context.Context, folder string) (string, er
 		return "", err
 	}
 	names, err := p.namesIn(ctx, store.Join(folder, "metadata"))
+	if len(names) == 0 && p.denied[store.Join(folder, "metadata")] {
+		p.denied[folder], p.hiddenMetadata[folder] = true, true
+	}
 	if slices.ContainsFunc(names, tablemeta.IsMetadataName) {
 		return icebergTable, nil
 	}
@@ -172,16 +191,13 @@ func (p *surroundings) namesIn(ctx context.Context, folder string) ([]string, er
 	return names, nil
 }
 
-// unlessAbsent lets a refusal pass too, with a warning: credentials often reach only the inputs' own prefix.
+// unlessAbsent lets a refusal pass too, and notes it for checkDenied.
 func (p *surroundings) unlessAbsent(folder string, err error) error {
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) {
 		return nil
 	} else if !errors.Is(err, fs.ErrPermission) {
 		return err
 	}
-	if !p.hasWarned {
-		p.hasWarned = true
-		p.log.Warn("icefs may not look into " + folder + ", and takes it that the files beneath it belong to no other table")
-	}
+	p.denied[folder] = true
 	return nil
 }

@@ -97,3 +97,59 @@ func TestTheFoldersAboveAnInputInS3(t *testing.T) {
 	proxy.Inject(testserver.On("HEAD", "_delta_log"), testserver.Always, testserver.S3Error(403, "AccessDenied"))
 	assert.EqualValues(t, 3, f.append(options, "s3://lake/in/drop").Rows)
 }
+
+const someUUID = "655c9ba5-d2ee-401c-89fa-8e375b5caf54"
+
+func TestFoldersThatMayNotBeListed(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("root may list every folder")
+	}
+	f, _ := newTableOf(t, people)
+	for says, files := range map[string][]string{
+		"is an Iceberg table":     {"t/metadata/version-hint.text", "t/a.parquet"},
+		"may be an Iceberg table": {"t/metadata/00001-a.metadata.json", "t/data/a.parquet"},
+		"":                        {"t/metadata/notes", "t/drop/a.parquet"},
+	} {
+		top := folderWith(t, files...)
+		for _, folder := range []string{filepath.Join(top, "t/metadata"), filepath.Join(top, "t"), top} {
+			require.NoError(t, os.Chmod(folder, 0o100))
+			t.Cleanup(func() { _ = os.Chmod(folder, 0o700) })
+		}
+		if input := filepath.Join(top, files[1]); says == "" {
+			assert.EqualValues(t, 1, f.append(underMasterKey, input).Rows)
+		} else {
+			f.refuse(underMasterKey, says, input)
+		}
+	}
+}
+
+func TestCredentialsThatReachOnlyTheInput(t *testing.T) {
+	const spark = "part-00000-" + someUUID + "-c000.snappy.parquet"
+	f, server, proxy := newS3Fixture(t)
+	options, folder := underMasterKey, folderWith(t, "job/_SUCCESS", "known/_delta_log/00000000000000000000.json")
+	options.Dialer = f.options.Dialer
+	cases := map[string]string{
+		"known/a.parquet": "is a Delta table", "delta/k=1/" + spark: "may be a Delta table",
+		"ice/data/k=1/00000-0-" + someUUID + "-00001.parquet":          "may be an Iceberg table",
+		"hudi/2026/" + someUUID + "-0_1-2-3_20260101120000000.parquet": "may be a Hudi table",
+		"paimon/bucket-0/data-" + someUUID + "-0.parquet":              "may be a Paimon table",
+		"job/k=1/" + spark: "", "drop/a.parquet": "",
+	}
+	for name := range cases {
+		require.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(folder, name)), 0o700))
+		require.NoError(t, os.Rename(threeRows(t), filepath.Join(folder, name)))
+	}
+	server.Upload(t, folder, "s3://lake/in")
+	isDenied := func(r testserver.Request) bool {
+		isReadable := strings.HasSuffix(r.Path, ".parquet") || strings.HasSuffix(r.Path, "job/_SUCCESS") || strings.Contains(r.Path, "known/_delta_log/0")
+		return strings.Contains(r.Path, "/in/") && !isReadable
+	}
+	proxy.Inject(isDenied, testserver.Always, testserver.S3Error(403, "AccessDenied"))
+	for name, says := range cases {
+		if says == "" {
+			assert.EqualValues(t, 3, f.append(options, "s3://lake/in/"+name).Rows)
+		} else {
+			f.refuse(options, says, "s3://lake/in/"+name)
+		}
+	}
+}
