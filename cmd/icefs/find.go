@@ -106,7 +106,7 @@ func (r *findRun) search(at target, t *table.Table) error {
 	}
 	r.searched++
 	if tally.orphans > 0 {
-		tell("passed over %s that no snapshot names, such as %s, for lack of a key or of a value to look for in text: `icefs verify` lists them as orphans",
+		tell("passed over %s that no snapshot names, such as %s, for lack of a key: `icefs verify` lists them as orphans",
 			text.Count(tally.orphans, "file"), strings.TrimPrefix(at.path+"/"+tally.firstOrphan, "/"))
 	}
 	if !r.asJSON && (at.path == "" || tally.hits > 0) {

@@ -33,8 +33,10 @@ func TestFindSearchesOrNamesWrittenFiles(t *testing.T) {
 	kinds, _ = found(0, "name~cedar")
 	assert.Equal(t, "row", kinds["extract"])
 	assert.Equal(t, "written-file", kinds["zones.parquet"], "it has the value under another name")
-	_, stderr := found(1, "id<0")
-	assert.Contains(t, stderr, "complaints.csv", "text cannot be compared")
+	kinds, _ = found(0, "id between 42 and 42")
+	assert.Equal(t, "written-file", kinds["complaints.csv"])
+	_, stderr := found(1, "id is null")
+	assert.Contains(t, stderr, "complaints.csv", "text need not show a null")
 
 	var packed bytes.Buffer
 	packer := gzip.NewWriter(&packed)

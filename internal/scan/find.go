@@ -32,8 +32,7 @@ type Search struct {
 	OnHit func(Hit) error
 	// OnLoss hears of each file of the table that could not be searched.
 	OnLoss func(*Loss)
-	// OnOrphan hears of each file that nothing in the table names, and that was passed over:
-	// no known key opens it, or it is text and the conditions have no value that text could be searched for.
+	// OnOrphan hears of each file that nothing in the table names, and that no known key opens.
 	OnOrphan func(path string)
 	// Quick skips what bounds and partition values rule out. Writers get those wrong, so it proves no absence.
 	Quick bool

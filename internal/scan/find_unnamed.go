@@ -61,10 +61,6 @@ func (f *finder) searchOrphan(file metaindex.File) fileTask {
 		switch {
 		case errors.Is(err, errNotRows):
 			f.places[place], err = f.searchAsText(ctx, StrayFileHit, file, nil)
-			if errors.Is(err, errNoColumns) { // a README holds no rows that a range could be about
-				f.notePassedOver(file.Path)
-				return nil, nil
-			}
 		case err != nil:
 		case opened.hasColumn(func(t *column.Type) bool { return manifest.IsOwnField(t.Name) }):
 			isList := opened.hasColumn(func(t *column.Type) bool { return t.Name == "manifest_path" })
@@ -140,7 +136,7 @@ func (f *finder) searchOrphanMetadata(ctx context.Context, file metaindex.File, 
 // searchAsText looks for the sought values in a file's rows, which it closes, or if rows is nil in its bytes.
 // It fails unless it has seen all, and either finds a value or can rule them out.
 func (f *finder) searchAsText(ctx context.Context, kind HitKind, file metaindex.File, rows *openFile) (hits []Hit, err error) {
-	search := f.filter.NewTextSearch()
+	search := f.filter.NewFileSearch()
 	if rows != nil {
 		err = rows.writeAsText(ctx, search)
 		rows.close()

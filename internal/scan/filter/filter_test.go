@@ -226,14 +226,17 @@ func TestInPlace(t *testing.T) {
 }
 
 func TestTextSearch(t *testing.T) {
-	const text = `7,"say ""hi""",S\u00e3o,ÉCOLE,0042,189`
+	const text = `7,"say ""hi""",S\u00e3o,ÉCOLE,0042,189;"1.234,50";-3.10;2 March 2026 1:30 pm;04/05/2025;1767225600`
 	for condition, want := range map[string]string{
 		`note='say "hi"'`: "found", "note=são": "found", "note like '%école_'": "found", "note='x' or id=7": "found",
-		"id=42": "found", "id=89": "absent", "note='x' and id=7": "absent", "note in ('x', 'z')": "absent", "note='x' or id>3": "unsure", "note!=x": "unsure", "day=2026-03-01": "unsure",
+		"id=42": "found", "id=89": "absent", "note='x' and id=7": "absent", "note in ('x', 'z')": "absent", "note='x' or id>3": "found", "note!=x": "found", "day=2026-03-01": "absent",
+		"id between 180 and 190": "found", "id between 190 and 200": "absent", "id<-5": "absent", "price=1234.5": "found", "price=-3.1": "found", "price<-4": "absent", "score=1234.51": "absent",
+		"day=2026-03-02": "found", "day=2025-04-05": "found", "day=2025-05-04": "found", "day=2026-01-01": "found", "day>2026-03-02": "absent",
+		"note is null": "unsure", "id is null": "unsure", "id>score": "unsure", "active": "unsure", "id is null and note='x'": "absent",
 	} {
 		f, err := ForHistory(Request{Where: []string{condition}, IgnoreCase: true}, people)
 		require.NoError(t, err)
-		search := f.NewTextSearch()
+		search := f.NewFileSearch()
 		for i := range len(text) {
 			_, _ = search.Write([]byte(text[i : i+1]))
 		}

@@ -23,7 +23,8 @@ type TextSearch struct {
 	// window begins with the end of the write before.
 	window, folded []byte
 	// isCut is set once window no longer begins where the text does.
-	isCut bool
+	isCut  bool
+	tokens tokenSearch
 }
 
 // A Text is a sought value that a text holds.
@@ -53,12 +54,38 @@ type lazyForms struct {
 func (f *Filter) NewTextSearch() *TextSearch {
 	s := &TextSearch{filter: f, found: map[*comparison]map[string]bool{}}
 	for _, c := range f.root.comparisons() {
-		if c.sought != nil && !c.negated && !slices.Contains(c.sought.needles(), "") {
+		if c.seeksText() {
 			c.inText.once.Do(func() { c.inText.forms = c.newForms() })
 			s.found[c] = map[string]bool{}
 		}
 	}
 	return s
+}
+
+// NewFileSearch is NewTextSearch for text that may hold rows. It also compares the numbers, dates, times and words there.
+func (f *Filter) NewFileSearch() *TextSearch {
+	s := f.NewTextSearch()
+	s.tokens = tokenSearch{root: f.root, found: map[*comparison]string{}}
+	for _, c := range f.root.comparisons() {
+		if c.needsTokens() {
+			s.tokens.found[c] = ""
+		}
+	}
+	return s
+}
+
+// IsMentionedIn reports whether a text has any value that a match must hold. Without a filter it may.
+func (f *Filter) IsMentionedIn(text string) bool {
+	if f == nil {
+		return true
+	}
+	s := f.NewTextSearch()
+	_, _ = s.Write([]byte(text))
+	return slices.ContainsFunc(f.root.comparisons(), s.hasSeen)
+}
+
+func (c *comparison) seeksText() bool {
+	return c.sought != nil && !c.negated && !slices.Contains(c.sought.needles(), "")
 }
 
 // newForms takes each constant as it was typed, as rows show it, and as JSON and CSV escape it.
@@ -112,6 +139,7 @@ func escapeUnicode(text, format string) string {
 
 // Write never fails.
 func (s *TextSearch) Write(data []byte) (int, error) {
+	s.tokens.write(data)
 	s.window = append(s.window, data...)
 	overlap := 0
 	for c, found := range s.found {
@@ -148,7 +176,7 @@ func isWholeNumber(text []byte, start, end int, isCut bool) bool {
 
 // Found returns the values that the text holds, if it holds enough of them for a match.
 func (s *TextSearch) Found() (texts []Text) {
-	if !s.filter.root.holds(func(c *comparison) bool { return s.found[c] == nil || len(s.found[c]) > 0 }) {
+	if s.RulesOut() {
 		return nil
 	}
 	for _, c := range s.filter.root.comparisons() {
@@ -159,15 +187,27 @@ func (s *TextSearch) Found() (texts []Text) {
 		for _, text := range slices.Sorted(maps.Keys(s.found[c])) {
 			texts = append(texts, Text{path, text})
 		}
+		if token := s.tokens.found[c]; token != "" && len(s.found[c]) == 0 {
+			texts = append(texts, Text{path, token})
+		}
 	}
 	return texts
 }
 
-// RulesOut reports whether the text surely has no match. Times and fractions have too many forms for that.
+func (s *TextSearch) hasSeen(c *comparison) bool {
+	return len(s.found[c]) > 0 || s.tokens.found[c] != ""
+}
+
+// RulesOut reports whether the text, which has ended, lacks what a match would show.
 func (s *TextSearch) RulesOut() bool {
-	sureKinds := []column.Kind{column.String, column.Int, column.Long, column.UUID, column.Variant}
+	if len(s.tokens.pending) > 0 {
+		s.tokens.flush()
+	}
 	return !s.filter.root.holds(func(c *comparison) bool {
-		isUnsure := func(t *test) bool { return !slices.Contains(sureKinds, t.Type.Kind) }
-		return s.found[c] == nil || len(s.found[c]) > 0 || c.op == syntax.Equal && slices.ContainsFunc(c.tests, isUnsure)
+		if _, hasTokens := s.tokens.found[c]; s.hasSeen(c) || hasTokens && c.tokensDecide() {
+			return s.hasSeen(c)
+		}
+		hasOtherForms := func(t *test) bool { return t.Type.Kind == column.Boolean || t.Type.Kind == column.Binary }
+		return !c.seeksText() || c.op == syntax.Equal && slices.ContainsFunc(c.tests, hasOtherForms)
 	})
 }
