@@ -14,6 +14,7 @@ import (
 	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 	"icefs/internal/write/erase"
+	"icefs/internal/write/sweep"
 )
 
 func newEraseCommand() *cobra.Command {
@@ -49,6 +50,10 @@ backups, files written through a mount, or files outside the table's folders.
 		}
 		run.condition = run.describeRequest()
 		defer run.receipts.close()
+		run.others, err = f.otherTables(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
 		f.options.History = true
 		return run.misfits.end(f.recursive, f.forTables(command.Context(), args[0], run.erase))
 	}
@@ -64,6 +69,7 @@ type eraseRun struct {
 	condition string
 	receipts  receiptFile
 	misfits   misfits
+	others    *sweep.Others
 }
 
 func (r *eraseRun) erase(at target, t *table.Table) error {
@@ -95,7 +101,7 @@ func (r *eraseRun) erase(at target, t *table.Table) error {
 
 func (r *eraseRun) options(at target) erase.Options {
 	var lost losses
-	options := erase.Options{Request: r.request}
+	options := erase.Options{Request: r.request, Others: r.others}
 	options.OnLoss = func(loss *scan.Loss) { lost.report(at.naming(loss)) }
 	options.Progress = func(step string, inBytes bool) (task.Progress, func()) {
 		bar := newProgress(step, inBytes)

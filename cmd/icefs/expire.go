@@ -54,9 +54,13 @@ run it again.
 	flags.BoolVar(&options.Orphans, "orphans", false, "also delete the files that nothing names, and that are older than three days")
 	command.MarkFlagsMutuallyExclusive("orphans", "detached")
 	command.MarkFlagsMutuallyExclusive("snapshot", "recursive")
-	command.RunE = func(command *cobra.Command, args []string) error {
+	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		f.options.History = false // what only older metadata files can open must count as unreadable
 		options.Detached = planned.detached
+		options.Others, err = f.otherTables(command.Context(), args[0])
+		if err != nil {
+			return err
+		}
 		return planned.followEach(command, f, args[0], func(t *table.Table) (*mend.Plan, error) {
 			bar := newProgress("checking", true)
 			defer bar.Close()

@@ -2,6 +2,7 @@ package erase
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ func (e *Erasure) describe(ctx context.Context) error {
 		p.Say("Found %s, and %s with the value.", text.Count(found.rows, "stored row"), text.Count(found.hits-found.rows, "other place"))
 	}
 	if found.unopened > 0 {
-		p.Say("Passed over %s that nothing names, for lack of a key or of a value to look for in text. `icefs expire --orphans` deletes those.", text.Count(found.unopened, "file"))
+		p.Say("Passed over %s that nothing names, for lack of a key. `icefs expire --orphans` deletes those.", text.Count(found.unopened, "file"))
 	}
 	if e.commits {
 		e.describeCommit()
@@ -41,6 +42,9 @@ func (e *Erasure) describe(ctx context.Context) error {
 	}
 	for _, place := range found.where(func(p *place) bool { return p.beyond != "" }) {
 		p.Say("Beware: %s has a match, and is out of reach, because %s.", place.Path, place.beyond)
+	}
+	for _, location := range e.earlier {
+		p.Say("Beware: %s is out of reach, because %s.", location, whyEarlier)
 	}
 	if len(e.underWay) > 0 {
 		p.Say("Beware: a folder whose name has the value will stay, because %s:", whyUnderWay)
@@ -93,6 +97,9 @@ func (r *rewrite) describe(found *traces) string {
 func (e *Erasure) describeSweep(ctx context.Context) error {
 	p := e.Plan
 	found, err := sweep.Find(ctx, e.table, new(update.Transaction), e.sweepOptions())
+	if _, areLost := errors.AsType[sweep.LostRefs](err); areLost {
+		return fmt.Errorf("%w: `icefs expire --apply` puts it back", err)
+	}
 	if err != nil {
 		return err
 	}
@@ -117,7 +124,7 @@ func (e *Erasure) describeSweep(ctx context.Context) error {
 		p.Say("Beware: these detached metadata files are deleted too. If a catalog has registered one, erase with --catalog instead:")
 		p.List(len(e.detached), func(i int) string { return e.detached[i] })
 	} else if e.table.Options().Catalog == nil {
-		p.Say("If an engine has registered this folder in a catalog, add --catalog: that catalog's metadata file may be among those to delete.")
+		p.Say("If an engine has registered this folder in a catalog that is not configured here, add --catalog: that catalog's metadata file may be among those to delete.")
 	}
 	return nil
 }

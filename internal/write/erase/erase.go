@@ -21,6 +21,7 @@ import (
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
+	"icefs/internal/write/expire"
 	"icefs/internal/write/liverows"
 	"icefs/internal/write/mend"
 	"icefs/internal/write/sweep"
@@ -33,6 +34,8 @@ const maxRounds = 3
 // Options say what to erase.
 type Options struct {
 	filter.Request
+	// Others is for the sweep.
+	Others *sweep.Others
 	// OnLoss hears of each file that could not be searched.
 	OnLoss func(*scan.Loss)
 	// Record, if set, gets the receipt: before the first deletion as a notice, and again at the end, even after a failure.
@@ -65,6 +68,11 @@ type work struct {
 	detached []string
 	// underWay are young files that nothing names, in folders whose names match.
 	underWay []string
+	// left is for leftProperty, and earlier has where the files are that it already lists.
+	left    []leftFile
+	earlier []string
+	// builtOn is the metadata file that the commit was prepared on.
+	builtOn string
 }
 
 // Plan searches t, which must have History, and writes nothing. Its error is a usage error if the request does not fit t.
@@ -85,7 +93,7 @@ func Plan(ctx context.Context, t *table.Table, options Options) (*Erasure, error
 		err = fmt.Errorf("%w; another writer has changed the table meanwhile, so run erase again", err)
 	}
 	e.Plan.Failure = err
-	if err == nil && (e.sweeps || e.found.hits > 0) {
+	if err == nil && (e.sweeps || e.found.hits > 0 || len(e.earlier) > 0) {
 		e.Plan.Job = e
 	}
 	return e, nil
@@ -111,6 +119,9 @@ func (e *Erasure) survey(ctx context.Context, t *table.Table) (err error) {
 	e.work = work{table: t, mark: t.Meta().Properties[markProperty]}
 	e.found, err = search(ctx, t, e.options.Request, e.options.OnLoss)
 	if err != nil {
+		return err
+	}
+	if err := e.findEarlierLeft(ctx); err != nil {
 		return err
 	}
 	e.commits = len(e.found.where(func(p *place) bool { return p.beyond == "" })) > 0
@@ -140,6 +151,9 @@ func (e *Erasure) survey(ctx context.Context, t *table.Table) (err error) {
 		return err
 	}
 	if err := e.findLeftovers(ctx); err != nil {
+		return err
+	}
+	if err := e.findLeft(ctx); err != nil {
 		return err
 	}
 	return e.planRewrites(ctx)
@@ -254,7 +268,7 @@ func (e *Erasure) sweepAndSearch(ctx context.Context, c *commit.Commit) (deleted
 	options.BeforeDelete = func(doomed sweep.Report) error { return e.record(e.noticeOf(doomed)) }
 	var done func()
 	options.Progress, done = e.options.Progress("deleting", false)
-	deleted, err = sweep.Run(ctx, c, options)
+	deleted, err = expire.Sweep(ctx, c, options)
 	if err == nil {
 		err = e.deleteUncommitted(ctx, c.Table, &deleted)
 	}
@@ -271,7 +285,7 @@ func (e *Erasure) sweepAndSearch(ctx context.Context, c *commit.Commit) (deleted
 }
 
 func (e *Erasure) sweepOptions() sweep.Options {
-	return sweep.Options{AllMetadata: true, Leftovers: e.leftovers}
+	return sweep.Options{AllMetadata: true, Leftovers: e.leftovers, Others: e.options.Others, BuiltOn: e.builtOn}
 }
 
 // RecordAbsence records the receipt of a plan that has found nothing to do.

@@ -87,6 +87,10 @@ func (e *Erasure) receiptOf(deleted sweep.Report, after *traces, failure error) 
 		*r.Remaining += p.hits
 		r.left = append(r.left, path+": "+cmp.Or(p.beyond, reasons[path], e.whyLeft(p)))
 	}
+	for _, location := range e.earlier {
+		*r.Remaining++
+		r.left = append(r.left, location+": "+whyEarlier)
+	}
 	r.OutOfReach = append(r.OutOfReach, r.left...)
 	return r
 }

@@ -165,6 +165,8 @@ func (e *Erasure) prepare(ctx context.Context, c *commit.Commit) (*update.Transa
 		}
 	}
 	tx.Require(update.RefsUnmoved(now.Meta())...) // removing a snapshot removes a ref that has come to it
+	e.builtOn = now.Source().URI()
+	e.noteLeft(now.Meta(), tx)
 	return tx, e.addRemovals(now, tx)
 }
 

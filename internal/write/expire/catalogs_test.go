@@ -118,4 +118,16 @@ func TestThroughIcebergsServlet(t *testing.T) {
 	f.requireSound()
 	assert.Len(t, f.open().Meta().Keys, 2)
 	assert.Len(t, f.paths(), 3+3+1+1, "data files, manifests, a list and a metadata file")
+
+	tagged := f.open().Meta().CurrentSnapshotID
+	_, err = load.Append(t.Context(), f.open(), []string{input}, load.Options{Options: options})
+	require.NoError(t, err)
+	f.commit(options, update.SetRef{Name: "audit", Type: update.Tag, SnapshotID: tagged})
+	removal := new(update.Transaction)
+	require.NoError(t, Remove(f.open(), removal, []int64{tagged}))
+	f.commit(options, removal.Updates...) // as by a writer that has not seen the tag
+	require.ErrorContains(t, f.try(now), "has been put back")
+	f.expire(now)
+	assert.Equal(t, tagged, f.open().Meta().Refs["audit"].SnapshotID)
+	f.requireSound()
 }

@@ -38,7 +38,7 @@ func (e *expiry) describe(plan *mend.Plan, found sweep.Report) {
 		plan.List(len(paths), func(i int) string { return paths[i] })
 	}
 	if e.table.Options().Catalog == nil && !found.IsEmpty() {
-		plan.Say("If an engine has registered this folder in a catalog, add --catalog: that catalog's metadata file may be among those to delete.")
+		plan.Say("If an engine has registered one of these snapshots in a catalog that is not configured here, add --catalog.")
 	}
 	if sweep.IsREST(e.table) && !found.IsEmpty() {
 		plan.Say("A REST catalog cannot cut metadata-log, so that goes on naming the deleted metadata files.")

@@ -2,6 +2,7 @@
 package expire
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,8 @@ type Options struct {
 	Snapshots []string
 	Damaged   bool
 	Orphans   bool
+	// Others, if set, are asked besides the folder's neighbours.
+	Others *sweep.Others
 	// Detached plans a commit that deletes nothing.
 	Detached bool
 	// Checking counts the bytes that Damaged reads, and Deleting counts files. Both may be nil.
@@ -68,6 +71,7 @@ func Plan(ctx context.Context, t *table.Table, options Options) (*mend.Plan, err
 	if options.Now.IsZero() {
 		options.Now = time.Now()
 	}
+	options.Others = cmp.Or(options.Others, new(sweep.Others))
 	e, plan := &expiry{Options: options, table: t, picked: map[int64]bool{}}, &mend.Plan{}
 	if err := e.pickNamed(); err != nil {
 		return nil, err
@@ -107,7 +111,12 @@ func (e *expiry) plan(ctx context.Context, plan *mend.Plan) (err error) {
 	if err != nil {
 		return err
 	}
-	found, err := sweep.Find(ctx, e.table, e.planned.tx, sweep.Options{Orphans: e.Orphans, Now: e.Now})
+	found, err := sweep.Find(ctx, e.table, e.planned.tx, sweep.Options{Orphans: e.Orphans, Others: e.Others, Now: e.Now})
+	if lost, areLost := errors.AsType[sweep.LostRefs](err); areLost && !e.Detached {
+		plan.Say("Only put back what an earlier commit lost: %v.", lost)
+		e.planned, plan.Job = &removal{tx: new(update.Transaction)}, e
+		return nil
+	}
 	if fault.Of(err).IsBroken() {
 		return fmt.Errorf("%w; `icefs repair` says what can be done, and --damaged removes older snapshots that are lost", err)
 	}
@@ -204,13 +213,17 @@ func (e *expiry) Apply(ctx context.Context, detached bool) (result commit.Result
 		return result, err
 	}
 	defer c.Close(ctx)
+	options := sweep.Options{Orphans: e.Orphans, Others: e.Others, Progress: e.Deleting, Now: e.Now}
 	if !e.planned.tx.IsEmpty() {
-		result, err = c.Publish(ctx, func(context.Context) (*update.Transaction, error) { return e.prepare(c.Table) })
+		result, err = c.Publish(ctx, func(context.Context) (*update.Transaction, error) {
+			options.BuiltOn = c.Table.Source().URI()
+			return e.prepare(c.Table)
+		})
 	}
 	if err != nil && !errors.Is(err, errNothingLeft) || detached {
 		return result, err
 	}
-	deleted, err := sweep.Run(ctx, c, sweep.Options{Orphans: e.Orphans, Progress: e.Deleting, Now: e.Now})
+	deleted, err := Sweep(ctx, c, options)
 	if err == nil {
 		var abandoned []sweep.File
 		abandoned, err = e.abandoned.Delete(ctx)

@@ -38,7 +38,7 @@ func TestOrphans(t *testing.T) {
 
 	assert.False(t, f.plan(Options{OlderThan: withOrphans.OlderThan}).Changes())
 	f.expire(withOrphans)
-	assert.ElementsMatch(t, append(before, f.open().Source().Name, "metadata/version-hint.text"), f.paths())
+	assert.ElementsMatch(t, append(append(before, f.usableMetadata()...), f.open().Source().Name, "metadata/version-hint.text"), f.paths())
 	assert.NoDirExists(t, f.at("data/_a=1"))
 }
 

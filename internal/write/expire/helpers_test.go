@@ -234,13 +234,25 @@ func (f *fixture) javaNeeds() []string {
 	return slices.Sorted(maps.Keys(paths))
 }
 
-// requireOnlyNeeded allows, besides, one metadata file with its hint, and some others.
+// usableMetadata returns the older metadata files whose current snapshots are retained.
+func (f *fixture) usableMetadata() (names []string) {
+	opened := f.open()
+	require.NoError(f.t, opened.History().OtherMetadata(f.t.Context(), func(name string, other *tablemeta.Metadata) bool {
+		if opened.Meta().ByID(other.CurrentSnapshotID) != nil {
+			names = append(names, name)
+		}
+		return true
+	}))
+	return names
+}
+
+// requireOnlyNeeded allows, besides, the usable metadata files with their hint, and some others.
 func (f *fixture) requireOnlyNeeded(others ...string) {
 	f.t.Helper()
 	for _, orphan := range f.Expected.Orphans {
 		others = append(others, f.Path(orphan.Location))
 	}
-	require.ElementsMatch(f.t, slices.Concat(f.javaNeeds(), others, []string{f.open().Source().Name, "metadata/version-hint.text"}), f.paths())
+	require.ElementsMatch(f.t, slices.Concat(f.javaNeeds(), others, f.usableMetadata(), []string{f.open().Source().Name, "metadata/version-hint.text"}), f.paths())
 }
 
 // onlyOld returns a file of one kind that the oldest snapshot needs, and the current one does not.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/inventory"
@@ -50,7 +51,7 @@ type verdict struct {
 }
 
 // judge applies the guards to a file that no retained snapshot needs. It may be called concurrently.
-func (s *search) judge(ctx context.Context, file metaindex.File) (v verdict, err error) {
+func (s *search) judge(ctx context.Context, file metaindex.File, isOrphan bool) (v verdict, err error) {
 	files := s.table.Files()
 	if files.IsMetadata(file.Path) { // whatever a manifest says
 		return v, nil
@@ -78,11 +79,50 @@ func (s *search) judge(ctx context.Context, file metaindex.File) (v verdict, err
 		return verdict{why: "a commit under way may need it"}, nil
 	}
 	v.isStored = true
+	if why := s.around.needing(v.place); why != "" {
+		return verdict{why: why}, nil
+	}
 	if file.HasKey() && file.Location != "" { // only this table's writers knew the key
 		return v, nil
 	}
 	v.why, err = s.ownerOf(ctx, file.Path, v.place)
+	if v.why == "" && err == nil && file.Location == "" && file.Kind == metaindex.Other {
+		v.why, err = s.doubtAbout(ctx, v.place, !isOrphan)
+	}
 	return v, err
+}
+
+// Guarded returns those of some named files that are stored, and that a sweep would leave for good. Each Path is where the file is, and each has its SHA256.
+func Guarded(ctx context.Context, t *table.Table, others *Others, files []metaindex.File) (guarded []File, _ error) {
+	s := &search{table: t, Options: Options{Others: others}}
+	if slices.ContainsFunc(files, isAdoptable) {
+		if err := s.askOthers(ctx); err != nil {
+			return nil, err
+		}
+	}
+	look := func(file metaindex.File) (File, error) {
+		v, err := s.judge(ctx, file, false)
+		if err != nil || v.why == "" {
+			return File{}, err
+		}
+		folder, name, err := t.Files().Locate(ctx, file)
+		if err != nil {
+			return File{}, err
+		}
+		info, err := folder.Stat(ctx, name)
+		if err != nil {
+			return File{}, err
+		}
+		hash, err := Hash(ctx, folder, name)
+		return File{Path: folder.URI(name), Size: info.Size, SHA256: hash}, err
+	}
+	err := task.Ordered(slices.Values(files), t.Workers(), look, func(_ metaindex.File, file File, err error) error {
+		if err == nil && file.Path != "" {
+			guarded = append(guarded, file)
+		}
+		return ignoreAbsent(err)
+	})
+	return guarded, err
 }
 
 // locate finds a file in the table's folder, or in a folder that its properties name. A copy

@@ -52,7 +52,7 @@ func (w *orphanWalk) walk(ctx context.Context, dir place) error {
 		w.report.folders[dir] = false
 	}
 	for _, info := range infos {
-		at := place{dir.store, strings.TrimPrefix(dir.name+"/"+info.Name, "/")}
+		at := dir.child(info.Name)
 		switch {
 		case info.IsLink && info.Version != "":
 			w.linked[info.Version] = true

@@ -27,6 +27,10 @@ type past struct {
 	latest *tablemeta.Metadata
 	// ancestors led to the latest commit, and come newest first. uncommitted are the files of commits that failed.
 	ancestors, uncommitted []place
+	// isUsable says of each ancestor whether its current snapshot is retained.
+	isUsable []bool
+	// refs is set for a REST catalog.
+	refs *refWatch
 	// version is the latest commit's, and lastInFolder the highest vN that led to it.
 	version, lastInFolder int
 	// The first kept ancestors have nothing that the latest commit lacks.
@@ -74,6 +78,9 @@ func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, i
 	if isPlanned {
 		p.version++
 		p.addAncestor(place{t.Source().Store, t.Source().Name}, t.Meta())
+	}
+	if IsREST(t) {
+		p.refs = newRefWatch(t)
 	}
 	others, err := p.list(ctx)
 	if err != nil {
@@ -150,6 +157,10 @@ func (p *past) noteVersion(name string) {
 func (p *past) addAncestor(at place, meta *tablemeta.Metadata) {
 	position := len(p.ancestors)
 	p.ancestors = append(p.ancestors, at)
+	p.isUsable = append(p.isUsable, meta != nil && p.latest.ByID(meta.CurrentSnapshotID) != nil)
+	if p.refs != nil && meta != nil {
+		p.refs.see(at.name, meta)
+	}
 	p.noteVersion(at.name)
 	hasMore := meta != nil && p.learn(meta, position)
 	if !hasMore && p.kept == position {

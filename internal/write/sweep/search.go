@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,6 +42,9 @@ type search struct {
 	verdicts sync.Map
 	// linked has the versions of the files that symlinks lead to.
 	linked map[string]bool
+	around neighbourhood
+	// habits may be called once dead is complete.
+	habits func() habits
 	report Report
 }
 
@@ -48,7 +52,7 @@ func newSearch(ctx context.Context, t *table.Table, tx *update.Transaction, opti
 	if options.Now.IsZero() {
 		options.Now = time.Now()
 	}
-	if err := checkNotACopy(t); err != nil {
+	if err := cmp.Or(checkNotACopy(t), options.Others.checkNotRegistered(ctx, t)); err != nil {
 		return nil, err
 	}
 	after, err := commit.Preview(ctx, t, tx)
@@ -56,6 +60,7 @@ func newSearch(ctx context.Context, t *table.Table, tx *update.Transaction, opti
 		return nil, err
 	}
 	s := &search{Options: options, table: t, isPlanned: !tx.IsEmpty(), linked: map[string]bool{}, report: Report{folders: map[place]bool{}}}
+	s.habits = sync.OnceValue(s.findHabits)
 	s.needs, err = needsOf(ctx, after)
 	return s, err
 }
@@ -69,6 +74,11 @@ func (s *search) find(ctx context.Context) (_ Report, err error) {
 	if err != nil {
 		return Report{}, err
 	}
+	for _, step := range []func(context.Context) error{s.checkNoRefIsLost, s.askBeforeOrphans} {
+		if err := step(ctx); err != nil {
+			return Report{}, err
+		}
+	}
 	roots, err := s.deadRoots(ctx)
 	if err != nil {
 		return Report{}, err
@@ -76,7 +86,7 @@ func (s *search) find(ctx context.Context) (_ Report, err error) {
 	source := skippingNeeded{s.table.Files().Trial(s.past.keys).Source(), s.needs}
 	s.dead = metaindex.New(metaindex.Config{Source: source, Roots: roots, Encrypted: s.table.Meta().Encrypted(), Workers: s.table.Workers()})
 	defer s.dead.Close()
-	for _, step := range []func(context.Context) error{s.readDead, s.addDead, s.addOrphans, s.addLeftovers, s.addMetadata} {
+	for _, step := range []func(context.Context) error{s.readDead, s.askBeforePlainFiles, s.addDead, s.addOrphans, s.addLeftovers, s.addMetadata} {
 		if err := step(ctx); err != nil {
 			return Report{}, err
 		}
@@ -193,6 +203,9 @@ func (s *search) addDead(ctx context.Context) error {
 }
 
 func (s *search) lookupDead(path string) (metaindex.File, bool) {
+	if s.dead == nil {
+		return metaindex.File{}, false
+	}
 	file, found, _ := s.dead.Lookup(task.NoWait, path) // the index is complete
 	return file, found
 }
@@ -220,7 +233,7 @@ func (s *search) addLeftovers(ctx context.Context) error {
 
 // add reports those of some files that are stored, and that no guard protects.
 func (s *search) add(ctx context.Context, files iter.Seq[metaindex.File], areOrphans bool) error {
-	judge := func(file metaindex.File) (verdict, error) { return s.judge(ctx, file) }
+	judge := func(file metaindex.File) (verdict, error) { return s.judge(ctx, file, areOrphans) }
 	return task.Ordered(files, s.table.Workers(), judge, func(file metaindex.File, v verdict, err error) error {
 		switch {
 		case err != nil:
@@ -238,6 +251,19 @@ func (s *search) add(ctx context.Context, files iter.Seq[metaindex.File], areOrp
 	})
 }
 
+// mayBeRegistered reports whether a folder's ancestor is still of use to a catalog that has it, of which the folder shows no trace.
+func (s *search) mayBeRegistered(position int) bool {
+	meta := s.past.latest
+	if s.AllMetadata || s.table.Options().Catalog != nil || deletesOldMetadata(meta) {
+		return false
+	}
+	if meta.Encrypted() {
+		return s.past.isUsable[position]
+	}
+	// Java commits to the folder of a plain table, and takes the file before a gap for the newest.
+	return !slices.Contains(s.past.isUsable[:position+1], false)
+}
+
 // addMetadata adds the ancestors from the newest that has anything dead on, the oldest first.
 func (s *search) addMetadata(ctx context.Context) error {
 	p := s.past
@@ -253,6 +279,9 @@ func (s *search) addMetadata(ctx context.Context) error {
 		}
 	}
 	for position, at := range slices.Backward(p.ancestors) {
+		if s.mayBeRegistered(position) {
+			continue
+		}
 		if position >= max(p.kept, s.waiting) {
 			places = append(places, at)
 		} else if position >= p.kept {

@@ -2,6 +2,7 @@
 //
 //  1. A file goes only if the table's latest commit does not need it, and all of that commit's lists and manifests can be read.
 //  2. It must be known to be dead: an expired snapshot leads to it, or it is an orphan of some age. A commit under way has neither kind.
+//     An orphan must also look like this table's or like nobody's, and no other table that can be seen may need it.
 //  3. What leads to a file, and holds its key, outlives it. So rows go first, then manifests, lists, and metadata
 //     files from the oldest on, and a second run finds all that a crash has left.
 package sweep
@@ -40,6 +41,11 @@ type Options struct {
 	// guard holds. Each needs a Path and a Kind. A detached metadata file among them no longer protects the files that it leads to.
 	// A Path that ends in a slash is a folder, which goes if it is empty by then.
 	Leftovers []metaindex.File
+	// Others are asked, with the folder's neighbours, before a file goes that is plain or that nothing names.
+	// With nil nobody is: a mount's daemon must not search folders, among which its own may be.
+	Others *Others
+	// BuiltOn, if set, is the metadata file on which the caller's commit, which removed snapshots, was prepared.
+	BuiltOn string
 	// Hash fills in each deleted file's SHA256.
 	Hash bool
 	// BeforeDelete, if set, gets all that Run is about to delete, with the hashes. Its error stops the run.
@@ -156,7 +162,7 @@ func findInLatest(ctx context.Context, c *commit.Commit, options Options) (Repor
 // write.metadata.delete-after-commit.enabled. A REST catalog does that itself. Call it once Publish has succeeded.
 func Unlogged(ctx context.Context, c *commit.Commit) error {
 	t, meta := c.Table, c.Table.Meta()
-	if !strings.EqualFold(meta.Properties["write.metadata.delete-after-commit.enabled"], "true") || Allowed(meta) != nil || c.IsDetached() || IsREST(t) {
+	if !deletesOldMetadata(meta) || Allowed(meta) != nil || c.IsDetached() || IsREST(t) {
 		return nil
 	}
 	dropped := max(len(meta.MetadataLog)+1-update.LogLimit(meta.Properties[update.LogLimitProperty]), 0)
@@ -176,6 +182,10 @@ func Unlogged(ctx context.Context, c *commit.Commit) error {
 		}
 	}
 	return nil
+}
+
+func deletesOldMetadata(meta *tablemeta.Metadata) bool {
+	return strings.EqualFold(meta.Properties["write.metadata.delete-after-commit.enabled"], "true")
 }
 
 // IsREST reports whether a table's commits go through a REST catalog, where a snapshot is staged before a ref has it.
