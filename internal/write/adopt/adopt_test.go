@@ -256,7 +256,12 @@ var refusedSnapshots = []struct {
 	{"a twin is gone", "parquet_basic", "cannot be read", func(e *engine) { e.addTwin(func(twin *adopt.Twin) { twin.Location += "x" }) }},
 	{"a file lacks a required column", "parquet_basic", "cannot be read as part of this table", func(e *engine) {
 		e.tx.Add(e.withSchema(`"fields":[`, `"fields":[{"id":900,"name":"must","required":true,"type":"int"},`)...)
-		e.addRows(e.live(isData)[0])
+		e.manifests, e.parent = []*shownManifest{e.addRows(e.live(isData)[0]).in}, nil
+	}},
+	{"the engine's clock is ahead", "parquet_basic", "future", func(e *engine) {
+		added := e.snapshot().tx.Updates[0].(update.AddSnapshot)
+		added.Snapshot.TimestampMS *= 1000
+		e.tx.Updates[0] = added
 	}},
 	{"a file is from the future", "parquet_basic", "its snapshot has", func(e *engine) { e.addRows(e.live(isData)[0]).set("sequence_number", 99) }},
 	{"a new file is added twice", "parquet_basic", "twice", func(e *engine) {
@@ -325,6 +330,7 @@ func TestRefusedUpdates(t *testing.T) {
 		"UUID":                       {update.AssignUUID{UUID: e.table.Meta().UUID}},
 		"encryption keys":            {update.RemoveKey{ID: e.table.Meta().Keys[0].KeyID}},
 		"from long to int":           e.withSchema(`"long"`, `"int"`),
+		"give it a default":          e.withSchema(`"fields":[`, `"fields":[{"id":900,"name":"must","required":true,"type":"int"},`),
 		"Java would refuse":          e.withColumn("id"),
 		"cannot be removed":          {update.RemoveSchemas{IDs: []int{0}}},
 		"has files of it": {
@@ -336,8 +342,10 @@ func TestRefusedUpdates(t *testing.T) {
 		assert.ErrorContains(t, err, why)
 	}
 	assert.ErrorContains(t, newFixture(t, "plain_v3").engine().commit(), "not encrypted")
-	require.NoError(t, e.send(update.SetStatistics{}, update.SetPartitionStatistics{}, update.AssignUUID{UUID: "the-views"}, update.SetLocation{Location: "file:" + view},
+	statistics := tablemeta.JSON(map[string]string{"statistics-path": view + "/new/x.stats"})
+	require.NoError(t, e.send(update.SetStatistics{File: statistics}, update.SetPartitionStatistics{}, update.AssignUUID{UUID: "the-views"}, update.SetLocation{Location: "file:" + view},
 		setProperty("encryption.key-id", testlake.MasterKeyID), setProperty("write.data.path", view+"/data")))
+	assert.Equal(t, []string{"x.stats"}, e.released)
 	assert.Equal(t, before, testlake.Fingerprint(t, f.Lake))
 }
 

@@ -135,7 +135,7 @@ func keepsRows(before, after *tablemeta.Metadata) bool {
 		}
 		s = after.ByID(*s.ParentID)
 	}
-	return s != nil && before.ByID(s.ID) != nil
+	return s != nil && before.ByID(s.ID) != nil && s.Summary["total-records"] != "0"
 }
 
 func checkTypes(before, after *model.Model) error {
@@ -149,7 +149,12 @@ func checkTypes(before, after *model.Model) error {
 	}
 	columns, err := current.Columns()
 	for _, c := range columns {
-		if was := old.Type(c.Type.ID); was != nil && (!model.Promotes(was, c.Type) || c.Type.Precision < was.Precision) {
+		was := old.Type(c.Type.ID)
+		hadParent := c.Parent == current.Row || old.Type(c.Parent.ID) != nil
+		switch {
+		case was == nil && hadParent && c.Type.Required && c.Type.InitialDefault == "":
+			return refuse("the new column %.200q is required, and the table's rows lack it: give it a default, or let it be null", c.Name)
+		case was != nil && (!model.Promotes(was, c.Type) || c.Type.Precision < was.Precision):
 			return refuse("the column %.200q cannot change from %s to %s, because the table's files could not be read as that", c.Name, was, c.Type)
 		}
 	}

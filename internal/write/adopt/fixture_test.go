@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"icefs/internal/catalog"
 	"icefs/internal/inspect/verify"
 	"icefs/internal/scan"
 	"icefs/internal/store"
@@ -27,15 +28,23 @@ type fixture struct {
 	t *testing.T
 	*testlake.Table
 	options table.Options
+	// newClient is set for a table in a catalog.
+	newClient func() *catalog.Table
 }
 
 func newFixture(t *testing.T, name string) *fixture {
 	t.Helper()
-	f := &fixture{t: t, Table: testlake.Copy(t, name)}
+	f := copied(t, name)
 	for i, location := range f.Expected.MetadataFiles {
 		f.Metadata = filepath.Join(f.Folder, fmt.Sprintf("metadata/v%d.metadata.json", i+1))
 		require.NoError(t, os.Rename(f.Stored(location), f.Metadata))
 	}
+	return f
+}
+
+func copied(t *testing.T, name string) *fixture {
+	t.Helper()
+	f := &fixture{t: t, Table: testlake.Copy(t, name)}
 	keys, err := kms.OpenKeyFile(f.KeyFile)
 	require.NoError(t, err)
 	f.options = table.Options{Name: f.Folder, KMS: keys, OwnKeys: true, Dialer: &store.Dialer{}}

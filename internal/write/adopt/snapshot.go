@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"icefs/internal/base/task"
 	"icefs/internal/format/manifest"
@@ -16,6 +17,9 @@ import (
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
 )
+
+// maxClockLead is how far Java lets a table's logs be ahead of its clock.
+const maxClockLead = time.Minute
 
 // A parent is what a snapshot builds on. The zero parent is that of a snapshot that has none.
 type parent struct {
@@ -49,6 +53,9 @@ type writtenManifest struct {
 func (at *attempt) addSnapshot(ctx context.Context, tx *update.Transaction, snapshot update.Snapshot) error {
 	if id := snapshot.SchemaID; id != nil && at.model.Schema(*id) == nil {
 		return refuse("snapshot %d has the schema %d, which the table lacks", snapshot.ID, *id)
+	}
+	if latest := max(time.Now().UnixMilli(), at.table.Meta().LastUpdatedMS); snapshot.TimestampMS > latest+maxClockLead.Milliseconds() {
+		return refuse("the timestamp-ms of snapshot %d lies in the future, so Java could not commit after it: check the engine's clock", snapshot.ID)
 	}
 	from, err := at.parentOf(ctx, snapshot)
 	if err != nil {

@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"regexp"
 	"slices"
@@ -44,6 +45,7 @@ func (a *adoption) prepare(ctx context.Context) (*update.Transaction, error) {
 			expired = append(expired, u.IDs...)
 		case update.SetRef:
 			err = a.commit.CheckSnapshot(ctx, u.SnapshotID)
+			mapped.Require(update.RefUnmoved(t.Meta(), u.Name)) // a REST catalog checks only what is required
 			mapped.Add(u)
 		default:
 			mapped.Add(u)
@@ -126,13 +128,17 @@ func (a *adoption) screen(meta *tablemeta.Metadata, u update.Update) (update.Upd
 	case update.AssignUUID:
 		return nil, refuseUnless(strings.EqualFold(u.UUID, a.UUID), "a table's UUID cannot change")
 	case update.UpgradeFormatVersion:
-		return nil, refuseUnless(u.Version == meta.FormatVersion, errVersion)
+		return nil, refuseUnless(u.Version == meta.FormatVersion, keepsVersion)
 	case update.SetLocation:
 		return nil, refuseUnless(store.SamePlace(u.Location, a.Location), "a table's location cannot change through a mount")
 	case update.AddKey, update.RemoveKey:
 		return nil, refuse("icefs manages the table's encryption keys itself")
-	case update.SetStatistics, update.SetPartitionStatistics:
-		return nil, nil // Java cannot read them encrypted, they must not be stored plain, and no query needs them
+	case update.SetStatistics:
+		a.discardStatistics(u.File)
+		return nil, nil
+	case update.SetPartitionStatistics:
+		a.discardStatistics(u.File)
+		return nil, nil
 	case update.SetProperties:
 		return a.screenProperties(meta, u)
 	case update.RemoveProperties:
@@ -147,7 +153,14 @@ func (a *adoption) screen(meta *tablemeta.Metadata, u update.Update) (update.Upd
 	return u, nil
 }
 
-const errVersion = "an encrypted table keeps format version 3"
+// discardStatistics lets a file go with the commit's others. Java cannot read it encrypted, it must not be stored plain, and no query needs it.
+func (a *adoption) discardStatistics(description json.RawMessage) {
+	if file, err := tablemeta.ParseObject(description); err == nil {
+		_, _ = a.resolve(file.Text("statistics-path")) // one that lies elsewhere is not ours to delete
+	}
+}
+
+const keepsVersion = "an encrypted table keeps format version 3"
 
 func refuseUnless(isAllowed bool, why string) error {
 	if isAllowed {
@@ -165,7 +178,7 @@ func (a *adoption) screenProperties(meta *tablemeta.Metadata, u update.SetProper
 			placeProperty.MatchString(name) && a.isInView(value) || name == "format-version" && value == "3"
 	})
 	if _, isSet := changed["format-version"]; isSet {
-		return nil, refuse(errVersion)
+		return nil, refuse(keepsVersion)
 	}
 	if len(changed) == 0 {
 		return nil, nil
