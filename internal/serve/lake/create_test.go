@@ -3,6 +3,7 @@ package lake
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -46,7 +47,7 @@ func firstCommit(t *testing.T, staged restcatalog.Table) *update.Transaction {
 		Properties map[string]string
 	}
 	require.NoError(t, json.Unmarshal(staged.Metadata, &shown))
-	tx := update.NewTable(shown.Schemas[0], json.RawMessage(`{"fields":[]}`), shown.Properties)
+	tx := update.NewTable(shown.Schemas[0], json.RawMessage(`{"spec-id":0,"fields":[]}`), shown.Properties)
 	tx.Add(update.AssignUUID{UUID: shown.UUID}, update.SetLocation{Location: shown.Location})
 	return tx
 }
@@ -97,7 +98,7 @@ func eachSite(t *testing.T, test func(t *testing.T, mount func() testMount)) {
 		"hive": func(t *testing.T) (string, connect.Options) {
 			server := catalogtest.RealHive(t)
 			name, options := inCatalog("hive", server.URI)
-			options.KeyFiles = append(options.KeyFiles, server.KeyFile)
+			options.KeyFiles = []string{server.KeyFile}
 			return name, options
 		},
 		"rest": func(t *testing.T) (string, connect.Options) {
@@ -126,6 +127,7 @@ func TestCreating(t *testing.T) {
 		t.Run("staged", func(t *testing.T) { testStaged(t, m, worker) })
 		t.Run("abandoned", func(t *testing.T) { testAbandoned(t, m, mount) })
 		t.Run("race", func(t *testing.T) { testRace(t, m, worker) })
+		t.Run("busy", func(t *testing.T) { testBusy(t, m, worker) })
 	})
 }
 
@@ -204,6 +206,22 @@ func testRace(t *testing.T, hosts ...testMount) {
 	}
 }
 
+func testBusy(t *testing.T, hosts ...testMount) {
+	name := id("shop", "busy")
+	must(hosts[0].CreateTable(t.Context(), name, newTable(false)))(t)
+	var clients sync.WaitGroup
+	for i := range 8 {
+		clients.Go(func() {
+			property := fmt.Sprint("p", i)
+			assert.NoError(t, failure(hosts[i%2].CommitTable(t.Context(), name, setProperty(property, "set"))))
+			shown, err := hosts[(i+1)%2].LoadTable(t.Context(), name)
+			assert.NoError(t, err)
+			assert.Contains(t, string(shown.Metadata), `"`+property+`"`)
+		})
+	}
+	clients.Wait()
+}
+
 func TestARefusedCreateLeavesNothing(t *testing.T) {
 	t.Parallel()
 	ctx, folder := t.Context(), t.TempDir()
@@ -272,6 +290,6 @@ func TestFieldsAreNumberedAsInJava(t *testing.T) {
 	}))(t)
 	assert.JSONEq(t, numbered("1", "2", "3", "4", "5", "6", "7"), string(layout[0].(update.AddSchema).Schema))
 	assert.Contains(t, string(layout[0].(update.AddSchema).Schema), "9007199254740993")
-	assert.JSONEq(t, `{"fields":[{"name":"b","transform":"bucket[4]","source-id":1,"field-id":1000}]}`, string(layout[2].(update.AddSpec).Spec))
+	assert.JSONEq(t, `{"spec-id":0,"fields":[{"name":"b","transform":"bucket[4]","source-id":1,"field-id":1000}]}`, string(layout[2].(update.AddSpec).Spec))
 	assert.Contains(t, string(layout[4].(update.AddSortOrder).Order), `"source-id":1`)
 }

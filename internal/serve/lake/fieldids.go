@@ -40,8 +40,8 @@ func freshLayout(wanted restcatalog.NewTable) ([]update.Update, error) {
 	}
 	return []update.Update{
 		update.AddSchema{Schema: tablemeta.JSON(schema)}, update.SetCurrentSchema{ID: update.LastAdded},
-		update.AddSpec{Spec: tablemeta.JSON(node{"fields": spec["fields"]})}, update.SetDefaultSpec{ID: update.LastAdded},
-		update.AddSortOrder{Order: tablemeta.JSON(node{"fields": order["fields"]})}, update.SetDefaultSortOrder{ID: update.LastAdded},
+		update.AddSpec{Spec: tablemeta.JSON(node{"spec-id": 0, "fields": spec["fields"]})}, update.SetDefaultSpec{ID: update.LastAdded},
+		update.AddSortOrder{Order: tablemeta.JSON(node{"order-id": min(len(r.fieldsOf(order)), 1), "fields": order["fields"]})}, update.SetDefaultSortOrder{ID: update.LastAdded},
 	}, r.err
 }
 

@@ -4,6 +4,7 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -68,11 +69,11 @@ func commitTo(ctx context.Context, t *tree.Tree, latest *table.Table, turn *sync
 	turn.Lock()
 	defer turn.Unlock()
 	outcome, err := adopt.Commit(ctx, latest, t.Engine(), tx)
+	if err == nil || errors.Is(err, catalog.ErrUnknownOutcome) {
+		t.Committed(outcome.Expired)
+	}
 	if err != nil {
 		return restcatalog.Table{}, err
-	}
-	if outcome.Expired {
-		t.SweepLater()
 	}
 	return committed(showLatest(ctx, t))
 }

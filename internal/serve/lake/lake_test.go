@@ -2,8 +2,10 @@ package lake
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -185,6 +187,24 @@ func TestALoadFollowsTablesThatComeChangeAndGo(t *testing.T) {
 	assert.Contains(t, loaded(t, m, "db", "t").Location, "/db/t/")
 	require.NoError(t, os.RemoveAll(filepath.Join(folder, "db/t")))
 	assert.ErrorIs(t, failure(m.LoadTable(ctx, id("db", "t"))), restcatalog.ErrNoTable)
+}
+
+func TestAMountShowsItsOwnCommitsAlsoAfterTheTableWasIdle(t *testing.T) {
+	t.Parallel()
+	folder, others := t.TempDir(), make([]string, 40)
+	for i := range others {
+		others[i] = fmt.Sprint("other", i)
+	}
+	copyTo(t, folder, "empty", append(others, "t")...)
+	m := mountWarehouse(t, folder, writable())
+	for version, idle := range [][]string{nil, others} {
+		must(m.CommitTable(t.Context(), id("default", "t"), setProperty("a", fmt.Sprint(version))))(t)
+		for _, name := range idle {
+			loaded(t, m, "default", name)
+		}
+		hint := must(vfs.NewFS(m.mount, 0).ReadFile("t/.icefs/table/metadata/version-hint.text"))(t)
+		assert.Equal(t, fmt.Sprint(version+2), strings.TrimSpace(string(hint)))
+	}
 }
 
 func TestADamagedOrDoubtedTableIsListedButNotServed(t *testing.T) {

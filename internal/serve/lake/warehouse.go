@@ -120,7 +120,6 @@ func (m *many) CommitTable(ctx context.Context, id identifier, tx *update.Transa
 		return m.commitCreate(ctx, id, tx)
 	}
 	return m.withTable(ctx, id, func(path string, t *tree.Tree, latest tree.Load) (restcatalog.Table, error) {
-		m.mount.Unpin(path)
 		turn, _ := m.turns.LoadOrStore(path, new(sync.Mutex))
 		return commitTo(ctx, t, latest.Table, turn.(*sync.Mutex), tx)
 	})

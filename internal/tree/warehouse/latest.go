@@ -98,15 +98,6 @@ func (w *Warehouse) Forget(path string) {
 	w.mu.Unlock()
 }
 
-// Unpin says that a table, which is in use, is about to get a commit through this mount.
-func (w *Warehouse) Unpin(path string) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if s := w.slots[path]; s != nil {
-		s.unpinned = true
-	}
-}
-
 // WithLatest moves the engine folder of an entry's table, new or not, to its latest commit, and keeps it open while use runs.
 func (w *Warehouse) WithLatest(ctx context.Context, entry Entry, use func(*tree.Tree, tree.Load) error) error {
 	replaced, err := w.withLatest(ctx, entry, use)

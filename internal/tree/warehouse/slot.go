@@ -35,9 +35,8 @@ type slot struct {
 	users int
 	idle  *list.Element
 	// shown is the metadata file that it had when it was closed. It comes back with that one, unless a refresh came between.
-	shown *table.Source
-	// unpinned is set once the mount has committed to it. It then comes back at its latest commit.
-	unpinned, dropped bool
+	shown   *table.Source
+	dropped bool
 	// failure is why it could not be opened, and refreshFailure why it could not be refreshed.
 	failure, refreshFailure error
 	failedAt                time.Time
@@ -127,7 +126,7 @@ func (w *Warehouse) evict(s *slot) *tree.Tree {
 	w.idle.Remove(s.idle)
 	delete(w.opened, s)
 	s.tree, s.idle, s.shown, s.refreshFailure = nil, nil, new(t.Table().Source()), nil
-	if t.Table().IsStaged() || s.unpinned {
+	if t.Table().IsStaged() || t.IsBehind() {
 		s.shown = nil
 	}
 	return t
