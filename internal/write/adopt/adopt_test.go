@@ -195,6 +195,12 @@ func (e *engine) replaceVector(positions func(old []uint64) []uint64) *shownEntr
 	return added
 }
 
+func (e *engine) oddSnapshot(change func(*update.Snapshot)) {
+	added := e.snapshot().tx.Updates[0].(update.AddSnapshot)
+	change(&added.Snapshot)
+	e.tx.Updates[0] = added
+}
+
 func same(old []uint64) []uint64 { return old }
 
 var refusedSnapshots = []struct {
@@ -258,10 +264,29 @@ var refusedSnapshots = []struct {
 		e.tx.Add(e.withSchema(`"fields":[`, `"fields":[{"id":900,"name":"must","required":true,"type":"int"},`)...)
 		e.manifests, e.parent = []*shownManifest{e.addRows(e.live(isData)[0]).in}, nil
 	}},
-	{"the engine's clock is ahead", "parquet_basic", "future", func(e *engine) {
-		added := e.snapshot().tx.Updates[0].(update.AddSnapshot)
-		added.Snapshot.TimestampMS *= 1000
-		e.tx.Updates[0] = added
+	{"the engine's clock is ahead", "parquet_basic", "future", func(e *engine) { e.oddSnapshot(func(s *update.Snapshot) { s.TimestampMS *= 1000 }) }},
+	{"the schema is unknown", "parquet_basic", "schema 7", func(e *engine) { e.oddSnapshot(func(s *update.Snapshot) { s.SchemaID = new(7) }) }},
+	{"the list is the parent's", "parquet_basic", "of its own", func(e *engine) {
+		e.oddSnapshot(func(s *update.Snapshot) { s.ManifestList = e.shown([]byte(e.table.Meta().Current().ManifestList)) })
+	}},
+	{"a manifest is from the future", "parquet_basic", "sequence number 99", func(e *engine) {
+		added := e.addRows(e.live(isData)[0]).set("sequence_number", 1)
+		e.snapshot()
+		e.tx.Updates, e.parent = nil, &e.table.Meta().CurrentSnapshotID
+		added.in.SequenceNumber = 99
+	}},
+	{"a file lacks its partition", "parquet_basic", "lacks a field", func(e *engine) {
+		e.tx.Add(update.AddSpec{Spec: json.RawMessage(`{"fields":[{"name":"b","transform":"bucket[4]","source-id":1}]}`)})
+		e.addRows(e.live(isData)[0]).in.SpecID = 1
+	}},
+	{"a vector names no file", "deletes", "names no data file", func(e *engine) { e.replaceVector(same).setText("referenced_data_file", "") }},
+	{"old deletes are added again", "deletes", "only data files", func(e *engine) { e.add(e.live(isEquality)[0], e.live(isEquality)[0].location) }},
+	{"two snapshots add deletes", "deletes", "two of its snapshots", func(e *engine) {
+		added := e.addRows(e.live(isEquality)[0])
+		e.snapshot().add(added, added.location)
+	}},
+	{"an old file is miscounted", "parquet_basic", "records 77777", func(e *engine) {
+		e.add(e.live(isData)[0], e.live(isData)[0].location).set("record_count", 77777)
 	}},
 	{"a file is from the future", "parquet_basic", "its snapshot has", func(e *engine) { e.addRows(e.live(isData)[0]).set("sequence_number", 99) }},
 	{"a new file is added twice", "parquet_basic", "twice", func(e *engine) {
@@ -376,6 +401,11 @@ func TestConflicts(t *testing.T) {
 	require.ErrorIs(t, onBranch.snapshot().onto("side").send(), catalog.ErrConflict)
 	unparented.manifests, unparented.parent = nil, nil
 	require.ErrorIs(t, unparented.snapshot().onto("side").send(), catalog.ErrConflict)
+	orphan, namesake := f.engine(), f.engine()
+	orphan.parent = new(int64(7))
+	require.ErrorIs(t, orphan.commit(), catalog.ErrConflict)
+	namesake.oddSnapshot(func(s *update.Snapshot) { s.ID = *first.parent })
+	require.ErrorIs(t, namesake.send(), catalog.ErrConflict)
 	replaced := f.engine()
 	replaced.tx.Requirements = []update.Requirement{update.AssertUUID{UUID: "another"}}
 	require.ErrorIs(t, replaced.send(), catalog.ErrConflict)
