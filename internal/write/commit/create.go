@@ -29,6 +29,8 @@ type Destination struct {
 	Log     *slog.Logger
 	// stagedAt is the location, if the catalog has chosen it already.
 	stagedAt string
+	// signature is white space that ends the first metadata file in a folder.
+	signature []byte
 }
 
 // Create makes a table with a transaction such as update.NewTable's. If that sets no location, it is the folder or the
@@ -149,7 +151,7 @@ func (to Destination) openUnused(ctx context.Context, location string) (store.St
 }
 
 func (to Destination) createInFolder(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
-	first, err := nextFile{data: meta.Raw, version: 1}.compressedAs(meta)
+	first, err := nextFile{data: slices.Concat(meta.Raw, to.signature), version: 1}.compressedAs(meta)
 	if err != nil {
 		return Result{}, err
 	}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -130,6 +132,8 @@ func (d *Draft) openEmpty(ctx context.Context, folder string) error {
 	case err == nil:
 		d.staged, d.shared = true, true
 		assignUUID(d.tx, staged.UUID)
+		// Rivals share that UUID, so their files could be equal, and each would take the winner's for its own.
+		d.to.signature = []byte(strings.NewReplacer("0", " ", "1", "\t").Replace(fmt.Sprintf("%032b", rand.Uint32())))
 	case !errors.Is(err, fs.ErrNotExist):
 		return err
 	case slices.ContainsFunc(entries, func(entry store.Info) bool { return entry.Name != path.Dir(table.StagedMarker) }):
@@ -160,7 +164,7 @@ func (d *Draft) Stage(ctx context.Context) error {
 func (d *Draft) removeMarker(ctx context.Context) {
 	ctx, cancel := uninterrupted(ctx)
 	defer cancel()
-	if err := d.folder.Remove(ctx, table.StagedMarker); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err := d.folder.Remove(ctx, table.StagedMarker); err != nil && d.staged && !errors.Is(err, fs.ErrNotExist) {
 		d.to.Log.Warn("delete "+d.folder.URI(table.StagedMarker)+", since the table exists now", "error", err)
 	}
 }
@@ -192,7 +196,7 @@ func (d *Draft) Publish(ctx context.Context, prepare func(context.Context) (*upd
 	if err != nil && d.exists {
 		return result, keptError{fmt.Sprintf("%v; its files were kept in %s", err, d.folder.URI(""))}
 	}
-	if err == nil && d.staged {
+	if err == nil { // a rival may have staged it since the draft began
 		d.removeMarker(ctx)
 	}
 	for _, u := range update.All[update.AddSnapshot](changes) {
