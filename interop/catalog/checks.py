@@ -49,7 +49,10 @@ def assert_splits_cover_the_rows(java: Java, store: Store, table: str) -> None:
 
 
 def assert_encrypted(store: Store) -> None:
-    for path in store.stored_files():
+    files = store.stored_files()
+    # Java's own commits through Hive leave checksums of what they store.
+    checksums = {path.with_name(f".{path.name}.crc") for path in files if "_icefs" not in path.parts}
+    for path in set(files) - checksums:
         try:
             stored = path.read_bytes()
         except FileNotFoundError:  # after a commit, the engine's copies go in the background

@@ -45,6 +45,13 @@ class Race:
                 writer.result()
         assert not self.proxy.faults
 
+    def run_alone(self, fault: Fault) -> None:
+        """Without rivals, a commit that the fault passes on has landed, whatever DuckDB hears."""
+        self.proxy.faults.append(fault)
+        doubts = set(self.unknown)
+        self.from_duckdb()
+        self.acknowledged, self.unknown = self.acknowledged | (self.unknown - doubts), doubts
+
     def from_java(self) -> None:
         self.metastore.ask(f"append {self.table} 1")
         self.java_commits += 1
@@ -66,10 +73,10 @@ class Race:
                     db.execute(f"insert into {self.table} from range({first}, {first + BATCH})")
             except duckdb.Error as error:
                 errors.append(str(error))
-                if self.served.daemon is not daemon:
+                if self.served.daemon is not daemon or "BadGateway_502" in str(error):
                     self.unknown.add(first)
                 else:
-                    assert "409" in str(error)
+                    assert "Conflict_409" in str(error)
             else:
                 self.acknowledged.add(first)
                 return
@@ -95,18 +102,20 @@ def hang_up(forward: Callable[[], Reply]) -> None:
     forward()
 
 
-def bad_gateway(forward: Callable[[], Reply]) -> Reply:
-    forward()
-    return 502, b""
+def answer_with(status: int) -> Fault:
+    def fault(forward: Callable[[], Reply]) -> Reply:
+        forward()
+        return status, b""
+
+    return fault
 
 
 def test_dropped_answers(java: Java, race: Race) -> None:
-    """A commit that is sent again gets its first answer, so DuckDB is never in doubt."""
-    for fault in (None, hang_up, bad_gateway) * 2:
+    """After a 502 DuckDB gives up, and unlinks its files. Otherwise it asks again, and must get the first answer."""
+    race.run_round()
+    for fault in (hang_up, answer_with(504), answer_with(502)):
+        race.run_alone(fault)
         race.run_round(fault)
-    for fault in (hang_up, bad_gateway):  # without rivals, the lost answer is surely a success
-        race.proxy.faults.append(fault)
-        race.from_duckdb()
     race.assert_each_commit_counts_once(java)
     assert_sound(race.store, race.table)
 
@@ -136,9 +145,7 @@ def test_killed_daemon(java: Java, race: Race) -> None:
 
         return fault
 
-    race.proxy.faults.append(kill_after_the_commit)
-    race.from_duckdb()
-    race.acknowledged, race.unknown = race.acknowledged | race.unknown, set()  # to the proxy
+    race.run_alone(kill_after_the_commit)
     for share in (0, 0.3, 0.6, 0.9, 1.5):
         race.run_round(kill_at(share))
     race.assert_each_commit_counts_once(java)

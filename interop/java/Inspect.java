@@ -120,7 +120,7 @@ public class Inspect {
     try (var tasks = table.newScan().planFiles()) {
       for (FileScanTask task : tasks) {
         List<Integer> counts = new ArrayList<>();
-        for (FileScanTask split : task.split(task.length() / 4)) { // the size counts only without split offsets
+        for (FileScanTask split : task.split(task.length() / 4 + 1)) { // the size counts only without split offsets
           try (var rows =
               FormatModelRegistry.readBuilder(task.file().format(), Record.class, table.io().newInputFile(task.file()))
                   .project(ids).split(split.start(), split.length()).build()) {
