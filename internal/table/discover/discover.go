@@ -120,7 +120,7 @@ func describeName(name string) listedFile {
 
 // listFiles returns the metadata files of dir, the highest version first, and those without one last.
 func listFiles(ctx context.Context, s store.Store, dir string) ([]listedFile, error) {
-	infos, err := s.List(ctx, dir)
+	infos, err := store.ListNames(ctx, s, dir)
 	if err != nil {
 		return nil, err
 	}

@@ -115,7 +115,8 @@ func withSuffixes(stem string) []string {
 }
 
 func (h hinter) lists(base string) bool {
-	return slices.ContainsFunc(h.listed, func(f listedFile) bool { return f.name == metadataDir+"/"+base })
+	name := metadataDir + "/" + base
+	return slices.ContainsFunc(h.listed, func(f listedFile) bool { return f.name == name })
 }
 
 // existing returns the names in s of those bases that are files in metadata/.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 )
 
 // An Object is a JSON object that keeps its members' order and text, so that
@@ -63,15 +64,25 @@ func (o *Object) Has(key string) bool { return !isNull(o.values[key]) }
 
 // Long returns a member that is a whole number, or 0 if there is none.
 func (o *Object) Long(key string) (value int64) {
+	text, _ := o.values[key].(json.RawMessage)
+	if number, err := strconv.ParseInt(string(text), 10, 64); err == nil { // this runs for each snapshot of each commit
+		return number
+	}
 	o.Get(key, &value)
 	return value
 }
 
 // Text returns a member that is a string, or "" if there is none.
 func (o *Object) Text(key string) (value string) {
+	if o.IsText(key) {
+		return unquote(textOf(o.values[key]))
+	}
 	o.Get(key, &value)
 	return value
 }
+
+// IsText reports whether a member is a string.
+func (o *Object) IsText(key string) bool { return textOf(o.values[key])[0] == '"' }
 
 // Set replaces a member in its place, or adds it at the end.
 func (o *Object) Set(key string, value any) {
@@ -173,8 +184,12 @@ func (o *Object) Put(key string, value any) {
 
 // Delete removes those of keys that o has.
 func (o *Object) Delete(keys ...string) {
+	count := len(o.values)
 	for _, key := range keys {
 		delete(o.values, key)
+	}
+	if len(o.values) == count {
+		return
 	}
 	o.keys = slices.DeleteFunc(o.keys, func(key string) bool {
 		_, found := o.values[key]

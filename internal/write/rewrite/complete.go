@@ -154,7 +154,7 @@ func quoteValues(d document) {
 	dropNulls(d)
 	for _, key := range d.Keys() {
 		var value json.RawMessage
-		if d.Get(key, &value) && value[0] != '"' {
+		if !d.IsText(key) && d.Get(key, &value) {
 			d.Set(key, string(value))
 		}
 	}
