@@ -17,22 +17,27 @@ import (
 // lastSweepTimeout bounds the sweep as a tree closes. The next expiry finds what it leaves.
 const lastSweepTimeout = time.Minute
 
-// SweepLater says that an engine has expired snapshots. Their files are deleted
-// once an engine unlinks one of them, or after expiryGrace, or as the tree closes.
-func (t *Tree) SweepLater() {
-	l := t.lake.Load()
+// sweepLater has the files of expired snapshots deleted after expiryGrace
+// or as the tree closes, unless an engine unlinks one of them first.
+func (l *lake) sweepLater() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.sweepTimer == nil { // a later expiry does not put it off, or frequent ones would delete nothing
-		l.sweepTimer = time.AfterFunc(expiryGrace, func() { l.sweepUnasked(t.lifetime) })
+		l.sweepTimer = time.AfterFunc(expiryGrace, func() { l.sweepUnasked(l.tree.lifetime) })
 	}
 }
 
-func (l *lake) sweepIfDue() {
+// cancelSweep reports whether one was due.
+func (l *lake) cancelSweep() bool {
 	l.mu.Lock()
-	isDue := l.sweepTimer != nil && l.sweepTimer.Stop()
-	l.mu.Unlock()
-	if isDue {
+	defer l.mu.Unlock()
+	timer := l.sweepTimer
+	l.sweepTimer = nil
+	return timer != nil && timer.Stop()
+}
+
+func (l *lake) sweepIfDue() {
+	if l.cancelSweep() {
 		ctx, cancel := context.WithTimeout(context.Background(), lastSweepTimeout)
 		defer cancel()
 		l.sweepUnasked(ctx)
@@ -43,15 +48,6 @@ func (l *lake) sweepUnasked(ctx context.Context) {
 	l.cancelSweep()
 	if err := task.Guard(func() error { return l.sweep(ctx) }); err != nil {
 		l.tree.Table().Log().Warn("cannot delete the files of the snapshots that an engine has expired: run `icefs expire`", "error", err)
-	}
-}
-
-func (l *lake) cancelSweep() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.sweepTimer != nil {
-		l.sweepTimer.Stop()
-		l.sweepTimer = nil
 	}
 }
 
@@ -99,7 +95,11 @@ func (l *lake) unlink(ctx context.Context, name string) error {
 	if latest.mayNeed(ctx, file.ViewFile) {
 		return syscall.EPERM
 	}
+	wasDue := l.cancelSweep() // it could come while the next expiry reads its files
 	if err := l.sweep(ctx); err != nil {
+		if wasDue {
+			l.sweepLater()
+		}
 		return fault.Mark(fault.Unreadable, err)
 	}
 	// A deletion vector's bytes stay for as long as another in its Puffin file is needed.

@@ -87,9 +87,19 @@ func TestExpiredFilesThatNoEngineUnlinksGoAsTheMountEnds(t *testing.T) {
 	g := growingTable(t, "deletes", allCommits)
 	h := g.writable()
 	h.expire()
-	h.SweepLater()
+	h.Committed(true)
 	require.NoError(t, h.Close())
 	assertOnlyCurrentFilesAreStored(t, g.Table)
+}
+
+func TestAnUnlinkSettlesTheSweepThatWasDue(t *testing.T) {
+	t.Parallel()
+	h := growingTable(t, "deletes", allCommits).writable()
+	_, meta := h.load()
+	h.expire()
+	h.Committed(true)
+	require.NoError(t, h.Writer().Remove(t.Context(), pathOf(meta.Snapshots[0].ManifestList), false))
+	assert.False(t, h.lake.Load().cancelSweep())
 }
 
 func TestAnUnlinkThatDeletesNothingFails(t *testing.T) {

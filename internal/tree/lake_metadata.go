@@ -79,8 +79,8 @@ func (v *lakeVersion) resolve(location string) (adopt.Origin, error) {
 var lakeMetadataName = regexp.MustCompile(`^` + rewrite.MetadataDir + `/\d+-icefs-[0-9a-f]{32}\.metadata\.json$`)
 
 // makeMetadata takes the name of the real metadata file.
-func (v *lakeVersion) makeMetadata(storedName string) (memoryFile, error) {
-	data, err := v.plain.View().Metadata(v.lifetime, v.table)
+func (v *lakeVersion) makeMetadata(ctx context.Context, storedName string) (memoryFile, error) {
+	data, err := v.plain.View().Metadata(ctx, v.table)
 	node := v.made("", File)
 	node.Size, node.Version = int64(len(data)), fmt.Sprintf("%.16x", sha256.Sum256(data))
 	return memoryFile{fmt.Sprintf("%s/%05d-icefs-%s.metadata.json", rewrite.MetadataDir, plaintable.VersionOf(storedName), node.Version), node, data}, err
@@ -91,11 +91,16 @@ func (l *lake) metadataOf(ctx context.Context, v *lakeVersion) (memoryFile, erro
 	if err := (plainDir{v.view}).checkForgery(ctx); err != nil {
 		return memoryFile{}, err
 	}
-	file, err := v.metadata()
-	if err == nil {
-		l.metadataFiles.Add(file.path, file)
+	if v.metadata.Load() == nil {
+		file, err := v.makeMetadata(ctx, v.table.Source().Name)
+		if err != nil {
+			return memoryFile{}, err
+		}
+		v.metadata.Store(&file)
 	}
-	return file, err
+	file := *v.metadata.Load()
+	l.metadataFiles.Add(file.path, file)
+	return file, nil
 }
 
 // findMetadata returns a metadata file that this mount or another has given out, as long as the real one exists.
@@ -135,5 +140,5 @@ func (l *lake) earlierMetadata(ctx context.Context, latest *lakeVersion, storedN
 		return memoryFile{}, err
 	}
 	defer t.Close()
-	return l.newVersion(t, latest.files).makeMetadata(storedName)
+	return l.newVersion(t, latest.files).makeMetadata(ctx, storedName)
 }

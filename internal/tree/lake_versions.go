@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"icefs/internal/base/fault"
@@ -34,7 +35,7 @@ type lakeVersion struct {
 	// asked is when the catalog or the folder was last asked for a later one. lake.turn guards it.
 	asked time.Time
 	// metadata is made at the first load.
-	metadata func() (memoryFile, error)
+	metadata atomic.Pointer[memoryFile]
 	// searched and swept say that the work has been done for this version. lake.turn guards the first, and lake.sweeping the second.
 	searched, swept bool
 }
@@ -42,7 +43,6 @@ type lakeVersion struct {
 func (l *lake) newVersion(t *table.Table, files *plaintable.Lake) *lakeVersion {
 	v := &lakeVersion{view: &view{Tree: l.tree, table: t, plain: files.At(t)}, files: files}
 	v.keylessLists = sync.OnceValue(v.findKeylessLists)
-	v.metadata = sync.OnceValues(func() (memoryFile, error) { return v.makeMetadata(t.Source().Name) })
 	return v
 }
 

@@ -33,7 +33,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 func (t *Tree) Committed(expired bool) {
 	t.commits.Add(1)
 	if expired {
-		t.SweepLater()
+		t.lake.Load().sweepLater()
 	}
 }
 
