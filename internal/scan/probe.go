@@ -2,9 +2,14 @@ package scan
 
 import (
 	"context"
+	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"icefs/internal/format/column"
+	"icefs/internal/format/manifest"
+	"icefs/internal/scan/filter"
+	"icefs/internal/scan/filter/syntax"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
@@ -66,4 +71,22 @@ func (p Probe) Fits(ctx context.Context, file *entries.File, schema *model.Schem
 func Contradiction(deletes []*entries.Delete, data *entries.File) string {
 	_, why := contradictionOf(deletes, data)
 	return why
+}
+
+// MayHave reports whether a manifest may have files that share deletes with a partition. Only summaries of the same spec rule that out.
+func MayHave(m *manifest.File, p model.Partition) bool {
+	if p.Spec.IsUnpartitioned() || m.SpecID != p.Spec.ID || len(m.Partitions) != len(p.Values) {
+		return true
+	}
+	for i, f := range p.Spec.Fields {
+		op := syntax.Equal
+		if p.Values[i] == nil {
+			op = filter.IsNull
+		}
+		isKnown := !f.SaysNothing() && !slices.Contains(p.Unknown, i)
+		if isKnown && !rangeOfSummary(m.Partitions[i], f.Result).admits(f.Result.Kind, op, column.Decode(f.Result, p.Values[i])) {
+			return false
+		}
+	}
+	return true
 }

@@ -98,15 +98,16 @@ func (s *scanner) manifestMayMatch(m *manifest.File) bool {
 	if spec == nil || len(m.Partitions) != len(spec.Fields) {
 		return true
 	}
-	return s.partitionsMayMatch(spec, func(i int) valueRange {
-		summary, t := m.Partitions[i], spec.Fields[i].Result
-		known := rangeOfBounds(t, column.Decode(t, summary.Lower), column.Decode(t, summary.Upper))
-		if !hasSureUnit(t, known) {
-			known = valueRange{}
-		}
-		known.noNull, known.noNaN = !summary.ContainsNull, summary.ContainsNaN != nil && !*summary.ContainsNaN
-		return known
-	})
+	return s.partitionsMayMatch(spec, func(i int) valueRange { return rangeOfSummary(m.Partitions[i], spec.Fields[i].Result) })
+}
+
+func rangeOfSummary(summary manifest.Summary, t *column.Type) valueRange {
+	known := rangeOfBounds(t, column.Decode(t, summary.Lower), column.Decode(t, summary.Upper))
+	if !hasSureUnit(t, known) {
+		known = valueRange{}
+	}
+	known.noNull, known.noNaN = !summary.ContainsNull, summary.ContainsNaN != nil && !*summary.ContainsNaN
+	return known
 }
 
 func (s *scanner) fileMayMatch(e *manifest.Entry, p model.Partition) bool {

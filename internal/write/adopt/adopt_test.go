@@ -164,6 +164,27 @@ func TestChangesThatBringNoRowBack(t *testing.T) {
 	}
 }
 
+func TestAVectorIsCheckedWithoutReadingOtherPartitions(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "deletes")
+	split := f.engine()
+	for _, entry := range split.live(func(s *shownEntry) bool { return !isEquality(s) }) {
+		split.add(entry, entry.location).set("sequence_number", entry.SequenceNumber)
+		entry.drop()
+	}
+	require.NoError(t, split.commit())
+	e := f.engine()
+	zone, hidden := fmt.Sprint(e.replaceVector(same).Partition()), 0
+	for _, entry := range e.live(isVector) {
+		if fmt.Sprint(entry.Partition()) != zone {
+			require.NoError(t, os.Remove(filepath.Join(f.Folder, strings.TrimPrefix(string(entry.in.Location), view))))
+			hidden++
+		}
+	}
+	require.Positive(t, hidden)
+	require.NoError(t, e.commit())
+}
+
 func TestACherryPickAndARollback(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, "parquet_basic")
@@ -401,6 +422,10 @@ func TestConflicts(t *testing.T) {
 	require.ErrorIs(t, onBranch.snapshot().onto("side").send(), catalog.ErrConflict)
 	unparented.manifests, unparented.parent = nil, nil
 	require.ErrorIs(t, unparented.snapshot().onto("side").send(), catalog.ErrConflict)
+	overtaken := f.engine()
+	overtaken.tx.Require(update.AssertRef{Name: main})
+	overtaken.add(overtaken.live(isData)[0], view+"/new/absent.parquet")
+	require.ErrorIs(t, overtaken.commit(), catalog.ErrConflict)
 	orphan, namesake := f.engine(), f.engine()
 	orphan.parent = new(int64(7))
 	require.ErrorIs(t, orphan.commit(), catalog.ErrConflict)

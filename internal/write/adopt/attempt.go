@@ -46,14 +46,8 @@ func (a *adoption) newAttempt(ctx context.Context, tx *update.Transaction) (_ *a
 	if err != nil {
 		return nil, err
 	}
-	data, err := at.rehearse(tx)
-	if err != nil {
+	if err := at.checkUpdates(ctx, tx); err != nil {
 		return nil, err
-	}
-	if slices.ContainsFunc(tx.Updates, mayChangeModel) {
-		if err := at.takeModel(ctx, tx, data); err != nil {
-			return nil, err
-		}
 	}
 	at.reader = entries.NewReader(t, at.files, at.model)
 	at.probe, err = scan.NewProbe(t, at.model, at.reader)
@@ -64,28 +58,36 @@ func (a *adoption) newAttempt(ctx context.Context, tx *update.Transaction) (_ *a
 	return at, nil
 }
 
-// rehearse applies a transaction with the engine's snapshots, so that a conflict is found before any file is read.
+// checkUpdates finds most conflicts. If the transaction only adds snapshots and moves refs, it leaves the rest to the commit.
+func (at *attempt) checkUpdates(ctx context.Context, tx *update.Transaction) error {
+	added := update.All[update.AddSnapshot](tx)
+	for _, u := range added {
+		if s := u.Snapshot; s.SequenceNumber <= at.counters.LastSequenceNumber { // Apply lets that pass in a snapshot without a parent
+			return conflict("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, at.counters.LastSequenceNumber)
+		}
+	}
+	changesModel := slices.ContainsFunc(tx.Updates, mayChangeModel)
+	if len(added) > 0 && !changesModel {
+		return nil
+	}
+	data, err := at.rehearse(tx)
+	if err != nil || !changesModel {
+		return err
+	}
+	return at.takeModel(ctx, tx, data)
+}
+
+// rehearse applies a transaction with the engine's snapshots, but for their row ids.
 func (at *attempt) rehearse(tx *update.Transaction) ([]byte, error) {
 	rehearsal := update.Transaction{Requirements: tx.Requirements}
-	var unparented error
 	for _, u := range tx.Updates {
-		added, isSnapshot := u.(update.AddSnapshot)
-		if !isSnapshot {
-			rehearsal.Add(u)
-			continue
+		if added, isSnapshot := u.(update.AddSnapshot); isSnapshot {
+			added.Snapshot.FirstRowID, added.Snapshot.AddedRows = &at.counters.NextRowID, new(int64(0))
+			u = added
 		}
-		s := added.Snapshot
-		s.FirstRowID, s.AddedRows = &at.counters.NextRowID, new(int64(0)) // DuckDB's can be wrong
-		rehearsal.Add(update.AddSnapshot{Snapshot: s})
-		if s.SequenceNumber <= at.counters.LastSequenceNumber { // Apply lets that pass in a snapshot without a parent
-			unparented = conflict("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, at.counters.LastSequenceNumber)
-		}
+		rehearsal.Add(u)
 	}
-	data, err := rehearsal.Apply(at.table.Meta(), "", at.table.Meta().LastUpdatedMS)
-	if err != nil {
-		return nil, err
-	}
-	return data, unparented
+	return rehearsal.Apply(at.table.Meta(), "", at.table.Meta().LastUpdatedMS)
 }
 
 func mayChangeModel(u update.Update) bool {

@@ -12,6 +12,7 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/scan"
 	"icefs/internal/table/entries"
+	"icefs/internal/table/model"
 	"icefs/metaindex"
 )
 
@@ -30,8 +31,8 @@ func (s *step) checkDeletes(ctx context.Context, added, removed []*entries.Delet
 	if err != nil || len(affected) == 0 {
 		return err
 	}
-	oldest := slices.MinFunc(affected, func(a, b *entries.File) int { return cmp.Compare(a.Sequence, b.Sequence) }).Sequence
-	carried, err := s.readFiles(ctx, slices.DeleteFunc(slices.Clone(s.carried), func(m entries.Manifest) bool { return !m.Deletes || m.SequenceNumber < oldest }))
+	oldest := slices.MinFunc(affected, bySequence).Sequence
+	carried, err := s.readFiles(ctx, s.carriedNear(affected, func(m entries.Manifest) bool { return m.Deletes && m.SequenceNumber >= oldest }))
 	if err != nil {
 		return err
 	}
@@ -45,6 +46,23 @@ func (s *step) checkDeletes(ctx context.Context, added, removed []*entries.Delet
 	}
 	check := func(data *entries.File) (struct{}, error) { return struct{}{}, c.checkFile(ctx, data) }
 	return task.Ordered(slices.Values(affected), s.table.Workers(), check, func(_ *entries.File, _ struct{}, err error) error { return err })
+}
+
+func bySequence(a, b *entries.File) int { return cmp.Compare(a.Sequence, b.Sequence) }
+
+// carriedNear returns those of the carried manifests that are wanted, and may have the partition of any of some files.
+func (s *step) carriedNear(files []*entries.File, isWanted func(entries.Manifest) bool) (near []entries.Manifest) {
+	byKey := map[string]model.Partition{}
+	for _, f := range files {
+		byKey[f.Partition.Key()] = f.Partition
+	}
+	partitions := slices.Collect(maps.Values(byKey))
+	for _, m := range s.carried {
+		if isWanted(m) && slices.ContainsFunc(partitions, func(p model.Partition) bool { return scan.MayHave(&m.File, p) }) {
+			near = append(near, m)
+		}
+	}
+	return near
 }
 
 // affectedBy returns the data files that gain a vector, and those that stay and lose a file of deletes.
@@ -107,8 +125,12 @@ func (s *step) addCovered(ctx context.Context, affected map[string]*entries.File
 			}
 		}
 	}
-	newest := slices.MaxFunc(broad, func(a, b *entries.Delete) int { return cmp.Compare(a.Sequence, b.Sequence) }).Sequence
-	older := slices.DeleteFunc(slices.Clone(s.carried), func(m entries.Manifest) bool { return m.MinSequenceNumber > newest })
+	var files []*entries.File
+	for _, d := range broad {
+		files = append(files, d.File)
+	}
+	newest := slices.MaxFunc(files, bySequence).Sequence
+	older := s.carriedNear(files, func(m entries.Manifest) bool { return !m.Deletes && m.MinSequenceNumber <= newest })
 	for data, err := range s.reader.DataFiles(ctx, older, nil) {
 		if err != nil {
 			return err

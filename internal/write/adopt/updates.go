@@ -1,6 +1,7 @@
 package adopt
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"maps"
@@ -35,6 +36,16 @@ func (a *adoption) prepare(ctx context.Context) (*update.Transaction, error) {
 		return nil, err
 	}
 	defer at.reader.Close()
+	mapped, err := at.translate(ctx, wanted)
+	if err != nil {
+		_, cause := at.rehearse(wanted) // a conflict may be why the files do not fit
+		return nil, cmp.Or(cause, err)
+	}
+	return mapped, nil
+}
+
+func (at *attempt) translate(ctx context.Context, wanted *update.Transaction) (_ *update.Transaction, err error) {
+	t := at.table
 	mapped := &update.Transaction{Requirements: wanted.Requirements}
 	var expired []int64
 	for _, u := range wanted.Updates {
@@ -44,7 +55,7 @@ func (a *adoption) prepare(ctx context.Context) (*update.Transaction, error) {
 		case update.RemoveSnapshots:
 			expired = append(expired, u.IDs...)
 		case update.SetRef:
-			err = a.commit.CheckSnapshot(ctx, u.SnapshotID)
+			err = at.commit.CheckSnapshot(ctx, u.SnapshotID)
 			mapped.Require(update.RefUnmoved(t.Meta(), u.Name)) // a REST catalog checks only what is required
 			mapped.Add(u)
 		default:

@@ -2,10 +2,12 @@ package update
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"icefs/internal/table/tablemeta"
@@ -85,17 +87,21 @@ type Counters struct {
 }
 
 // CountersOf fails for a table that lacks them.
-func CountersOf(meta *tablemeta.Metadata) (Counters, error) {
-	o, err := tablemeta.ParseObject(meta.Raw)
-	if err != nil {
-		return Counters{}, err
-	}
-	for _, member := range []string{lastSequenceNumber, nextRowID} {
-		if value := o.Long(member); !o.Has(member) || o.Err() != nil || value < 0 || value > maxCounter {
-			return Counters{}, fmt.Errorf("it has no valid %s, which format version 3 requires: restore it", member)
+func CountersOf(meta *tablemeta.Metadata) (c Counters, err error) {
+	members := meta.Members()
+	read := func(member string, into *int64) error {
+		value, err := strconv.ParseInt(string(members[member]), 10, 64)
+		if err != nil || value < 0 || value > maxCounter {
+			return fmt.Errorf("it has no valid %s, which format version 3 requires: restore it", member)
 		}
+		*into = value
+		return nil
 	}
-	return Counters{o.Long(lastSequenceNumber), o.Long(nextRowID), int(o.Long(specs.chosen))}, o.Err()
+	err = cmp.Or(read(lastSequenceNumber, &c.LastSequenceNumber), read(nextRowID, &c.NextRowID))
+	if spec := members[specs.chosen]; err == nil && spec != nil {
+		err = json.Unmarshal(spec, &c.SpecID)
+	}
+	return c, err
 }
 
 type snapshotLogEntry struct {
