@@ -14,6 +14,7 @@ import (
 	"icefs/internal/table"
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
+	"icefs/internal/write/datafile"
 	"icefs/internal/write/liverows"
 	"icefs/internal/write/mend"
 )
@@ -135,7 +136,7 @@ func (c *Compaction) rewriteAndCommit(ctx context.Context, change *commit.Commit
 		}
 		snapshot.Operation = "replace"
 		snapshot.Refs = []string{update.Main}
-		snapshot.Merge = commit.Merging{MinCount: 2, TargetBytes: manifestBytes(now.Meta())}
+		snapshot.Merge = commit.Merging{MinCount: 2, TargetBytes: datafile.TargetManifestBytes(now.Meta().Properties)}
 		tx := new(update.Transaction)
 		return tx, change.AddSnapshot(ctx, tx, snapshot)
 	})

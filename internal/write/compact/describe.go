@@ -45,10 +45,6 @@ func fileBytes(meta *tablemeta.Metadata) int64 {
 	return datafile.TargetFileBytes(meta.Properties)
 }
 
-func manifestBytes(meta *tablemeta.Metadata) int64 {
-	return datafile.SizeProperty(meta.Properties, "commit.manifest.target-size-bytes", 8<<20)
-}
-
 // dueAfter is how many small files or delete files slow a query down enough to matter.
 const dueAfter = 50
 

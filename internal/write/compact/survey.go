@@ -14,6 +14,7 @@ import (
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/datafile"
 	"icefs/internal/write/liverows"
 	"icefs/metaindex"
 )
@@ -210,7 +211,7 @@ func (c *Compaction) examine(ctx context.Context, files []scan.DataFile, isChose
 // countMergeable counts the small manifests that can become one. Two do not count: a compaction itself leaves
 // one for the files that it adds and one for the rest. Nor do those whose writers' Avro schemas differ.
 func (c *Compaction) countMergeable(ctx context.Context) (mergeable int, err error) {
-	limit := manifestBytes(c.table.Meta())
+	limit := datafile.TargetManifestBytes(c.table.Meta().Properties)
 	small := slices.DeleteFunc(slices.Clone(c.rows.Manifests), func(m entries.Manifest) bool {
 		return m.Length >= limit || m.Files[manifest.Added]+m.Files[manifest.Existing] == 0
 	})

@@ -9,11 +9,12 @@ import (
 )
 
 const (
-	defaultFileBytes  = 512 << 20
-	defaultGroupBytes = 64 << 20
-	maxStashBytes     = 256 << 20
-	maxPieceBytes     = 16 << 20
-	maxEncoders       = 4
+	defaultFileBytes     = 512 << 20
+	defaultGroupBytes    = 64 << 20
+	defaultManifestBytes = 8 << 20
+	maxStashBytes        = 256 << 20
+	maxPieceBytes        = 16 << 20
+	maxEncoders          = 4
 	// encoderFactor is an encoder's memory over its row group's size: the rows, their pages, and room for those to grow.
 	encoderFactor = 3
 	// maxGroups is well within what an encrypted file can number.
@@ -31,7 +32,7 @@ type sizes struct {
 // sizesWithin gives a quarter of a budget to the stash and half to the encoders. With little memory, row groups are smaller.
 func (l *Layout) sizesWithin(budget int64) sizes {
 	fileBytes := TargetFileBytes(l.properties)
-	groupBytes := min(SizeProperty(l.properties, "write.parquet.row-group-size-bytes", defaultGroupBytes), fileBytes/4, budget/2/encoderFactor/maxEncoders, 512<<20)
+	groupBytes := min(sizeProperty(l.properties, "write.parquet.row-group-size-bytes", defaultGroupBytes), fileBytes/4, budget/2/encoderFactor/maxEncoders, 512<<20)
 	return sizes{
 		stashBytes: min(budget/4, maxStashBytes),
 		fileBytes:  fileBytes,
@@ -43,11 +44,16 @@ func (l *Layout) sizesWithin(budget int64) sizes {
 
 // TargetFileBytes returns the size at which a Writer begins another file.
 func TargetFileBytes(properties map[string]string) int64 {
-	return SizeProperty(properties, "write.target-file-size-bytes", defaultFileBytes)
+	return sizeProperty(properties, "write.target-file-size-bytes", defaultFileBytes)
 }
 
-// SizeProperty returns a table property, or fallback unless that is a positive number.
-func SizeProperty(properties map[string]string, name string, fallback int64) int64 {
+// TargetManifestBytes returns the size up to which manifests are merged.
+func TargetManifestBytes(properties map[string]string) int64 {
+	return sizeProperty(properties, "commit.manifest.target-size-bytes", defaultManifestBytes)
+}
+
+// sizeProperty returns a table property, or fallback unless that is a positive number.
+func sizeProperty(properties map[string]string, name string, fallback int64) int64 {
 	if size, err := strconv.ParseInt(properties[name], 10, 64); err == nil && size > 0 {
 		return size
 	}

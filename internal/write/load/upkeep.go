@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"icefs/internal/write/commit"
+	"icefs/internal/write/datafile"
 )
 
 // mergingOf has Java's defaults.
@@ -12,12 +13,9 @@ func mergingOf(properties map[string]string) commit.Merging {
 	if enabled, isSet := properties["commit.manifest-merge.enabled"]; isSet && !strings.EqualFold(enabled, "true") {
 		return commit.Merging{}
 	}
-	number := func(name string, fallback int64) int64 {
-		n, err := strconv.ParseInt(properties[name], 10, 64)
-		if err != nil {
-			return fallback
-		}
-		return n
+	minCount, err := strconv.Atoi(properties["commit.manifest.min-count-to-merge"])
+	if err != nil {
+		minCount = 100
 	}
-	return commit.Merging{MinCount: int(number("commit.manifest.min-count-to-merge", 100)), TargetBytes: number("commit.manifest.target-size-bytes", 8<<20)}
+	return commit.Merging{MinCount: minCount, TargetBytes: datafile.TargetManifestBytes(properties)}
 }
