@@ -17,12 +17,32 @@ import (
 type summarizer struct {
 	types     []*avrofile.Type
 	summaries []Summary
+	signs     []column.UUIDSigns
 }
 
-// summarizedLogicalTypes are those whose values are Iceberg's own. Writers disagree on the order of UUIDs.
+// summarizedLogicalTypes are those whose values are Iceberg's own.
 var summarizedLogicalTypes = []string{"", "date", "time-micros", "timestamp-micros", "timestamp-nanos", "decimal"}
 
-// newSummarizer takes the record of an entry's partition, and the spec's fields from the manifest's header.
+// summarizerOf takes the record of an entry's partition.
+func summarizerOf(partition *avrofile.Type) *summarizer {
+	s := &summarizer{summaries: []Summary{}, signs: make([]column.UUIDSigns, len(partition.Fields))}
+	for _, field := range partition.Fields {
+		t := field.Type.NonNull()
+		if !mayBeUUID(t) && !slices.Contains(summarizedLogicalTypes, t.Logical) {
+			return &summarizer{}
+		}
+		s.types = append(s.types, t)
+		s.summaries = append(s.summaries, Summary{ContainsNaN: &no})
+	}
+	return s
+}
+
+// mayBeUUID allows for the writers that leave out the logical type.
+func mayBeUUID(t *avrofile.Type) bool {
+	return t.Kind == avrofile.Fixed && t.Size == 16 && (t.Logical == "uuid" || t.Logical == "")
+}
+
+// newSummarizer is summarizerOf for another writer's manifest, with the spec's fields from its header.
 func newSummarizer(partition *avrofile.Type, specJSON []byte) *summarizer {
 	var spec []struct {
 		ID int `json:"field-id"`
@@ -30,18 +50,12 @@ func newSummarizer(partition *avrofile.Type, specJSON []byte) *summarizer {
 	if json.Unmarshal(specJSON, &spec) != nil || len(spec) != len(partition.Fields) {
 		return &summarizer{}
 	}
-	s := &summarizer{summaries: []Summary{}}
 	for i, field := range partition.Fields {
-		t := field.Type.NonNull()
-		isInPlace := spec[i].ID == 0 || spec[i].ID == field.ID // a list's summaries go by position
-		mayBeUUID := t.Kind == avrofile.Fixed && t.Size == 16 && t.Logical != "decimal"
-		if !isInPlace || mayBeUUID || !slices.Contains(summarizedLogicalTypes, t.Logical) {
+		if spec[i].ID != 0 && spec[i].ID != field.ID { // a list's summaries go by position
 			return &summarizer{}
 		}
-		s.types = append(s.types, t)
-		s.summaries = append(s.summaries, Summary{ContainsNaN: &no})
 	}
-	return s
+	return summarizerOf(partition)
 }
 
 func (s *summarizer) add(partition []PartitionValue) {
@@ -61,12 +75,18 @@ func (s *summarizer) add(partition []PartitionValue) {
 		if t.Logical == "decimal" {
 			value = column.Shortest(value)
 		}
+		if mayBeUUID(t) {
+			s.signs[i].Add(value)
+		}
 		if summary.Lower == nil || compareValues(t, value, summary.Lower) < 0 {
 			summary.Lower = bytes.Clone(value)
 		}
 		if summary.Upper == nil || compareValues(t, value, summary.Upper) > 0 {
 			summary.Upper = bytes.Clone(value)
 		}
+	}
+	if slices.ContainsFunc(s.signs, column.UUIDSigns.AreMixed) {
+		*s = summarizer{} // not for that field alone, since readers take absent bounds to mean only nulls
 	}
 }
 

@@ -113,7 +113,7 @@ type DataFile struct {
 }
 
 // WriteAdded writes a version 3 manifest of the files that a snapshot adds. Their
-// sequence numbers and row ids come from the list. The result has AddedBy and the counts.
+// sequence numbers and row ids come from the list. The result has AddedBy, the counts and the summaries.
 func WriteAdded(dst io.Writer, header []avrofile.Property, spec []PartitionField, snapshotID int64, files []DataFile) (File, error) {
 	written := File{AddedBy: snapshotID, FirstRowID: Absent}
 	var partition []any
@@ -124,6 +124,12 @@ func WriteAdded(dst io.Writer, header []avrofile.Property, spec []PartitionField
 		}
 		partition = append(partition, avroField)
 	}
+	partitionJSON, _ := json.Marshal(recordOf("partition", partition...)) // it holds only what JSON can spell
+	partitionRecord, err := avrofile.ParseSchema(partitionJSON)
+	if err != nil {
+		return written, err
+	}
+	summaries := summarizerOf(partitionRecord)
 	w, err := avrofile.NewWriter(dst, withSchema(header, manifestSchema(partition...)), avrofile.Deflate)
 	if err != nil {
 		return written, err
@@ -138,7 +144,13 @@ func WriteAdded(dst io.Writer, header []avrofile.Property, spec []PartitionField
 		if err := w.Append(entry); err != nil {
 			return written, err
 		}
+		values := make([]PartitionValue, len(spec))
+		for i := range values {
+			values[i].Value = file.Partition[i]
+		}
+		summaries.add(values)
 	}
+	written.Partitions = summaries.summaries
 	return written, w.Flush()
 }
 

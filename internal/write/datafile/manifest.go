@@ -13,6 +13,5 @@ func (l *Layout) WriteManifest(dst io.Writer, formatVersion int, snapshotID int6
 		"partition-spec", string(tablemeta.JSON(l.Spec.JSON)), "partition-spec-id", l.Spec.ID, "format-version", formatVersion, "content", "data")
 	listed, err := manifest.WriteAdded(dst, header, l.Partition, snapshotID, files)
 	listed.SpecID = l.Spec.ID
-	listed.Partitions = l.summarize(files)
 	return listed, err
 }

@@ -85,23 +85,3 @@ func escapeUpTo(text string, limit int) (escaped string) {
 	}
 	return escaped
 }
-
-// summarize returns a Summary for each partition field. It returns nil if one
-// has no certain bounds, since readers take absent bounds to mean only nulls.
-func (l *Layout) summarize(files []manifest.DataFile) []manifest.Summary {
-	summaries := make([]manifest.Summary, len(l.Partition))
-	for i, field := range l.Partition {
-		values := column.NewVector(field.Type)
-		for _, file := range files {
-			column.Decode(field.Type, file.Partition[i]).AppendTo(values, field.Type)
-		}
-		t := tally{of: field.Type}
-		t.add(values, 0, len(files))
-		if t.isAmbiguous() {
-			return nil
-		}
-		lower, upper := t.bounds(modeFull)
-		summaries[i] = manifest.Summary{ContainsNull: t.present < int64(len(files)), ContainsNaN: new(t.nans > 0), Lower: lower, Upper: upper}
-	}
-	return summaries
-}

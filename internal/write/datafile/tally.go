@@ -3,20 +3,18 @@ package datafile
 import (
 	"bytes"
 	"math"
-	"math/bits"
 	"unicode/utf8"
 
 	"icefs/internal/format/column"
 )
 
-// A tally sums up the values of a column or of a partition field.
+// A tally sums up the values of a column.
 type tally struct {
 	of *column.Type
 	// present counts the values that are not null, NaN among them.
 	present, nans int64
 	lower, upper  column.Value
-	// signs has a bit for each combination of signs that the halves of UUIDs had.
-	signs uint8
+	signs         column.UUIDSigns
 }
 
 // add takes in the values from start to end.
@@ -83,7 +81,7 @@ func (t *tally) findBytes(v *column.Vector, start, end int) {
 			t.lower.Bytes = data
 		}
 		if t.of.Kind == column.UUID {
-			t.signs |= 1 << (data[0]>>7<<1 | data[8]>>7)
+			t.signs.Add(data)
 		}
 	}
 }
@@ -128,13 +126,9 @@ func keep(bound *column.Value, v column.Value) {
 	*bound = column.Value{Present: true, Int: v.Int, Float: v.Float, Bytes: append(bound.Bytes[:0], v.Bytes...)}
 }
 
-// isAmbiguous reports whether engines would disagree on the bounds: Java orders
-// a UUID as two signed numbers, and the specification as bytes.
-func (t *tally) isAmbiguous() bool { return bits.OnesCount8(t.signs) > 1 }
-
 // bounds returns nil for a bound that does not exist.
 func (t *tally) bounds(length mode) (lower, upper []byte) {
-	if length <= modeCounts || !t.hasOrder() || t.isAmbiguous() {
+	if length <= modeCounts || !t.hasOrder() || t.signs.AreMixed() {
 		return nil, nil
 	}
 	lower, upper = column.Encode(t.of, t.lower), column.Encode(t.of, t.upper)
