@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	metastore "github.com/beltran/gohive/hive_metastore"
@@ -87,41 +86,39 @@ func (p hiveParameters) describeSnapshots(meta *tablemeta.Metadata) {
 	p.set("current-snapshot-summary", string(tablemeta.JSON(summary)))
 }
 
-// definitions are the parameters that show a schema, spec or sort order, with the members of a metadata file that lead to it.
-var definitions = []struct{ parameter, list, id, chosen string }{
-	{"current-schema", "schemas", "schema-id", "current-schema-id"},
-	{"default-partition-spec", "partition-specs", "spec-id", "default-spec-id"},
-	{"default-sort-order", "sort-orders", "order-id", "default-sort-order-id"},
-}
-
-// definitionsInUse returns the current schema, the default spec and the default sort order of a metadata file. One without fields is nil.
-func definitionsInUse(metadata []byte) (inUse [3]json.RawMessage) {
-	document, err := tablemeta.ParseObject(metadata)
-	if err != nil {
-		return inUse
+// definitionsOf returns a table's current schema, default spec and default sort order. One without fields is nil.
+func definitionsOf(m *model.Model) (inUse [3]json.RawMessage) {
+	if schema, err := m.Current(); err == nil && len(schema.Row.Children) > 0 {
+		inUse[0] = tablemeta.JSON(schema.JSON)
 	}
-	for i, d := range definitions {
-		var items []*tablemeta.Object
-		document.Get(d.list, &items)
-		for _, item := range slices.Backward(items) { // the first of an id counts
-			var fields []json.RawMessage
-			if item != nil && item.Long(d.id) == document.Long(d.chosen) && item.Get("fields", &fields) && len(fields) > 0 {
-				inUse[i] = tablemeta.JSON(item)
-			}
-		}
+	if spec := m.DefaultSpec(); spec != nil && len(spec.Fields) > 0 {
+		inUse[1] = fmt.Appendf(nil, `{"spec-id":%d,"fields":%s}`, spec.ID, tablemeta.JSON(spec.JSON))
+	}
+	if len(m.SortOrder()) > 0 {
+		inUse[2] = tablemeta.JSON(m.SortOrderJSON())
 	}
 	return inUse
 }
 
+// definitionsInUse is definitionsOf for the draft of a new table.
+func definitionsInUse(draft []byte) (inUse [3]json.RawMessage) {
+	meta, err := tablemeta.ParseDraft(draft)
+	if err != nil {
+		return inUse
+	}
+	return definitionsOf(model.New(meta))
+}
+
 // describeDefinitions leaves what is unchanged as the engine wrote it.
 func (c Change) describeDefinitions(table *metastore.Table) {
-	before, after := definitionsInUse(c.Base.Raw), definitionsInUse(c.Next.Raw)
-	for i, d := range definitions {
+	next := model.New(c.Next)
+	before, after := definitionsOf(model.New(c.Base)), definitionsOf(next)
+	for i, parameter := range []string{"current-schema", "default-partition-spec", "default-sort-order"} {
 		if !bytes.Equal(before[i], after[i]) {
-			hiveParameters(table.Parameters).set(d.parameter, string(after[i]))
+			hiveParameters(table.Parameters).set(parameter, string(after[i]))
 		}
 	}
-	schema, err := model.ParseSchema(after[0])
+	schema, err := next.Current()
 	if err != nil || table.Sd == nil || bytes.Equal(before[0], after[0]) {
 		return
 	}

@@ -7,6 +7,7 @@ package model
 
 import (
 	"cmp"
+	"encoding/json"
 	"reflect"
 	"slices"
 	"strconv"
@@ -33,6 +34,7 @@ type Model struct {
 	specs         map[int]*Spec
 	defaultSpecID int
 	sortOrder     []SortField
+	sortOrderJSON json.RawMessage
 
 	// named has the fields that a name has stood for, the first of them last. It is the name mapping, if hasMapping.
 	named      map[nameIn][]int

@@ -58,6 +58,9 @@ func (m *Model) DefaultSpec() *Spec { return m.specs[m.defaultSpecID] }
 // SortOrder returns the fields of the default sort order.
 func (m *Model) SortOrder() []SortField { return m.sortOrder }
 
+// SortOrderJSON returns the default sort order as it is stored, or nil.
+func (m *Model) SortOrderJSON() json.RawMessage { return m.sortOrderJSON }
+
 // IsIdentity reports whether the field's values are its column's.
 func (f *PartitionField) IsIdentity() bool { return f.Transform.Kind == column.Identity }
 
@@ -93,7 +96,7 @@ func (m *Model) addSpecs(meta *tablemeta.Metadata, isCurrentFile bool) {
 	}
 	if isCurrentFile {
 		m.defaultSpecID = defaultID
-		m.sortOrder = parseSortOrder(members["sort-orders"], orderID)
+		m.chooseSortOrder(members["sort-orders"], orderID)
 	}
 }
 
@@ -113,20 +116,17 @@ func (m *Model) addSpec(id int, fields json.RawMessage) {
 	m.specs[id] = s
 }
 
-func parseSortOrder(encoded json.RawMessage, id int) []SortField {
-	var orders []struct {
-		ID     int         `json:"order-id"`
-		Fields []SortField `json:"fields"`
-	}
-	if json.Unmarshal(encoded, &orders) != nil {
-		return nil
-	}
-	for _, order := range orders {
-		if order.ID == id {
-			return order.Fields
+func (m *Model) chooseSortOrder(encoded json.RawMessage, id int) {
+	for _, stored := range tablemeta.Items(encoded) {
+		var order struct {
+			ID     int         `json:"order-id"`
+			Fields []SortField `json:"fields"`
+		}
+		if json.Unmarshal(stored, &order) == nil && order.ID == id {
+			m.sortOrder, m.sortOrderJSON = order.Fields, stored
+			return
 		}
 	}
-	return nil
 }
 
 func (m *Model) completeField(f *PartitionField) {

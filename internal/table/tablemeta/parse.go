@@ -99,6 +99,18 @@ func parse(data []byte, limit int64) (*Metadata, error) {
 	return doc.metadata(data), nil
 }
 
+// ParseDraft reads what icefs has drafted for a new table, which may not have a location yet.
+func ParseDraft(data []byte) (*Metadata, error) {
+	var doc document
+	if err := json.Unmarshal(data, &doc); err != nil {
+		return nil, err
+	}
+	if err := doc.check(); err != nil && !errors.Is(err, errNoLocation) {
+		return nil, err
+	}
+	return doc.metadata(data), nil
+}
+
 // describeJSONError speaks of the file, where encoding/json speaks of Go types.
 func describeJSONError(err error) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
@@ -203,6 +215,8 @@ func (t *textMap) UnmarshalJSON(data []byte) error {
 	return nil
 }
 
+var errNoLocation = errors.New("it has no location")
+
 // check asks only for what nothing can be read without, so that a damaged table still opens.
 func (d *document) check() error {
 	switch {
@@ -210,13 +224,14 @@ func (d *document) check() error {
 		return errors.New("it has no format-version")
 	case *d.FormatVersion < 1:
 		return fmt.Errorf("its format-version is %d", *d.FormatVersion)
-	case d.Location == "" && *d.FormatVersion < 4:
-		return errors.New("it has no location")
 	}
 	for i, snapshot := range d.Snapshots {
 		if snapshot.ID == nil {
 			return fmt.Errorf("snapshots[%d] has no snapshot-id", i)
 		}
+	}
+	if d.Location == "" && *d.FormatVersion < 4 {
+		return errNoLocation
 	}
 	return nil
 }
