@@ -87,11 +87,26 @@ func (d *Disk) Remove(_ context.Context, name string) error {
 	return d.writeError(name, d.root.Remove(path.Clean("./"+name)))
 }
 
+// writebackStep is how much a writer takes before the disk is told to begin.
+const writebackStep = 8 << 20
+
+// A writeback has the disk work while a large file is written, so that little is left for the fsync at its end.
+type writeback struct{ size, flushed int64 }
+
+func (w *writeback) add(written int, flush func(off, size int64)) {
+	w.size += int64(written)
+	if w.size-w.flushed >= writebackStep {
+		flush(w.flushed, w.size-w.flushed)
+		w.flushed = w.size
+	}
+}
+
 type localWriter struct {
 	store      *Disk
 	file       *os.File
 	name, temp string
 	replace    bool
+	writeback  writeback
 }
 
 func (w *localWriter) begin(prefix string, mode fs.FileMode) (err error) {
@@ -102,6 +117,7 @@ func (w *localWriter) begin(prefix string, mode fs.FileMode) (err error) {
 
 func (w *localWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
+	w.writeback.add(n, func(off, size int64) { startWriteback(w.file, off, size) })
 	return n, w.store.writeError(w.name, err)
 }
 

@@ -7,9 +7,6 @@ import (
 	"path"
 )
 
-// writebackStep is how much a stagedWriter takes before the disk is told to begin.
-const writebackStep = 8 << 20
-
 // CreateStaged is Create for a large new file. On a disk it grows in dir, where SweepScratch finds it after a crash.
 func CreateStaged(ctx context.Context, s Store, name, dir string) (Writer, error) {
 	if s.Capabilities().Disk == nil {
@@ -23,10 +20,10 @@ func CreateStaged(ctx context.Context, s Store, name, dir string) (Writer, error
 }
 
 type stagedWriter struct {
-	ctx           context.Context
-	scratch       *Scratch
-	name          string
-	size, flushed int64
+	ctx     context.Context
+	scratch *Scratch
+	name    string
+	writeback
 }
 
 func (w *stagedWriter) Write(p []byte) (int, error) {
@@ -34,11 +31,7 @@ func (w *stagedWriter) Write(p []byte) (int, error) {
 	if err != nil {
 		return n, &WriteError{err}
 	}
-	w.size += int64(n)
-	if w.size-w.flushed >= writebackStep {
-		w.scratch.Written(w.flushed, w.size-w.flushed)
-		w.flushed = w.size
-	}
+	w.add(n, w.scratch.Written)
 	return n, nil
 }
 
