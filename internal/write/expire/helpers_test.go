@@ -24,10 +24,10 @@ import (
 	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/testkit/testserver"
+	"icefs/internal/testkit/testtable"
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
 	"icefs/internal/write/mend"
-	"icefs/kms"
 )
 
 func TestMain(m *testing.M) {
@@ -57,9 +57,7 @@ type fixture struct {
 func inCatalog(t *testing.T, name string) *fixture {
 	t.Helper()
 	f := &fixture{Table: testlake.Copy(t, name), t: t}
-	keys, err := kms.OpenKeyFile(f.KeyFile)
-	require.NoError(t, err)
-	f.options = table.Options{Name: f.Folder, KMS: keys, OwnKeys: true}
+	f.options = testtable.Options(t, f.Table)
 	require.NoError(t, os.Remove(f.at("expected.json")))
 	return f
 }
@@ -69,10 +67,9 @@ func inFolder(t *testing.T, name string) *fixture {
 	t.Helper()
 	f := inCatalog(t, name)
 	for i, location := range f.Expected.MetadataFiles {
-		f.Metadata = f.at(fmt.Sprintf("metadata/v%d.metadata.json", i+1))
-		require.NoError(t, os.Rename(f.Stored(location), f.Metadata))
+		testtable.WriteVersion(t, f.Table, i+1, testlake.ReadFile(t, f.Stored(location)))
+		require.NoError(t, os.Remove(f.Stored(location)))
 	}
-	f.write("metadata/version-hint.text", fmt.Sprint(len(f.Expected.MetadataFiles)))
 	return f
 }
 
@@ -132,19 +129,13 @@ func (f *fixture) paths() (paths []string) {
 
 func (f *fixture) tryOpen() (*table.Table, error) {
 	options := f.options
-	options.Dialer = &store.Dialer{}
 	if f.s3 != nil {
 		options.Dialer = stores.NewDialer(testserver.S3Properties(f.s3.URL))
 	}
 	if f.wrap != nil {
 		options.Name, options.Dialer = storetest.Wrapping(f.t, f.Folder, f.wrap)
 	}
-	f.t.Cleanup(func() { _ = options.Dialer.Close() })
-	opened, err := table.Open(f.t.Context(), options)
-	if err == nil {
-		f.t.Cleanup(opened.Close)
-	}
-	return opened, err
+	return testtable.Open(f.t, options)
 }
 
 func (f *fixture) open() *table.Table {

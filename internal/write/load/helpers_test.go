@@ -23,6 +23,7 @@ import (
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/testkit/testserver"
+	"icefs/internal/testkit/testtable"
 	"icefs/internal/write/commit"
 	"icefs/kms"
 )
@@ -64,9 +65,7 @@ func newFolderFixture(t *testing.T, name string, edit func(object)) *fixture {
 	if edit != nil {
 		edit(document)
 	}
-	f.Metadata = filepath.Join(f.Folder, "metadata/v1.metadata.json")
-	require.NoError(t, os.WriteFile(f.Metadata, marshal(document), 0o600))
-	require.NoError(t, os.WriteFile(filepath.Join(f.Folder, "metadata/version-hint.text"), []byte("1"), 0o600))
+	testtable.WriteVersion(t, f.Table, 1, marshal(document))
 	return f
 }
 

@@ -3,7 +3,6 @@ package mend
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +17,7 @@ import (
 	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/testkit/testserver"
-	"icefs/kms"
+	"icefs/internal/testkit/testtable"
 )
 
 func TestMain(m *testing.M) {
@@ -55,12 +54,9 @@ func newFixture(t *testing.T, name string) *fixture {
 func newCatalogFixture(t *testing.T, name string) *fixture {
 	t.Helper()
 	f := &fixture{Table: testlake.Copy(t, name), t: t}
-	keys, err := kms.OpenKeyFile(f.KeyFile)
-	require.NoError(t, err)
-	f.options = table.Options{
-		Name: f.Folder, KMS: keys, OwnKeys: true, AllowDamage: true,
-		Mappings: []store.Mapping{store.NewMapping(testlake.Bucket, f.Lake)},
-	}
+	f.options = testtable.Options(t, f.Table)
+	f.options.AllowDamage = true
+	f.options.Mappings = []store.Mapping{store.NewMapping(testlake.Bucket, f.Lake)}
 	return f
 }
 
@@ -74,14 +70,12 @@ func (f *fixture) toS3() *fixture {
 }
 
 func (f *fixture) versionPath(version int) string {
-	return filepath.Join(f.Folder, fmt.Sprintf("metadata/v%d.metadata.json", version))
+	return testtable.VersionPath(f.Table, version)
 }
 
 // writeVersion is another writer's commit.
 func (f *fixture) writeVersion(version int, document jsonObject) {
-	f.Metadata = f.versionPath(version)
-	f.write(f.Metadata, tablemeta.JSON(document))
-	f.write(filepath.Join(f.Folder, "metadata/version-hint.text"), fmt.Append(nil, version))
+	testtable.WriteVersion(f.t, f.Table, version, tablemeta.JSON(document))
 }
 
 func (f *fixture) write(path string, data []byte) {
@@ -110,19 +104,12 @@ func (f *fixture) newest(kind string) testlake.File {
 
 func (f *fixture) previous() testlake.Snapshot { return f.Snapshots[len(f.Snapshots)-2] }
 
-// tryOpen opens the table as a new process would, with nothing remembered.
 func (f *fixture) tryOpen() (*table.Table, error) {
 	options := f.options
-	options.Dialer = &store.Dialer{}
 	if f.proxy != nil {
 		options.Dialer = stores.NewDialer(storetest.Quick("s3", storetest.Patient, testserver.S3Properties(f.proxy.URL)))
 	}
-	f.t.Cleanup(func() { _ = options.Dialer.Close() })
-	opened, err := table.Open(f.t.Context(), options)
-	if err == nil {
-		f.t.Cleanup(opened.Close)
-	}
-	return opened, err
+	return testtable.Open(f.t, options)
 }
 
 func (f *fixture) open() *table.Table {
