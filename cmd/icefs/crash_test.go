@@ -105,6 +105,7 @@ func (c *crash) finish(p *icefsProcess) {
 }
 
 // crashAtEveryWrite runs a scenario once to count its points, and then on a fresh copy of a table for each.
+// Outside CI it takes every fifth, counted from the end: points come in pairs, so those fall before and after writes.
 func crashAtEveryWrite(t *testing.T, table string, scenario func(*testing.T, *crash)) {
 	t.Parallel()
 	for _, kind := range siteKinds {
@@ -113,10 +114,10 @@ func crashAtEveryWrite(t *testing.T, table string, scenario func(*testing.T, *cr
 			whole := &crash{writeSite: newWriteSite(t, kind, table)}
 			scenario(t, whole)
 			require.GreaterOrEqual(t, whole.passed(), 4)
-			for i := range whole.passed() {
-				t.Run(fmt.Sprint(i+1), func(t *testing.T) {
+			for at := whole.passed(); at > 0; at -= testlake.Sample(5, 1) {
+				t.Run(fmt.Sprint(at), func(t *testing.T) {
 					t.Parallel()
-					scenario(t, &crash{writeSite: newWriteSite(t, kind, table), at: i + 1})
+					scenario(t, &crash{writeSite: newWriteSite(t, kind, table), at: at})
 				})
 			}
 		})

@@ -234,7 +234,8 @@ func TestWriteModel(t *testing.T) {
 }
 
 func runModel(t *testing.T, site *writeSite, seed uint64) {
-	const mounts, stepsPerMount = 4, 150
+	const stepsPerMount = 150
+	mounts := testlake.Sample(2, 4)
 	m := &model{t: t, random: rand.New(rand.NewPCG(seed, 0)), noise: noise(seed, 3*mebibyte), real: modelSide{dir: t.TempDir()}}
 	for round := 0; ; round++ {
 		mount := site.mount("--rw")

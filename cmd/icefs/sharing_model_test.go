@@ -20,6 +20,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"icefs/internal/testkit/testlake"
 )
 
 // A sharedModel has writers, renamers and readers meet on two mounts of one table.
@@ -34,7 +36,7 @@ type sharedModel struct {
 	versions          atomic.Int64
 }
 
-const changesPerActor = 25
+var changesPerActor = testlake.Sample(8, 25)
 
 // versionBytes returns content that tells its own number, and through that its own size.
 func versionBytes(number int64) []byte {

@@ -273,7 +273,7 @@ func TestStateKeysFillTheMetadata(t *testing.T) {
 	tb := testlake.Copy(t, "parquet_basic")
 	document := tb.ReadMetadata(t)
 	kek := document["encryption-keys"].([]any)[0].(map[string]any)["key-id"].(string)
-	stale := make([]any, 200_000)
+	stale := make([]any, testlake.Sample(10_000, 200_000))
 	sealed := base64.StdEncoding.EncodeToString(make([]byte, 72)) // unwrapping one would fail
 	for i := range stale {
 		stale[i] = keymeta.Entry{KeyID: fmt.Sprintf("%024d", i), EncryptedKeyMetadata: sealed, EncryptedByID: kek}
@@ -282,10 +282,10 @@ func TestStateKeysFillTheMetadata(t *testing.T) {
 	tb.WriteMetadata(t, document)
 	info, err := os.Stat(tb.Metadata)
 	require.NoError(t, err)
-	require.Greater(t, info.Size(), int64(40e6))
+	require.Greater(t, info.Size(), int64(200*len(stale)))
 	assert.Empty(t, verifyTable(t, 0, tb))
 	assertCatServes(t, tb, tb.Live("data")[:1])
-	assert.Less(t, len(testlake.ReadFile(t, assertRepaired(t, tb, tb.Current.RowCount, "200", "--prune-keys"))), 40_000)
+	assert.Less(t, len(testlake.ReadFile(t, assertRepaired(t, tb, tb.Current.RowCount, fmt.Sprintf("Remove %d keys", len(stale)), "--prune-keys"))), 40_000)
 }
 
 // apache/iceberg#16353

@@ -35,6 +35,16 @@ func (s *flipStore) Open(ctx context.Context, name string) (store.Object, error)
 	return flipObject{object, s.offset}, nil
 }
 
+// advance goes to the next byte. Outside CI, past the header, it takes every seventh.
+func (s *flipStore) advance() {
+	const header = 32
+	if s.offset < header {
+		s.offset++
+	} else {
+		s.offset += testlake.Sample[int64](7, 1)
+	}
+}
+
 type flipObject struct {
 	store.Object
 	offset int64
@@ -136,7 +146,7 @@ func TestEveryFlippedByteGivesRightBytesOrAnError(t *testing.T) {
 				}
 				f.store.name = f.learn(shown, file)
 				unnoticed := 0
-				for f.store.offset = 0; f.store.offset < file.StoredSize; f.store.offset++ {
+				for f.store.offset = 0; f.store.offset < file.StoredSize; f.store.advance() {
 					if !f.refuses(shown, f.store.name) {
 						unnoticed++
 					}
@@ -159,7 +169,7 @@ func TestFlippedManifestsNeverMisleadTheIndex(t *testing.T) {
 			parent, data := f.learn(shown, file), f.learn(shown, f.Live("data")[0])
 			shown.Table().Close()
 			f.store.name = parent
-			for f.store.offset = 0; f.store.offset < file.StoredSize; f.store.offset++ {
+			for f.store.offset = 0; f.store.offset < file.StoredSize; f.store.advance() {
 				shown := f.open()
 				refused := f.refuses(shown, parent)
 				require.True(t, refused || f.store.offset < 8, "byte %d is not authenticated", f.store.offset)

@@ -54,8 +54,9 @@ func TestEveryFlippedByteGivesAFinding(t *testing.T) {
 				if indexed && at == 8 {
 					break // the index authenticates the rest, which package table tests
 				}
+				isSampled := at%testlake.Sample(7, 1) == 0
 				for bit := range 8 {
-					if bit != at%8 && !untagged(stored, at) {
+					if (bit != at%8 || !isSampled) && !untagged(stored, at) {
 						continue
 					}
 					put(at, b^1<<bit)

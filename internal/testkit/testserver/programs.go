@@ -82,19 +82,22 @@ func Vault(t testing.TB) string {
 	return urlOf(ports[0])
 }
 
-// find skips the test if a program is not on PATH, unless CI=true and ICEFS_TEST_SERVERS=1 say that it must be.
+// find skips the test without ICEFS_TEST_SERVERS=1. It skips it too if a program is not on PATH, but under CI=true that fails.
 func find(t testing.TB, name string) string {
 	t.Helper()
+	if !wantsServers {
+		t.Skipf("set ICEFS_TEST_SERVERS=1 to run %s", name)
+	}
 	program, err := exec.LookPath(name)
-	if err != nil && !serversRequired {
+	if err != nil && os.Getenv("CI") != "true" {
 		t.Skip(err)
 	}
 	require.NoError(t, err, "ICEFS_TEST_SERVERS=1 requires it")
 	return program
 }
 
-// serversRequired is read before a TestMain can clear the environment.
-var serversRequired = os.Getenv("CI") == "true" && os.Getenv("ICEFS_TEST_SERVERS") == "1"
+// wantsServers is read before a TestMain can clear the environment.
+var wantsServers = os.Getenv("ICEFS_TEST_SERVERS") == "1"
 
 func urlOf(port string) string { return "http://" + net.JoinHostPort(loopback, port) }
 
