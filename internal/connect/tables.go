@@ -111,8 +111,8 @@ func (ts *Tables) openEntry(ctx context.Context, entry warehouse.Entry, options 
 		return opened, nil
 	}
 	_ = options.Dialer.Close()
-	if table.IsAbsent(err) { // the table may have come since, and its marker gone
-		return ts.open(ctx, options)
+	if created, absent := ts.open(ctx, options); absent == nil { // it has come since
+		return created, nil
 	}
 	return nil, err
 }

@@ -49,6 +49,9 @@ func OpenStaged(ctx context.Context, options Options, location string) (*Table, 
 		return nil, err
 	}
 	staged, err := ReadStaged(ctx, folder)
+	if err == nil {
+		err = checkNeverCreated(ctx, folder)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -71,6 +74,20 @@ func OpenStaged(ctx context.Context, options Options, location string) (*Table, 
 	return t, err
 }
 
+// checkNeverCreated keeps a marker that a crash has left from making a table, which may have another name by now, pass for a staged one.
+func checkNeverCreated(ctx context.Context, folder store.Store) error {
+	files, err := folder.List(ctx, "metadata")
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, file := range files {
+		if tablemeta.IsMetadataName(file.Name) {
+			return fmt.Errorf("%w in %s: if it stays, delete its %s", catalog.ErrExists, folder.URI(""), StagedMarker)
+		}
+	}
+	return nil
+}
+
 // IsStaged reports whether the table is a result of OpenStaged.
 func (t *Table) IsStaged() bool { return t.future != nil }
 
@@ -79,10 +96,13 @@ func IsAbsent(err error) bool {
 	return fault.Of(err) == fault.Missing || errors.Is(err, catalog.ErrNotFound)
 }
 
-// created is Newer for a staged table.
+// created is Newer for a staged table. It returns neither a table nor an error only if there surely is none.
 func (t *Table) created(ctx context.Context) (*Table, error) {
-	// The marker comes first, because it goes only after the table has come.
+	// The folder is looked at first, because it changes only as the table comes.
 	staged, markerErr := ReadStaged(ctx, t.folder)
+	if markerErr == nil {
+		markerErr = checkNeverCreated(ctx, t.folder)
+	}
 	newer, err := t.NewerBy(ctx, *t.future)
 	switch {
 	case !IsAbsent(err):

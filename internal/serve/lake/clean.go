@@ -69,9 +69,6 @@ func (m *many) cleanOne(ctx context.Context, entry warehouse.Entry, now time.Tim
 		if created {
 			return nil
 		}
-		if _, _, err := leftovers(ctx, folder, "metadata", cutoff); err != nil {
-			return err
-		}
 		return uncommitted.Clean(ctx, latest.Table, now)
 	})
 	if !created {

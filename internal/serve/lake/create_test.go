@@ -273,6 +273,23 @@ func TestTheCleanerDeletesOnlyWhatStagingLeft(t *testing.T) {
 	assert.Equal(t, created, testlake.Fingerprint(t, folder+"/created"))
 }
 
+// A crash can leave the marker and the engine's records in a table that its catalog then calls something else.
+func TestATableWithAMarkerNeverPassesForAStagedOne(t *testing.T) {
+	t.Parallel()
+	ctx, folder := t.Context(), t.TempDir()
+	m := mountWarehouse(t, folder, writable())
+	must(m.CreateTable(ctx, id("default", "t"), newTable(true)))(t)
+	options := m.mount.Place(must(m.staged(ctx))(t)[0])
+	defer func() { assert.NoError(t, options.Dialer.Close()) }()
+	options.Name = t.TempDir()
+	staged := must(table.OpenStaged(ctx, options, folder+"/t"))(t)
+	defer staged.Close()
+	assert.Nil(t, must(staged.Newer(ctx))(t))
+	copyTo(t, folder, "empty", "t")
+	assert.ErrorIs(t, failure(staged.Newer(ctx)), catalog.ErrExists)
+	assert.ErrorIs(t, failure(table.OpenStaged(ctx, options, folder+"/t")), catalog.ErrExists)
+}
+
 // Spark numbers from 0, and nested types before their fields.
 func TestFieldsAreNumberedAsInJava(t *testing.T) {
 	t.Parallel()
