@@ -10,7 +10,7 @@ import (
 
 func benchVerify(ctx context.Context, e *env, r *report) error {
 	r.notes = append(r.notes, fmt.Sprintf("Each table has one data file of %d MiB, in the page cache. Times are of the whole process. "+
-		"`icefs verify` uses every core, but for a single Parquet file; sha256sum reads the same stored files on one.", e.mebibytes))
+		"`icefs verify` uses every core; sha256sum reads the same stored files on one.", e.mebibytes))
 	if err := compareVerify(ctx, e, r, "AGS1", "avro"); err != nil {
 		return err
 	}
