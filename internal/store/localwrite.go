@@ -117,7 +117,9 @@ func (w *localWriter) begin(prefix string, mode fs.FileMode) (err error) {
 
 func (w *localWriter) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
-	w.writeback.add(n, func(off, size int64) { startWriteback(w.file, off, size) })
+	if !w.store.skipsSync {
+		w.writeback.add(n, func(off, size int64) { startWriteback(w.file, off, size) })
+	}
 	return n, w.store.writeError(w.name, err)
 }
 
