@@ -310,3 +310,14 @@ func TestFieldsAreNumberedAsInJava(t *testing.T) {
 	assert.JSONEq(t, `{"spec-id":0,"fields":[{"name":"b","transform":"bucket[4]","source-id":1,"field-id":1000}]}`, string(layout[2].(update.AddSpec).Spec))
 	assert.Contains(t, string(layout[4].(update.AddSortOrder).Order), `"source-id":1`)
 }
+
+func TestTheMarkerKeepsItsForm(t *testing.T) {
+	t.Parallel()
+	const uuid = "de85afe1-9b76-4d22-aad4-064579379028"
+	folder := t.TempDir()
+	require.NoError(t, os.MkdirAll(folder+"/t/_icefs", 0o700))
+	require.NoError(t, os.WriteFile(folder+"/t/_icefs/staged", []byte(`{"table-uuid":"`+uuid+`"}`), 0o600))
+	m := mountWarehouse(t, folder, writable())
+	must(m.CreateTable(t.Context(), id("default", "t"), newTable(false)))(t)
+	assert.Equal(t, uuid, loaded(t, m, "default", "t").UUID)
+}
