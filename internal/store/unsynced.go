@@ -10,11 +10,3 @@ func Unsynced(s Store) Store {
 	unsynced.skipsSync = true
 	return &unsynced
 }
-
-// SyncDir makes the names in a folder durable.
-func SyncDir(s Store, dir string) error {
-	if d := s.Capabilities().Disk; d != nil {
-		return d.writeError(dir, d.syncDir(dir))
-	}
-	return nil
-}

@@ -137,6 +137,8 @@ func (w *walk) candidates(ctx context.Context) iter.Seq[candidate] {
 				file, more = next()
 			} else if w.table.Files().IsMetadata(path) {
 				c.file.Kind = metaindex.Metadata
+			} else if w.table.Files().IsUncommitted(ctx, path) {
+				return true
 			}
 			return yield(c)
 		}

@@ -74,6 +74,10 @@ func (e Engines) OpenFile(ctx context.Context, path string) (*Entry, error) {
 		} else if err != nil {
 			return nil, err
 		}
+		if own, isOwn := e.set.engineRecords.Get(e.NameOf(&Record{Path: path, Tag: entry.Tag})); isOwn {
+			entry.Record = &own
+			return entry, nil
+		}
 		entry.Record, err = e.Read(ctx, path, entry.Tag)
 		isMissing := errors.Is(err, fs.ErrNotExist)
 		switch {
@@ -118,11 +122,18 @@ func (e Engines) Put(ctx context.Context, record *Record) error {
 	if err != nil {
 		return err
 	}
-	return store.WriteFile(ctx, e.Store, e.NameOf(record), store.CreateOptions{Replace: true}, data)
+	if err := store.WriteFile(ctx, e.Store, e.NameOf(record), store.CreateOptions{Replace: true}, data); err != nil {
+		return err
+	}
+	own := *record
+	own.Key = new(*record.Key) // the caller's is part of a draft
+	e.set.engineRecords.Add(e.NameOf(record), own)
+	return nil
 }
 
 // Remove deletes a record, if it is there.
 func (e Engines) Remove(ctx context.Context, record *Record) error {
+	e.set.engineRecords.Remove(e.NameOf(record))
 	return IgnoreGone(e.Store.Remove(ctx, e.NameOf(record)))
 }
 
@@ -139,9 +150,6 @@ func (e Engines) Claim(ctx context.Context, record *Record) error {
 	}
 	return err
 }
-
-// SyncClaims makes the claims so far durable.
-func (e Engines) SyncClaims() error { return store.SyncDir(e.set.folder, engineKeysDir) }
 
 // Unclaim gives a claim back.
 func (e Engines) Unclaim(ctx context.Context, record *Record) error {

@@ -45,6 +45,8 @@ type Set struct {
 
 	masterKeyID atomic.Pointer[string]
 	rewraps     *lru.Cache[string, WrappedKEK] // by name
+	// engineRecords has those that were stored from here, by name. A commit soon asks for them again.
+	engineRecords *lru.Cache[string, Record]
 }
 
 type knownEntry struct {
@@ -59,7 +61,8 @@ func NewSet(folder store.Store, ring *keymeta.Ring) *Set {
 	known, _ := lru.New[string, knownEntry](maxKnown) // fails only for a size below 1
 	rewraps, _ := lru.New[string, WrappedKEK](1 << 8)
 	onlyWritten, _ := lru.New[string, time.Time](maxKnown)
-	return &Set{folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known, onlyWritten: onlyWritten, rewraps: rewraps}
+	engineRecords, _ := lru.New[string, Record](1 << 8)
+	return &Set{engineRecords: engineRecords, folder: folder, ring: ring.WithEntries(nil), names: newNames(folder), known: known, onlyWritten: onlyWritten, rewraps: rewraps}
 }
 
 // Refresh makes Find see the records that other mounts have written until a moment ago.

@@ -171,17 +171,9 @@ func (b *Batch) Release(ctx context.Context, paths []string) {
 			} else {
 				err = e.Remove(ctx, path, false)
 			}
-			dir, name := store.Split(path)
-			return cmp.Or(keyrecord.IgnoreGone(err), keyrecord.IgnoreGone(e.Remove(ctx, joinPath(dir, "."+name+".crc"), false)))
+			return cmp.Or(keyrecord.IgnoreGone(err), keyrecord.IgnoreGone(e.Remove(ctx, uncommitted.ChecksumOf(path), false)))
 		})
 	})
-}
-
-func joinPath(dir, name string) string {
-	if dir == "" {
-		return name
-	}
-	return dir + "/" + name
 }
 
 // releaseClaimed removes the version that was committed, unless it has been unlinked or replaced, and then its record.

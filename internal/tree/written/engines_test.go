@@ -351,7 +351,7 @@ func TestATwinMustBeYoungWholeAndOfThisTable(t *testing.T) {
 	require.NoError(t, err)
 	record := filepath.Join(s.options.Name, e.recordName(entry.Record))
 	require.NoError(t, os.WriteFile(record, bytes.Replace(testlake.ReadFile(t, record), []byte(`"record-count":3`), []byte(`"record-count":4`), 1), 0o600))
-	s.assertRefused(e.Begin(), "forged", "fails authentication")
+	s.assertRefused(s.mount().Begin(), "forged", "fails authentication")
 }
 
 func TestAnUnlinkDeletesOnlyATwinThatNoCommitHasClaimed(t *testing.T) {

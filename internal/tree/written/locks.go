@@ -93,8 +93,8 @@ func firstToOutlast(ctx context.Context, claims []*claim) *claim {
 // lockForChange also keeps other mounts away from the paths, where the store can.
 func (d *Folder) lockForChange(ctx context.Context, paths ...string) (unlock func(), err error) {
 	unlockHere, err := d.paths.lock(ctx, paths...)
-	if err != nil {
-		return nil, err
+	if err != nil || d.forEngines { // claims settle their races, and the cleaner takes what those leave
+		return unlockHere, err
 	}
 	unlockStore, err := store.Lock(ctx, d.store(), lockName, paths)
 	if err != nil {

@@ -189,7 +189,7 @@ func (d *Folder) Create(ctx context.Context, path string, mode uint32, exclusive
 		return nil, err
 	}
 	defer unlock()
-	if err := d.checkFree(ctx, path); err != nil {
+	if err := d.checkFreeToCreate(ctx, path); err != nil {
 		return nil, err
 	}
 	draft, err := d.newDraft(nil, 0)
@@ -199,6 +199,14 @@ func (d *Folder) Create(ctx context.Context, path string, mode uint32, exclusive
 	id := rand.Text()
 	node := vfs.Node{ID: id, Version: id, Mode: mode & 0o777, ModTime: time.Now()}
 	return d.register(&file{path: path, node: node, exclusive: exclusive, dirty: true, draft: draft}), nil
+}
+
+// checkFreeToCreate saves an engine the requests that its look-up has just made. Publishing still finds what is in the way.
+func (d *Folder) checkFreeToCreate(ctx context.Context, path string) error {
+	if !d.forEngines || len(d.openAt(path)) > 0 {
+		return d.checkFree(ctx, path)
+	}
+	return nil
 }
 
 // checkFree returns nil if nothing is at a path, which the caller has locked.

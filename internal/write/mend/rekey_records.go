@@ -99,8 +99,7 @@ func (r *rekey) storeRewraps(ctx context.Context, work *recordWork) error {
 // catchUpRecords covers the files that mounts have written since the plan was made.
 func (r *rekey) catchUpRecords(ctx context.Context) error {
 	t := r.table
-	infos, err := t.Files().Folder().List(ctx, keyrecord.Dir)
-	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || err == nil && len(infos) == 0 {
+	if !t.Keys().Records().MayBeInUse(ctx) {
 		return nil // a mount looks at the table before its first write
 	}
 	select {

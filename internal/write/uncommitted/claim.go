@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
+	"path"
 	"strings"
 	"time"
 
@@ -38,16 +39,22 @@ func Take(ctx context.Context, t *table.Table, record *keyrecord.Record, plain i
 	} else {
 		err = checkTwin(ctx, t, record)
 	}
-	if err == nil {
-		err = engines(t).SyncClaims() // or after a loss of power, an unlink could take a committed twin for a free one
-	}
 	if err != nil {
 		_ = Unclaim(context.WithoutCancel(ctx), t, record) // a claim that stays only delays the cleaning
 	}
 	return err
 }
 
+// makeTwin first looks for one that an earlier commit has made, on any host.
 func makeTwin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt) error {
+	stored, err := engines(t).Read(ctx, record.Path, record.Tag)
+	if err != nil {
+		return err
+	}
+	if stored.Twin != nil {
+		record.Twin = stored.Twin
+		return checkTwin(ctx, t, record)
+	}
 	twin, err := begin(ctx, t, record, plain, nil)
 	if err != nil {
 		return err
@@ -92,7 +99,7 @@ func Drop(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
 	if record.Twin == nil {
 		return engines(t).Remove(ctx, record)
 	}
-	// A copy of the folder, or a restored one, may have a record without the claim that came later.
+	// After a loss of power, or in a restored folder, a record may be there without the claim that came later.
 	index := t.Files().Index()
 	_, isNamed, err := index.Lookup(ctx, t.Files().Path(record.Twin.Location))
 	if err != nil || isNamed || index.Progress().Failed > 0 || !isOwn(t, record.Twin) {
@@ -126,6 +133,9 @@ func deleteTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) e
 	}
 	if err := keyrecord.IgnoreGone(s.Remove(ctx, name)); err != nil {
 		return err
+	}
+	for dir := path.Dir(name); strings.Contains(path.Base(dir), "=") && !s.Capabilities().Flat; dir = path.Dir(dir) {
+		_ = s.Remove(ctx, dir) // its name holds a value; this fails unless it is empty
 	}
 	return Release(ctx, t, record)
 }

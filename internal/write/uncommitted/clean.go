@@ -41,27 +41,32 @@ func FindStale(ctx context.Context, t *table.Table, now time.Time) (*Leftovers, 
 	return l, err
 }
 
-// Pick picks some results of Files.Uncommitted, whatever their age. A commit that names one is refused afterwards.
+// Pick picks some results of Files.Uncommitted, whatever their age: a folder with all that it holds, and a file
+// with its twin or its original, and Hadoop's checksum. A commit that names one is refused afterwards.
 func Pick(ctx context.Context, t *table.Table, paths map[string]bool) (*Leftovers, error) {
 	l := &Leftovers{table: t, before: time.Now().Add(-CleanAge)}
 	err := l.list(ctx, time.Time{})
-	l.records = slices.DeleteFunc(l.records, func(r keyrecord.Listed) bool {
-		return r.Path == "" || !paths[engines(t).StoredName(r.Path)] && (r.TwinLocation == "" || !paths[t.Files().Path(r.TwinLocation)])
-	})
-	recorded := map[string]bool{}
-	for _, record := range l.records {
-		recorded[record.Path] = true
+	picked := map[string]bool{}
+	for _, r := range l.records {
+		if r.Path != "" && (paths[engines(t).StoredName(r.Path)] || r.TwinLocation != "" && paths[t.Files().Path(r.TwinLocation)]) {
+			picked[r.Path], picked[ChecksumOf(r.Path)] = true, true
+		}
 	}
-	l.stored = slices.DeleteFunc(l.stored, func(file keyrecord.Stored) bool {
-		for name := file.Name; name != "."; name = path.Dir(name) {
-			if paths[name+"/"] && file.IsDir {
-				return false
+	isPicked := func(enginePath string) bool {
+		for dir := enginePath; dir != "."; dir = path.Dir(dir) {
+			if paths[engines(t).StoredName(dir)+"/"] {
+				return true
 			}
 		}
-		return !recorded[file.Path]
-	})
+		return picked[enginePath]
+	}
+	l.records = slices.DeleteFunc(l.records, func(r keyrecord.Listed) bool { return r.Path == "" || !isPicked(r.Path) })
+	l.stored = slices.DeleteFunc(l.stored, func(file keyrecord.Stored) bool { return !isPicked(file.Path) })
 	return l, err
 }
+
+// ChecksumOf returns the file that Hadoop writes beside another.
+func ChecksumOf(name string) string { return path.Join(path.Dir(name), "."+path.Base(name)+".crc") }
 
 func (l *Leftovers) list(ctx context.Context, before time.Time) (err error) {
 	if l.records, err = engines(l.table).List(ctx, before, l.table.Workers()); err != nil {
