@@ -16,7 +16,6 @@ import (
 	"icefs/internal/table/inventory"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/tree/plaintable"
-	"icefs/internal/tree/written"
 	"icefs/internal/write/rewrite"
 )
 
@@ -52,9 +51,6 @@ func newLake(t *Tree, root string) *lake {
 	return l
 }
 
-// Engines returns the files that engines have written.
-func (t *Tree) Engines() *written.Engines { return t.written.Engines() }
-
 // isOurs reports whether a name is one that no engine may write to. Hadoop would check a file of the table against its .crc.
 func isOurs(name string) bool {
 	dir, base := store.Split(name)
@@ -71,7 +67,7 @@ func (l *lake) folderNode(name string) Node { return l.tree.view.Load().made(nam
 func (l *lake) stat(ctx context.Context, name string) (Node, error) {
 	switch {
 	case !isOurs(name):
-		return l.tree.Engines().Stat(ctx, name)
+		return l.tree.written.Engines().Stat(ctx, name)
 	case rewrite.IsFolder(name):
 		return l.folderNode(""), nil
 	case lakeMetadataName.MatchString(name):
@@ -115,7 +111,7 @@ func (l *lake) make(ctx context.Context, file lakeFile) (*plaintable.File, error
 func (l *lake) open(ctx context.Context, name string) (Handle, error) {
 	switch {
 	case !isOurs(name):
-		return l.tree.Engines().Open(ctx, name)
+		return l.tree.written.Engines().Open(ctx, name)
 	case lakeMetadataName.MatchString(name):
 		return l.findMetadata(ctx, name)
 	}
@@ -143,7 +139,7 @@ func (l *lake) open(ctx context.Context, name string) (Handle, error) {
 }
 
 func (l *lake) list(ctx context.Context, dir string) ([]Node, error) {
-	nodes, err := l.tree.Engines().List(ctx, dir)
+	nodes, err := l.tree.written.Engines().List(ctx, dir)
 	if err != nil && (!rewrite.IsFolder(dir) || !errors.Is(err, fs.ErrNotExist)) {
 		return nil, err
 	}

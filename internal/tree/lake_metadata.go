@@ -28,9 +28,6 @@ type Load struct {
 	MetadataLocation string
 }
 
-// LakeLocation returns the location of the engine folder, which is the table's own to engines.
-func (t *Tree) LakeLocation() string { return t.lake.Load().known().plain.View().Location() }
-
 // Latest moves the engine folder to the table's latest commit, and returns that. The rest of the tree stays as it is.
 // The table stays usable after later commits, and the tree closes it.
 func (t *Tree) Latest(ctx context.Context) (*table.Table, error) {
@@ -50,11 +47,6 @@ func (t *Tree) Load(ctx context.Context) (Load, error) {
 	}
 	file, err := l.metadataOf(ctx, latest)
 	return Load{latest.table, file.data, latest.plain.View().Location() + "/" + file.path}, err
-}
-
-// LakeMetadataOf returns the metadata for engines of another table, such as a draft, as if it were this tree's.
-func (t *Tree) LakeMetadataOf(ctx context.Context, other *table.Table) ([]byte, error) {
-	return rewrite.NewView(t.lake.Load().folder, other.Meta()).Metadata(ctx, other)
 }
 
 // Engine returns what one request to commit needs.

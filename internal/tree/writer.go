@@ -21,7 +21,7 @@ func (w writer) route(path string) (vfs.Writer, string) {
 	case isOurs(name):
 		return nil, name
 	}
-	return w.Engines(), name
+	return w.written.Engines(), name
 }
 
 func (w writer) Create(ctx context.Context, path string, mode uint32, exclusive bool) (vfs.Writable, error) {
