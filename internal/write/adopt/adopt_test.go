@@ -1,6 +1,7 @@
 package adopt_test
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,9 +20,11 @@ import (
 	"icefs/internal/catalog"
 	"icefs/internal/format/avrofile"
 	"icefs/internal/format/manifest"
+	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/tablemeta"
+	"icefs/internal/testkit/storetest"
 	"icefs/internal/testkit/testlake"
 	"icefs/internal/write/adopt"
 	"icefs/internal/write/commit/update"
@@ -540,4 +544,26 @@ func TestOldMetadataFilesGoIfTheTableAsks(t *testing.T) {
 	require.FileExists(t, f.open().Source().URI())
 	_, err := os.Stat(f.Metadata)
 	assert.ErrorIs(t, err, os.ErrNotExist)
+}
+
+// A fullDisk takes no manifest.
+type fullDisk struct{ store.Store }
+
+func (d fullDisk) Create(ctx context.Context, name string, options store.CreateOptions) (store.Writer, error) {
+	if strings.HasSuffix(name, "-m0.avro") {
+		return nil, syscall.ENOSPC
+	}
+	return d.Store.Create(ctx, name, options)
+}
+
+func TestAManifestThatCannotBeStoredFailsTheCommit(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, "deletes")
+	f.options.Name, f.options.Dialer = storetest.Wrapping(t, f.Folder, func(s store.Store) store.Store { return fullDisk{s} })
+	before, e := testlake.Fingerprint(t, f.Lake), f.deleter()
+	err := e.send()
+	require.ErrorIs(t, err, syscall.ENOSPC)
+	assert.NotErrorIs(t, err, update.ErrInvalid)
+	assert.True(t, e.abandoned)
+	assert.Equal(t, before, testlake.Fingerprint(t, f.Lake))
 }

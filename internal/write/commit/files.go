@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"sync"
 
+	"golang.org/x/sync/errgroup"
+
 	"icefs/ags1"
 	"icefs/internal/base/task"
 	"icefs/internal/store"
@@ -82,6 +84,8 @@ type unreferenced struct {
 	// manifests counts, for their names.
 	manifests int
 	wereKept  bool
+	// writing has the writes under way, if there are any.
+	writing *errgroup.Group
 }
 
 type newFile struct {
@@ -103,6 +107,29 @@ func (w *unreferenced) nextManifest() int {
 	return w.manifests - 1
 }
 
+// start begins a write, as soon as few enough are under way.
+func (w *unreferenced) start(write func() error) {
+	const atOnce = 8
+	w.mu.Lock()
+	if w.writing == nil {
+		w.writing = new(errgroup.Group)
+		w.writing.SetLimit(atOnce)
+	}
+	writing := w.writing
+	w.mu.Unlock()
+	writing.Go(func() error { return task.Guard(write) })
+}
+
+// wait returns the first failure of the writes that were started.
+func (w *unreferenced) wait() error {
+	writing := w.writing
+	if writing == nil {
+		return nil
+	}
+	w.writing = nil
+	return writing.Wait()
+}
+
 func (w *unreferenced) count() int { return len(w.files) }
 
 // keep protects the files so far, because a snapshot may refer to them.
@@ -115,6 +142,7 @@ func (w *unreferenced) keep() {
 
 // removeSince deletes all but the first count files. It leaves folders, which another writer may be about to use.
 func (w *unreferenced) removeSince(ctx context.Context, count int, log *slog.Logger) {
+	_ = w.wait() // the commit has failed already, and a file must not appear after its removal
 	for _, file := range w.files[count:] {
 		if file.kept {
 			continue

@@ -1,12 +1,15 @@
 package commit
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"slices"
 
 	"icefs/internal/format/manifest"
+	"icefs/internal/store"
 	"icefs/internal/table/entries"
 	"icefs/internal/write/commit/update"
 	"icefs/keymeta"
@@ -29,16 +32,28 @@ func (c *Commit) CheckSnapshot(ctx context.Context, id int64) error {
 }
 
 // StoreManifest writes a manifest under a new name, and gives file its location, length and key. It may be called concurrently.
+// The write goes on beside that of the list, which waits for it.
 func (c *Commit) StoreManifest(ctx context.Context, file manifest.File, data []byte) (manifest.File, error) {
-	location := c.metadataLocation(fmt.Sprintf("%s-m%d.avro", c.ID, c.newFiles.nextManifest()))
-	stored, err := c.WriteEncrypted(ctx, location, AsStream(func(dst io.Writer) error {
+	length, err := c.Table.Keys().Length()
+	if err != nil {
+		return file, err
+	}
+	var encrypted bytes.Buffer
+	key, err := WriteUnderNewKey(&encrypted, length, AsStream(func(dst io.Writer) error {
 		_, err := dst.Write(data)
 		return err
 	}))
-	file.Location = []byte(location)
-	file.Length = stored.Key.FileLength
-	file.KeyMetadata = stored.Key.Marshal()
-	return file, err
+	if err != nil {
+		return file, err
+	}
+	location := c.metadataLocation(fmt.Sprintf("%s-m%d.avro", c.ID, c.newFiles.nextManifest()))
+	s, name, err := c.locateNew(ctx, location)
+	if err != nil {
+		return file, err
+	}
+	c.newFiles.start(func() error { return store.WriteFile(ctx, s, name, store.CreateOptions{}, encrypted.Bytes()) })
+	file.Location, file.Length, file.KeyMetadata = []byte(location), key.FileLength, key.Marshal()
+	return file, nil
 }
 
 // AddListed is AddSnapshot for a caller that has the manifests, and moves the refs itself.
@@ -68,5 +83,5 @@ func (c *Commit) writeList(ctx context.Context, s *update.Snapshot, manifests []
 		"sequence-number", s.SequenceNumber, "first-row-id", *s.FirstRowID, "format-version", 3)
 	s.ManifestList = c.metadataLocation(fmt.Sprintf("snap-%d-%d-%s.avro", s.ID, c.attempt, c.ID))
 	list, err := c.WriteEncrypted(ctx, s.ManifestList, AsStream(func(dst io.Writer) error { return manifest.WriteList(dst, header, manifests) }))
-	return list.Key, err
+	return list.Key, cmp.Or(c.newFiles.wait(), err)
 }
