@@ -290,6 +290,7 @@ var refusedSnapshots = []struct {
 		e.manifests, e.parent = []*shownManifest{e.addRows(e.live(isData)[0]).in}, nil
 	}},
 	{"the engine's clock is ahead", "parquet_basic", "future", func(e *engine) { e.oddSnapshot(func(s *update.Snapshot) { s.TimestampMS *= 1000 }) }},
+	{"the summary has a number", "parquet_basic", "not a string", func(e *engine) { e.oddSnapshot(func(s *update.Snapshot) { s.Summary.Set("n", 1) }) }},
 	{"the schema is unknown", "parquet_basic", "schema 7", func(e *engine) { e.oddSnapshot(func(s *update.Snapshot) { s.SchemaID = new(7) }) }},
 	{"the list is the parent's", "parquet_basic", "of its own", func(e *engine) {
 		e.oddSnapshot(func(s *update.Snapshot) { s.ManifestList = e.shown([]byte(e.table.Meta().Current().ManifestList)) })

@@ -62,7 +62,11 @@ func (a *adoption) newAttempt(ctx context.Context, tx *update.Transaction) (_ *a
 func (at *attempt) checkUpdates(ctx context.Context, tx *update.Transaction) error {
 	added := update.All[update.AddSnapshot](tx)
 	for _, u := range added {
-		if s := u.Snapshot; s.SequenceNumber <= at.counters.LastSequenceNumber { // Apply lets that pass in a snapshot without a parent
+		s := at.withoutRowIDs(u).Snapshot
+		if err := s.Check(at.table.Meta().FormatVersion); err != nil {
+			return err
+		}
+		if s.SequenceNumber <= at.counters.LastSequenceNumber { // Apply lets that pass in a snapshot without a parent
 			return conflict("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, at.counters.LastSequenceNumber)
 		}
 	}
@@ -77,13 +81,18 @@ func (at *attempt) checkUpdates(ctx context.Context, tx *update.Transaction) err
 	return at.takeModel(ctx, tx, data)
 }
 
+// withoutRowIDs takes none, because the engine's do not count.
+func (at *attempt) withoutRowIDs(u update.AddSnapshot) update.AddSnapshot {
+	u.Snapshot.FirstRowID, u.Snapshot.AddedRows = &at.counters.NextRowID, new(int64(0))
+	return u
+}
+
 // rehearse applies a transaction with the engine's snapshots, but for their row ids.
 func (at *attempt) rehearse(tx *update.Transaction) ([]byte, error) {
 	rehearsal := update.Transaction{Requirements: tx.Requirements}
 	for _, u := range tx.Updates {
 		if added, isSnapshot := u.(update.AddSnapshot); isSnapshot {
-			added.Snapshot.FirstRowID, added.Snapshot.AddedRows = &at.counters.NextRowID, new(int64(0))
-			u = added
+			u = at.withoutRowIDs(added)
 		}
 		rehearsal.Add(u)
 	}

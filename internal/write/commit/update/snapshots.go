@@ -142,7 +142,7 @@ func (c *snapshotChanges) addedWith(id int64) *Snapshot {
 
 func (u AddSnapshot) apply(d *document) error {
 	s := u.Snapshot
-	if err := s.check(d.version()); err != nil {
+	if err := s.Check(d.version()); err != nil {
 		return err
 	}
 	if d.retained[s.ID] {
@@ -165,7 +165,8 @@ func (u AddSnapshot) apply(d *document) error {
 	return nil
 }
 
-func (s Snapshot) check(version int) error {
+// Check refuses a snapshot that is malformed for a format version.
+func (s Snapshot) Check(version int) error {
 	isCounter := func(n *int64) bool { return n != nil && *n >= 0 && *n <= maxCounter }
 	switch {
 	case version < 2:
