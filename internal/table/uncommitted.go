@@ -19,20 +19,25 @@ import (
 func (t *Table) IsDraft() bool { return t.source.edited != nil }
 
 // IsUncommitted reports whether a path that a listing has shown is the twin of a file that an engine has yet to commit,
-// or has just withdrawn. Such a file is not damaged, not an orphan, and not a user's. It does not wait for the index.
+// or has just withdrawn. Such a file is not damaged, not an orphan, and not a user's.
+// It waits for the index only to rule out that such a file has been committed.
 func (f *Files) IsUncommitted(ctx context.Context, path string) bool {
 	record, isTwin := keyrecord.RecordOfTwin(path)
 	if !isTwin {
 		return false
 	}
-	if _, isNamed, err := f.index.Lookup(task.NoWait, path); isNamed || err != nil {
+	// Most twins are committed, so a request for each would slow a listing that is ahead of the index.
+	if _, isNamed, err := f.index.Lookup(task.NoWait, path); isNamed || err != nil && f.folder.Capabilities().Slow {
 		return false
 	}
-	if _, err := f.folder.Stat(ctx, record); !errors.Is(err, fs.ErrNotExist) {
-		return err == nil
+	if _, err := f.folder.Stat(ctx, record); err != nil {
+		_, err = f.Shown().Stat(ctx, path)
+		if !errors.Is(err, fs.ErrNotExist) {
+			return false
+		}
 	}
-	_, err := f.Shown().Stat(ctx, path)
-	return errors.Is(err, fs.ErrNotExist)
+	_, isNamed, err := f.index.Lookup(ctx, path)
+	return !isNamed && err == nil
 }
 
 // Uncommitted returns what engines have written through a mount's catalog and not committed: their own files and
