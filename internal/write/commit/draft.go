@@ -194,7 +194,7 @@ func (d *Draft) Publish(ctx context.Context, prepare func(context.Context) (*upd
 	}
 	d.shared = d.shared || errors.Is(err, catalog.ErrConflict)
 	if err != nil && d.exists {
-		return result, keptError{fmt.Sprintf("%v; its files were kept in %s", err, d.folder.URI(""))}
+		return result, unknownOutcome("%v; its files were kept in %s", err, d.folder.URI(""))
 	}
 	if err == nil { // a rival may have staged it since the draft began
 		d.removeMarker(ctx)
@@ -204,12 +204,6 @@ func (d *Draft) Publish(ctx context.Context, prepare func(context.Context) (*upd
 	}
 	return result, err
 }
-
-// A keptError hides its cause, which could pass for an interrupt, and says only that the table may exist.
-type keptError struct{ text string }
-
-func (e keptError) Error() string      { return e.text }
-func (keptError) Is(target error) bool { return target == catalog.ErrUnknownOutcome }
 
 // Close leaves the place as it was found, unless the table may exist.
 func (d *Draft) Close(ctx context.Context) {
