@@ -546,6 +546,20 @@ func TestTheCleanerDeletesNoTwinUnderADoubt(t *testing.T) {
 	}
 }
 
+func TestTheCleanerSparesATwinThatAnotherTableHasClaimed(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, false)
+	e := s.mount()
+	s.write(e, "data/claimed", smallParquet(t))
+	s.write(e, "data/forgotten", smallParquet(t))
+	claimed := s.twin(e.Begin(), "data/claimed")
+	for _, name := range []string{"data/claimed", "data/forgotten"} {
+		s.changeTwin(e, name, func(twin *keyrecord.Twin) { twin.TableUUID = "other" })
+	}
+	require.NoError(t, s.cleanAfter(2*uncommitted.CleanAge))
+	assert.Equal(t, []string{s.latest().Files().Path(claimed.Location)}, s.stored("data"))
+}
+
 func TestTheNextMountCleans(t *testing.T) {
 	t.Parallel()
 	s := newSite(t, false)

@@ -62,9 +62,13 @@ func makeTwin(ctx context.Context, t *table.Table, record *keyrecord.Record, pla
 	return twin.Store(ctx)
 }
 
+func isFor(t *table.Table, twin *keyrecord.Twin) bool {
+	return strings.EqualFold(twin.TableUUID, t.Meta().UUID)
+}
+
 func checkTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
 	twin := record.Twin
-	if !strings.EqualFold(twin.TableUUID, t.Meta().UUID) {
+	if !isFor(t, twin) {
 		return refusef("%s was written for another table, with the UUID %s", record.Path, twin.TableUUID)
 	}
 	if time.Since(twin.Made()) > CommitAge {

@@ -206,7 +206,8 @@ func (l *Leftovers) deleteUnnamed(ctx context.Context, record *keyrecord.Record)
 		return nil, keyrecord.IgnoreGone(err)
 	}
 	isDeleted := true
-	if t.IsDraft() || !record.Twin.Made().Before(l.before) { // a draft cannot tell what has been committed
+	// Neither a draft nor another table in the same folder can tell whether the twin has been committed.
+	if t.IsDraft() || !isFor(t, record.Twin) || !record.Twin.Made().Before(l.before) {
 		isDeleted, err = deleteIfFree(ctx, t, record)
 	} else {
 		err = deleteTwin(ctx, t, record)
