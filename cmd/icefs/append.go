@@ -17,13 +17,26 @@ func newAppendCommand() *cobra.Command {
 		Short: "Load plain Parquet files into a table, as one snapshot",
 		Long: `Append encrypts plain Parquet files into a table as one snapshot on main, and
 prints the new metadata location. FILE is a file or a folder, on a disk, in a
-mount or in a store. Files inside a table, a stream's sink or the output of an
-unfinished job are refused, since they may hold rows that do not count.
+mount or in a store. In a folder, names that begin with . or _ are passed over.
+
+A file is refused if it may hold rows that do not count: if it is inside an
+Iceberg, Delta, Hudi, Paimon, DuckLake or Hive ACID table, a Spark stream's sink
+or the output of an unfinished job. Have an engine write those rows elsewhere.
 
 Columns are matched by name, and converted if every value survives unchanged.
 Otherwise it names each such column, and changes nothing. A column that a file
 lacks comes from a NAME=VALUE folder in its path, else from its default, else it
-is null, with a warning. Rows are split by partition.
+is null, with a warning. Rows are split by partition, and are not sorted.
+
+  - Widths, time units, decimal scales and INT96 are converted. A float counts
+    as its shortest decimal, so 19.99 fits decimal(9, 2). Text is never a number.
+  - Times without a zone need --time-zone for a column with one, and so does the
+    reverse. A time that the zone's clocks skipped or showed twice is refused.
+  - A name may differ in case, if it is unique. A column that the table lacks is
+    refused, except pandas's unnamed index, which is left out.
+  - A file may not lack a required column, or the source of a partition.
+  - Dates in Spark's old calendar are converted, and so are its timestamps if
+    they were written in UTC. Its other timestamps before 1900 are refused.
 
 It commits to a folder of vN.metadata.json files, or through a Hive or REST
 catalog. Any other table needs --detached.

@@ -22,10 +22,18 @@ func newCreateCommand() *cobra.Command {
 		Long: `Create makes an encrypted table with the columns and the rows of plain Parquet
 files, and prints the location of its metadata file. DEST is a new or empty
 folder, or with --catalog hive or rest a new name. FILE is as for append, and
-files without rows make an empty table. If it fails, it leaves nothing.
+files without rows make an empty table. If it fails, it leaves nothing. If it is
+killed, empty the folder and start again.
 
 The table has every column of every file, all optional, each in a type that
-changes no value. NAME=VALUE folders and pandas's index become columns too.
+changes no value:
+
+  - A column whose width differs between files gets the widest type.
+  - Nanoseconds become microseconds, unless a value is finer. Spark cannot read
+    a table that keeps them.
+  - NAME=VALUE folders become long, date or string columns. 007 stays text.
+  - pandas's index becomes a column, unless it is an unnamed range.
+  - Nulls without a type become a string column.
 
 --partition-by takes columns, and year(COL), month(COL), day(COL), hour(COL),
 bucket(N, COL) and truncate(N, COL). Write a nested column as a.b, and quote a

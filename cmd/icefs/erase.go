@@ -30,6 +30,11 @@ everything. At the end it searches again, and exits with 0 only if it finds
 nothing. If it is interrupted, run it again. It cannot reach bucket versions,
 backups, files written through a mount, or files outside the table's folders.
 
+The receipt has the value, the number of rows, the expired snapshots and the
+SHA-256 of each deleted file. A run that is killed while it deletes leaves a line
+with files_to_delete and no remaining. The table keeps the time of the erasure
+in the property icefs.last-erasure.
+
 ` + conditionHelp + "\n\n" + tableHelp,
 		Example: `  icefs erase warehouse/orders customer_id=customer-0003 --key-file keys.json
   icefs erase warehouse -r customer_id --values-from ids.txt --key-file keys.json --apply --receipt erased.jsonl`,

@@ -26,6 +26,18 @@ snapshot needs, also those that earlier expiries left. THAT CANNOT BE UNDONE.
 It prints its plan, and changes nothing without --apply. If it is interrupted,
 run it again.
 
+It deletes nothing under a doubt, with gc.enabled=false or --detached, or while a
+retained manifest cannot be read. It leaves files outside the table's folders,
+files written through a mount, nested tables and what detached/ needs. In a
+folder, an older metadata file stays as long as its current snapshot, unless
+write.metadata.delete-after-commit.enabled is set.
+
+Before it deletes orphans or plain data files, it reads the other tables in the
+catalog, under -r, and in up to 2,000 folders near this one. A file stays if one
+of them needs it. An orphan also stays if another table writes to its folder, if
+it is outside the data and metadata folders, or if its columns or its encryption
+are unlike this table's. The plan names what stays.
+
 ` + tableHelp,
 		Example: `  icefs expire warehouse/orders --key-file keys.json
   icefs expire warehouse/orders --key-file keys.json --older-than 7d --keep 10 --apply

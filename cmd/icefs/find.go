@@ -30,6 +30,24 @@ It exits with 0 if the search was complete, found or not. Otherwise it names wha
 it could not search, or its doubt, and exits with 1. With -r, a table that lacks
 the column is named and passed over.
 
+Each place has a kind:
+  row                       a stored row, also in an orphan
+  equality-delete           a row of a delete file, as is position-delete
+  bound, partition          a value in a manifest, a list or a statistics file
+  folder, summary           a partition's name, as a folder or in a summary
+  setting, summary          a property, a default, a ref's name or a note that
+                            contains a value of six characters or more
+  written-file, stray-file  a file that a mount wrote, or another in the folder
+
+In a text file, a number, a date or a time is a hit if any way of reading it
+matches, as with 1.234,50 or 04/05/2025. Text cannot rule out a null, a boolean,
+bytes, a comparison of two columns, or an order or a negation of strings, so
+without a hit such a condition leaves the search incomplete. A file that nothing
+names and no key opens is only counted.
+
+The FILE of --values-from is UTF-8 or UTF-16, of at most 64 MiB. Blank lines,
+CSV's quotes and the column's name as a heading are dropped.
+
 ` + conditionHelp + "\n\n" + tableHelp,
 		Example: `  icefs find warehouse/orders customer_id=customer-0003 --key-file keys.json
   icefs find warehouse/customers --any ada@example.com -i --key-file keys.json --json

@@ -21,6 +21,10 @@ func newVerifyCommand() *cobra.Command {
 		Long: `Authenticate every byte of a table, and report all that is damaged, unprotected
 or left over. It changes nothing, and exits 1 if a finding is an error.
 
+A file that is not encrypted has no tags. Verify checks its size and that it
+parses, so a changed value can pass; ORC is only read. --rows does not check the
+bounds and counts inside lists, maps, variants and shapes.
+
 ` + tableHelp + `
 
 Errors:
@@ -44,6 +48,7 @@ Warnings:
   no-length           no trusted length, so truncation cannot be ruled out
   size-mismatch       its parent records another size
   orphan              no retained snapshot refers to it, and it predates the metadata
+  cleanup-risk        a written file that orphan cleanup would delete: mount with --rw
   borrowed-key        only --history makes it readable, so engines cannot read it
   nonstandard         icefs reads it, and Java does not
 Notes:

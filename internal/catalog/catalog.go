@@ -1,5 +1,27 @@
 // Package catalog has clients for REST, Glue and Hive catalogs. They list tables,
 // find a table's metadata file, check the stored file against what they know, and commit.
+//
+// # Hive
+//
+// Java's writers rely either on the table's lock or on the metastore's comparison of the old location,
+// so a commit uses both. A metastore with metastore.try.direct.sql off cannot compare, and there a
+// commit rests on the lock alone.
+//
+// A wrong metadata_hash makes a table unloadable. So a commit that cannot be sure how Java would hash
+// the new file removes the hash, with a warning, and Java's next commit sets it again.
+//
+// # REST
+//
+// The stored file is compared with the catalog's answer by meaning. The order of members, last-updated-ms,
+// metadata-log, a snapshot's added-rows and properties that only the server has do not count. Neither do
+// keys, statistics or a snapshot log, if the server leaves them out altogether.
+//
+// Of the vended credentials, that with the longest prefix of the metadata file's location serves every
+// file. If the first request for them gets 400, 403 or 422, the table is loaded without them, unless the
+// user has set header.X-Iceberg-Access-Delegation. A token that comes with a table serves its later requests.
+//
+// A redirect to another host is refused. A catalog that answers 400 when asked for nested namespaces,
+// as Glue and S3 Tables do, is taken to have none.
 package catalog
 
 import (

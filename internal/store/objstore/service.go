@@ -1,5 +1,12 @@
 // Package objstore is what the object stores have in common: folders made of keys, cached listings,
 // ranged reads of one version, uploads in parts, retries and renewed credentials. A Service adds one protocol.
+//
+// Keys are literal: %2F, + and spaces are not decoded, and a key with an empty, . or .. element is not listed.
+// A table whose keys have // after its location opens without the second slash, and so does a copy whose keys
+// have lost it. A name that is both a key and a prefix is a folder, unless the object has content and a dot in its name.
+//
+// A table's file of up to 1 MiB costs one request. Larger reads are ranged, and a sequential reader gets parallel
+// prefetch that grows with the length of its run. Files over 8 MiB go up in parts, without touching the local disk.
 package objstore
 
 import (

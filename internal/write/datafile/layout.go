@@ -1,4 +1,9 @@
 // Package datafile writes a table's new data files from batches of rows, and describes them for a manifest.
+//
+// Files have the table's codec if that is snappy, gzip or none, and otherwise zstd. A file ends when its rows,
+// before compression, reach write.target-file-size-bytes, and a row group at write.parquet.row-group-size-bytes
+// (64 MiB if unset). Variant and geometry columns get no bounds, nor do UUIDs that Java and the specification
+// would order differently. A partition's folder name is cut to 255 bytes, and the manifest has the whole value.
 package datafile
 
 import (

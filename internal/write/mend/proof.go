@@ -23,6 +23,11 @@ import (
 
 // A prover alone decides that a file is lost, and so may be dropped. It takes no failure's word
 // for that: it looks again, and needs the store's answers to agree. It is safe for concurrent use.
+//
+// A file is missing if the store says so of that very name, and its folder's listing lacks it. A proxy's 404,
+// a missing bucket, a dangling symlink and a map that leads elsewhere than engines look prove nothing.
+// It is damaged if the store serves the version that it lists, and a second reading finds that short or
+// fails a tag; a file without a key must fail to parse. An encrypted file whose manifest has no key is lost too.
 type prover struct {
 	table   *table.Table
 	witness store.Witness

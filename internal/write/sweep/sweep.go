@@ -5,6 +5,13 @@
 //     An orphan must also look like this table's or like nobody's, and no other table that can be seen may need it.
 //  3. What leads to a file, and holds its key, outlives it. So rows go first, then manifests, lists, and metadata
 //     files from the oldest on, and a second run finds all that a crash has left.
+//
+// An empty file, or Parquet without its footer, is nobody's. A copy of this table's metadata counts as
+// another table, unless it has the file itself. No orphan goes if a failure may have hidden a table.
+//
+// A REST catalog cannot be told to refuse a commit because a ref is new. If a ref was made on a snapshot
+// while that was being removed, nothing is deleted, and the ref is put back with its rows but not its
+// history. If a commit in between cannot be read, nothing is deleted for three days.
 package sweep
 
 import (
