@@ -34,7 +34,7 @@ func CSV(ctx context.Context, dst io.Writer, s *Scan) (counts CSVCounts, err err
 	if _, err := dst.Write(endCSVLine(header.text)); err != nil {
 		return counts, err
 	}
-	spare := sync.Pool{New: func() any { return &csvLines{cells: cells} }}
+	spare := sync.Pool{New: func() any { return &csvLines{cells: cells, text: newPartText()} }}
 	err = Read(ctx, s, Sink[*csvLines]{
 		New: func() *csvLines { return spare.Get().(*csvLines) },
 		Use: func(p *csvLines, rows int) error {

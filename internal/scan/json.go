@@ -63,7 +63,10 @@ type jsonFormat struct {
 	appendCells []column.Appender
 }
 
-var spareLines = sync.Pool{New: func() any { return new(jsonLines) }}
+var spareLines = sync.Pool{New: func() any { return &jsonLines{text: newPartText()} }}
+
+// newPartText has room for a full part, since growing to that size would leave several times as much garbage.
+func newPartText() []byte { return make([]byte, 0, PartSize+PartSize/16) }
 
 func jsonSink(row *column.Type, cells bool, use func(part *jsonLines, rows int) error) Sink[*jsonLines] {
 	format := &jsonFormat{row: row, appendRow: column.JSON(row)}

@@ -39,20 +39,37 @@ func (s Style) JSON(t *Type) Appender {
 }
 
 // Members asks the style about each part of a struct.
-func (s Style) Members(t *Type) Appender {
-	type member struct {
-		key     string
-		present Appender
-	}
+func (s Style) Members(t *Type) Appender { return s.members(t, false) }
+
+// A member is what comes before a field's value, and the way to append that.
+type member struct {
+	key string
+	// padded has the start of the key. Copying a fixed size needs no call.
+	padded  [2][16]byte
+	present Appender
+}
+
+func (s Style) members(t *Type, hasBraces bool) Appender {
 	members := make([]member, len(t.Children))
 	for i, child := range t.Children {
-		members[i] = member{spell.Key(child.Name), s.present(child)}
+		m := &members[i]
+		m.key, m.present = spell.Key(child.Name), s.present(child)
+		copy(m.padded[1][:], m.key[copy(m.padded[0][:], m.key):])
 	}
 	return func(dst []byte, v *Vector, row int) (_ []byte, err error) {
+		if hasBraces {
+			dst = append(dst, '{')
+		}
 		limit := len(dst) + spell.MaxLine
-		for i, m := range members {
-			dst = append(dst, m.key...)
-			child := v.Children[i]
+		for i, child := range v.Children[:len(members)] {
+			m := &members[i]
+			if room := dst[len(dst):cap(dst)]; len(room) >= 32 && len(m.key) <= 32 {
+				*(*[16]byte)(room) = m.padded[0]
+				*(*[16]byte)(room[16:]) = m.padded[1]
+				dst = dst[:len(dst)+len(m.key)]
+			} else {
+				dst = append(dst, m.key...)
+			}
 			if child.IsNull(row) {
 				dst = append(dst, "null,"...)
 				continue
@@ -62,6 +79,9 @@ func (s Style) Members(t *Type) Appender {
 				return dst, cmp.Or(err, errLongLine)
 			}
 			dst = append(dst, ',')
+		}
+		if hasBraces {
+			dst = spell.End(dst, '}')
 		}
 		return dst, nil
 	}
@@ -106,18 +126,34 @@ func (s Style) present(t *Type) Appender {
 		if t.Declared == Union {
 			return s.union(t)
 		}
-		members := s.Members(t)
-		return func(dst []byte, v *Vector, i int) ([]byte, error) {
-			dst, err := members(append(dst, '{'), v, i)
-			return spell.End(dst, '}'), err
-		}
+		return s.members(t, true)
 	case List:
-		item := s.JSON(t.Children[0])
-		return Items("[]", func(dst []byte, v *Vector, i int) ([]byte, error) { return item(dst, v.Children[0], i) })
+		return s.list(t)
 	case Map:
 		return Items("{}", pairJSON(s.JSON(t.Children[0]), s.JSON(t.Children[1])))
 	}
 	return func(dst []byte, _ *Vector, _ int) ([]byte, error) { return append(dst, "null"...), nil }
+}
+
+// list is Items without two calls for each item.
+func (s Style) list(t *Type) Appender {
+	present := s.present(t.Children[0])
+	return func(dst []byte, v *Vector, row int) (_ []byte, err error) {
+		limit, items := len(dst)+spell.MaxLine, v.Children[0]
+		dst = append(dst, '[')
+		for i, end := v.Items(row); i < end; i++ {
+			if items.IsNull(i) {
+				dst = append(dst, "null"...)
+			} else {
+				dst, err = present(dst, items, i)
+			}
+			if err != nil || len(dst) > limit {
+				return dst, cmp.Or(err, errLongLine)
+			}
+			dst = append(dst, ',')
+		}
+		return spell.End(dst, ']'), nil
+	}
 }
 
 func (s Style) union(t *Type) Appender {

@@ -7,7 +7,7 @@ import (
 	"encoding/hex"
 	"math"
 	"math/big"
-	"strconv"
+	"slices"
 	"unicode/utf8"
 )
 
@@ -30,11 +30,53 @@ var isPlain = func() (table [256]bool) {
 // String escapes only what JSON or a terminal needs, so that grep finds
 // the rest. A byte that is not UTF-8 becomes U+FFFD.
 func String(dst, text []byte) []byte {
+	// Words are judged as they are copied. The last may overlap the one before.
+	size := len(text)
+	dst = slices.Grow(dst, size+2)
+	quoted := dst[len(dst):][:size+2]
+	var marks uint64
+	switch copied := quoted[1:]; {
+	case size >= 8:
+		for at := 0; at < size-8 && marks == 0; at += 8 {
+			word := binary.LittleEndian.Uint64(text[at:])
+			binary.LittleEndian.PutUint64(copied[at:], word)
+			marks = unplainBytes(word)
+		}
+		word := binary.LittleEndian.Uint64(text[size-8:])
+		binary.LittleEndian.PutUint64(copied[size-8:], word)
+		marks |= unplainBytes(word)
+	case size >= 4:
+		first, last := binary.LittleEndian.Uint32(text), binary.LittleEndian.Uint32(text[size-4:])
+		binary.LittleEndian.PutUint32(copied, first)
+		binary.LittleEndian.PutUint32(copied[size-4:], last)
+		marks = unplainBytes(uint64(first)<<32 | uint64(last))
+	case size > 0:
+		first, middle, last := text[0], text[size/2], text[size-1]
+		copied[0], copied[size/2], copied[size-1] = first, middle, last
+		marks = unplainBytes(uint64(first) | uint64(middle)<<8 | uint64(last)*0x010101010101<<16)
+	}
+	if marks != 0 {
+		return appendEscaped(dst, text)
+	}
+	quoted[0], quoted[size+1] = '"', '"'
+	return dst[:len(dst)+size+2]
+}
+
+// unplainBytes is 0 if all eight bytes are plain.
+func unplainBytes(word uint64) uint64 {
+	const ones, highBits = 0x0101010101010101, 0x8080808080808080
+	return (word | (word + ones) | (word - ' '*ones) | ((word ^ '"'*ones) - ones) | ((word ^ '\\'*ones) - ones)) & highBits
+}
+
+func appendEscaped(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	start := 0
-	for i := plainWords(text); i < len(text); {
+	for i := 0; i < len(text); {
 		if isPlain[text[i]] {
 			i++
+			for i+8 <= len(text) && unplainBytes(binary.LittleEndian.Uint64(text[i:])) == 0 {
+				i += 8
+			}
 			continue
 		}
 		r, size := utf8.DecodeRune(text[i:])
@@ -59,20 +101,6 @@ func String(dst, text []byte) []byte {
 		start = i
 	}
 	return append(append(dst, text[start:]...), '"')
-}
-
-// plainWords returns the length of a start of text that needs no escape. It judges eight bytes at once.
-func plainWords(text []byte) (length int) {
-	const ones, highBits = 0x0101010101010101, 0x8080808080808080
-	for len(text) >= 8 && length < len(text) {
-		at := min(length, len(text)-8)
-		word := binary.LittleEndian.Uint64(text[at:])
-		if (word|(word+ones)|(word-' '*ones)|((word^'"'*ones)-ones)|((word^'\\'*ones)-ones))&highBits != 0 {
-			break
-		}
-		length = at + 8
-	}
-	return length
 }
 
 // Key returns the text that begins an object's member.
@@ -111,27 +139,8 @@ func UUID(dst, id []byte) []byte {
 	return append(dst, '"')
 }
 
-// Integer appends a bare number.
-func Integer(dst []byte, n int64) []byte { return strconv.AppendInt(dst, n, 10) }
-
 // A Number appends an int or a long as what it stands for.
 type Number func(dst []byte, n int64) []byte
-
-// Float appends the shortest text that gives back a float of 32 or 64 bits. NaN and the infinities are strings.
-func Float(dst []byte, value float64, bits int) []byte {
-	notation := byte('f')
-	switch size := math.Abs(value); {
-	case math.IsNaN(value):
-		return append(dst, `"NaN"`...)
-	case math.IsInf(value, 1):
-		return append(dst, `"Infinity"`...)
-	case math.IsInf(value, -1):
-		return append(dst, `"-Infinity"`...)
-	case size != 0 && size < 1e-6, size >= 1e21:
-		notation = 'e'
-	}
-	return strconv.AppendFloat(dst, value, notation, -1, bits)
-}
 
 // StoredFloat takes a little-endian float or double, by its length.
 func StoredFloat(dst, data []byte) []byte {
@@ -165,17 +174,25 @@ func Decimal(dst, unscaled []byte, scale int) []byte {
 	for len(unscaled) > 8 && unscaled[0] == byte(int8(unscaled[1])>>7) {
 		unscaled = unscaled[1:]
 	}
-	var scratch [48]byte
-	digits := scratch[:0]
-	if len(unscaled) <= 8 {
-		digits = Integer(digits, Unscaled(unscaled))
-	} else {
-		n := new(big.Int).SetBytes(unscaled)
-		if int8(unscaled[0]) < 0 {
-			n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
+	if len(unscaled) <= 8 && scale >= 0 && scale < len(powersOfTen) {
+		dst, size := appendSign(append(dst, '"'), Unscaled(unscaled))
+		whole := size / powersOfTen[scale]
+		dst = appendDigits(dst, whole, digitCount(whole))
+		if scale > 0 {
+			dst = appendDigits(append(dst, '.'), size-whole*powersOfTen[scale], scale)
 		}
-		digits = n.Append(digits, 10)
+		return append(dst, '"')
 	}
+	return appendLongDecimal(dst, unscaled, scale)
+}
+
+func appendLongDecimal(dst, unscaled []byte, scale int) []byte {
+	n := new(big.Int).SetBytes(unscaled)
+	if int8(unscaled[0]) < 0 {
+		n.Sub(n, new(big.Int).Lsh(big.NewInt(1), uint(8*len(unscaled))))
+	}
+	var scratch [48]byte
+	digits := n.Append(scratch[:0], 10)
 	dst = append(dst, '"')
 	if digits[0] == '-' {
 		dst, digits = append(dst, '-'), digits[1:]

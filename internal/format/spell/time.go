@@ -57,17 +57,18 @@ func (u Unit) Time(dst []byte, ticks int64) []byte {
 
 // Timestamp returns the format that Iceberg's specification gives for JSON.
 func (u Unit) Timestamp(hasZone bool) Number {
-	ending, ticksPerDay := `"`, SecondsPerDay*int64(u)
-	if hasZone {
-		ending = `+00:00"`
-	}
+	ticksPerDay := SecondsPerDay * int64(u)
 	return func(dst []byte, ticks int64) []byte {
 		days, clock := ticks/ticksPerDay, ticks%ticksPerDay
 		if clock < 0 {
 			days, clock = days-1, clock+ticksPerDay
 		}
 		dst = append(appendDay(append(dst, '"'), days*SecondsPerDay), 'T')
-		return append(u.appendClock(dst, clock), ending...)
+		dst = u.appendClock(dst, clock)
+		if hasZone {
+			return append(dst, `+00:00"`...)
+		}
+		return append(dst, '"')
 	}
 }
 
@@ -92,13 +93,7 @@ func (u Unit) appendClock(dst []byte, ticks int64) []byte {
 	seconds, fraction := uint32(ticks/int64(u)), uint32(ticks%int64(u))
 	h, m, s := twoDigits[seconds/3600], twoDigits[seconds/60%60], twoDigits[seconds%60]
 	dst = append(dst, h[0], h[1], ':', m[0], m[1], ':', s[0], s[1], '.')
-	if u >= Nanos {
-		dst = appendThreeDigits(dst, fraction/1e6)
-	}
-	if u >= Micros {
-		dst = appendThreeDigits(dst, fraction/1e3%1e3)
-	}
-	return appendThreeDigits(dst, fraction%1e3)
+	return appendDigits(dst, uint64(fraction), digitCount(uint64(u))-1)
 }
 
 var twoDigits = func() (table [100][2]byte) {
@@ -107,10 +102,6 @@ var twoDigits = func() (table [100][2]byte) {
 	}
 	return table
 }()
-
-func appendThreeDigits(dst []byte, n uint32) []byte {
-	return append(dst, byte('0'+n/100), twoDigits[n%100][0], twoDigits[n%100][1])
-}
 
 // ParseDate returns the days since 1970.
 func ParseDate(text string) (days int64, err error) {
