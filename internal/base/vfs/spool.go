@@ -50,7 +50,8 @@ func (s *spool) crypt(p []byte, off int64) {
 }
 
 // add appends a chunk, and leaves it encrypted.
-func (s *spool) add(chunk []byte) error {
+func (s *spool) add(chunk []byte, release func([]byte)) error {
+	defer release(chunk)
 	s.crypt(chunk, s.size)
 	if _, err := s.file.WriteAt(chunk, s.size); err != nil {
 		return spoolError(err)

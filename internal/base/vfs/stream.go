@@ -1,10 +1,10 @@
 package vfs
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
+	"slices"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
@@ -15,6 +15,8 @@ const (
 	windowSize = 8 << 20
 	// runsBeforeSpool allows one pass to learn the size or the format, and another to read.
 	runsBeforeSpool = 2
+	// chunksAhead is how far a generator may be ahead of its reader.
+	chunksAhead, maxChunk = 8, 512 << 10
 )
 
 // A Generator writes a Stream's content.
@@ -36,7 +38,8 @@ type streamHandle struct {
 
 // A backlog holds what a run has made, from some offset on.
 type backlog interface {
-	add(chunk []byte) error
+	// add passes to release each chunk that it no longer needs.
+	add(chunk []byte, release func([]byte)) error
 	copyTo(p []byte, off int64) (int, error)
 	start() int64
 	close()
@@ -47,7 +50,9 @@ type run struct {
 	context.Context
 	stop   context.CancelFunc
 	chunks chan []byte
-	err    error
+	// spare has chunks that the backlog is done with.
+	spare chan []byte
+	err   error
 }
 
 // NewStream returns a handle of what generate writes.
@@ -84,7 +89,7 @@ func (h *streamHandle) restart() error {
 		}
 		made = spooled
 	}
-	r := &run{chunks: make(chan []byte, 2)}
+	r := &run{chunks: make(chan []byte, chunksAhead), spare: make(chan []byte, 2*chunksAhead)}
 	r.Context, r.stop = context.WithCancel(h.open)
 	h.run, h.made, h.runs = r, made, h.runs+1
 	go func() {
@@ -101,13 +106,35 @@ func (h *streamHandle) restart() error {
 	return nil
 }
 
-func (r *run) Write(p []byte) (int, error) {
+func (r *run) release(chunk []byte) {
 	select {
-	case r.chunks <- bytes.Clone(p):
-		return len(p), nil
-	case <-r.Done():
-		return 0, r.Err()
+	case r.spare <- chunk:
+	default:
 	}
+}
+
+// newChunk reuses one of about the right size, so that a long stream keeps the collector idle.
+func (r *run) newChunk(size int) []byte {
+	select {
+	case chunk := <-r.spare:
+		if size <= cap(chunk) && cap(chunk) <= 2*size {
+			return chunk[:0]
+		}
+	default:
+	}
+	return make([]byte, 0, size+size/8)
+}
+
+func (r *run) Write(p []byte) (n int, _ error) {
+	for piece := range slices.Chunk(p, maxChunk) {
+		select {
+		case r.chunks <- append(r.newChunk(len(piece)), piece...):
+			n += len(piece)
+		case <-r.Done():
+			return n, r.Err()
+		}
+	}
+	return n, nil
 }
 
 // ReadAt returns a failure only once the bytes before it have been read.
@@ -144,7 +171,7 @@ func (h *streamHandle) await(ctx context.Context) error {
 		if !more {
 			return h.run.err
 		}
-		err := h.made.add(chunk)
+		err := h.made.add(chunk, h.run.release)
 		if err != nil { // the run cannot go on without that chunk
 			h.discard()
 		}
@@ -162,9 +189,10 @@ type window struct {
 	from, to int64
 }
 
-func (w *window) add(chunk []byte) error {
+func (w *window) add(chunk []byte, release func([]byte)) error {
 	for w.to-w.from > windowSize {
 		w.from += int64(len(w.chunks[0]))
+		release(w.chunks[0])
 		w.chunks[0] = nil
 		w.chunks = w.chunks[1:]
 	}

@@ -3,6 +3,7 @@ package vfs
 import (
 	"bytes"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -28,6 +29,30 @@ func TestStreamSeeks(t *testing.T) {
 	}
 	_, err := h.ReadAt(t.Context(), p, 1000)
 	assert.Equal(t, io.EOF, err)
+}
+
+func TestReusedChunksKeepTheWindowWhole(t *testing.T) {
+	content := make([]byte, 3*windowSize)
+	_, _ = rand.Read(content)
+	h := NewStream(Node{}, func(_ context.Context, dst io.Writer) (err error) {
+		for rest := content; len(rest) > 0 && err == nil; {
+			size := min(len(rest), 50_000+500*int(rest[0]))
+			_, err = dst.Write(rest[:size])
+			rest = rest[size:]
+		}
+		return err
+	})
+	defer h.Close()
+	p := make([]byte, 256<<10)
+	for pass := range runsBeforeSpool + 1 {
+		for off := 0; off < len(content); off += len(p) {
+			for _, at := range []int{off, max(off+len(p)-windowSize, 0)} {
+				_, err := h.ReadAt(t.Context(), p, int64(at))
+				require.NoError(t, err)
+				require.True(t, bytes.Equal(content[at:][:len(p)], p), "pass %d, offset %d", pass, at)
+			}
+		}
+	}
 }
 
 func TestStreamFailureIsNeverAShortFile(t *testing.T) {
