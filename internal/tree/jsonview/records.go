@@ -22,12 +22,13 @@ func writeRecords(out *output, src io.Reader, kind metaindex.Kind, tableModel fu
 			return err
 		}
 		view := manifestView{columns: newColumns(container.Property("schema"), tableModel), showKeys: showKeys}
-		return writeLines(out, records, view.members(records.Type()))
+		return writeLines(out, records.Read, records.Type(), view.members(records.Type()))
 	}
 	rows, err := avrorows.NewStream(container, func(id int, _ []string) bool { return id >= 0 && tableModel().IsVariant(id, nil) })
 	if err != nil {
 		return err
 	}
+	rows.BatchRows = 2048 // so that handing a batch to another core costs little
 	return writeRows(out, rows, tableModel)
 }
 

@@ -43,15 +43,16 @@ type source interface {
 func writeRows(out *output, rows source, tableModel func() *model.Model) error {
 	members := column.Members(unescaped(rows.Type(), tableModel))
 	var position int64
-	return writeLines(out, rows, func(dst []byte, root *column.Vector, row int) ([]byte, error) {
+	const valuesAlone = 16 << 10
+	return writeLines(out, column.Overlap(rows.Read, valuesAlone), rows.Type(), func(dst []byte, root *column.Vector, row int) ([]byte, error) {
 		dst = spell.Integer(append(dst, `"_pos":`...), position)
 		position++
 		return members(append(dst, ','), root, row)
 	})
 }
 
-func writeLines(out *output, records source, members column.Appender) error {
-	return records.Read(records.Type(), func(count int, root *column.Vector) error {
+func writeLines(out *output, read column.Reader, record *column.Type, members column.Appender) error {
+	return read(record, func(count int, root *column.Vector) error {
 		for row := range count {
 			line, err := members(append(out.buf, '{'), root, row)
 			if err != nil {
