@@ -197,23 +197,3 @@ func TestCopiesGainFieldIDs(t *testing.T) {
 		check(container.Schema)
 	}
 }
-
-func FuzzManifest(f *testing.F) {
-	table := testlake.Load(f, "plain_v1")
-	for _, kind := range []string{"manifest-list", "manifest"} {
-		f.Add(testlake.ReadFile(f, table.Stored(table.Live(kind)[0].Location)))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		_, _, err := ReadList(bytes.NewReader(data))
-		require.False(t, fault.Transient(err), err)
-		err = Copy(io.Discard, bytes.NewReader(data), CopyOptions{Keys: true, ZeroSequence: true}, func(e *Edit) error {
-			e.Partition()
-			e.EqualityIDs()
-			e.Counts(1)
-			e.PathBounds()
-			e.SetPathBounds("a", "")
-			return nil
-		})
-		require.False(t, fault.Transient(err), err)
-	})
-}

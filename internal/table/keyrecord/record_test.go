@@ -45,3 +45,30 @@ func FuzzRecord(f *testing.F) {
 		}
 	})
 }
+
+// Whatever is stored in the place of an engine's record, it gives all that was said of the twin, no twin, or no key.
+func FuzzEngineRecord(f *testing.F) {
+	const (
+		frozen = "../../../testdata/engines-v1"
+		path   = "data/zone=east/whole.parquet"
+		tag    = "64fa737502637c2a246893ca"
+	)
+	client, err := kms.OpenKeyFile(filepath.Join(frozen, "keys.json"))
+	require.NoError(f, err)
+	set := NewSet(nil, keymeta.NewRing(nil, client))
+	data, err := os.ReadFile(filepath.Join(frozen, "table", Engines{}.NameOf(&Record{Path: path, Tag: tag})))
+	require.NoError(f, err)
+	want, err := set.parse(f.Context(), data, path, tag)
+	require.NoError(f, err)
+	f.Add(data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		got, err := set.parse(t.Context(), data, path, tag)
+		if err != nil {
+			return
+		}
+		require.Equal(t, want.Key, got.Key)
+		if got.Twin != nil {
+			require.Equal(t, want.Twin, got.Twin)
+		}
+	})
+}
