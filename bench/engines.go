@@ -26,7 +26,7 @@ db.execute("set enable_progress_bar = false")
 db.execute(f"attach '' as lake (type iceberg, endpoint '{catalog['uri']}', token '{catalog['token']}')")
 db.execute("create schema if not exists lake.db; use lake.db")
 db.execute(f"create table {table} (id bigint, zone varchar, ts timestamp, note varchar) with ('format-version' = '3')")
-insert = f"insert into {table} " + ("values (1, 'z1', '2026-01-01', 'one')" if rows == "1" else f"from '{source}' where id < {rows}")
+insert = f"insert into {table} " + ("values (1, 'z1', '2026-01-01', 'one')" if rows == "1" else f"from read_parquet('{source}') where id < {rows}")
 start = time.perf_counter()
 for _ in range(int(times)):
     db.execute(insert)
