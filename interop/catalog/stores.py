@@ -2,15 +2,15 @@
 
 import json
 import os
-import shutil
 import subprocess
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import duckdb
-from pyarrow.fs import copy_files
+from pyarrow.fs import FileSelector
 
 from java import KEYS
 from lake import TIMEOUT, icefs
@@ -39,10 +39,22 @@ class Store:
 
     def stored_files(self) -> list[Path]:
         if self.s3_url:
-            shutil.rmtree(self.folder)
-            self.folder.mkdir()
-            copy_files("lake", str(self.folder), source_filesystem=s3_client(self.s3_url))
+            return self.download(s3_client(self.s3_url))
         return [Path(parent, name) for parent, _, names in os.walk(self.folder) for name in names]
+
+    def download(self, s3: Any) -> list[Path]:
+        """Brings the copy up to date. Of what Java reads, nothing changes once it is stored."""
+        objects = [entry.path for entry in s3.get_file_info(FileSelector("lake", recursive=True)) if entry.is_file]
+        copies = {self.folder / name.removeprefix("lake/"): name for name in objects}
+        for path in set(self.folder.rglob("*")) - copies.keys():
+            if path.is_file():
+                path.unlink()
+        for path, name in copies.items():
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileNotFoundError), s3.open_input_file(name) as stored:  # or a mount has just removed it
+                    path.write_bytes(stored.read())
+        return list(copies)
 
     def metadata(self, table: str) -> Path:
         """Returns the current metadata file, in folder."""

@@ -23,10 +23,9 @@ from servers import JavaServer
 from spark_cluster import cluster
 from spark_settings import Settings, cluster_settings
 from statements import SPARK, SPARK_EXPIRY, SPARK_STATISTICS, spark_rows
-from stores import Served, Store, attach
+from stores import ENCRYPTED, Served, Store, attach
 
-STORES = ("disk", "s3", "hive")
-each_store = pytest.mark.parametrize("name", STORES)
+each_store = pytest.mark.parametrize("name", ENCRYPTED)
 
 Runs = dict[str, Future[list[Any]]]  # by catalog
 Histories = dict[str, History]  # by table
@@ -51,8 +50,8 @@ def spark(
     request: pytest.FixtureRequest, servlet: JavaServer, tmp_path_factory: pytest.TempPathFactory
 ) -> Iterator[Spark]:
     scratch = tmp_path_factory.mktemp("spark")
-    stores: dict[str, Store] = {name: request.getfixturevalue(name) for name in ("plain", *STORES)}
-    apart: Mounts = {scratch / name: stores[name].mount_args() for name in STORES if name != "disk"}
+    stores: dict[str, Store] = {name: request.getfixturevalue(name) for name in ("plain", *ENCRYPTED)}
+    apart: Mounts = {scratch / name: stores[name].mount_args() for name in ENCRYPTED if name != "disk"}
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", LC_ALL="C.UTF-8", TZ="UTC")
     with ExitStack() as stack:
         catalogs = {"plain": servlet.catalog}
