@@ -20,7 +20,7 @@ import (
 
 // A ```console block in README.md or docs/ is run if one of these stands on the line before it:
 //
-//	<!-- test -->                in a fresh folder with the demo's orders/ and keys.json
+//	<!-- test -->                in a fresh folder with the demo's orders/ and keys.json, and start.md's sales.parquet
 //	<!-- test continue -->       in the shell of the page's previous block
 //	<!-- test needs jq fuse -->  with these programs, or a mount; "continue needs" works too
 //
@@ -109,6 +109,8 @@ func (s docSession) run(t *testing.T) {
 	dir := mounts.Resolve(t.TempDir())
 	_, _, err := demo.Unpack(dir)
 	require.NoError(t, err)
+	// DuckDB made it with the command on that page.
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "sales.parquet"), testlake.ReadFile(t, "testdata/sales.parquet"), 0o600))
 	t.Cleanup(func() {
 		entries, _ := os.ReadDir(dir)
 		for _, entry := range entries {
@@ -131,12 +133,39 @@ func (s docSession) run(t *testing.T) {
 	}
 }
 
-func TestDocsExamples(t *testing.T) {
-	t.Parallel()
+func manualPages(t *testing.T) []string {
+	t.Helper()
 	pages, err := filepath.Glob("../../docs/*.md")
 	require.NoError(t, err)
+	return append(pages, "../../README.md", "../../CHANGELOG.md")
+}
+
+func TestDocsLinks(t *testing.T) {
+	t.Parallel()
+	link := regexp.MustCompile(`\]\(([^:)#]*)(?:#([^)]+))?\)`) // a URL has a colon
+	heading, punctuation := regexp.MustCompile(`(?m)^#+ (.*)$`), regexp.MustCompile(`[^\w -]`)
+	for _, page := range manualPages(t) {
+		for _, match := range link.FindAllStringSubmatch(string(testlake.ReadFile(t, page)), -1) {
+			target := page
+			if match[1] != "" {
+				target = filepath.Join(filepath.Dir(page), match[1])
+			}
+			if _, err := os.Stat(target); !assert.NoError(t, err, page) || match[2] == "" {
+				continue
+			}
+			var anchors []string
+			for _, title := range heading.FindAllStringSubmatch(string(testlake.ReadFile(t, target)), -1) {
+				anchors = append(anchors, strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(title[1]), ""), " ", "-"))
+			}
+			assert.Contains(t, anchors, match[2], "%s links to %s", page, target)
+		}
+	}
+}
+
+func TestDocsExamples(t *testing.T) {
+	t.Parallel()
 	found := 0
-	for _, page := range append(pages, "../../README.md") {
+	for _, page := range manualPages(t) {
 		for _, session := range parseDocSessions(t, string(testlake.ReadFile(t, page))) {
 			found++
 			t.Run(fmt.Sprint(filepath.Base(page), ":", session.line), session.run)

@@ -13,6 +13,10 @@
 //
 // Locks are taken in this order: a file's turn, the paths, the store's lock, a file's data, Folder.mu.
 // Only the last is a plain mutex, and nothing waits while holding it.
+//
+// An object store cannot serve a replaced object, so an open file is copied to $TMPDIR, still encrypted: a small one
+// when it is opened, and a larger one when this mount removes or replaces it. An upload whose answer is lost, and
+// that is not seen to have arrived, is made again under another key.
 package written
 
 import (
