@@ -86,9 +86,13 @@ class Served:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        # A mount namespace that another suite made meanwhile holds the mount too, so the daemon needs the signal.
-        self.daemon.terminate()
-        self.daemon.wait(TIMEOUT)
+        try:
+            icefs("unmount", "--lazy", self.mountpoint)
+            with suppress(subprocess.TimeoutExpired):
+                self.daemon.wait(5)
+        finally:  # it would go on serving any mount namespace that another suite made meanwhile
+            self.daemon.kill()
+            self.daemon.wait()
 
     def kill_and_restart(self) -> None:
         self.daemon.kill()
