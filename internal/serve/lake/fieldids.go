@@ -3,7 +3,6 @@ package lake
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 
 	"icefs/internal/serve/restcatalog"
 	"icefs/internal/table/tablemeta"
@@ -47,7 +46,7 @@ func freshLayout(wanted restcatalog.NewTable) ([]update.Update, error) {
 
 func (r *renumbering) fail(format string, args ...any) {
 	if r.err == nil {
-		r.err = fmt.Errorf("%w: %s", update.ErrInvalid, fmt.Sprintf(format, args...))
+		r.err = update.Invalidf(format, args...)
 	}
 }
 

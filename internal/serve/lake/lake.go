@@ -32,10 +32,6 @@ func forbidden(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", restcatalog.ErrForbidden, fmt.Errorf(format, args...))
 }
 
-func isCreate(tx *update.Transaction) bool {
-	return slices.Contains(tx.Requirements, update.Requirement(update.AssertCreate{}))
-}
-
 func startsWith(n, prefix namespace) bool {
 	return len(n) >= len(prefix) && slices.Equal(n[:len(prefix)], prefix)
 }

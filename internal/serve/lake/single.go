@@ -87,7 +87,7 @@ func (s *single) CreateTable(_ context.Context, id identifier, _ restcatalog.New
 }
 
 func (s *single) CommitTable(ctx context.Context, id identifier, tx *update.Transaction) (restcatalog.Table, error) {
-	if isCreate(tx) {
+	if tx.Creates() {
 		return s.CreateTable(ctx, id, restcatalog.NewTable{})
 	}
 	if err := s.check(id); err != nil {

@@ -116,7 +116,7 @@ func (m *many) LoadTable(ctx context.Context, id identifier) (restcatalog.Table,
 }
 
 func (m *many) CommitTable(ctx context.Context, id identifier, tx *update.Transaction) (restcatalog.Table, error) {
-	if isCreate(tx) {
+	if tx.Creates() {
 		return m.commitCreate(ctx, id, tx)
 	}
 	return m.withTable(ctx, id, func(path string, t *tree.Tree, latest tree.Load) (restcatalog.Table, error) {

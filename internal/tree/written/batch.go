@@ -43,7 +43,7 @@ func (e *Engines) Begin() *Batch { return &Batch{engines: e, claimed: map[string
 // openPublished opens a file as it is now, though the engine may not have closed it yet.
 func (e *Engines) openPublished(ctx context.Context, path string) (*keyrecord.Entry, error) {
 	if e.checkName(ctx, path) != nil {
-		return nil, fmt.Errorf("%w: %q is not a name that an engine's file can have", update.ErrInvalid, path)
+		return nil, update.Invalidf("%q is not a name that an engine's file can have", path)
 	}
 	if h := e.joinDraft(path); h != nil {
 		err := h.Sync(ctx)
@@ -64,9 +64,9 @@ func (e *Engines) openPublished(ctx context.Context, path string) (*keyrecord.En
 func explain(path string, err error) error {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return fmt.Errorf("%w: %s is not among the files that engines have written for this table and not yet committed", update.ErrInvalid, path)
+		return update.Invalidf("%s is not among the files that engines have written for this table and not yet committed", path)
 	case err != nil && !fault.Transient(err):
-		return fmt.Errorf("%w: %s: %v", update.ErrInvalid, path, err)
+		return update.Invalidf("%s: %v", path, err)
 	}
 	return err
 }

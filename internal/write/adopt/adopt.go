@@ -44,7 +44,7 @@ var errNothingToDo = errors.New("the table is as the engine wants it")
 func Commit(ctx context.Context, t *table.Table, engine Engine, tx *update.Transaction) (Outcome, error) {
 	masterKeyID, err := t.Keys().ForWriting()
 	if err != nil && t.Meta().MasterKeyID() != "" { // without one, CheckTable says what to do
-		return Outcome{}, refuse("%v", err)
+		return Outcome{}, update.Invalidf("%v", err)
 	}
 	c, err := commit.Begin(ctx, t, commit.Options{MasterKeyID: masterKeyID})
 	if err != nil {
@@ -106,14 +106,6 @@ func (a *adoption) settleFiles(ctx context.Context, outcome error) {
 	}
 }
 
-func refuse(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", update.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
-func conflict(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", update.ErrUnmet, fmt.Sprintf(format, args...))
-}
-
 // blame names one of the engine's files in an error, and makes that a refusal unless it may pass.
 func blame(location string, err error) error {
 	switch {
@@ -122,5 +114,5 @@ func blame(location string, err error) error {
 	case fault.Transient(err):
 		return fmt.Errorf("%.500s: %w", location, err)
 	}
-	return refuse("%.500s: %v", location, err)
+	return update.Invalidf("%.500s: %v", location, err)
 }

@@ -67,7 +67,7 @@ func (at *attempt) checkUpdates(ctx context.Context, tx *update.Transaction) err
 			return err
 		}
 		if s.SequenceNumber <= at.counters.LastSequenceNumber { // Apply lets that pass in a snapshot without a parent
-			return conflict("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, at.counters.LastSequenceNumber)
+			return update.Unmetf("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, at.counters.LastSequenceNumber)
 		}
 	}
 	changesModel := slices.ContainsFunc(tx.Updates, mayChangeModel)
@@ -112,12 +112,12 @@ func (at *attempt) takeModel(ctx context.Context, tx *update.Transaction, data [
 	before := at.table.Meta()
 	after, err := tablemeta.Parse(data)
 	if err != nil {
-		return refuse("the new metadata file would not be readable: %v", err)
+		return update.Invalidf("the new metadata file would not be readable: %v", err)
 	}
 	if refusals := javaload.Refusals(after); len(refusals) > 0 {
 		known := javaload.Refusals(before)
 		if i := slices.IndexFunc(refusals, func(r javaload.Refusal) bool { return !slices.Contains(known, r) }); i >= 0 {
-			return refuse("Java would refuse the table: %s", refusals[i].Reason)
+			return update.Invalidf("Java would refuse the table: %s", refusals[i].Reason)
 		}
 	}
 	at.model = model.New(after)
@@ -128,7 +128,7 @@ func (at *attempt) takeModel(ctx context.Context, tx *update.Transaction, data [
 	}
 	for _, s := range after.Snapshots {
 		if s.SchemaID != nil && at.model.Schema(*s.SchemaID) == nil && at.table.Model().Schema(*s.SchemaID) != nil {
-			return refuse("schema %d cannot be removed, because snapshot %d has it", *s.SchemaID, s.ID)
+			return update.Invalidf("schema %d cannot be removed, because snapshot %d has it", *s.SchemaID, s.ID)
 		}
 	}
 	if slices.ContainsFunc(tx.Updates, isA[update.RemoveSpecs]) {
@@ -156,7 +156,7 @@ func checkTypes(before, after *model.Model) error {
 	}
 	current, err := after.Current()
 	if err != nil {
-		return refuse("%v", err)
+		return update.Invalidf("%v", err)
 	}
 	columns, err := current.Columns()
 	for _, c := range columns {
@@ -164,9 +164,9 @@ func checkTypes(before, after *model.Model) error {
 		hadParent := c.Parent == current.Row || old.Type(c.Parent.ID) != nil
 		switch {
 		case was == nil && hadParent && c.Type.Required && c.Type.InitialDefault == "":
-			return refuse("the new column %.200q is required, and the table's rows lack it: give it a default, or let it be null", c.Name)
+			return update.Invalidf("the new column %.200q is required, and the table's rows lack it: give it a default, or let it be null", c.Name)
 		case was != nil && (!model.Promotes(was, c.Type) || c.Type.Precision < was.Precision):
-			return refuse("the column %.200q cannot change from %s to %s, because the table's files could not be read as that", c.Name, was, c.Type)
+			return update.Invalidf("the column %.200q cannot change from %s to %s, because the table's files could not be read as that", c.Name, was, c.Type)
 		}
 	}
 	return err
@@ -183,7 +183,7 @@ func (at *attempt) checkSpecs(ctx context.Context, after *tablemeta.Metadata) er
 		}
 		for _, m := range manifests {
 			if at.model.Spec(m.SpecID) == nil {
-				return refuse("partition spec %d cannot be removed, because snapshot %d has files of it", m.SpecID, s.ID)
+				return update.Invalidf("partition spec %d cannot be removed, because snapshot %d has files of it", m.SpecID, s.ID)
 			}
 		}
 	}

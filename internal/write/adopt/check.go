@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"icefs/internal/base/task"
+	"icefs/internal/write/commit/update"
 	"icefs/metaindex"
 )
 
@@ -31,17 +32,17 @@ func (s *step) checkEntry(f *liveFile) error {
 	case s.after.byID[f.id()] != f:
 		return errTwice(f.Path)
 	case f.Sequence < 0 || f.Sequence > s.snapshot.SequenceNumber:
-		return refuse("%s has the sequence number %d, and its snapshot has %d", f.Path, f.Sequence, s.snapshot.SequenceNumber)
+		return update.Invalidf("%s has the sequence number %d, and its snapshot has %d", f.Path, f.Sequence, s.snapshot.SequenceNumber)
 	case old == nil && len(f.Partition.Unknown) > 0:
-		return refuse("the entry of %s lacks a field of partition spec %d", f.Path, f.specID)
+		return update.Invalidf("the entry of %s lacks a field of partition spec %d", f.Path, f.specID)
 	case old == nil:
 		return nil
 	case f.Sequence != old.Sequence:
-		return refuse("it changes the sequence number of %s from %d to %d, and with it which rows are deleted", f.Path, old.Sequence, f.Sequence)
+		return update.Invalidf("it changes the sequence number of %s from %d to %d, and with it which rows are deleted", f.Path, old.Sequence, f.Sequence)
 	case f.specID != old.specID || f.Partition.Key() != old.Partition.Key():
-		return refuse("it moves %s to another partition, which would change which rows are found and deleted", f.Path)
+		return update.Invalidf("it moves %s to another partition, which would change which rows are found and deleted", f.Path)
 	case f.Kind != old.Kind || f.Format != old.Format || f.Records != old.Records || f.deletes != nil && !slices.Equal(f.deletes.EqualityIDs, old.deletes.EqualityIDs):
-		return refuse("it changes what the table records of the content of %s", f.Path)
+		return update.Invalidf("it changes what the table records of the content of %s", f.Path)
 	}
 	return nil
 }
@@ -52,7 +53,7 @@ func (s *step) checkAddedOnce(ctx context.Context, added []*liveFile) error {
 		switch {
 		case s.firstSeen[f.Path]:
 		case f.Kind != metaindex.Data:
-			return refuse("two of its snapshots add the deletes in %s", f.Path)
+			return update.Invalidf("two of its snapshots add the deletes in %s", f.Path)
 		default:
 			paths = append(paths, f.Path)
 		}

@@ -13,6 +13,7 @@ import (
 	"icefs/internal/scan"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/model"
+	"icefs/internal/write/commit/update"
 	"icefs/metaindex"
 )
 
@@ -151,11 +152,11 @@ type deleteCheck struct {
 
 func (c deleteCheck) checkFile(ctx context.Context, data *entries.File) error {
 	if why := scan.Contradiction(c.byTarget[c.reader.MatchName([]byte(data.Location))], data); why != "" {
-		return refuse("it deletes from %s, %s", data.Path, why)
+		return update.Invalidf("it deletes from %s, %s", data.Path, why)
 	}
 	now, err := c.reader.DeletesOf(data, c.after)
 	if err != nil {
-		return refuse("%s: %v", data.Path, err)
+		return update.Invalidf("%s: %v", data.Path, err)
 	}
 	former, err := c.reader.DeletesOf(data, c.before)
 	if err != nil { // the parent has two vectors for it, and the snapshot may be mending that
@@ -165,7 +166,7 @@ func (c deleteCheck) checkFile(ctx context.Context, data *entries.File) error {
 		return slices.ContainsFunc(now, func(other *entries.Delete) bool { return other.DeleteSet == d.DeleteSet })
 	})
 	if i := slices.IndexFunc(gone, func(d *entries.Delete) bool { return d.Kind == metaindex.EqualityDeletes }); i >= 0 {
-		return refuse("it drops the equality deletes in %s, which still apply to %s, so deleted rows would come back", gone[i].Path, data.Path)
+		return update.Invalidf("it drops the equality deletes in %s, which still apply to %s, so deleted rows would come back", gone[i].Path, data.Path)
 	}
 	deleted, err := c.probe.Positions(ctx, data, now...)
 	if err != nil {
@@ -178,13 +179,13 @@ func (c deleteCheck) checkFile(ctx context.Context, data *entries.File) error {
 			return err
 		}
 		if back := roaring64.AndNot(positions, deleted); !back.IsEmpty() {
-			return refuse("it drops or replaces the deletes in %s, so %s of %s would come back: no new deletion vector for that file has them",
+			return update.Invalidf("it drops or replaces the deletes in %s, so %s of %s would come back: no new deletion vector for that file has them",
 				d.Path, text.Count(int64(back.GetCardinality()), "deleted row"), data.Path)
 		}
 		fresh.AndNot(positions)
 	}
 	if data.HasRecords && !fresh.IsEmpty() && fresh.Maximum() >= uint64(data.Records) {
-		return refuse("it deletes position %d of %s, which has %s", fresh.Maximum(), data.Path, text.Count(data.Records, "row"))
+		return update.Invalidf("it deletes position %d of %s, which has %s", fresh.Maximum(), data.Path, text.Count(data.Records, "row"))
 	}
 	return nil
 }

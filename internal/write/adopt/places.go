@@ -8,6 +8,7 @@ import (
 
 	"icefs/internal/base/task"
 	"icefs/internal/format/manifest"
+	"icefs/internal/write/commit/update"
 	"icefs/metaindex"
 )
 
@@ -65,7 +66,7 @@ func (s *step) placeNewFiles(ctx context.Context) error {
 		case strings.EqualFold(n.format, "puffin"):
 			vectors = append(vectors, n)
 		default:
-			return refuse("%.500s is a position delete file, and format version 3 takes only deletion vectors: use an engine that writes those", n.Location)
+			return update.Invalidf("%.500s is a position delete file, and format version 3 takes only deletion vectors: use an engine that writes those", n.Location)
 		}
 	}
 	if err := s.placeTwins(ctx, twinned); err != nil {
@@ -104,7 +105,7 @@ func (s *step) findNewcomers() (all []newcomer, _ error) {
 }
 
 func errTwice(location string) error {
-	return refuse("the snapshot would have %.500s twice, which would double its rows", location)
+	return update.Invalidf("the snapshot would have %.500s twice, which would double its rows", location)
 }
 
 // placeOfRows is the place of a file that is not a deletion vector, and has no row ids yet.
@@ -119,11 +120,11 @@ func (s *step) placeTwins(ctx context.Context, files []newcomer) error {
 		case err != nil:
 			return blame(n.Location, err)
 		case !strings.EqualFold(twin.Format, n.format):
-			return refuse("%.500s is %s, and its manifest says %.20q", n.Location, twin.Format, n.format)
+			return update.Invalidf("%.500s is %s, and its manifest says %.20q", n.Location, twin.Format, n.format)
 		case twin.PlainSize != n.Size:
-			return refuse("%.500s has %d bytes, and its manifest records %d: it is not whole, or was written again", n.Location, twin.PlainSize, n.Size)
+			return update.Invalidf("%.500s has %d bytes, and its manifest records %d: it is not whole, or was written again", n.Location, twin.PlainSize, n.Size)
 		case twin.Rows != n.records:
-			return refuse("%.500s has %d rows, and its manifest records %d", n.Location, twin.Rows, n.records)
+			return update.Invalidf("%.500s has %d rows, and its manifest records %d", n.Location, twin.Rows, n.records)
 		}
 		place := placeOfRows(twin.Location, twin.Key.FileLength, twin.Key.Marshal())
 		place.SplitOffsets = twin.SplitOffsets
@@ -152,7 +153,7 @@ func (s *step) placeBorrowed(ctx context.Context, files []newcomer) error {
 		return nil
 	}
 	if s.snapshot.ParentID == nil && s.table.Meta().Current() != nil {
-		return refuse("a snapshot without a parent has %.500s of the table, and would lack its deletes", files[0].Location)
+		return update.Invalidf("a snapshot without a parent has %.500s of the table, and would lack its deletes", files[0].Location)
 	}
 	t, err := s.table.WithMetadata(ctx, s.table.Meta().Raw) // for an index that is in use
 	if err != nil {
@@ -166,11 +167,11 @@ func (s *step) placeBorrowed(ctx context.Context, files []newcomer) error {
 		file, _, _ := t.Files().Index().Lookup(task.NoWait, n.origin.Path)
 		switch {
 		case !file.Needed:
-			return refuse("%.500s is not new, and no retained snapshot has it: it was never written, or has expired", n.Location)
+			return update.Invalidf("%.500s is not new, and no retained snapshot has it: it was never written, or has expired", n.Location)
 		case file.Kind != metaindex.Data || n.content != manifest.Data:
-			return refuse("%.500s (%s) is the table's already, and only data files can be added again", n.Location, file.Kind)
+			return update.Invalidf("%.500s (%s) is the table's already, and only data files can be added again", n.Location, file.Kind)
 		case file.HasRecords && file.Records != n.records:
-			return refuse("%.500s has %d rows, and its manifest records %d", n.Location, file.Records, n.records)
+			return update.Invalidf("%.500s has %d rows, and its manifest records %d", n.Location, file.Records, n.records)
 		}
 		var key []byte
 		if file.KeyMetadata != "" {

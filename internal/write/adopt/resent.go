@@ -31,7 +31,7 @@ func (a *adoption) remainderOf(ctx context.Context, tx *update.Transaction) (*up
 	case found == nil && !hasChild: // with a child, it has landed and expired
 		return tx, nil
 	case found != nil && (found.SequenceNumber != last.SequenceNumber || found.TimestampMS != last.TimestampMS):
-		return nil, conflict("it has another snapshot with the id %d", last.ID)
+		return nil, update.Unmetf("it has another snapshot with the id %d", last.ID)
 	case hasChild || !sweep.IsREST(t) || wasOnRef(t.Meta(), last.ID):
 		return new(update.Transaction), nil
 	}

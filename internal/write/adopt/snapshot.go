@@ -52,10 +52,10 @@ type writtenManifest struct {
 
 func (at *attempt) addSnapshot(ctx context.Context, tx *update.Transaction, snapshot update.Snapshot) error {
 	if id := snapshot.SchemaID; id != nil && at.model.Schema(*id) == nil {
-		return refuse("snapshot %d has the schema %d, which the table lacks", snapshot.ID, *id)
+		return update.Invalidf("snapshot %d has the schema %d, which the table lacks", snapshot.ID, *id)
 	}
 	if latest := max(time.Now().UnixMilli(), at.table.Meta().LastUpdatedMS); snapshot.TimestampMS > latest+maxClockLead.Milliseconds() {
-		return refuse("the timestamp-ms of snapshot %d lies in the future, so Java could not commit after it: check the engine's clock", snapshot.ID)
+		return update.Invalidf("the timestamp-ms of snapshot %d lies in the future, so Java could not commit after it: check the engine's clock", snapshot.ID)
 	}
 	from, err := at.parentOf(ctx, snapshot)
 	if err != nil {
@@ -91,7 +91,7 @@ func (at *attempt) parentOf(ctx context.Context, s update.Snapshot) (p parent, e
 	}
 	p.snapshot = at.table.Meta().ByID(*s.ParentID)
 	if p.snapshot == nil {
-		return p, conflict("it does not have snapshot %d, the parent of snapshot %d", *s.ParentID, s.ID)
+		return p, update.Unmetf("it does not have snapshot %d, the parent of snapshot %d", *s.ParentID, s.ID)
 	}
 	p.manifests, err = at.commit.ManifestsOf(ctx, *s.ParentID)
 	return p, err
@@ -120,7 +120,7 @@ func (s *step) readList(ctx context.Context, from parent) (dropped []entries.Man
 			return nil, err
 		}
 		if seen[origin] {
-			return nil, refuse("%.500s names %.500s twice, which would double its rows", location, file.Location)
+			return nil, update.Invalidf("%.500s names %.500s twice, which would double its rows", location, file.Location)
 		}
 		seen[origin] = true
 		path, isKnown := origin.Path, true
@@ -133,7 +133,7 @@ func (s *step) readList(ctx context.Context, from parent) (dropped []entries.Man
 			s.listed = append(s.listed, new(m.File))
 			delete(inParent, path)
 		case !origin.IsWritten:
-			return nil, refuse("%.500s names %.500s, which is neither new nor a manifest of the snapshot's parent", location, file.Location)
+			return nil, update.Invalidf("%.500s names %.500s, which is neither new nor a manifest of the snapshot's parent", location, file.Location)
 		case !isKnown || path != "":
 			written := &writtenManifest{File: file, path: origin.Path}
 			s.written = append(s.written, written)
@@ -159,11 +159,11 @@ func (s *step) readManifests(ctx context.Context) error {
 		case err != nil:
 			return err
 		case m.Length != int64(len(data)):
-			return refuse("%.500s has %d bytes, and its list records %d: it is not whole", m.Location, len(data), m.Length)
+			return update.Invalidf("%.500s has %d bytes, and its list records %d: it is not whole", m.Location, len(data), m.Length)
 		case m.SequenceNumber < 0 || m.SequenceNumber > s.snapshot.SequenceNumber:
-			return refuse("%.500s has the sequence number %d, and its snapshot has %d", m.Location, m.SequenceNumber, s.snapshot.SequenceNumber)
+			return update.Invalidf("%.500s has the sequence number %d, and its snapshot has %d", m.Location, m.SequenceNumber, s.snapshot.SequenceNumber)
 		case s.model.Spec(m.SpecID) == nil:
-			return refuse("%.500s has the partition spec %d, which the table lacks", m.Location, m.SpecID)
+			return update.Invalidf("%.500s has the partition spec %d, which the table lacks", m.Location, m.SpecID)
 		}
 		return nil
 	})
@@ -172,7 +172,7 @@ func (s *step) readManifests(ctx context.Context) error {
 func (a *adoption) resolve(location string) (Origin, error) {
 	origin, err := a.Resolve(location)
 	if err != nil {
-		return origin, refuse("%.500q is not a file of this table (%v): write or copy it into %s", location, err, a.Location)
+		return origin, update.Invalidf("%.500q is not a file of this table (%v): write or copy it into %s", location, err, a.Location)
 	}
 	if origin.IsWritten {
 		a.used.Store(origin.Path, nil)
@@ -187,7 +187,7 @@ func (at *attempt) readWritten(ctx context.Context, location string) ([]byte, er
 		return nil, err
 	}
 	if !origin.IsWritten {
-		return nil, refuse("%.500s belongs to another snapshot: a new one needs a manifest list of its own", location)
+		return nil, update.Invalidf("%.500s belongs to another snapshot: a new one needs a manifest list of its own", location)
 	}
 	file, err := at.Files.Open(ctx, origin.Path)
 	if err != nil {

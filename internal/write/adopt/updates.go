@@ -21,7 +21,7 @@ import (
 func (a *adoption) prepare(ctx context.Context) (*update.Transaction, error) {
 	t := a.commit.Table
 	if err := commit.CheckTable(t, a.masterKeyID); err != nil {
-		return nil, refuse("%v", err)
+		return nil, update.Invalidf("%v", err)
 	}
 	wanted, err := a.forTable(t.Meta())
 	if err != nil {
@@ -77,7 +77,7 @@ func (at *attempt) translate(ctx context.Context, wanted *update.Transaction) (_
 // checkExpiry keeps a ref that was made since the engine chose the snapshots from going with its snapshot.
 func checkExpiry(meta *tablemeta.Metadata, tx *update.Transaction, ids []int64) error {
 	if err := sweep.Allowed(meta); err != nil {
-		return refuse("%v", err)
+		return update.Invalidf("%v", err)
 	}
 	heads := maps.Clone(meta.Refs)
 	if heads == nil {
@@ -93,7 +93,7 @@ func checkExpiry(meta *tablemeta.Metadata, tx *update.Transaction, ids []int64) 
 	}
 	for _, name := range slices.Sorted(maps.Keys(heads)) {
 		if id := heads[name].SnapshotID; slices.Contains(ids, id) {
-			return conflict("snapshot %d cannot expire while the ref %.200q points at it", id, name)
+			return update.Unmetf("snapshot %d cannot expire while the ref %.200q points at it", id, name)
 		}
 	}
 	return nil
@@ -118,7 +118,7 @@ func (a *adoption) forTable(meta *tablemeta.Metadata) (*update.Transaction, erro
 		if asserted, isUUID := r.(update.AssertUUID); !isUUID {
 			tx.Require(r)
 		} else if !strings.EqualFold(asserted.UUID, a.UUID) {
-			return nil, conflict("its table-uuid is %s, not %.80q", a.UUID, asserted.UUID)
+			return nil, update.Unmetf("its table-uuid is %s, not %.80q", a.UUID, asserted.UUID)
 		}
 	}
 	for _, u := range a.tx.Updates {
@@ -143,7 +143,7 @@ func (a *adoption) screen(meta *tablemeta.Metadata, u update.Update) (update.Upd
 	case update.SetLocation:
 		return nil, refuseUnless(store.SamePlace(u.Location, a.Location), "a table's location cannot change through a mount")
 	case update.AddKey, update.RemoveKey:
-		return nil, refuse("icefs manages the table's encryption keys itself")
+		return nil, update.Invalidf("icefs manages the table's encryption keys itself")
 	case update.SetStatistics:
 		a.discardStatistics(u.File)
 		return nil, nil
@@ -177,7 +177,7 @@ func refuseUnless(isAllowed bool, why string) error {
 	if isAllowed {
 		return nil
 	}
-	return refuse("%s", why)
+	return update.Invalidf("%s", why)
 }
 
 // screenProperties passes over those that an engine only repeats, as it does when it replaces a table.
@@ -189,7 +189,7 @@ func (a *adoption) screenProperties(meta *tablemeta.Metadata, u update.SetProper
 			placeProperty.MatchString(name) && a.isInView(value) || name == "format-version" && value == "3"
 	})
 	if _, isSet := changed["format-version"]; isSet {
-		return nil, refuse(keepsVersion)
+		return nil, update.Invalidf(keepsVersion)
 	}
 	if len(changed) == 0 {
 		return nil, nil
@@ -216,9 +216,9 @@ func CheckProperties(properties map[string]string) error {
 func checkProperty(name string) error {
 	switch {
 	case strings.HasPrefix(name, "encryption."):
-		return refuse("the property %.200q cannot change through a mount, which encrypts by itself: `icefs rekey` changes the master key", name)
+		return update.Invalidf("the property %.200q cannot change through a mount, which encrypts by itself: `icefs rekey` changes the master key", name)
 	case placeProperty.MatchString(name):
-		return refuse("the property %.200q cannot change through a mount, because it would put the table's files elsewhere", name)
+		return update.Invalidf("the property %.200q cannot change through a mount, because it would put the table's files elsewhere", name)
 	}
 	return nil
 }

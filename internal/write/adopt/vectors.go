@@ -13,6 +13,7 @@ import (
 	"icefs/internal/format/manifest"
 	"icefs/internal/format/puffin"
 	"icefs/internal/write/commit"
+	"icefs/internal/write/commit/update"
 )
 
 // vectorsPerFile keeps a footer well within the limit of its readers.
@@ -50,7 +51,7 @@ func (s *step) retarget(ctx context.Context, vectors []newcomer) (err error) {
 	var carried []string
 	for i, v := range vectors {
 		if v.ReferencedDataFile == "" {
-			return refuse("the deletion vector in %.500s names no data file", v.Location)
+			return update.Invalidf("the deletion vector in %.500s names no data file", v.Location)
 		}
 		targets[i], err = s.resolve(v.ReferencedDataFile)
 		if err != nil {
@@ -76,7 +77,7 @@ func (s *step) retarget(ctx context.Context, vectors []newcomer) (err error) {
 }
 
 func errNoTarget(location string) error {
-	return refuse("it deletes rows of %.500s, which the snapshot does not have, so they would stay: run the statement again", location)
+	return update.Invalidf("it deletes rows of %.500s, which the snapshot does not have, so they would stay: run the statement again", location)
 }
 
 func (s *step) writePuffin(ctx context.Context, dst io.Writer, vectors []newcomer) (blobs []puffin.Blob, _ error) {
@@ -124,7 +125,7 @@ func (s *step) readVector(ctx context.Context, v newcomer) ([]byte, error) {
 		return nil, err
 	}
 	if count := positions.GetCardinality(); count != uint64(v.records) {
-		return nil, refuse("the deletion vector at byte %d of %.500s has %d positions, and its manifest records %d", blob.Offset, v.Location, count, v.records)
+		return nil, update.Invalidf("the deletion vector at byte %d of %.500s has %d positions, and its manifest records %d", blob.Offset, v.Location, count, v.records)
 	}
 	data := make([]byte, blob.Length)
 	_, err = io.ReadFull(io.NewSectionReader(file, blob.Offset, blob.Length), data)

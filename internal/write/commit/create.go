@@ -114,7 +114,7 @@ func firstMetadata(tx *update.Transaction) (*tablemeta.Metadata, error) {
 		return nil, err
 	}
 	if meta.Encrypted() && meta.FormatVersion < 3 {
-		return nil, fmt.Errorf("%w: encryption needs format version 3", update.ErrInvalid)
+		return nil, update.Invalidf("encryption needs format version 3")
 	}
 	form, sure, err := javaform.Of(meta)
 	if err != nil || !sure {
@@ -177,7 +177,7 @@ func (to Destination) createInHive(ctx context.Context, meta *tablemeta.Metadata
 	location := metadataLocation(meta, first.nameInCatalog())
 	name, isWithin := store.Within(meta.Location, location)
 	if !isWithin {
-		return Result{}, fmt.Errorf("%w: write.metadata.path is outside the new table's folder, %s", update.ErrInvalid, meta.Location)
+		return Result{}, update.Invalidf("write.metadata.path is outside the new table's folder, %s", meta.Location)
 	}
 	s, err := to.openUnused(ctx, meta.Location)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/keyrecord"
+	"icefs/internal/write/commit/update"
 	"icefs/internal/write/sweep"
 )
 
@@ -28,9 +29,9 @@ func Take(ctx context.Context, t *table.Table, record *keyrecord.Record, plain i
 	err := engines(t).Claim(ctx, record)
 	switch {
 	case errors.Is(err, fs.ErrExist):
-		return refusef("%s is taken by another commit, which may have landed: a file can be committed only once", record.Path)
+		return update.Invalidf("%s is taken by another commit, which may have landed: a file can be committed only once", record.Path)
 	case errors.Is(err, fs.ErrNotExist):
-		return refusef("%s has just been committed, replaced or deleted", record.Path)
+		return update.Invalidf("%s has just been committed, replaced or deleted", record.Path)
 	case err != nil:
 		return err
 	}
@@ -69,10 +70,10 @@ func isFor(t *table.Table, twin *keyrecord.Twin) bool {
 func checkTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) error {
 	twin := record.Twin
 	if !isFor(t, twin) {
-		return refusef("%s was written for another table, with the UUID %s", record.Path, twin.TableUUID)
+		return update.Invalidf("%s was written for another table, with the UUID %s", record.Path, twin.TableUUID)
 	}
 	if time.Since(twin.Made()) > CommitAge {
-		return refusef("%s was written over %.0f hours ago, which is the limit: write it again", record.Path, CommitAge.Hours())
+		return update.Invalidf("%s was written over %.0f hours ago, which is the limit: write it again", record.Path, CommitAge.Hours())
 	}
 	s, name, err := locate(ctx, t, twin.Location)
 	if err != nil {
@@ -80,7 +81,7 @@ func checkTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) er
 	}
 	info, err := s.Stat(ctx, name)
 	if errors.Is(err, fs.ErrNotExist) || err == nil && info.Size != twin.Key.FileLength {
-		return refusef("the encrypted form of %s, %s, is gone or not whole: write it again", record.Path, twin.Location)
+		return update.Invalidf("the encrypted form of %s, %s, is gone or not whole: write it again", record.Path, twin.Location)
 	}
 	return err
 }

@@ -12,7 +12,6 @@ package uncommitted
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"path"
 	"strings"
@@ -73,11 +72,6 @@ func (p *Pending) Abort() { p.dst.Abort() }
 
 func engines(t *table.Table) keyrecord.Engines { return t.Keys().Records().Engines() }
 
-// refusef returns an error for which a commit is refused.
-func refusef(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", update.ErrInvalid, fmt.Sprintf(format, args...))
-}
-
 func begin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain io.ReaderAt, onPage OnPage) (*Pending, error) {
 	twin := &keyrecord.Twin{TableUUID: t.Meta().UUID, MadeMS: time.Now().UnixMilli()}
 	encrypt, err := encrypterOf(ctx, twin, io.NewSectionReader(plain, 0, record.Size()), onPage)
@@ -109,7 +103,7 @@ func begin(ctx context.Context, t *table.Table, record *keyrecord.Record, plain 
 func blame(record *keyrecord.Record, err error) error {
 	isParquets := errors.Is(err, parquetcrypt.ErrCorrupt) || errors.Is(err, parquetcrypt.ErrTruncated) || errors.Is(err, parquetcrypt.ErrUnsupported)
 	if isParquets || !fault.Transient(err) {
-		return refusef("%s cannot be encrypted as a data file: %v", record.Path, err)
+		return update.Invalidf("%s cannot be encrypted as a data file: %v", record.Path, err)
 	}
 	return err
 }
@@ -190,7 +184,7 @@ func create(ctx context.Context, t *table.Table, location string) (store.Writer,
 	s, name, err := locate(ctx, t, location)
 	switch {
 	case err != nil:
-		return nil, refusef("cannot write into %s: %v", path.Dir(location), err)
+		return nil, update.Invalidf("cannot write into %s: %v", path.Dir(location), err)
 	case s == t.Files().Folder():
 		return store.CreateStaged(ctx, s, name, keyrecord.ScratchDir)
 	}

@@ -53,8 +53,8 @@ func (t *Transaction) Apply(base *tablemeta.Metadata, previous string, nowMS int
 	if err != nil {
 		return nil, err
 	}
-	if d.isNew && !slices.Contains(t.Requirements, Requirement(AssertCreate{})) {
-		return nil, unmet("it does not exist")
+	if d.isNew && !t.Creates() {
+		return nil, Unmetf("it does not exist")
 	}
 	for _, requirement := range t.Requirements {
 		if err := requirement.check(d); err != nil {
@@ -151,10 +151,10 @@ type (
 func (u AssignUUID) apply(d *document) error {
 	id, err := uuid.Parse(u.UUID)
 	if err != nil {
-		return invalid("%.80q is not a UUID", u.UUID)
+		return Invalidf("%.80q is not a UUID", u.UUID)
 	}
 	if known, err := uuid.Parse(d.base.UUID); err == nil && known != id {
-		return invalid("a table's UUID cannot change")
+		return Invalidf("a table's UUID cannot change")
 	}
 	d.Set("table-uuid", u.UUID)
 	return nil
@@ -165,7 +165,7 @@ func (u UpgradeFormatVersion) apply(d *document) error {
 	case u.Version == from:
 		return nil
 	case from != 2 || u.Version != writtenVersion:
-		return invalid("icefs cannot change format version %d to %d, only 2 to 3", from, u.Version)
+		return Invalidf("icefs cannot change format version %d to %d, only 2 to 3", from, u.Version)
 	}
 	d.Set("format-version", u.Version)
 	d.Set(nextRowID, 0)
@@ -174,7 +174,7 @@ func (u UpgradeFormatVersion) apply(d *document) error {
 
 func (u SetLocation) apply(d *document) error {
 	if u.Location == "" {
-		return invalid("the location is empty")
+		return Invalidf("the location is empty")
 	}
 	d.Set("location", u.Location)
 	return nil

@@ -73,7 +73,7 @@ func (c *keyChanges) changeKey(id string, key *keymeta.Entry) {
 
 func (u AddKey) apply(d *document) error {
 	if u.Key.KeyID == "" || u.Key.EncryptedKeyMetadata == "" {
-		return invalid("a key needs a key-id and encrypted-key-metadata")
+		return Invalidf("a key needs a key-id and encrypted-key-metadata")
 	}
 	if !d.hasKey(u.Key.KeyID) {
 		d.changeKey(u.Key.KeyID, &u.Key)

@@ -71,16 +71,16 @@ var (
 func (u AddSchema) apply(d *document) error {
 	schema, err := model.ParseSchema(u.Schema)
 	if err != nil {
-		return invalid("the schema: %v", err)
+		return Invalidf("the schema: %v", err)
 	}
 	columns, err := schema.Columns()
 	if err != nil {
-		return invalid("%v", err)
+		return Invalidf("%v", err)
 	}
 	highest := max(int(d.Long(lastColumnID)), u.LastColumnID)
 	for _, c := range columns {
 		if c.Type.ID < 0 || schema.Type(c.Type.ID) != c.Type {
-			return invalid("the column %.200q has no field id of its own", c.Name)
+			return Invalidf("the column %.200q has no field id of its own", c.Name)
 		}
 		highest = max(highest, c.Type.ID)
 	}
@@ -134,13 +134,13 @@ func (d *document) add(kind definitions, encoded json.RawMessage, complete func(
 	d.layoutChanged = true
 	item, err := tablemeta.ParseObject(encoded)
 	if err != nil || !item.Has("fields") {
-		return invalid("a new entry of %s has no fields", kind.list)
+		return Invalidf("a new entry of %s has no fields", kind.list)
 	}
 	id := complete(item)
 	isUnsorted := kind == sortOrders && id == 0
 	content := contentOf(item)
 	if item.Err() != nil {
-		return invalid("a new entry of %s: %v", kind.list, item.Err())
+		return Invalidf("a new entry of %s: %v", kind.list, item.Err())
 	}
 	known := d.all(kind)
 	for _, knownID := range slices.Sorted(maps.Keys(known)) {
@@ -173,7 +173,7 @@ func (d *document) choose(kind definitions, id int) error {
 		id = last
 	}
 	if d.all(kind)[id] == nil {
-		return invalid("%s cannot be %d, which is not in %s", kind.chosen, id, kind.list)
+		return Invalidf("%s cannot be %d, which is not in %s", kind.chosen, id, kind.list)
 	}
 	d.Set(kind.chosen, id)
 	return nil
@@ -182,7 +182,7 @@ func (d *document) choose(kind definitions, id int) error {
 func (d *document) remove(kind definitions, ids []int) error {
 	d.layoutChanged = true
 	if chosen := int(d.Long(kind.chosen)); slices.Contains(ids, chosen) {
-		return invalid("%d is the %s, and cannot be removed", chosen, kind.chosen)
+		return Invalidf("%d is the %s, and cannot be removed", chosen, kind.chosen)
 	}
 	d.Filter(kind.list, func(item *tablemeta.Object) bool { return !slices.Contains(ids, int(item.Long(kind.id))) })
 	return nil
@@ -194,13 +194,13 @@ func (d *document) checkLayout() error {
 		return nil
 	}
 	if d.version() < 2 {
-		return invalid("icefs changes schemas, specs and sort orders only from format version 2 on")
+		return Invalidf("icefs changes schemas, specs and sort orders only from format version 2 on")
 	}
 	chosen := map[definitions]*tablemeta.Object{}
 	for _, kind := range []definitions{schemas, specs, sortOrders} {
 		chosen[kind] = d.all(kind)[int(d.Long(kind.chosen))]
 		if chosen[kind] == nil || !d.Has(kind.chosen) {
-			return invalid("the table would have no %s", kind.chosen)
+			return Invalidf("the table would have no %s", kind.chosen)
 		}
 	}
 	schema, err := model.ParseSchema(tablemeta.JSON(chosen[schemas]))
@@ -210,7 +210,7 @@ func (d *document) checkLayout() error {
 	for _, kind := range []definitions{specs, sortOrders} {
 		var fields []sourcedField
 		if !chosen[kind].Get("fields", &fields) {
-			return invalid("the fields in %s are malformed", kind.list)
+			return Invalidf("the fields in %s are malformed", kind.list)
 		}
 		for _, field := range fields {
 			if err := field.check(kind, schema); err != nil {
@@ -236,10 +236,10 @@ func (f sourcedField) check(kind definitions, schema *model.Schema) error {
 		isComplete = f.Direction != "" && f.NullOrder != ""
 	}
 	if !isComplete || f.Transform == "" {
-		return invalid("a field in %s is incomplete", kind.list)
+		return Invalidf("a field in %s is incomplete", kind.list)
 	}
 	if f.Transform != "void" && schema.Type(f.SourceID) == nil {
-		return invalid("the field %.200q in %s needs column %d, which the current schema lacks", cmp.Or(f.Name, f.Transform), kind.list, f.SourceID)
+		return Invalidf("the field %.200q in %s needs column %d, which the current schema lacks", cmp.Or(f.Name, f.Transform), kind.list, f.SourceID)
 	}
 	return nil
 }

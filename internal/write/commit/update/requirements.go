@@ -64,21 +64,21 @@ func RefsUnmoved(meta *tablemeta.Metadata) []Requirement {
 
 func (AssertCreate) check(d *document) error {
 	if !d.isNew {
-		return unmet("it exists already")
+		return Unmetf("it exists already")
 	}
 	return nil
 }
 
 func (r AssertUUID) check(d *document) error {
 	if !strings.EqualFold(r.UUID, d.base.UUID) {
-		return unmet("its table-uuid is %.80q, not %.80q", d.base.UUID, r.UUID)
+		return Unmetf("its table-uuid is %.80q, not %.80q", d.base.UUID, r.UUID)
 	}
 	return nil
 }
 
 func (r AssertRef) check(d *document) error {
 	if actual := RefUnmoved(d.base, r.Name); actual.state() != r.state() {
-		return unmet("the ref %.200q is %s, not %s", r.Name, actual.state(), r.state())
+		return Unmetf("the ref %.200q is %s, not %s", r.Name, actual.state(), r.state())
 	}
 	return nil
 }
@@ -98,7 +98,7 @@ func (r AssertSortOrder) check(d *document) error       { return d.require(sortO
 
 func (d *document) require(member string, want int) error {
 	if actual := d.Long(member); actual != int64(want) {
-		return unmet("its %s is %d, not %d", member, actual, want)
+		return Unmetf("its %s is %d, not %d", member, actual, want)
 	}
 	return nil
 }

@@ -146,16 +146,16 @@ func (u AddSnapshot) apply(d *document) error {
 		return err
 	}
 	if d.retained[s.ID] {
-		return unmet("it has a snapshot %d already", s.ID)
+		return Unmetf("it has a snapshot %d already", s.ID)
 	}
 	last := d.Long(lastSequenceNumber)
 	if s.SequenceNumber <= last && s.ParentID != nil {
-		return unmet("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, last)
+		return Unmetf("snapshot %d has the sequence number %d, and the table has reached %d", s.ID, s.SequenceNumber, last)
 	}
 	d.Set(lastSequenceNumber, max(last, s.SequenceNumber))
 	if d.version() >= 3 {
 		if next := d.Long(nextRowID); *s.FirstRowID < next {
-			return unmet("the row ids of snapshot %d begin at %d, and the table has reached %d", s.ID, *s.FirstRowID, next)
+			return Unmetf("the row ids of snapshot %d begin at %d, and the table has reached %d", s.ID, *s.FirstRowID, next)
 		}
 		d.Set(nextRowID, *s.FirstRowID+*s.AddedRows)
 	}
@@ -170,13 +170,13 @@ func (s Snapshot) Check(version int) error {
 	isCounter := func(n *int64) bool { return n != nil && *n >= 0 && *n <= maxCounter }
 	switch {
 	case version < 2:
-		return invalid("icefs adds snapshots only from format version 2 on")
+		return Invalidf("icefs adds snapshots only from format version 2 on")
 	case s.ID == 0 || s.ID == noSnapshot || s.TimestampMS <= 0 || s.ManifestList == "" || !isCounter(&s.SequenceNumber):
-		return invalid("a snapshot needs a snapshot-id, a sequence-number, a timestamp-ms and a manifest-list")
+		return Invalidf("a snapshot needs a snapshot-id, a sequence-number, a timestamp-ms and a manifest-list")
 	case version >= 3 && (!isCounter(s.FirstRowID) || !isCounter(s.AddedRows)):
-		return invalid("snapshot %d needs a first-row-id and added-rows", s.ID)
+		return Invalidf("snapshot %d needs a first-row-id and added-rows", s.ID)
 	case s.Summary != nil && json.Unmarshal(tablemeta.JSON(s.Summary), new(map[string]string)) != nil:
-		return invalid("the summary of snapshot %d has a value that is not a string", s.ID)
+		return Invalidf("the summary of snapshot %d has a value that is not a string", s.ID)
 	}
 	return nil
 }
@@ -202,7 +202,7 @@ func (u SetRef) apply(d *document) error {
 		return err
 	}
 	if !d.retained[u.SnapshotID] {
-		return invalid("the ref %.200q cannot point at snapshot %d, which the table does not have", u.Name, u.SnapshotID)
+		return Invalidf("the ref %.200q cannot point at snapshot %d, which the table does not have", u.Name, u.SnapshotID)
 	}
 	d.SetDefault("refs", d.base.Refs)
 	d.SetDefault("refs", struct{}{})
@@ -224,13 +224,13 @@ func (u SetRef) check() error {
 	isBad := func(limit *int64) bool { return limit != nil && *limit <= 0 }
 	switch {
 	case u.Name == "" || u.Type != Branch && u.Type != Tag:
-		return invalid("a ref needs a name, and the type branch or tag")
+		return Invalidf("a ref needs a name, and the type branch or tag")
 	case u.Type == Tag && u.Name == Main:
-		return invalid("main must be a branch")
+		return Invalidf("main must be a branch")
 	case u.Type == Tag && (u.MinSnapshots != nil || u.MaxSnapshotAgeMS != nil):
-		return invalid("the tag %.200q cannot keep other snapshots than its own", u.Name)
+		return Invalidf("the tag %.200q cannot keep other snapshots than its own", u.Name)
 	case isBad(u.MinSnapshots) || isBad(u.MaxSnapshotAgeMS) || isBad(u.MaxRefAgeMS):
-		return invalid("the retention of %.200q must be above 0", u.Name)
+		return Invalidf("the retention of %.200q must be above 0", u.Name)
 	}
 	return nil
 }

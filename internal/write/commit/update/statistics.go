@@ -46,16 +46,16 @@ func (u RemovePartitionStatistics) apply(d *document) error {
 func (d *document) setStatistics(list string, encoded json.RawMessage, alsoRequired ...string) error {
 	file, err := tablemeta.ParseObject(encoded)
 	if err != nil {
-		return invalid("%s: %v", list, err)
+		return Invalidf("%s: %v", list, err)
 	}
 	for _, member := range append(alsoRequired, "snapshot-id", "statistics-path", "file-size-in-bytes") {
 		if !file.Has(member) {
-			return invalid("%s lacks %s", list, member)
+			return Invalidf("%s lacks %s", list, member)
 		}
 	}
 	id := file.Long("snapshot-id")
 	if file.Text("statistics-path") == "" || file.Long("file-size-in-bytes") < 0 || file.Err() != nil {
-		return invalid("%s has a malformed snapshot-id, path or size", list)
+		return Invalidf("%s has a malformed snapshot-id, path or size", list)
 	}
 	d.removeStatistics(list, id)
 	d.Append(list, file)

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 
 	"icefs/internal/catalog"
@@ -22,11 +23,13 @@ var (
 	ErrInvalid = errors.New("the commit is not valid")
 )
 
-func unmet(format string, args ...any) error {
+// Unmetf returns an ErrUnmet with a reason.
+func Unmetf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrUnmet, fmt.Sprintf(format, args...))
 }
 
-func invalid(format string, args ...any) error {
+// Invalidf returns an ErrInvalid with a reason.
+func Invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalid, fmt.Sprintf(format, args...))
 }
 
@@ -50,6 +53,11 @@ func (t *Transaction) Require(requirements ...Requirement) {
 
 // Add adds updates.
 func (t *Transaction) Add(updates ...Update) { t.Updates = append(t.Updates, updates...) }
+
+// Creates reports whether the table must not exist yet.
+func (t *Transaction) Creates() bool {
+	return slices.Contains(t.Requirements, Requirement(AssertCreate{}))
+}
 
 // IsEmpty reports whether there are no updates.
 func (t *Transaction) IsEmpty() bool { return len(t.Updates) == 0 }
@@ -132,7 +140,7 @@ func (t *Transaction) MarshalJSON() ([]byte, error) {
 func (t *Transaction) UnmarshalJSON(data []byte) (err error) {
 	var request struct{ Requirements, Updates []json.RawMessage }
 	if err := json.Unmarshal(data, &request); err != nil {
-		return invalid("%v", err)
+		return Invalidf("%v", err)
 	}
 	t.Requirements, err = requirements.decode(request.Requirements)
 	if err != nil {
@@ -155,7 +163,7 @@ func (v vocabulary[T]) encode(items []T) ([]any, error) {
 		}
 		data, err := json.Marshal(item)
 		if err != nil {
-			return nil, invalid("%s: %v", name, err)
+			return nil, Invalidf("%s: %v", name, err)
 		}
 		object, err := tablemeta.ParseObject(data)
 		if err != nil {
@@ -171,19 +179,19 @@ func (v vocabulary[T]) decode(encoded []json.RawMessage) (items []T, _ error) {
 	for _, data := range encoded {
 		object, err := tablemeta.ParseObject(data)
 		if err != nil {
-			return nil, invalid("%v", err)
+			return nil, Invalidf("%v", err)
 		}
 		name := object.Text(v.member)
 		example, found := v.types[name]
 		if !found {
-			return nil, invalid("icefs knows no %s %.80q", v.member, name)
+			return nil, Invalidf("icefs knows no %s %.80q", v.member, name)
 		}
 		item := reflect.New(reflect.TypeOf(example))
 		if err := json.Unmarshal(data, item.Interface()); err != nil {
-			return nil, invalid("%s: %v", name, err)
+			return nil, Invalidf("%s: %v", name, err)
 		}
 		if member := missingMember(object, item.Elem().Type()); member != "" {
-			return nil, invalid("%s lacks %s", name, member)
+			return nil, Invalidf("%s lacks %s", name, member)
 		}
 		items = append(items, item.Elem().Interface().(T))
 	}
