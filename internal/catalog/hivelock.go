@@ -14,6 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"icefs/internal/base/retry"
+	"icefs/internal/base/task"
 )
 
 // lockProperty turns the lock off, for a metastore that has no tables for locks.
@@ -55,13 +56,9 @@ func (h *hiveClient) withLock(ctx context.Context, t *Table, change Change, f fu
 	beats, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	beating.Go(func() {
-		for beats.Err() == nil {
-			select {
-			case <-time.After(heartbeatInterval):
-				_ = l.heartbeat(beats) // stillHeld reports a loss, and so does the comparison
-			case <-beats.Done():
-			}
-		}
+		task.Every(beats, heartbeatInterval, func() {
+			_ = l.heartbeat(beats) // stillHeld reports a loss, and so does the comparison
+		})
 	})
 	return f(func() error { return l.heartbeat(ctx) })
 }

@@ -43,6 +43,9 @@ type Options struct {
 	CacheSize          int64
 }
 
+// CreatesTables reports whether files can be written for a table that does not exist yet.
+func (o Options) CreatesTables() bool { return o.Writable && o.KeyID != "" }
+
 // ParseDoubts checks the names of the doubts that a user accepts.
 func ParseDoubts(names []string) (kinds []fault.DoubtKind, err error) {
 	for _, name := range names {

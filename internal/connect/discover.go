@@ -40,13 +40,10 @@ func (ts *Tables) scope() []string {
 	return strings.Split(ts.name, ".")
 }
 
-// takesStaged reports whether files can be written for a table that does not exist yet.
-func (ts *Tables) takesStaged() bool { return ts.options.Writable && ts.options.KeyID != "" }
-
 // keepingStaged passes on staged tables only if files can be written for them.
 func (ts *Tables) keepingStaged(found func(warehouse.Entry)) func(warehouse.Entry) {
 	return func(entry warehouse.Entry) {
-		if !entry.Staged || ts.takesStaged() {
+		if !entry.Staged || ts.options.CreatesTables() {
 			found(entry)
 		}
 	}
@@ -85,7 +82,7 @@ func (ts *Tables) discoverInCatalog(ctx context.Context, entry warehouse.Entry, 
 	if exists {
 		found(entry)
 	}
-	if exists || err != nil || !ts.takesStaged() || store.Climbs(strings.Join(entry.Catalog.Identifier(), "/")) {
+	if exists || err != nil || !ts.options.CreatesTables() || store.Climbs(strings.Join(entry.Catalog.Identifier(), "/")) {
 		return err
 	}
 	// Without the marker, the path is absent as far as anyone can tell, also if the folder cannot be reached.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"icefs/internal/base/task"
 	"icefs/internal/tree"
 )
 
@@ -39,7 +40,7 @@ func (t *Tree) Refresh(ctx context.Context) (changed bool, err error) {
 
 // Follow refreshes the table at an interval until ctx ends, and logs the failures.
 func (t *Tree) Follow(ctx context.Context, interval time.Duration) {
-	every(ctx, interval, func() {
+	task.Every(ctx, interval, func() {
 		if _, err := t.Refresh(ctx); err != nil && ctx.Err() == nil {
 			t.connection.options.Log.Warn("cannot refresh, so still showing", "metadata", t.Table().Source().URI(), "error", err)
 		}
@@ -63,15 +64,4 @@ func (c *connection) recordRefresh(ctx context.Context, err error) error {
 		c.options.Log.Info("refreshing works again")
 	}
 	return err
-}
-
-func every(ctx context.Context, pause time.Duration, do func()) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-			do()
-		}
-	}
 }

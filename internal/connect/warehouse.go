@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/inspect/info"
 	"icefs/internal/table"
@@ -86,7 +87,7 @@ func (w *Warehouse) Refresh(ctx context.Context) error {
 
 // Follow refreshes the warehouse at an interval until ctx ends, and logs the failures.
 func (w *Warehouse) Follow(ctx context.Context, interval time.Duration) {
-	every(ctx, interval, func() {
+	task.Every(ctx, interval, func() {
 		if err := w.Refresh(ctx); err != nil && ctx.Err() == nil {
 			w.tables.options.Log.Warn("cannot refresh", "error", err)
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"icefs/internal/base/task"
+	"icefs/internal/store"
 	"icefs/internal/table/envelope"
 	"icefs/internal/table/keyrecord"
 	"icefs/metaindex"
@@ -48,7 +49,7 @@ func (f *Files) Uncommitted(ctx context.Context) (files []metaindex.File, folder
 	records = slices.DeleteFunc(records, func(listed keyrecord.Listed) bool { return listed.Path == "" })
 	open := func(listed keyrecord.Listed) ([]metaindex.File, error) { return f.uncommittedFiles(ctx, listed) }
 	err := task.Ordered(slices.Values(records), f.workers(), open, func(listed keyrecord.Listed, more []metaindex.File, err error) error {
-		if keyrecord.IgnoreGone(err) != nil {
+		if store.IgnoreGone(err) != nil {
 			incomplete = cmp.Or(incomplete, fmt.Errorf("%s: %w", engines.StoredName(listed.Path), err))
 		}
 		files = append(files, more...)

@@ -2,7 +2,6 @@ package tree
 
 import (
 	"context"
-	"strings"
 
 	"icefs/internal/store"
 )
@@ -10,9 +9,8 @@ import (
 // isStaleChecksum recognises the .NAME.crc that Hadoop stores beside NAME. It covers the
 // encrypted bytes, so Hadoop would reject the plaintext if a mount showed the two together.
 func (v *view) isStaleChecksum(ctx context.Context, path string) bool {
-	dir, name := store.Split(path)
-	covered, isChecksum := strings.CutSuffix(name, ".crc")
-	if !isChecksum || !strings.HasPrefix(covered, ".") || !v.table.Meta().Encrypted() || v.table.Files().IsMetadata(join(dir, covered[1:])) {
+	covered, isChecksum := store.CoveredBy(path)
+	if !isChecksum || !v.table.Meta().Encrypted() || v.table.Files().IsMetadata(covered) {
 		return false
 	}
 	record, err := v.table.Keys().Records().Find(ctx, path) // one that was written through a mount covers the plaintext

@@ -49,7 +49,7 @@ func (r *Rewriter) Add(source *Source, drop func(*Entry) bool) (err error) {
 			SpecID: source.listed.SpecID, Deletes: source.listed.Deletes, FirstRowID: Absent,
 			AddedBy: r.SnapshotID, SequenceNumber: r.SequenceNumber, MinSequenceNumber: r.SequenceNumber,
 		}
-		r.summaries = newSummarizer(source.decoder.dataFile.field(idPartition).Type.NonNull(), source.container.Property("partition-spec"))
+		r.summaries = source.newSummarizer()
 		r.writer, err = avrofile.NewWriter(&r.data, source.container.Header, avrofile.Deflate)
 		if err != nil {
 			return err

@@ -17,22 +17,15 @@ import (
 	"icefs/internal/write/uncommitted"
 )
 
-const cleanInterval = time.Hour
-
 // keepClean removes the staged tables that were never created, now and at an interval, until ctx ends.
 func (m *many) keepClean(ctx context.Context) {
-	search := m.mount.Folder() == nil // the mount's own first search finds those in a folder
-	for {
+	clean := func(search bool) {
 		if err := task.Guard(func() error { return m.clean(ctx, search, time.Now()) }); err != nil && ctx.Err() == nil {
 			m.mount.Options().Log.Warn("cannot remove a table that was staged and never created", "error", err)
 		}
-		search = true
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(cleanInterval):
-		}
 	}
+	clean(m.mount.Folder() == nil) // the mount's own first search finds those in a folder
+	task.Every(ctx, uncommitted.CleanInterval, func() { clean(true) })
 }
 
 func (m *many) clean(ctx context.Context, search bool, now time.Time) error {

@@ -46,7 +46,7 @@ func (m *many) placeNew(ctx context.Context, id identifier) (warehouse.Entry, er
 		return warehouse.Entry{}, err
 	}
 	entry, err := m.place(ctx, id)
-	if err == nil && !m.creates() {
+	if err == nil && !m.mount.Options().CreatesTables() {
 		err = errCannotCreate
 	}
 	return entry, err

@@ -38,7 +38,7 @@ type many struct {
 // OfWarehouse returns the catalog of a warehouse. If that creates tables, it also removes staged ones that never came, until w is closed.
 func OfWarehouse(w *connect.Warehouse) restcatalog.Catalog {
 	m := newMany(w)
-	if m.creates() {
+	if m.mount.Options().CreatesTables() {
 		go m.keepClean(w.Lifetime())
 	}
 	return m
@@ -51,13 +51,11 @@ func newMany(w *connect.Warehouse) *many {
 	return &many{mount: w, names: folderNames{mount: w, root: w.Folder()}}
 }
 
-func (m *many) creates() bool { return m.mount.Options().Writable && m.mount.Options().KeyID != "" }
-
 func (m *many) CreateNamespace(ctx context.Context, n namespace, properties map[string]string) (map[string]string, error) {
 	if _, err := m.LoadNamespace(ctx, n); err == nil {
 		return nil, fmt.Errorf("%s: %w", n, catalog.ErrNamespaceExists)
 	}
-	if !m.creates() {
+	if !m.mount.Options().CreatesTables() {
 		return nil, errCannotCreate
 	}
 	if _, chosen := properties[catalog.LocationProperty]; chosen {

@@ -3,7 +3,6 @@ package keyrecord
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -134,7 +133,7 @@ func (e Engines) Put(ctx context.Context, record *Record) error {
 // Remove deletes a record, if it is there.
 func (e Engines) Remove(ctx context.Context, record *Record) error {
 	e.set.engineRecords.Remove(e.NameOf(record))
-	return IgnoreGone(e.Store.Remove(ctx, e.NameOf(record)))
+	return store.IgnoreGone(e.Store.Remove(ctx, e.NameOf(record)))
 }
 
 // Claim takes the right to commit a version's twin, or to delete it. Of all who try, on any host, one
@@ -153,15 +152,7 @@ func (e Engines) Claim(ctx context.Context, record *Record) error {
 
 // Unclaim gives a claim back.
 func (e Engines) Unclaim(ctx context.Context, record *Record) error {
-	return IgnoreGone(e.Store.Remove(ctx, e.claimName(record)))
-}
-
-// IgnoreGone turns fs.ErrNotExist into nil.
-func IgnoreGone(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
+	return store.IgnoreGone(e.Store.Remove(ctx, e.claimName(record)))
 }
 
 // A Listed is a record or a claim, as far as it can be read without a key. Nothing in it is authenticated.
@@ -179,7 +170,7 @@ type Listed struct {
 func (e Engines) List(ctx context.Context, before time.Time, workers int) (all []Listed, _ error) {
 	infos, err := e.Store.List(ctx, engineKeysDir)
 	if err != nil {
-		return nil, IgnoreGone(err)
+		return nil, store.IgnoreGone(err)
 	}
 	infos = slices.DeleteFunc(infos, func(info store.Info) bool {
 		return info.IsDir || !before.IsZero() && (info.ModTime.IsZero() || !info.ModTime.Before(before))
@@ -189,20 +180,19 @@ func (e Engines) List(ctx context.Context, before time.Time, workers int) (all [
 		if err == nil {
 			all = append(all, listed)
 		}
-		return cmp.Or(IgnoreGone(err), ctx.Err())
+		return cmp.Or(store.IgnoreGone(err), ctx.Err())
 	})
 	return all, err
 }
 
 func (e Engines) readListed(ctx context.Context, info store.Info) (Listed, error) {
 	listed := Listed{Name: engineKeysDir + "/" + info.Name, IsClaim: strings.HasSuffix(info.Name, claimSuffix)}
-	hash, tag, isRecord := splitName(info.Name)
+	_, tag, isRecord := splitName(info.Name)
 	if !isRecord || info.Size > maxRecordSize {
 		return listed, nil
 	}
 	data, _, err := store.ReadFile(ctx, e.Store, listed.Name, maxRecordSize)
-	var fields stored
-	if err == nil && json.Unmarshal(data, &fields) == nil && pathHash(fields.Path) == hash && fs.ValidPath(fields.Path) {
+	if fields, isVouched := peek(listed.Name, data); err == nil && isVouched {
 		listed.Path, listed.Tag = fields.Path, tag
 		if fields.Twin != nil {
 			listed.TwinLocation = fields.Twin.Location
@@ -224,7 +214,7 @@ func (e Engines) Files(ctx context.Context) ([]Stored, error) { return e.filesBe
 func (e Engines) filesBeneath(ctx context.Context, dir string) (all []Stored, _ error) {
 	infos, err := e.Store.List(ctx, e.StoredName(dir))
 	if err != nil {
-		return nil, IgnoreGone(err)
+		return nil, store.IgnoreGone(err)
 	}
 	for _, info := range infos {
 		shown := path.Join(dir, info.Name)

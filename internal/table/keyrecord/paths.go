@@ -65,15 +65,21 @@ func (s *Set) pathsBeneath(ctx context.Context, dir string) (paths []string, err
 	return paths, cmp.Or(failures...)
 }
 
-// pathOf reads which path a record is of. Its name vouches for that.
+// peek reads a record without a key, and reports whether its name vouches for its path.
+func peek(name string, data []byte) (fields stored, isVouched bool) {
+	hash, _, _ := splitName(name)
+	err := json.Unmarshal(data, &fields)
+	return fields, err == nil && pathHash(fields.Path) == hash && fs.ValidPath(fields.Path)
+}
+
+// pathOf reads which path a record is of.
 func (s *Set) pathOf(ctx context.Context, record string) (string, error) {
 	data, _, err := store.ReadFile(ctx, s.folder, record, maxRecordSize)
 	if err != nil {
 		return "", err
 	}
-	var fields stored
-	hash, _, _ := splitName(record)
-	if json.Unmarshal(data, &fields) != nil || pathHash(fields.Path) != hash || !fs.ValidPath(fields.Path) {
+	fields, isVouched := peek(record, data)
+	if !isVouched {
 		return "", fmt.Errorf("the key record %s does not say which file it is of: restore it; if `icefs ls` shows that file, rename it to a name in UTF-8 through `icefs mount --rw`; or else remove the record", s.folder.URI(record))
 	}
 	return fields.Path, nil

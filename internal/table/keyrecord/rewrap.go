@@ -84,7 +84,7 @@ func (s *Set) KEKs(ctx context.Context, workers int) (counts map[WrappedKEK]int,
 	var names []string
 	for _, dir := range []string{Dir, engineKeysDir} {
 		infos, err := s.folder.List(ctx, dir)
-		if IgnoreGone(err) != nil {
+		if store.IgnoreGone(err) != nil {
 			return nil, nil, err
 		}
 		for _, info := range infos {

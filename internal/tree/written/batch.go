@@ -171,7 +171,7 @@ func (b *Batch) Release(ctx context.Context, paths []string) {
 			} else {
 				err = e.Remove(ctx, path, false)
 			}
-			return cmp.Or(keyrecord.IgnoreGone(err), keyrecord.IgnoreGone(e.Remove(ctx, uncommitted.ChecksumOf(path), false)))
+			return cmp.Or(store.IgnoreGone(err), store.IgnoreGone(e.Remove(ctx, store.ChecksumOf(path), false)))
 		})
 	})
 }
@@ -188,7 +188,7 @@ func (e *Engines) releaseClaimed(ctx context.Context, committed *keyrecord.Entry
 		err = e.deleteStored(ctx, committed)
 		e.moveOpenFiles(committed.Path, "", nil)
 	}
-	if keyrecord.IgnoreGone(err) != nil {
+	if store.IgnoreGone(err) != nil {
 		return err
 	}
 	return uncommitted.Release(ctx, e.table.Load(), committed.Record)

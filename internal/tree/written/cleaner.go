@@ -10,23 +10,19 @@ import (
 	"icefs/internal/write/uncommitted"
 )
 
-const cleaningInterval = time.Hour
-
 // startCleaning deletes the files of commits that never came: now, and regularly until the mount ends.
 func (e *Engines) startCleaning() {
 	ctx, stop := context.WithCancel(context.Background())
 	e.stopCleaning = stop
-	e.background.Go(func() {
-		for ctx.Err() == nil {
-			t := e.table.Load()
-			err := task.Guard(func() error { return uncommitted.Clean(ctx, t, time.Now()) })
-			if err != nil && ctx.Err() == nil && !errors.Is(err, fs.ErrPermission) { // a bucket need not allow listing
-				t.Log().Warn("cannot delete the old files that engines wrote and never committed", "error", err)
-			}
-			select {
-			case <-time.After(cleaningInterval):
-			case <-ctx.Done():
-			}
+	clean := func() {
+		t := e.table.Load()
+		err := task.Guard(func() error { return uncommitted.Clean(ctx, t, time.Now()) })
+		if err != nil && ctx.Err() == nil && !errors.Is(err, fs.ErrPermission) { // a bucket need not allow listing
+			t.Log().Warn("cannot delete the old files that engines wrote and never committed", "error", err)
 		}
+	}
+	e.background.Go(func() {
+		clean()
+		task.Every(ctx, uncommitted.CleanInterval, clean)
 	})
 }

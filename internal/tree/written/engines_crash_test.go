@@ -45,7 +45,7 @@ func TestACrashLeavesACommittedTwinAndNothingElseForGood(t *testing.T) {
 		after := *s
 		after.options.Name = folder
 		mount := after.mount()
-		require.NoError(t, keyrecord.IgnoreGone(mount.Remove(t.Context(), "data/a", false)), "the engine takes the commit for failed")
+		require.NoError(t, store.IgnoreGone(mount.Remove(t.Context(), "data/a", false)), "the engine takes the commit for failed")
 		require.NoError(t, after.cleanAfter(2*uncommitted.CleanAge))
 		latest := after.latest()
 		file, err := latest.Files().Lookup(t.Context(), latest.Files().Path(twin.Location))

@@ -132,7 +132,7 @@ func (s *site) stored(dir string) (names []string) {
 	folder, err := s.options.Dialer.Open(s.Context(), s.options.Name)
 	require.NoError(s, err)
 	infos, err := folder.List(s.Context(), dir)
-	require.NoError(s, keyrecord.IgnoreGone(err))
+	require.NoError(s, store.IgnoreGone(err))
 	for _, info := range infos {
 		if name := path.Join(dir, info.Name); info.IsDir {
 			names = append(names, s.stored(name)...)
@@ -429,7 +429,7 @@ func TestOfCommitsAndUnlinksThatRaceOneWins(t *testing.T) {
 					host.background.Wait()
 				})
 			}
-			racers.Go(func() { assert.NoError(s, keyrecord.IgnoreGone(hosts[2].Remove(s.Context(), name, false))) })
+			racers.Go(func() { assert.NoError(s, store.IgnoreGone(hosts[2].Remove(s.Context(), name, false))) })
 			racers.Wait()
 			require.LessOrEqual(s, len(won), 1)
 			if len(won) == 1 {

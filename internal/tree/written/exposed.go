@@ -74,7 +74,7 @@ func (d *Folder) shelter(ctx context.Context, entry *keyrecord.Entry) error {
 		}
 		left, err := d.store().List(ctx, entry.Path)
 		if err != nil || len(left) > 0 {
-			return keyrecord.IgnoreGone(err)
+			return store.IgnoreGone(err)
 		}
 		return d.deleteExposed(ctx, entry)
 	case d.store().Capabilities().Flat:
@@ -94,7 +94,7 @@ func (d *Folder) shelter(ctx context.Context, entry *keyrecord.Entry) error {
 func (d *Folder) shelterObject(ctx context.Context, path string) error {
 	source, copied, err := d.copyStored(ctx, path)
 	if err != nil {
-		return keyrecord.IgnoreGone(err)
+		return store.IgnoreGone(err)
 	}
 	defer copied.Close()
 	if !source.Exposed() {
@@ -114,7 +114,7 @@ func (d *Folder) deleteExposed(ctx context.Context, entry *keyrecord.Entry) erro
 	case entry.Exposed():
 		return d.deleteStored(ctx, entry)
 	case entry.HidesExposed:
-		return keyrecord.IgnoreGone(store.Delete(ctx, d.store(), entry.Path, false))
+		return store.IgnoreGone(store.Delete(ctx, d.store(), entry.Path, false))
 	}
 	return nil
 }

@@ -152,7 +152,7 @@ func (d *Folder) delete(ctx context.Context, entry *keyrecord.Entry) error {
 	case !entry.Exposed():
 		return d.deleteStored(ctx, entry)
 	case entry.IsDir:
-		return keyrecord.IgnoreGone(store.Delete(ctx, d.store(), keyrecord.StoredName(entry.Path), true))
+		return store.IgnoreGone(store.Delete(ctx, d.store(), keyrecord.StoredName(entry.Path), true))
 	}
 	return nil
 }

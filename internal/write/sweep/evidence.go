@@ -60,7 +60,7 @@ func (s *search) doubtAbout(ctx context.Context, at place, isSought bool) (why s
 	}
 	object, err := at.store.Open(ctx, at.name)
 	if err != nil {
-		return "", ignoreAbsent(err)
+		return "", store.IgnoreGone(err)
 	}
 	defer func() { _ = object.Close() }()
 	shape, err := formOf(object)

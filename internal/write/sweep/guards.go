@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"path"
 	"slices"
 	"strings"
@@ -120,7 +119,7 @@ func Guarded(ctx context.Context, t *table.Table, others *Others, files []metain
 		if err == nil && file.Path != "" {
 			guarded = append(guarded, file)
 		}
-		return ignoreAbsent(err)
+		return store.IgnoreGone(err)
 	})
 	return guarded, err
 }
@@ -155,7 +154,7 @@ func (s *search) ownerOf(ctx context.Context, filePath string, at place) (why st
 	isNested, err := s.anyFolder(at.parent(), whyNested, func(dir place) (bool, error) {
 		infos, err := dir.store.List(ctx, dir.name)
 		if err != nil {
-			return false, ignoreAbsent(err)
+			return false, store.IgnoreGone(err)
 		}
 		return s.holdsTable(ctx, dir, append(slices.Clip(infos), store.Info{Name: "metadata", IsDir: true})) // a listing can lag
 	})
@@ -170,7 +169,7 @@ func (s *search) ownerOf(ctx context.Context, filePath string, at place) (why st
 	if err == nil && (entry.Record != nil || entry.KeyErr != nil) {
 		return whyWritten, nil
 	}
-	return "", ignoreAbsent(err)
+	return "", store.IgnoreGone(err)
 }
 
 // holdsTable reports whether a folder beneath the table's own has another table, by its entries.
@@ -189,7 +188,7 @@ func (s *search) holdsTable(ctx context.Context, dir place, infos []store.Info) 
 		return false, nil
 	}
 	infos, err := dir.store.List(ctx, dir.name+"/metadata")
-	return len(infos) > 0, ignoreAbsent(err)
+	return len(infos) > 0, store.IgnoreGone(err)
 }
 
 func (s *search) isBehindLink(ctx context.Context, dir place) (bool, error) {
@@ -198,7 +197,7 @@ func (s *search) isBehindLink(ctx context.Context, dir place) (bool, error) {
 	}
 	return s.anyFolder(dir, whyLinked, func(dir place) (bool, error) {
 		info, err := dir.store.Stat(ctx, dir.name)
-		return info.IsLink, ignoreAbsent(err)
+		return info.IsLink, store.IgnoreGone(err)
 	})
 }
 
@@ -237,11 +236,4 @@ func (s *search) pathOfMetadata(at place) string {
 // isCurrent reports whether readers of the table begin at a file.
 func (s *search) isCurrent(at place) bool {
 	return at == place{s.table.Source().Store, s.table.Source().Name} || path.Base(at.name) == tablemeta.HintFile
-}
-
-func ignoreAbsent(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

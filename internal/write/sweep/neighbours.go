@@ -72,7 +72,7 @@ func (w *neighbourWalk) walk(ctx context.Context, root store.Store) error {
 		var failure error
 		_ = task.Ordered(slices.Values(level), workers, look, func(dir string, found sighting, err error) error {
 			next = append(next, found.folders...)
-			if failure == nil && (found.table != nil || ignoreAbsent(err) != nil) {
+			if failure == nil && (found.table != nil || store.IgnoreGone(err) != nil) {
 				failure = w.visit(dir, found.table, err)
 			}
 			if found.table != nil {
@@ -106,7 +106,7 @@ func (w *neighbourWalk) look(ctx context.Context, dir place) (found sighting, _ 
 			found.folders = append(found.folders, at.name)
 		case info.IsDir:
 			inside, err := at.store.List(ctx, at.name)
-			if ignoreAbsent(err) != nil {
+			if store.IgnoreGone(err) != nil {
 				return found, err
 			}
 			if slices.ContainsFunc(inside, func(info store.Info) bool { return tablemeta.IsMetadataName(info.Name) }) {

@@ -39,7 +39,7 @@ type orphanWalk struct {
 func (w *orphanWalk) walk(ctx context.Context, dir place) error {
 	infos, err := dir.store.List(ctx, dir.name)
 	if err != nil {
-		return ignoreAbsent(err)
+		return store.IgnoreGone(err)
 	}
 	if dir.name != "" {
 		isNested, err := w.holdsTable(ctx, dir, infos)

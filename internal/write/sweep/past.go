@@ -128,7 +128,7 @@ func (p *past) list(ctx context.Context) (others []place, _ error) {
 	if errors.Is(err, fs.ErrPermission) {
 		return others, nil
 	}
-	return others, ignoreAbsent(err)
+	return others, store.IgnoreGone(err)
 }
 
 func metadataIsInFolder(t *table.Table) bool {

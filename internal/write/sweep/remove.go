@@ -85,7 +85,7 @@ func (r *Report) complete(ctx context.Context, workers int, withHash bool) error
 		files, err = file.withChecksum(ctx)
 		for i := 0; i < len(files) && withHash && err == nil; i++ {
 			files[i].SHA256, err = files[i].hash(ctx)
-			err = ignoreAbsent(err)
+			err = store.IgnoreGone(err)
 		}
 		return files, err
 	}
@@ -103,7 +103,7 @@ func (f File) withChecksum(ctx context.Context) ([]File, error) {
 	}
 	info, err := at.store.Stat(ctx, at.name)
 	if err != nil || info.IsDir || info.IsLink {
-		return []File{f}, ignoreAbsent(err)
+		return []File{f}, store.IgnoreGone(err)
 	}
 	return []File{f, {Path: path.Join(path.Dir(f.Path), info.Name), Size: info.Size, place: at, isChecksum: true}}, nil
 }
@@ -122,7 +122,7 @@ func (r *Report) remove(ctx context.Context, files []File, workers int, progress
 		progress.Advance(1)
 		if err == nil {
 			r.Files = append(r.Files, file)
-		} else if ignoreAbsent(err) != nil {
+		} else if store.IgnoreGone(err) != nil {
 			failure = cmp.Or(failure, fmt.Errorf("%s cannot be deleted: %w", file.Path, err))
 		}
 		return nil
@@ -135,7 +135,7 @@ func (p place) checksum() place {
 	if p.store.Capabilities().Disk == nil {
 		return place{}
 	}
-	return place{p.store, path.Join(path.Dir(p.name), "."+path.Base(p.name)+".crc")}
+	return place{p.store, store.ChecksumOf(p.name)}
 }
 
 func (p place) parent() place {
@@ -176,11 +176,11 @@ func (r Report) removeEmptyFolders(ctx context.Context) {
 func (p place) removeIfEmpty(ctx context.Context) (isGone bool) {
 	if p.store.Capabilities().Flat {
 		infos, err := p.store.List(ctx, p.name)
-		return ignoreAbsent(err) == nil && len(infos) == 0 && ignoreAbsent(store.Delete(ctx, p.store, p.name, true)) == nil
+		return store.IgnoreGone(err) == nil && len(infos) == 0 && store.IgnoreGone(store.Delete(ctx, p.store, p.name, true)) == nil
 	}
 	info, err := p.store.Stat(ctx, p.name)
 	if err == nil && info.IsDir && !info.IsLink {
-		return ignoreAbsent(p.remove(ctx)) == nil // which fails unless it is empty
+		return store.IgnoreGone(p.remove(ctx)) == nil // which fails unless it is empty
 	}
 	return errors.Is(err, fs.ErrNotExist)
 }

@@ -19,6 +19,7 @@ import (
 	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
 	"icefs/internal/inspect/survey"
+	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/inventory"
 	"icefs/internal/write/commit"
@@ -290,7 +291,7 @@ func (s *search) addMetadata(ctx context.Context) error {
 	}
 	for _, at := range places {
 		info, err := at.store.Stat(ctx, at.name)
-		if ignoreAbsent(err) != nil {
+		if store.IgnoreGone(err) != nil {
 			return err
 		}
 		if err == nil {

@@ -182,9 +182,9 @@ func Unlogged(ctx context.Context, c *commit.Commit) error {
 		at := place{t.Source().Store, dir + "/" + base}
 		head, err := tablemeta.ReadHead(ctx, at.store, at.name)
 		if err == nil && strings.EqualFold(head.UUID, meta.UUID) { // the log is not authenticated
-			err = cmp.Or(ignoreAbsent(at.checksum().remove(ctx)), at.remove(ctx))
+			err = cmp.Or(store.IgnoreGone(at.checksum().remove(ctx)), at.remove(ctx))
 		}
-		if ignoreAbsent(err) != nil {
+		if store.IgnoreGone(err) != nil {
 			return err
 		}
 	}

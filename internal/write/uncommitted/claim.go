@@ -21,6 +21,8 @@ const (
 	CleanAge = sweep.OrphanAge
 	// CommitAge is how long a commit may come. The day between the two allows for slow commits and for clocks that differ.
 	CommitAge = CleanAge - 24*time.Hour
+	// CleanInterval is how often a mount looks for what is older than CleanAge.
+	CleanInterval = time.Hour
 )
 
 // Take claims a version of a file for one commit, and sees to it that record.Twin is stored, whole and durable.
@@ -136,7 +138,7 @@ func deleteTwin(ctx context.Context, t *table.Table, record *keyrecord.Record) e
 	if err != nil {
 		return err
 	}
-	if err := keyrecord.IgnoreGone(s.Remove(ctx, name)); err != nil {
+	if err := store.IgnoreGone(s.Remove(ctx, name)); err != nil {
 		return err
 	}
 	for dir := path.Dir(name); strings.Contains(path.Base(dir), "=") && !s.Capabilities().Flat; dir = path.Dir(dir) {

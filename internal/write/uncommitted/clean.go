@@ -49,7 +49,7 @@ func Pick(ctx context.Context, t *table.Table, paths map[string]bool) (*Leftover
 	picked := map[string]bool{}
 	for _, r := range l.records {
 		if r.Path != "" && (paths[engines(t).StoredName(r.Path)] || r.TwinLocation != "" && paths[t.Files().Path(r.TwinLocation)]) {
-			picked[r.Path], picked[ChecksumOf(r.Path)] = true, true
+			picked[r.Path], picked[store.ChecksumOf(r.Path)] = true, true
 		}
 	}
 	isPicked := func(enginePath string) bool {
@@ -64,9 +64,6 @@ func Pick(ctx context.Context, t *table.Table, paths map[string]bool) (*Leftover
 	l.stored = slices.DeleteFunc(l.stored, func(file keyrecord.Stored) bool { return !isPicked(file.Path) })
 	return l, err
 }
-
-// ChecksumOf returns the file that Hadoop writes beside another.
-func ChecksumOf(name string) string { return path.Join(path.Dir(name), "."+path.Base(name)+".crc") }
 
 func (l *Leftovers) list(ctx context.Context, before time.Time) (err error) {
 	if l.records, err = engines(l.table).List(ctx, before, l.table.Workers()); err != nil {
@@ -152,7 +149,7 @@ func (l *Leftovers) deleteTwinless(ctx context.Context) (withTwins []*keyrecord.
 		return nil, Release(ctx, l.table, record)
 	}
 	err := task.Ordered(slices.Values(l.records), l.table.Workers(), work, func(listed keyrecord.Listed, record *keyrecord.Record, err error) error {
-		if keyrecord.IgnoreGone(err) != nil {
+		if store.IgnoreGone(err) != nil {
 			failure = cmp.Or(failure, fmt.Errorf("%s: %w", cmp.Or(listed.Path, listed.Name), err))
 		} else if record != nil {
 			withTwins = append(withTwins, record)
@@ -203,7 +200,7 @@ func (l *Leftovers) deleteUnnamed(ctx context.Context, record *keyrecord.Record)
 	}
 	hash, err := l.hash(ctx, s, name)
 	if err != nil {
-		return nil, keyrecord.IgnoreGone(err)
+		return nil, store.IgnoreGone(err)
 	}
 	isDeleted := true
 	// Neither a draft nor another table in the same folder can tell whether the twin has been committed.
