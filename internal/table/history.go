@@ -19,8 +19,6 @@ import (
 	"icefs/keymeta"
 )
 
-const detachedDir = "detached"
-
 // readHistory adds the snapshots that only other metadata files have, and
 // returns all keys and statistics, those of the chosen file first.
 func (h *History) readHistory(ctx context.Context) ([]keymeta.Entry, []tablemeta.Statistics) {
@@ -85,10 +83,10 @@ func (h *History) eachOtherMetadata(ctx context.Context, failed func(error), use
 func (h *History) otherMetadata(ctx context.Context) ([]string, error) {
 	names, failure := discover.Older(ctx, h.source.Store, h.source.Name, h.meta)
 	dir, _ := store.Split(h.source.Name)
-	if dir == detachedDir {
+	if dir == tablemeta.DetachedDir {
 		dir = "metadata"
 	}
-	dirs := map[string]bool{detachedDir: true}
+	dirs := map[string]bool{tablemeta.DetachedDir: true}
 	if h.source.Store == h.folder { // write.metadata.path may have changed
 		maps.Copy(dirs, h.metadataDirs)
 	}
@@ -99,7 +97,7 @@ func (h *History) otherMetadata(ctx context.Context) ([]string, error) {
 			failure = err
 		}
 		for _, info := range slices.Backward(infos) {
-			if !info.IsDir && tablemeta.IsMetadataName(info.Name) && info.Name != "version-hint.text" {
+			if !info.IsDir && tablemeta.IsMetadataName(info.Name) && info.Name != tablemeta.HintFile {
 				names = append(names, path.Join(dir, info.Name))
 			}
 		}
@@ -124,7 +122,7 @@ func (h *History) uncommittedTest() func(name string) bool {
 	return func(name string) bool {
 		dir, base := store.Split(name)
 		version, _, ok := tablemeta.VersionOf(base)
-		return !logged[base] && (dir == detachedDir || ok && (taken[version] || numbered && version > chosen))
+		return !logged[base] && (dir == tablemeta.DetachedDir || ok && (taken[version] || numbered && version > chosen))
 	}
 }
 

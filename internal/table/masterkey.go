@@ -9,6 +9,7 @@ import (
 
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/table/tablemeta"
 	"icefs/keymeta"
 )
 
@@ -46,7 +47,7 @@ func (t *Table) checkMasterKey(ctx context.Context) error {
 
 // Length returns the length of the keys that the table's writers make.
 func (k *Keys) Length() (int, error) {
-	const property = "encryption.data-key-length"
+	const property = tablemeta.KeyLengthProperty
 	switch text := cmp.Or(k.meta.Properties[property], "16"); text {
 	case "16", "24", "32":
 		return strconv.Atoi(text)

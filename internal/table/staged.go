@@ -62,7 +62,7 @@ func OpenStaged(ctx context.Context, options Options, location string) (*Table, 
 		"current-schema-id": 0, "schemas": []any{map[string]any{"schema-id": 0, "type": "struct", "fields": noFields}},
 		"default-spec-id": 0, "partition-specs": []any{map[string]any{"spec-id": 0, "fields": noFields}},
 		"default-sort-order-id": 0, "sort-orders": []any{map[string]any{"order-id": 0, "fields": noFields}},
-		"properties": map[string]string{"encryption.key-id": options.KeyID},
+		"properties": map[string]string{tablemeta.MasterKeyProperty: options.KeyID},
 	}))
 	if err != nil {
 		return nil, err

@@ -78,7 +78,7 @@ func (v *version) workers() int {
 
 // findMetadataDirs adds to the usual folders those where write.metadata.path has put metadata files.
 func (v *version) findMetadataDirs() map[string]bool {
-	dirs := map[string]bool{"metadata": true, "detached": true}
+	dirs := map[string]bool{"metadata": true, tablemeta.DetachedDir: true}
 	for _, location := range append([]string{v.source.URI()}, v.meta.MetadataLog...) {
 		if dir, _ := store.Split(v.locator.Path(location)); !IsExternal(dir) {
 			dirs[dir] = true

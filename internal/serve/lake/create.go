@@ -177,7 +177,7 @@ func stagedView(meta *tablemeta.Metadata, engine adopt.Engine) ([]byte, error) {
 	}
 	view.Set("table-uuid", engine.UUID)
 	view.Set("location", engine.Location)
-	view.Edit("properties", func(properties *tablemeta.Object) { properties.Delete("encryption.key-id") })
+	view.Edit("properties", func(properties *tablemeta.Object) { properties.Delete(tablemeta.MasterKeyProperty) })
 	return view.MarshalJSON()
 }
 

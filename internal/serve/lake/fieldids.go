@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"encoding/json"
 
+	"icefs/internal/format/manifest"
 	"icefs/internal/serve/restcatalog"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit/update"
 )
-
-const firstPartitionID = 1000
 
 // A node is a JSON object whose numbers keep their digits, as a column's default must.
 type node = map[string]any
@@ -32,7 +31,7 @@ func freshLayout(wanted restcatalog.NewTable) ([]update.Update, error) {
 	}
 	for i, field := range r.fieldsOf(spec) {
 		field["source-id"] = r.lookUp(field["source-id"])
-		field["field-id"] = firstPartitionID + i
+		field["field-id"] = manifest.FirstPartitionID + i
 	}
 	for _, field := range r.fieldsOf(order) {
 		field["source-id"] = r.lookUp(field["source-id"])

@@ -12,10 +12,15 @@ import (
 	"icefs/keymeta"
 )
 
+// The table properties that name the master key, and give the length of data keys in bytes.
 const (
-	masterKeyProperty = "encryption.key-id"
-	mainBranch        = "main"
-	noSnapshot        = -1
+	MasterKeyProperty = "encryption.key-id"
+	KeyLengthProperty = "encryption.data-key-length"
+)
+
+const (
+	mainBranch = "main"
+	noSnapshot = -1
 )
 
 // Metadata is one metadata.json. Nothing in it is authenticated.
@@ -94,7 +99,7 @@ func SameKey(a, b keymeta.Entry) bool {
 }
 
 // MasterKeyID returns the table property encryption.key-id.
-func (m *Metadata) MasterKeyID() string { return m.Properties[masterKeyProperty] }
+func (m *Metadata) MasterKeyID() string { return m.Properties[MasterKeyProperty] }
 
 // Encrypted reports whether anything marks the table as encrypted, so that
 // removing one mark does not pass it off as plain.

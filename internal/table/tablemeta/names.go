@@ -7,6 +7,8 @@ import (
 )
 
 const (
+	// DetachedDir is the folder, beside metadata, for the commits of --detached, which nothing points at.
+	DetachedDir = "detached"
 	// HintFile names the current metadata file of a table that has no catalog.
 	HintFile    = "version-hint.text"
 	plainSuffix = ".metadata.json"

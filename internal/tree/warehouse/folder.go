@@ -216,7 +216,7 @@ func byMetadata(ctx context.Context, root store.Store, dir string) (_ Kind, only
 // holdsOnlyViews tells a view from a table that has no snapshot yet. In any doubt it is a table, and opening it says more.
 func holdsOnlyViews(ctx context.Context, root store.Store, dir string, infos []store.Info) (found bool) {
 	for _, info := range infos {
-		if info.IsDir || !tablemeta.IsMetadataName(info.Name) || info.Name == "version-hint.text" {
+		if info.IsDir || !tablemeta.IsMetadataName(info.Name) || info.Name == tablemeta.HintFile {
 			continue
 		}
 		if _, err := tablemeta.Load(ctx, root, join(dir, info.Name)); !errors.Is(err, tablemeta.ErrView) {

@@ -155,8 +155,8 @@ func (c *Commit) checkNotBehind(ctx context.Context, other string) error {
 	_, otherBase := store.Split(other)
 	version, catalogStyle, _ := tablemeta.VersionOf(base)
 	otherVersion, otherStyle, _ := tablemeta.VersionOf(otherBase)
-	behind := otherVersion > version || otherVersion == version && dir == detachedDir
-	if otherStyle != catalogStyle && dir != detachedDir { // each style counts for itself
+	behind := otherVersion > version || otherVersion == version && dir == tablemeta.DetachedDir
+	if otherStyle != catalogStyle && dir != tablemeta.DetachedDir { // each style counts for itself
 		meta, err := tablemeta.Load(ctx, t.Source().Store, other)
 		if fault.Transient(err) {
 			return err

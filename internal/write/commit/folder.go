@@ -21,10 +21,7 @@ import (
 	"icefs/internal/write/commit/update"
 )
 
-const (
-	metadataDir = "metadata"
-	detachedDir = "detached"
-)
+const metadataDir = "metadata"
 
 // recorded returns what the table calls a file in one of its stores.
 func (c *Commit) recorded(s store.Store, name string) string {
@@ -93,7 +90,7 @@ func (c *Commit) publishDetached(ctx context.Context, tx *update.Transaction) (R
 	if err != nil {
 		return Result{}, err
 	}
-	s, name := c.Table.Files().Folder(), fmt.Sprintf("%s/%05d-%s%s", detachedDir, next.version, c.ID, next.suffix)
+	s, name := c.Table.Files().Folder(), fmt.Sprintf("%s/%05d-%s%s", tablemeta.DetachedDir, next.version, c.ID, next.suffix)
 	return Result{Metadata: s.URI(name), Recorded: c.recorded(s, name)}, createExclusively(ctx, s, name, next.data)
 }
 
@@ -123,7 +120,7 @@ func (c *Commit) publishToFolder(ctx context.Context, tx *update.Transaction) (R
 }
 
 func writeHint(ctx context.Context, s store.Store, version int, log *slog.Logger) {
-	if err := store.WriteFile(ctx, s, metadataDir+"/version-hint.text", store.CreateOptions{Replace: true}, fmt.Append(nil, version)); err != nil {
+	if err := store.WriteFile(ctx, s, metadataDir+"/"+tablemeta.HintFile, store.CreateOptions{Replace: true}, fmt.Append(nil, version)); err != nil {
 		log.Warn("the commit is done, but readers that trust version-hint.text will not see it until the next", "error", err)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/table"
+	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
 	"icefs/internal/write/load/design"
@@ -125,7 +126,7 @@ var (
 
 // AllProperties checks the user's, and adds those that every new table has.
 func (n NewTable) AllProperties(masterKeyID string) (map[string]string, error) {
-	all := map[string]string{"encryption.key-id": masterKeyID, "write.parquet.compression-codec": "zstd"}
+	all := map[string]string{tablemeta.MasterKeyProperty: masterKeyID, "write.parquet.compression-codec": "zstd"}
 	for _, name := range slices.Sorted(maps.Keys(n.Properties)) {
 		value := n.Properties[name]
 		_, notNumber := strconv.ParseInt(value, 10, 64)
@@ -133,7 +134,7 @@ func (n NewTable) AllProperties(masterKeyID string) (map[string]string, error) {
 		case name == "format-version" && value == "3":
 		case name == "format-version":
 			return nil, fault.Usagef("an encrypted table has format version 3: leave out --property format-version")
-		case name == "encryption.key-id" && value != masterKeyID:
+		case name == tablemeta.MasterKeyProperty && value != masterKeyID:
 			return nil, fault.Usagef("--property names the master key %q, and --key-id %q: leave out the property", value, masterKeyID)
 		case reservedProperty.MatchString(name):
 			return nil, fault.Usagef("Iceberg keeps the property %s for itself: leave it out", name)

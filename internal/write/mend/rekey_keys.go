@@ -40,7 +40,7 @@ type resealing struct {
 func (r *rekey) editOf(ctx context.Context, t *table.Table) (*resealing, error) {
 	s := &resealing{meta: t.Meta(), ring: t.Keys().Ring().WithEntries(t.Meta().Keys), kek: r.kek, oldKEKs: map[string]bool{}, damaged: map[keymeta.Ref]bool{}}
 	if r.from != r.to {
-		s.Add(update.SetProperties{Updates: map[string]string{"encryption.key-id": r.to}})
+		s.Add(update.SetProperties{Updates: map[string]string{tablemeta.MasterKeyProperty: r.to}})
 	}
 	byID := update.KeysByID(t.Meta().Keys)
 	if _, taken := byID[r.to]; taken {

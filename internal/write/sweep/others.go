@@ -79,7 +79,7 @@ func (o *Others) checkNotRegistered(ctx context.Context, t *table.Table) error {
 		if root, name, isMapped := store.Apply(t.Options().Mappings, actual); isMapped {
 			actual = store.Join(root, name)
 		}
-		if name, isInside := within(t.Source().Store, actual); isInside && (t.Files().IsMetadata(name) || path.Dir(name) == detachedDir) {
+		if name, isInside := within(t.Source().Store, actual); isInside && (t.Files().IsMetadata(name) || path.Dir(name) == tablemeta.DetachedDir) {
 			return fmt.Errorf("the configured catalog has %s, and would not see a commit to the folder: name the table as %s", location, o.registered[location])
 		}
 	}

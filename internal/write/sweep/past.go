@@ -19,8 +19,6 @@ import (
 	"icefs/metaindex"
 )
 
-const detachedDir = "detached"
-
 // A past is what the table's other metadata files say.
 type past struct {
 	table  *table.Table
@@ -89,7 +87,7 @@ func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, i
 	read := func(at place) (*tablemeta.Metadata, error) { return tablemeta.Load(ctx, at.store, at.name) }
 	return p, task.Ordered(slices.Values(others), min(t.Workers(), 4), read, func(at place, meta *tablemeta.Metadata, err error) error {
 		switch {
-		case fault.Transient(err), fault.Of(err) == fault.Missing && path.Dir(at.name) == detachedDir: // it was just listed
+		case fault.Transient(err), fault.Of(err) == fault.Missing && path.Dir(at.name) == tablemeta.DetachedDir: // it was just listed
 			return err
 		case fault.Of(err) == fault.Missing:
 		case err == nil && !strings.EqualFold(meta.UUID, latest.UUID):
@@ -99,7 +97,7 @@ func readPast(ctx context.Context, t *table.Table, latest *tablemeta.Metadata, i
 		case p.isAncestor(at):
 			p.addAncestor(at, meta)
 		case released[at]:
-		case path.Dir(at.name) == detachedDir || slices.Contains(t.Source().PassedOver, at.name) || p.isAhead(at):
+		case path.Dir(at.name) == tablemeta.DetachedDir || slices.Contains(t.Source().PassedOver, at.name) || p.isAhead(at):
 			p.hold(at, meta)
 		default:
 			p.uncommitted = append(p.uncommitted, at)
@@ -121,9 +119,9 @@ func (p *past) list(ctx context.Context) (others []place, _ error) {
 	if metadataIsInFolder(p.table) {
 		return others, nil
 	}
-	infos, err := p.table.Files().Folder().List(ctx, detachedDir)
+	infos, err := p.table.Files().Folder().List(ctx, tablemeta.DetachedDir)
 	for _, info := range infos {
-		others = append(others, place{p.table.Files().Folder(), detachedDir + "/" + info.Name})
+		others = append(others, place{p.table.Files().Folder(), tablemeta.DetachedDir + "/" + info.Name})
 	}
 	if errors.Is(err, fs.ErrPermission) {
 		return others, nil
