@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/catalog"
+	"icefs/internal/inspect/javaload"
 	"icefs/internal/serve/restcatalog"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
@@ -63,12 +65,28 @@ func (m *many) define(layout []update.Update, properties map[string]string) (*up
 	if err != nil {
 		return nil, err
 	}
+	return checkedCreation(append(slices.Clip(layout), update.SetProperties{Updates: properties}))
+}
+
+// checkedCreation refuses a table that Java would not load, as a later commit of the same definitions would be.
+func checkedCreation(updates []update.Update) (*update.Transaction, error) {
 	tx := &update.Transaction{Requirements: []update.Requirement{update.AssertCreate{}}}
 	tx.Add(update.UpgradeFormatVersion{Version: 3})
-	tx.Add(layout...)
-	tx.Add(update.SetProperties{Updates: properties})
-	_, err = tx.Apply(nil, "", 0)
-	return tx, err
+	tx.Add(updates...)
+	rehearsal := update.Transaction{Requirements: tx.Requirements, Updates: slices.Clone(tx.Updates)}
+	rehearsal.Add(update.SetLocation{Location: "/"}) // the real one is chosen later
+	data, err := rehearsal.Apply(nil, "", 1)
+	if err != nil {
+		return nil, err
+	}
+	meta, err := tablemeta.Parse(data)
+	if err != nil {
+		return nil, update.Invalidf("the new metadata file would not be readable: %v", err)
+	}
+	if refusals := javaload.Refusals(meta); len(refusals) > 0 {
+		return nil, update.Invalidf("Java would refuse the table: %s", refusals[0].Reason)
+	}
+	return tx, nil
 }
 
 // withDraft calls use with the draft of a table, which is in its staged place if the entry has one.

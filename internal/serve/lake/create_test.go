@@ -321,3 +321,21 @@ func TestTheMarkerKeepsItsForm(t *testing.T) {
 	must(m.CreateTable(t.Context(), id("default", "t"), newTable(false)))(t)
 	assert.Equal(t, uuid, loaded(t, m, "default", "t").UUID)
 }
+
+func TestATableThatJavaWouldNotLoadIsNotCreated(t *testing.T) {
+	t.Parallel()
+	ctx, folder := t.Context(), t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(folder, "db.db"), 0o700))
+	m := mountWarehouse(t, folder, writable())
+	const flag = `{"id":0,"name":"a","type":"boolean","required":false}`
+	for says, wanted := range map[string]restcatalog.NewTable{
+		"have the name":    {Schema: []byte(`{"fields":[` + flag + `,{"id":1,"name":"a","type":"int","required":false}]}`)},
+		"identifier field": {Schema: []byte(`{"identifier-field-ids":[0],"fields":[` + flag + `]}`), Staged: true},
+		"day":              {Schema: []byte(`{"fields":[` + flag + `]}`), Spec: []byte(`{"fields":[{"name":"p","transform":"day","source-id":0}]}`)},
+	} {
+		_, err := m.CreateTable(ctx, id("db", "t"), wanted)
+		assert.ErrorIs(t, err, update.ErrInvalid)
+		assert.ErrorContains(t, err, says)
+	}
+	assert.NoDirExists(t, filepath.Join(folder, "db.db/t"))
+}

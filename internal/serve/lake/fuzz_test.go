@@ -1,13 +1,14 @@
 package lake
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"icefs/internal/inspect/javaload"
 	"icefs/internal/serve/restcatalog"
+	"icefs/internal/table/javaform"
+	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit/update"
 )
@@ -21,19 +22,23 @@ func FuzzNewTable(f *testing.F) {
 		[]byte(`{"fields":[{"transform":"identity","source-id":7,"direction":"asc","null-order":"nulls-last"}]}`))
 	f.Fuzz(func(t *testing.T, schema, spec, order []byte) {
 		layout, err := freshLayout(restcatalog.NewTable{Schema: schema, Spec: spec, SortOrder: order})
-		var data []byte
+		var tx *update.Transaction
 		if err == nil {
-			tx := update.Transaction{Requirements: []update.Requirement{update.AssertCreate{}}}
-			tx.Add(update.UpgradeFormatVersion{Version: 3}, update.SetLocation{Location: "/t"})
-			tx.Add(layout...)
-			data, err = tx.Apply(nil, "", 1)
+			tx, err = checkedCreation(layout)
 		}
-		if errors.Is(err, update.ErrInvalid) {
+		if err != nil {
+			require.ErrorIs(t, err, update.ErrInvalid)
 			return
 		}
+		tx.Add(update.SetLocation{Location: "/t"})
+		data, err := tx.Apply(nil, "", 1)
 		require.NoError(t, err)
 		meta, err := tablemeta.Parse(data)
 		require.NoError(t, err)
 		require.Empty(t, javaload.Refusals(meta))
+		_, _, err = javaform.Of(meta)
+		require.NoError(t, err)
+		_, err = model.New(meta).Current()
+		require.NoError(t, err)
 	})
 }
