@@ -50,7 +50,8 @@ func (n *node) OpendirHandle(ctx context.Context, _ uint32) (fs.FileHandle, uint
 }
 
 func (h *dirHandle) load(ctx context.Context) (err error) {
-	if h.path, err = h.dir.lastPath(); err != nil {
+	h.path, err = h.dir.lastPath()
+	if err != nil {
 		return err
 	}
 	call := interruptible(ctx)

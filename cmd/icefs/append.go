@@ -63,7 +63,8 @@ catalog. Any other table needs --detached.
 		options.Detached, options.Progress, options.Dialer = *detached, bar, stores.NewDialer(f.options.Properties)
 		defer func() { _ = options.Dialer.Close() }()
 		if t.Meta().MasterKeyID() != "" { // or Append says that the table is not encrypted
-			if options.MasterKeyID, err = t.Keys().ForWriting(); err != nil {
+			options.MasterKeyID, err = t.Keys().ForWriting()
+			if err != nil {
 				return err
 			}
 		}

@@ -35,9 +35,11 @@ func (f *Files) OpenAvro(ctx context.Context, file metaindex.File) (io.ReadClose
 		return nil, err
 	}
 	container := &avroStream{Reader: plain.Stream(), close: plain.Close}
-	if err = f.CheckWhole(ctx, file, plain); err == nil && file.IsParquet {
+	err = f.CheckWhole(ctx, file, plain)
+	if err == nil && file.IsParquet {
 		var rows *parquetrows.File
-		if rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: f.model().IsVariant, Meter: bound.MeterOf(ctx)}); err == nil {
+		rows, err = parquetrows.Open(plain, plain.Size(), parquetrows.Options{IsVariant: f.model().IsVariant, Meter: bound.MeterOf(ctx)})
+		if err == nil {
 			container.Reader, err = rows.AsAvro()
 		}
 	}

@@ -84,7 +84,8 @@ func (f *Files) Locate(ctx context.Context, file metaindex.File) (store.Store, s
 func (f *Files) OpenPath(ctx context.Context, name string) (*envelope.File, error) {
 	file, err := f.Lookup(ctx, name)
 	if err == nil && !file.HasKey() && file.Kind != metaindex.Metadata && f.meta.Encrypted() {
-		if err = f.index.Retry(ctx); err == nil {
+		err = f.index.Retry(ctx)
+		if err == nil {
 			file, err = f.Lookup(ctx, name)
 		}
 	}

@@ -34,7 +34,8 @@ func (v *version) openFolder(ctx context.Context) (err error) {
 	}
 	layout := v.layout(ctx)
 	layout.Apart = apart
-	if v.locator, err = store.NewLocator(ctx, v.options.Dialer, layout, v.folder.URI(""), mappings); err == nil && apart && !v.options.ToWrite {
+	v.locator, err = store.NewLocator(ctx, v.options.Dialer, layout, v.folder.URI(""), mappings)
+	if err == nil && apart && !v.options.ToWrite {
 		v.options.Log.Warn(v.checkFolder().Error())
 	}
 	return err
@@ -56,7 +57,8 @@ func (v *version) openMapped(ctx context.Context, root, name string) (err error)
 	if store.Climbs(name) {
 		return fmt.Errorf(`%s: its location %s climbs out of the --map with "..": map the whole location`, v.source.URI(), store.Recorded(v.meta.Location))
 	}
-	if v.folder, err = v.options.Dialer.OpenBeneath(ctx, root, strings.TrimRight(name, "/")); err != nil {
+	v.folder, err = v.options.Dialer.OpenBeneath(ctx, root, strings.TrimRight(name, "/"))
+	if err != nil {
 		return fmt.Errorf("--map puts the table's folder at %s: %w", store.Join(root, name), err)
 	}
 	return nil

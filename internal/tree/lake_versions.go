@@ -202,7 +202,8 @@ func (l *lake) find(ctx context.Context, name string) (lakeFile, error) {
 	file := lakeFile{known, latest}
 	if !found {
 		var err error
-		if file, err = l.search(ctx, original); err != nil {
+		file, err = l.search(ctx, original)
+		if err != nil {
 			return file, err
 		}
 	}

@@ -124,7 +124,8 @@ func (d *Decoder) blockCount(t *Type) (count, size int64) {
 		limit = min(limit, size)
 	}
 	if t.Kind == Array && t.Items.width == 0 {
-		if limit = maxEmptyItems; count > limit {
+		limit = maxEmptyItems
+		if count > limit {
 			d.Refuse("a list claims %d items that take no bytes, and the limit is %d", count, limit)
 		}
 	}

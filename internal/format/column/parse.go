@@ -40,7 +40,8 @@ func ParseFloor(t *Type, text string, local *time.Location) (v Value, isExact bo
 	case Boolean:
 		example, v = "true or false", IntValue(0)
 		var truth bool
-		if truth, err = strconv.ParseBool(strings.ToLower(text)); truth {
+		truth, err = strconv.ParseBool(strings.ToLower(text))
+		if truth {
 			v.Int = 1
 		}
 	case Int, Long:

@@ -90,7 +90,8 @@ func (a *api) Get(ctx context.Context, at objstore.Address, r objstore.Range, pi
 		if out.ContentLength != nil {
 			d.ContentLength = *out.ContentLength
 		}
-		if err = a.checkBlob(at, d.Header, out.RequestID, out.ContentType); err != nil {
+		err = a.checkBlob(at, d.Header, out.RequestID, out.ContentType)
+		if err != nil {
 			_ = d.Body.Close()
 		}
 		return err

@@ -98,7 +98,8 @@ func (r *Record) marshal(ctx context.Context, ring *keymeta.Ring) ([]byte, error
 			return nil, err
 		}
 		s.SealedKey = sealed.EncryptedKeyMetadata
-		if s.Twin, err = r.sealTwin(ctx, ring); err != nil {
+		s.Twin, err = r.sealTwin(ctx, ring)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -49,7 +49,8 @@ func (f shown) Open(ctx context.Context, name string) (store.Object, error) {
 	at := location{name: name}
 	if f.set.hasRecords(ctx, name) {
 		var err error
-		if at, err = f.set.locate(ctx, name); err != nil {
+		at, err = f.set.locate(ctx, name)
+		if err != nil {
 			return nil, err
 		}
 	}

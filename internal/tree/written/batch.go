@@ -112,7 +112,8 @@ func (b *Batch) Twin(ctx context.Context, path string) (adopt.Twin, error) {
 	entry := b.claimed[path]
 	b.mu.Unlock()
 	if entry == nil {
-		if entry, err = b.claim(ctx, path); err != nil {
+		entry, err = b.claim(ctx, path)
+		if err != nil {
 			return adopt.Twin{}, err
 		}
 	}
@@ -131,7 +132,8 @@ func (b *Batch) claim(ctx context.Context, path string) (*keyrecord.Entry, error
 	defer entry.Close()
 	var plain *envelope.File
 	if entry.Record.Twin == nil {
-		if plain, err = envelope.Open(store.InSpans(entry.Object), envelope.Spec{Key: entry.Record.Key}); err != nil {
+		plain, err = envelope.Open(store.InSpans(entry.Object), envelope.Spec{Key: entry.Record.Key})
+		if err != nil {
 			return nil, explain(path, err)
 		}
 	}

@@ -29,12 +29,14 @@ func (d *Folder) commit(ctx context.Context, path string, sealed *sealedContent,
 	_, err = lostUploads.Do(ctx, func() (err error) {
 		version := sealed
 		if record != nil {
-			if version, err = d.copyOf(ctx, sealed, record.Size()); err != nil {
+			version, err = d.copyOf(ctx, sealed, record.Size())
+			if err != nil {
 				return err
 			}
 			defer version.Close()
 		}
-		if record, err = d.newRecord(ctx, path, version, node); err != nil {
+		record, err = d.newRecord(ctx, path, version, node)
+		if err != nil {
 			return err
 		}
 		outline, err := d.storeFirstRecord(ctx, record, version)

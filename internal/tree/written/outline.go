@@ -31,7 +31,8 @@ const sharedPageSize, pageCountSize = 24, 8
 
 // beginOutline stages the file's first block, which an outline keeps whole. Its nonce is the tag, which the twin's name needs.
 func (d *Folder) beginOutline(ctx context.Context, version *sealedContent) (outline *draft, tag string, err error) {
-	if outline, err = d.newDraft(nil, 0); err != nil {
+	outline, err = d.newDraft(nil, 0)
+	if err != nil {
 		return nil, "", err
 	}
 	err = cmp.Or(appendRange(ctx, outline, version.reader, 0, blockSize), outline.awaitStored())

@@ -129,7 +129,8 @@ func (p *Part) Stash() error {
 		kept := piece{size: p.buffers[key].Size}
 		if p.w.options.Create != nil {
 			var err error
-			if kept, err = p.w.stash.put(p.buffers[key].Pack()); err != nil {
+			kept, err = p.w.stash.put(p.buffers[key].Pack())
+			if err != nil {
 				return err
 			}
 		}

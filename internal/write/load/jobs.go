@@ -103,7 +103,8 @@ func (p *surroundings) removedFrom(ctx context.Context, folder string, names []s
 		}
 		var commit struct{ Removed []string }
 		err = json.NewDecoder(io.NewSectionReader(object, 0, min(object.Info().Size, maxCommitSize))).Decode(&commit)
-		if err = errors.Join(err, object.Close()); err != nil {
+		err = errors.Join(err, object.Close())
+		if err != nil {
 			return nil, fmt.Errorf("%s, which says whether it counts, is not JSON of at most %d bytes: %w", name, maxCommitSize, err)
 		}
 		removed = append(removed, commit.Removed...)

@@ -173,7 +173,8 @@ func (p *surroundings) stat(ctx context.Context, folder, name string) (info stor
 	if err != nil {
 		return info, false, err
 	}
-	if info, err = opened.Stat(ctx, name); err != nil {
+	info, err = opened.Stat(ctx, name)
+	if err != nil {
 		return store.Info{}, false, p.unlessAbsent(folder, err)
 	}
 	return info, true, nil

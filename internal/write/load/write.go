@@ -82,7 +82,8 @@ func (a *appender) copyInput(ctx context.Context, in *input) (file manifest.Data
 	if err != nil {
 		return file, err
 	}
-	if file, err = a.layout.Copy(ctx, a.commit.DataFiles(0), in.number, in.asIs.File, stamped); err != nil {
+	file, err = a.layout.Copy(ctx, a.commit.DataFiles(0), in.number, in.asIs.File, stamped)
+	if err != nil {
 		return file, err
 	}
 	src.advance(src.size)

@@ -17,7 +17,8 @@ func DamagedSnapshots(ctx context.Context, t *table.Table, plan *Plan, progress 
 		progress = task.NoProgress{}
 	}
 	keys, err := survey.FindLostKeys(ctx, t)
-	if err = errors.Join(err, keys.Incomplete); err != nil {
+	err = errors.Join(err, keys.Incomplete)
+	if err != nil {
 		return nil, fmt.Errorf("the search for lost keys could not be finished: %w", err)
 	}
 	if len(keys.Found) > 0 {

@@ -66,7 +66,8 @@ func Pick(ctx context.Context, t *table.Table, paths map[string]bool) (*Leftover
 }
 
 func (l *Leftovers) list(ctx context.Context, before time.Time) (err error) {
-	if l.records, err = engines(l.table).List(ctx, before, l.table.Workers()); err != nil {
+	l.records, err = engines(l.table).List(ctx, before, l.table.Workers())
+	if err != nil {
 		return err
 	}
 	l.stored, err = engines(l.table).Files(ctx)
@@ -166,7 +167,8 @@ func (l *Leftovers) deleteTwins(ctx context.Context, records []*keyrecord.Record
 	}
 	var named map[string]bool
 	if len(records) > 0 && !l.table.IsDraft() {
-		if named, err = sweep.Named(ctx, l.table, names); err != nil {
+		named, err = sweep.Named(ctx, l.table, names)
+		if err != nil {
 			return nil, err
 		}
 	}
