@@ -2,9 +2,11 @@ package manifest
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"slices"
 
+	"icefs/internal/base/fault"
 	"icefs/internal/format/avrofile"
 )
 
@@ -75,10 +77,26 @@ func (l layout) missing(known knownFields, names []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return l.has(known[name]["field-id"].(int)) })
 }
 
+// checkEditable refuses a record in which an edit could reach another field than the one that is read, and so keep or lose a key.
+func (l layout) checkEditable() error {
+	names, ids := map[string]bool{"": true}, map[int]bool{}
+	for i, field := range l.Fields {
+		id := l.ids[i]
+		if names[field.Name] || id >= 0 && ids[id] {
+			return fault.New(fault.Corrupt, "the field %.100q in its schema has no name and id of its own", field.Name)
+		}
+		names[field.Name], ids[id] = true, true
+	}
+	return nil
+}
+
 // mend completes a manifest's schema, and returns a function that reads an old entry and appends the new one.
 func mend(container *avrofile.Reader, wanted widening) (func(dst []byte, d *avrofile.Decoder) []byte, error) {
 	old, err := newEntryDecoder(container.Schema)
 	if err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(old.record.checkEditable(), old.dataFile.checkEditable()); err != nil {
 		return nil, err
 	}
 	inEntry := old.record.missing(entryFields, wanted.inEntry)
