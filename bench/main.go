@@ -32,6 +32,7 @@ var benchmarks = []benchmark{
 	{"requests", "queries a table of 300 commits in that S3 with PyIceberg, beside its plain copy", benchRequests},
 	{"stores", "reads from Google Cloud Storage, Azure and HDFS, beside S3", benchStores},
 	{"rows", "prints and searches 4 million rows, beside DuckDB", benchRows},
+	{"json", "prints nested rows, and reads .icefs/rows and .icefs/json, beside DuckDB", benchJSON},
 	{"search", "finds many values and writes CSV and Parquet, beside DuckDB; compares wide and long tables with smaller ones", benchSearch},
 	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
 	{"engines", "has DuckDB insert 1 GiB, and single rows, through a mount, beside a plain table", benchEngines},

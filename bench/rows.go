@@ -67,7 +67,7 @@ func benchRows(ctx context.Context, e *env, r *report) error {
 	memory := row{measure: "`icefs rows`, peak memory", unit: "MiB", peerName: "an eighth of the rows"}
 	rows := e.command(ctx, orderFiles*rowsEach, &memory.icefs, "rows", o.table, "--key-file", o.keyFile)
 	asJSON := e.duckDB(ctx, "copy (from read_parquet(?)) to '/dev/null' (format json, use_tmp_file false)", o.plain)
-	if err := r.add(row{measure: "`icefs rows`", unit: "s", peerName: "DuckDB, as JSON", atMost: 1}).alternate(e.runs, rows, asJSON); err != nil {
+	if err := r.add(row{measure: "`icefs rows`", unit: "s", peerName: "DuckDB, as JSON", atMost: 0.5}).alternate(e.runs, rows, asJSON); err != nil {
 		return err
 	}
 	if _, err := e.command(ctx, rowsEach, &memory.peer, "rows", o.withFiles(1), "--key-file", o.keyFile)(); err != nil {
