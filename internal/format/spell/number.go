@@ -17,6 +17,9 @@ var powersOfTen = func() (powers [20]uint64) {
 
 // Integer appends a bare number.
 func Integer(dst []byte, n int64) []byte {
+	if uint64(n) < 1e8 {
+		return appendFewDigits(dst, uint32(n), digitCount(uint64(n)))
+	}
 	dst, size := appendSign(dst, n)
 	return appendDigits(dst, size, digitCount(size))
 }
@@ -39,17 +42,26 @@ func digitCount(n uint64) int {
 	return count
 }
 
-// appendDigits fills a width that n must fit, with zeros on the left. It works out eight digits at once, in the bytes of a word.
+// fourDigits has the text of each number below 10,000, as a little-endian word.
+var fourDigits = func() (table [1e4]uint32) {
+	for n := range uint32(len(table)) {
+		table[n] = n/1000 | n/100%10<<8 | n/10%10<<16 | n%10<<24 | 0x30303030
+	}
+	return table
+}()
+
+// appendDigits fills a width that n must fit, with zeros on the left.
 func appendDigits(dst []byte, n uint64, width int) []byte {
 	if width > 8 {
 		dst, n, width = appendDigits(dst, n/1e8, width-8), n%1e8, 8
 	}
-	fours := n/1e4 | n%1e4<<32
-	hundreds := fours * 10486 >> 20 & 0x7f_0000007f
-	twos := hundreds | (fours-100*hundreds)<<16
-	tens := twos * 103 >> 10 & 0x0f_000f_000f_000f
-	digits := tens | (twos-10*tens)<<8 | 0x30303030_30303030
-	return binary.LittleEndian.AppendUint64(dst, digits>>(uint(8-width)%8*8))[:len(dst)+width]
+	return appendFewDigits(dst, uint32(n), width)
+}
+
+// appendFewDigits takes a width of 1 to 8.
+func appendFewDigits(dst []byte, n uint32, width int) []byte {
+	digits := uint64(fourDigits[n/1e4]) | uint64(fourDigits[n%1e4])<<32
+	return binary.LittleEndian.AppendUint64(dst, digits>>(-8*width&63))[:len(dst)+width]
 }
 
 const leastWithoutExponent = 1e-6
