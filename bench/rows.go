@@ -75,7 +75,7 @@ func benchRows(ctx context.Context, e *env, r *report) error {
 	}
 	r.add(memory)
 	find := e.command(ctx, o.matches, nil, "find", o.table, "customer="+wantedCustomer, "--json", "--key-file", o.keyFile)
-	return r.add(row{measure: "`icefs find` on a text column", unit: "s", peerName: "DuckDB's filter", atMost: 3}).alternate(e.runs, find, e.duckDB(ctx, customerFilter, o.plain))
+	return r.add(row{measure: "`icefs find` on a text column", unit: "s", peerName: "DuckDB's filter", atMost: 1}).alternate(e.runs, find, e.duckDB(ctx, customerFilter, o.plain))
 }
 
 func benchLoad(ctx context.Context, e *env, r *report) error {
