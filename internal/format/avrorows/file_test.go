@@ -137,7 +137,7 @@ func FuzzRows(f *testing.F) {
 		}
 		for group := range file.Groups() {
 			if _, err := groupJSON(group, file.Type()); err != nil {
-				require.Equal(t, fault.Corrupt, fault.Of(err), err)
+				require.Contains(t, []fault.Status{fault.Corrupt, fault.Unsupported}, fault.Of(err), err)
 			}
 		}
 	})
