@@ -95,8 +95,8 @@ func (h *History) ancestorOf(name string, steps uint64) (Selection, error) {
 
 // remembers reports whether id was a snapshot's whole id. That must not come to stand for a longer one when it expires.
 func (h *History) remembers(id int64) bool {
-	log, _ := snapshotLog(h.meta)
-	return slices.ContainsFunc(log, func(entry logEntry) bool { return entry.SnapshotID == id }) ||
+	log, _ := SnapshotLog(h.meta)
+	return slices.ContainsFunc(log, func(entry LogEntry) bool { return entry.SnapshotID == id }) ||
 		len(h.matching(func(s Snapshot) bool { return s.ParentID != nil && *s.ParentID == id })) > 0
 }
 
@@ -146,7 +146,7 @@ func (h *History) pointedAt(id int64, ownSchema bool, pointer string) (Selection
 // But the very millisecond of a commit, as `icefs log` prints it, selects that commit's snapshot.
 func (h *History) ResolveTime(ctx context.Context, at time.Time) (Selection, error) {
 	when := at.Format("2006-01-02 15:04:05.999 -07:00")
-	log, err := snapshotLog(h.meta)
+	log, err := SnapshotLog(h.meta)
 	entry, found := currentAt(log, at)
 	if made := h.matching(func(s Snapshot) bool { return s.TimestampMS > 0 && s.Time().Equal(at) }); len(made) > 0 {
 		current := slices.IndexFunc(made, func(s Snapshot) bool { return found && s.ID == entry.SnapshotID })
@@ -164,7 +164,7 @@ func (h *History) ResolveTime(ctx context.Context, at time.Time) (Selection, err
 		isUncommitted := h.uncommittedTest()
 		_ = h.OtherMetadata(ctx, func(name string, older *tablemeta.Metadata) (more bool) {
 			// A file written before that time cannot rule out a later commit.
-			if olderLog, _ := snapshotLog(older); !isUncommitted(name) && older.LastUpdatedMS >= at.UnixMilli() {
+			if olderLog, _ := SnapshotLog(older); !isUncommitted(name) && older.LastUpdatedMS >= at.UnixMilli() {
 				entry, found = currentAt(olderLog, at)
 			}
 			return !found
@@ -186,16 +186,16 @@ func (h *History) ResolveTime(ctx context.Context, at time.Time) (Selection, err
 	return chosen, err
 }
 
-// A logEntry says when a snapshot became the current one.
-type logEntry struct {
+// A LogEntry says when a snapshot became the current one.
+type LogEntry struct {
 	SnapshotID  int64 `json:"snapshot-id"`
 	TimestampMS int64 `json:"timestamp-ms"`
 }
 
-// snapshotLog is parsed only on demand, so that a table with a malformed log still opens.
-func snapshotLog(meta *tablemeta.Metadata) ([]logEntry, error) {
+// SnapshotLog is parsed only on demand, so that a table with a malformed log still opens.
+func SnapshotLog(meta *tablemeta.Metadata) ([]LogEntry, error) {
 	var document struct {
-		Log []logEntry `json:"snapshot-log"`
+		Log []LogEntry `json:"snapshot-log"`
 	}
 	if json.Unmarshal(meta.Raw, &document) != nil {
 		return nil, errors.New("the table's snapshot-log is malformed: choose a --snapshot from `icefs log`")
@@ -203,11 +203,11 @@ func snapshotLog(meta *tablemeta.Metadata) ([]logEntry, error) {
 	return document.Log, nil
 }
 
-func currentAt(log []logEntry, at time.Time) (logEntry, bool) {
+func currentAt(log []LogEntry, at time.Time) (LogEntry, bool) {
 	for _, entry := range slices.Backward(log) {
 		if entry.TimestampMS <= at.UnixMilli() {
 			return entry, true
 		}
 	}
-	return logEntry{}, false
+	return LogEntry{}, false
 }

@@ -13,7 +13,7 @@ const (
 // Standings returns the retained snapshots that were rolled back or staged. Expiry
 // shortens both ancestry and the snapshot log, so it leaves out those that are in doubt.
 func (h *History) Standings() map[int64]Standing {
-	log, _ := snapshotLog(h.meta) // without one, only a wap.id shows anything
+	log, _ := SnapshotLog(h.meta) // without one, only a wap.id shows anything
 	onMain, wasOnMain, reachable := map[int64]bool{}, map[int64]bool{}, map[int64]bool{}
 	h.markAncestors(onMain, h.meta.CurrentSnapshotID)
 	for _, entry := range log {

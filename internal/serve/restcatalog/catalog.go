@@ -66,8 +66,6 @@ type Table struct {
 	MetadataLocation string
 	// Metadata is a metadata.json with all snapshots. The server does not change these bytes.
 	Metadata json.RawMessage
-	// Config has settings for the engine's FileIO, and may be nil.
-	Config map[string]string
 }
 
 // A NewTable is a request to create a table. Only Schema is always there.

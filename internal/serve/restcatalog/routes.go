@@ -216,7 +216,7 @@ func orEmpty(properties map[string]string) map[string]string {
 type tableBody struct {
 	MetadataLocation string          `json:"metadata-location,omitempty"`
 	Metadata         json.RawMessage `json:"metadata"`
-	// Config is not in the answer to a commit.
+	// Config is empty, since engines read plain local files, and is not in the answer to a commit.
 	Config map[string]string `json:"config,omitzero"`
 }
 
@@ -229,7 +229,7 @@ func (a *api) loadTable(ctx context.Context, r request) (any, error) {
 	if err == nil && which == "refs" {
 		t.Metadata, err = onlySnapshotsOfRefs(t.Metadata)
 	}
-	return tableBody{t.MetadataLocation, t.Metadata, orEmpty(t.Config)}, err
+	return tableBody{t.MetadataLocation, t.Metadata, map[string]string{}}, err
 }
 
 func onlySnapshotsOfRefs(metadata []byte) ([]byte, error) {
@@ -269,7 +269,7 @@ func (a *api) createTable(ctx context.Context, r request) (any, error) {
 		return nil, fault.Usagef("the request has no schema")
 	}
 	t, err := a.catalog.CreateTable(ctx, Identifier{r.id.Namespace, asked.Name}, asked.NewTable)
-	return tableBody{t.MetadataLocation, t.Metadata, orEmpty(t.Config)}, err
+	return tableBody{t.MetadataLocation, t.Metadata, map[string]string{}}, err
 }
 
 func (a *api) commitTable(ctx context.Context, r request) (any, error) {

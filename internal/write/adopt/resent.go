@@ -55,11 +55,8 @@ func wasOnRef(meta *tablemeta.Metadata, id int64) bool {
 			return true
 		}
 	}
-	var stored struct {
-		Log []tablemeta.Ref `json:"snapshot-log"`
-	}
-	_ = json.Unmarshal(meta.Raw, &stored) // a commit refuses a malformed log
-	return slices.ContainsFunc(stored.Log, func(entry tablemeta.Ref) bool { return entry.SnapshotID == id })
+	log, _ := table.SnapshotLog(meta) // a commit refuses a malformed log
+	return slices.ContainsFunc(log, func(entry table.LogEntry) bool { return entry.SnapshotID == id })
 }
 
 // hasLandedWithoutSnapshot recognises a transaction that now fails its own requirements: its

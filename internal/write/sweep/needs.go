@@ -99,23 +99,22 @@ func (n *needs) spare(ctx context.Context, r *Report) error {
 			}
 		}
 	}
-	twins := map[string]string{}
+	mayBeNeeded := map[string]bool{}
 	stat := func(file metaindex.File) (store.Info, error) { return inventory.Stat(ctx, n.after, file) }
 	err := task.Ordered(namesakes, n.after.Workers(), stat, func(needed metaindex.File, info store.Info, err error) error {
 		for _, file := range byBase[path.Base(needed.Path)] {
 			// Two stores need not give one object the same version.
 			if err != nil || info.Size == file.Size && (info.Version == file.version || table.IsExternal(needed.Path) || table.IsExternal(file.Path)) {
-				twins[file.Path] = needed.Path
+				mayBeNeeded[file.Path] = true
 			}
 		}
 		return ctx.Err()
 	})
 	r.Files = slices.DeleteFunc(r.Files, func(file File) bool {
-		_, isTwin := twins[file.Path]
-		if isTwin {
+		if mayBeNeeded[file.Path] {
 			r.Left = append(r.Left, Left{file.Path, "a retained snapshot needs a file of the same name, which may be this one"})
 		}
-		return isTwin
+		return mayBeNeeded[file.Path]
 	})
 	return err
 }

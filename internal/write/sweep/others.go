@@ -16,6 +16,7 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/inventory"
+	"icefs/internal/table/model"
 	"icefs/internal/table/tablemeta"
 	"icefs/metaindex"
 )
@@ -145,7 +146,7 @@ func claimantOf(ctx context.Context, t *table.Table) *claimant {
 		isUnread = true
 	}
 	// add_files and snapshot set these.
-	c.isUnread = isUnread && (meta.Properties["schema.name-mapping.default"] != "" || Allowed(meta) != nil)
+	c.isUnread = isUnread && (meta.Properties[model.MappingProperty] != "" || Allowed(meta) != nil)
 	isCopy := !store.SamePlace(meta.Location, c.home)
 	ownData := 0
 	for file := range files.Index().Files("") {
