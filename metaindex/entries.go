@@ -26,6 +26,7 @@ type entry struct {
 	kind                        Kind
 	format                      Format
 	hasRecords, deleted         bool
+	holdsDeletes                bool
 	vector                      Vector
 }
 
@@ -68,7 +69,7 @@ func (r *reading) readEntries(container io.Reader, kind Kind, pathOf func(string
 }
 
 func manifestEntry(m *manifest.File, keep func([]byte) string) entry {
-	e := entry{location: keep(m.Location), keyMetadata: keep(m.KeyMetadata), size: max(m.Length, 0), kind: Manifest, format: Avro}
+	e := entry{location: keep(m.Location), keyMetadata: keep(m.KeyMetadata), size: max(m.Length, 0), kind: Manifest, format: Avro, holdsDeletes: m.Deletes}
 	if m.IsParquet() {
 		e.format = Parquet
 	}
@@ -104,6 +105,6 @@ func copyText(text []byte) string { return string(text) }
 func (e entry) file() File {
 	return File{
 		Location: e.location, Kind: e.kind, Size: e.size, KeyMetadata: e.keyMetadata,
-		Format: e.format, IsParquet: e.format == Parquet, Records: e.records, HasRecords: e.hasRecords,
+		Format: e.format, IsParquet: e.format == Parquet, Records: e.records, HasRecords: e.hasRecords, HoldsDeletes: e.holdsDeletes,
 	}
 }

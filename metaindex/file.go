@@ -51,6 +51,8 @@ type File struct {
 	// Records is how many rows, or entries of a manifest, the parent counts, if HasRecords.
 	Records    int64
 	HasRecords bool
+	// HoldsDeletes says that a manifest's list calls it one of delete files.
+	HoldsDeletes bool
 	// KeyMetadata holds the key of a file that a manifest or list names.
 	KeyMetadata string
 	// KeyRef leads to the key of a file that metadata.json names.

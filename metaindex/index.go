@@ -3,7 +3,7 @@
 //
 // It reads the current snapshot first, and can stop as soon as its callers have their answers.
 // Manifests are read in parallel and each only once, but their entries are merged in a fixed
-// order. A manifest that cannot be read affects only the files that it names.
+// order, unless ReadAlone is asked for one. A manifest that cannot be read affects only the files that it names.
 package metaindex
 
 import (
@@ -88,7 +88,7 @@ func newIndex(config Config, budget *memory.Budget) *Index {
 		account: budget.Open("the table's index", "choose one --snapshot"), ahead: newReadAhead(min(budget.Limit()/6, maxAhead)),
 		config: config, nodes: newNodes(), previous: config.Previous, changed: make(chan struct{}),
 	}
-	x.config.Previous, x.config.Roots = nil, nil
+	x.config.Previous, x.config.Roots, x.asked = nil, nil, make(chan struct{}, 1)
 	x.alive, x.stop = context.WithCancel(context.Background())
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -150,7 +150,20 @@ func (x *Index) Lookup(ctx context.Context, path string) (file File, found bool,
 }
 
 func (x *Index) keyIsFinal(id nodeID) bool {
-	return id != noNode && (!x.config.Encrypted || x.nodes.hasKey(id))
+	return id != noNode && (!x.config.Encrypted || x.nodes.hasKey(id)) && (x.currentUnread == 0 || !x.nodes.at(id).tentative)
+}
+
+// ReadAlone reads a manifest of the current snapshot without those that its list names before it. It is for
+// a caller that needs few of them. It leaves any other file to Entries, which reads in turn, and ahead.
+func (x *Index) ReadAlone(ctx context.Context, path string) error {
+	x.mu.RLock()
+	b := x.nodes.listing(x.nodes.find(path))
+	isCurrent := b != nil && b.current
+	x.mu.RUnlock()
+	if !isCurrent {
+		return nil
+	}
+	return x.await(ctx, request{alone: b, answered: func() bool { return b.read }})
 }
 
 // Entries waits until a manifest or list has been read, and returns the files

@@ -8,6 +8,7 @@ import (
 	"icefs/internal/base/bound"
 	"icefs/internal/base/fault"
 	"icefs/internal/base/memory"
+	"icefs/internal/base/task"
 	"icefs/keymeta"
 )
 
@@ -19,9 +20,21 @@ type reading struct {
 	account  *memory.Account
 	previous *Index
 	refusal  error
+	// entries and err are set once done is closed.
+	done    chan struct{}
+	entries []entry
+	err     error
 }
 
-func (x *Index) read(r *reading) ([]entry, error) {
+func (x *Index) read(r *reading) {
+	defer close(r.done)
+	r.err = task.Guard(func() (err error) {
+		r.entries, err = x.entriesFor(r)
+		return err
+	})
+}
+
+func (x *Index) entriesFor(r *reading) ([]entry, error) {
 	if r.refusal != nil {
 		return nil, r.refusal
 	}
@@ -46,7 +59,8 @@ func (x *Index) parse(r *reading) ([]entry, error) {
 }
 
 // merge charges a reading's entries to the memory budget, and records them or its failure.
-func (x *Index) merge(r *reading, entries []entry, err error) error {
+func (x *Index) merge(r *reading) {
+	entries, err := r.entries, r.err
 	defer r.end()
 	defer entryPool.Put(entries)
 	var charged int64
@@ -78,7 +92,6 @@ func (x *Index) merge(r *reading, entries []entry, err error) error {
 	if x.unread == 0 {
 		x.forgetPrevious()
 	}
-	return nil
 }
 
 // record adds a list's or manifest's entries, queues the manifests that are new, and returns the memory that it took.
@@ -95,10 +108,17 @@ func (x *Index) record(b *branch, entries []entry) (cost int) {
 	for i := range entries {
 		e := &entries[i]
 		b.holdsKeys = b.holdsKeys || e.keyMetadata != ""
+		newest := nodeID(x.nodes.count)
 		id, gainedKey := x.add(e, keymeta.Ref{}, b.id, earlier)
 		if e.deleted {
+			if b.early && id > newest {
+				x.nodes.at(id).tentative = true
+			}
 			b.deleted = append(b.deleted, id)
 			continue
+		}
+		if b.current && x.nodes.at(id).tentative {
+			x.confirm(id, e, b.id)
 		}
 		b.live = append(b.live, id)
 		if parent.needed {
@@ -106,6 +126,9 @@ func (x *Index) record(b *branch, entries []entry) (cost int) {
 		}
 		if child := x.nodes.listing(id); parent.kind == ManifestList && child != nil && (!child.read || child.err != nil && gainedKey) {
 			x.markDue(child)
+			if b == x.roots[0] && !child.current && !child.read {
+				child.current, x.currentUnread = true, x.currentUnread+1
+			}
 			if !child.queued || child.read {
 				child.queued, x.queue = true, append(x.queue, child)
 			}
@@ -122,13 +145,27 @@ func (x *Index) add(e *entry, keyRef keymeta.Ref, parent nodeID, earlier *nodes)
 		x.progress.Bytes, x.sorted = x.progress.Bytes+e.size, nil
 	} else if !x.nodes.hasKey(id) && (e.keyMetadata != "" || !keyRef.IsZero()) {
 		gainedKey = true
-		n := x.nodes.at(id)
-		x.progress.Bytes += e.size - n.size
-		n.keyMetadata, n.size, n.format, n.parent = x.nodes.text.keep(e.keyMetadata), e.size, e.format, parent
-		n.records, n.hasRecords = e.records, e.hasRecords
+		x.nodes.at(id).keyMetadata = x.nodes.text.keep(e.keyMetadata)
+		x.describe(id, e, parent)
 	}
 	if parent == noNode && (added || gainedKey) {
 		x.nodes.branchOf(id).keyRef = keyRef
 	}
 	return id, gainedKey
+}
+
+// confirm lets a live entry of the current snapshot replace what a DELETED one said out of turn.
+func (x *Index) confirm(id nodeID, e *entry, parent nodeID) {
+	n := x.nodes.at(id)
+	n.tentative = false
+	if e.keyMetadata != "" || !x.nodes.hasKey(id) {
+		x.nodes.keepText(n, e, nil)
+		x.describe(id, e, parent)
+	}
+}
+
+func (x *Index) describe(id nodeID, e *entry, parent nodeID) {
+	n := x.nodes.at(id)
+	x.progress.Bytes += e.size - n.size
+	n.size, n.format, n.parent, n.records, n.hasRecords = e.size, e.format, parent, e.records, e.hasRecords
 }

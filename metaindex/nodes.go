@@ -20,6 +20,8 @@ type node struct {
 	kind                        Kind
 	format                      Format
 	hasRecords, needed          bool
+	// tentative says that only a DELETED entry, which was read out of turn, has described it.
+	tentative bool
 }
 
 // A nodeID numbers the nodes from 1, in the order of their arrival.
@@ -35,6 +37,9 @@ type branch struct {
 	vectors       []*Vector // for live and then deleted, or nil if no entry has one
 	err           error
 	holdsKeys     bool
+	holdsDeletes  bool
+	// current says that the first root names it, and early that it was read out of turn.
+	current, early bool
 	// due says that it must be read, active that it is being read, and read that it has been, whole or not.
 	due, active, read bool
 	// queued says that a list has put it in the queue.
@@ -92,7 +97,7 @@ func (s *nodes) findOrAdd(e *entry, parent nodeID, earlier *nodes) (id nodeID, a
 	*n = node{size: e.size, kind: e.kind, format: e.format, records: e.records, hasRecords: e.hasRecords, parent: parent, sameHash: first}
 	s.keepText(n, e, earlier)
 	if parent == noNode || e.kind.listsFiles() {
-		n.branch, s.branches = int32(len(s.branches)), append(s.branches, &branch{id: id})
+		n.branch, s.branches = int32(len(s.branches)), append(s.branches, &branch{id: id, holdsDeletes: e.holdsDeletes})
 	}
 	s.byHash[hash] = id
 	return id, true
@@ -145,7 +150,7 @@ func (s *nodes) file(id nodeID) File {
 		f.Parent = s.path(n.parent)
 	}
 	if b := s.branches[n.branch]; b != nil {
-		f.KeyRef, f.Err, f.HoldsKeys = b.keyRef, b.err, b.holdsKeys
+		f.KeyRef, f.Err, f.HoldsKeys, f.HoldsDeletes = b.keyRef, b.err, b.holdsKeys, b.holdsDeletes
 	}
 	return f
 }

@@ -87,7 +87,7 @@ func (x *Index) entriesOf(file File) (entries []entry, found bool) {
 		entries = append(entries, entry{
 			path: child.Path, location: child.Location, keyMetadata: child.KeyMetadata,
 			size: child.Size, kind: child.Kind, deleted: i >= len(b.live),
-			format: child.Format, records: child.Records, hasRecords: child.HasRecords,
+			format: child.Format, records: child.Records, hasRecords: child.HasRecords, holdsDeletes: child.HoldsDeletes,
 		})
 		if b.vectors != nil && b.vectors[i] != nil {
 			entries[i].vector = *b.vectors[i]

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/base/task"
 )
 
 var errClosed = errors.New("the table has been closed")
@@ -16,6 +15,7 @@ var errClosed = errors.New("the table has been closed")
 //
 // Manifests are read in the order in which lists name them, and the current snapshot's list
 // comes first. So no other snapshot can replace a key that the current one records.
+// Among the current snapshot's manifests, one that is wanted alone goes first.
 type schedule struct {
 	queue []*branch
 	// later holds the roots that are not in the queue yet. A search moves
@@ -24,6 +24,8 @@ type schedule struct {
 	lastBatch int
 	// unread counts the branches that are due or being read, and retrying those of them that failed before.
 	unread, retrying int
+	// currentUnread counts the current snapshot's manifests that have never been read.
+	currentUnread int
 	// active counts the readings under way, which are all of activeKind.
 	active     int
 	activeKind Kind
@@ -31,6 +33,8 @@ type schedule struct {
 	requests []*request
 	wantAll  bool
 	running  bool
+	// asked tells the reader of a request for one manifest alone.
+	asked chan struct{}
 
 	retryBegan, nextRetry time.Time
 }
@@ -41,6 +45,8 @@ type request struct {
 	answered func() bool
 	// list, if set, may be read ahead of its turn.
 	list *branch
+	// alone, if set, is all that has to be read.
+	alone *branch
 }
 
 // await has the index read until the request is answered, or nothing is left to read.
@@ -55,6 +61,9 @@ func (x *Index) await(ctx context.Context, r request) error {
 	defer x.mu.Unlock()
 	waiting := new(r)
 	x.requests = append(x.requests, waiting)
+	if r.alone != nil && len(x.asked) == 0 { // only the holder of the lock sends
+		x.asked <- struct{}{}
+	}
 	defer func() {
 		x.requests = slices.DeleteFunc(x.requests, func(other *request) bool { return other == waiting })
 	}()
@@ -78,24 +87,20 @@ func (x *Index) await(ctx context.Context, r request) error {
 	return nil
 }
 
-func (x *Index) hasDemand() bool {
-	return x.unread > 0 && x.alive.Err() == nil &&
-		(x.wantAll || slices.ContainsFunc(x.requests, func(r *request) bool { return !r.answered() }))
+// hasDemand reports whether anyone waits. With inTurn, those who want one manifest alone do not count.
+func (x *Index) hasDemand(inTurn bool) bool {
+	waits := func(r *request) bool { return (!inTurn || r.alone == nil) && !r.answered() }
+	return x.unread > 0 && x.alive.Err() == nil && (x.wantAll || slices.ContainsFunc(x.requests, waits))
 }
 
 // start runs one goroutine, which reads for as long as there is demand.
 func (x *Index) start() {
-	if x.running || !x.hasDemand() {
+	if x.running || !x.hasDemand(false) {
 		return
 	}
 	x.running = true
-	readings := func(yield func(*reading) bool) {
-		for r := x.next(); r != nil && yield(r); {
-			r = x.next()
-		}
-	}
 	x.reader.Go(func() {
-		_ = task.Ordered(readings, max(x.config.Workers, 1), x.read, x.merge)
+		x.readAndMerge()
 		x.mu.Lock()
 		defer x.mu.Unlock()
 		x.running = false
@@ -103,24 +108,68 @@ func (x *Index) start() {
 	})
 }
 
+// readAndMerge merges readings in the order in which it began them, and returns once none is under way.
+func (x *Index) readAndMerge() {
+	var running []*reading
+	for inTurn := true; ; {
+		var r *reading
+		if len(running) < max(x.config.Workers, 1) {
+			if r = x.nextAlone(); r == nil && inTurn {
+				r = x.next()
+				inTurn = r != nil
+			}
+		}
+		switch {
+		case r != nil:
+			running = append(running, r)
+			go x.read(r)
+		case len(running) == 0:
+			return
+		default:
+			select {
+			case <-running[0].done:
+				x.merge(running[0])
+				running = slices.Delete(running, 0, 1)
+			case <-x.asked:
+			}
+		}
+	}
+}
+
+func (x *Index) nextAlone() *reading {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.alive.Err() != nil || x.active > 0 && x.activeKind != Manifest {
+		return nil
+	}
+	for _, r := range x.requests {
+		if r.alone != nil && r.alone.due {
+			r.alone.early = true
+			return x.begin(r.alone)
+		}
+	}
+	return nil
+}
+
 // next returns nil if nothing more should be read until the readings under way have been merged.
 func (x *Index) next() *reading {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	// A search starts with one file at a time, since the first may have its answer.
-	if !x.hasDemand() || !x.wantAll && x.active >= max(x.progress.Read, 1) {
+	if !x.hasDemand(true) || !x.wantAll && x.active >= max(x.progress.Read, 1) {
 		return nil
 	}
 	b := x.firstDue()
-	if b == nil {
+	if b == nil || x.active > 0 && x.nodes.at(b.id).kind != x.activeKind { // a list under way may have a manifest's key
 		return nil
 	}
+	return x.begin(b)
+}
+
+func (x *Index) begin(b *branch) *reading {
 	file := x.nodes.file(b.id)
-	if x.active > 0 && file.Kind != x.activeKind { // a list under way may have a manifest's key
-		return nil
-	}
 	b.due, b.active, x.active, x.activeKind = false, true, x.active+1, file.Kind
-	return &reading{ticket: x.ahead.issue(), branch: b, file: file, account: x.account, previous: x.previous, refusal: x.refusal}
+	return &reading{ticket: x.ahead.issue(), branch: b, file: file, account: x.account, previous: x.previous, refusal: x.refusal, done: make(chan struct{})}
 }
 
 func (x *Index) firstDue() *branch {
@@ -171,6 +220,9 @@ func (x *Index) markRead(b *branch) {
 		x.retrying, x.nextRetry = x.retrying-1, time.Now().Add(min(time.Since(x.retryBegan), 5*time.Second))
 	} else {
 		x.progress.Read++
+		if b.current {
+			x.currentUnread--
+		}
 	}
 	b.read, b.readAt, b.active = true, time.Now(), false
 	x.active, x.unread = x.active-1, x.unread-1

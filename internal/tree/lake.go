@@ -101,7 +101,7 @@ func (l *lake) make(ctx context.Context, file lakeFile) (*plaintable.File, error
 	if err := file.checkSnapshots(ctx, file.keylessLists()[rewrite.Name(file.File)]...); err != nil {
 		return nil, err
 	}
-	made, err := file.plain.InLake(ctx, file.ViewFile)
+	made, err := file.plain.Make(ctx, file.ViewFile)
 	if err != nil && file.isGone(ctx) && !l.known().mayNeed(ctx, file.ViewFile) {
 		return nil, fs.ErrNotExist
 	}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/flate"
@@ -35,7 +36,7 @@ type Writer struct {
 
 // NewWriter writes a header, which must hold avro.schema. Its avro.codec is set to codec.
 func NewWriter(dst io.Writer, header []Property, codec Codec) (*Writer, error) {
-	header = slices.DeleteFunc(slices.Clone(header), func(p Property) bool { return p.Key == "avro.codec" })
+	header = slices.DeleteFunc(slices.Clone(header), func(p Property) bool { return p.Key == "avro.codec" || strings.HasPrefix(p.Key, paddingKey) })
 	header = append(header, Property{"avro.codec", []byte(codec)})
 	head := AppendLong([]byte(Magic), int64(len(header)))
 	for _, property := range header {
@@ -63,14 +64,19 @@ var deflaters = sync.Pool{New: func() any {
 }}
 
 // Flush ends the present block. Call it after the last record.
-func (w *Writer) Flush() error {
+func (w *Writer) Flush() error { return w.flush(nil) }
+
+// flush uses a fast deflater if it is given none.
+func (w *Writer) flush(deflater *flate.Writer) error {
 	if w.count == 0 {
 		return nil
 	}
 	data := w.block
 	if w.codec == Deflate {
-		deflater := deflaters.Get().(*flate.Writer)
-		defer deflaters.Put(deflater)
+		if deflater == nil {
+			deflater = deflaters.Get().(*flate.Writer)
+			defer deflaters.Put(deflater)
+		}
 		w.deflate.Reset()
 		deflater.Reset(&w.deflate)
 		_, _ = deflater.Write(data) // Close reports a failure too

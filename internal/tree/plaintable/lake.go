@@ -2,13 +2,11 @@ package plaintable
 
 import (
 	"context"
-	"io"
 	"slices"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"icefs/cache"
-	"icefs/internal/base/task"
 	"icefs/internal/table"
 	"icefs/internal/write/rewrite"
 	"icefs/metaindex"
@@ -35,9 +33,9 @@ func NewLake(folder string, blocks *cache.Cache) *Lake {
 	return l
 }
 
-// At returns the view of one version of the table. Its files come from InLake.
+// At returns the view of one version of the table. Its files come from Make.
 func (l *Lake) At(source *table.Table) *Table {
-	return &Table{source: source, memory: l.memory, lake: l, view: rewrite.NewView(l.folder, source.Meta())}
+	return &Table{source: source, mountpoint: l.folder, memory: l.memory, lake: l, view: rewrite.NewView(l.folder, source.Meta())}
 }
 
 // Forget drops what has been made, so that it is gone if its source has been deleted.
@@ -80,34 +78,14 @@ func viewFile(file metaindex.File, original rewrite.Original) rewrite.ViewFile {
 	return rewrite.ViewFile{File: file, RowIDs: original.RowIDs, Vector: original.Vector}
 }
 
-// InLake makes a file for which rewrite.Changes is true, unless that has been done for any version.
-func (t *Table) InLake(ctx context.Context, file rewrite.ViewFile) (*File, error) {
-	return t.once(ctx, t.view.Name(file.Original(), file.Kind), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
-		return t.view.Write(ctx, dst, t.source, file, describer{t})
-	})
-}
-
 // describer remembers the files that it describes, since an engine is about to ask for them.
 type describer struct{ *Table }
 
 func (d describer) Sizes(ctx context.Context, manifests []rewrite.ViewFile) ([]int64, error) {
-	sizes := make([]int64, len(manifests))
-	var unmade []int // after a commit, one or two among thousands
-	for i, manifest := range manifests {
+	for _, manifest := range manifests {
 		d.lake.files.Add(manifest.Path, manifest.File)
-		if made, found := d.made.Get(d.view.Name(manifest.Original(), manifest.Kind)); found {
-			sizes[i] = made.Size
-		} else {
-			unmade = append(unmade, i)
-		}
 	}
-	inLake := func(i int) (*File, error) { return d.InLake(ctx, manifests[i]) }
-	return sizes, task.Ordered(slices.Values(unmade), d.source.Workers(), inLake, func(i int, made *File, err error) error {
-		if err == nil {
-			sizes[i] = made.Size
-		}
-		return err
-	})
+	return d.lengths(ctx, manifests)
 }
 
 func (d describer) Live(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {

@@ -24,7 +24,6 @@ import (
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/rewrite"
-	"icefs/metaindex"
 )
 
 const (
@@ -39,7 +38,8 @@ const (
 
 // A Table is safe for concurrent use.
 type Table struct {
-	source     *table.Table
+	source *table.Table
+	// mountpoint begins every location. In a Lake it is the Lake's folder.
 	mountpoint string
 	version    int
 	*memory
@@ -53,6 +53,7 @@ type memory struct {
 	cache  *cache.Cache
 	making singleflight.Group
 	made   *lru.Cache[string, description]
+	ahead  ahead
 	// samples has, by style, whether its sample's size differs. Only an answer is kept.
 	samples  sync.Map
 	sampling singleflight.Group
@@ -85,8 +86,10 @@ func (t *Table) MetadataName() string { return fmt.Sprintf("metadata/v%d.metadat
 type File struct {
 	description
 	cache *cache.Cache
-	make  func(context.Context, io.Writer) (rewrite.Stored, error)
+	make  maker
 }
+
+type maker func(context.Context, io.Writer) (rewrite.Stored, error)
 
 type description struct {
 	rewrite.Stored
@@ -108,22 +111,47 @@ func (t *Table) File(ctx context.Context, name string) (*File, error) {
 			return nil, err
 		}
 		if rewrite.Changes(original) && rewrite.Name(original) == name {
-			return t.rewritten(ctx, original)
+			return t.Make(ctx, rewrite.ViewFile{File: original})
 		}
 	}
 	return nil, fs.ErrNotExist
 }
 
-func (t *Table) rewritten(ctx context.Context, original metaindex.File) (*File, error) {
-	if t.lake != nil {
-		return t.InLake(ctx, rewrite.ViewFile{File: original})
+// Make makes a file that an engine has asked for, unless that has been done. rewrite.Changes must be true for it.
+func (t *Table) Make(ctx context.Context, file rewrite.ViewFile) (*File, error) {
+	for _, next := range t.ahead.ask(t.nameOf(file)) {
+		t.begin(next)
 	}
-	return t.once(ctx, rewrite.Name(original), func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
-		return rewrite.File(ctx, dst, t.source, original, target{t})
-	})
+	return t.rewritten(ctx, file)
 }
 
-func fromBytes(content func(context.Context) ([]byte, error)) func(context.Context, io.Writer) (rewrite.Stored, error) {
+func (t *Table) nameOf(file rewrite.ViewFile) string {
+	if t.lake != nil {
+		return t.view.Name(file.Original(), file.Kind)
+	}
+	return rewrite.Name(file.File)
+}
+
+func (t *Table) rewritten(ctx context.Context, file rewrite.ViewFile) (*File, error) {
+	length := statedLength(file.File, t.mountpoint)
+	make := func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
+		if t.lake != nil {
+			return t.view.Write(ctx, dst, t.source, file, describer{t})
+		}
+		if length > 0 || file.HoldsDeletes { // a list needs all of its other manifests
+			if err := t.source.Files().Index().ReadAlone(ctx, file.Path); err != nil {
+				return rewrite.Stored{}, err
+			}
+		}
+		return rewrite.File(ctx, dst, t.source, file.File, target{t})
+	}
+	if length > 0 {
+		return t.once(ctx, t.nameOf(file), padded(file.File, length, make))
+	}
+	return t.once(ctx, t.nameOf(file), make)
+}
+
+func fromBytes(content func(context.Context) ([]byte, error)) maker {
 	return func(ctx context.Context, dst io.Writer) (rewrite.Stored, error) {
 		data, err := content(ctx)
 		if err == nil {
@@ -134,7 +162,7 @@ func fromBytes(content func(context.Context) ([]byte, error)) func(context.Conte
 }
 
 // once makes a file for all who ask at the same time. A failure is not remembered.
-func (t *Table) once(ctx context.Context, name string, make func(context.Context, io.Writer) (rewrite.Stored, error)) (*File, error) {
+func (t *Table) once(ctx context.Context, name string, make maker) (*File, error) {
 	if known, found := t.made.Get(name); found {
 		return &File{known, t.cache, make}, nil
 	}
@@ -162,10 +190,14 @@ func (t *Table) once(ctx context.Context, name string, make func(context.Context
 	}
 }
 
+func newBuffer() *rewrite.Buffer {
+	return &rewrite.Buffer{Limit: maxFile, Remedy: "use `icefs export`"}
+}
+
 func (f *File) generate() (data []byte, stored rewrite.Stored, err error) {
-	buffer := rewrite.Buffer{Limit: maxFile, Remedy: "use `icefs export`"}
+	buffer := newBuffer()
 	err = task.Guard(func() (err error) {
-		stored, err = f.make(context.Background(), &buffer)
+		stored, err = f.make(context.Background(), buffer)
 		return err
 	})
 	if fault.Of(err) == fault.Missing { // an engine could take an absent file for one that it may skip

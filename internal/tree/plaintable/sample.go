@@ -32,6 +32,14 @@ func (t *Table) styleOf(ctx context.Context, file metaindex.File) style {
 	return s
 }
 
+// lacksSample reports whether the first manifest that is made will have to wait for one.
+func (t *Table) lacksSample() bool {
+	for range t.samples.Range {
+		return false
+	}
+	return t.source.Files().Folder().Capabilities().Slow
+}
+
 // mustAskSizes reports whether the data files of a manifest may have other sizes than their entries imply.
 func (t *Table) mustAskSizes(ctx context.Context, files []metaindex.File) bool {
 	first := slices.IndexFunc(files, isData)

@@ -27,7 +27,7 @@ func (t target) Location(file metaindex.File) string {
 func (t target) Removed(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
 	return t.describeAll(files, func(file metaindex.File) (rewrite.Stored, error) {
 		if rewrite.NamesData(file) {
-			made, err := t.rewritten(ctx, file)
+			made, err := t.rewritten(ctx, rewrite.ViewFile{File: file})
 			if err == nil {
 				return made.Stored, nil
 			}
@@ -41,8 +41,24 @@ func (t target) Removed(ctx context.Context, files []metaindex.File) (map[string
 }
 
 func (t target) Live(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
+	if len(files) > 0 && files[0].Kind == metaindex.Manifest { // then all are
+		return t.manifests(ctx, files)
+	}
 	confirm := t.mustAskSizes(ctx, files)
 	return t.describeAll(files, func(file metaindex.File) (rewrite.Stored, error) { return t.describe(ctx, file, confirm) })
+}
+
+func (t target) manifests(ctx context.Context, files []metaindex.File) (map[string]rewrite.Stored, error) {
+	manifests := make([]rewrite.ViewFile, len(files))
+	for i, file := range files {
+		manifests[i].File = file
+	}
+	lengths, err := t.lengths(ctx, manifests)
+	described := make(map[string]rewrite.Stored, len(files))
+	for i, file := range files {
+		described[file.Path] = rewrite.Stored{Size: lengths[i]}
+	}
+	return described, err
 }
 
 func (t target) describeAll(files []metaindex.File, describe func(metaindex.File) (rewrite.Stored, error)) (map[string]rewrite.Stored, error) {
@@ -64,7 +80,7 @@ func isData(file metaindex.File) bool { return file.Kind == metaindex.Data }
 // without them. A damaged data file fails only the queries that read it.
 func (t target) describe(ctx context.Context, file metaindex.File, confirm bool) (rewrite.Stored, error) {
 	if rewrite.Changes(file) {
-		made, err := t.rewritten(ctx, file)
+		made, err := t.rewritten(ctx, rewrite.ViewFile{File: file})
 		if err != nil {
 			return rewrite.Stored{}, err
 		}
