@@ -76,7 +76,7 @@ var ErrTooLarge = errors.New("the file is too large")
 
 // ReadFile returns a whole file of at most limit bytes.
 func ReadFile(ctx context.Context, s Store, name string, limit int64) ([]byte, Info, error) {
-	object, err := s.Open(ctx, name)
+	object, err := OpenSized(ctx, s, name, min(limit, spanSize))
 	if err != nil {
 		return nil, Info{}, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"icefs/internal/base/task"
 	"icefs/internal/write/rewrite"
 )
 
@@ -65,7 +66,33 @@ func (a *ahead) ask(name string) (next []rewrite.ViewFile) {
 	return next
 }
 
-// begin makes a file in the background. A failure is left for whoever asks for the file.
-func (t *Table) begin(file rewrite.ViewFile) {
-	go func() { _, _ = t.rewritten(context.Background(), file) }()
+// prepareQuery fetches what any first query of a remote table needs, while the engine parses what it has.
+func (t *Table) prepareQuery() {
+	if !t.source.Files().Folder().Capabilities().Slow {
+		return
+	}
+	t.prepared.Do(func() {
+		inBackground(t.takeSample)
+		if t.lake == nil { // the stat of a data file needs the listing of key records
+			inBackground(func(ctx context.Context) { _ = t.source.Keys().Records().Refresh(ctx) })
+		}
+	})
+}
+
+func (t *Table) takeSample(ctx context.Context) {
+	if manifests := t.currentManifests(ctx); len(manifests) > 0 {
+		if _, files, _, _ := t.source.Files().Index().Entries(ctx, manifests[0].Path); len(files) > 0 {
+			t.mustAskSizes(ctx, files)
+		}
+	}
+}
+
+// inBackground leaves any failure for whoever needs the result.
+func inBackground(work func(context.Context)) {
+	go func() {
+		_ = task.Guard(func() error {
+			work(context.Background())
+			return nil
+		})
+	}()
 }

@@ -58,9 +58,7 @@ func (t *Table) lengths(ctx context.Context, manifests []rewrite.ViewFile) ([]in
 		}
 	}
 	t.ahead.follow(stated)
-	if len(stated) > 0 && t.lacksSample() { // making a manifest takes it, while the engine reads the list
-		t.begin(stated[0].ViewFile)
-	}
+	t.prepareQuery()
 	rewritten := func(i int) (*File, error) { return t.rewritten(ctx, manifests[i]) }
 	return lengths, task.Ordered(slices.Values(exact), t.source.Workers(), rewritten, func(i int, made *File, err error) error {
 		if err == nil {

@@ -54,6 +54,8 @@ type memory struct {
 	making singleflight.Group
 	made   *lru.Cache[string, description]
 	ahead  ahead
+	// prepared guards prepareQuery.
+	prepared sync.Once
 	// samples has, by style, whether its sample's size differs. Only an answer is kept.
 	samples  sync.Map
 	sampling singleflight.Group
@@ -120,7 +122,7 @@ func (t *Table) File(ctx context.Context, name string) (*File, error) {
 // Make makes a file that an engine has asked for, unless that has been done. rewrite.Changes must be true for it.
 func (t *Table) Make(ctx context.Context, file rewrite.ViewFile) (*File, error) {
 	for _, next := range t.ahead.ask(t.nameOf(file)) {
-		t.begin(next)
+		inBackground(func(ctx context.Context) { _, _ = t.rewritten(ctx, next) })
 	}
 	return t.rewritten(ctx, file)
 }

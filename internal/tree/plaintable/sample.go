@@ -32,14 +32,6 @@ func (t *Table) styleOf(ctx context.Context, file metaindex.File) style {
 	return s
 }
 
-// lacksSample reports whether the first manifest that is made will have to wait for one.
-func (t *Table) lacksSample() bool {
-	for range t.samples.Range {
-		return false
-	}
-	return t.source.Files().Folder().Capabilities().Slow
-}
-
 // mustAskSizes reports whether the data files of a manifest may have other sizes than their entries imply.
 func (t *Table) mustAskSizes(ctx context.Context, files []metaindex.File) bool {
 	first := slices.IndexFunc(files, isData)
@@ -71,11 +63,7 @@ func (t *Table) sampleDiffers(s style, fallback metaindex.File) (differs, answer
 		size, err := t.source.Files().PlainSize(ctx, file)
 		return err == nil && size != inferred.Size, err == nil
 	}
-	var manifests []metaindex.File
-	if current, err := t.source.History().Selected(); err == nil {
-		_, manifests, _ = t.source.Manifests(ctx, current.Snapshot) // whoever reads a damaged one hears of it
-	}
-	for _, manifest := range manifests {
+	for _, manifest := range t.currentManifests(ctx) {
 		_, files, _, _ := t.source.Files().Index().Entries(ctx, manifest.Path)
 		if i := slices.IndexFunc(files, isData); i >= 0 && t.styleOf(ctx, files[i]) == s {
 			if differs, answered := ask(files[i]); answered {
@@ -86,4 +74,11 @@ func (t *Table) sampleDiffers(s style, fallback metaindex.File) (differs, answer
 		}
 	}
 	return ask(fallback)
+}
+
+func (t *Table) currentManifests(ctx context.Context) (manifests []metaindex.File) {
+	if current, err := t.source.History().Selected(); err == nil {
+		_, manifests, _ = t.source.Manifests(ctx, current.Snapshot) // whoever reads a damaged one hears of it
+	}
+	return manifests
 }

@@ -100,6 +100,7 @@ func (t target) describe(ctx context.Context, file metaindex.File, confirm bool)
 }
 
 func (t *Table) metadata(ctx context.Context) ([]byte, error) {
+	t.prepareQuery()
 	statistics := map[string]rewrite.Stored{}
 	for _, entry := range t.source.Meta().Statistics {
 		file, _, _ := t.source.Files().Index().Lookup(task.NoWait, t.source.Files().Path(entry.Path)) // roots are there from the start
