@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -59,14 +60,14 @@ func benchRequests(ctx context.Context, e *env, r *report) error {
 	if err != nil {
 		return err
 	}
-	r.notes = append(r.notes, fmt.Sprintf("Each of %d commits adds one file of 2,000 rows, in a partition of its own. The server is gofakes3, with %v added to each request. "+
-		"PyIceberg reads the plain copy from it directly. icefs's time includes `icefs mount`. "+
-		"The count for `ls -l` is that of a folder of 101 files less that of a folder of one, with the table's manifests already read.", dailyCommits, s3Latency))
+	r.notes = append(r.notes, fmt.Sprintf("Each of %d commits adds one file of 2,000 rows, in a partition and a manifest of its own, and gofakes3 adds %v to each request. "+
+		"PyIceberg reads the plain copy from it directly, and icefs's time includes `icefs mount`.", dailyCommits, s3Latency))
 	for _, query := range []struct {
 		measure, filter string
 		rows            int
 		atMost          float64
-	}{{"Mount and query one partition", "zone = 'z7'", 2000, 2.5}, {"Mount and read all of it", "true", 2000 * dailyCommits, 0.8}} {
+		mostRequests    float64
+	}{{"Mount and query one partition", "zone = 'z7'", 2000, 1.4, 15}, {"Mount and read all of it", "true", 2000 * dailyCommits, 0.8, 0}} {
 		requests := row{measure: "Its requests", peerName: "plain copy"}
 		scan := func(counts *[]float64, args ...string) (float64, error) {
 			server.requests.Store(0)
@@ -92,6 +93,9 @@ func benchRequests(ctx context.Context, e *env, r *report) error {
 		if err := r.add(row{measure: query.measure, unit: "s", peerName: "plain copy", atMost: query.atMost}).alternate(e.runs, ours, theirs); err != nil {
 			return err
 		}
+		if query.mostRequests > 0 {
+			requests.peerName, requests.peer, requests.atMost = "the most allowed", []float64{query.mostRequests}, 1
+		}
 		r.add(requests)
 	}
 	return countRequests(ctx, e, r, server)
@@ -105,10 +109,24 @@ func (e *env) dailyTable(ctx context.Context) (table, keyFile string, err error)
 	if err == nil {
 		table, keyFile, err = e.emptyTable("id long", "zone string", "note string")
 	}
+	if err == nil {
+		err = mergeNoManifests(table)
+	}
 	for day := 0; day < dailyCommits && err == nil; day++ {
 		err = run(ctx, e.icefs, "append", table, filepath.Join(days, fmt.Sprint(day, ".parquet")), "--key-file", keyFile)
 	}
 	return table, keyFile, err
+}
+
+// mergeNoManifests leaves an empty table's commits a manifest each, as streaming writers do.
+func mergeNoManifests(table string) error {
+	path := filepath.Join(table, "metadata/v1.metadata.json")
+	metadata, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	const properties = `"properties":{`
+	return os.WriteFile(path, bytes.Replace(metadata, []byte(properties), []byte(properties+`"commit.manifest-merge.enabled":"false",`), 1), 0o600)
 }
 
 func countRequests(ctx context.Context, e *env, r *report, server *slowS3) error {
