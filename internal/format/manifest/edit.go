@@ -150,6 +150,9 @@ func CopyList(dst io.Writer, src io.Reader, move func(location []byte) (string, 
 		return err
 	}
 	decoder, err := newListDecoder(container.Schema)
+	if err == nil {
+		err = decoder.record.checkEditable()
+	}
 	if err == nil && lacksIDs(container.Schema) {
 		err = editSchema(container, func(schema object) { stampIDs(schema, listFields) })
 	}

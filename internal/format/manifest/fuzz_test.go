@@ -39,6 +39,13 @@ func FuzzManifest(f *testing.F) {
 		}
 		_, _, err := ReadList(bytes.NewReader(data))
 		succeeded(err)
+		var list bytes.Buffer
+		if succeeded(CopyList(&list, bytes.NewReader(data), func([]byte) (string, int64, []byte, error) { return "moved", 1, nil, nil })) {
+			_, manifests, _ := ReadList(&list)
+			for _, m := range manifests {
+				require.Equal(t, "moved", string(m.Location)+string(m.KeyMetadata))
+			}
+		}
 		succeeded(Copy(io.Discard, bytes.NewReader(data), CopyOptions{Keys: true, ZeroSequence: true}, func(e *Edit) error {
 			e.EqualityIDs()
 			e.Counts(1)
