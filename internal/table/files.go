@@ -31,6 +31,11 @@ func (f *Files) Index() *metaindex.Index { return f.index }
 // Path returns where a mount shows a recorded location.
 func (f *Files) Path(location string) string { return f.locator.Path(location) }
 
+// At returns the file at a recorded location, with nothing else known of it.
+func (f *Files) At(location string) metaindex.File {
+	return metaindex.File{Path: f.Path(location), Location: location}
+}
+
 // CacheID makes an id that is unique within the table unique in a cache that many tables share.
 // It stays the same across commits. Copies of a table have one UUID, so it names the folder too.
 func (f *Files) CacheID(id string) string {

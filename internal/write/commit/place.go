@@ -8,7 +8,6 @@ import (
 	"icefs/internal/store"
 	"icefs/internal/table"
 	"icefs/internal/table/tablemeta"
-	"icefs/metaindex"
 )
 
 // DataFolder returns the recorded location under which new data files go.
@@ -61,7 +60,7 @@ func (c *Commit) checkWritable(ctx context.Context, folder string) error {
 // locate says where a new file goes. metadata.json is not authenticated, so
 // outside the table's folder icefs writes only where a --map or a catalog's table leads.
 func (c *Commit) locate(ctx context.Context, location string) (store.Store, string, error) {
-	s, name, err := c.Table.Files().Locate(ctx, metaindex.File{Location: location, Path: c.Table.Files().Path(location)})
+	s, name, err := c.Table.Files().Locate(ctx, c.Table.Files().At(location))
 	if err != nil {
 		folder, _ := store.Split(location)
 		return nil, "", fmt.Errorf("cannot write into %s: %w", folder, err)
@@ -71,7 +70,7 @@ func (c *Commit) locate(ctx context.Context, location string) (store.Store, stri
 
 // checkLoss refuses to drop a file from a live table because it was not found in some other place.
 func (c *Commit) checkLoss(ctx context.Context, location string) error {
-	s, name, err := c.Table.Files().Locate(ctx, metaindex.File{Location: location, Path: c.Table.Files().Path(location)})
+	s, name, err := c.Table.Files().Locate(ctx, c.Table.Files().At(location))
 	if err != nil {
 		return nil // no --map covers it, so it was looked for where it is recorded
 	}

@@ -17,7 +17,9 @@ import (
 // The search cannot tell: the files with a match are the first to go, and their keys the last.
 const markProperty = "icefs.last-erasure"
 
-func isDetached(metadataName string) bool { return strings.HasPrefix(metadataName, "detached/") }
+func isDetached(metadataName string) bool {
+	return strings.HasPrefix(metadataName, tablemeta.DetachedDir+"/")
+}
 
 // findEarlierMetadata notes the metadata files that lack e.mark. Registering a detached one would bring the rows back.
 func (e *Erasure) findEarlierMetadata(ctx context.Context) (found bool, _ error) {

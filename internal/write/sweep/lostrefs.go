@@ -17,7 +17,6 @@ import (
 	"icefs/internal/table/inventory"
 	"icefs/internal/table/tablemeta"
 	"icefs/internal/write/commit/update"
-	"icefs/metaindex"
 )
 
 // A REST commit cannot require that no ref is new, and removing a snapshot removes its refs.
@@ -124,7 +123,7 @@ func (s *search) checkNoRefIsLost(ctx context.Context) error {
 	var lost LostRefs
 	for _, ref := range w.lost {
 		list := ref.Before.ByID(ref.SnapshotID).ManifestList
-		_, err := inventory.Stat(ctx, s.table, metaindex.File{Path: s.table.Files().Path(list), Location: list})
+		_, err := inventory.Stat(ctx, s.table, s.table.Files().At(list))
 		if fault.Of(err) != fault.Missing && !ref.isPastItsAge(s.Now) {
 			lost = append(lost, ref)
 		}

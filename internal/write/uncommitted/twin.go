@@ -28,7 +28,6 @@ import (
 	"icefs/internal/write/commit"
 	"icefs/internal/write/commit/update"
 	"icefs/keymeta"
-	"icefs/metaindex"
 	"icefs/parquetcrypt"
 )
 
@@ -177,7 +176,7 @@ func partitionOf(enginePath string) string {
 }
 
 func locate(ctx context.Context, t *table.Table, location string) (store.Store, string, error) {
-	return t.Files().Locate(ctx, metaindex.File{Location: location, Path: t.Files().Path(location)})
+	return t.Files().Locate(ctx, t.Files().At(location))
 }
 
 func create(ctx context.Context, t *table.Table, location string) (store.Writer, error) {
