@@ -66,8 +66,8 @@ type layoutBuilder struct {
 func (r *Reader) loadLayout(meta thrift.Struct) error {
 	b := layoutBuilder{Reader: r}
 	var groups []thrift.Value
-	for i, group := range meta.Get(parquet.FileRowGroups).Items() {
-		plain, err := b.addGroup(i, group.Struct())
+	for group := range meta.Get(parquet.FileRowGroups).Structs() {
+		plain, err := b.addGroup(len(groups), group)
 		if err != nil {
 			return err
 		}
@@ -88,11 +88,12 @@ func (b *layoutBuilder) addGroup(position int, group thrift.Struct) (thrift.Valu
 		return thrift.Value{}, corruptf("row group %d has no columns or an impossible ordinal", position)
 	}
 	chunks := make([]thrift.Value, 0, len(b.columns))
-	for i, chunk := range group.Get(parquet.GroupColumns).Items() {
+	for chunk := range group.Get(parquet.GroupColumns).Structs() {
+		i := len(chunks)
 		if i > maxOrdinal {
 			return thrift.Value{}, unsupportedf("row group %d has more than %d columns", position, maxOrdinal+1)
 		}
-		b.chunk = chunk.StructInto(b.chunk)
+		b.chunk = chunk
 		if err := b.addChunk(region{group: uint16(position), ordinal: uint16(ordinal), column: uint16(i)}); err != nil {
 			return thrift.Value{}, err
 		}

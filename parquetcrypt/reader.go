@@ -21,6 +21,7 @@ package parquetcrypt
 import (
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"icefs/internal/format/parquet"
@@ -96,6 +97,11 @@ func (r *Reader) Size() int64 { return r.size }
 // Authenticated reports whether the file's algorithm authenticates its pages.
 // It is false for AES_GCM_CTR_V1.
 func (r *Reader) Authenticated() bool { return !r.cipher.ctr }
+
+// AllEncrypted reports whether the writer left no column in the clear.
+func (r *Reader) AllEncrypted() bool {
+	return !slices.ContainsFunc(r.regions, func(g region) bool { return g.plain })
+}
 
 // ReadAt implements io.ReaderAt. After an error, the n bytes before it are good.
 //

@@ -6,13 +6,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/bits-and-blooms/bitset"
-
 	"icefs/internal/base/fault"
 	"icefs/internal/format/avrorows"
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
-	"icefs/internal/scan/filter"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
 	"icefs/internal/table/envelope"
@@ -82,7 +79,12 @@ func (s *scanner) openRows(ctx context.Context, f *openFile) (column.File, error
 	if err := s.table.Files().CheckWhole(ctx, f.File.File, f.plain); err != nil {
 		return nil, err
 	}
-	return parquetrows.Open(f.plain, f.plain.Size(), parquetrows.Options{IsVariant: s.model.IsVariant})
+	return parquetrows.Open(f.plain, f.plain.Size(), parquetrows.Options{IsVariant: s.model.IsVariant, Authentic: isAuthentic(f.plain)})
+}
+
+func isAuthentic(plain *envelope.File) bool {
+	view := plain.ParquetView()
+	return plain.Kind == envelope.AGS1 || view != nil && view.Authenticated() && view.AllEncrypted()
 }
 
 func (f *openFile) close() { _ = f.plain.Close() }
@@ -96,7 +98,7 @@ func (f *openFile) groups(ctx context.Context) iter.Seq[group] {
 			stored.Read = func(want *column.Type, visit func(int, *column.Vector) error) error {
 				return entries.ParseError(f.File.File, read(want, visit))
 			}
-			if !yield(group{stored, f, ctx}) {
+			if !yield(group{Group: stored, file: f, ctx: ctx}) {
 				return
 			}
 			rows += stored.Rows
@@ -106,7 +108,7 @@ func (f *openFile) groups(ctx context.Context) iter.Seq[group] {
 			cut := func(*column.Type, func(int, *column.Vector) error) error {
 				return envelope.Truncation(f.plain.Size(), f.Size)
 			}
-			yield(group{column.Group{First: rows, Rows: -1, Read: cut}, f, ctx})
+			yield(group{Group: column.Group{First: rows, Rows: -1, Read: cut}, file: f, ctx: ctx})
 		}
 	}
 }
@@ -124,113 +126,4 @@ func (s *scanner) eachBatch(ctx context.Context, file *entries.File, want *colum
 		}
 	}
 	return nil
-}
-
-// A group is a row group or a block, which is read in passes: one for each condition, and one for the output.
-type group struct {
-	column.Group
-	file *openFile
-	ctx  context.Context
-}
-
-func (g group) read(want *column.Type, visit func(*column.Vector, batch) error) error {
-	return g.readSome(want, nil, visit)
-}
-
-// readSome may leave out the rows that are not needed, unless that is nil. Then its batches count only if it succeeds.
-func (g group) readSome(want *column.Type, needed *bitset.BitSet, visit func(*column.Vector, batch) error) error {
-	p, err := g.file.project(g.file.root, want)
-	if err != nil {
-		return err
-	}
-	convert := func(start int64, rows int, stored *column.Vector) error {
-		b := batch{first: g.First, start: uint(start), rows: rows}
-		if b.first >= 0 {
-			b.first += start
-		}
-		root, err := p.convert(stored, b)
-		if err == nil {
-			err = g.ctx.Err()
-		}
-		if err != nil {
-			return err
-		}
-		return visit(root, b)
-	}
-	if file, isParquet := g.file.stored.(*parquetrows.File); isParquet && needed != nil && g.Rows >= 0 {
-		return entries.ParseError(g.file.File.File, file.ReadSome(g.Group, p.request, needed.NextSet, convert))
-	}
-	end := int64(0)
-	return g.Read(p.request, func(rows int, stored *column.Vector) error {
-		start := end
-		end += int64(rows)
-		return convert(start, rows, stored)
-	})
-}
-
-// readBatches visits the batches that have chosen rows. It reads nothing if there are none. needed is that of readSome.
-func (g group) readBatches(want *column.Type, chosen, needed *bitset.BitSet, visit func(Batch) error) error {
-	if chosen.None() {
-		return nil
-	}
-	var rows []int
-	return g.readSome(want, needed, func(root *column.Vector, b batch) error {
-		rows = rows[:0]
-		for row, found := chosen.NextSet(b.start); found && row < b.start+uint(b.rows); row, found = chosen.NextSet(row + 1) {
-			rows = append(rows, int(row-b.start))
-		}
-		if len(rows) == 0 {
-			return nil
-		}
-		return visit(Batch{File: g.file.File, Root: root, Rows: rows, First: b.first, start: b.start})
-	})
-}
-
-// readChosen visits the chosen rows, each with its place in its batch and in the group. They count only if it succeeds.
-func (g group) readChosen(want *column.Type, chosen *bitset.BitSet, visit func(root *column.Vector, i int, row uint) error) error {
-	return g.readBatches(want, chosen, chosen, func(b Batch) error {
-		for _, i := range b.Rows {
-			if err := visit(b.Root, i, b.start+uint(i)); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// maxGroupRows bounds the sets of a group's rows, at 256 MiB each.
-const maxGroupRows = 1 << 31
-
-// passing returns the rows that match. schema has the columns that the file is read with.
-func (g group) passing(schema *column.Type, f *filter.Filter) (*bitset.BitSet, error) {
-	switch {
-	case g.Rows < 0: // a damaged stretch
-		return bitset.New(0), g.read(model.RowOf(), func(*column.Vector, batch) error { return nil })
-	case g.Rows > maxGroupRows:
-		return nil, fault.New(fault.Unsupported, "a row group claims %d rows, and the limit is %d", g.Rows, maxGroupRows)
-	}
-	chosen := bitset.New(uint(g.Rows)).SetAll()
-	for _, pass := range f.Passes(schema) {
-		if chosen.None() {
-			break
-		}
-		passed := bitset.New(uint(g.Rows))
-		err := g.readSome(pass.Columns, chosen, func(root *column.Vector, b batch) error {
-			if next, found := chosen.NextSet(b.start); !found || next >= b.start+uint(b.rows) {
-				return nil
-			}
-			matches, err := pass.Judge(root, b.rows)
-			for i, isMatch := range matches {
-				if isMatch {
-					passed.Set(b.start + uint(i))
-				}
-			}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-		chosen.InPlaceIntersection(passed)
-	}
-	return chosen, nil
 }

@@ -113,7 +113,7 @@ func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type,
 	asStored := *opened
 	asStored.asStored = true
 	mayDiffer := !f.quick && slices.ContainsFunc(f.filter.Leaves(), opened.takesFromPartition)
-	return &fileScan{openFile: opened, scan: func(g group, out *output) error {
+	return &fileScan{openFile: opened, takesSlices: true, scan: func(g group, out *output) error {
 		chosen, err := g.passing(schema, f.filter)
 		if err == nil {
 			err = write(g, g, chosen, out)
@@ -122,7 +122,8 @@ func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type,
 			return err
 		}
 		// Engines show the partition's value, but if that is wrong, the file still holds its own.
-		own := group{g.Group, &asStored, g.ctx}
+		own := g
+		own.file = &asStored
 		hidden, err := own.passing(schema, f.filter)
 		if err != nil {
 			return err

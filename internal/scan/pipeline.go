@@ -7,6 +7,7 @@ import (
 	"runtime"
 
 	"icefs/internal/base/task"
+	"icefs/internal/format/parquetrows"
 )
 
 const (
@@ -25,6 +26,8 @@ type fileScan struct {
 	scan func(g group, out *output) error
 	// ownColumns is set if its field ids are not those of the table's rows.
 	ownColumns bool
+	// takesSlices is set if scan can do with a part of a group.
+	takesSlices bool
 }
 
 // A fileTask opens a file, or fails with a Loss. It may return nil for a file that has nothing to give.
@@ -124,11 +127,19 @@ func (s *scanner) startAll(ctx context.Context, tasks iter.Seq[fileTask], start 
 			if ctx.Err() != nil {
 				break
 			}
-			if f.ownColumns || s.groupMayMatch(g) {
+			if !f.ownColumns && !s.groupMayMatch(g) {
+				continue
+			}
+			parts := []group{g}
+			if f.takesSlices {
+				g.pruner = s
+				parts = g.slices()
+			}
+			for _, part := range parts {
 				if started {
 					start(nil, work)
 				}
-				work = func(o *output) error { return f.scanGroup(g, o) }
+				work = func(o *output) error { return f.scanGroup(part, o) }
 				started = true
 			}
 		}
@@ -138,6 +149,8 @@ func (s *scanner) startAll(ctx context.Context, tasks iter.Seq[fileTask], start 
 }
 
 func (f *fileScan) scanGroup(g group, o *output) error {
+	g.kept = new(parquetrows.KeptPages)
+	defer g.kept.Release()
 	err := f.scan(g, o)
 	if err == nil {
 		return nil

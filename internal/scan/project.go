@@ -187,7 +187,7 @@ func (f *openFile) projectLineage(stored, want *column.Type) (p projection, err 
 		for i := range filled.Ints {
 			filled.Ints[i] = base + step*(b.first+int64(i))
 			if own != nil && !own.IsNull(i) {
-				filled.Ints[i] = own.Ints[i]
+				filled.Ints[i] = own.LookUp().Ints[i]
 			}
 		}
 		return filled, nil
@@ -253,6 +253,7 @@ func wholeDecimal(v *column.Vector, i int) (n int64, fits bool) {
 // toInts takes the conversion of one value that is not null.
 func toInts(want *column.Type, convert func(stored *column.Vector, i int) (n int64, fits bool)) converter {
 	return func(stored *column.Vector, b batch) (*column.Vector, error) {
+		stored.LookUp()
 		converted := &column.Vector{Nulls: stored.Nulls, Ints: make([]int64, b.rows)}
 		for i := range b.rows {
 			if stored.IsNull(i) {
@@ -271,7 +272,7 @@ func toInts(want *column.Type, convert func(stored *column.Vector, i int) (n int
 func parseUUIDs(want *column.Type) converter {
 	return func(stored *column.Vector, b batch) (*column.Vector, error) {
 		converted := &column.Vector{Nulls: stored.Nulls, Bytes: make([][]byte, b.rows)}
-		for i, text := range stored.Bytes[:b.rows] {
+		for i, text := range stored.LookUp().Bytes[:b.rows] {
 			v := column.Decode(want, text)
 			converted.Bytes[i] = v.Bytes
 			if !v.Present && !stored.IsNull(i) {

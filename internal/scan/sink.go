@@ -60,6 +60,11 @@ func writerTo[P Part](sink Sink[P]) groupWriter {
 				return err
 			}
 		}
+		if read := g.Read; read != nil && g.Rows >= 2*sliceRows { // it could not be sliced, and its output is too long to wait its turn
+			g.Read = func(want *column.Type, visit func(int, *column.Vector) error) error {
+				return entries.ParseError(g.file.File.File, column.Overlap(read, 0)(want, visit))
+			}
+		}
 		filler := partFiller[P]{sink: sink, send: out.send, done: &out.done}
 		err := g.readBatches(want, chosen, nil, filler.add)
 		return cmp.Or(err, filler.flush()) // the rows before a failure count

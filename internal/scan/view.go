@@ -65,7 +65,7 @@ func (s *scanner) liveRows(v *view, file *entries.File, deletes, goneIn *entries
 		if err != nil {
 			return nil, entries.LossOf(file.Path, file.Rows(), err)
 		}
-		return &fileScan{openFile: f, scan: func(g group, out *output) error {
+		return &fileScan{openFile: f, takesSlices: true, scan: func(g group, out *output) error {
 			chosen, err := v.choose(g, dead, gone)
 			if err != nil {
 				return err

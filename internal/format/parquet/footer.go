@@ -61,7 +61,12 @@ type RowGroup struct {
 type Chunk struct {
 	Metadata                              thrift.Value // a ColumnMetaData
 	Start, Size, PlainSize, Codec, Values int64
+	// The indexes' places have not been checked.
+	OffsetIndex, ColumnIndex Extent
 }
+
+// An Extent is a range of a file's bytes.
+type Extent struct{ Start, Size int64 }
 
 // FooterStart returns where the footer begins in a file of the given size, which must end with the given magic.
 func FooterStart(trailer []byte, size int64, magic string) (int64, error) {
@@ -133,8 +138,8 @@ func (f *Footer) parse(encoded []byte) (err error) {
 	if err := f.addSchema(); err != nil {
 		return err
 	}
-	for _, group := range f.Get(FileRowGroups).Items() {
-		if err := f.addRowGroup(group.Struct()); err != nil {
+	for group := range f.Get(FileRowGroups).Structs() {
+		if err := f.addRowGroup(group); err != nil {
 			return err
 		}
 	}
@@ -159,13 +164,15 @@ func (f *Footer) addRowGroup(encoded thrift.Struct) error {
 	} else if group.Rows == 0 {
 		return nil // writers leave any offsets in these
 	}
-	var fields, meta thrift.Struct
-	for _, item := range encoded.Get(GroupColumns).Items() {
-		fields = item.StructInto(fields)
+	group.Chunks = make([]Chunk, 0, len(f.Leaves))
+	var meta thrift.Struct
+	for fields := range encoded.Get(GroupColumns).Structs() {
 		meta = fields.Get(ChunkMetadata).StructInto(meta)
 		c := Chunk{
 			Metadata: fields.Get(ChunkMetadata), Start: ChunkStart(meta), Size: meta.IntOr(ColumnStoredSize, -1),
 			PlainSize: meta.Int(ColumnPlainSize), Codec: meta.IntOr(ColumnCodec, -1), Values: meta.Int(ColumnValues),
+			OffsetIndex: Extent{fields.Int(ChunkOffsetIndexOffset), fields.Int(ChunkOffsetIndexLength)},
+			ColumnIndex: Extent{fields.Int(ChunkColumnIndexOffset), fields.Int(ChunkColumnIndexLength)},
 		}
 		if len(fields.Get(ChunkFilePath).Bytes()) > 0 || c.Start < 0 || c.Size < 0 || c.Size > f.Start-c.Start {
 			return Corrupt("a column's pages lie outside the file")

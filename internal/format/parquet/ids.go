@@ -28,8 +28,9 @@ const (
 	V2Nulls, V2Encoding, V2DefinitionLength, V2RepetitionLength, V2IsCompressed      = 2, 4, 5, 6, 7       // DataPageHeaderV2
 	V2Statistics                                                                     = 8
 
-	IndexLocations, LocationOffset, LocationSize = 1, 1, 2 // OffsetIndex and PageLocation
-	BloomBitsetSize                              = 1       // BloomFilterHeader
+	IndexLocations, LocationOffset, LocationSize, LocationFirstRow = 1, 1, 2, 3 // OffsetIndex and PageLocation
+	IndexNullPages, IndexLowers, IndexUppers                       = 1, 2, 3    // ColumnIndex
+	BloomBitsetSize                                                = 1          // BloomFilterHeader
 
 	CryptoAlgorithm, AlgorithmGCM, AlgorithmCTR = 1, 1, 2 // FileCryptoMetaData and EncryptionAlgorithm
 	AADPrefix, AADFileUnique, AADSupplyPrefix   = 1, 2, 3 // AesGcmV1 and AesGcmCtrV1

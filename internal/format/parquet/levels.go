@@ -54,39 +54,12 @@ func (d Depth) below(repetition int64) Depth {
 
 var errShortRuns = errors.New("its levels or booleans are cut short")
 
-// eachRun reads count numbers of at most 16 bits in the RLE encoding, which mixes runs with bit-packed groups.
-func eachRun(data []byte, width, count int, use func(number uint16, times int)) error {
-	for count > 0 {
-		header, size := binary.Uvarint(data)
-		if size <= 0 {
-			return errShortRuns
-		}
-		data = data[size:]
-		length, isPacked := int(min(header>>1, uint64(count))), header&1 == 1
-		if size = (width + 7) / 8; isPacked {
-			length = min(8*length, count)
-			size = (length*width + 7) / 8
-		}
-		if size > len(data) {
-			return errShortRuns
-		}
-		if isPacked {
-			for i := range length {
-				use(bitsAt(data, i*width, width), 1)
-			}
-		} else {
-			use(bitsAt(data, 0, width), length)
-		}
-		data, count = data[size:], count-length
+// eachRun reads count numbers in the RLE encoding.
+func eachRun(data []byte, width, count int, use func(number uint32, times int)) error {
+	if !NewRuns(data, width).Each(count, use) {
+		return errShortRuns
 	}
 	return nil
-}
-
-// bitsAt reads a number whose lowest bit comes first.
-func bitsAt(data []byte, start, width int) uint16 {
-	var word [4]byte
-	copy(word[:], data[start/8:])
-	return uint16(binary.LittleEndian.Uint32(word[:]) >> (start % 8) & (1<<width - 1))
 }
 
 // cutRuns takes runs that follow their length off the start of data.
@@ -98,8 +71,8 @@ func cutRuns(data []byte) (runs, rest []byte, err error) {
 	return data[4:end], data[end:], nil
 }
 
-// cutLevels takes count levels off the start of a version 1 page, and returns them as runs.
-func cutLevels(data []byte, encoding int64, highest uint16, count int) (runs, rest []byte, err error) {
+// CutLevels takes count levels off the start of a version 1 page, and returns them as runs.
+func CutLevels(data []byte, encoding int64, highest uint16, count int) (runs, rest []byte, err error) {
 	if highest == 0 {
 		return nil, data, nil
 	} else if encoding != BitPacked {
@@ -131,8 +104,8 @@ func countPresent(definitions []byte, highest uint16, entries int) (present int,
 	if highest == 0 {
 		return entries, nil
 	}
-	err = eachRun(definitions, bits.Len16(highest), entries, func(level uint16, times int) {
-		if level == highest {
+	err = eachRun(definitions, bits.Len16(highest), entries, func(level uint32, times int) {
+		if level == uint32(highest) {
 			present += times
 		}
 	})
@@ -150,7 +123,7 @@ func appendPlainBooleans(page, values []byte, count int) ([]byte, error) {
 	}
 	bit := 8 * len(page)
 	page = append(page, make([]byte, (count+7)/8)...)
-	return page, eachRun(runs, 1, count, func(value uint16, times int) {
+	return page, eachRun(runs, 1, count, func(value uint32, times int) {
 		end := bit + times
 		for value == 1 && bit < end {
 			taken := min(8-bit%8, end-bit)

@@ -90,10 +90,10 @@ func (r *PageRewriter) takeApart(header thrift.Struct, body []byte, codec int64,
 	if err := Decompress(codec, r.source[:size:size], body); err != nil {
 		return p, err
 	}
-	if p.repetitions, p.values, err = cutLevels(r.source, details.Int(V1RepetitionEncoding), depth.Repetition, p.entries); err != nil {
+	if p.repetitions, p.values, err = CutLevels(r.source, details.Int(V1RepetitionEncoding), depth.Repetition, p.entries); err != nil {
 		return p, err
 	}
-	p.definitions, p.values, err = cutLevels(p.values, details.Int(V1DefinitionEncoding), depth.Definition, p.entries)
+	p.definitions, p.values, err = CutLevels(p.values, details.Int(V1DefinitionEncoding), depth.Definition, p.entries)
 	p.valuesSize = int64(len(p.values))
 	return p, err
 }

@@ -2,6 +2,7 @@ package parquet
 
 import (
 	"math"
+	"slices"
 
 	"icefs/internal/base/fault"
 	"icefs/internal/format/thrift"
@@ -71,8 +72,8 @@ func (f *Footer) addSchema() error {
 	}
 	var open []group
 	allPathBytes := 0
-	for i, item := range f.Get(FileSchema).Items() {
-		n := &Node{Struct: item.Struct(), Leaf: len(f.Leaves)}
+	for fields := range f.Get(FileSchema).Structs() {
+		i, n := len(f.Nodes), &Node{Struct: slices.Clone(fields), Leaf: len(f.Leaves)}
 		if i > 0 && len(open) == 0 || n.Struct == nil {
 			return Corrupt("the schema is not a tree")
 		}

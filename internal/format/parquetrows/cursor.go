@@ -141,24 +141,24 @@ func (a *assembler) findValues() (length int) {
 		}
 		return a.leaf.batch
 	}
-	items, hasNull := int32(0), false
-	for i, level := range definitions {
-		if repetitions[i] <= a.repetition && level >= a.exists {
-			v.Nulls, hasNull = append(v.Nulls, level < a.present), hasNull || level < a.present
-			if isCollection {
-				v.Offsets = append(v.Offsets, items)
-			}
-		}
-		if repetitions[i] <= a.repetition+1 && level > a.present {
-			items++
-		}
+	// Each entry writes the next value's slots, and moves on only if it begins one. That takes no branch.
+	nulls, offsets := resized(v.Nulls, len(definitions)+1), resized(v.Offsets, len(definitions)+1)
+	items, nullCount, levels := 0, 0, a.levels
+	for i, repetition := range repetitions[:len(definitions)] {
+		level := definitions[i]
+		begins := isBelow(repetition, levels.repetition+1) &^ isBelow(level, levels.exists)
+		nulls[length], offsets[length] = level < levels.present, int32(items)
+		length += begins
+		nullCount += begins & isBelow(level, levels.present)
+		items += isBelow(repetition, levels.repetition+2) & isBelow(levels.present, level)
 	}
+	offsets[length] = int32(items)
+	v.Nulls, v.Offsets = nulls[:0], offsets[:0]
 	if isCollection {
-		v.Offsets = append(v.Offsets, items)
+		v.Offsets = offsets[:length+1]
 	}
-	length = len(v.Nulls)
-	if !hasNull {
-		v.Nulls = v.Nulls[:0]
+	if nullCount > 0 {
+		v.Nulls = nulls[:length]
 	}
 	return length
 }

@@ -2,10 +2,8 @@ package parquetrows
 
 import (
 	"encoding/binary"
-	"math/bits"
 
 	"icefs/internal/format/parquet"
-	"icefs/internal/format/thrift"
 )
 
 // maxDeltaBlock bounds the values in a block. Writers use 128 to 2048.
@@ -14,24 +12,22 @@ const maxDeltaBlock = 1 << 16
 var errDelta = parquet.Corrupt("a delta-encoded page is inconsistent, or claims more than the limit")
 
 // checkDeltas bounds the claims inside a delta-encoded page, from which
-// arrow-go sizes buffers without asking its allocator. data follows a v2 page's levels.
-func (c *columnPages) checkDeltas(kind int64, details *thrift.Struct, data []byte) error {
-	encodingField, values := int16(parquet.V2Encoding), details.IntOr(parquet.PageValues, -1)
-	if kind == parquet.DataPageV1 {
-		encodingField = parquet.V1Encoding
-		data = skipLevels(data, c.leaf.repetition, details.IntOr(parquet.V1RepetitionEncoding, -1), values)
-		data = skipLevels(data, c.leaf.present, details.IntOr(parquet.V1DefinitionEncoding, -1), values)
-	}
-	encoding := details.IntOr(encodingField, -1)
+// arrow-go sizes buffers without asking its allocator.
+func (c *columnPages) checkDeltas() error {
+	encoding, values := c.page.encoding, int64(c.page.entries)
 	if encoding > parquet.ByteStreamSplit {
 		return unsupported("encoding %d", encoding)
 	} else if encoding < parquet.DeltaNumbers || encoding > parquet.DeltaPrefixes {
 		return nil
 	}
+	_, _, data, err := c.page.split(c.leaf, c.plain)
+	if err != nil {
+		return errDelta
+	}
 	isFixed := encoding == parquet.DeltaPrefixes && c.leaf.physical == parquet.Fixed
 	isInt32 := encoding == parquet.DeltaNumbers && c.leaf.physical == parquet.Int32
 	if isFixed || isInt32 {
-		details.Set(encodingField, thrift.I32(parquet.Plain))
+		c.page.encoding = parquet.Plain
 	}
 	if len(data) == 0 {
 		return nil // all null, or else arrow-go finds no values either
@@ -85,7 +81,7 @@ func (c *columnPages) unpackInt32(levels []byte, run *deltaRun) error {
 
 func (c *columnPages) replacePlain(page []byte) {
 	c.memory.give(c.plain)
-	c.plain = page
+	c.plain, c.plainOffset = page, 0
 }
 
 // unpackFixed rewrites a page in the plain encoding. arrow-go cannot read
@@ -108,18 +104,6 @@ func (c *columnPages) unpackFixed(levels []byte, prefixes []int32, run *deltaRun
 	}
 	c.replacePlain(page)
 	return nil
-}
-
-func skipLevels(data []byte, maxLevel int16, encoding, values int64) []byte {
-	var size int64
-	switch {
-	case maxLevel == 0:
-	case encoding == parquet.BitPacked:
-		size = (values*int64(bits.Len16(uint16(maxLevel))) + 7) / 8
-	case len(data) >= 4:
-		size = 4 + int64(binary.LittleEndian.Uint32(data))
-	}
-	return data[min(size, int64(len(data))):]
 }
 
 // A deltaRun reads numbers in the DELTA_BINARY_PACKED encoding.

@@ -1,8 +1,8 @@
 // Package parquetrows reads and writes the rows of plain Parquet files, as column vectors.
 //
-// arrow-go decodes the values, but it allocates whatever a file claims and can
+// arrow-go decodes the rarer encodings, but it allocates whatever a file claims and can
 // take a failure for the end of the data. So it never sees the file itself:
-// it gets one page at a time, which has been checked and decompressed here.
+// it gets the values of one page at a time, which has been checked and decompressed here.
 //
 // The source's own errors are returned unchanged. Anything malformed has the status
 // fault.Corrupt. An unknown codec or encoding, a huge page that the footer vouches
@@ -28,6 +28,8 @@ type Options struct {
 	IsVariant func(id int, path []string) bool
 	// RawINT96 keeps the nanoseconds of such timestamps: they come as a Binary that is declared INT96, for INT96Time.
 	RawINT96 bool
+	// Authentic says that the source gives no byte but as it was written, and so lets page indexes be used.
+	Authentic bool
 	// Meter is shared by the files that are read at once.
 	Meter bound.Meter
 }
@@ -37,11 +39,12 @@ type Options struct {
 type File struct {
 	Footer *parquet.Footer
 
-	src    io.ReaderAt
-	meter  bound.Meter
-	root   *field
-	leaves []*field
-	byType map[*column.Type]*field
+	src       io.ReaderAt
+	authentic bool
+	meter     bound.Meter
+	root      *field
+	leaves    []*field
+	byType    map[*column.Type]*field
 }
 
 // Open reads and checks a file's footer.
@@ -61,7 +64,7 @@ func Open(src io.ReaderAt, size int64, options Options) (*File, error) {
 			leaf.Kind, leaf.Declared, leaf.storage = column.Binary, INT96, asUnordered
 		}
 	}
-	f := &File{Footer: footer, src: src, meter: options.Meter, root: root, leaves: b.leaves, byType: map[*column.Type]*field{}}
+	f := &File{Footer: footer, src: src, authentic: options.Authentic, meter: options.Meter, root: root, leaves: b.leaves, byType: make(map[*column.Type]*field, len(b.leaves))}
 	for _, leaf := range f.leaves {
 		f.byType[&leaf.Type] = leaf
 	}

@@ -44,6 +44,7 @@ var errMemory = fault.New(fault.Unsupported, "its pages and rows need over 1 GiB
 
 // A budget counts the memory that reading a row group holds. It panics past maxMemory, and so is used under guard.
 type budget struct {
+	mu   sync.Mutex
 	held int
 	// meter has heard of peak bytes.
 	meter bound.Meter
@@ -51,6 +52,8 @@ type budget struct {
 }
 
 func (b *budget) charge(size int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	if size < 0 || size > maxMemory-b.held {
 		panic(errMemory)
 	}
@@ -59,6 +62,12 @@ func (b *budget) charge(size int) {
 		b.meter.Take(b.held - b.peak)
 		b.peak = b.held
 	}
+}
+
+func (b *budget) refund(size int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.held -= size
 }
 
 // raise charges for a use of memory that has had *charged bytes, and now needs size.
@@ -91,7 +100,11 @@ func (b *budget) take(size int64) []byte {
 
 // give takes back a buffer that take returned, or nil.
 func (b *budget) give(buffer []byte) {
-	b.held -= cap(buffer)
+	b.refund(cap(buffer))
+	recycle(buffer)
+}
+
+func recycle(buffer []byte) {
 	for class := smallestBuffer; class < len(buffers); class++ {
 		if cap(buffer) == 1<<class {
 			buffers[class].Put(&buffer)

@@ -1,13 +1,11 @@
 package parquetrows
 
 import (
+	"errors"
 	"hash/crc32"
 	"io"
 	"math"
-
-	"github.com/apache/arrow-go/v18/arrow/memory"
-	arrowpq "github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
+	"slices"
 
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
@@ -19,24 +17,40 @@ var pageDetails = map[int64]struct{ field, numbers int16 }{
 	parquet.DataPageV1: {parquet.PageV1, 4}, parquet.DictionaryPage: {parquet.PageDictionary, 2}, parquet.DataPageV2: {parquet.PageV2, 6},
 }
 
-// A pageQueue hands checked pages to arrow-go, which calls only these methods while it reads in order.
-type pageQueue struct {
-	file.PageReader
-	waiting []file.Page
-	current file.Page
+// A dataPage is what a page's header says of its content.
+type dataPage struct {
+	entries  int
+	encoding int64
+	isV2     bool
+	// The levels' lengths in a version 2 page, and otherwise their encodings.
+	repetitions, definitions int64
 }
 
-func (q *pageQueue) Next() bool {
-	if len(q.waiting) == 0 {
-		return false
+func dataPageOf(kind int64, details thrift.Struct) dataPage {
+	entries := int(details.Int(parquet.PageValues))
+	if kind == parquet.DataPageV2 {
+		return dataPage{entries, details.Int(parquet.V2Encoding), true, details.Int(parquet.V2RepetitionLength), details.Int(parquet.V2DefinitionLength)}
 	}
-	q.current, q.waiting = q.waiting[0], q.waiting[1:]
-	return true
+	return dataPage{entries, details.Int(parquet.V1Encoding), false, details.Int(parquet.V1RepetitionEncoding), details.Int(parquet.V1DefinitionEncoding)}
 }
 
-func (q *pageQueue) Page() file.Page                                  { return q.current }
-func (q *pageQueue) Err() error                                       { return nil }
-func (q *pageQueue) GetDictionaryPage() (*file.DictionaryPage, error) { return nil, nil }
+// split returns the levels as runs.
+func (p dataPage) split(leaf *field, plain []byte) (repetitions, definitions, values []byte, err error) {
+	if p.isV2 {
+		return plain[:p.repetitions], plain[p.repetitions:][:p.definitions], plain[p.repetitions+p.definitions:], nil
+	}
+	isKnown := func(encoding int64, highest int16) bool {
+		return highest == 0 || encoding == parquet.RLE || encoding == parquet.BitPacked
+	}
+	if !isKnown(p.repetitions, leaf.repetition) || !isKnown(p.definitions, leaf.present) {
+		return nil, nil, nil, errors.New("its levels have an encoding that is for values")
+	}
+	repetitions, values, err = parquet.CutLevels(plain, p.repetitions, uint16(leaf.repetition), p.entries)
+	if err == nil {
+		definitions, values, err = parquet.CutLevels(values, p.definitions, uint16(leaf.present), p.entries)
+	}
+	return repetitions, definitions, values, err
+}
 
 // columnPages reads one column chunk, and each of its bytes only once.
 type columnPages struct {
@@ -46,7 +60,19 @@ type columnPages struct {
 	leaf          *field
 	memory        *budget
 	readAhead     int64
-	queue         pageQueue
+	whole         parquet.Chunk
+	kept          *KeptPages
+
+	// index may be nil. With one, reads start at a page and grow by ahead, since the next row may lie anywhere.
+	index pageIndex
+	ahead int64
+	// hasJumped makes Values only an upper bound for a repeated leaf.
+	hasJumped bool
+
+	page             dataPage
+	dictionaryValues int
+	// plainOffset is where the page in plain is stored, or 0 if it has been rewritten.
+	plainOffset int64
 
 	window, unparsed []byte // stored bytes, and those at their end that are still to come
 	// Decoded values point into these: the dictionary, the present data page, and earlier ones of the same batch.
@@ -59,7 +85,27 @@ type columnPages struct {
 }
 
 func (f *File) newPages(group parquet.RowGroup, leaf *field, memory *budget, readAhead int64) *columnPages {
-	return &columnPages{Chunk: group.Chunks[leaf.node.Leaf], src: f.src, dataEnd: f.Footer.Start, leaf: leaf, memory: memory, readAhead: readAhead}
+	chunk := group.Chunks[leaf.node.Leaf]
+	return &columnPages{Chunk: chunk, whole: chunk, src: f.src, dataEnd: f.Footer.Start, leaf: leaf, memory: memory, readAhead: readAhead}
+}
+
+// offset returns where the next page is stored.
+func (c *columnPages) offset() int64 { return c.Start - int64(len(c.unparsed)) }
+
+// jumpTo makes a page that lies ahead the next.
+func (c *columnPages) jumpTo(page pagePlace) {
+	c.unparsed = c.unparsed[min(page.offset-c.offset(), int64(len(c.unparsed))):]
+	c.Start = max(c.Start, page.offset)
+	c.Size, c.hasJumped = c.whole.Start+c.whole.Size-c.Start, true
+	if c.leaf.repetition == 0 {
+		c.Values = c.whole.Values - page.firstRow
+	}
+}
+
+// rewind starts the chunk again, without its index.
+func (c *columnPages) rewind() {
+	c.earlier = append(c.earlier, c.dictionary)
+	c.Chunk, c.unparsed, c.dictionary, c.index, c.hasJumped = c.whole, nil, nil, nil, false
 }
 
 // releaseOldPages is called between batches.
@@ -67,11 +113,14 @@ func (c *columnPages) releaseOldPages() {
 	for _, page := range c.earlier {
 		c.memory.give(page)
 	}
-	c.memory.held -= c.valuesCharged - c.lastValuesCharged
+	c.memory.refund(c.valuesCharged - c.lastValuesCharged)
 	c.earlier, c.valuesCharged = c.earlier[:0], c.lastValuesCharged
 }
 
 func (c *columnPages) release() {
+	if c.kept.keep(c.plainOffset, c.plain) {
+		c.plain = nil
+	}
 	c.earlier = append(c.earlier, c.window, c.dictionary, c.plain)
 	c.window, c.dictionary, c.plain = nil, nil, nil
 	c.releaseOldPages()
@@ -82,7 +131,6 @@ func (c *columnPages) checkAll() error {
 		if _, err := c.nextDataPage(); err != nil {
 			return err
 		}
-		c.queue.waiting = nil
 		c.releaseOldPages()
 	}
 	return nil
@@ -94,7 +142,12 @@ func (c *columnPages) fill(size int64) error {
 	if have >= size || c.Size == 0 {
 		return nil
 	}
-	more := min(size-have+c.readAhead, c.Size)
+	more := size - have + c.readAhead
+	if c.index != nil { // a part of a page takes as long to decrypt as all of it
+		more = max(c.index.boundFrom(c.Start+size-have+c.ahead)-c.Start, size-have)
+		c.ahead = min(c.ahead+more, c.readAhead)
+	}
+	more = min(more, c.Size)
 	if old := c.window; have+more > int64(cap(old)) {
 		c.window = c.memory.take(have + more)
 		defer c.memory.give(old)
@@ -152,7 +205,7 @@ func (c *columnPages) readPage() (header thrift.Struct, stored []byte, err error
 	return header, stored, nil
 }
 
-// nextDataPage queues the next page that has entries, after any dictionary, and returns how many it has.
+// nextDataPage unpacks the next page that has entries, after any dictionary, and returns how many it has.
 func (c *columnPages) nextDataPage() (entries int, err error) {
 	for entries == 0 && err == nil {
 		entries, err = c.nextPage(0)
@@ -177,8 +230,9 @@ func detailsOf(header thrift.Struct) (thrift.Struct, error) {
 	return details, nil
 }
 
-// nextPage queues a page, unless it is a data page with no more entries than are unwanted.
+// nextPage unpacks a page, unless it is a data page with no more entries than are unwanted.
 func (c *columnPages) nextPage(unwanted int64) (entries int, err error) {
+	offset := c.offset()
 	header, stored, err := c.readPage()
 	if err != nil {
 		return 0, err
@@ -202,6 +256,8 @@ func (c *columnPages) nextPage(unwanted int64) (entries int, err error) {
 		return 0, parquet.Corrupt("a page's levels are larger than the page")
 	case kind == parquet.DictionaryPage && (values > size || c.dictionary != nil):
 		return 0, parquet.Corrupt("a dictionary of %d bytes claims %d values, or follows another", size, values)
+	case kind == parquet.DictionaryPage && !slices.Contains([]int64{parquet.Plain, parquet.PlainDictionary}, details.Int(parquet.DictionaryEncoding)):
+		return 0, parquet.Corrupt("a dictionary is not in the plain encoding")
 	case kind != parquet.DictionaryPage && values > c.Values:
 		return 0, parquet.Corrupt("a column's pages claim more values than the footer does")
 	case kind != parquet.DictionaryPage && values > 0 && values <= unwanted:
@@ -213,40 +269,28 @@ func (c *columnPages) nextPage(unwanted int64) (entries int, err error) {
 	} else { // numbers are copied as they are decoded
 		c.memory.give(c.plain)
 	}
-	c.plain = nil // in case the budget panics
-	c.plain = c.memory.take(size)
-	copy(c.plain, stored[:levels])
-	if err := decompress(codec, c.plain[levels:size:size], stored[levels:]); err != nil {
-		return 0, err
+	c.plain, c.plainOffset = c.kept.take(offset, size), 0
+	if c.plain != nil {
+		c.memory.charge(cap(c.plain))
+	} else {
+		c.plain = c.memory.take(size)
+		copy(c.plain, stored[:levels])
+		if err := decompress(codec, c.plain[levels:size:size], stored[levels:]); err != nil {
+			return 0, err
+		}
 	}
 	if kind == parquet.DictionaryPage {
-		c.memory.charge(24 * int(values)) // for arrow-go's table of them
-		c.enqueue(kind, details)
-		c.dictionary, c.plain = c.plain, nil
+		c.memory.charge(24 * int(values)) // for the vector of them
+		c.dictionary, c.plain, c.dictionaryValues = c.plain, nil, int(values)
 		return 0, nil
 	}
-	if err := c.checkDeltas(kind, &details, c.plain[levels:]); err != nil || values == 0 {
+	c.page, c.plainOffset = dataPageOf(kind, details), offset
+	if err := c.checkDeltas(); err != nil {
 		return 0, err
 	}
 	c.Values -= values
-	c.enqueue(kind, details)
-	return int(values), nil
-}
-
-// enqueue passes on the page in c.plain.
-func (c *columnPages) enqueue(kind int64, details thrift.Struct) {
-	number := func(id int16) int32 { return int32(details.Int(id)) }
-	encoding := func(id int16) arrowpq.Encoding { return arrowpq.Encoding(number(id)) }
-	size := len(c.plain)
-	data, values := memory.NewBufferBytes(c.plain[:size:size]), number(parquet.PageValues)
-	var page file.Page
-	switch kind {
-	case parquet.DictionaryPage:
-		page = file.NewDictionaryPage(data, values, encoding(parquet.DictionaryEncoding))
-	case parquet.DataPageV1:
-		page = file.NewDataPageV1(data, values, encoding(parquet.V1Encoding), encoding(parquet.V1DefinitionEncoding), encoding(parquet.V1RepetitionEncoding), int32(size))
-	default:
-		page = file.NewDataPageV2(data, values, 0, 0, encoding(parquet.V2Encoding), number(parquet.V2DefinitionLength), number(parquet.V2RepetitionLength), int32(size), false)
+	if c.hasJumped && c.leaf.repetition > 0 && c.Size == 0 && len(c.unparsed) == 0 {
+		c.Values = 0
 	}
-	c.queue.waiting = append(c.queue.waiting, page)
+	return int(values), nil
 }

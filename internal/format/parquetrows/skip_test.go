@@ -1,6 +1,7 @@
 package parquetrows
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -19,9 +20,15 @@ import (
 )
 
 // someRows returns the wanted rows of a file of one group as JSON.
-func someRows(f *File, wanted *bitset.BitSet) (rows []string, err error) {
+func someRows(f *File, wanted *bitset.BitSet) ([]string, error) {
+	return someRowsAs(f, wanted, Some{To: f.Footer.Rows})
+}
+
+func someRowsAs(f *File, wanted *bitset.BitSet, some Some) (rows []string, err error) {
 	appendRow := column.JSON(f.Type())
-	err = f.ReadSome(column.Group{}, f.Type(), wanted.NextSet, func(start int64, count int, root *column.Vector) error {
+	some.NextWanted = wanted.NextSet
+	err = f.ReadSome(column.Group{}, f.Type(), some, func(start int64, count int, root *column.Vector) error {
+		lookUpAll(root)
 		for i := range count {
 			if wanted.Test(uint(start) + uint(i)) {
 				rows = append(rows, string(must(appendRow(nil, root, i))))
@@ -32,8 +39,18 @@ func someRows(f *File, wanted *bitset.BitSet) (rows []string, err error) {
 	return rows, err
 }
 
-func TestSkippingGivesTheRowsOfAWholeRead(t *testing.T) {
-	const count = 6000
+func lookUpAll(v *column.Vector) {
+	for _, child := range v.LookUp().Children {
+		lookUpAll(child)
+	}
+}
+
+func openAuthentic(data []byte) *File {
+	return must(Open(bytes.NewReader(data), int64(len(data)), Options{Authentic: true}))
+}
+
+// mixedRows returns flat and nested rows with nulls, and the same as JSON.
+func mixedRows(t testing.TB, count int) (arrow.RecordBatch, []string) {
 	random := rand.New(rand.NewPCG(1, 2))
 	orNull := func(format string, args ...any) string {
 		if random.IntN(5) == 0 {
@@ -51,6 +68,13 @@ func TestSkippingGivesTheRowsOfAWholeRead(t *testing.T) {
 	batch := batchOf(t, "["+strings.Join(rows, ",")+"]", arrowField("id", "1", arrow.PrimitiveTypes.Int64, false), arrowField("text", "2", text, true),
 		arrowField("few", "3", text, true), arrowField("flag", "4", arrow.FixedWidthTypes.Boolean, true),
 		arrowField("point", "5", arrow.StructOf(arrowField("x", "6", arrow.PrimitiveTypes.Int32, true)), true), arrowField("words", "7", arrow.ListOf(text), true))
+	return batch, rows
+}
+
+func TestSkippingGivesTheRowsOfAWholeRead(t *testing.T) {
+	const count = 10_000
+	random := rand.New(rand.NewPCG(1, 2))
+	batch, written := mixedRows(t, count)
 	layouts := map[string][]arrowpq.WriterProperty{
 		"dictionary": nil,
 		"fallback":   {arrowpq.WithDictionaryPageSizeLimit(4 << 10)},
@@ -60,8 +84,9 @@ func TestSkippingGivesTheRowsOfAWholeRead(t *testing.T) {
 	}
 	for name, layout := range layouts {
 		for _, version := range []arrowpq.DataPageVersion{arrowpq.DataPageV1, arrowpq.DataPageV2} {
-			f := open(write(t, batch, append([]arrowpq.WriterProperty{arrowpq.WithDataPageVersion(version), arrowpq.WithDataPageSize(64),
-				arrowpq.WithBatchSize(100), arrowpq.WithCompression(compress.Codecs.Snappy)}, layout...)...))
+			data := write(t, batch, append([]arrowpq.WriterProperty{arrowpq.WithPageIndexEnabled(true), arrowpq.WithDataPageVersion(version), arrowpq.WithDataPageSize(64),
+				arrowpq.WithBatchSize(100), arrowpq.WithCompression(compress.Codecs.Snappy)}, layout...)...)
+			f := open(data)
 			var all []string
 			appendRow := column.JSON(f.Type())
 			require.NoError(t, f.Read(f.Type(), func(count int, root *column.Vector) error {
@@ -70,6 +95,7 @@ func TestSkippingGivesTheRowsOfAWholeRead(t *testing.T) {
 				}
 				return nil
 			}))
+			require.True(t, slices.Equal(written, all), "%s, %v", name, version)
 			choices := [][]uint{nil, {0}, {count - 1}, {99, 100, 200}, {84, 1000, count - 16}}
 			for size := 1; size < 40; size *= 2 {
 				choice := make([]uint, size)
@@ -88,6 +114,20 @@ func TestSkippingGivesTheRowsOfAWholeRead(t *testing.T) {
 				got, err := someRows(f, wanted)
 				require.NoError(t, err, "%s, %v, %v", name, version, choice)
 				require.Equal(t, want, got, "%s, %v, %v", name, version, choice)
+
+				from, kept := random.UintN(count/2), new(KeptPages)
+				wanted, want = bitset.New(count), nil
+				for _, row := range choice {
+					if row >= from && row < from+count/2 {
+						wanted.Set(row - from)
+						want = append(want, all[row])
+					}
+				}
+				for _, coded := range []bool{true, false} {
+					got, err = someRowsAs(openAuthentic(data), wanted, Some{From: int64(from), To: int64(from + count/2), Coded: coded, Kept: kept})
+					require.NoError(t, err, "%s, %v, %v from %d", name, version, choice, from)
+					require.Equal(t, want, got, "%s, %v, %v from %d", name, version, choice, from)
+				}
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"math/bits"
 )
 
 const (
@@ -63,6 +64,10 @@ func (p *parser) byte() byte {
 }
 
 func (p *parser) uvarint() uint64 {
+	if p.pos < len(p.data) && p.data[p.pos] < 0x80 {
+		p.pos++
+		return uint64(p.data[p.pos-1])
+	}
 	v, n := binary.Uvarint(p.data[p.pos:])
 	if n <= 0 {
 		p.fail("bad varint")
@@ -152,8 +157,11 @@ func (p *parser) skip(t Type, depth int) {
 		p.skipBytes(p.uvarint())
 	case TypeList, typeSet:
 		t, count := p.listHeader()
+		if t == typeTrue || t == typeFalse {
+			t = typeByte
+		}
 		for ; count > 0 && p.err == nil; count-- {
-			p.item(t, depth+1)
+			p.skip(t, depth+1)
 		}
 	case typeMap:
 		count := p.fit(p.uvarint())
@@ -165,10 +173,40 @@ func (p *parser) skip(t Type, depth int) {
 			p.item(Type(types&15), depth+1)
 		}
 	case TypeStruct:
-		for id, t := p.fieldHeader(0); t != typeStop; id, t = p.fieldHeader(id) {
-			p.skip(t, depth+1)
-		}
+		p.skipFields(depth + 1)
 	default:
 		p.fail("unknown type")
+	}
+}
+
+// skipFields is where the time of a large footer goes, so it passes over the usual fields without a call.
+func (p *parser) skipFields(depth int) {
+	data, pos := p.data, p.pos
+	for id := int16(0); ; {
+		var t Type
+		if pos < len(data) && data[pos] > 15 && data[pos]&15 != 0 && id < math.MaxInt16-15 {
+			id, t, pos = id+int16(data[pos]>>4), Type(data[pos]&15), pos+1
+		} else {
+			p.pos = pos
+			id, t = p.fieldHeader(id)
+			pos = p.pos
+		}
+		if t == typeStop {
+			return
+		}
+		if depth <= maxDepth && pos+8 <= len(data) {
+			word := binary.LittleEndian.Uint64(data[pos:])
+			if ends := ^word & 0x8080808080808080; t.isInt() && ends != 0 {
+				pos += bits.TrailingZeros64(ends)/8 + 1
+				continue
+			}
+			if size := int(word & 0xff); t == TypeBinary && size < 0x80 && pos+size < len(data) {
+				pos += 1 + size
+				continue
+			}
+		}
+		p.pos = pos
+		p.skip(t, depth)
+		pos = p.pos
 	}
 }

@@ -143,6 +143,32 @@ func (v Value) Items() iter.Seq2[int, Value] {
 	}
 }
 
+// Structs yields the items of a list as StructInto would, each valid until the next. It reads them once, and not twice.
+func (v Value) Structs() iter.Seq[Struct] {
+	return func(yield func(Struct) bool) {
+		if v.typ != TypeList {
+			return
+		}
+		p := parser{data: v.raw}
+		t, count := p.listHeader()
+		scratch := make(Struct, 0, 16)
+		for range count {
+			var item Struct
+			size := 0
+			if t == TypeStruct {
+				item, size, _ = ParseInto(scratch, p.data[p.pos:])
+			}
+			p.pos += size
+			if item == nil {
+				p.item(t, 0)
+			}
+			if p.err != nil || !yield(item) {
+				return
+			}
+		}
+	}
+}
+
 // Get returns the field id, or the zero Value.
 func (s Struct) Get(id int16) Value {
 	for i := range s {

@@ -71,7 +71,7 @@ func (c *comparison) comparePairs(left, right *test, want *column.Type, root *co
 			i := model.ChildIndex(t, id)
 			t, v = t.Children[i], fieldOf(v, i, len(truth))
 		}
-		return v
+		return v.LookUp()
 	}
 	lefts, rights := vectorOf(left.Path), vectorOf(right.Path)
 	for i := range truth {

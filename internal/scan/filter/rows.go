@@ -26,6 +26,13 @@ type work struct {
 	verdicts      spare[verdict]
 	truths        spare[bool]
 	folded, shown []byte
+	// onEntries has each test's verdicts on the entries of a dictionary.
+	onEntries map[judged][]verdict
+}
+
+type judged struct {
+	*test
+	dictionary *column.Vector
 }
 
 // A spare hands out cleared slices, and takes them back.
@@ -43,16 +50,12 @@ func (s *spare[T]) take(length int) []T {
 
 func (s *spare[T]) give(used []T) { *s = append(*s, used) }
 
-// A verdict is a value of SQL's logic. That on several values is the greatest of theirs.
+// A verdict is a value of SQL's logic. That on several values is the greatest of theirs, and also the union of their bits.
 type verdict uint8
 
-const (
-	unknown verdict = iota
-	no
-	yes
-)
+const unknown, no, yes verdict = 0b00, 0b01, 0b11
 
-func verdictOf(truth bool) verdict { return no + verdict(oneIf(truth)) }
+func verdictOf(truth bool) verdict { return no | verdict(oneIf(truth))<<1 }
 
 // oneIf compiles to no branch, which unsorted values would mispredict.
 func oneIf(truth bool) (n int) {
@@ -76,7 +79,7 @@ func (f *Filter) Passes(schema *column.Type) (passes []*Pass) {
 	var lastPaths [][]int
 	for _, part := range f.root.parts {
 		var paths [][]int
-		p := &Pass{root: &node{}, tests: map[*comparison][]*test{}}
+		p := &Pass{root: &node{}, tests: map[*comparison][]*test{}, work: work{onEntries: map[judged][]verdict{}}}
 		for _, c := range part.comparisons() {
 			p.tests[c] = c.testsIn(schema)
 			for _, t := range p.tests[c] {
@@ -104,28 +107,31 @@ func (p *Pass) Judge(root *column.Vector, rows int) ([]bool, error) {
 }
 
 func (p *Pass) judgeNode(n *node, root *column.Vector, rows int) ([]bool, error) {
-	if len(n.parts) == 1 {
-		return p.judgeNode(n.parts[0], root, rows)
-	}
-	truth := p.truths.take(rows)
 	if n.comparison != nil {
+		truth := p.truths.take(rows)
 		return truth, p.judgeComparison(n.comparison, root, truth)
 	}
-	for i := range truth {
-		truth[i] = !n.either
-	}
-	for _, part := range n.parts {
-		partly, err := p.judgeNode(part, root, rows)
-		if err != nil {
-			return truth, err
+	if len(n.parts) == 0 {
+		truth := p.truths.take(rows)
+		for i := range truth {
+			truth[i] = !n.either
 		}
+		return truth, nil
+	}
+	truth, err := p.judgeNode(n.parts[0], root, rows)
+	for _, part := range n.parts[1:] {
+		if err != nil {
+			break
+		}
+		var partly []bool
+		partly, err = p.judgeNode(part, root, rows)
 		needed := 2 - oneIf(n.either)
-		for i, holds := range partly {
+		for i, holds := range partly[:len(truth)] {
 			truth[i] = oneIf(truth[i])+oneIf(holds) >= needed
 		}
 		p.truths.give(partly)
 	}
-	return truth, nil
+	return truth, err
 }
 
 func (p *Pass) judgeComparison(c *comparison, root *column.Vector, truth []bool) error {
@@ -151,8 +157,8 @@ func (p *Pass) judgeComparison(c *comparison, root *column.Vector, truth []bool)
 		}
 	}
 	isTrue := [...]bool{unknown: c.negated && c.op == syntax.NotNull, no: c.negated, yes: !c.negated}
-	for i, v := range verdicts {
-		truth[i] = isTrue[v]
+	for i, v := range verdicts[:len(truth)] {
+		truth[i] = isTrue[v&yes]
 	}
 	return nil
 }
@@ -196,7 +202,7 @@ func (w *work) judgeAlong(t *test, path []int, outer *column.Type, v *column.Vec
 			verdicts[i] = max(verdicts[i], no)
 		}
 		for item, end := v.Items(i); item < end; item++ {
-			if !byKey || items[item] > verdicts[i] && column.Compare(keyKind, column.ValueAt(keyKind, v.Children[0], item), t.mapKey) == 0 {
+			if !byKey || items[item] > verdicts[i] && column.Compare(keyKind, column.ValueAt(keyKind, v.Children[0].LookUp(), item), t.mapKey) == 0 {
 				verdicts[i] = max(verdicts[i], items[item])
 			}
 		}
@@ -208,9 +214,28 @@ func (w *work) judgeAlong(t *test, path []int, outer *column.Type, v *column.Vec
 func raise[T any](verdicts []verdict, nulls []bool, values []T, holds func(T) bool) {
 	for i := range verdicts {
 		if len(nulls) == 0 || !nulls[i] {
-			verdicts[i] = max(verdicts[i], verdictOf(holds(values[i])))
+			verdicts[i] |= verdictOf(holds(values[i]))
 		}
 	}
+}
+
+// judgeCodes judges each entry of a dictionary only once.
+func (w *work) judgeCodes(t *test, leaf *column.Type, v *column.Vector, verdicts []verdict) error {
+	onEntries, isKnown := w.onEntries[judged{t, v.Dictionary}]
+	if !isKnown {
+		onEntries = make([]verdict, v.Dictionary.Len())
+		if err := w.judgeLeaves(t, leaf, v.Dictionary, onEntries); err != nil {
+			return err
+		}
+		w.onEntries[judged{t, v.Dictionary}] = onEntries
+	}
+	nulls := v.Nulls
+	for i, code := range v.Codes[:len(verdicts)] {
+		if len(nulls) == 0 || !nulls[i] {
+			verdicts[i] |= onEntries[code]
+		}
+	}
+	return nil
 }
 
 func (w *work) judgeLeaves(t *test, leaf *column.Type, v *column.Vector, verdicts []verdict) error {
@@ -218,6 +243,8 @@ func (w *work) judgeLeaves(t *test, leaf *column.Type, v *column.Vector, verdict
 	case kind == column.Null:
 	case t.op == syntax.NotNull && t.members == nil:
 		raise(verdicts, v.Nulls, verdicts, func(verdict) bool { return true })
+	case v.Dictionary != nil:
+		return w.judgeCodes(t, leaf, v, verdicts)
 	case kind == column.Variant:
 		return w.judgeVariants(t, v, verdicts)
 	case kind == column.String && t.op == syntax.Equal && len(t.values) == 1:

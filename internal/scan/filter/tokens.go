@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/format/column"
 	"icefs/internal/scan/filter/syntax"
 )
@@ -31,9 +32,9 @@ var (
 	numberToken  = regexp.MustCompile(`\d+(?:\.\d+)?(?:[eE][+-]?\d{1,3})?|\.\d+`)
 	groupedToken = regexp.MustCompile(`\d{1,3}(?:[,' ]\d{3})+(?:\.\d+)?`)
 	commaToken   = regexp.MustCompile(`\d{1,3}(?:[.' ]\d{3})+(?:,\d+)?|\d+,\d+`)
-	clockToken   = regexp.MustCompile(clockText)
-	dateToken    = regexp.MustCompile(`(\d{1,4}|` + monthText + `)[-/. ] ?(\d\d?|` + monthText + `),?[-/. ] ?(\d{1,4})` + afterDate)
-	wordToken    = regexp.MustCompile(`[\pL\pN][\pL\pN_@.-]*`)
+	clockToken   = lazy.Regexp(clockText)
+	dateToken    = lazy.Regexp(`(\d{1,4}|` + monthText + `)[-/. ] ?(\d\d?|` + monthText + `),?[-/. ] ?(\d{1,4})` + afterDate)
+	wordToken    = lazy.Regexp(`[\pL\pN][\pL\pN_@.-]*`)
 
 	groupMarks = strings.NewReplacer(",", "", "'", "", " ", "")
 	commaMarks = strings.NewReplacer(".", "", "'", "", " ", "", ",", ".")
@@ -159,7 +160,7 @@ func eachToken(kind column.Kind, text string, use func(token, reading string)) {
 			}
 		})
 	case kind == column.Time:
-		for _, parts := range clockToken.FindAllStringSubmatch(text, -1) {
+		for _, parts := range clockToken().FindAllStringSubmatch(text, -1) {
 			use(parts[0], clockOf(parts[1:]))
 		}
 	default:
@@ -168,7 +169,7 @@ func eachToken(kind column.Kind, text string, use func(token, reading string)) {
 }
 
 func eachWord(text string, use func(token, reading string)) {
-	for _, word := range wordToken.FindAllString(text, -1) {
+	for _, word := range wordToken().FindAllString(text, -1) {
 		use(word, word)
 	}
 }
@@ -192,7 +193,7 @@ func eachNumber(text string, use func(token, reading string)) {
 
 // eachMoment reads dates with the year first or last, as 20260301, and as seconds or finer since 1970.
 func eachMoment(text string, use func(token, date, clock string)) {
-	for _, parts := range dateToken.FindAllStringSubmatch(text, -1) {
+	for _, parts := range dateToken().FindAllStringSubmatch(text, -1) {
 		clock := ""
 		if parts[4] != "" {
 			clock = clockOf(parts[4:]) + strings.Replace(parts[8], "UTC", "Z", 1)

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/base/text"
 )
 
@@ -22,7 +23,7 @@ const signPattern = `[=!<>]=|<>|[=<>~]`
 var (
 	anySign   = regexp.MustCompile(signPattern)
 	nullTest  = regexp.MustCompile(`(?is)^(.*?)\s+is\s+(not\s+)?null$`)
-	plainName = regexp.MustCompile(`^[\pL_][\pL\pM\pN_$]*(\.[\pL\pM\pN_$]+)*$`)
+	plainName = lazy.Regexp(`^[\pL_][\pL\pM\pN_$]*(\.[\pL\pM\pN_$]+)*$`)
 	// sqlInName finds where a text before an operator is more than a name.
 	sqlInName = regexp.MustCompile(`(?i)(^|\s)(and|or|not|is|in|i?like|between)(\s|$)|['"()]|!$`)
 	joint     = regexp.MustCompile(`(?i)\s+(and|or)\b\s*|\s*(&&|\|\|)\s*`)
@@ -64,7 +65,7 @@ func (s Short) NameHoldsSQL() bool { return sqlInName.MatchString(s.Name) }
 
 // QuoteName returns a dotted name as SQL has it.
 func QuoteName(name string) string {
-	if plainName.MatchString(name) && !slices.Contains([]string{"not", "null", "true", "false"}, strings.ToLower(name)) {
+	if plainName().MatchString(name) && !slices.Contains([]string{"not", "null", "true", "false"}, strings.ToLower(name)) {
 		return name
 	}
 	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
