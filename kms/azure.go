@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"regexp"
 	"strings"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -18,6 +17,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/security/keyvault/azkeys"
 	"github.com/apache/iceberg-go/encryption"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/base/retry"
 )
 
@@ -62,14 +62,14 @@ func newAzure(properties map[string]string, credential azcore.TokenCredential, t
 	return &azureProvider{client, vault, algorithm}, nil
 }
 
-var azureKeyName = regexp.MustCompile(`^([0-9A-Za-z-]{1,127})(?:/([0-9A-Za-z]*))?$`)
+var azureKeyName = lazy.Regexp(`^([0-9A-Za-z-]{1,127})(?:/([0-9A-Za-z]*))?$`)
 
 // parseID takes NAME, NAME/VERSION, or the URL of either in the configured vault.
 func (p *azureProvider) parseID(keyID string) (name, version string, err error) {
 	if prefix := p.vault.String() + "/keys/"; len(keyID) > len(prefix) && strings.EqualFold(keyID[:len(prefix)], prefix) {
 		keyID = keyID[len(prefix):]
 	}
-	parts := azureKeyName.FindStringSubmatch(keyID)
+	parts := azureKeyName().FindStringSubmatch(keyID)
 	if parts == nil {
 		return "", "", noSuchKey("the id is not the name or URL of a key in "+p.vault.Host, "check "+azureURLProperty)
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/base/memory"
 	"icefs/internal/base/text"
 	"icefs/internal/connect"
 	"icefs/internal/store"
@@ -76,7 +75,6 @@ name that has a comma or a bracket.`,
 		if err != nil {
 			return err
 		}
-		memory.Tighten()
 		where, err := connect.Place(command.Context(), args[0], parsed)
 		if err != nil {
 			return err

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/lazy"
 	"icefs/internal/base/text"
 )
 
@@ -23,7 +24,7 @@ var (
 	// roundedNumber is how a spreadsheet saves a long number, whose last digits are then lost.
 	roundedNumber = regexp.MustCompile(`^\d[.,]\d+E\+\d\d$`)
 	// usualHeading matches what people call a column of identifiers.
-	usualHeading = regexp.MustCompile(`(?i)^([\pL_ -]*[_ -])?((customer|user|account)?(id|name|number)|e-?mail|customer|user|account|value|phone|address|uuid)(e?s)?$`)
+	usualHeading = lazy.Regexp(`(?i)^([\pL_ -]*[_ -])?((customer|user|account)?(id|name|number)|e-?mail|customer|user|account|value|phone|address|uuid)(e?s)?$`)
 )
 
 // readValues reads the file of --values-from, or stdin for "-". column is the one to search, or "" for any.
@@ -64,7 +65,7 @@ func parseValues(saved, column string) (values []string, err error) {
 			continue
 		case first && column != "" && isHeading(value, column):
 			summarize("Line %d, %q, is taken for a heading.", number, value)
-		case first && column == "" && usualHeading.MatchString(value):
+		case first && column == "" && usualHeading().MatchString(value):
 			return nil, fmt.Errorf("line %d, %q, %s", number, value, likeHeading)
 		default:
 			values = append(values, value)

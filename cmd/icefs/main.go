@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	_ "icefs/cmd/icefs/internal/early" // paces the collector
 	"icefs/internal/base/fault"
 	"icefs/internal/base/task"
 	"icefs/internal/host/daemon"

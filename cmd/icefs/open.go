@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 
-	"icefs/internal/base/memory"
 	"icefs/internal/connect"
 	"icefs/internal/inspect/survey"
 	"icefs/internal/table"
@@ -16,7 +15,6 @@ func openWith[T any](ctx context.Context, f *tableFlags, name string, open func(
 	if err != nil {
 		return opened, err
 	}
-	memory.Tighten()
 	return open(ctx, name, options)
 }
 

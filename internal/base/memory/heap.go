@@ -8,7 +8,8 @@ import (
 	"sync/atomic"
 )
 
-const minHeadroom = 16 << 20
+// The first collection comes later than the others, so that a short command needs none.
+const minHeadroom, firstHeadroom = 16 << 20, 32 << 20
 
 var exempt atomic.Pointer[func() int64]
 
@@ -37,6 +38,9 @@ func Tighten() {
 			other -= (*cached)()
 		}
 		headroom := max(minHeadroom, other/4)
+		if value(0) == 0 {
+			headroom = firstHeadroom
+		}
 		debug.SetGCPercent(int(max(100*headroom/live, 1)))
 		// Without a limit, the runtime also keeps a tenth of the heap's size as free pages.
 		// It aims 3% below one.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/store"
 )
 
@@ -28,7 +29,7 @@ const (
 var PropertyNames = []string{propSAS, propConnection, propAccountName, propAccountKey, propToken, propAnonymous}
 
 var (
-	bucketPattern = regexp.MustCompile(`^([$\w][\w-]{0,62})@(([\w-]+)(?:\.[\w-]+)*(?::\d+)?)$`)
+	bucketPattern = lazy.Regexp(`^([$\w][\w-]{0,62})@(([\w-]+)(?:\.[\w-]+)*(?::\d+)?)$`)
 	// azureHost matches the hosts that may be sent the user's token unasked. Metadata can name any other.
 	azureHost      = regexp.MustCompile(`(?i)^([\w-]+(?:\.z\d+|\.privatelink)?)\.(?:dfs|blob)\.(core\.windows\.net|core\.chinacloudapi\.cn|core\.usgovcloudapi\.net|storage\.azure\.net|fabric\.microsoft\.com)$`)
 	errUnknownHost = errors.New("is not a host of Azure Storage")
@@ -68,7 +69,7 @@ func settingsFor(bucket string, own, vended map[string]string) (settings, error)
 }
 
 func parseSettings(bucket string, properties map[string]string) (s settings, err error) {
-	parts := bucketPattern.FindStringSubmatch(bucket)
+	parts := bucketPattern().FindStringSubmatch(bucket)
 	if parts == nil {
 		return s, fmt.Errorf("%q names no container: write abfss://CONTAINER@ACCOUNT.dfs.core.windows.net/FOLDER", bucket)
 	}

@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"maps"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync"
 
@@ -22,6 +21,7 @@ import (
 	"google.golang.org/api/option"
 	"google.golang.org/api/storage/v1"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/store"
 	"icefs/internal/store/objstore"
 )
@@ -45,10 +45,10 @@ func New(properties map[string]string) store.Driver {
 	return objstore.New(objstore.Service{Prefix: "gcs", Check: check, Connect: connect, Forbidden: "\r\n", PartsInOrder: true}, properties)
 }
 
-var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,221}$`)
+var bucketName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,221}$`)
 
 func check(bucket string, properties map[string]string) error {
-	if !bucketName.MatchString(bucket) {
+	if !bucketName().MatchString(bucket) {
 		return fmt.Errorf("%q is not the name of a bucket: write gs://BUCKET/FOLDER", bucket)
 	}
 	_, err := configure(properties)

@@ -41,7 +41,7 @@ func newDriver(properties map[string]string) store.Driver {
 }
 
 func check(bucket string, properties map[string]string) error {
-	if !bucketName.MatchString(bucket) {
+	if !bucketName().MatchString(bucket) {
 		return fmt.Errorf("%q is not the name of a bucket: write s3://BUCKET/FOLDER", bucket)
 	}
 	_, err := parseSettings(overlay(nil, properties))

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/store"
 )
 
@@ -39,7 +39,7 @@ var PropertyNames = []string{
 }
 
 // bucketName is looser than AWS's rule, as old buckets and other servers are.
-var bucketName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,254}$`)
+var bucketName = lazy.Regexp(`^[A-Za-z0-9][A-Za-z0-9._-]{0,254}$`)
 
 type settings struct {
 	endpoint                 string

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
+	"icefs/internal/base/lazy"
 	"icefs/internal/format/column"
 	"icefs/internal/format/parquetrows"
 	"icefs/internal/store"
@@ -29,11 +29,11 @@ var knownFiles = []struct{ name, owner string }{
 const uuidText = `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`
 
 var (
-	icebergFile = regexp.MustCompile(`^\d{5}-\d+-` + uuidText)
-	hudiFile    = regexp.MustCompile(uuidText + `-\d+_[\d-]+_\d{14,17}\.parquet$`)
-	paimonFile  = regexp.MustCompile(`(^|/)bucket-\d+/data-` + uuidText + `[^/]*$`)
+	icebergFile = lazy.Regexp(`^\d{5}-\d+-` + uuidText)
+	hudiFile    = lazy.Regexp(uuidText + `-\d+_[\d-]+_\d{14,17}\.parquet$`)
+	paimonFile  = lazy.Regexp(`(^|/)bucket-\d+/data-` + uuidText + `[^/]*$`)
 	// sparkFile is a path from the top of a Delta table, a stream's sink or a plain job's output. Delta may add a random folder.
-	sparkFile = regexp.MustCompile(`^(\w\w/|([^/]*=[^/]*/)*)part-\d{5}-` + uuidText + `[^/]*$`)
+	sparkFile = lazy.Regexp(`^(\w\w/|([^/]*=[^/]*/)*)part-\d{5}-` + uuidText + `[^/]*$`)
 )
 
 func (p *surroundings) probe(ctx context.Context, folder string) (owner string, _ error) {
@@ -64,15 +64,15 @@ func (p *surroundings) suspect(ctx context.Context, folder, location string, s s
 	rest, _ := store.Within(folder, location)
 	_, name := store.Split(location)
 	switch {
-	case hudiFile.MatchString(name):
+	case hudiFile().MatchString(name):
 		return hudiTable, nil
-	case paimonFile.MatchString(rest):
+	case paimonFile().MatchString(rest):
 		return paimonTable, nil
-	case sparkFile.MatchString(rest):
+	case sparkFile().MatchString(rest):
 		return p.unlessSucceeded(ctx, location)
 	case !strings.HasPrefix(rest, "data/"):
 		return "", nil
-	case p.hiddenMetadata[folder] || icebergFile.MatchString(name):
+	case p.hiddenMetadata[folder] || icebergFile().MatchString(name):
 		return icebergTable, nil
 	}
 	object, err := p.Dialer.OpenFile(ctx, s.target)

@@ -1,10 +1,11 @@
 package conf
 
 import (
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"icefs/internal/base/lazy"
 )
 
 // javaOnly are usual settings of Iceberg for Java that make no difference here.
@@ -98,11 +99,11 @@ func within(a, b string, edits int) bool {
 }
 
 // Names are short words with separators. Secrets are long and mix in digits.
-var nameLike = regexp.MustCompile(`^[A-Za-z]{1,20}[0-9]{0,2}([._-][A-Za-z]{1,20}[0-9]{0,2}){0,9}$`)
+var nameLike = lazy.Regexp(`^[A-Za-z]{1,20}[0-9]{0,2}([._-][A-Za-z]{1,20}[0-9]{0,2}){0,9}$`)
 
 // showName quotes a name, unless it may be part of a secret that lost its line.
 func showName(s setting) string {
-	if s.bare || !nameLike.MatchString(s.name) {
+	if s.bare || !nameLike().MatchString(s.name) {
 		return "(its name is not shown, as it may be a secret)"
 	}
 	return strconv.Quote(s.name)
