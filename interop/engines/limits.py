@@ -1,4 +1,4 @@
-"""What each engine cannot read. docs/engines.md has the same list.
+"""What each engine cannot read. docs/engines.md has the main ones.
 
 A listed scan must fail with the engine's own words for the missing feature, and Java must read the
 same view correctly. So a limit cannot hide a fault of icefs, and one that an engine outgrows fails.
