@@ -13,7 +13,7 @@ import (
 // MakeDir creates a folder, which in an object store is an empty marker.
 func MakeDir(ctx context.Context, s Store, name string) error {
 	if d := s.Capabilities().Disk; d != nil {
-		return d.writeError(name, d.makeDirs(name, 0o777))
+		return d.writeError(name, d.makeDirs(name, 0o777, d.syncDir))
 	}
 	if maker, hasFolders := s.(interface {
 		MakeDir(ctx context.Context, name string) error

@@ -32,17 +32,11 @@ func (d *Disk) Create(_ context.Context, name string, options CreateOptions) (Wr
 		mode = 0o700
 	}
 	name = path.Clean("./" + name)
-	w := &localWriter{store: d, name: name, replace: options.Replace}
-	var err error
-	for range 5 { // expire removes folders that are empty, as a new one is at first
-		err = d.makeDirs(path.Dir(name), mode)
-		if err == nil {
-			err = w.begin(TempPrefix, mode)
-		}
-		if !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
+	if options.Batch != nil {
+		return options.Batch.create(d, name, mode)
 	}
+	w := &localWriter{localFile: localFile{store: d, name: name}, replace: options.Replace}
+	err := w.begin(TempPrefix, mode)
 	if errors.Is(err, syscall.EPERM) {
 		err = w.begin(tempPrefixInMount, mode)
 	}
@@ -52,18 +46,32 @@ func (d *Disk) Create(_ context.Context, name string, options CreateOptions) (Wr
 	return w, nil
 }
 
-// makeDirs is MkdirAll that makes each new folder durable.
-func (d *Disk) makeDirs(dir string, mode fs.FileMode) error {
+// createFile makes a new file, and the folders that lead to it. mode is that of a folder.
+func (d *Disk) createFile(name string, mode fs.FileMode, syncDir func(string) error) (*os.File, error) {
+	const tries = 6 // expire removes folders that are empty, as a new one is at first
+	for try := 1; ; try++ {
+		file, err := d.root.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode&0o666)
+		if !errors.Is(err, fs.ErrNotExist) || try == tries {
+			return file, err
+		}
+		if err := d.makeDirs(path.Dir(name), mode, syncDir); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return nil, err
+		}
+	}
+}
+
+// makeDirs is MkdirAll that has each new folder made durable.
+func (d *Disk) makeDirs(dir string, mode fs.FileMode, syncDir func(string) error) error {
 	if _, err := d.root.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == "." {
 		return err
 	}
-	if err := d.makeDirs(path.Dir(dir), mode); err != nil {
+	if err := d.makeDirs(path.Dir(dir), mode, syncDir); err != nil {
 		return err
 	}
 	if err := d.root.Mkdir(dir, mode); err != nil && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	return d.syncDir(path.Dir(dir))
+	return syncDir(path.Dir(dir))
 }
 
 func (d *Disk) syncDir(dir string) error {
@@ -101,26 +109,33 @@ func (w *writeback) add(written int, flush func(off, size int64)) {
 	}
 }
 
-type localWriter struct {
-	store      *Disk
-	file       *os.File
-	name, temp string
-	replace    bool
-	writeback  writeback
+// A localFile is being written from start to end.
+type localFile struct {
+	store     *Disk
+	file      *os.File
+	name      string
+	writeback writeback
 }
 
-func (w *localWriter) begin(prefix string, mode fs.FileMode) (err error) {
-	w.temp = path.Join(path.Dir(w.name), prefix+rand.Text())
-	w.file, err = w.store.root.OpenFile(w.temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode&0o666)
-	return err
-}
-
-func (w *localWriter) Write(p []byte) (int, error) {
+func (w *localFile) Write(p []byte) (int, error) {
 	n, err := w.file.Write(p)
 	if !w.store.skipsSync {
 		w.writeback.add(n, func(off, size int64) { startWriteback(w.file, off, size) })
 	}
 	return n, w.store.writeError(w.name, err)
+}
+
+// A localWriter's file gets its name once it is durable.
+type localWriter struct {
+	localFile
+	temp    string
+	replace bool
+}
+
+func (w *localWriter) begin(prefix string, mode fs.FileMode) (err error) {
+	w.temp = path.Join(path.Dir(w.name), prefix+rand.Text())
+	w.file, err = w.store.createFile(w.temp, mode, w.store.syncDir)
+	return err
 }
 
 func (w *localWriter) Commit() error {

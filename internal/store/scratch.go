@@ -34,7 +34,7 @@ func NewScratch(s Store, dir string) (*Scratch, error) {
 		return &Scratch{File: file, store: s}, nil
 	}
 	name := dir + "/" + TempPrefix + rand.Text()
-	if err := d.makeDirs(dir, 0o777); err != nil {
+	if err := d.makeDirs(dir, 0o777, d.syncDir); err != nil {
 		return nil, d.writeError(dir, err)
 	}
 	file, err := d.root.OpenFile(name, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o666)

@@ -16,12 +16,14 @@ type CreateOptions struct {
 	Private bool
 	// Once keeps an object store from sending a commit again that may have taken effect. It gives ErrOutcomeUnknown instead.
 	Once bool
+	// Batch, if set, puts off making a local file durable. It does not go with Replace.
+	Batch *Batch
 }
 
 // ErrOutcomeUnknown says that a file may be there or not, and may even appear later.
 var ErrOutcomeUnknown = errors.New("it is not known whether the write took effect")
 
-// A Writer is a file that appears whole or not at all.
+// A Writer is a file that appears whole or not at all, unless it is of a Batch.
 type Writer interface {
 	io.Writer
 	// Commit makes the file durable and visible. After an error that is not

@@ -89,7 +89,10 @@ func (c *Commit) checkBase(ctx context.Context) error {
 }
 
 // Close removes the files that were written, unless the table may refer to them.
-func (c *Commit) Close(ctx context.Context) { c.newFiles.removeSince(ctx, 0, c.Table.Log()) }
+func (c *Commit) Close(ctx context.Context) {
+	c.newFiles.batch.Close()
+	c.newFiles.removeSince(ctx, 0, c.Table.Log())
+}
 
 // HasKeptFiles reports whether the table may refer to files of the commit, even if it has failed.
 func (c *Commit) HasKeptFiles() bool { return c.newFiles.wereKept }
@@ -163,6 +166,9 @@ func (c *Commit) retryConflicts(ctx context.Context, attempt func() error) (int,
 }
 
 func (c *Commit) publish(ctx context.Context, tx *update.Transaction) (Result, error) {
+	if err := c.newFiles.batch.Sync(); err != nil {
+		return Result{}, err
+	}
 	switch {
 	case c.options.Detached:
 		return c.publishDetached(ctx, tx)

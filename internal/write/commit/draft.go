@@ -186,6 +186,9 @@ func (d *Draft) Publish(ctx context.Context, prepare func(context.Context) (*upd
 	if err != nil {
 		return Result{}, err
 	}
+	if err := d.newFiles.batch.Sync(); err != nil {
+		return Result{}, err
+	}
 	d.tx.Add(changes.Updates...) // their requirements are about a table that exists
 	result, err = d.to.create(ctx, d.tx)
 	d.exists = result.Metadata != "" || isUnknown(err)

@@ -59,7 +59,7 @@ func WriteUnderNewKey(dst io.Writer, keyLength int, fill Fill) (keymeta.Metadata
 	return key, err
 }
 
-// WriteEncrypted is WriteUnderNewKey for a file of this commit. It may be called concurrently.
+// WriteEncrypted is WriteUnderNewKey for a file of this commit. It may be called concurrently. Publishing makes the file durable.
 func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill Fill) (File, error) {
 	length, err := c.Table.Keys().Length()
 	if err != nil {
@@ -70,7 +70,7 @@ func (c *Commit) WriteEncrypted(ctx context.Context, location string, fill Fill)
 		return File{}, err
 	}
 	file := File{Location: location}
-	_, err = store.Write(ctx, s, name, store.CreateOptions{}, func(dst io.Writer) (err error) {
+	_, err = store.Write(ctx, s, name, store.CreateOptions{Batch: &c.newFiles.batch}, func(dst io.Writer) (err error) {
 		file.Key, err = WriteUnderNewKey(dst, length, fill)
 		return err
 	})
@@ -86,6 +86,7 @@ type unreferenced struct {
 	wereKept  bool
 	// writing has the writes under way, if there are any.
 	writing *errgroup.Group
+	batch   store.Batch
 }
 
 type newFile struct {

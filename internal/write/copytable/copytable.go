@@ -115,6 +115,14 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 	return result, nil
 }
 
+// workers returns how many files to copy at once. One that is uploaded keeps no core busy.
+func (c *copier) workers() int {
+	if c.dest.Capabilities().Slow {
+		return c.source.Workers() + 2
+	}
+	return c.source.Workers()
+}
+
 func (c *copier) isLive() bool { return c.encrypter == nil && !c.AllSnapshots }
 
 // copyHistory copies every file that a snapshot needs, and returns the copy's metadata.json.
@@ -193,7 +201,7 @@ func (c *copier) copyFiles(ctx context.Context, files iter.Seq[metaindex.File], 
 				}
 			}
 		}
-		if err := task.Ordered(staged, c.source.Workers()+2, work, func(_ metaindex.File, _ struct{}, err error) error { return err }); err != nil {
+		if err := task.Ordered(staged, c.workers(), work, func(_ metaindex.File, _ struct{}, err error) error { return err }); err != nil {
 			return err
 		}
 	}

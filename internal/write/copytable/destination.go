@@ -23,6 +23,8 @@ type destination struct {
 	private bool
 	// created are the local folders that did not exist before, innermost first.
 	created []string
+	// batch has all files but metadata.json and the hint.
+	batch store.Batch
 
 	mu      sync.Mutex
 	written []string
@@ -34,7 +36,7 @@ func openDestination(ctx context.Context, source *table.Table, location string, 
 			return nil, fmt.Errorf("%s is inside the table's folder, which must stay untouched: name a folder outside it", location)
 		}
 	}
-	d = &destination{private: private}
+	d = &destination{private: private, batch: store.Batch{Alone: true}}
 	if store.Scheme(location) == "file" {
 		if d.created, err = makeFolder(location, private); err != nil {
 			return nil, err
@@ -72,7 +74,11 @@ func makeFolder(folder string, private bool) (created []string, err error) {
 }
 
 func (d *destination) write(ctx context.Context, name string, fill func(io.Writer) error) (int64, error) {
-	size, err := store.Write(ctx, d, name, store.CreateOptions{Private: d.private}, fill)
+	return d.writeIn(ctx, &d.batch, name, fill)
+}
+
+func (d *destination) writeIn(ctx context.Context, batch *store.Batch, name string, fill func(io.Writer) error) (int64, error) {
+	size, err := store.Write(ctx, d, name, store.CreateOptions{Private: d.private, Batch: batch}, fill)
 	if !errors.Is(err, fs.ErrExist) { // after any other failure, it may be there and is ours
 		d.note(name)
 	}
@@ -91,13 +97,16 @@ func (d *destination) note(name string) {
 	d.written = append(d.written, name)
 }
 
-// finish writes the hint, and then the file that makes the folder a table.
+// finish makes the files durable, and then writes the hint and the file that makes the folder a table.
 func (d *destination) finish(ctx context.Context, metadata []byte) error {
 	write := func(name string, data []byte) error {
-		_, err := d.write(ctx, name, func(dst io.Writer) error {
+		_, err := d.writeIn(ctx, nil, name, func(dst io.Writer) error {
 			_, err := dst.Write(data)
 			return err
 		})
+		return err
+	}
+	if err := d.batch.Sync(); err != nil {
 		return err
 	}
 	if err := write(hintName, []byte("1")); err != nil {
@@ -109,6 +118,7 @@ func (d *destination) finish(ctx context.Context, metadata []byte) error {
 // discard removes what was written, newest first, so that no plaintext is left
 // lying about. It returns why something is left.
 func (d *destination) discard(ctx context.Context) (left error) {
+	d.batch.Close()
 	for _, name := range slices.Backward(d.written) {
 		if err := d.remove(ctx, name); err != nil {
 			left = err

@@ -135,7 +135,7 @@ func (l *liveCopier) copyWholeFiles(ctx context.Context) (others []scan.DataFile
 		}
 		return &rewrite.Stored{Size: size}, err
 	}
-	err = task.Ordered(slices.Values(l.rows.Files), l.source.Workers()+2, work, func(file scan.DataFile, stored *rewrite.Stored, err error) error {
+	err = task.Ordered(slices.Values(l.rows.Files), l.workers(), work, func(file scan.DataFile, stored *rewrite.Stored, err error) error {
 		switch {
 		case err != nil:
 			stop()
