@@ -5,7 +5,9 @@ import (
 	"bytes"
 	"crypto/rand"
 	"io"
+	"io/fs"
 	"slices"
+	"sync"
 
 	"icefs/internal/format/parquet"
 	"icefs/internal/format/thrift"
@@ -68,14 +70,18 @@ func NewWriter(dst io.Writer, opts Options) (*Writer, error) {
 	w := &Writer{unique: make([]byte, fileUniqueSize), hasPrefix: len(opts.AADPrefix) > 0}
 	_, _ = rand.Read(w.unique) // never fails
 	c.fileAAD = slices.Concat(opts.AADPrefix, w.unique)
-	w.e = encrypter{cipher: c, dst: bufio.NewWriterSize(dst, writeBufferSize)}
+	w.e = encrypter{cipher: c, encryptBuffers: spareBuffers.Get().(*encryptBuffers)}
+	w.e.dst.Reset(dst)
 	return w, w.e.write([]byte(parquet.MagicEncrypted))
 }
 
 // Append encrypts a file's row groups. Its schema must be that of the first, whose properties are kept.
 func (w *Writer) Append(src io.ReaderAt, size int64) error {
 	e := &w.e
-	e.window, e.onPage = window{src: src}, w.OnPage
+	if e.encryptBuffers == nil {
+		return fs.ErrClosed
+	}
+	e.window, e.onPage = window{src: src, buf: e.window.buf[:0]}, w.OnPage
 	meta, groups, err := e.readPlainFooter(size, len(w.groups))
 	if err != nil {
 		return err
@@ -105,6 +111,10 @@ func schemaOf(meta thrift.Struct) []byte {
 
 // Close writes the footer, and returns the offsets at which the row groups start. It does not close the destination.
 func (w *Writer) Close() (splitOffsets []int64, err error) {
+	if w.e.encryptBuffers == nil {
+		return nil, fs.ErrClosed
+	}
+	defer w.e.release()
 	if w.meta == nil {
 		return nil, unsupportedf("no file was appended, so there is no schema")
 	}
@@ -125,11 +135,11 @@ func (w *Writer) Close() (splitOffsets []int64, err error) {
 
 // encrypter copies the parts of plain files into an encrypted one.
 type encrypter struct {
+	*encryptBuffers // nil once the file is closed
+
 	cipher  *fileCipher
-	window  window
 	dataEnd int64 // where the source's footer starts
 	unspent int64 // bytes of the source that no part has claimed yet
-	dst     *bufio.Writer
 	pos     int64 // in dst
 	// depths has one for each of the schema's leaves.
 	depths   []parquet.Depth
@@ -138,7 +148,24 @@ type encrypter struct {
 
 	fields                  thrift.Struct // scratch, as are the rest
 	head, text, aad, module []byte
-	body                    []byte
+}
+
+// encryptBuffers pass from file to file, since fresh memory costs more than encrypting what it holds.
+type encryptBuffers struct {
+	window window
+	dst    *bufio.Writer
+	body   []byte
+}
+
+var spareBuffers = sync.Pool{New: func() any { return &encryptBuffers{dst: bufio.NewWriterSize(nil, writeBufferSize)} }}
+
+func (e *encrypter) release() {
+	e.window.src = nil
+	e.dst.Reset(nil)
+	if max(cap(e.window.buf), cap(e.body)) <= maxPooledSize {
+		spareBuffers.Put(e.encryptBuffers)
+	}
+	e.encryptBuffers = nil
 }
 
 // plainGroup is a RowGroup on its way into the encrypted footer.

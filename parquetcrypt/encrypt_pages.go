@@ -102,7 +102,7 @@ func (e *encrypter) copyPage(c *plainChunk, p page) error {
 		return c.fail(corruptf, "the page at offset %d: %v", p.start, err)
 	}
 	headerID, bodyID := c.place.pageModules(p.ordinal)
-	e.body = e.seal(e.body[:0], bodyID, plain)
+	e.body = e.seal(resize(e.body, int64(len(plain)+gcmOverhead))[:0], bodyID, plain)
 	e.fields.Set(parquet.PageStoredSize, thrift.I32(int64(len(e.body))))
 	if hasCRC {
 		e.fields.Set(parquet.PageCRC, thrift.I32(int64(int32(crc32.ChecksumIEEE(e.body)))))

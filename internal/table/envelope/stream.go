@@ -65,7 +65,7 @@ func (s *stream) fill() {
 		s.buffer = streamBuffers.Get().(*[]byte)
 	}
 	if cap(*s.buffer) < size {
-		*s.buffer = make([]byte, size)
+		*s.buffer = make([]byte, size, size+min(size/8, 1<<20)) // the next page may be a little larger
 	}
 	n, err := s.file.ReadAt((*s.buffer)[:size], s.next)
 	s.unread, s.next, s.err = (*s.buffer)[:n], end, err
@@ -75,7 +75,7 @@ var streamBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // finish gives back the buffer of a stream that has been read to its end.
 func (s *stream) finish() {
-	if s.buffer != nil && cap(*s.buffer) <= 4<<20 {
+	if s.buffer != nil && cap(*s.buffer) <= 24<<20 {
 		streamBuffers.Put(s.buffer)
 	}
 	s.buffer = nil
