@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"io"
 	"log"
 	"os"
@@ -37,14 +36,7 @@ func benchGrowth(ctx context.Context, e *env, r *report) error {
 		return func(s *synthetic) (timing, error) { return e.timeMountedRead(ctx, s, flags) }
 	}
 	for _, shape := range []shape{
-		{"`icefs log` of 10,000 snapshots", func(s *synthetic, tenths int) (err error) {
-			for i := 0; i < 1000*tenths && err == nil; i++ {
-				if err = s.addBytes(fmt.Sprint("data/", i), nil); err == nil {
-					err = s.commit(ctx)
-				}
-			}
-			return err
-		}, command("log")},
+		{"`icefs log` of 10,000 snapshots", func(s *synthetic, tenths int) error { return s.overwrite(ctx, 1000*tenths) }, command("log")},
 		{"`icefs ls` with a 40 MB metadata.json", func(s *synthetic, tenths int) error {
 			const entrySize = 202
 			key, err := keymeta.Generate(16)

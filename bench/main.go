@@ -38,6 +38,8 @@ var benchmarks = []benchmark{
 	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
 	{"engines", "has DuckDB insert 1 GiB, and single rows, through a mount, beside a plain table", benchEngines},
 	{"compact", "compacts 1 GiB in 1,000 files, beside DuckDB and Spark", benchCompact},
+	{"copy", "encrypts and exports tables of large and of small files, beside cp and sync", benchCopy},
+	{"upkeep", "creates, erases and expires, beside DuckDB and at ten times the size under a memory cap", benchUpkeep},
 	{"warehouse", "mounts and reads 1,000 small tables, beside fewer", benchWarehouse},
 	{"million", "lists, mounts, mends and expires a table of 1,000,000 files, beside Java's planning", benchMillion},
 	{"growth", "compares many snapshots, many keys and a 5 GB file with a tenth of each", benchGrowth},

@@ -158,6 +158,19 @@ func (s *synthetic) commit(ctx context.Context) error {
 	return err
 }
 
+// overwrite commits so many snapshots, each of one empty file.
+func (s *synthetic) overwrite(ctx context.Context, snapshots int) error {
+	for i := range snapshots {
+		if err := s.addBytes(fmt.Sprint("data/", i), nil); err != nil {
+			return err
+		}
+		if err := s.commit(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // seal adds an entry to encryption-keys.
 func (s *synthetic) seal(ctx context.Context, key keymeta.Metadata) error {
 	entry, err := s.ring.Seal(ctx, s.keys[0], key)
