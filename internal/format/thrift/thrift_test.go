@@ -127,8 +127,15 @@ func FuzzThrift(f *testing.F) {
 		for _, field := range s {
 			field.Value.Bytes()
 			field.Value.Struct()
+			var slow, fast []byte
 			for _, item := range field.Value.Items() {
-				item.Struct()
+				slow = item.Struct().Append(slow)
+			}
+			for item := range field.Value.Structs() {
+				fast = item.Append(fast)
+			}
+			if !bytes.Equal(slow, fast) {
+				t.Fatalf("the items of %x are %x, and its structs %x", data[:n], slow, fast)
 			}
 		}
 		encoded := s.Append(nil)
