@@ -65,7 +65,8 @@ func (s Short) NameHoldsSQL() bool { return sqlInName.MatchString(s.Name) }
 
 // QuoteName returns a dotted name as SQL has it.
 func QuoteName(name string) string {
-	if plainName().MatchString(name) && !slices.Contains([]string{"not", "null", "true", "false"}, strings.ToLower(name)) {
+	first, _, _ := strings.Cut(name, ".")
+	if plainName().MatchString(name) && !slices.Contains([]string{"not", "null", "true", "false"}, strings.ToLower(first)) {
 		return name
 	}
 	return `"` + strings.ReplaceAll(name, `"`, `""`) + `"`
