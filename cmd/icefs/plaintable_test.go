@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -62,7 +63,7 @@ func avroRecords(t *testing.T, data []byte) (records []map[string]any, header ma
 		records = append(records, record)
 	}
 	require.NoError(t, decoder.Error())
-	delete(decoder.Metadata(), "avro.codec")
+	maps.DeleteFunc(decoder.Metadata(), func(key string, _ []byte) bool { return key == "avro.codec" || strings.HasPrefix(key, "icefs.padding") })
 	return records, decoder.Metadata()
 }
 

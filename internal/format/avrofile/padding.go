@@ -3,13 +3,17 @@ package avrofile
 import (
 	"bytes"
 	"encoding/binary"
+	"fmt"
 	"slices"
 
 	"github.com/klauspost/compress/flate"
 )
 
-// paddingKey begins the key of the property that Pad adds. A Writer leaves it out.
+// paddingKey begins the keys of the properties that Pad adds. A Writer leaves them out.
 const paddingKey = "icefs.padding"
+
+// paddingPiece keeps each of Pad's properties well under 1 MiB, which is the most that Go's Avro libraries take.
+const paddingPiece = 256 << 10
 
 // MaxPadded is the greatest length to pad to, so that a Reader takes the header.
 const MaxPadded = maxHeader - 1<<20
@@ -19,18 +23,25 @@ const MaxPadded = maxHeader - 1<<20
 func Pad(container []byte, length int64) (padded []byte, fits bool) {
 	count, width := binary.Varint(container[len(Magic):])
 	rest := container[len(Magic)+width:]
+	pieces := max((length-int64(len(container)))/paddingPiece-1, 0)
+	start := AppendLong([]byte(Magic), count+pieces+1)
+	for i := range pieces {
+		start = AppendBytes(AppendBytes(start, fmt.Sprint(paddingKey, i)), spaces(paddingPiece-32)) // the rest is for its key
+	}
 	// Where a value's length takes one more byte to write, a total is skipped. The longer key reaches it.
 	for _, key := range []string{paddingKey, paddingKey + "_"} {
-		head := AppendBytes(AppendLong([]byte(Magic), count+1), key)
+		head := AppendBytes(start, key)
 		room := length - int64(len(head)+len(rest))
 		for size := max(room-binary.MaxVarintLen64, 0); size < room; size++ {
 			if prefix := AppendLong(nil, size); int64(len(prefix))+size == room {
-				return slices.Concat(head, prefix, bytes.Repeat([]byte{' '}, int(size)), rest), true
+				return slices.Concat(head, prefix, spaces(size), rest), true
 			}
 		}
 	}
 	return nil, false
 }
+
+func spaces(count int64) []byte { return bytes.Repeat([]byte{' '}, int(count)) }
 
 // Shrink compresses a container again, as well as deflate can.
 func Shrink(container []byte) ([]byte, error) {

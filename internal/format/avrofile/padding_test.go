@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/hamba/avro/v2/ocf"
 	"github.com/stretchr/testify/require"
 )
 
@@ -21,7 +22,7 @@ func TestPadReachesEveryLengthAndAWriterDropsIt(t *testing.T) {
 	_, fits := Pad(container, int64(least-1))
 	require.False(t, fits)
 	lengths := []int{MaxPadded}
-	for _, around := range []int{5, 1 << 6, 1 << 13, 1 << 20} { // where a length takes one more byte
+	for _, around := range []int{5, 1 << 6, 1 << 13, 2 * paddingPiece, 1 << 20} { // where a length takes one more byte, or the padding one more piece
 		for extra := around - 5; extra < around+5; extra++ {
 			lengths = append(lengths, least+extra)
 		}
@@ -32,6 +33,8 @@ func TestPadReachesEveryLengthAndAWriterDropsIt(t *testing.T) {
 		require.Equal(t, length, len(padded))
 		records, err := Count(bytes.NewReader(padded), nil)
 		require.Equal(t, []any{int64(1), nil}, []any{records, err})
+		_, err = ocf.NewDecoder(bytes.NewReader(padded))
+		require.NoError(t, err, length)
 		r, err := NewReader(bytes.NewReader(padded))
 		require.NoError(t, err)
 		require.Equal(t, container, write(r.Header))
