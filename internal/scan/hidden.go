@@ -7,6 +7,7 @@ import (
 	"icefs/internal/format/column"
 	"icefs/internal/format/manifest"
 	"icefs/internal/table/entries"
+	"icefs/internal/table/envelope"
 	"icefs/internal/table/model"
 )
 
@@ -23,16 +24,24 @@ type Hidden struct {
 // Hidden reads one of the snapshot's files as far as it must: its schema, and the columns that equality deletes compare.
 // The query must have no conditions. Calls may run at once.
 func (s *Scan) Hidden(ctx context.Context, file DataFile) (Hidden, error) {
-	hidden, err := s.hiddenIn(ctx, file)
+	return s.IfWhole(ctx, file, func(*envelope.File) {})
+}
+
+// IfWhole is Hidden, and lends the open file to use if it hides nothing.
+func (s *Scan) IfWhole(ctx context.Context, file DataFile, use func(*envelope.File)) (Hidden, error) {
+	f, err := s.scanner.open(ctx, file.File)
+	if err != nil {
+		return Hidden{}, entries.LossOf(file.Path, file.Rows(), err)
+	}
+	defer f.close()
+	hidden, err := s.hiddenIn(ctx, f, file)
+	if err == nil && hidden == (Hidden{}) {
+		use(f.plain)
+	}
 	return hidden, entries.LossOf(file.Path, file.Rows(), err)
 }
 
-func (s *Scan) hiddenIn(ctx context.Context, file DataFile) (Hidden, error) {
-	f, err := s.scanner.open(ctx, file.File)
-	if err != nil {
-		return Hidden{}, err
-	}
-	defer f.close()
+func (s *Scan) hiddenIn(ctx context.Context, f *openFile, file DataFile) (Hidden, error) {
 	hidden := Hidden{Columns: f.hasOtherColumns(f.root, s.view.shown), Unlabelled: f.byName && !f.model.HasMapping()}
 	if len(file.Deletes) == 0 {
 		return hidden, nil

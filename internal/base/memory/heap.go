@@ -11,6 +11,14 @@ import (
 // The first collection comes later than the others, so that a short command needs none.
 const minHeadroom, firstHeadroom = 16 << 20, 32 << 20
 
+// looseHeadroom holds several of the largest pages that writers usually make.
+const looseHeadroom = 96 << 20
+
+var isLoose atomic.Bool
+
+// Loosen has the collector run less often from now on. It is for a command that passes a table's pages through memory and then ends.
+func Loosen() { isLoose.Store(true) }
+
 var exempt atomic.Pointer[func() int64]
 
 // Exempt names the bytes that a cache holds, for which Tighten leaves no headroom.
@@ -40,6 +48,9 @@ func Tighten() {
 		headroom := max(minHeadroom, other/4)
 		if value(0) == 0 {
 			headroom = firstHeadroom
+		}
+		if isLoose.Load() {
+			headroom = max(headroom, looseHeadroom)
 		}
 		debug.SetGCPercent(int(max(100*headroom/live, 1)))
 		// Without a limit, the runtime also keeps a tenth of the heap's size as free pages.

@@ -12,6 +12,7 @@ import (
 	"sync"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
 	"icefs/internal/inspect/survey"
 	"icefs/internal/store"
@@ -77,6 +78,7 @@ func (c *copier) run(ctx context.Context) (result Result, err error) {
 	if err := c.source.Doubts(ctx, c.snapshots()...); err != nil {
 		return result, fmt.Errorf("%w. No table was written", err)
 	}
+	memory.Loosen()
 	c.Location = cmp.Or(c.Location, c.Dest)
 	if c.dest, err = openDestination(ctx, c.source, c.Dest, c.encrypter == nil); err != nil {
 		return result, err
@@ -257,13 +259,15 @@ func (c *copier) copyFile(ctx context.Context, file metaindex.File, readOnly boo
 }
 
 func (c *copier) copyPlaintext(ctx context.Context, dst io.Writer, file metaindex.File) error {
-	return c.source.Files().Read(ctx, file, func(plain *envelope.File) error {
-		if err := c.source.Files().CheckWhole(ctx, file, plain); err != nil {
-			return err
-		}
-		_, err := io.Copy(io.MultiWriter(dst, task.Counter(c.Progress.Advance)), plain.Stream())
+	return c.source.Files().Read(ctx, file, func(plain *envelope.File) error { return c.copyOpened(ctx, dst, file, plain) })
+}
+
+func (c *copier) copyOpened(ctx context.Context, dst io.Writer, file metaindex.File, plain *envelope.File) error {
+	if err := c.source.Files().CheckWhole(ctx, file, plain); err != nil {
 		return err
-	})
+	}
+	_, err := io.Copy(io.MultiWriter(dst, task.Counter(c.Progress.Advance)), plain.Stream())
+	return err
 }
 
 // target places every file in the copy's folder.

@@ -17,6 +17,7 @@ import (
 	"icefs/internal/scan"
 	"icefs/internal/store"
 	"icefs/internal/table"
+	"icefs/internal/table/envelope"
 	"icefs/internal/table/model"
 	"icefs/internal/write/liverows"
 	"icefs/internal/write/rewrite"
@@ -125,15 +126,7 @@ func (l *liveCopier) copyWholeFiles(ctx context.Context) (others []scan.DataFile
 		if listings[file.Path] > 1 { // its entries may have different deletes
 			return nil, nil
 		}
-		isWhole, err := l.isWhole(ctx, file, mayHaveDropped)
-		if !isWhole {
-			return nil, err
-		}
-		size, err := l.dest.write(ctx, rewrite.Name(file.File.File), func(dst io.Writer) error { return l.copyPlaintext(ctx, dst, file.File.File) })
-		if _, cannotWrite := errors.AsType[*store.WriteError](err); err != nil && !cannotWrite {
-			err = &scan.Loss{Path: file.Path, Err: err}
-		}
-		return &rewrite.Stored{Size: size}, err
+		return l.copyIfWhole(ctx, file, mayHaveDropped)
 	}
 	err = task.Ordered(slices.Values(l.rows.Files), l.workers(), work, func(file scan.DataFile, stored *rewrite.Stored, err error) error {
 		switch {
@@ -150,17 +143,37 @@ func (l *liveCopier) copyWholeFiles(ctx context.Context) (others []scan.DataFile
 	return others, err
 }
 
-// isWhole reports whether a file can be handed on as it is. Avro cannot, since few engines read it.
-func (l *liveCopier) isWhole(ctx context.Context, file scan.DataFile, mayHaveDropped bool) (bool, error) {
+// copyIfWhole returns nil unless a file can be handed on as it is. Avro cannot, since few engines read it.
+func (l *liveCopier) copyIfWhole(ctx context.Context, file scan.DataFile, mayHaveDropped bool) (stored *rewrite.Stored, err error) {
 	layout, _ := l.rows.Place(file.Partition)
 	if layout == nil || file.Rows() < 0 || !file.IsParquet && file.Format != metaindex.ORC {
-		return false, nil
+		return nil, nil
 	}
-	hidden, err := l.rows.Hidden(ctx, file)
-	if fault.Of(err) == fault.Unsupported && len(file.Deletes) == 0 && !mayHaveDropped {
-		return true, nil
+	var copyErr error
+	hidden, err := l.rows.IfWhole(ctx, file, func(plain *envelope.File) {
+		if file.Size <= largestLent {
+			stored, copyErr = l.copyWhole(ctx, file, func(dst io.Writer) error { return l.copyOpened(ctx, dst, file.File.File, plain) })
+		}
+	})
+	if stored != nil {
+		return stored, copyErr
 	}
-	return err == nil && hidden == scan.Hidden{}, err
+	isWhole := err == nil && hidden == scan.Hidden{} || fault.Of(err) == fault.Unsupported && len(file.Deletes) == 0 && !mayHaveDropped
+	if !isWhole {
+		return nil, err
+	}
+	return l.copyWhole(ctx, file, func(dst io.Writer) error { return l.copyPlaintext(ctx, dst, file.File.File) })
+}
+
+// largestLent is the size up to which opening a file again would cost about as much as copying it. A scan keeps much of a larger, remote one in memory.
+const largestLent = 1 << 20
+
+func (l *liveCopier) copyWhole(ctx context.Context, file scan.DataFile, fill func(io.Writer) error) (*rewrite.Stored, error) {
+	size, err := l.dest.write(ctx, rewrite.Name(file.File.File), fill)
+	if _, cannotWrite := errors.AsType[*store.WriteError](err); err != nil && !cannotWrite {
+		err = &scan.Loss{Path: file.Path, Err: err}
+	}
+	return &rewrite.Stored{Size: size}, err
 }
 
 func (l *liveCopier) createData(ctx context.Context, folder string, number int, fill func(io.Writer, *keymeta.Metadata) error) (string, int64, error) {

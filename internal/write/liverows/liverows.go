@@ -14,6 +14,7 @@ import (
 	"icefs/internal/scan"
 	"icefs/internal/table"
 	"icefs/internal/table/entries"
+	"icefs/internal/table/envelope"
 	"icefs/internal/table/model"
 	"icefs/internal/write/datafile"
 )
@@ -81,6 +82,11 @@ func (r *Rewriter) hasRowIDs() bool { return r.table.Meta().FormatVersion >= 3 }
 // Hidden finds out whether a file holds anything that a rewrite would leave out.
 func (r *Rewriter) Hidden(ctx context.Context, file scan.DataFile) (scan.Hidden, error) {
 	return r.scan.Hidden(ctx, file)
+}
+
+// IfWhole is Hidden, and lends the open file to use if it hides nothing.
+func (r *Rewriter) IfWhole(ctx context.Context, file scan.DataFile, use func(*envelope.File)) (scan.Hidden, error) {
+	return r.scan.IfWhole(ctx, file, use)
 }
 
 // MayHaveOtherColumns reports whether the table has ever had a column that the schema lacks, even in a schema that has expired.
