@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"icefs/internal/base/fault"
+	"icefs/internal/base/memory"
 	"icefs/internal/base/task"
 	"icefs/internal/base/text"
 	"icefs/internal/scan"
@@ -80,6 +81,7 @@ func Plan(ctx context.Context, t *table.Table, options Options) (*Erasure, error
 	if options.Progress == nil {
 		options.Progress = func(string, bool) (task.Progress, func()) { return task.NoProgress{}, func() {} }
 	}
+	memory.Loosen()
 	e := &Erasure{Plan: new(mend.Plan), options: options}
 	err := e.survey(ctx, t)
 	if err == nil {
