@@ -36,6 +36,8 @@ type Search struct {
 	OnOrphan func(path string)
 	// Quick skips what bounds and partition values rule out. Writers get those wrong, so it proves no absence.
 	Quick bool
+	// PlacesOnly leaves the Row of each RowHit empty, so that only the columns of the conditions are decoded.
+	PlacesOnly bool
 }
 
 // A finder is one Search under way.
@@ -47,6 +49,7 @@ type finder struct {
 	// cutLengths are those to which writers cut the bounds of this table.
 	cutLengths []int
 	quick      bool
+	placesOnly bool
 	onHit      func(Hit) error
 	versions   []*version
 	// retained and partial are sets of versions. A partial one's list or manifests could not all be read.
@@ -101,7 +104,7 @@ func findAll(ctx context.Context, t *table.Table, search Search) error {
 	}
 	defer s.close()
 	f := &finder{
-		scanner: s, quick: search.Quick,
+		scanner: s, quick: search.Quick, placesOnly: search.PlacesOnly,
 		written: map[string]bool{}, uncommitted: map[string]bool{}, usersOfMetadata: map[string][]*roaring.Bitmap{}, byPath: map[string]*trail{}, late: map[string]*Loss{},
 		withRows: map[string]bool{}, wholeManifests: map[string]bool{},
 	}

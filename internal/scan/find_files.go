@@ -88,7 +88,11 @@ func (f *finder) searchStored(opened *openFile, kind HitKind, fates func() (*fat
 
 // searchRows takes nil for fatesOf if the rows are not the table's own.
 func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type, fatesOf func() (*fates, error)) *fileScan {
-	appendRow := column.JSON(schema)
+	reported := *schema
+	if f.placesOnly && kind == RowHit {
+		reported.Children = nil
+	}
+	appendRow := column.JSON(&reported)
 	// write reports the chosen rows with the values that shown has.
 	write := func(g, shown group, chosen *bitset.BitSet, out *output) error {
 		if chosen.None() {
@@ -108,7 +112,7 @@ func (f *finder) searchRows(opened *openFile, kind HitKind, schema *column.Type,
 		return writerTo(Sink[*rowHits]{
 			New: func() *rowHits { return &rowHits{kind: kind, appendRow: appendRow, fateOf: fateOf} },
 			Use: func(part *rowHits, _ int) error { return f.report(part.hits) },
-		})(shown, schema, chosen, out)
+		})(shown, &reported, chosen, out)
 	}
 	asStored := *opened
 	asStored.asStored = true

@@ -55,9 +55,10 @@ func search(ctx context.Context, t *table.Table, request filter.Request, onLoss 
 		return nil, err
 	}
 	return found, scan.Find(ctx, t, scan.Search{
-		Request:  request,
-		OnLoss:   onLoss,
-		OnOrphan: func(string) { found.unopened++ },
+		Request:    request,
+		PlacesOnly: true,
+		OnLoss:     onLoss,
+		OnOrphan:   func(string) { found.unopened++ },
 		OnHit: func(hit scan.Hit) error {
 			found.add(hit, t.Source().Name)
 			return nil
