@@ -10,11 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/connect"
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
 	"icefs/internal/tree"
 )
+
+// defaultCacheSize is larger than the library's, since a daemon has its process to itself.
+const defaultCacheSize = 256 << 20
 
 type mountFlags struct {
 	*tableFlags
@@ -29,7 +31,7 @@ type mountFlags struct {
 }
 
 func newMountFlags(table *tableFlags) *mountFlags {
-	table.options.CacheSize = connect.DefaultCacheSize
+	table.options.CacheSize = defaultCacheSize
 	return &mountFlags{tableFlags: table, uid: uint32(os.Getuid()), gid: uint32(os.Getgid()), umask: 0o077}
 }
 

@@ -25,8 +25,8 @@ import (
 	"icefs/kms"
 )
 
-// DefaultCacheSize is what a CacheSize of 0 stands for.
-const DefaultCacheSize = 64 << 20
+// defaultCacheSize is what a CacheSize of 0 stands for.
+const defaultCacheSize = 64 << 20
 
 // Options say how to reach tables. icefs.Options describes the fields.
 type Options struct {
@@ -110,7 +110,7 @@ func newConnection(ctx context.Context, options Options) (*connection, error) {
 			return nil, err
 		}
 	}
-	blocks := cache.New(max(cmp.Or(options.CacheSize, DefaultCacheSize), 0))
+	blocks := cache.New(max(cmp.Or(options.CacheSize, defaultCacheSize), 0))
 	memory.Exempt(func() int64 { return blocks.Stats().Bytes })
 	c.shared = tree.Options{Cache: blocks, Metrics: metrics.New(), Location: options.Location, ShowKeys: options.ShowKeys}
 	c.watch(c.shared.Metrics, blocks)
