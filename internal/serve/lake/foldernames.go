@@ -233,9 +233,9 @@ func (f folderNames) place(ctx context.Context, id identifier) (warehouse.Entry,
 	if err != nil {
 		return warehouse.Entry{}, err
 	}
-	for _, taken := range ofKind(places, warehouse.Table) {
-		if taken.Err != nil && !errors.Is(taken.Err, warehouse.ErrBadLink) {
-			return warehouse.Entry{}, taken.Err
+	if tables := ofKind(places, warehouse.Table); len(tables) > 0 {
+		if err := tables[0].Err; err != nil && !errors.Is(err, warehouse.ErrBadLink) {
+			return warehouse.Entry{}, err
 		}
 		return warehouse.Entry{}, errExists(id)
 	}

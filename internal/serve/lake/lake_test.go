@@ -195,7 +195,8 @@ func TestAMountShowsItsOwnCommitsAlsoAfterTheTableWasIdle(t *testing.T) {
 	for i := range others {
 		others[i] = fmt.Sprint("other", i)
 	}
-	copyTo(t, folder, "empty", append(others, "t")...)
+	copyTo(t, folder, "empty", others...)
+	copyTo(t, folder, "empty", "t")
 	m := mountWarehouse(t, folder, writable())
 	for version, idle := range [][]string{nil, others} {
 		must(m.CommitTable(t.Context(), id("default", "t"), setProperty("a", fmt.Sprint(version))))(t)

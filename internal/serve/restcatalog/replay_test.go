@@ -39,7 +39,8 @@ func TestAResendGetsTheFirstAnswer(t *testing.T) {
 				hangUp()
 				close(proceed)
 				sending.Wait()
-				for _, got := range append(answers, c.send("POST", tableURL, body)) {
+				assert.Equal(t, answers[0], c.send("POST", tableURL, body))
+				for _, got := range answers {
 					assert.Equal(t, answer{200, answers[0].body}, got)
 				}
 				assert.Equal(t, 2, served.versions)
@@ -83,7 +84,7 @@ func TestAFailureIsNotRemembered(t *testing.T) {
 		served := newMemoryCatalog(t)
 		c := inProcess(t, served)
 		served.beforeCommit = func(context.Context) error { return cause }
-		c.send("POST", tableURL, addSnapshot(1)).failure(t)
+		_ = c.send("POST", tableURL, addSnapshot(1)).failure(t)
 		served.beforeCommit = nil
 		assert.Len(t, c.send("POST", tableURL, addSnapshot(1)).metadata(t).Snapshots, 1)
 	}

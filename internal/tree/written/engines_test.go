@@ -198,7 +198,9 @@ func parquetOf(t testing.TB, pages arrowparquet.DataPageVersion, groups ...[]int
 	properties := arrowparquet.NewWriterProperties(arrowparquet.WithDictionaryDefault(false), arrowparquet.WithDataPageSize(300_000), arrowparquet.WithDataPageVersion(pages))
 	w := arrowfile.NewParquetWriter(&out, root, arrowfile.WithWriterProps(properties))
 	for _, ids := range groups {
-		column, err := w.AppendRowGroup().NextColumn()
+		group, err := w.AppendRowGroupChecked()
+		require.NoError(t, err)
+		column, err := group.NextColumn()
 		require.NoError(t, err)
 		_, err = column.(*arrowfile.Int64ColumnChunkWriter).WriteBatch(ids, nil, nil)
 		require.NoError(t, err)
