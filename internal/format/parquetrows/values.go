@@ -211,7 +211,11 @@ func (f *field) decodeWithArrow(p dataPage, data []byte) valueDecoder {
 		physical = arrowpq.Types.FixedLenByteArray
 	}
 	node := schema.MustPrimitive(schema.NewPrimitiveNode("", arrowpq.Repetitions.Required, physical, -1, int32(f.width())))
-	page := file.NewDataPageV1(memory.NewBufferBytes(data), int32(p.entries), arrowpq.Encoding(p.encoding), arrowpq.Encodings.RLE, arrowpq.Encodings.RLE, int32(len(data)))
+	values := p.entries // with the nulls, which only one decoder minds
+	if p.encoding == parquet.ByteStreamSplit && physical == arrowpq.Types.FixedLenByteArray && f.width() > 0 {
+		values = min(values, len(data)/f.width())
+	}
+	page := file.NewDataPageV1(memory.NewBufferBytes(data), int32(values), arrowpq.Encoding(p.encoding), arrowpq.Encodings.RLE, arrowpq.Encodings.RLE, int32(len(data)))
 	switch r := file.NewColumnReader(schema.NewColumn(node, 0, 0), &onePage{page: page}, memory.DefaultAllocator, nil).(type) { //nolint:staticcheck // no other reader takes pages that have been checked
 	case *file.BooleanColumnChunkReader:
 		return widening(r.ReadBatchInPage, widenBooleans)
