@@ -20,7 +20,7 @@ type benchmark struct {
 	run           func(context.Context, *env, *report) error
 }
 
-// benchmarks are in the order of the manual's performance page.
+// benchmarks run in this order.
 var benchmarks = []benchmark{
 	{"read", "reads a large AGS1 file and a large Parquet file, beside gocryptfs", benchRead},
 	{"random", "reads 4 KiB at random in a large file, beside rclone crypt and gocryptfs", benchRandom},
