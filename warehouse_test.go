@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -150,7 +151,8 @@ func TestIdleTablesAreClosedAndComeBackAsTheyWere(t *testing.T) {
 		})
 	}
 	readers.Wait()
-	assert.Equal(t, 33, statusOf(t, files, "").OpenTables)
+	// The goroutine that opened a table lets go of it a moment after its readers may have.
+	assert.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, 33, statusOf(t, files, "").OpenTables) }, time.Minute, time.Millisecond)
 	lines, err := io.ReadAll(held)
 	require.NoError(t, err)
 	assert.NotContains(t, string(lines), "unreadable")
