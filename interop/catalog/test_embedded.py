@@ -1,5 +1,6 @@
 """DuckDB, ClickHouse and PyIceberg write through a mount's catalog, into each kind of store."""
 
+import socket
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from checks import (
 )
 from java import Java
 from lake import read_metadata
+from readers import connect_duckdb
 from servers import JavaServer
 from statements import DUCKDB, SECRET
 from stores import Served, Store, attach
@@ -67,6 +69,34 @@ def test_files_of_an_open_transaction(java: Java, store: Store, served: Served) 
         db.execute("rollback; insert into undone (id) values (3)")
     assert current_rows(java, store, "undone", "id") == [(1,), (3,)]
     assert_sound(store, "undone")
+
+
+@pytest.mark.parametrize(
+    ("variable", "exempt", "prints"),
+    [
+        ("HTTP_PROXY", "", True),
+        ("http_proxy", "localhost", True),
+        ("ALL_PROXY", "", True),
+        ("HTTP_PROXY", "localhost, 127.0.0.1", False),
+        ("http_proxy", "*", False),
+    ],
+)
+def test_no_proxy_sees_the_token(
+    disk: Store, tmp_path: Path, monkeypatch: pytest.MonkeyPatch, variable: str, exempt: str, prints: bool
+) -> None:
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        proxy.setblocking(False)
+        monkeypatch.setenv(variable, f"http://127.0.0.1:{proxy.getsockname()[1]}")
+        monkeypatch.setenv("NO_PROXY", exempt)
+        monkeypatch.delenv("no_proxy", raising=False)
+        with Served(disk, tmp_path / "mnt") as served, connect_duckdb("httpfs") as db:
+            script = (served.mountpoint / ".icefs/attach.sql").read_text()
+            db.execute("set http_timeout = 5; set http_retries = 0")
+            db.execute(script)
+            db.execute("create schema if not exists lake.db")
+        assert ("secret" in script) == prints
+        with pytest.raises(BlockingIOError):
+            proxy.accept()
 
 
 def test_clickhouse(java: Java, store: Store, tmp_path: Path) -> None:

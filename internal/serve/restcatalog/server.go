@@ -18,7 +18,6 @@ import (
 	"golang.org/x/net/netutil"
 
 	"icefs/internal/base/fault"
-	"icefs/internal/table/tablemeta"
 )
 
 // The limits on clients.
@@ -70,22 +69,6 @@ func isLoopback(host string) bool {
 
 // URI is what engines connect to.
 func (s *Server) URI() string { return "http://" + s.listener.Addr().String() }
-
-// The names of the files that ClientFiles returns.
-const (
-	SettingsFile = "catalog.json"
-	AttachFile   = "attach.sql"
-)
-
-// ClientFiles returns the files with which engines connect, by name. They hold the token.
-func (s *Server) ClientFiles() map[string][]byte {
-	// DuckDB installs and loads its extensions for this by itself. LOAD would fail where one is not installed.
-	const attach = "attach '' as lake (type iceberg, endpoint '%s', token '%s');\n"
-	return map[string][]byte{
-		SettingsFile: fmt.Appendf(nil, "%s\n", tablemeta.JSON(map[string]string{"type": "rest", "uri": s.URI(), "token": s.token})),
-		AttachFile:   fmt.Appendf(nil, attach, s.URI(), s.token),
-	}
-}
 
 // Start serves a catalog until Close. Unless it is writable, every change gets 403.
 func (s *Server) Start(catalog Catalog, writable bool, log *slog.Logger) {
