@@ -83,7 +83,11 @@ func (d *Disk) syncDir(dir string) error {
 	if err != nil {
 		return err
 	}
-	err = folder.Sync()
+	return syncAndClose(folder)
+}
+
+func syncAndClose(folder *os.File) error {
+	err := folder.Sync()
 	if isUnsupported(err) {
 		err = nil // some filesystems have nothing to sync
 	}

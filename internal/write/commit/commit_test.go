@@ -46,13 +46,9 @@ func newSite(t *testing.T) *site {
 func createdSite(t *testing.T, tx *update.Transaction) *site {
 	t.Helper()
 	s := newSite(t)
-	_, err := commit.Create(t.Context(), s.destination(), tx)
+	_, err := commit.Create(t.Context(), s.options, tx)
 	require.NoError(t, err)
 	return s
-}
-
-func (s *site) destination() commit.Destination {
-	return commit.Destination{Catalog: s.options.Catalog, Folder: s.options.Name, Dialer: s.options.Dialer}
 }
 
 func (s *site) inHive(properties map[string]string, name string) {
@@ -259,7 +255,7 @@ func TestCreateRefusesAFolderThatHasATable(t *testing.T) {
 	s.snapshot(func(*commit.NewSnapshot) {})
 	require.NoError(t, os.Remove(filepath.Join(s.options.Name, "metadata/v1.metadata.json")))
 	before := testlake.Fingerprint(t, s.options.Name)
-	_, err := commit.Create(t.Context(), s.destination(), newTable(encrypted))
+	_, err := commit.Create(t.Context(), s.options, newTable(encrypted))
 	assert.ErrorIs(t, err, catalog.ErrConflict)
 	assert.Equal(t, before, testlake.Fingerprint(t, s.options.Name))
 }
@@ -291,7 +287,7 @@ func TestCreatingInAMetastoreThatFails(t *testing.T) {
 		s.inHive(server.Properties, catalogtest.Name)
 		tx := newTable(encrypted)
 		tx.Add(update.SetLocation{Location: s.options.Name})
-		_, err := commit.Create(t.Context(), s.destination(), tx)
+		_, err := commit.Create(t.Context(), s.options, tx)
 		files, _ := filepath.Glob(filepath.Join(s.options.Name, "metadata/*"))
 		assert.Len(t, files, c.files, name)
 		if c.message != "" {
@@ -315,9 +311,9 @@ func TestJavaUsesATableCreatedInHive(t *testing.T) {
 	folder := &site{t, s.options}
 	properties := map[string]string{"uri": server.URI}
 	s.inHive(properties, "db.made")
-	_, err = commit.Create(t.Context(), s.destination(), newTable(encrypted))
+	_, err = commit.Create(t.Context(), s.options, newTable(encrypted))
 	require.NoError(t, err)
-	_, err = commit.Create(t.Context(), s.destination(), newTable(encrypted))
+	_, err = commit.Create(t.Context(), s.options, newTable(encrypted))
 	require.ErrorIs(t, err, catalog.ErrConflict)
 	assertHashed := func() {
 		s.open()
@@ -337,7 +333,7 @@ func TestJavaUsesATableCreatedInHive(t *testing.T) {
 	assert.Len(t, manifests, 1)
 	assert.Equal(t, "20 390", server.Ask(t, "read made")) // the ids 10 to 29
 
-	_, err = commit.Create(t.Context(), folder.destination(), newTable(encrypted))
+	_, err = commit.Create(t.Context(), folder.options, newTable(encrypted))
 	require.NoError(t, err)
 	folder.snapshot(func(*commit.NewSnapshot) {})
 	s.inHive(properties, "db.registered")

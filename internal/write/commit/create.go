@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -20,8 +19,8 @@ import (
 	"icefs/keymeta"
 )
 
-// A Destination is where a new table goes.
-type Destination struct {
+// A destination is where a new table goes.
+type destination struct {
 	// Catalog names the table. Without one, it goes into Folder.
 	Catalog *catalog.Table
 	Folder  string
@@ -33,18 +32,8 @@ type Destination struct {
 	signature []byte
 }
 
-// Create makes a table with a transaction such as update.NewTable's. If that sets no location, it is the folder or the
-// catalog's choice. A name or a folder that is taken is a catalog.ErrConflict. Any files that tx names are the caller's.
-func Create(ctx context.Context, to Destination, tx *update.Transaction) (Result, error) {
-	tx, err := to.place(ctx, tx)
-	if err != nil {
-		return Result{}, err
-	}
-	return to.create(ctx, tx)
-}
-
 // place completes to, and returns a copy of tx that has the table's location.
-func (to *Destination) place(ctx context.Context, tx *update.Transaction) (*update.Transaction, error) {
+func (to *destination) place(ctx context.Context, tx *update.Transaction) (*update.Transaction, error) {
 	tx = &update.Transaction{Requirements: tx.Requirements, Updates: slices.Clone(tx.Updates)}
 	to.Log = cmp.Or(to.Log, slog.New(slog.DiscardHandler))
 	if to.Catalog != nil && to.stagedAt != "" {
@@ -60,7 +49,7 @@ func (to *Destination) place(ctx context.Context, tx *update.Transaction) (*upda
 }
 
 // create returns a Result, even with an error, if the table may have been made.
-func (to Destination) create(ctx context.Context, tx *update.Transaction) (Result, error) {
+func (to destination) create(ctx context.Context, tx *update.Transaction) (Result, error) {
 	meta, err := firstMetadata(tx)
 	switch {
 	case err != nil:
@@ -124,10 +113,10 @@ func firstMetadata(tx *update.Transaction) (*tablemeta.Metadata, error) {
 }
 
 // openUnused returns a table's folder, unless another table is there: each one's cleanup would delete the other's files.
-func (to Destination) openUnused(ctx context.Context, location string) (store.Store, error) {
+func (to destination) openUnused(ctx context.Context, location string) (store.Store, error) {
 	folder := store.Absolute(location)
 	if store.Scheme(folder) == "file" {
-		if err := os.MkdirAll(folder, 0o777); err != nil {
+		if _, err := store.MakeFolder(folder, fs.ModePerm); err != nil {
 			return nil, err
 		}
 	}
@@ -150,7 +139,7 @@ func (to Destination) openUnused(ctx context.Context, location string) (store.St
 	return s, nil
 }
 
-func (to Destination) createInFolder(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
+func (to destination) createInFolder(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
 	first, err := nextFile{data: slices.Concat(meta.Raw, to.signature), version: 1}.compressedAs(meta)
 	if err != nil {
 		return Result{}, err
@@ -169,7 +158,7 @@ func (to Destination) createInFolder(ctx context.Context, meta *tablemeta.Metada
 	return Result{Metadata: s.URI(name), Recorded: store.Join(meta.Location, name)}, nil
 }
 
-func (to Destination) createInHive(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
+func (to destination) createInHive(ctx context.Context, meta *tablemeta.Metadata) (Result, error) {
 	first, err := nextFile{data: meta.Raw}.compressedAs(meta)
 	if err != nil {
 		return Result{}, err
@@ -197,7 +186,7 @@ func (to Destination) createInHive(ctx context.Context, meta *tablemeta.Metadata
 	return Result{Metadata: location, Recorded: location}, err
 }
 
-func (to Destination) createByREST(ctx context.Context, tx *update.Transaction, expected *tablemeta.Metadata) (Result, error) {
+func (to destination) createByREST(ctx context.Context, tx *update.Transaction, expected *tablemeta.Metadata) (Result, error) {
 	requirements, updates, err := tx.Encode()
 	if err != nil {
 		return Result{}, err

@@ -24,7 +24,7 @@ import (
 // A Draft is a commit to an encrypted table that does not exist yet. The table appears with its first snapshot, or not at all.
 type Draft struct {
 	*Commit
-	to Destination
+	to destination
 	tx *update.Transaction
 	// folder is nil until it has been found empty. newFolders are the local ones that were made for it, innermost first.
 	folder     store.Store
@@ -37,8 +37,8 @@ type Draft struct {
 // ErrNotEmpty says that a new table's folder holds something else.
 var ErrNotEmpty = errors.New("is not empty")
 
-// BeginDraft takes a transaction as Create does, for the name or the folder in where. It checks
-// that the place is free and that the master key works. The caller closes the Draft.
+// BeginDraft takes a transaction such as update.NewTable's, for the name or the folder in where. If that sets no location, it is the folder or
+// the catalog's choice. It checks that the master key works, and a place that is taken is a catalog.ErrConflict. The caller closes the Draft.
 func BeginDraft(ctx context.Context, where table.Options, tx *update.Transaction, options Options) (*Draft, error) {
 	return beginDraft(ctx, where, "", tx, options)
 }
@@ -49,7 +49,7 @@ func ResumeDraft(ctx context.Context, where table.Options, location string, tx *
 }
 
 func beginDraft(ctx context.Context, where table.Options, stagedAt string, tx *update.Transaction, options Options) (*Draft, error) {
-	d := &Draft{to: Destination{Catalog: where.Catalog, Folder: where.Name, Dialer: where.Dialer, Log: where.Log, stagedAt: stagedAt}}
+	d := &Draft{to: destination{Catalog: where.Catalog, Folder: where.Name, Dialer: where.Dialer, Log: where.Log, stagedAt: stagedAt}}
 	if err := d.begin(ctx, where, tx, options); err != nil {
 		d.shared = d.shared || errors.Is(err, catalog.ErrExists) || errors.Is(err, ErrNotEmpty)
 		d.Close(ctx)
@@ -107,11 +107,10 @@ func (d *Draft) openEmpty(ctx context.Context, folder string) error {
 		if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 			return fmt.Errorf("%s is a file: name a new or empty folder, before --from", folder)
 		}
-		for dir := folder; dir != path.Dir(dir); dir = path.Dir(dir) {
-			if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-				break
-			}
-			d.newFolders = append(d.newFolders, dir)
+		made, err := store.MakeFolder(folder, fs.ModePerm)
+		d.newFolders = made
+		if err != nil {
+			return err
 		}
 	}
 	s, err := d.to.openUnused(ctx, folder)

@@ -201,7 +201,7 @@ func TestOurOwnUpdates(t *testing.T) {
 func TestIcebergsServletAppliesUpdatesAlike(t *testing.T) {
 	t.Parallel()
 	server, s := catalogtest.RealREST(t), newSite(t)
-	inFolder, err := commit.Create(t.Context(), s.destination(), newTable(nil))
+	inFolder, err := commit.Create(t.Context(), s.options, newTable(nil))
 	require.NoError(t, err)
 	server.Register(t, "ready", inFolder.Recorded)
 	rest, err := catalog.New("rest", map[string]string{"uri": server.URI})
@@ -217,7 +217,7 @@ func TestIcebergsServletAppliesUpdatesAlike(t *testing.T) {
 	require.ErrorIs(t, err, catalog.ErrConflict)
 
 	s.options.Catalog = named("made")
-	created, err := commit.Create(t.Context(), s.destination(), newTable(nil))
+	created, err := commit.Create(t.Context(), s.options, newTable(nil))
 	require.NoError(t, err)
 	ours := parse(t, testlake.ReadFile(t, created.Metadata))
 	want := withoutTimes(t, emptyTable(t))
@@ -245,7 +245,7 @@ func TestIcebergsServletAppliesUpdatesAlike(t *testing.T) {
 	server.Register(t, "ours", path) // Java loads it
 
 	s.options.Catalog = named("encrypted")
-	_, err = commit.Create(t.Context(), s.destination(), newTable(encrypted))
+	_, err = commit.Create(t.Context(), s.options, newTable(encrypted))
 	require.NoError(t, err)
 	s.checkSeveralSnapshots()
 }

@@ -60,17 +60,11 @@ func makeFolder(folder string, private bool) (created []string, err error) {
 	if info, err := os.Stat(folder); err == nil && !info.IsDir() {
 		return nil, fmt.Errorf("%s is a file: name a new or empty folder", folder)
 	}
-	for dir := folder; dir != path.Dir(dir); dir = path.Dir(dir) {
-		if _, err := os.Lstat(dir); !errors.Is(err, fs.ErrNotExist) {
-			break
-		}
-		created = append(created, dir)
-	}
 	mode := fs.ModePerm
 	if private {
 		mode = 0o700
 	}
-	return created, os.MkdirAll(folder, mode)
+	return store.MakeFolder(folder, mode)
 }
 
 func (d *destination) write(ctx context.Context, name string, fill func(io.Writer) error) (int64, error) {
