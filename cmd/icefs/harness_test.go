@@ -180,6 +180,14 @@ func newIcefs(t *testing.T, args ...string) *icefsProcess {
 	return p
 }
 
+// traced has the process run under strace.
+func (p *icefsProcess) traced(flags ...string) *icefsProcess {
+	requirePrograms(p.t, "strace")
+	p.Args = slices.Concat([]string{"strace", "-f", "--seccomp-bpf"}, flags, p.Args)
+	p.Path, _ = exec.LookPath("strace")
+	return p
+}
+
 func (p *icefsProcess) start() *icefsProcess {
 	p.t.Helper()
 	require.NoError(p.t, p.Start())

@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -57,12 +56,8 @@ func TestExportIntoAWritableMount(t *testing.T) {
 
 func TestExportWithoutHardLinks(t *testing.T) {
 	t.Parallel()
-	requirePrograms(t, "strace")
 	dest := filepath.Join(t.TempDir(), "copy")
 	p := newIcefs(t, tableArgs("export", testlake.Load(t, "deletes"), dest)...)
-	p.Args = append([]string{"strace", "-f", "--seccomp-bpf", "-o", os.DevNull, "-e", "trace=renameat2,linkat",
-		"-e", "inject=renameat2:error=EINVAL", "-e", "inject=linkat:error=EPERM"}, p.Args...)
-	p.Path, _ = exec.LookPath("strace")
-	p.finish(0)
+	p.traced("-o", os.DevNull, "-e", "trace=renameat2,linkat", "-e", "inject=renameat2:error=EINVAL", "-e", "inject=linkat:error=EPERM").finish(0)
 	runIcefs(t, 0, "verify", "--strict", dest)
 }
