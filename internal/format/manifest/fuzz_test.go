@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"testing"
 
@@ -83,5 +84,41 @@ func FuzzManifest(f *testing.F) {
 		if summarized, err := Summarize(bytes.NewReader(copied)); succeeded(err) {
 			require.Equal(t, carried.Files, summarized.Files)
 		}
+	})
+}
+
+// A copy that was fitted to a length has that length and every file, however little room there is.
+func FuzzFit(f *testing.F) {
+	table := testlake.Load(f, "plain_v3")
+	for _, room := range []int16{-2500, -100, 0, 20, 20000} {
+		f.Add(uncompressed(f, table.Stored(table.Live("manifest")[0].Location)), room)
+	}
+	filesOf := func(data []byte) (files []string, err error) {
+		err = Each(bytes.NewReader(data), nil, func(e *Entry) error {
+			files = append(files, fmt.Sprint(e.Status, e.Content, e.Records, e.Size, string(e.Location)))
+			return nil
+		})
+		return files, err
+	}
+	f.Fuzz(func(t *testing.T, data []byte, room int16) {
+		var copied bytes.Buffer
+		if Copy(&copied, bytes.NewReader(data), CopyOptions{}, func(*Edit) error { return nil }) != nil {
+			return
+		}
+		want, err := filesOf(copied.Bytes())
+		if err != nil {
+			return
+		}
+		length := copied.Len() + int(room)
+		fitted, err := Fit(copied.Bytes(), int64(length))
+		if err != nil {
+			require.False(t, fault.Transient(err), err)
+			require.Less(t, room, int16(100), err)
+			return
+		}
+		require.Len(t, fitted, length)
+		got, err := filesOf(fitted)
+		require.NoError(t, err)
+		require.Equal(t, want, got)
 	})
 }
