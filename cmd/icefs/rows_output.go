@@ -87,10 +87,8 @@ func (o *rowsOutput) write(ctx context.Context, t *table.Table, precious []strin
 		return fault.Usagef("-o %s would replace a file that the table is opened with: name another", o.path)
 	}
 	location := store.Absolute(o.path)
-	for _, folder := range []store.Store{t.Files().Folder(), t.Source().Store} {
-		if _, inside := store.Within(folder.URI(""), location); inside && (folder == t.Files().Folder() || t.Source().Discovered) {
-			return fault.Usagef("-o %s is inside the table's folder, which must stay untouched: name a file outside it", o.path)
-		}
+	if table.IsInFolder(t, location) {
+		return fault.Usagef("-o %s is inside the table's folder, which must stay untouched: name a file outside it", o.path)
 	}
 	dir, name := store.Split(location)
 	folder, err := t.Options().Dialer.Open(ctx, dir)

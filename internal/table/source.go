@@ -46,6 +46,16 @@ type Source struct {
 // URI returns where the metadata file is.
 func (s Source) URI() string { return s.Store.URI(s.Name) }
 
+// IsDraft reports whether the metadata is not stored.
+func (s Source) IsDraft() bool { return s.edited != nil }
+
+// IsInFolder reports whether a location is inside a table's folder, or the one in which its metadata was discovered.
+func IsInFolder(t *Table, location string) bool {
+	_, withFiles := store.Within(t.files.Folder().URI(""), location)
+	_, withMetadata := store.Within(t.source.Store.URI(""), location)
+	return withFiles || withMetadata && t.source.Discovered
+}
+
 // read loads the metadata file. If that is damaged, the error names one that is not.
 func (s Source) read(ctx context.Context) (*tablemeta.Metadata, error) {
 	if s.edited != nil {

@@ -16,9 +16,6 @@ import (
 	"icefs/metaindex"
 )
 
-// IsDraft reports whether the table's metadata is not stored.
-func (t *Table) IsDraft() bool { return t.source.edited != nil }
-
 // IsUncommitted reports whether a path that a listing has shown is the twin of a file that an engine has yet to commit,
 // or has just withdrawn. Such a file is not damaged, not an orphan, and not a user's.
 // It waits for the index only to rule out that such a file has been committed.

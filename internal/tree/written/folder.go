@@ -93,7 +93,7 @@ func emptyFolder(shown *atomic.Pointer[table.Table], blocks *cache.Cache) *Folde
 
 // Follow moves on to a newer version of the table, which may name more files.
 func (d *Folder) Follow(t *table.Table) {
-	if before := d.table.Swap(t); d.kek != nil && before.IsDraft() {
+	if before := d.table.Swap(t); d.kek != nil && before.Source().IsDraft() {
 		d.kek.Follow(t.Keys())
 	}
 }

@@ -31,10 +31,8 @@ type destination struct {
 }
 
 func openDestination(ctx context.Context, source *table.Table, location string, private bool) (d *destination, err error) {
-	for _, folder := range []store.Store{source.Files().Folder(), source.Source().Store} {
-		if _, inside := store.Within(folder.URI(""), location); inside && (folder == source.Files().Folder() || source.Source().Discovered) {
-			return nil, fmt.Errorf("%s is inside the table's folder, which must stay untouched: name a folder outside it", location)
-		}
+	if table.IsInFolder(source, location) {
+		return nil, fmt.Errorf("%s is inside the table's folder, which must stay untouched: name a folder outside it", location)
 	}
 	d = &destination{private: private, batch: store.Batch{Alone: true}}
 	if store.Scheme(location) == "file" {

@@ -166,7 +166,7 @@ func (l *Leftovers) deleteTwins(ctx context.Context, records []*keyrecord.Record
 		names = append(names, path.Base(record.Twin.Location))
 	}
 	var named map[string]bool
-	if len(records) > 0 && !l.table.IsDraft() {
+	if len(records) > 0 && !l.table.Source().IsDraft() {
 		named, err = sweep.Named(ctx, l.table, names)
 		if err != nil {
 			return nil, err
@@ -206,7 +206,7 @@ func (l *Leftovers) deleteUnnamed(ctx context.Context, record *keyrecord.Record)
 	}
 	isDeleted := true
 	// Neither a draft nor another table in the same folder can tell whether the twin has been committed.
-	if t.IsDraft() || !isFor(t, record.Twin) || !record.Twin.Made().Before(l.before) {
+	if t.Source().IsDraft() || !isFor(t, record.Twin) || !record.Twin.Made().Before(l.before) {
 		isDeleted, err = deleteIfFree(ctx, t, record)
 	} else {
 		err = deleteTwin(ctx, t, record)
