@@ -41,7 +41,7 @@ assert result == want, (result, want)
 
 func benchCopy(ctx context.Context, e *env, r *report) error {
 	r.notes = append(r.notes, "DuckDB wrote the eight files and pyarrow the others, of rows that do not compress. "+
-		"Times are of whole processes, from the page cache to the disk; the peer copies the plain table.")
+		"Times are of whole processes, from the page cache to the disk; the peer copies the plain table. Each copy of large files follows one that is not timed.")
 	total := e.mebibytes * mib
 	const smallSize = 64 << 10
 	for _, shape := range []struct{ files, size int }{{1, total}, {8, total / 8}, {total / 4 / smallSize, smallSize}} {
@@ -86,18 +86,24 @@ func compareCopies(ctx context.Context, e *env, r *report, files, size int) erro
 			return err
 		}
 		for _, step := range []struct {
-			seconds *[]float64
-			source  string
-			command []string
+			seconds        *[]float64
+			source, output string
+			command        []string
 		}{
-			{&encrypt.peer, plain, []string{"sh", "-c", `cp -r --reflink=never "$0" "$1" && sync -f "$1"`, plain, copied}},
-			{&encrypt.icefs, plain, []string{e.icefs, "encrypt", plain, encrypted, "--key-id", masterKeyID, "--key-file", keyFile}},
-			{&export.icefs, encrypted, []string{e.icefs, "export", encrypted, exported, "--key-file", keyFile}},
+			{&encrypt.peer, plain, copied, []string{"sh", "-c", `cp -r --reflink=never "$0" "$1" && sync -f "$1"`, plain, copied}},
+			{&encrypt.icefs, plain, encrypted, []string{e.icefs, "encrypt", plain, encrypted, "--key-id", masterKeyID, "--key-file", keyFile}},
+			{&export.icefs, encrypted, exported, []string{e.icefs, "export", encrypted, exported, "--key-file", keyFile}},
 		} {
-			settle()
 			if err := errors.Join(warm(step.source), touchMemory(int64(2*files*size))); err != nil {
 				return err
 			}
+			// On a virtual machine, pages that the host must supply triple the time of whichever step gets them. A rehearsal leaves used ones.
+			if size >= mib {
+				if err := errors.Join(run(ctx, step.command[0], step.command[1:]...), os.RemoveAll(step.output)); err != nil {
+					return err
+				}
+			}
+			settle()
 			t, err := timed(ctx, "", step.command[0], step.command[1:]...)
 			if err != nil {
 				return err
