@@ -35,6 +35,7 @@ var benchmarks = []benchmark{
 	{"json", "prints nested rows, and reads .icefs/rows and .icefs/json, beside DuckDB", benchJSON},
 	{"search", "finds many values and writes CSV and Parquet, beside DuckDB; compares wide and long tables with smaller ones", benchSearch},
 	{"filters", "filters, finds and compares rows, beside DuckDB", benchFilters},
+	{"library", "reads rows as Arrow records through the Go package, beside DuckDB", benchLibrary},
 	{"load", "converts and splits 1 GiB of Parquet, beside DuckDB", benchLoad},
 	{"engines", "has DuckDB insert 1 GiB, and single rows, through a mount, beside a plain table", benchEngines},
 	{"compact", "compacts 1 GiB in 1,000 files, beside DuckDB and Spark", benchCompact},
