@@ -26,10 +26,12 @@ var (
 func assertIsDurable(t *testing.T, args ...string) {
 	t.Helper()
 	trace := filepath.Join(t.TempDir(), "trace")
-	newIcefs(t, args...).traced("-o", trace, "--successful-only", "--decode-fds=path", "-s", "4096", "-e", "trace=openat,mkdirat,renameat,renameat2,fsync").finish(0)
+	newIcefs(t, args...).traced("-o", trace, "--successful-only", "--decode-fds=path", "--string-limit=4096", "--quiet=all", "--signal=none",
+		"--trace=openat,mkdirat,renameat,renameat2,fsync").finish(0)
+	calls := strings.ReplaceAll(string(testlake.ReadFile(t, trace)), " <unfinished ...>\n", "") // strace breaks a line where threads overlap
 	unsynced := map[string]bool{}
 	commits := 0
-	for call := range strings.Lines(string(testlake.ReadFile(t, trace))) {
+	for call := range strings.Lines(calls) {
 		if found := createsFile.FindStringSubmatch(call); found != nil {
 			unsynced[found[1]] = true
 			if !strings.HasPrefix(filepath.Base(found[1]), store.TempPrefix) {
