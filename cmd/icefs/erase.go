@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -12,6 +13,7 @@ import (
 	"icefs/internal/base/text"
 	"icefs/internal/scan"
 	"icefs/internal/scan/filter"
+	"icefs/internal/scan/filter/syntax"
 	"icefs/internal/table"
 	"icefs/internal/write/erase"
 	"icefs/internal/write/sweep"
@@ -52,6 +54,9 @@ in the property icefs.last-erasure.
 		run.request, err = run.sought.request(args[1:], f.recursive)
 		if err != nil {
 			return err
+		}
+		if i := slices.IndexFunc(run.request.Where, syntax.LacksValue); i >= 0 {
+			return fault.Usagef("the condition %.200q lacks a value, as if a variable were empty. For empty text write COLUMN = '', and for any value COLUMN is not null", run.request.Where[i])
 		}
 		run.condition = run.describeRequest()
 		defer run.receipts.close()

@@ -312,6 +312,12 @@ func TestEraseRefuses(t *testing.T) {
 	refused(exitFailed, "--receipt cannot be written", isErased, "--receipt", filepath.Join(t.TempDir(), "absent/receipt"))
 	refused(exitUsage, "--detached deletes nothing", isErased, "--detached")
 	refused(exitUsage, "mail", "mail=x")
+	for _, blank := range []string{"email~", "email~ ", "email=", "email!=", "email>", "email~''", "id=1 or email like '%%'", "email ilike '%'"} {
+		refused(exitUsage, "lacks a value", blank)
+	}
+	for _, meant := range []string{"email = ''", "email is not null", "email=YQ==", "email like '%a%'"} {
+		s.run(0, "erase", meant)
+	}
 	assert.Contains(t, s.run(0, "erase", "id>0").stdout, "EVERY ROW")
 	assert.NotContains(t, s.run(0, "erase", "id>1").stdout, "EVERY ROW")
 
