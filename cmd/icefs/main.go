@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -47,10 +48,7 @@ func run(ctx context.Context, args []string) int {
 	var command *cobra.Command
 	started := false
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
-		err := command.ValidateRequiredFlags()
-		if err == nil {
-			err = command.ValidateFlagGroups()
-		}
+		err := cmp.Or(command.ValidateRequiredFlags(), command.ValidateFlagGroups(), refuseEmptyFlags(command))
 		started = err == nil
 		quiet, _ = command.Flags().GetBool("quiet")
 		return err
@@ -116,4 +114,15 @@ func needs(names ...string) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// refuseEmptyFlags keeps an unset variable from bringing back a default that does something else.
+func refuseEmptyFlags(command *cobra.Command) error {
+	for _, name := range []string{"snapshot", "columns", "output", "receipt", "to-key-id"} {
+		flag := command.Flags().Lookup(name)
+		if flag != nil && flag.Changed && slices.Contains([]string{"", "[]"}, flag.Value.String()) {
+			return fmt.Errorf("--%s is empty: give it a value", name)
+		}
+	}
+	return nil
 }

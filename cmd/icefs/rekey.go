@@ -7,7 +7,6 @@ import (
 	"github.com/apache/iceberg-go/encryption"
 	"github.com/spf13/cobra"
 
-	"icefs/internal/base/fault"
 	"icefs/internal/connect"
 	"icefs/internal/table"
 	"icefs/internal/write/mend"
@@ -35,9 +34,6 @@ and passed over.
 	to := command.Flags().String("to-key-id", "", "the `ID` of the new master key")
 	_ = command.MarkFlagRequired("to-key-id") // fails only for an unknown flag
 	command.RunE = func(command *cobra.Command, args []string) error {
-		if *to == "" {
-			return fault.Usagef("--to-key-id is empty")
-		}
 		joined, err := f.joinKeySources(command.Context(), toKeys, *to)
 		if err != nil {
 			return err

@@ -64,9 +64,6 @@ spreadsheet would run as a formula gets a leading apostrophe.
 		} else if flags.Changed("limit") {
 			query.Limit = limit
 		}
-		if flags.Changed("output") && output.path == "" {
-			return fault.Usagef("-o is empty: name a file")
-		}
 		if err := output.settle(*asJSON); err != nil {
 			return err
 		}
