@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -55,8 +54,8 @@ in the property icefs.last-erasure.
 		if err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(run.request.Where, syntax.LacksValue); i >= 0 {
-			return fault.Usagef("the condition %.200q lacks a value, as if a variable were empty. For empty text write COLUMN = '', and for any value COLUMN is not null", run.request.Where[i])
+		if err := syntax.RefuseSlips(run.request.Where); err != nil {
+			return err
 		}
 		run.condition = run.describeRequest()
 		defer run.receipts.close()

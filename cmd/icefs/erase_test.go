@@ -315,8 +315,14 @@ func TestEraseRefuses(t *testing.T) {
 	for _, blank := range []string{"email~", "email~ ", "email=", "email!=", "email>", "email~''", "id=1 or email like '%%'", "email ilike '%'"} {
 		refused(exitUsage, "lacks a value", blank)
 	}
-	for _, meant := range []string{"email = ''", "email is not null", "email=YQ==", "email like '%a%'"} {
-		s.run(0, "erase", meant)
+	refused(exitUsage, "several lines", isErased+"\nother@example.com")
+	refused(exitUsage, "in ('a b', '"+erasedEmail+"')", "Email=a b", "id>0", isErased)
+	refused(exitUsage, "id in ('1', '2')", "id=1", "id = '2'")
+	for _, meant := range [][]string{
+		{"email = ''"}, {"email is not null"}, {"email=YQ=="}, {"email like '%a%'"}, {"email = 'a\nb'"}, {"id = 1\nor id = 2"},
+		{"id=1", "id = '1'"}, {"id>1", "id<3"}, {"id=1", isErased}, {"id = 1 or id = 2", "id=2"}, {"id = 1 and id = 2"},
+	} {
+		s.run(0, "erase", meant...)
 	}
 	assert.Contains(t, s.run(0, "erase", "id>0").stdout, "EVERY ROW")
 	assert.NotContains(t, s.run(0, "erase", "id>1").stdout, "EVERY ROW")

@@ -46,6 +46,9 @@ func FuzzParse(f *testing.F) {
 		if _, err := Parse(source); err != nil {
 			require.ErrorAs(t, err, new(fault.UsageError))
 		}
+		if err := RefuseSlips([]string{source, "a=1"}); err != nil {
+			require.ErrorAs(t, err, new(fault.UsageError))
+		}
 		for _, short := range Shorts(source) {
 			if short.Op == NotNull {
 				continue
