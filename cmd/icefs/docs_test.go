@@ -97,8 +97,8 @@ func runInBash(t *testing.T, code int, dir, script string) icefsResult {
 	requirePrograms(t, "bash")
 	p, bin := newIcefs(t), t.TempDir()
 	require.NoError(t, os.Symlink(p.Path, filepath.Join(bin, "icefs")))
-	p.Path, _ = exec.LookPath("bash")
-	p.Args, p.Dir = []string{"bash", "-c", script}, dir
+	p.Path, _ = exec.LookPath("env")
+	p.Args = []string{"env", "-C", dir, "bash", "-c", script} // dir may be in a mount: see start
 	p.Env = append(p.Env, "LC_ALL=C", "BASH_ENV=", "PATH="+bin+string(os.PathListSeparator)+os.Getenv("PATH"))
 	return p.finish(code)
 }

@@ -24,6 +24,7 @@ import (
 	"github.com/creack/pty"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"icefs/internal/host/daemon"
 	"icefs/internal/host/mounts"
@@ -180,6 +181,15 @@ func newIcefs(t *testing.T, args ...string) *icefsProcess {
 	return p
 }
 
+// highNull is the null device at a high descriptor. Go's child may overwrite the one
+// after the highest that it is given, and that would flush another test's file in a mount.
+var highNull = sync.OnceValue(func() *os.File {
+	null, _ := os.Open(os.DevNull)
+	defer func() { _ = null.Close() }()
+	fd, _ := unix.FcntlInt(null.Fd(), unix.F_DUPFD_CLOEXEC, 1000)
+	return os.NewFile(uintptr(fd), os.DevNull)
+})
+
 // traced has the process run under strace.
 func (p *icefsProcess) traced(flags ...string) *icefsProcess {
 	requirePrograms(p.t, "strace")
@@ -188,8 +198,13 @@ func (p *icefsProcess) traced(flags ...string) *icefsProcess {
 	return p
 }
 
+// start must not let the child touch a mount before its exec, as it would if Dir were in one. Until then a garbage
+// collection stops this whole process, and so the fake server that the mount may be waiting for.
 func (p *icefsProcess) start() *icefsProcess {
 	p.t.Helper()
+	if p.Stdin == nil {
+		p.Stdin = highNull()
+	}
 	require.NoError(p.t, p.Start())
 	p.ended = make(chan struct{})
 	go func() {
