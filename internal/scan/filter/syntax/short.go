@@ -88,6 +88,15 @@ func (s Short) WithColumn() string {
 
 // OtherMeaning reports whether the value could mean something else than itself, and returns that as SQL if it can tell what.
 func (s Short) OtherMeaning(isColumn func(name string) bool) (sql string, isAmbiguous bool) {
+	sql, isAmbiguous = s.guessMeaning(isColumn)
+	if _, err := Parse(sql); err != nil {
+		return "", isAmbiguous
+	}
+	return sql, isAmbiguous
+}
+
+// guessMeaning may return SQL that is not valid, or past a limit.
+func (s Short) guessMeaning(isColumn func(name string) bool) (sql string, isAmbiguous bool) {
 	not := map[bool]string{true: "not "}[s.Op == Unequal]
 	isEquality := s.Op == Equal || s.Op == Unequal
 	isQuote := func(r rune) bool { return strings.ContainsRune(straightQuotes+curlyQuotes, r) }
@@ -150,9 +159,6 @@ func (s Short) joinedMeaning(pieces []string, namesColumn func(string) bool) str
 		default:
 			sql.WriteString(s.Literally())
 		}
-	}
-	if _, err := Parse(sql.String()); err != nil {
-		return ""
 	}
 	return sql.String()
 }
