@@ -87,6 +87,7 @@ func rangeServer(folder string) http.HandlerFunc {
 			http.Error(w, "<Error><Code>AccessDenied</Code></Error>", http.StatusForbidden)
 		case err != nil || info.IsDir():
 			w.Header().Set("X-Ms-Error-Code", "BlobNotFound")
+			w.Header().Set("X-Amz-Request-Id", "1") // or the 404 could be a proxy's
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(http.StatusNotFound)
 			_, _ = io.WriteString(w, `{"error": {"code": 404, "message": "No such object", "errors": [{"reason": "notFound"}]}}`)
